@@ -1,0 +1,1 @@
+"""scikit-learn estimators: they check input and call the numerics."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Scores and weights are class-major: (..., classes, rows)."""

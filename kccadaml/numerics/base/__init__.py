@@ -1,0 +1,1 @@
+"""Array helpers, the layout of rows, and checked settings."""

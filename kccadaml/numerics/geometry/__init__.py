@@ -1,0 +1,1 @@
+"""All that is computed from the rows before any target label is seen."""

@@ -1,0 +1,67 @@
+"""The target rows' neighbour graph, along which class guesses spread."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from kccadaml.numerics.base.arrays import Array, Matrix, row_blocks
+
+FALL_OFF = 4
+NEAR_STEPS, NEAR_DECAY = 4, 0.95
+FAR_STEPS, FAR_DECAY = 30, 0.9
+TWO_STEP_REACH = 400  # about how many rows; it only sizes blocks
+
+
+@dataclass(frozen=True)
+class Graph:
+    step: Matrix  # each row shares its value out among its neighbours, so hubs count no more
+    echo: Array  # how much of a row's own value returns to it within NEAR_STEPS
+    near_total: Array
+    far_total: Array
+
+    def near(self, values: Array) -> Array:
+        """For each row, a mean of the values around it that leaves its own out."""
+        walked = _walk(self.step, values, NEAR_STEPS, NEAR_DECAY)
+        return np.asarray((walked - self.echo * values) / self.near_total)
+
+    def far(self, values: Array) -> Array:
+        """A mean over long walks, which lets a few labelled rows reach whole clusters."""
+        return np.asarray(_walk(self.step, values, FAR_STEPS, FAR_DECAY) / self.far_total)
+
+
+def build_graph(index: Array, distances: Array) -> Graph:
+    """From each row's neighbours and their squared distances, both (rows, neighbours)."""
+    size, count = index.shape
+    step = sparse.csr_array((size, size), dtype=np.float32)
+    if count:
+        weights = np.exp(-FALL_OFF * distances / (distances.max(axis=1, keepdims=True) + 1e-9))
+        starts = np.arange(size + 1) * count
+        links = sparse.csr_array((weights.ravel(), index.ravel(), starts), shape=(size, size))
+        step = (links + links.T).tocsr()
+        step.data /= step.sum(axis=0)[step.indices]
+    echo, ones = _echo(step), np.ones((1, size), np.float32)
+    near_total = _walk(step, ones, NEAR_STEPS, NEAR_DECAY)[0] - echo
+    far_total = _walk(step, ones, FAR_STEPS, FAR_DECAY)[0]
+    return Graph(step, echo, np.maximum(near_total, 1e-6), np.maximum(far_total, 1e-6))
+
+
+def _walk(step: Matrix, values: Array, steps: int, decay: float) -> Array:
+    """The sum of (decay * step)^k values, for k from 1 to `steps`."""
+    start = np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T)
+    total = np.zeros_like(start)
+    for _ in range(steps):
+        total += start
+        total = step @ total
+        total *= decay
+    return np.ascontiguousarray(total.T).reshape(values.shape)
+
+
+def _echo(step: Matrix) -> Array:
+    """The diagonal of `_walk` over four steps, a block of rows at a time."""
+    echo, back = np.zeros(step.shape[0], np.float32), step.T.tocsr()
+    for rows in row_blocks(step.shape[0], TWO_STEP_REACH):
+        one, two = NEAR_DECAY * step[rows], NEAR_DECAY**2 * (step[rows] @ step)
+        one_back, two_back = NEAR_DECAY * back[rows], NEAR_DECAY**2 * (back[rows] @ back)
+        echo[rows] = ((one + two).multiply(one_back) + two.multiply(two_back)).sum(axis=1)
+    return echo

@@ -1,0 +1,68 @@
+"""One fit's view of the shared ridge regression: its trust, and a tighter ridge on its labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kccadaml.numerics.base.arrays import Array, class_codes, spread
+from kccadaml.numerics.base.layout import Labels, Layout
+from kccadaml.numerics.gram import Gram
+from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, UNLABELLED_RIDGE, Ridge
+from kccadaml.numerics.kcca.trust import own_share
+from kccadaml.numerics.operators import times
+
+# Further labelled rows keep their class, but at the unlabelled rows' ridge.
+MOST_TIGHT_ROWS, MOST_TIGHT_ELEMENTS = 1000, 100_000_000
+
+
+@dataclass(frozen=True)
+class Smoother:
+    gram: Gram
+    ridge: Ridge
+    source_codes: Array  # shrunk by trust
+    prior: Array  # the source's scores on the target rows
+    start: Array  # the scores given the source and the labelled rows alone
+    tight: Array
+    # A tighter ridge on a few rows is a low-rank change to A: A + columns' coupling columns.
+    columns: Array
+    coupling: Array
+    diagonal: Array
+
+    def leave_one_out(self, codes: Array) -> Array:
+        """Each target row's scores from all other rows' codes."""
+        coefficients = self.ridge.coefficients(self.gram, codes - self.prior)
+        coefficients += times(times(coefficients[..., self.tight], self.coupling), self.columns)
+        return np.asarray(codes - coefficients / self.diagonal)
+
+    def weights(self, codes: Array) -> Array:
+        """The regression's weights, (classes, basis), given codes for the target rows."""
+        pulled = codes.copy()
+        pulled[:, self.tight] += (codes - self.prior) @ self.columns.T @ self.coupling
+        return self.ridge.weights(self.gram, self.source_codes, pulled)
+
+
+def make_smoother(
+    gram: Gram, layout: Layout, ridge: Ridge, trust: Array, labels: Labels
+) -> Smoother:
+    row_trust = np.repeat(trust, layout.source_sizes)[ridge.source]
+    source_codes = class_codes(layout.source_y[ridge.source], layout.n_classes) * row_trust
+    prior = gram.scores(ridge.source_weights(gram, source_codes), layout.target)
+    most = min(MOST_TIGHT_ROWS, MOST_TIGHT_ELEMENTS // max(1, layout.n_target))
+    tight = labels[spread(len(labels), most)]
+    start = prior + _correction(gram, layout, prior, trust.max(), tight)
+    columns = ridge.rows_of_inverse(gram, tight.rows)
+    slack = np.eye(len(tight)) / (UNLABELLED_RIDGE - LABELLED_RIDGE) - columns[:, tight.rows]
+    coupling = np.linalg.inv(slack).astype(np.float32)
+    diagonal = ridge.diagonal + np.einsum("ln,ln->n", coupling @ columns, columns)
+    return Smoother(
+        gram, ridge, source_codes, prior, start, tight.rows, columns, coupling, diagonal
+    )
+
+
+def _correction(gram: Gram, layout: Layout, prior: Array, trust: Array, labels: Labels) -> Array:
+    """Kernel ridge regression on what the source gets wrong at the labelled rows."""
+    rows = layout.n_source + labels.rows
+    ridge = LABELLED_RIDGE / own_share(trust) + gram.residual
+    misfit = class_codes(labels.y, layout.n_classes) - prior[:, labels.rows]
+    coefficients = np.linalg.solve(gram.between(rows, rows) + ridge * np.eye(len(rows)), misfit.T)
+    return gram.scores(gram.lift(coefficients.T.astype(np.float32), rows), layout.target)

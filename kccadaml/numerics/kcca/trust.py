@@ -1,0 +1,54 @@
+"""How far to trust each source domain, judged on the labelled target rows.
+
+The target's class codes are modelled as a Gaussian process around `trust` times the source's
+prediction. Trust is the posterior mean of that factor, between 0 and 1.
+"""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from kccadaml.numerics.base.arrays import Array, class_codes, spread
+from kccadaml.numerics.base.layout import Labels, Layout
+from kccadaml.numerics.gram import Gram
+from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, factorise
+
+LEVELS = np.linspace(0, 1, 11)
+EXPLAINED = 0.65  # the share of the target's variance that a fully trusted source accounts for
+CAUTION = 1.5  # log prior odds of no trust against full trust
+FLOOR = 0.2  # a source trusted less is left out
+MOST_LABELS = 500
+
+
+def source_predictions(gram: Gram, layout: Layout) -> Array:
+    """What each source domain alone says of the target rows: (sources, classes, target rows)."""
+    no_rows = slice(layout.n_source, layout.n_source)
+    predictions = []
+    for rows in layout.sources:
+        codes = class_codes(layout.source_y[rows], layout.n_classes)
+        weights = factorise(gram, no_rows, [rows]).source_weights(gram, codes)
+        predictions.append(gram.scores(weights, layout.target))
+    return np.array(predictions)
+
+
+def estimate_trust(gram: Gram, layout: Layout, predictions: Array, labels: Labels) -> Array:
+    """One number for each source domain. With no labels to judge by, all are trusted."""
+    if not len(labels):
+        return np.ones(len(predictions), np.float32)
+    labels = labels[spread(len(labels), MOST_LABELS)]
+    rows = layout.n_source + labels.rows
+    values, axes = eigh(gram.between(rows, rows).astype(np.float64))
+    codes = class_codes(labels.y, layout.n_classes) @ axes
+    predicted = predictions[:, None, :, labels.rows] @ axes
+    variance = np.outer(own_share(LEVELS), np.maximum(values, 0) + gram.residual) + LABELLED_RIDGE
+    misfit = (((codes - LEVELS[:, None, None] * predicted) ** 2).sum(axis=2) / variance).sum(axis=2)
+    # The marginal likelihood, with the process's overall scale profiled out.
+    evidence = -len(labels) * np.log(misfit + 1e-12) - np.log(variance).sum(axis=1)
+    evidence -= CAUTION * LEVELS
+    posterior = np.exp(evidence - evidence.max(axis=1, keepdims=True))
+    trust = posterior @ LEVELS / posterior.sum(axis=1)
+    return np.where(trust < FLOOR, 0, trust).astype(np.float32)
+
+
+def own_share(trust: Array) -> Array:
+    """The share of the kernel's variance that the source leaves for the target to settle."""
+    return np.asarray(1 - EXPLAINED * trust**2)

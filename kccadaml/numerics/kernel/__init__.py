@@ -1,0 +1,1 @@
+"""Kernels between rows, and the scales and distances behind them."""

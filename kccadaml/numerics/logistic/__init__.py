@@ -1,0 +1,1 @@
+"""The logistic loss and its solver."""

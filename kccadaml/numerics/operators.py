@@ -1,0 +1,72 @@
+"""Symmetric positive semi-definite matrices, known by their products."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from kccadaml.numerics.base.arrays import Array, Matrix
+
+Product = Callable[[Array], Array]
+
+
+def times(vectors: Array, matrix: Matrix) -> Array:
+    """`vectors @ matrix` as one product, in the matrix's precision so that it is not copied."""
+    flat = vectors.reshape(int(np.prod(vectors.shape[:-1])), vectors.shape[-1])
+    product = np.asarray(flat.astype(matrix.dtype, copy=False) @ matrix)
+    return product.reshape(*vectors.shape[:-1], matrix.shape[1]).astype(vectors.dtype, copy=False)
+
+
+def factored(factor: Matrix, metric: Array | float, vectors: Array) -> Array:
+    """The product with `factor diag(metric) factor'`, which is never formed."""
+    return times(times(vectors, factor) * metric, factor.T).astype(vectors.dtype, copy=False)
+
+
+def dense(matrix: Array) -> Product:
+    return partial(times, matrix=matrix)
+
+
+def orthonormal(vectors: Array, images: Array, floor: float) -> Array:
+    """The map that makes `vectors` orthonormal under K, given `images` = vectors K.
+
+    Directions below `floor` times the largest are rounding noise, and are dropped.
+    """
+    values, axes = np.linalg.eigh(vectors @ images.T)
+    kept = values > floor * max(values[-1], 1e-200)
+    return np.asarray((axes[:, kept] / np.sqrt(values[kept])).T)
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A matrix K with its leading directions Q, where Q K Q' = I and Q K K Q' = diag(values)."""
+
+    product: Product
+    directions: Array
+    images: Array
+    values: Array
+
+    def plus_constant(self, constant: float) -> "Operator":
+        """K + constant, for a centred K, whose directions are all orthogonal to the new one."""
+        size = self.directions.shape[1]
+        images = np.vstack([np.full(size, np.sqrt(constant)), self.images])
+        directions = self.directions - self.directions.mean(axis=1, keepdims=True)
+        return Operator(
+            lambda vectors: self.product(vectors) + constant * vectors.sum(-1, keepdims=True),
+            np.vstack([images[0] / (constant * size), directions]),
+            images,
+            np.concatenate([[constant * size], self.values]),
+        )
+
+
+def analyse(product: Product, size: int, rank: int, passes: int = 1) -> Operator:
+    """Find the leading directions of a matrix by randomised subspace iteration."""
+    vectors = np.random.default_rng(0).standard_normal((min(rank, size), size))
+    for _ in range(passes):
+        vectors = np.linalg.qr(product(vectors).T)[0].T
+    images = product(vectors)
+    whiten = orthonormal(vectors, images, floor=1e-7)
+    vectors, images = whiten @ vectors, whiten @ images
+    values, axes = np.linalg.eigh(images @ images.T)
+    rotate = axes.T[::-1]
+    return Operator(product, rotate @ vectors, rotate @ images, values[::-1].copy())

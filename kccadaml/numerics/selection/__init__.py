@@ -1,0 +1,1 @@
+"""Calibrate and choose among settings on held-out rows."""

@@ -1,0 +1,1 @@
+"""One module a pipeline stage: read the parameters, call the package, write the outputs."""
