@@ -1,0 +1,1 @@
+"""Turn a table's columns into features, by a stored schema."""
