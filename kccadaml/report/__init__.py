@@ -1,0 +1,1 @@
+"""Reports: the HTML page of one model, and the summary of a pipeline run."""

@@ -1,0 +1,25 @@
+"""The templates, with escaping on for markup."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+METHODS = {
+    "kcca_daml": "KCCA-DAML",
+    "source_only": "Source only",
+    "target_only": "Target only",
+    "pooled": "Pooled",
+}
+
+
+def render(template: Path, **values: Any) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(template.parent),
+        autoescape=select_autoescape(["html.jinja", "svg.jinja"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template(template.name).render(**values)

@@ -1,0 +1,43 @@
+"""The Markdown report of a pipeline run, and the data of its plots."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kccadaml.report.rendering import METHODS, render
+from kccadaml.report.summary.paper import PAPER
+
+OTHERS = {
+    "linear": "Linear logistic regression",
+    "network": "Back-propagation network",
+    "oracle": "Oracle: best cell in hindsight",
+}
+
+
+def render_summary(tasks: Mapping[str, Any]) -> str:
+    return render(
+        Path(__file__).with_name("summary.md.jinja"),
+        tasks=tasks,
+        methods=METHODS | OTHERS,
+        paper=PAPER,
+        by_a={name: _best_along(task, "a") for name, task in tasks.items()},
+    )
+
+
+def curve_csv(task: Mapping[str, Any], axis: str) -> str:
+    """For each value of one parameter, the lowest error over the other."""
+    rows = (f"{value:g},{error:g}\n" for value, error, _ in _best_along(task, axis))
+    return f"{axis},error\n{''.join(rows)}"
+
+
+def _best_along(task: Mapping[str, Any], axis: str) -> list[tuple[float, float, float]]:
+    """Each value, its lowest error, and the other parameter's value there."""
+    errors = np.array(task["cell_error"], float)
+    lines, others = (errors.T, task["lambda"]) if axis == "a" else (errors, task["a"])
+    return sorted(
+        (value, line.min(), others[line.argmin()])
+        for value, line in zip(task[axis], lines, strict=True)
+        if not np.isnan(line).any()
+    )
