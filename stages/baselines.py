@@ -1,0 +1,32 @@
+"""S-KLLM, T-KLLM and ST-KLLM; and the textbook models, where hidden labels will judge them."""
+
+import numpy as np
+
+from kccadaml.numerics.baselines import fit_baselines
+from kccadaml.numerics.kernel.kernels import Kernel
+from kccadaml.numerics.textbook import predict_textbook
+from kccadaml.workflow.gram_file import load_gram
+from kccadaml.workflow.results import BaselineResult
+from kccadaml.workflow.splits import load_splits
+from kccadaml.workflow.stage.params import Params
+from kccadaml.workflow.stage.start import start, work_folder
+from kccadaml.workflow.stage.store import load, save
+
+
+def baselines(params: Params, name: str) -> None:
+    work = work_folder(name)
+    gram, layout = load_gram(work)
+    splits, source_weights = load_splits(work), load(work / "source.npz", np.ndarray)
+    X = load(work / "gram/kernel.npz", Kernel).points(load(work / "rows/features.npz", object))
+    results = [
+        BaselineResult(
+            fit_baselines(gram, layout, source_weights, split),
+            predict_textbook(X.columns, layout, split.labels) if splits.hide_labels else {},
+        )
+        for split in splits.each
+    ]
+    save(work / "baselines.npz", results)
+
+
+if __name__ == "__main__":
+    start(baselines)

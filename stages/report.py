@@ -1,0 +1,31 @@
+"""Gather the tasks' scores: the summary, the plots' data, heat maps and a Markdown report."""
+
+import json
+from pathlib import Path
+
+from kccadaml.atomic import write_json, write_text
+from kccadaml.report.heat_map import render_heat_map
+from kccadaml.report.summary import curve_csv, render_summary
+from kccadaml.workflow.stage.params import Params
+from kccadaml.workflow.stage.start import start
+
+METRICS = Path("metrics")
+
+
+def report(params: Params) -> None:
+    # A removed task leaves its file behind, so the parameters say which to read.
+    tasks = {
+        name: json.loads((METRICS / "tasks" / f"{name}.json").read_bytes()) for name in params.tasks
+    }
+    write_json(METRICS / "summary.json", {name: task["summary"] for name, task in tasks.items()})
+    for name, task in tasks.items():
+        for axis in ("a", "lambda"):
+            write_text(METRICS / "plots" / axis / f"{name}.csv", curve_csv(task, axis))
+        chosen = task["summary"]["a"], task["summary"]["lambda"]
+        heat_map = render_heat_map(task["a"], task["lambda"], task["cell_error"], chosen)
+        write_text(METRICS / "heat_maps" / f"{name}.svg", heat_map)
+    write_text(METRICS / "report.md", render_summary(tasks))
+
+
+if __name__ == "__main__":
+    start(report)

@@ -1,0 +1,32 @@
+"""Score every method. No other stage of a default run reads the sealed labels."""
+
+from pathlib import Path
+
+import numpy as np
+
+from kccadaml.atomic import write_json
+from kccadaml.workflow.gram_file import load_gram
+from kccadaml.workflow.parquet import read_parquet
+from kccadaml.workflow.results import BaselineResult, GridResult
+from kccadaml.workflow.scoring import score_task
+from kccadaml.workflow.splits import load_splits
+from kccadaml.workflow.stage.params import Params
+from kccadaml.workflow.stage.start import start, work_folder
+from kccadaml.workflow.stage.store import load
+
+
+def score(params: Params, name: str) -> None:
+    work = work_folder(name)
+    gram, layout = load_gram(work)
+    scores = score_task(
+        load_splits(work).each,
+        load(work / "grid.npz", GridResult),
+        load(work / "baselines.npz", list[BaselineResult]),
+        gram.design[layout.target],
+        np.array(read_parquet(Path("data/sealed", f"{name}.parquet"))[0]["class"]),
+    )
+    write_json(Path("metrics/tasks", f"{name}.json"), scores)
+
+
+if __name__ == "__main__":
+    start(score)
