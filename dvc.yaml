@@ -1,4 +1,10 @@
 stages:
+  # For each stage below, the hashes of exactly the files that it imports.
+  code:
+    cmd: python -m stages.code
+    deps: [kccadaml, stages]
+    outs: [data/code]
+
   # The files go to a cache outside the project; the output is their hashes.
   download:
     foreach: ${datasets}
@@ -7,22 +13,11 @@ stages:
       params:
         - datasets.${key}
       deps:
-        - stages/download.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/data/public/catalogue.py
-        - kccadaml/data/public/downloads.py
-        - kccadaml/errors.py
-        - kccadaml/numerics/base/arrays.py
-        - kccadaml/numerics/base/cells.py
-        - kccadaml/numerics/base/settings.py
-        - kccadaml/workflow/stage/params.py
-        - kccadaml/workflow/stage/start.py
+        - data/code/download.txt
       outs:
         - data/raw/${key}.json
 
-  # Features, labelled target rows for each split, and the sealed labels.
+  # Features, the labelled target rows of each split, and the sealed labels.
   domains:
     foreach: ${tasks}
     do:
@@ -33,25 +28,11 @@ stages:
         - folds
         - tasks.${key}.domains
       deps:
+        - data/code/domains.txt
         - ${item.source}
         - ${item.target}
-        - stages/domains.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data
-        - kccadaml/errors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/kernel/distances.py
-        - kccadaml/numerics/kernel/scaling.py
-        - kccadaml/numerics/order.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/sealing.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
       outs:
         - data/work/${key}/rows
-        - data/work/${key}/names
         - data/work/${key}/splits.parquet
         - data/sealed/${key}.parquet
 
@@ -63,27 +44,8 @@ stages:
       params:
         - tasks.${key}.model
       deps:
+        - data/code/gram.txt
         - data/work/${key}/rows
-        - stages/gram.py
-        - kccadaml/__init__.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/fingerprint.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/geometry
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/graph.py
-        - kccadaml/numerics/kernel
-        - kccadaml/numerics/memory.py
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/runner.py
-        - kccadaml/workflow/cluster.py
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/stage
-        - kccadaml/workflow/tasks.py
       outs:
         - data/work/${key}/gram
 
@@ -93,21 +55,8 @@ stages:
     do:
       cmd: python -m stages.source ${key}
       deps:
-        - data/work/${key}/rows
+        - data/code/source.txt
         - data/work/${key}/gram
-        - stages/source.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/logistic
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/supervised.py
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/stage
       outs:
         - data/work/${key}/source.npz
 
@@ -117,33 +66,10 @@ stages:
     do:
       cmd: python -m stages.kcca ${key}
       deps:
-        - data/work/${key}/rows
+        - data/code/kcca.txt
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
         - data/work/${key}/source.npz
-        - stages/kcca.py
-        - kccadaml/__init__.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/fingerprint.py
-        - kccadaml/numerics/anchors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/graph.py
-        - kccadaml/numerics/kcca
-        - kccadaml/numerics/logistic
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/runner.py
-        - kccadaml/numerics/supervised.py
-        - kccadaml/workflow/cluster.py
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
-        - kccadaml/workflow/tasks.py
       outs:
         - data/work/${key}/kcca.npz
 
@@ -152,38 +78,12 @@ stages:
     foreach: ${tasks}
     do:
       cmd: python -m stages.grid ${key}
-      params:
-        - a
-        - lambda
+      params: [a, lambda]
       deps:
-        - data/work/${key}/rows
+        - data/code/grid.txt
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
         - data/work/${key}/kcca.npz
-        - stages/grid.py
-        - kccadaml/__init__.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/fingerprint.py
-        - kccadaml/numerics/anchors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/grid.py
-        - kccadaml/numerics/logistic
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/runner.py
-        - kccadaml/numerics/selection/calibration.py
-        - kccadaml/numerics/selection/choice.py
-        - kccadaml/workflow/cluster.py
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/results.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
-        - kccadaml/workflow/tasks.py
       outs:
         - data/work/${key}/grid.npz
 
@@ -193,31 +93,11 @@ stages:
     do:
       cmd: python -m stages.baselines ${key}
       deps:
+        - data/code/baselines.txt
         - data/work/${key}/rows
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
         - data/work/${key}/source.npz
-        - stages/baselines.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/baselines.py
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/kernel
-        - kccadaml/numerics/logistic
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/selection/calibration.py
-        - kccadaml/numerics/selection/choice.py
-        - kccadaml/numerics/supervised.py
-        - kccadaml/numerics/textbook.py
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/results.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
       outs:
         - data/work/${key}/baselines.npz
 
@@ -227,70 +107,28 @@ stages:
     do:
       cmd: python -m stages.export ${key}
       deps:
+        - data/code/export.txt
         - data/work/${key}/rows
-        - data/work/${key}/names
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
         - data/work/${key}/kcca.npz
         - data/work/${key}/grid.npz
         - data/work/${key}/baselines.npz
-        - stages/export.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/features
-        - kccadaml/data/options.py
-        - kccadaml/data/tables
-        - kccadaml/errors.py
-        - kccadaml/model
-        - kccadaml/numerics/anchors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/kernel
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/outcome.py
-        - kccadaml/numerics/predictor.py
-        - kccadaml/numerics/selection
-        - kccadaml/report/heat_map
-        - kccadaml/report/page
-        - kccadaml/report/rendering.py
-        - kccadaml/report/verdict.py
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/results.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
       outs:
         - results/${key}
 
-  # The only default stage that reads the sealed labels.
+  # The only stage of a default run that reads the sealed labels.
   score:
     foreach: ${tasks}
     do:
       cmd: python -m stages.score ${key}
       deps:
-        - data/work/${key}/rows
+        - data/code/score.txt
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
         - data/work/${key}/grid.npz
         - data/work/${key}/baselines.npz
         - data/sealed/${key}.parquet
-        - stages/score.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/selection
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/results.py
-        - kccadaml/workflow/scoring.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
       outs:
         - metrics/tasks/${key}.json:
             cache: false
@@ -300,69 +138,43 @@ stages:
     foreach: ${order_study}
     do:
       cmd: python -m stages.study ${item}
-      params:
-        - a
-        - lambda
+      params: [a, lambda]
       deps:
-        - data/work/${item}/rows
+        - data/code/study.txt
         - data/work/${item}/gram
         - data/work/${item}/splits.parquet
         - data/work/${item}/source.npz
         - data/work/${item}/kcca.npz
         - data/sealed/${item}.parquet
-        - stages/study.py
-        - kccadaml/archive.py
-        - kccadaml/atomic.py
-        - kccadaml/console.py
-        - kccadaml/data/options.py
-        - kccadaml/errors.py
-        - kccadaml/numerics/anchors.py
-        - kccadaml/numerics/base
-        - kccadaml/numerics/gram.py
-        - kccadaml/numerics/grid.py
-        - kccadaml/numerics/kcca/ridge.py
-        - kccadaml/numerics/logistic
-        - kccadaml/numerics/operators.py
-        - kccadaml/numerics/positional.py
-        - kccadaml/numerics/runner.py
-        - kccadaml/numerics/selection
-        - kccadaml/workflow/gram_file.py
-        - kccadaml/workflow/parquet.py
-        - kccadaml/workflow/results.py
-        - kccadaml/workflow/scoring.py
-        - kccadaml/workflow/splits.py
-        - kccadaml/workflow/stage
       metrics:
         - metrics/study/${item}.json:
             cache: false
 
-  # It depends on all of params.yaml, so that a key which no stage reads is still checked.
+  # It depends on all of params.yaml, so that a key which no other stage reads is still checked.
   report:
     cmd: python -m stages.report
     params:
       - params.yaml:
     deps:
+      - data/code/report.txt
       - metrics/tasks
-      - stages/report.py
-      - kccadaml/atomic.py
-      - kccadaml/console.py
-      - kccadaml/data/options.py
-      - kccadaml/errors.py
-      - kccadaml/numerics/base/arrays.py
-      - kccadaml/numerics/base/cells.py
-      - kccadaml/numerics/base/settings.py
-      - kccadaml/report/heat_map
-      - kccadaml/report/rendering.py
-      - kccadaml/report/summary
-      - kccadaml/workflow/stage/params.py
-      - kccadaml/workflow/stage/start.py
     outs:
-      - metrics/report.md: {cache: false}
-      - metrics/heat_maps: {cache: false}
-      - metrics/plots: {cache: false}
+      - metrics/report.md:
+          cache: false
+      - metrics/heat_maps:
+          cache: false
+      - metrics/plots:
+          cache: false
     metrics:
-      - metrics/summary.json: {cache: false}
+      - metrics/summary.json:
+          cache: false
 
 plots:
-  - metrics/plots/a: {x: a, y: error, y_label: lowest error (%)}
-  - metrics/plots/lambda: {x: lambda, y: error, y_label: lowest error (%)}
+  - metrics/plots/a:
+      x: a
+      y: error
+      y_label: lowest error (%)
+  - metrics/plots/lambda:
+      x: lambda
+      y: error
+      y_label: lowest error (%)

@@ -1,19 +1,13 @@
-"""Tell one build of the package from another, even under the same version number."""
+"""Where the code is, and hashes that tell one build of it from another."""
 
 import hashlib
-from functools import cache
 from pathlib import Path
 
-import kccadaml
+PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the pipeline inside the package; a checkout has it beside the package.
+PIPELINE = PACKAGE / "pipeline" if (PACKAGE / "pipeline/stages").is_dir() else PACKAGE.parent
 
-PACKAGE = Path(kccadaml.__file__).parent
 
-
-@cache
-def fingerprint(*folders: Path) -> str:
-    digest = hashlib.sha256()
-    for folder in folders:
-        for path in sorted(folder.rglob("*"), key=Path.as_posix):
-            if path.suffix in (".py", ".jinja", ".css"):
-                digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return f"{kccadaml.__version__} (code {digest.hexdigest()[:12]})"
+def fingerprint(*files: Path) -> str:
+    text = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()[:16]

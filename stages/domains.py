@@ -22,8 +22,8 @@ def domains(params: Params, name: str) -> None:
     sealed = seal(built, task.options.labelled, params)
     save(work / "rows/features.npz", sealed.X)
     save(work / "rows/layout.npz", sealed.layout)
-    save(work / "names/schema.npz", sealed.schema)
-    write_parquet(work / "names/target.parquet", {"id": built.ids, "row": sealed.positions})
+    save(work / "rows/schema.npz", sealed.schema)
+    write_parquet(work / "rows/target.parquet", {"id": built.ids, "row": sealed.positions})
     save_splits(work, sealed.splits)
     write_parquet(Path("data/sealed", f"{name}.parquet"), {"class": sealed.hidden})
 

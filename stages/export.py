@@ -27,7 +27,7 @@ def export(params: Params, name: str) -> None:
     work, results = work_folder(name), Path("results", name)
     gram, layout = load_gram(work)
     X: Matrix = load(work / "rows/features.npz", object)
-    schema, ours = load(work / "names/schema.npz", Schema), load(work / "grid.npz", GridResult)
+    schema, ours = load(work / "rows/schema.npz", Schema), load(work / "grid.npz", GridResult)
     outcome = conclude(
         X,
         load(work / "gram/kernel.npz", Kernel),
@@ -40,7 +40,7 @@ def export(params: Params, name: str) -> None:
     )
     model = Model(schema, outcome.predictor, outcome.best_params, outcome.evidence)
     save_model(model, results / "model.kcca")
-    target = read_parquet(work / "names/target.parquet")[0]
+    target = read_parquet(work / "rows/target.parquet")[0]
     p = model.predictor.probabilities(X[layout.n_source + np.array(target["row"])])
     predictions = predictions_csv(schema.id or ROW_NUMBER, target["id"], schema.classes, p)
     write_text(results / "predictions.csv", predictions)

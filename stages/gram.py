@@ -14,7 +14,7 @@ def gram(params: Params, name: str) -> None:
     X, layout = load(work / "rows/features.npz", object), load(work / "rows/layout.npz", Layout)
     with dask_runner(name) as run:
         kernel, matrix, graph = fit_geometry(X, layout, params.tasks[name].settings, run)
-    save_gram(work, matrix)
+    save_gram(work, matrix, layout)
     save(work / "gram/kernel.npz", kernel)
     save(work / "gram/graph.npz", graph)
 

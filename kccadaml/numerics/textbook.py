@@ -71,7 +71,7 @@ def fit_network(X: Matrix, y: Array, n_classes: int, seed: int) -> Network:
     """Back-propagation, row by row, for a fixed number of updates or one pass if that is more."""
     rng = np.random.default_rng(seed)
     network = Network(
-        rng.normal(size=(X.shape[1], HIDDEN_UNITS)),
+        rng.normal(scale=0.1, size=(X.shape[1], HIDDEN_UNITS)),
         np.zeros(HIDDEN_UNITS),
         rng.normal(size=(HIDDEN_UNITS, n_classes)) / np.sqrt(HIDDEN_UNITS),
         np.zeros(n_classes),

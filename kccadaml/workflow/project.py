@@ -14,7 +14,7 @@ from kccadaml.numerics.base.settings import Settings
 from kccadaml.workflow.template import project_params, project_pipeline
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
-IGNORED = "/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"
+IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from kccadaml import __version__
 from kccadaml.errors import InputError
 from kccadaml.fingerprint import PACKAGE, fingerprint
 
@@ -13,8 +14,9 @@ from kccadaml.fingerprint import PACKAGE, fingerprint
 IN_PROCESS: dict[int, Any] = {}
 
 
+@cache
 def version() -> str:
-    return fingerprint(PACKAGE / "numerics")
+    return f"{__version__} (code {fingerprint(*sorted(PACKAGE.glob('numerics/**/*.py')))})"
 
 
 def check_version(theirs: str, ours: str) -> None:

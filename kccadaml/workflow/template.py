@@ -1,36 +1,18 @@
 """A new project's dvc.yaml and params.yaml, derived from the repository's own."""
 
 import io
-import re
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from kccadaml.fingerprint import PACKAGE
-
-# A wheel carries the pipeline inside the package; a checkout has it beside the package.
-PIPELINE = PACKAGE / "pipeline" if (PACKAGE / "pipeline/stages").is_dir() else PACKAGE.parent
-PACKAGE_STAGE, PACKAGE_FILE = "package", Path("data/work/package.txt")
-HEADER = """\
-# The stages are those of the installed kccadaml. `package` hashes it on every run, so that
-# an upgrade reruns them all.
-"""
+from kccadaml.fingerprint import PIPELINE
 
 
 def project_pipeline() -> str:
-    pipeline = YAML(typ="safe", pure=True).load((PIPELINE / "dvc.yaml").read_bytes())
-    for definition in pipeline["stages"].values():
-        stage = definition.get("do", definition)
-        stage["cmd"] = stage["cmd"].replace("python -m stages.", "kccadaml stage ")
-        data = [path for path in stage["deps"] if not re.match("(kccadaml|stages)/", path)]
-        stage["deps"] = [PACKAGE_FILE.as_posix(), *data]
-    package = {
-        "cmd": f"kccadaml stage {PACKAGE_STAGE}",
-        "always_changed": True,
-        "outs": [PACKAGE_FILE.as_posix()],
-    }
-    return HEADER + _dump({**pipeline, "stages": {PACKAGE_STAGE: package, **pipeline["stages"]}})
+    """It runs the installed package, which DVC cannot watch, so that is hashed on every run."""
+    text = (PIPELINE / "dvc.yaml").read_text(encoding="utf-8")
+    text = text.replace("deps: [kccadaml, stages]", "always_changed: true  # to notice an upgrade")
+    return text.replace("python -m stages.", "kccadaml stage ")
 
 
 def project_params(tasks: dict[str, Any] | None) -> str:
