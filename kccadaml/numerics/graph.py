@@ -1,5 +1,6 @@
 """The target rows' neighbour graph, along which class guesses spread."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,7 +49,7 @@ def build_graph(index: Array, distances: Array) -> Graph:
 
 def _walk(step: Matrix, values: Array, steps: int, decay: float) -> Array:
     """The sum of (decay * step)^k values, for k from 1 to `steps`."""
-    start = np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T)
+    start = np.ascontiguousarray(values.reshape(math.prod(values.shape[:-1]), values.shape[-1]).T)
     total = np.zeros_like(start)
     for _ in range(steps):
         total += start

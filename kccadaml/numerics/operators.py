@@ -9,12 +9,19 @@ import numpy as np
 from kccadaml.numerics.base.arrays import Array, Matrix
 
 Product = Callable[[Array], Array]
+FEW_VECTORS, CACHE_BYTES = 48, 32_000_000
 
 
 def times(vectors: Array, matrix: Matrix) -> Array:
     """`vectors @ matrix` as one product, in the matrix's precision so that it is not copied."""
     flat = vectors.reshape(int(np.prod(vectors.shape[:-1])), vectors.shape[-1])
-    product = np.asarray(flat.astype(matrix.dtype, copy=False) @ matrix)
+    flat = flat.astype(matrix.dtype, copy=False)
+    if not isinstance(matrix, np.ndarray) or not 1 < len(flat) <= FEW_VECTORS:
+        product = np.asarray(flat @ matrix)
+    elif len(flat) == 2 and matrix.nbytes < CACHE_BYTES:
+        product = np.array([vector @ matrix for vector in flat])  # BLAS would repack the matrix
+    else:
+        product = np.ascontiguousarray((matrix.T @ flat.T).T)  # BLAS threads this way round better
     return product.reshape(*vectors.shape[:-1], matrix.shape[1]).astype(vectors.dtype, copy=False)
 
 

@@ -9,6 +9,7 @@ from kccadaml.numerics.base.arrays import Array
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kcca.ridge import factorise
+from kccadaml.numerics.kcca.source_ridge import factorise_source
 
 
 def positional_weights(
@@ -18,7 +19,8 @@ def positional_weights(
     source_scores = gram.scores(source_weights, layout.source)[:, source_order]
     partners = np.arange(layout.n_target) * layout.n_source // layout.n_target
     paired = source_scores[:, partners][:, np.argsort(target_order)]
-    return factorise(gram, layout.target, []).weights(gram, paired[:, :0], paired)
+    ridge = factorise(gram, layout.target, factorise_source(gram, []))
+    return ridge.weights(gram, paired[:, :0], paired)
 
 
 def with_kcca_weights(anchors: Anchors, weights: Array) -> Anchors:

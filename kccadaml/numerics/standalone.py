@@ -1,19 +1,20 @@
-"""Kernel logistic regression with a free intercept, in double precision."""
-
-from functools import partial
+"""Kernel logistic regression with a free intercept."""
 
 import numpy as np
-from scipy.linalg.blas import dsymv
 
-from kccadaml.numerics.base.arrays import Array, Matrix, row_blocks
+from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.numerics.geometry.gram_blocks import exact_gram
+from kccadaml.numerics.kernel.distances import squared_norms
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.logistic.loss import targets
 from kccadaml.numerics.logistic.solver import minimise
 from kccadaml.numerics.memory import require
-from kccadaml.numerics.operators import Product, analyse, factored, times
+from kccadaml.numerics.operators import Product, analyse, dense, factored
+from kccadaml.numerics.runner import serial
 
 # A constant this many times the kernel's top eigenvalue leaves the intercept all but unpenalised.
 FREEDOM = 1e3
+SMALL = 1000  # rows
 
 
 def fit_with_intercept(
@@ -26,7 +27,7 @@ def fit_with_intercept(
     max_iterations: int,
 ) -> tuple[Array, Array, int]:
     """Coefficients on the rows, intercepts, and the iterations used."""
-    product = _kernel_product(kernel, X)
+    product = _kernel_product(kernel, X, penalty)
 
     def centred(vectors: Array) -> Array:
         return _less_mean(product(_less_mean(vectors)))
@@ -45,7 +46,7 @@ def fit_with_intercept(
     return coefficients, intercept, int(solution.iterations[0])
 
 
-def _kernel_product(kernel: Kernel, X: Matrix) -> Product:
+def _kernel_product(kernel: Kernel, X: Matrix, penalty: float) -> Product:
     points, size = kernel.points(X), X.shape[0]
     if kernel.name == "linear" and 2 * X.size < size**2:
         columns, centre = points.columns, points.centre
@@ -57,18 +58,11 @@ def _kernel_product(kernel: Kernel, X: Matrix) -> Product:
         f"{size:,} rows with an exact kernel",
         "Use fewer rows, or KCCADAMLClassifier with n_landmarks.",
     )
-    matrix = np.empty((size, size))
-    for rows in row_blocks(size, size, elements=1_000_000):
-        matrix[rows, : rows.stop] = kernel.matrix(points[rows], points[: rows.stop])
-        matrix[: rows.start, rows] = matrix[rows, : rows.start].T
-    return partial(_symmetric_product, matrix)
-
-
-def _symmetric_product(matrix: Array, vectors: Array) -> Array:
-    if vectors.size > len(matrix):
-        return times(vectors, matrix)
-    # One vector's product is bound by memory, and this reads half the matrix.
-    return np.asarray(dsymv(1.0, matrix.T, vectors.ravel()).reshape(vectors.shape))
+    # Single precision is twice as fast, where its rounding is far below the penalty.
+    rounding = np.finfo(np.float32).eps * (1 + squared_norms(points.columns).max())
+    if kernel.name == "rbf" and size > SMALL and rounding < penalty / 10:
+        points = kernel.points(X, np.float32)
+    return dense(exact_gram(kernel, points, serial))
 
 
 def _less_mean(vectors: Array) -> Array:

@@ -1,5 +1,9 @@
 """Compute the Gram matrix, or its landmark factor, a block of rows at a time."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
 import numpy as np
 
 from kccadaml.numerics.base.arrays import Array, row_blocks, spread
@@ -8,21 +12,21 @@ from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kernel.kernels import Kernel, Points
 from kccadaml.numerics.runner import Runner
 
-BLOCKS_AT_ONCE = 16
+BLOCKS_AT_ONCE, BLOCK_ROWS = 16, 500
 
 
 def build_gram(
     kernel: Kernel, points: Points, layout: Layout, n_landmarks: int | None, run: Runner
 ) -> Gram:
     if n_landmarks is None:
-        return Gram(_design(kernel, points, points, None, run), np.arange(len(points)))
+        return Gram(exact_gram(kernel, points, run), np.arange(len(points)))
     basis = _landmarks(layout, n_landmarks)
     landmarks = points[basis]
     among = kernel.matrix(landmarks, landmarks).astype(np.float64)
     values, axes = np.linalg.eigh(among)
     kept = values > 1e-7 * values[-1]  # below this lies the rounding of single precision
     whitening = axes[:, kept] / np.sqrt(values[kept])
-    design = _design(kernel, points, landmarks, whitening.astype(np.float32), run)
+    design = _factor(kernel, points, landmarks, whitening.astype(np.float32), run)
     sample = np.random.default_rng(0).choice(len(points), min(len(points), 500), replace=False)
     missed = kernel.matrix(points[sample], points[sample]).diagonal()
     missed = missed - (design[sample] ** 2).sum(axis=1)
@@ -36,22 +40,38 @@ def _landmarks(layout: Layout, count: int) -> Array:
     return np.concatenate([spread(layout.n_source, max(1, from_source))[:from_source], from_target])
 
 
-def _design(
-    kernel: Kernel, points: Points, basis: Points, whitening: Array | None, run: Runner
-) -> Array:
-    width = len(basis) if whitening is None else whitening.shape[1]
-    design = np.empty((len(points), width), np.float32)
+def exact_gram(kernel: Kernel, points: Points, run: Runner) -> Array:
+    matrix = np.empty((len(points), len(points)), points.columns.dtype)
+    blocks = list(row_blocks(len(points), 1, BLOCK_ROWS))
+    for rows, part in zip(
+        blocks, _in_turns(run, gram_block, (kernel, points), blocks), strict=True
+    ):
+        matrix[rows, : rows.stop] = part
+        matrix[: rows.start, rows] = part[:, : rows.start].T
+    return matrix
+
+
+def _factor(kernel: Kernel, points: Points, basis: Points, whitening: Array, run: Runner) -> Array:
+    design = np.empty((len(points), whitening.shape[1]), np.float32)
     blocks = list(row_blocks(len(points), len(basis)))
-    shared = (kernel, basis, whitening)
-    # A few blocks at a time, so that the matrix is never held twice.
-    for first in range(0, len(blocks), BLOCKS_AT_ONCE):
-        some = blocks[first : first + BLOCKS_AT_ONCE]
-        parts = run(gram_block, shared, [points[rows] for rows in some])
-        for rows, part in zip(some, parts, strict=True):
-            design[rows] = part
+    parts = _in_turns(run, landmark_block, (kernel, basis, whitening), (points[b] for b in blocks))
+    for rows, part in zip(blocks, parts, strict=True):
+        design[rows] = part
     return design
 
 
-def gram_block(kernel: Kernel, basis: Points, whitening: Array | None, points: Points) -> Array:
-    values = kernel.matrix(points, basis)
-    return values if whitening is None else values @ whitening
+def _in_turns(
+    run: Runner, function: Callable[..., Array], shared: Sequence[Any], items: Iterable[Any]
+) -> Iterator[Array]:
+    """A few blocks at a time, so that the matrix is never held twice."""
+    waiting = iter(items)
+    while some := list(islice(waiting, BLOCKS_AT_ONCE)):
+        yield from run(function, shared, some)
+
+
+def gram_block(kernel: Kernel, points: Points, rows: slice) -> Array:
+    return kernel.matrix(points[rows], points[: rows.stop])
+
+
+def landmark_block(kernel: Kernel, basis: Points, whitening: Array, points: Points) -> Array:
+    return np.asarray(kernel.matrix(points, basis) @ whitening)

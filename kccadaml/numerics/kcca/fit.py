@@ -12,7 +12,8 @@ from kccadaml.numerics.graph import Graph
 from kccadaml.numerics.kcca.pairing import Recipe, pair
 from kccadaml.numerics.kcca.ridge import Ridge, factorise
 from kccadaml.numerics.kcca.smoother import make_smoother
-from kccadaml.numerics.kcca.trust import estimate_trust, source_predictions
+from kccadaml.numerics.kcca.source_ridge import factorise_source
+from kccadaml.numerics.kcca.trust import estimate_trust, source_prediction
 from kccadaml.numerics.runner import Runner
 from kccadaml.numerics.supervised import PENALTIES, fit_target
 
@@ -29,7 +30,8 @@ def fit_anchors(
     recipe: Recipe = FULL_RECIPE,
 ) -> list[Anchors]:
     fits = [labels for split in splits for labels in split.training]
-    predictions = source_predictions(gram, layout)
+    alone = [factorise_source(gram, [rows]) for rows in layout.sources]
+    predictions = np.array([source_prediction(gram, layout, source) for source in alone])
     trust = np.array([estimate_trust(gram, layout, predictions, labels) for labels in fits])
     trust *= recipe.use_source
     weights = np.zeros((len(fits), layout.n_classes, gram.design.shape[1]), np.float32)
@@ -38,7 +40,8 @@ def fit_anchors(
     for kept in np.unique(trust > 0, axis=0):
         which = np.flatnonzero(((trust > 0) == kept).all(axis=1))
         sources = [rows for rows, keep in zip(layout.sources, kept, strict=True) if keep]
-        shared = (gram, graph, layout, factorise(gram, layout.target, sources), recipe)
+        source = alone[kept.argmax()] if len(sources) == 1 else factorise_source(gram, sources)
+        shared = (gram, graph, layout, factorise(gram, layout.target, source), recipe)
         results = run(correlate, shared, [(fits[i], trust[i]) for i in which])
         weights[which], pairing[which] = zip(*results, strict=True)
     weights *= source_margin(gram, layout, source_weights)
@@ -71,7 +74,12 @@ def correlate(
     """
     labels, trust = fit
     smoother = make_smoother(gram, layout, ridge, trust, labels)
-    codes = pair(layout, smoother, graph, labels, recipe) if layout.n_target else smoother.start
+    if layout.n_target > len(labels) and recipe.use_unlabelled:
+        codes = pair(layout, smoother, graph, labels, recipe)
+    else:
+        # Rows paired with what the labelled rows predict for them add nothing to the fit.
+        codes = smoother.start.copy()
+        codes[:, labels.rows] = class_codes(labels.y, layout.n_classes)
     return smoother.weights(codes), (codes + 1 / layout.n_classes).astype(np.float16)
 
 

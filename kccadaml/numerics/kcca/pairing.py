@@ -31,6 +31,7 @@ class Recipe:
     start_graph_share: float = 0.5
     graph_share: float = 0.35
     use_source: bool = True
+    use_unlabelled: bool = True
 
 
 def pair(layout: Layout, smoother: Smoother, graph: Graph, labels: Labels, recipe: Recipe) -> Array:

@@ -44,9 +44,9 @@ class Smoother:
 def make_smoother(
     gram: Gram, layout: Layout, ridge: Ridge, trust: Array, labels: Labels
 ) -> Smoother:
-    row_trust = np.repeat(trust, layout.source_sizes)[ridge.source]
-    source_codes = class_codes(layout.source_y[ridge.source], layout.n_classes) * row_trust
-    prior = gram.scores(ridge.source_weights(gram, source_codes), layout.target)
+    row_trust = np.repeat(trust, layout.source_sizes)[ridge.source.rows]
+    source_codes = class_codes(layout.source_y[ridge.source.rows], layout.n_classes) * row_trust
+    prior = gram.scores(ridge.source.weights(gram, source_codes), layout.target)
     most = min(MOST_TIGHT_ROWS, MOST_TIGHT_ELEMENTS // max(1, layout.n_target))
     tight = labels[spread(len(labels), most)]
     start = prior + _correction(gram, layout, prior, trust.max(), tight)

@@ -5,12 +5,12 @@ prediction. Trust is the posterior mean of that factor, between 0 and 1.
 """
 
 import numpy as np
-from scipy.linalg import eigh
 
 from kccadaml.numerics.base.arrays import Array, class_codes, spread
 from kccadaml.numerics.base.layout import Labels, Layout
 from kccadaml.numerics.gram import Gram
-from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, factorise
+from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE
+from kccadaml.numerics.kcca.source_ridge import SourceRidge
 
 LEVELS = np.linspace(0, 1, 11)
 EXPLAINED = 0.65  # the share of the target's variance that a fully trusted source accounts for
@@ -19,15 +19,10 @@ FLOOR = 0.2  # a source trusted less is left out
 MOST_LABELS = 500
 
 
-def source_predictions(gram: Gram, layout: Layout) -> Array:
-    """What each source domain alone says of the target rows: (sources, classes, target rows)."""
-    no_rows = slice(layout.n_source, layout.n_source)
-    predictions = []
-    for rows in layout.sources:
-        codes = class_codes(layout.source_y[rows], layout.n_classes)
-        weights = factorise(gram, no_rows, [rows]).source_weights(gram, codes)
-        predictions.append(gram.scores(weights, layout.target))
-    return np.array(predictions)
+def source_prediction(gram: Gram, layout: Layout, source: SourceRidge) -> Array:
+    """What one source domain alone says of the target rows: (classes, target rows)."""
+    codes = class_codes(layout.source_y[source.rows], layout.n_classes)
+    return gram.scores(source.weights(gram, codes), layout.target)
 
 
 def estimate_trust(gram: Gram, layout: Layout, predictions: Array, labels: Labels) -> Array:
@@ -36,7 +31,7 @@ def estimate_trust(gram: Gram, layout: Layout, predictions: Array, labels: Label
         return np.ones(len(predictions), np.float32)
     labels = labels[spread(len(labels), MOST_LABELS)]
     rows = layout.n_source + labels.rows
-    values, axes = eigh(gram.between(rows, rows).astype(np.float64))
+    values, axes = np.linalg.eigh(gram.between(rows, rows).astype(np.float64))
     codes = class_codes(labels.y, layout.n_classes) @ axes
     predicted = predictions[:, None, :, labels.rows] @ axes
     variance = np.outer(own_share(LEVELS), np.maximum(values, 0) + gram.residual) + LABELLED_RIDGE

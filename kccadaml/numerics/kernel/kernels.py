@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.numerics.base.arrays import Array, Matrix, Rows, row_blocks
-from kccadaml.numerics.kernel.distances import inner_products, squared_distances, squared_norms
+from kccadaml.numerics.kernel.distances import inner_products, squared_norms
 from kccadaml.numerics.kernel.scaling import scaled
 
 DEGREE = 3
@@ -84,9 +84,11 @@ class Kernel:
 
 
 def _gaussian(left: Matrix, right: Matrix) -> Array:
-    distances = squared_distances(left, right)
-    np.minimum(distances, 40, out=distances)
-    return np.asarray(np.exp(np.negative(distances, out=distances), out=distances))
+    exponents = inner_products(2 * left, right)
+    exponents -= squared_norms(left)[:, None]
+    exponents -= squared_norms(right)
+    # The floor keeps subnormal numbers, which are very slow, out of later products.
+    return np.asarray(np.exp(np.clip(exponents, -40, 0, out=exponents), out=exponents))
 
 
 def _lengths(points: Points) -> Array:

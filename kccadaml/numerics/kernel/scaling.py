@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kccadaml.numerics.base.arrays import Array, Matrix, class_codes, spread
-from kccadaml.numerics.kernel.distances import median_squared_distance, squared_distances
+from kccadaml.numerics.kernel.distances import distinct_median, squared_distances
 
 SPREAD_SAMPLE, TRIAL_SAMPLE = 5000, 500
 UNEVEN = 10  # the widest column against the typical one
@@ -57,7 +57,8 @@ def best_scale(X: Matrix, source_y: Array, candidates: Sequence[Array]) -> Array
 def _leave_one_out_loss(X: Matrix, codes: Array) -> Array:
     if isinstance(X, np.ndarray):
         X = X - X.mean(axis=0)
-    kernel = np.exp(-squared_distances(X, X) / median_squared_distance(X))
+    distances = squared_distances(X, X)
+    kernel = np.exp(-distances / distinct_median(X, distances))
     inverse = np.linalg.inv(kernel + 0.2 * np.eye(len(kernel)))
     return np.asarray(((codes @ inverse / inverse.diagonal()) ** 2).sum(axis=0))
 

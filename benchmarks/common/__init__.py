@@ -1,0 +1,1 @@
+"""Data, tasks and helpers that the benchmarks share."""

@@ -1,0 +1,50 @@
+"""Run a measurement over tasks, time things, and print Markdown tables."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from benchmarks.common.tasks import HELD_OUT, TUNING
+
+Result = TypeVar("Result")
+FLOOR = 0.05  # percent; keeps a perfect score from ruling a mean of ratios
+
+
+def over_tasks(measure: Callable[[str, int], Result], splits: int = 3) -> dict[str, list[Result]]:
+    """`measure(task, seed)` for every task and split, one single-threaded process a core."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--tuning", action="store_true", help="use the tuning tasks")
+    parser.add_argument("--splits", type=int, default=splits)
+    parser.add_argument("--only", default="", help="only tasks whose name holds this")
+    given = parser.parse_args()
+    names = [name for name in (TUNING if given.tuning else HELD_OUT) if given.only in name]
+    jobs = [delayed(measure)(name, seed) for name in names for seed in range(given.splits)]
+    results = iter(tqdm(Parallel(n_jobs=-1, return_as="generator")(jobs), total=len(jobs)))
+    return {name: [next(results) for _ in range(given.splits)] for name in names}
+
+
+def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def fastest(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
+    return min((timed(work) for _ in range(repeats)), key=lambda run: run[0])
+
+
+def error_ratio(ours: Iterable[Any], theirs: Iterable[Any]) -> float:
+    """The geometric mean over tasks."""
+    ratios = np.maximum(list(ours), FLOOR) / np.maximum(list(theirs), FLOOR)
+    return float(np.exp(np.log(ratios).mean()))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(f'{c:.2f}' if isinstance(c, float) else str(c) for c in row)} |")

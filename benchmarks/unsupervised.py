@@ -1,0 +1,38 @@
+"""No labelled target rows, beside source-only and skada's adapters. Needs the `peers` extra."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.preprocessing import scale
+
+from benchmarks.common.peers import PEERS, tuned
+from benchmarks.common.running import error_ratio, over_tasks, print_table
+from benchmarks.common.tasks import TASKS, problem
+
+OTHERS = {
+    "source-only SVC": "pooled SVC",
+    "CORAL": "CORAL",
+    "subspace alignment": "subspace alignment",
+}
+
+
+def measure(name: str, seed: int) -> list[float]:
+    task = problem(name, seed)
+    task = replace(task, y=np.where(task.domain > 0, task.y, -1))
+    X = scale(task.X.astype(float)) if TASKS[name].raw_table else task.X
+    theirs = [
+        task.error(tuned(PEERS[peer], X, task.y, task.domain > 0)) for peer in OTHERS.values()
+    ]
+    return [task.error_of(task.fit()), *theirs]
+
+
+def main() -> None:
+    results = over_tasks(measure, splits=1)
+    errors = np.mean(list(results.values()), axis=1)
+    rows = [[name, *(f"{e:.1f}" for e in row)] for name, row in zip(results, errors, strict=True)]
+    ratios = [error_ratio(errors[:, 0], theirs) for theirs in errors.T]
+    print_table(["Task", "kccadaml", *OTHERS], [*rows, ["Our error ÷ its", *ratios]])
+
+
+if __name__ == "__main__":
+    main()
