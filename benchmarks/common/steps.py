@@ -49,12 +49,12 @@ class Prepared:
         return 100 * float(np.mean(winners(self.scores(weights)) != self.truth))
 
 
-def prepare(task: Problem) -> Prepared:
+def prepare(task: Problem, n_landmarks: int | str = "auto") -> Prepared:
     order, keys = canonical_order(task.X, task.y, task.domain, seed=0)
     y = task.y[order]
     layout = make_layout(y, task.domain[order], int(y.max()) + 1)
     split = make_split(y[layout.target], keys[layout.target], FOLDS)
-    _, gram, graph = fit_geometry(task.X[order], layout, Settings(), serial)
+    _, gram, graph = fit_geometry(task.X[order], layout, Settings(n_landmarks=n_landmarks), serial)
     hidden = np.flatnonzero(y < 0)
     return Prepared(
         gram, graph, layout, split, fit_source(gram, layout), hidden, task.truth[order][hidden]

@@ -23,7 +23,7 @@ from kccadaml.numerics.selection.choice import Fitted, choose
 RANK = 16
 BLOCK_ELEMENTS = 400_000
 # Folds only rank the cells, so they estimate the mean source loss from a sample, less finely.
-VALIDATION_ROWS, VALIDATION_TOLERANCE = 1000, 1e-3
+VALIDATION_SCORES, FEWEST_VALIDATION_ROWS, VALIDATION_TOLERANCE = 2000, 300, 1e-3
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Block:
 
 
 def source_loss(gram: Gram, layout: Layout, validating: bool = False) -> SourceLoss:
-    rows: Rows = spread(layout.n_source, VALIDATION_ROWS) if validating else layout.source
+    sample = max(FEWEST_VALIDATION_ROWS, VALIDATION_SCORES // layout.n_classes)
+    rows: Rows = spread(layout.n_source, sample) if validating else layout.source
     y = layout.source_y[rows]
     operator = analyse(gram.squared_product(rows), len(y), RANK)
     tolerance = VALIDATION_TOLERANCE if validating else TOLERANCE

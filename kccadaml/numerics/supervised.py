@@ -20,7 +20,7 @@ BATCH_ELEMENTS = 8_000_000
 def fit_subsets(
     gram: Gram, rows: Rows, y: Array, n_classes: int, used: Array, penalties: Sequence[float]
 ) -> Array:
-    """Weights (penalties, subsets, scores, basis). Each row of `used` masks some of `rows`."""
+    """Weights (penalties, subsets, scores, basis). Each row of `used` weighs `rows`."""
     truth = targets(y, n_classes)
     shape = (len(penalties), len(used), len(truth), gram.design.shape[1])
     if not len(y):

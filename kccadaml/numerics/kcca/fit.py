@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Array, class_codes, per_class
+from kccadaml.numerics.base.arrays import Array, class_codes, per_class, softmax
 from kccadaml.numerics.base.layout import Labels, Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.graph import Graph
+from kccadaml.numerics.kcca.guide import fit_guides, guide_share
 from kccadaml.numerics.kcca.pairing import Recipe, pair
 from kccadaml.numerics.kcca.ridge import Ridge, factorise
 from kccadaml.numerics.kcca.smoother import make_smoother
@@ -34,6 +35,9 @@ def fit_anchors(
     predictions = np.array([source_prediction(gram, layout, source) for source in alone])
     trust = np.array([estimate_trust(gram, layout, predictions, labels) for labels in fits])
     trust *= recipe.use_source
+    edges = np.cumsum([0, *(split.n_folds + 1 for split in splits)])
+    fits_of = list(zip(splits, map(slice, edges, edges[1:]), strict=True))
+    guides = [w for split, own in fits_of for w in fit_guides(gram, layout, split, trust[own])]
     weights = np.zeros((len(fits), layout.n_classes, gram.design.shape[1]), np.float32)
     pairing = np.zeros((len(fits), layout.n_classes, layout.n_target), np.float16)
     # Fits that keep the same source domains share one factorisation.
@@ -42,12 +46,11 @@ def fit_anchors(
         sources = [rows for rows, keep in zip(layout.sources, kept, strict=True) if keep]
         source = alone[kept.argmax()] if len(sources) == 1 else factorise_source(gram, sources)
         shared = (gram, graph, layout, factorise(gram, layout.target, source), recipe)
-        results = run(correlate, shared, [(fits[i], trust[i]) for i in which])
+        results = run(correlate, shared, [(fits[i], trust[i], guides[i]) for i in which])
         weights[which], pairing[which] = zip(*results, strict=True)
     weights *= source_margin(gram, layout, source_weights)
     if layout.n_classes == 2:
         weights = np.diff(weights, axis=1)
-    edges = np.cumsum([0, *(split.n_folds + 1 for split in splits)])
     return [
         Anchors(
             fit_target(gram, layout, split, PENALTIES[:1])[0],
@@ -56,7 +59,7 @@ def fit_anchors(
             trust[own],
             _held_out_correlation(gram, layout, split, weights[own]),
         )
-        for split, own in zip(splits, map(slice, edges, edges[1:]), strict=True)
+        for split, own in fits_of
     ]
 
 
@@ -66,16 +69,18 @@ def correlate(
     layout: Layout,
     ridge: Ridge,
     recipe: Recipe,
-    fit: tuple[Labels, Array],
+    fit: tuple[Labels, Array, Array | None],
 ) -> tuple[Array, Array]:
     """One fit's weights and pairing.
 
     With a ridge, eq. 20's maximiser is the regression on the paired source scores.
     """
-    labels, trust = fit
+    labels, trust, guide = fit
     smoother = make_smoother(gram, layout, ridge, trust, labels)
     if layout.n_target > len(labels) and recipe.use_unlabelled:
-        codes = pair(layout, smoother, graph, labels, recipe)
+        scores = smoother.start if guide is None else gram.scores(guide, layout.target)
+        say = guide_share(layout, trust), softmax(per_class(scores))
+        codes = pair(layout, smoother, graph, labels, say, recipe)
     else:
         # Rows paired with what the labelled rows predict for them add nothing to the fit.
         codes = smoother.start.copy()

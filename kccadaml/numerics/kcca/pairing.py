@@ -20,6 +20,7 @@ HOLD_EVIDENCE = 4.5
 SINKHORN_STEPS = 15
 SHARPNESS = 4.0
 SOURCE_SHARE_WEIGHT = 0.35
+GUIDE_IN_ROUNDS = 0.5
 LABEL_WEIGHT = 4  # in the graph, against a guess
 
 
@@ -34,11 +35,24 @@ class Recipe:
     use_unlabelled: bool = True
 
 
-def pair(layout: Layout, smoother: Smoother, graph: Graph, labels: Labels, recipe: Recipe) -> Array:
-    """The pairing's centred codes, P - 1/classes, with labelled rows pinned to their class."""
+def pair(
+    layout: Layout,
+    smoother: Smoother,
+    graph: Graph,
+    labels: Labels,
+    guide: tuple[float, Array],
+    recipe: Recipe,
+) -> Array:
+    """The pairing's centred codes, P - 1/classes, with labelled rows pinned to their class.
+
+    `guide` is a share from 0 to 1, and class probabilities that get that much of a say.
+    """
+    share, guided = guide[0], _standardised(guide[1])
     known = class_codes(labels.y, layout.n_classes)
     expected = _expected_shares(layout, labels)
     scores = _start(smoother, graph, labels, known, recipe.start_graph_share)
+    scores = _standardised(scores)
+    scores += share * (guided - scores)
     scores = np.repeat(scores[None], len(HOLDS), axis=0)
     for _ in range(recipe.rounds):
         codes = _assign(scores, expected) - 1 / layout.n_classes
@@ -46,6 +60,7 @@ def pair(layout: Layout, smoother: Smoother, graph: Graph, labels: Labels, recip
         scores = (1 - recipe.graph_share) * _standardised(smoother.leave_one_out(codes))
         codes[..., labels.rows] *= LABEL_WEIGHT
         scores += recipe.graph_share * _standardised(graph.near(codes))
+        scores += share * GUIDE_IN_ROUNDS * (guided - scores)
     runs = _assign(scores, expected)
     codes = np.tensordot(_run_weights(runs, labels), runs, axes=1) - 1 / layout.n_classes
     codes[:, labels.rows] = known
