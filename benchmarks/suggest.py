@@ -14,7 +14,7 @@ from kccadaml.numerics.predictor import Predictor
 from kccadaml.numerics.runner import serial
 from kccadaml.numerics.suggest import suggest_rows
 
-ROUNDS, BATCH = 2, 20
+ROUNDS, BATCH = 3, 20
 
 
 def fit(task: Problem) -> Predictor:

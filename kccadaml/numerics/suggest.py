@@ -1,35 +1,34 @@
 """Choose the rows most worth labelling next."""
 
+import warnings
+
 import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 
 from kccadaml.numerics.base.arrays import Array, Matrix
-from kccadaml.numerics.kernel.distances import squared_distances
+from kccadaml.numerics.kernel.distances import squared_norms
 from kccadaml.numerics.kernel.kernels import Kernel
 
-POOL = 3000
-REACH = 10  # a label is taken to settle about this many rows around it
+POOL = 20_000
 
 
 def suggest_rows(kernel: Kernel, X: Matrix, p: Array, count: int) -> Array:
-    """Greedily cover the model's doubt: each pick is unsure, typical and unlike earlier picks.
+    """Cluster the rows, weighted by the model's doubt, and take the one nearest each centre.
 
+    The most doubtful rows alone are oddities, and teach less than a random pick.
     `p` is (classes, rows).
     """
     second, first = np.sort(p, axis=0)[-2:]
-    doubt = 1 - (first - second)
-    by_doubt = np.argsort(-doubt, kind="stable")
-    pool = by_doubt[:POOL]
-    points = kernel.points(X[pool], np.float32)
-    distances = squared_distances(points.columns, points.columns)
-    distances += squared_distances(points.view, points.view)
-    near = min(REACH, len(pool) - 1)
-    width = np.partition(distances, near, axis=1)[:, near] + 1e-6
-    settled = np.exp(-np.minimum(2 * distances / width, 40))
-    left = doubt[pool].astype(np.float32)
-    picks: list[int] = []
-    for _ in range(min(count, len(pool))):
-        gains = (settled @ left) * left
-        gains[picks] = -1
-        picks.append(int(gains.argmax()))
-        left *= 1 - settled[picks[-1]]
-    return np.concatenate([pool[picks], by_doubt[POOL:count]])
+    doubt = 1 - (first - second) + 1e-9
+    pool = np.argsort(-doubt, kind="stable")[:POOL]
+    view = kernel.points(X[pool]).view
+    if count >= len(pool) or not view.size:
+        return np.argsort(-doubt, kind="stable")[:count]
+    # It warns when duplicate rows leave fewer clusters than were asked for.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        clusters = KMeans(count, n_init=1, random_state=0).fit(view, sample_weight=doubt[pool])
+    picked = np.zeros(len(pool), bool)
+    for centre in clusters.cluster_centers_:
+        picked[np.where(picked, np.inf, squared_norms(view - centre)).argmin()] = True
+    return np.asarray(pool[picked])

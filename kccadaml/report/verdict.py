@@ -31,7 +31,7 @@ def reason(evidence: Mapping[str, Any]) -> str:
         UNCLEAR: "was too close to tell from {}",
     }
     parts = [
-        clause.format(" and ".join(names))
+        clause.format(" and ".join(filter(None, [", ".join(names[:-1]), names[-1]])))
         for verdict, clause in clauses.items()
         if (names := [METHODS[b].lower() for b in BASELINES if evidence[b]["verdict"] == verdict])
     ]

@@ -19,9 +19,9 @@ def files_run_by(script: Path) -> dict[str, Path]:
     while todo:
         modules |= todo
         todo = {found for module in todo for found in imported_by(module)} - modules
-    folders = {module.parent for module in modules}
-    modules |= {folder / "__init__.py" for folder in folders}
-    modules |= {path for folder in folders for path in folder.glob("*.jinja")}
+    packages = {parent for m in modules for parent in m.parents if parent.is_relative_to(PACKAGE)}
+    modules |= {package / "__init__.py" for package in packages}
+    modules |= {path for package in packages for path in package.glob("*.jinja")}
     named = {path.relative_to(PACKAGE.parent).as_posix(): path for path in modules}
     return {f"stages/{script.name}": script, **dict(sorted(named.items()))}
 

@@ -97,7 +97,7 @@ def _describe(
     if kind is None and any(UNKNOWN.issuperset(part) for part in parts):
         return "empty in one of the files"
     counts = Counter(value for part in parts for value in part)
-    kind = kind or _kind_of_words(header, counts)
+    kind = kind or _kind_of_words(header, parts)
     if kind == TEXT:
         texts = [text for table in tables for text in table.text(header).to_pylist()]
         terms, idf = fit_terms(texts, options.min_count, options.max_terms)
@@ -141,11 +141,13 @@ def _named_id(header: str) -> bool:
     return bool(ID_NAME.search(fold(header))) or header.endswith(("ID", "Id"))
 
 
-def _kind_of_words(header: str, counts: Counter[str]) -> str:
+def _kind_of_words(header: str, parts: Sequence[Array]) -> str:
     """Text, category, or the reason why the column is neither."""
-    values = sorted(counts.keys() - UNKNOWN)
+    filled = [[value for value in part if value not in UNKNOWN] for part in parts]
+    values = sorted({value for part in filled for value in part})
     sample = [values[i] for i in spread(len(values), 500)]
-    distinct = len(values) / sum(counts[value] for value in values)
+    # Within each file, as two exports may well use the same ids.
+    distinct = sum(len(set(part)) for part in filled) / sum(map(len, filled))
     if np.mean([bool(DATE.fullmatch(value)) for value in sample]) > MOSTLY:
         return "dates"
     # Codes such as A-17-x split into several tokens too, but are unspaced ASCII.

@@ -49,8 +49,8 @@ def pair(
     """
     share, guided = guide[0], _standardised(guide[1])
     known = class_codes(labels.y, layout.n_classes)
-    expected = _expected_shares(layout, labels)
-    scores = _start(smoother, graph, labels, known, recipe.start_graph_share)
+    expected = _expected_shares(layout, smoother.seeds)
+    scores = _start(smoother, graph, recipe.start_graph_share)
     scores = _standardised(scores)
     scores += share * (guided - scores)
     scores = np.repeat(scores[None], len(HOLDS), axis=0)
@@ -67,9 +67,9 @@ def pair(
     return np.asarray(codes, np.float32)
 
 
-def _start(smoother: Smoother, graph: Graph, labels: Labels, known: Array, share: float) -> Array:
-    seeds = np.zeros_like(smoother.start)
-    seeds[:, labels.rows] = known / np.bincount(labels.y)[labels.y]
+def _start(smoother: Smoother, graph: Graph, share: float) -> Array:
+    seeds, labels = np.zeros_like(smoother.start), smoother.seeds
+    seeds[:, labels.rows] = class_codes(labels.y, len(seeds)) / np.bincount(labels.y)[labels.y]
     reached = graph.far(seeds)
     reached -= reached.mean(axis=1, keepdims=True)
     return (1 - share) * _standardised(smoother.start) + share * _standardised(reached)

@@ -13,6 +13,7 @@ from kccadaml.numerics.operators import times
 
 # Further labelled rows keep their class, but at the unlabelled rows' ridge.
 MOST_TIGHT_ROWS, MOST_TIGHT_ELEMENTS = 1000, 100_000_000
+PRESENCE = 0.5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Smoother:
     source_codes: Array  # shrunk by trust
     prior: Array  # the source's scores on the target rows
     start: Array  # the scores given the source and the labelled rows alone
+    seeds: Labels  # the rows that `start` was corrected on
     tight: Array
     # A tighter ridge on a few rows is a low-rank change to A: A + columns' coupling columns.
     columns: Array
@@ -49,14 +51,36 @@ def make_smoother(
     prior = gram.scores(ridge.source.weights(gram, source_codes), layout.target)
     most = min(MOST_TIGHT_ROWS, MOST_TIGHT_ELEMENTS // max(1, layout.n_target))
     tight = labels[spread(len(labels), most)]
-    start = prior + _correction(gram, layout, prior, trust.max(), tight)
+    seeds = _with_stand_ins(tight, prior)
+    start = prior + _correction(gram, layout, prior, trust.max(), seeds)
     columns = ridge.rows_of_inverse(gram, tight.rows)
     slack = np.eye(len(tight)) / (UNLABELLED_RIDGE - LABELLED_RIDGE) - columns[:, tight.rows]
     coupling = np.linalg.inv(slack).astype(np.float32)
     diagonal = ridge.diagonal + np.einsum("ln,ln->n", coupling @ columns, columns)
     return Smoother(
-        gram, ridge, source_codes, prior, start, tight.rows, columns, coupling, diagonal
+        gram, ridge, source_codes, prior, start, seeds, tight.rows, columns, coupling, diagonal
     )
+
+
+def _with_stand_ins(labels: Labels, prior: Array) -> Labels:
+    """For a class with no label, add the rows that the source is surest of.
+
+    Otherwise the other classes' labels would push it out of the whole target.
+    """
+    counts = np.bincount(labels.y, minlength=len(prior))
+    if not len(labels) or counts.all() or not prior.any():
+        return labels
+    guess, each = prior.argmax(axis=0), len(labels) // np.count_nonzero(counts)
+    guess[labels.rows] = -1
+    rows = [labels.rows]
+    # If the target has the class, it scores higher there than on rows known to be of others.
+    excess = prior.mean(axis=1) - prior[:, labels.rows].mean(axis=1)
+    present = excess > PRESENCE * prior.std(axis=1) / np.sqrt(len(labels))
+    for missing in np.flatnonzero((counts == 0) & present):
+        claimed = np.flatnonzero(guess == missing)
+        rows.append(claimed[np.argsort(-prior[missing, claimed], kind="stable")[:each]])
+    guess[labels.rows] = labels.y
+    return Labels(np.concatenate(rows), guess[np.concatenate(rows)])
 
 
 def _correction(gram: Gram, layout: Layout, prior: Array, trust: Array, labels: Labels) -> Array:

@@ -29,11 +29,18 @@ def estimate_trust(gram: Gram, layout: Layout, predictions: Array, labels: Label
     """One number for each source domain. With no labels to judge by, all are trusted."""
     if not len(labels):
         return np.ones(len(predictions), np.float32)
+    if (labels.y == labels.y[0]).all():
+        # One class fits a constant as well as any source, so only ask which way each leans.
+        own = predictions[:, labels.y[0]]
+        return np.asarray(own[:, labels.rows].mean(axis=1) >= own.mean(axis=1), np.float32)
     labels = labels[spread(len(labels), MOST_LABELS)]
     rows = layout.n_source + labels.rows
     values, axes = np.linalg.eigh(gram.between(rows, rows).astype(np.float64))
-    codes = class_codes(labels.y, layout.n_classes) @ axes
-    predicted = predictions[:, None, :, labels.rows] @ axes
+    # A class with no label has a constant code, which would speak against any source.
+    present, y = np.unique(labels.y, return_inverse=True)
+    codes = class_codes(y, len(present)) @ axes
+    predicted = predictions[:, None, :, labels.rows][:, :, present] @ axes
+    predicted -= predicted.mean(axis=2, keepdims=True)
     variance = np.outer(own_share(LEVELS), np.maximum(values, 0) + gram.residual) + LABELLED_RIDGE
     misfit = (((codes - LEVELS[:, None, None] * predicted) ** 2).sum(axis=2) / variance).sum(axis=2)
     # The marginal likelihood, with the process's overall scale profiled out.

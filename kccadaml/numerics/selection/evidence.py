@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtr, bdtri
 
 from kccadaml.numerics.base.arrays import Array
 from kccadaml.numerics.base.layout import Split
@@ -13,7 +14,7 @@ from kccadaml.numerics.selection.choice import Choice
 OURS = "kcca_daml"
 BASELINES = ("source_only", "target_only", "pooled")
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
-Z_95 = 1.96
+TAIL = 0.025
 SIGNIFICANCE = 0.05
 
 
@@ -24,7 +25,7 @@ def weigh_evidence(split: Split, choices: Mapping[str, Choice]) -> dict[str, Any
     """
     y = split.validation.labels.y
     wrong = {name: choices[name].honest != y for name in (OURS, *BASELINES)}
-    evidence: dict[str, Any] = {name: _estimate(mistakes) for name, mistakes in wrong.items()}
+    evidence: dict[str, Any] = {name: _estimate(own, split.n_folds) for name, own in wrong.items()}
     for name in BASELINES:
         evidence[name]["verdict"] = _compare(wrong[OURS], wrong[name])
     verdicts = {evidence[name]["verdict"] for name in BASELINES}
@@ -32,22 +33,29 @@ def weigh_evidence(split: Split, choices: Mapping[str, Choice]) -> dict[str, Any
     return {"verdict": verdict, "rows": len(y), **evidence}
 
 
-def _estimate(mistakes: Array) -> dict[str, Any]:
-    """The error and its 95% Wilson interval."""
-    count = len(mistakes)
+def _estimate(mistakes: Array, n_folds: int) -> dict[str, Any]:
+    """The error and its 95% interval: Clopper and Pearson's, with the low end lowered.
+
+    The final fit has more labels than a fold's, and its error may fall as their square root.
+    """
+    count, wrong = len(mistakes), int(mistakes.sum())
     if not count:
         return {"error": None, "low": None, "high": None}
-    share, padding = float(mistakes.mean()), Z_95**2 / count
-    centre = (share + padding / 2) / (1 + padding)
-    half = math.sqrt(padding * (share * (1 - share) + padding / 4)) / (1 + padding)
-    low, high = max(0.0, centre - half), min(1.0, centre + half)
-    return {"error": 100 * share, "low": 100 * min(low, share), "high": 100 * max(high, share)}
+    low = (1 - _highest_rate(count - wrong, count)) * math.sqrt(1 - 1 / n_folds)
+    return {
+        "error": 100 * wrong / count,
+        "low": 100 * low,
+        "high": 100 * _highest_rate(wrong, count),
+    }
+
+
+def _highest_rate(wrong: int, count: int) -> float:
+    return 1.0 if wrong == count else float(bdtri(wrong, count, TAIL))
 
 
 def _compare(ours: Array, theirs: Array) -> str:
     """A one-sided sign test each way, on the rows where just one of the two is wrong."""
     gained, lost = int(np.sum(theirs & ~ours)), int(np.sum(ours & ~theirs))
-    tail = sum(math.comb(gained + lost, count) for count in range(min(gained, lost) + 1))
-    if tail / 2 ** (gained + lost) > SIGNIFICANCE:
+    if bdtr(min(gained, lost), gained + lost, 0.5) > SIGNIFICANCE:
         return UNCLEAR
     return HELPED if gained > lost else HURT

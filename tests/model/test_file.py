@@ -1,0 +1,78 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from kccadaml import InputError, load_model
+from kccadaml.model.file import save_model
+from tests.helpers import TARGET
+
+VERSION_1 = Path(__file__).with_name("version_1")
+
+
+@pytest.mark.parametrize("name", ["dense", "sparse"])
+def test_a_version_1_file_still_predicts_what_it_did(name):
+    """These files stand for users' stored models. Never write them again."""
+    model, expected = load_model(VERSION_1 / f"{name}.kcca"), pd.read_csv(VERSION_1 / f"{name}.csv")
+    assert_allclose(model.predict_proba(VERSION_1 / "rows.csv"), expected.iloc[:, 2:], atol=1e-6)
+    assert list(model.predict(VERSION_1 / "rows.csv")) == list(expected["prediction"])
+    assert model.evidence["rows"] == 8
+    assert set(model.best_params) == {"a", "lam"}
+
+
+def test_a_reload_changes_nothing_and_frames_predict_as_files_do(fitted, tmp_path):
+    model = load_model(fitted / "model.kcca")
+    save_model(model, tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (fitted / "model.kcca").read_bytes()
+    frame = pd.read_csv(TARGET).iloc[:, ::-1]
+    assert_array_equal(model.predict_proba(frame), model.predict_proba(TARGET))
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(VERSION_1 / "sparse.kcca") as old, zipfile.ZipFile(path, "w") as new:
+        manifest = json.loads(old.read("manifest.json"))
+        change(manifest)
+        for name in old.namelist():
+            new.writestr(name, json.dumps(manifest) if name == "manifest.json" else old.read(name))
+    return path
+
+
+def test_a_newer_version_asks_for_an_upgrade(tmp_path):
+    with pytest.raises(InputError, match=r"version 2, newer.*Upgrade"):
+        load_model(rewritten(tmp_path / "m", lambda manifest: manifest.update(version=2)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda manifest: manifest.pop("kernel"),
+        lambda manifest: manifest.update(version="1"),
+        lambda manifest: manifest["kernel"].update(name="other"),
+        lambda manifest: manifest["schema"]["columns"].pop(),
+        lambda manifest: manifest["schema"]["classes"].append("third"),
+    ],
+)
+def test_parts_that_do_not_fit_are_damage(change, tmp_path):
+    with pytest.raises(InputError, match="damaged"):
+        load_model(rewritten(tmp_path / "m", change))
+
+
+@pytest.mark.parametrize("name", ["dense", "sparse"])
+def test_a_cut_or_flipped_file_is_refused_or_unharmed(name, tmp_path):
+    data, rng = (VERSION_1 / f"{name}.kcca").read_bytes(), np.random.default_rng(0)
+    expected = load_model(VERSION_1 / f"{name}.kcca").predict_proba(VERSION_1 / "rows.csv")
+    refused = 0
+    for at in rng.integers(len(data), size=150):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :]):
+            (tmp_path / "m").write_bytes(damaged)
+            try:
+                model = load_model(tmp_path / "m")
+            except InputError:
+                refused += 1
+            else:
+                assert_array_equal(model.predict_proba(VERSION_1 / "rows.csv"), expected)
+    assert refused > 250

@@ -1,0 +1,110 @@
+"""Real DVC on small tasks."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from tests.helpers import ROOT, environment, shell
+from tests.pipeline.project import FITTING, make_project, set_params, stages_run
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = make_project(tmp_path_factory.mktemp("finished"))
+    shell(f"git init -qb main; dvc init -q; cp '{ROOT}/.dvcignore' .", folder)
+    shell(f"cp '{ROOT}/.dvc/config' .dvc", folder)
+    shell("dvc repro; git add -A; git commit -qm run", folder, KCCADAML_CACHE=str(folder / "cache"))
+    return folder
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "project")
+
+
+def of(task, *stages):
+    return {f"{stage}@{task}" for stage in stages}
+
+
+def test_a_run_leaves_metrics_models_and_plots_and_downloads_nothing_unused(project):
+    summary = json.loads((project / "metrics/summary.json").read_text())
+    assert [task["measured_on"] for task in summary.values()] == ["hidden labels", "validation"]
+    for name, task in summary.items():
+        assert task["oracle"] <= task["kcca_daml"] < task["source_only"]
+        assert {"target_only", "pooled", "a", "lambda"} <= set(task)
+        assert {"kcca_daml", "oracle"} <= set(task["spread"])
+        files = {path.name for path in (project / "results" / name).iterdir()}
+        assert files == {"model.kcca", "predictions.csv", "report.html"}
+    assert "Measured by validation" in (project / "metrics/report.md").read_text()
+    assert not (project / "cache").exists()
+    shell("dvc plots show", project)
+    assert "metrics/plots/lambda/blobs.csv" in (project / "dvc_plots/index.html").read_text()
+
+
+def test_a_second_run_does_nothing(project):
+    assert not stages_run(shell("dvc repro", project))
+    assert not shell("git status --short", project)
+
+
+def test_setting_a_runs_nothing_upstream_of_the_grid(project):
+    ran = stages_run(shell("dvc exp run -S a=1.1", project))
+    later = ("grid", "export", "score")
+    assert ran == of("blobs", *later) | of("tickets", *later) | {"report"}
+    assert json.loads((project / "metrics/summary.json").read_text())["blobs"]["a"] == 1.1
+
+
+def test_one_tasks_parameter_reruns_that_task_and_shows_in_a_diff_of_branches(project):
+    shell("git checkout -qb linear", project)
+    set_params(project, tasks__blobs__model__kernel="linear")
+    assert stages_run(shell("dvc repro", project)) == of("blobs", *FITTING, "score") | {"report"}
+    diff = json.loads(shell("git commit -qam linear; dvc metrics diff main linear --json", project))
+    changed = diff["metrics/summary.json"]
+    assert changed["blobs.pooled"]["diff"] != 0
+    assert not [key for key in changed if key.startswith("tickets")]
+
+
+def test_labelling_more_rows_reruns_only_what_labels_affect(project):
+    path = project / "this_year.csv"
+    path.write_text(path.read_text().replace(",\n", ",billing\n", 10))
+    ran = stages_run(shell("dvc repro", project))
+    assert ran == of("tickets", "domains", "kcca", "grid", "baselines", "export", "score") | {
+        "report"
+    }
+
+
+def test_editing_a_module_reruns_the_stages_that_import_it(project):
+    with (project / "kccadaml/numerics/textbook.py").open("a") as file:
+        file.write("# edited\n")
+    assert stages_run(shell("dvc repro", project)) == {
+        "code",
+        "baselines@blobs",
+        "baselines@tickets",
+    }
+
+
+def test_the_order_study_is_optional(project):
+    set_params(project, order_study=["blobs"])
+    assert stages_run(shell("dvc repro", project)) == {"study@blobs", "report"}
+    study = json.loads((project / "metrics/study/blobs.json").read_text())
+    assert study["shuffled"]["fallback_cell"] > 30 > 10 > study["sorted"]["fallback_cell"]
+
+
+def test_a_bad_override_gets_one_message(project):
+    output = shell("dvc exp run -S a=abc", project, fails=True)
+    assert output.count("Error: params.yaml: a must be a number") == 1
+
+
+def test_a_killed_run_resumes_to_the_same_bytes(project):
+    shell("rm -r dvc.lock data results metrics .dvc/cache", project)
+    options = {"cwd": project, "env": environment(), "text": True, "start_new_session": True}
+    with subprocess.Popen(["dvc", "repro"], stdout=subprocess.PIPE, **options) as run:
+        next(line for line in run.stdout if "stages.grid" in line)
+        os.killpg(run.pid, signal.SIGKILL)
+    resumed = {stage.split("@")[0] for stage in stages_run(shell("dvc repro", project))}
+    assert "grid" in resumed
+    assert not resumed & {"domains", "gram", "kcca"}
+    assert not shell("git status --short", project)

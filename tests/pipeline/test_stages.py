@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from kccadaml import InputError, KCCADAMLClassifier, load_model
+from kccadaml.workflow.parquet import read_parquet, write_parquet
+from kccadaml.workflow.splits import load_splits
+from kccadaml.workflow.stage.params import read_params
+from tests.helpers import blobs, parse_csv, write_csv
+from tests.pipeline.project import FITTING, make_project, run_stages, set_params
+
+WORK = Path("data/work/blobs")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(make_project(tmp_path))
+    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS", raising=False)
+    return tmp_path
+
+
+def fitted_bytes():
+    files = [*WORK.rglob("*.*"), *Path("results").rglob("*.*")]
+    return {path: path.read_bytes() for path in files}
+
+
+def score():
+    run_stages("blobs", "score")
+    return json.loads(Path("metrics/tasks/blobs.json").read_text())
+
+
+def labelled_in_file(split):
+    positions = read_parquet(WORK / "rows/target.parquet")[0]["row"]
+    return np.isin(positions, split.labels.rows)
+
+
+def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project):
+    run_stages("blobs", "domains", *FITTING)
+    before, honest, sealed = fitted_bytes(), score(), Path("data/sealed/blobs.parquet")
+    write_parquet(
+        sealed, {"class": np.random.default_rng(0).permutation(read_parquet(sealed)[0]["class"])}
+    )
+    run_stages("blobs", *FITTING)
+    assert fitted_bytes() == before
+    assert score()["summary"]["kcca_daml"] > 50 > 10 > honest["summary"]["kcca_daml"]
+
+
+def test_labels_that_no_split_draws_reach_nothing_even_from_the_users_file(project):
+    run_stages("blobs", "domains", *FITTING)
+    before, (header, *rows) = fitted_bytes(), parse_csv(Path("new.csv").read_text())
+    drawn = np.any([labelled_in_file(split) for split in load_splits(WORK).each], axis=0)
+    changed = [row if kept else [*row[:-1], "-5"] for row, kept in zip(rows, drawn, strict=True)]
+    write_csv(Path("new.csv"), [header, *changed])
+    run_stages("blobs", "domains", *FITTING)
+    assert fitted_bytes() == before
+    assert score()["summary"]["kcca_daml"] > 80
+
+
+@pytest.mark.parametrize(("labelled", "n_landmarks"), [(15, "auto"), (15, 50), (0, "auto")])
+def test_the_pipeline_on_dask_agrees_with_the_serial_estimator(project, labelled, n_landmarks):
+    set_params(
+        project,
+        tasks__blobs__model={"n_landmarks": n_landmarks},
+        tasks__blobs__domains__labelled=labelled,
+    )
+    run_stages("blobs", "domains", *FITTING)
+    task, known = blobs(3, shift=4, width=12), labelled_in_file(load_splits(WORK).each[0])
+    y = np.where(np.r_[np.ones(90, bool), known], task.truth, -1)
+    estimator = KCCADAMLClassifier(n_landmarks=n_landmarks).fit(task.X, y, task.domain)
+    model, X = load_model("results/blobs/model.kcca"), task.X[90:]
+    assert model.best_params == estimator.best_params_
+    assert_allclose(model.predict_proba("new.csv"), estimator.predict_proba(X), atol=1e-3)
+    written = [row[1] for row in parse_csv(Path("results/blobs/predictions.csv").read_text())[1:]]
+    assert written == [str(label) for label in estimator.predict(X)]
+    error = 100 * (1 - estimator.score(X[~known], task.truth[90:][~known]))
+    assert score()["splits"][0]["error"]["kcca_daml"] == pytest.approx(error, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"a": "abc"}, "a must be a number"),
+        ({"lambda": [1, -1]}, "lambda must be above 0"),
+        ({"lamda": 1}, "Unknown key 'lamda'"),
+        ({"repeats": 0}, "repeats must be a whole number"),
+        ({"tasks": {}}, "one task or more"),
+        ({"tasks": {"a b": {}}}, "Name a task with"),
+        ({"tasks__blobs__label": "y"}, "tasks.blobs: Unknown key 'label'"),
+        ({"tasks__blobs__model__kernel": "x"}, "tasks.blobs: Unknown kernel 'x'"),
+        ({"tasks__blobs__domains__labelled": 500}, "labelled is 500, but the target has 120"),
+        ({"datasets__mnist": {"origin": "x"}}, "datasets.mnist: Unknown origin"),
+        ({"order_study": ["tickets"]}, "tickets hides no labels"),
+    ],
+)
+def test_bad_parameters_stop_the_first_stage(project, change, message):
+    set_params(project, **change)
+    with pytest.raises(InputError, match=message):
+        run_stages("blobs", "domains")
+
+
+def test_numbers_as_dvc_writes_them(project):
+    path = project / "params.yaml"
+    path.write_text(path.read_text().replace("[0.0625,", "[1e-07,"))
+    assert read_params().grid.lam[0] == 1e-7
+
+
+def test_the_first_released_params_file_still_opens():
+    """That file stands for users' stored parameters. Never change it."""
+    params = read_params(Path(__file__).with_name("params_version_1.yaml"))
+    assert (len(params.grid), params.repeats, params.order_study) == (165, 5, ["mnist"])
+    assert [task.options.labelled for task in params.tasks.values()] == [150, 100, 30, 20]
+    assert params.tasks["own"].settings.n_landmarks == 500
