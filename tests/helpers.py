@@ -10,6 +10,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from benchmarks.common.steps import prepare
+from benchmarks.common.tasks import Problem
+
 ROOT = Path(__file__).parent.parent
 SOURCE, TARGET = ROOT / "examples/last_year.csv", ROOT / "examples/this_year.csv"
 
@@ -29,9 +32,6 @@ def blobs(n_classes=2, n_source=90, n_target=120, labelled=4, shift=2.0, width=6
 
 
 def prepared(n_landmarks=None, **options):
-    from benchmarks.common.steps import prepare
-    from benchmarks.common.tasks import Problem
-
     task = blobs(**options)
     return prepare(Problem(task.X, task.y, task.domain, task.truth), n_landmarks or "auto")
 

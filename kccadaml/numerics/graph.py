@@ -16,6 +16,9 @@ TWO_STEP_REACH = 400  # about how many rows; it only sizes blocks
 
 @dataclass(frozen=True)
 class Graph:
+    """Identical rows are one node, or each would take its copies for independent support."""
+
+    copies: Array  # each node's rows, which are adjacent
     step: Matrix  # each row shares its value out among its neighbours, so hubs count no more
     echo: Array  # how much of a row's own value returns to it within NEAR_STEPS
     near_total: Array
@@ -23,16 +26,23 @@ class Graph:
 
     def near(self, values: Array) -> Array:
         """For each row, a mean of the values around it that leaves its own out."""
+        values = self._of_nodes(values) / self.copies.astype(values.dtype)
         walked = _walk(self.step, values, NEAR_STEPS, NEAR_DECAY)
-        return np.asarray((walked - self.echo * values) / self.near_total)
+        return np.repeat((walked - self.echo * values) / self.near_total, self.copies, axis=-1)
 
     def far(self, values: Array) -> Array:
         """A mean over long walks, which lets a few labelled rows reach whole clusters."""
-        return np.asarray(_walk(self.step, values, FAR_STEPS, FAR_DECAY) / self.far_total)
+        walked = _walk(self.step, self._of_nodes(values), FAR_STEPS, FAR_DECAY)
+        return np.repeat(walked / self.far_total, self.copies, axis=-1)
+
+    def _of_nodes(self, values: Array) -> Array:
+        if len(self.copies) == values.shape[-1]:
+            return values
+        return np.add.reduceat(values, np.cumsum(self.copies) - self.copies, axis=-1)
 
 
-def build_graph(index: Array, distances: Array) -> Graph:
-    """From each row's neighbours and their squared distances, both (rows, neighbours)."""
+def build_graph(copies: Array, index: Array, distances: Array) -> Graph:
+    """From each node's neighbours and their squared distances, both (nodes, neighbours)."""
     size, count = index.shape
     step = sparse.csr_array((size, size), dtype=np.float32)
     if count:
@@ -44,7 +54,7 @@ def build_graph(index: Array, distances: Array) -> Graph:
     echo, ones = _echo(step), np.ones((1, size), np.float32)
     near_total = _walk(step, ones, NEAR_STEPS, NEAR_DECAY)[0] - echo
     far_total = _walk(step, ones, FAR_STEPS, FAR_DECAY)[0]
-    return Graph(step, echo, np.maximum(near_total, 1e-6), np.maximum(far_total, 1e-6))
+    return Graph(copies, step, echo, np.maximum(near_total, 1e-6), np.maximum(far_total, 1e-6))
 
 
 def _walk(step: Matrix, values: Array, steps: int, decay: float) -> Array:

@@ -29,6 +29,13 @@ def canonical_order(X: Matrix, y: Array, domain: Array, seed: int) -> tuple[Arra
     return order, keys[order]
 
 
+def runs_of_copies(X: Matrix) -> tuple[Array, Array]:
+    """Where each run of identical rows starts, and its length."""
+    keys = row_keys(X, 0) if X.shape[0] else np.zeros(0, np.uint64)
+    firsts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
+    return firsts, np.diff(firsts, append=len(keys))
+
+
 def _mix(values: Array, salts: Array) -> Array:
     # Single precision ignores how many digits a file kept; adding zero turns -0.0 into 0.0.
     with np.errstate(over="ignore"):

@@ -64,7 +64,7 @@ def test_neighbours_match_an_exhaustive_search(leaf, least):
 
 def test_the_graph_mean_leaves_a_rows_own_value_out():
     rng = np.random.default_rng(0)
-    built = graph.build_graph(*nearest(plain_points(rng.normal(size=(40, 3)))))
+    built = graph.build_graph(np.ones(40, int), *nearest(plain_points(rng.normal(size=(40, 3)))))
     step = graph.NEAR_DECAY * built.step.toarray()
     walks = sum(np.linalg.matrix_power(step, k) for k in range(1, graph.NEAR_STEPS + 1))
     np.fill_diagonal(walks, 0)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from benchmarks.common.steps import prepare
+from benchmarks.common.tasks import Problem
 from kccadaml.numerics.base.arrays import class_codes
 from kccadaml.numerics.base.layout import Labels
 from kccadaml.numerics.kcca import guide
@@ -11,7 +13,7 @@ from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, UNLABELLED_RIDGE, facto
 from kccadaml.numerics.kcca.smoother import make_smoother
 from kccadaml.numerics.kcca.source_ridge import SOURCE_RIDGE, factorise_source
 from kccadaml.numerics.positional import positional_weights
-from tests.helpers import prepared
+from tests.helpers import blobs, prepared
 
 
 @pytest.mark.parametrize("n_landmarks", [None, 30])
@@ -21,7 +23,7 @@ def test_the_shared_ridge_equals_a_naive_solve(domains, n_landmarks):
     gram, layout, labels = fit.gram, fit.layout, fit.split.labels
     source = factorise_source(gram, domains)
     ridge = factorise(gram, layout.target, source)
-    smoother = make_smoother(gram, layout, ridge, np.float32([0.7]), labels)
+    smoother = make_smoother(gram, layout, ridge, fit.graph.copies, np.float32([0.7]), labels)
     codes = np.random.default_rng(0).normal(size=(3, 40)).astype(np.float32)
     kept = np.arange(90)[source.rows]
     rows = np.r_[kept, 90:130]
@@ -40,6 +42,23 @@ def test_the_shared_ridge_equals_a_naive_solve(domains, n_landmarks):
     )
     left_out = [predict(np.delete(everything, len(kept) + j))[:, j] for j in range(40)]
     assert_allclose(smoother.leave_one_out(codes).T, left_out, atol=2e-3)
+
+
+@pytest.mark.parametrize("n_landmarks", ["auto", 30])
+def test_copies_of_a_row_cannot_vouch_for_each_other(n_landmarks):
+    task, rows = blobs(), np.r_[:210, 200, 200, 200]
+    fit = prepare(
+        Problem(task.X[rows], task.y[rows], task.domain[rows], task.truth[rows]), n_landmarks
+    )
+    gram, layout, copies = fit.gram, fit.layout, fit.graph.copies
+    ridge = factorise(gram, layout.target, factorise_source(gram, layout.sources))
+    smoother = make_smoother(gram, layout, ridge, copies, np.float32([1]), fit.split.labels)
+    copied = np.repeat(copies == 4, copies)
+    assert copied.sum() == 4
+    codes = np.float32([np.tile(code * copied, (2, 1)) for code in (0, 1)])
+    for scores in (smoother.leave_one_out(codes), fit.graph.near(codes)):
+        assert_allclose(scores[0][:, copied], scores[1][:, copied], atol=1e-3)
+        assert np.abs(scores[0] - scores[1]).max() > 0.02
 
 
 def test_the_pairing_is_a_distribution_pinned_at_the_labels():

@@ -12,6 +12,7 @@ from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.graph import Graph, build_graph
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.memory import plan_landmarks
+from kccadaml.numerics.order import runs_of_copies
 from kccadaml.numerics.runner import Runner
 
 
@@ -21,5 +22,6 @@ def fit_geometry(
     n_landmarks = plan_landmarks(X, layout.n_classes, settings.n_landmarks)
     kernel = fit_kernel(X, layout, settings.kernel, settings.scale)
     points = kernel.points(X, np.float32)
-    graph = build_graph(*nearest(points[layout.target]))
+    firsts, copies = runs_of_copies(X[layout.target])
+    graph = build_graph(copies, *nearest(points[layout.n_source + firsts]))
     return kernel, build_gram(kernel, points, layout, n_landmarks, run), graph

@@ -76,7 +76,7 @@ def correlate(
     With a ridge, eq. 20's maximiser is the regression on the paired source scores.
     """
     labels, trust, guide = fit
-    smoother = make_smoother(gram, layout, ridge, trust, labels)
+    smoother = make_smoother(gram, layout, ridge, graph.copies, trust, labels)
     if layout.n_target > len(labels) and recipe.use_unlabelled:
         scores = smoother.start if guide is None else gram.scores(guide, layout.target)
         say = guide_share(layout, trust), softmax(per_class(scores))

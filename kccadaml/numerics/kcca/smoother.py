@@ -7,12 +7,13 @@ import numpy as np
 from kccadaml.numerics.base.arrays import Array, class_codes, spread
 from kccadaml.numerics.base.layout import Labels, Layout
 from kccadaml.numerics.gram import Gram
-from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, UNLABELLED_RIDGE, Ridge
+from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, UNLABELLED_RIDGE, Ridge, target_ridge
 from kccadaml.numerics.kcca.trust import own_share
 from kccadaml.numerics.operators import times
 
 # Further labelled rows keep their class, but at the unlabelled rows' ridge.
 MOST_TIGHT_ROWS, MOST_TIGHT_ELEMENTS = 1000, 100_000_000
+MOST_COPIES = 50  # leaving out more would magnify rounding
 PRESENCE = 0.5  # standard errors
 
 
@@ -31,7 +32,7 @@ class Smoother:
     diagonal: Array
 
     def leave_one_out(self, codes: Array) -> Array:
-        """Each target row's scores from all other rows' codes."""
+        """Each target row's scores from the codes of all rows but it and its unlabelled copies."""
         coefficients = self.ridge.coefficients(self.gram, codes - self.prior)
         coefficients += times(times(coefficients[..., self.tight], self.coupling), self.columns)
         return np.asarray(codes - coefficients / self.diagonal)
@@ -44,7 +45,7 @@ class Smoother:
 
 
 def make_smoother(
-    gram: Gram, layout: Layout, ridge: Ridge, trust: Array, labels: Labels
+    gram: Gram, layout: Layout, ridge: Ridge, copies: Array, trust: Array, labels: Labels
 ) -> Smoother:
     row_trust = np.repeat(trust, layout.source_sizes)[ridge.source.rows]
     source_codes = class_codes(layout.source_y[ridge.source.rows], layout.n_classes) * row_trust
@@ -57,9 +58,19 @@ def make_smoother(
     slack = np.eye(len(tight)) / (UNLABELLED_RIDGE - LABELLED_RIDGE) - columns[:, tight.rows]
     coupling = np.linalg.inv(slack).astype(np.float32)
     diagonal = ridge.diagonal + np.einsum("ln,ln->n", coupling @ columns, columns)
+    # A row's unlabelled copies are left out with it. Between copies, A is its diagonal - 1/ridge.
+    others = _unlabelled_copies(copies, labels) - 1
+    diagonal = np.maximum(diagonal + others * (diagonal - 1 / target_ridge(gram)), diagonal / 1000)
     return Smoother(
         gram, ridge, source_codes, prior, start, seeds, tight.rows, columns, coupling, diagonal
     )
+
+
+def _unlabelled_copies(copies: Array, labels: Labels) -> Array:
+    node = np.repeat(np.arange(len(copies)), copies)
+    counts = (copies - np.bincount(node[labels.rows], minlength=len(copies)))[node]
+    counts[labels.rows] = 1
+    return np.minimum(counts, MOST_COPIES).astype(np.float32)
 
 
 def _with_stand_ins(labels: Labels, prior: Array) -> Labels:
