@@ -15,8 +15,10 @@ def say(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    """Users' text must not steer the terminal, nor fail in one that lacks its script."""
+    plain = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class _Notes(logging.Handler):

@@ -19,7 +19,7 @@ class Cluster:
         note = str(Path(self.folder.name, "scheduler.json"))
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", note)
         self.client = Client(scheduler_file=note, set_as_default=False)
-        self.address: str = self.client.scheduler.address
+        self.address: str = self.client.scheduler_info()["address"]
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -20,4 +20,4 @@ def run(arguments: Namespace) -> None:
         print(printable(schema.as_text()))
         own = OwnTask(arguments.source, arguments.target, options)
     create_project(arguments.dir, own)
-    print(f"The project is ready. Next: cd {shlex.quote(str(arguments.dir))} && dvc repro")
+    print(printable(f"Ready. Next: cd {shlex.quote(str(arguments.dir))} && dvc repro"))

@@ -59,6 +59,12 @@ class Gram:
             return np.asarray(self.design[left][:, right])
         return np.asarray(self.design[left] @ self.design[right].T)
 
+    def blocks(self, rows: Rows) -> list[Array]:
+        """`design[rows]`, without a copy of those that are the first rows in order."""
+        index = np.arange(len(self.design))[rows]
+        in_place = int(np.logical_and.accumulate(index == np.arange(len(index))).sum())
+        return [self.design[:in_place], self.design[index[in_place:]]]
+
     def product(self, rows: Rows) -> Product:
         """Multiplication by K among `rows`."""
         if self.exact:

@@ -1,6 +1,6 @@
 """Symmetric positive semi-definite matrices, known by their products."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +10,7 @@ from kccadaml.numerics.base.arrays import Array, Matrix
 
 Product = Callable[[Array], Array]
 FEW_VECTORS, CACHE_BYTES = 48, 32_000_000
+FEATURE_SAMPLE = 10_000
 
 
 def times(vectors: Array, matrix: Matrix) -> Array:
@@ -46,12 +47,28 @@ def orthonormal(vectors: Array, images: Array, floor: float) -> Array:
 
 @dataclass(frozen=True)
 class Operator:
-    """A matrix K with its leading directions Q, where Q K Q' = I and Q K K Q' = diag(values)."""
+    """A matrix K with its leading directions Q, where Q K Q' = I and Q K K Q' = diag(values).
+
+    Where K = Z Z' and Z has more rows than columns, `features` holds Z in blocks of rows.
+    Coefficients then weigh Z's columns, and `product` is the identity.
+    """
 
     product: Product
     directions: Array
     images: Array
     values: Array
+    features: Sequence[Array] = ()
+
+    def from_rows(self, vectors: Array) -> Array:
+        if not self.features:
+            return vectors
+        parts = np.split(vectors, np.cumsum([len(block) for block in self.features])[:-1], axis=-1)
+        return np.asarray(sum(map(times, parts, self.features)))
+
+    def to_rows(self, vectors: Array) -> Array:
+        if not self.features:
+            return vectors
+        return np.concatenate([times(vectors, block.T) for block in self.features], axis=-1)
 
     def plus_constant(self, constant: float) -> "Operator":
         """K + constant, for a centred K, whose directions are all orthogonal to the new one."""
@@ -64,6 +81,15 @@ class Operator:
             images,
             np.concatenate([[constant * size], self.values]),
         )
+
+
+def on_features(blocks: Sequence[Array], rank: int) -> Operator:
+    """The directions only precondition, so a sample of the rows serves to find them."""
+    size = sum(map(len, blocks))
+    sample = np.vstack([block[:: -(-size // FEATURE_SAMPLE)] for block in blocks])
+    leading = analyse(dense(sample.T @ sample * (size / len(sample))), sample.shape[1], rank)
+    axes = leading.images / np.sqrt(leading.values)[:, None]
+    return Operator(np.asarray, axes, axes, leading.values, blocks)
 
 
 def analyse(product: Product, size: int, rank: int, passes: int = 1) -> Operator:

@@ -9,12 +9,13 @@ from kccadaml.numerics.base.layout import Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.logistic.loss import targets
 from kccadaml.numerics.logistic.solver import minimise
-from kccadaml.numerics.operators import analyse
+from kccadaml.numerics.operators import analyse, on_features
 
 # Each is divided by the number of rows. The first is the method's own; baselines try them all.
 PENALTIES = (0.01, 0.1, 1.0)
 TOLERANCE = 1e-4
 BATCH_ELEMENTS = 8_000_000
+MOST_RANK = 128  # of the preconditioner
 
 
 def fit_subsets(
@@ -25,7 +26,12 @@ def fit_subsets(
     shape = (len(penalties), len(used), len(truth), gram.design.shape[1])
     if not len(y):
         return np.zeros(shape, np.float32)
-    operator = analyse(gram.product(rows), len(y), rank=int(np.clip(len(y) // 16, 16, 128)))
+    if gram.exact or len(y) <= shape[-1]:
+        operator = analyse(
+            gram.product(rows), len(y), rank=int(np.clip(len(y) // 16, 16, MOST_RANK))
+        )
+    else:
+        operator = on_features(gram.blocks(rows), MOST_RANK)
     counts = np.maximum(used.sum(axis=1), 1)
     penalty = np.outer(penalties, 1 / counts).ravel()
     subset = np.tile(np.arange(len(used)), len(penalties))
@@ -34,7 +40,8 @@ def fit_subsets(
     for some in np.array_split(np.arange(len(penalty)), batches):
         row_weights = used[subset[some]] / counts[subset[some], None]
         solution = minimise(operator, truth, penalty[some], None, row_weights, TOLERANCE)
-        weights.append(gram.lift(solution.coefficients, rows))
+        found = solution.coefficients
+        weights.append(found if operator.features else gram.lift(found, rows))
     return np.concatenate(weights).reshape(shape)
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kccadaml import KCCADAMLClassifier, load_model
-from tests.helpers import SOURCE, TARGET, blobs, parse_csv, write_csv
+from tests.helpers import ROOT, SOURCE, TARGET, blobs, parse_csv, shell, write_csv
 
 
 def test_fit_shows_the_columns_and_ends_with_the_verdict(cli, tmp_path):
@@ -84,6 +84,15 @@ def test_a_mistake_gets_one_message_and_spares_earlier_outputs(cli, tmp_path, fl
     assert (done.code, done.err.count("Error: ")) == (1, 1)
     assert message in done.err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_an_ascii_terminal_still_gets_utf8_predictions(tmp_path):
+    rows = ROOT / "tests/model/version_1/rows.csv"
+    (tmp_path / "t.csv").write_text(rows.read_text().replace("size", "Größe"))
+    commands = "kccadaml fit t.csv t.csv --label kind --model m; kccadaml predict m t.csv"
+    output = shell(commands, tmp_path, PYTHONIOENCODING="ascii")
+    assert "Gr\\xf6\\xdfe: number" in output
+    assert "p_小" in output
 
 
 class Page(HTMLParser):

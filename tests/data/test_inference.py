@@ -38,6 +38,12 @@ def test_a_columns_kind_is_inferred(cells, kind):
     assert dict(build({**BASE, "c": cells}).schema.describe())["c"].startswith(kind)
 
 
+def test_dates_that_one_file_holds_as_day_numbers_are_still_dates():
+    days = [1 + n % 28 for n in ROWS]
+    old, new = [f"2025-03-{day:02}" for day in days], [str(45716 + day) for day in days]
+    assert build({**BASE, "c": old}, {**BASE, "c": new}).schema.unused == {"c": "dates"}
+
+
 def test_a_stated_kind_wins():
     columns = {**BASE, "n": [str(n) for n in ROWS], "z": BASE["x"]}
     kinds = dict(build(columns, number=["N"], category=["x"], ignore=["z"]).schema.describe())

@@ -3,12 +3,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, softmax
+from sklearn.linear_model import LogisticRegression
 
 from kccadaml.numerics.base.cells import make_grid
 from kccadaml.numerics.grid import block_scores, block_weights, make_blocks, source_loss
 from kccadaml.numerics.logistic.loss import curvature_along, probabilities, targets
 from kccadaml.numerics.operators import analyse, dense, times
-from kccadaml.numerics.supervised import PENALTIES
+from kccadaml.numerics.supervised import PENALTIES, fit_subsets
 from tests.helpers import prepared
 
 
@@ -61,6 +62,18 @@ def test_source_weights_reach_scipys_optimum_of_eq_8(n_classes):
         found = probabilities(fit.gram.scores(weights, rows))
         assert_allclose(found, probabilities(best @ features.T), atol=5e-3)
         assert not weights[:, fit.layout.target].any()
+
+
+@pytest.mark.parametrize("n_landmarks", [30, 150])  # fewer and more than the rows fitted
+def test_weighted_fits_on_landmarks_match_scikit_learn(n_landmarks):
+    fit = prepared(n_landmarks, n_classes=3)
+    rows, y = fit.layout.pooled(fit.split.labels)
+    used = np.random.default_rng(0).integers(4, size=(2, len(y)))
+    found, Z = fit_subsets(fit.gram, rows, y, 3, used, [0.1])[0], fit.gram.design[rows]
+    for weights, counts in zip(found, used, strict=True):
+        expected = LogisticRegression(C=5, fit_intercept=False, solver="newton-cg", tol=1e-8)
+        expected.fit(Z.astype(float), y, counts)
+        assert_allclose(probabilities(weights @ Z.T).T, expected.predict_proba(Z), atol=5e-3)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])

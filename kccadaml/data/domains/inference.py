@@ -141,6 +141,12 @@ def _named_id(header: str) -> bool:
     return bool(ID_NAME.search(fold(header))) or header.endswith(("ID", "Id"))
 
 
+def _mostly_dates(values: Sequence[str]) -> bool:
+    return bool(
+        np.mean([bool(DATE.fullmatch(values[i])) for i in spread(len(values), 500)]) > MOSTLY
+    )
+
+
 def _kind_of_words(header: str, parts: Sequence[Array]) -> str:
     """Text, category, or the reason why the column is neither."""
     filled = [[value for value in part if value not in UNKNOWN] for part in parts]
@@ -148,7 +154,8 @@ def _kind_of_words(header: str, parts: Sequence[Array]) -> str:
     sample = [values[i] for i in spread(len(values), 500)]
     # Within each file, as two exports may well use the same ids.
     distinct = sum(len(set(part)) for part in filled) / sum(map(len, filled))
-    if np.mean([bool(DATE.fullmatch(value)) for value in sample]) > MOSTLY:
+    # One file is enough: a spreadsheet may have turned the other's dates into day numbers.
+    if any(_mostly_dates(part) for part in filled):
         return "dates"
     # Codes such as A-17-x split into several tokens too, but are unspaced ASCII.
     wordy = [len(tokens(value)) >= 3 and (" " in value or not value.isascii()) for value in sample]

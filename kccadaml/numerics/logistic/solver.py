@@ -10,6 +10,7 @@ weights themselves. An iteration costs one product with K, and the line search n
 """
 
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 
@@ -25,7 +26,7 @@ MOST_TRIALS = 30
 
 @dataclass(frozen=True)
 class Solution:
-    coefficients: Array  # (problems, scores, rows)
+    coefficients: Array  # (problems, scores, rows or the operator's features)
     iterations: Array
     gradient_norm: Array
 
@@ -72,25 +73,26 @@ def minimise(
     targets = targets.astype(dtype)
     scores = np.zeros(shape, dtype) if offset is None else offset.astype(dtype)
     p = probabilities(scores)
+    zeros = partial(np.zeros, (*shape[:2], operator.directions.shape[1]), dtype)
     batch = _Batch(
         index=np.arange(count),
         ridge=2 * penalty.astype(dtype),
         row_weights=weights,
-        coefficients=np.zeros(shape, dtype),
+        coefficients=zeros(),
         scores=scores,
         p=p,
         errors=weights * (p - targets),
-        direction=np.zeros(shape, dtype),
-        image=np.zeros(shape, dtype),
-        downhill_image=np.zeros(shape, dtype),
+        direction=zeros(),
+        image=zeros(),
+        downhill_image=zeros(),
         curvature=np.zeros(shape[:2], dtype),
         descent=np.full(count, np.inf, dtype),
     )
-    solution = Solution(np.zeros(shape, dtype), np.zeros(count, int), np.zeros(count))
+    solution = Solution(zeros(), np.zeros(count, int), np.zeros(count))
     leading = operator.directions.astype(dtype), operator.images.astype(dtype)
     for iteration in range(max_iterations + 1):
         gradient = _each(batch.ridge) * batch.coefficients
-        gradient += batch.errors
+        gradient += operator.from_rows(batch.errors)
         image = operator.product(gradient)
         norm = np.sqrt(np.abs(_dot(gradient, image)))
         done = (norm <= tolerance) | (iteration == max_iterations)
@@ -102,8 +104,8 @@ def minimise(
             if done.all():
                 break
             batch, gradient, image = batch.keep(~done), gradient[~done], image[~done]
-        _turn(batch, gradient, image, *leading, operator.values)
-        _advance(batch, _dot(gradient, batch.image), targets)
+        _turn(batch, gradient, image, *leading, operator.values / shape[2])
+        _advance(batch, _dot(gradient, batch.image), operator.to_rows(batch.image), targets)
     return solution
 
 
@@ -115,7 +117,7 @@ def _turn(
     now, before = curvature.sum(axis=1), batch.curvature.sum(axis=1)
     restart = (now > 2 * before) | (now < before / 2)
     batch.curvature[restart] = curvature[restart]
-    stiffness = batch.curvature[:, :, None] * (values / gradient.shape[2]) + _each(batch.ridge)
+    stiffness = batch.curvature[:, :, None] * values + _each(batch.ridge)
     damping = (1 - stiffness[:, :, -1:] / stiffness).astype(gradient.dtype)
     excess = times(gradient, images.T) * damping
     downhill, downhill_image = times(excess, directions), times(excess, images)
@@ -135,7 +137,7 @@ def _turn(
     batch.descent = np.where(descent > 0, descent, np.inf)
 
 
-def _advance(batch: _Batch, slope: Array, targets: Array) -> None:
+def _advance(batch: _Batch, slope: Array, moves: Array, targets: Array) -> None:
     """Move to the minimum along each direction (eq. 29), by Newton steps within a bracket."""
     penalty_slope = batch.ridge * _dot(batch.coefficients, batch.image)
     penalty_bend = batch.ridge * np.abs(_dot(batch.direction, batch.image))
@@ -143,7 +145,7 @@ def _advance(batch: _Batch, slope: Array, targets: Array) -> None:
     low, high = np.zeros_like(slope), np.full_like(slope, np.inf)
     todo: slice | Array = slice(None)
     for _ in range(MOST_TRIALS):
-        image, weights = batch.image[todo], batch.row_weights[todo]
+        image, weights = moves[todo], batch.row_weights[todo]
         bend = curvature_along(batch.p[todo], image, weights) + penalty_bend[todo]
         trial = step[todo] - current[todo] / np.maximum(bend, np.finfo(bend.dtype).tiny)
         outside = (trial < low[todo]) | (trial >= high[todo])

@@ -9,6 +9,7 @@ from kccadaml.numerics.base.layout import Split
 from kccadaml.numerics.selection.calibration import class_probabilities, fit_sharpness
 
 CAUTION = 1.0  # standard errors by which a setting must beat the fallback
+LEAST_GAIN = 0.001  # in Brier score, on top of those
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,4 @@ def choose(scores: Array, split: Split, fallback: int) -> Choice:
 def _best(losses: Array, fallback: int) -> int:
     excess = losses - losses[fallback]
     bound = excess.mean(axis=1) + CAUTION * excess.std(axis=1) / np.sqrt(losses.shape[1])
-    return int(bound.argmin()) if bound.min() < -1e-9 else fallback
+    return int(bound.argmin()) if bound.min() < -LEAST_GAIN else fallback
