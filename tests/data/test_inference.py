@@ -89,6 +89,12 @@ def test_tokens_in_several_scripts():
     ]
 
 
+def test_the_shortcut_for_ascii_text_keeps_the_rule():
+    for codes in np.random.default_rng(0).integers(128, size=(200, 40)):
+        text = "".join(map(chr, codes))
+        assert [*tokens(text), "é"] == tokens(f"{text} é")
+
+
 def test_tf_idf_matches_scikit_learn():
     rng = np.random.default_rng(0)
     texts = [" ".join(f"w{n}" for n in rng.integers(30, size=rng.integers(12))) for _ in range(50)]

@@ -1,5 +1,6 @@
 """Tf-idf for text in any script."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,10 +15,13 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\
 _TOKEN = regex.compile(
     rf"([{_UNSPACED}]+)|([[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\p{{So}})", regex.VERSION1
 )
+_ASCII_TOKEN = re.compile("[a-z0-9]+")
 
 
 def tokens(text: str) -> list[str]:
     """Stored models depend on this rule: changing it needs a new model format."""
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text.lower())  # the same rule, several times faster
     found = []
     for run, word in _TOKEN.findall(fold(text)):
         if word:
