@@ -13,7 +13,7 @@ from uuid import uuid4
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from kccadaml.errors import InputError
@@ -74,12 +74,13 @@ class _DaskRunner:
     def __init__(self, client: Client, address: str | None, label: str) -> None:
         self.client, self.address, self.label = client, address, label
         self.sent: dict[int, tuple[Any, Future[Any]]] = {}
+        self.pools = ThreadpoolController()
 
     def __call__(
         self, function: Callable[..., Result], shared: Sequence[Any], items: Sequence[Any]
     ) -> list[Result]:
         name = function.__name__
-        with self._explaining(), threadpool_limits(1):
+        with self._explaining(), self.pools.limit(limits=1):
             # With one common input, the scheduler queues tasks evenly over its workers.
             inputs = self.client.submit(tasks.bundle, *map(self._send, shared), pure=False)
             group, run = f"{name}-{uuid4().hex}", partial(tasks.run, tasks.version(), function)
@@ -117,7 +118,7 @@ class _DaskRunner:
             while pending and all(
                 future.status not in ("error", "cancelled") for future in futures
             ):
-                time.sleep(0.02)
+                time.sleep(0.01)
                 pending = [future for future in pending if not future.done()]
                 bar.update(len(futures) - len(pending) - bar.n)
                 if self.address and time.monotonic() > checked + 1:

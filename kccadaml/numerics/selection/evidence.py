@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, bdtri
 
 from kccadaml.numerics.base.arrays import Array
 from kccadaml.numerics.base.layout import Split
@@ -50,12 +49,23 @@ def _estimate(mistakes: Array, n_folds: int) -> dict[str, Any]:
 
 
 def _highest_rate(wrong: int, count: int) -> float:
-    return 1.0 if wrong == count else float(bdtri(wrong, count, TAIL))
+    low, high = 0.0, 1.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _at_most(wrong, count, middle) > TAIL else (low, middle)
+    return high
+
+
+def _at_most(wrong: int, count: int, rate: float) -> float:
+    """The binomial distribution function. Importing SciPy's would double the scoring stage."""
+    k = np.arange(wrong)
+    steps = np.log((count - k) / (k + 1) * rate / (1 - rate))
+    return float(np.exp(count * math.log1p(-rate) + np.cumsum([0, *steps])).sum())
 
 
 def _compare(ours: Array, theirs: Array) -> str:
     """A one-sided sign test each way, on the rows where just one of the two is wrong."""
     gained, lost = int(np.sum(theirs & ~ours)), int(np.sum(ours & ~theirs))
-    if bdtr(min(gained, lost), gained + lost, 0.5) > SIGNIFICANCE:
+    if _at_most(min(gained, lost), gained + lost, 0.5) > SIGNIFICANCE:
         return UNCLEAR
     return HELPED if gained > lost else HURT
