@@ -26,7 +26,7 @@ def measure(name: str, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    results = list(over_tasks(measure).values())
+    results = list(over_tasks(measure, splits=2).values())
     errors = {
         part: np.mean([[run[part] for run in task] for task in results], axis=1)
         for part in results[0][0]

@@ -55,7 +55,7 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
 
 
 def main() -> None:
-    results = list(over_tasks(measure, splits=2).values())
+    results = list(over_tasks(measure, splits=1).values())
     rows = []
     for case in results[0][0]:
         ours, theirs = np.mean([[run[case] for run in task] for task in results], axis=1).T

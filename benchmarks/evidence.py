@@ -38,7 +38,7 @@ def measure(name: str, seed: int) -> dict[str, dict[str, Any]]:
 
 
 def main() -> None:
-    runs = [run for task in over_tasks(measure, splits=4).values() for run in task]
+    runs = [run for task in over_tasks(measure).values() for run in task]
     rows = []
     for draw in DRAWS:
         for method in (OURS, *BASELINES):

@@ -34,7 +34,7 @@ def timed(work: Callable[[], Result]) -> tuple[float, Result]:
     return time.perf_counter() - start, result
 
 
-def fastest(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
+def fastest(work: Callable[[], Result], repeats: int = 5) -> tuple[float, Result]:
     return min((timed(work) for _ in range(repeats)), key=lambda run: run[0])
 
 

@@ -71,10 +71,10 @@ class Gram:
             return dense(np.ascontiguousarray(self.between(rows, rows)))
         return partial(factored, self.design[rows], 1.0)
 
-    def squared_product(self, rows: Rows) -> Product:
+    def squared_product(self, rows: Rows, few_uses: bool) -> Product:
         """Multiplication by K K among `rows`, the inner sum running over all rows."""
         design = self.design[rows]
-        if self.exact:
+        if self.exact and not few_uses:
             return dense(design @ design.T)
         return partial(factored, design, self.metric)
 

@@ -52,11 +52,13 @@ class Block:
         )
 
 
-def source_loss(gram: Gram, layout: Layout, validating: bool = False) -> SourceLoss:
+def source_loss(
+    gram: Gram, layout: Layout, validating: bool = False, one_cell: bool = False
+) -> SourceLoss:
     sample = max(FEWEST_VALIDATION_ROWS, VALIDATION_SCORES // layout.n_classes)
     rows: Rows = spread(layout.n_source, sample) if validating else layout.source
     y = layout.source_y[rows]
-    operator = analyse(gram.squared_product(rows), len(y), RANK)
+    operator = analyse(gram.squared_product(rows, few_uses=one_cell), len(y), RANK)
     tolerance = VALIDATION_TOLERANCE if validating else TOLERANCE
     return SourceLoss(rows, targets(y, layout.n_classes), operator, tolerance)
 

@@ -40,7 +40,8 @@ def adapt(
     announce("Pairing the domains")
     anchors = fit_anchors(gram, graph, layout, source_weights[0], [split], run)
     announce("Searching the grid")
-    ours = search_grid(gram, layout, source_loss(gram, layout), [split], anchors, grid, run)[0]
+    loss = source_loss(gram, layout, one_cell=True)
+    ours = search_grid(gram, layout, loss, [split], anchors, grid, run)[0]
     announce("Fitting the baselines")
     baselines = fit_baselines(gram, layout, source_weights, split)
     return conclude(X, kernel, gram, split, anchors[0], grid, ours, baselines)
