@@ -147,11 +147,13 @@ class _DaskRunner:
                 f"more, or lower n_landmarks. {KEPT}"
             ) from None
         except Exception as error:
+            if not self.address:
+                raise
             if isinstance(error, OSError | CancelledError) or self.client.status != "running":
                 raise InputError(
                     f"Lost the Dask scheduler at {self.address}. Start it and run again. {KEPT}"
                 ) from None
-            if self.address and isinstance(error, ImportError | RuntimeError):
+            if isinstance(error, ImportError | RuntimeError):
                 raise InputError(
                     f"The Dask cluster at {self.address} cannot load its tasks. Install kccadaml "
                     f"{tasks.version()} on the scheduler and every worker. {KEPT}"

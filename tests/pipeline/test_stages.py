@@ -9,7 +9,7 @@ from kccadaml import InputError, KCCADAMLClassifier, load_model
 from kccadaml.workflow.parquet import read_parquet, write_parquet
 from kccadaml.workflow.splits import load_splits
 from kccadaml.workflow.stage.params import read_params
-from tests.helpers import blobs, parse_csv, write_csv
+from tests.helpers import blobs, parse_csv, shell, write_csv
 from tests.pipeline.project import FITTING, make_project, run_stages, set_params
 
 WORK = Path("data/work/blobs")
@@ -99,6 +99,20 @@ def test_bad_parameters_stop_the_first_stage(project, change, message):
     set_params(project, **change)
     with pytest.raises(InputError, match=message):
         run_stages("blobs", "domains")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("grid other", "Unknown task 'other'. Use one of: blobs, tickets"),
+        ("download", "Unknown data set"),
+        ("report blobs", "runs once"),
+        ("domains tickets", "Check domains.label"),
+    ],
+)
+def test_a_stage_run_by_hand_explains_mistakes(project, arguments, message):
+    set_params(project, tasks__tickets__domains__label="absent")
+    assert message in shell(f"kccadaml stage {arguments}", project, fails=True)
 
 
 def test_numbers_as_dvc_writes_them(project):

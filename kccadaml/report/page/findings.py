@@ -67,7 +67,7 @@ def shifts(schema: Schema, X: Matrix, n_source: int) -> list[Shift]:
     def text(feature: int, mean: float) -> str:
         column = owners[feature]
         if column.kind != NUMBER:
-            return f"{mean:.0%} of rows"
+            return f"{mean:.0%}"
         value = mean / column.weight + column.centre
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
