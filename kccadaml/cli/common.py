@@ -27,6 +27,10 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
         taken.add(path.resolve())
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is a folder or a device. Name a file to write.")
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+            raise InputError(
+                f"{path} would not be a {path.suffix} file. Tables are written as .csv."
+            )
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"Cannot write {path} inside {folder}. Choose another place.")

@@ -77,7 +77,9 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading", "Both are inferred unless stated.")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or gb18030")
-    group.add_argument("--decimal", metavar="MARK", choices=(".", ","), help="a point or a comma")
+    group.add_argument(
+        "--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark: . or ,"
+    )
 
 
 def _add_method(parser: argparse.ArgumentParser) -> None:

@@ -61,7 +61,7 @@ def labelled_rows(y: Any, classes: Array, sample_domain: Any) -> tuple[Array, Ar
 
 
 def _read(y: Any) -> tuple[Array, Array, Array]:
-    """The labels, which of them are None or NaN, and which are -1."""
+    """The labels, which of them are None, NaN or empty text, and which are -1."""
     if y is None:
         raise InputError("This classifier requires y to be passed, but the target y is None.")
     # NumPy would turn the NaN in a list of strings into the label "nan".
@@ -73,6 +73,7 @@ def _read(y: Any) -> tuple[Array, Array, Array]:
         blank = np.array([label is None or str(label == label) != "True" for label in y], bool)
     else:
         blank = y != y
+    blank[~blank] = y[~blank] == ""
     minus_one = np.zeros(len(y), bool)
     minus_one[~blank] = (y[~blank] == -1) | (y[~blank] == "-1")
     return y, blank, minus_one

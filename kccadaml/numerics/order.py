@@ -14,7 +14,10 @@ def row_keys(X: Matrix, seed: int) -> Array:
     salts = np.random.default_rng(seed).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
     if isinstance(X, np.ndarray):
         blocks = row_blocks(len(X), X.shape[1], elements=100_000)
-        return np.concatenate([_mix(X[rows], salts).sum(axis=1) for rows in blocks])
+        # Single precision would lose a column that varies little around a large value.
+        low, high = X.min(axis=0), X.max(axis=0)
+        offset = np.where((low < high) & (high - low < 1e-4 * np.abs(low)), low, 0)
+        return np.concatenate([_mix(X[rows] - offset, salts).sum(axis=1) for rows in blocks])
     running = np.concatenate([np.zeros(1, np.uint64), _mix(X.data, salts[X.indices]).cumsum()])
     return np.asarray(np.diff(running[X.indptr]))
 

@@ -35,7 +35,9 @@ def reason(evidence: Mapping[str, Any]) -> str:
         for verdict, clause in clauses.items()
         if (names := [METHODS[b].lower() for b in BASELINES if evidence[b]["verdict"] == verdict])
     ]
-    advice = " More labelled target rows would sharpen this." * (evidence["verdict"] != HELPED)
+    advice = " More labelled rows of the new domain would sharpen this." * (
+        evidence["verdict"] != HELPED
+    )
     return f"On {rows:,} held-out labelled target rows, the model {', and '.join(parts)}.{advice}"
 
 

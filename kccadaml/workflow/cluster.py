@@ -113,7 +113,9 @@ class _DaskRunner:
         return self.sent[id(value)][1]
 
     def _watch(self, futures: list[Future[Any]], what: str) -> None:
-        with tqdm(desc=f"{self.label}: {what}", total=len(futures), unit=" tasks") as bar:
+        with tqdm(
+            desc=f"{self.label}: {what}", total=len(futures), unit=" tasks", mininterval=1
+        ) as bar:
             pending, checked = futures, time.monotonic()
             while pending and all(
                 future.status not in ("error", "cancelled") for future in futures

@@ -74,6 +74,7 @@ def test_the_command_line_and_the_estimator_agree(cli, tmp_path, n_landmarks, la
         (["--n-landmarks", "many"], "n_landmarks must be"),
         (["--encoding", "klingon"], "Unknown encoding"),
         (["--predictions", TARGET], "would be overwritten"),
+        (["--predictions", "out.xlsx"], "written as .csv"),
         (["--report", TARGET.parent], "is a folder"),
         (["--report", TARGET / "page.html"], "Cannot write"),
     ],

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from kccadaml import InputError
 from kccadaml.data.domains.build import build_domains
+from kccadaml.data.features.apply import featurise
 from kccadaml.data.features.text import fit_terms, tf_idf, tokens
 from kccadaml.data.options import TableOptions
 from kccadaml.data.tables.reader import from_arrow
@@ -27,6 +28,8 @@ def build(source, target=None, **options):
         ([["red", "dark green", ""][n % 3] for n in ROWS], "category, 3 values"),
         ([f"order number {n} came late" for n in ROWS], "text"),
         ([f"第{n}个订单还没有送到" for n in ROWS], "text"),
+        ([f"{['refund', 'late'][n % 2]} #{n}" for n in ROWS], "text"),
+        ([f"order {n}" for n in ROWS], "id, not a feature"),
         ([str(500 + n) for n in ROWS], "id, not a feature"),
         ([f"AB-{n * 977}-x" for n in ROWS], "id, not a feature"),
         ([f"2025-03-{1 + n % 28:02}" for n in ROWS], "not used: dates"),
@@ -55,6 +58,23 @@ def test_a_stated_kind_wins():
     }
 
 
+def test_true_and_false_are_one_and_zero():
+    built = build(
+        {"y": [True, False] * 30, "x": ["TRUE", "false"] * 30},
+        {"y": [1, 0] * 30, "x": [1.0, 0.0] * 30},
+    )
+    assert list(built.y) == list(built.X[:, 0]) == [1, 0] * 60
+
+
+def test_columns_that_the_model_cannot_use_are_noted(caplog):
+    old = {**BASE, "c": ["red", "blue"] * 30, "t": [f"note number {n}" for n in ROWS]}
+    columns = build(old, {**old, "c": ["R", "B"] * 30}).schema.columns
+    assert "'c' has other values in each file" in caplog.text
+    featurise(from_arrow("f", pa.table({"x": [""], "c": ["pink"], "t": ["other"]})), columns)
+    for note in ("'x' is empty", "'c' mostly has values", "'t' has no term"):
+        assert note in caplog.text
+
+
 def test_missing_numbers_take_the_median():
     assert list(build({"y": ["a", "b"] * 2, "x": ["1", "", "2", "9"]}).X[:4, 0]) == [1, 2, 2, 9]
 
@@ -71,6 +91,8 @@ def test_marks_mean_unlabelled_unless_the_source_uses_them():
         (BASE, {"y": BASE["y"]}, "new.csv has no column 'x'"),
         ({"Y2": BASE["y"], "x": BASE["x"]}, BASE, "old.csv has no column 'y'; the closest is 'Y2'"),
         ({**BASE, "y": ["a"] * 60}, BASE, "only the class 'a'"),
+        (BASE, {**BASE, "y": ["0", "1"] * 30}, "share no class"),
+        ({**BASE, "y": [n / 7 for n in ROWS]}, None, "holds no classes"),
         ({"y": BASE["y"]}, None, "No column of old.csv can be a feature"),
         (BASE, {**BASE, "x": ["oops", *BASE["x"][1:]]}, "new.csv, row 1, column 'x': 'oops'"),
         (BASE, {**BASE, "x": ["inf", *BASE["x"][1:]]}, "'inf' is not a finite number"),

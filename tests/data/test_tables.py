@@ -116,6 +116,11 @@ def test_an_ambiguous_mark_is_asked_about(tmp_path):
     assert list(require_numbers(read_table(path, ["x"], decimal=","), "x")) == [5, 1.234]
 
 
+def test_a_stated_mark_does_not_override_a_proven_one(tmp_path):
+    path = write_csv(tmp_path / "t.csv", [["x", "y"], ["0.5", "a"], ["1.234", "b"]])
+    assert list(require_numbers(read_table(path, ["x"], decimal=","), "x")) == [0.5, 1.234]
+
+
 def truncated(write):
     data = io.BytesIO()
     write(data)

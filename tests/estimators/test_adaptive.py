@@ -66,7 +66,7 @@ def test_lists_are_searched_and_the_default_is_the_papers_grid():
     )
 
 
-@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, -1, "-1"])
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, -1, "-1", ""])
 @pytest.mark.parametrize("container", [list, pd.Series])
 def test_text_labels_with_every_mark_for_unlabelled(blank, container):
     task, names = blobs(), np.array(["no", "yes"])
@@ -124,6 +124,14 @@ def test_units_constant_columns_and_duplicates_do_not_ruin_it():
     task.X = np.c_[task.X * [1e-4, 1, 1e-2, 1e6, 1e3, 1] + 1e7, np.full(210, 5.0)]
     vars(task).update({name: np.repeat(value, 2, axis=0) for name, value in vars(task).items()})
     assert error(fit(task), task) < 0.08
+
+
+def test_rows_far_from_zero_are_not_taken_for_copies():
+    task = blobs()
+    task.X += 1e9
+    model = fit(task)
+    assert model.evidence_["rows"] == 8
+    assert error(model, task) < 0.05
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -30,6 +30,7 @@ def test_a_reload_changes_nothing_and_frames_predict_as_files_do(fitted, tmp_pat
     assert (tmp_path / "again").read_bytes() == (fitted / "model.kcca").read_bytes()
     frame = pd.read_csv(TARGET).iloc[:, ::-1]
     assert_array_equal(model.predict_proba(frame), model.predict_proba(TARGET))
+    assert_array_equal(model.predict(frame.to_dict("list")), model.predict(TARGET))
 
 
 def rewritten(path, change):

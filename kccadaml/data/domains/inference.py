@@ -1,5 +1,6 @@
 """Infer what each column of a source and a target table is."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,20 +10,23 @@ import numpy as np
 from kccadaml.data.features.schema import CATEGORY, NUMBER, TEXT, Column, Schema
 from kccadaml.data.features.text import fit_terms, tokens
 from kccadaml.data.options import TableOptions
-from kccadaml.data.tables.categories import UNKNOWN, read_categories
+from kccadaml.data.tables.categories import UNKNOWN, positions, read_categories
 from kccadaml.data.tables.numbers import read_numbers, require_numbers
 from kccadaml.data.tables.table import Table, fold
 from kccadaml.errors import InputError
 from kccadaml.numerics.base.arrays import Array, spread
 
-ID_LIKE = "looks like an id"
+ID_LIKE = "looks like an id; to use it, state its kind"
 MOST_LEVELS = 1000
 MOSTLY = 0.8
-ID_NAME = re.compile(r"(^|[\W_])(id|uu?id|guid|key|index|no|nr|unnamed)($|[\W_])|^row$|编号|序号")
+ID_NAME = re.compile(
+    r"(^|[\W_])(id|uu?id|guid|key|index|no|nr|num|number|ref)($|[\W_])|^row$|编号|序号"
+)
 DATE = re.compile(
     r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
     r"|\d\d?[- ][a-z]{3,9}\.?[- ]\d{2,4}|[a-z]{3,9}\.? \d\d?, \d{4})([t ,]+\d\d?:\d\d.*)?"
 )
+log = logging.getLogger(__name__)
 
 
 def infer_schema(source: Table, target: Table, classes: list[str], options: TableOptions) -> Schema:
@@ -91,7 +95,7 @@ def _describe(
     if kind is None and fold(header).startswith("unnamed"):
         return "it has no header"
     if kind == NUMBER or (kind is None and _mostly_numbers(header, tables)):
-        remedy = "Correct or empty it, or use --category or --ignore for the column."
+        remedy = "Correct or empty it, or use --id, --category or --ignore for the column."
         return _number(header, [require_numbers(table, header, remedy) for table in tables], kind)
     parts = [read_categories(table, header)[0] for table in tables]
     if kind is None and any(UNKNOWN.issuperset(part) for part in parts):
@@ -104,6 +108,8 @@ def _describe(
         return Column(header, TEXT, levels=terms, idf=idf.tolist()) if terms else "no term recurs"
     if kind != CATEGORY:
         return kind
+    if np.mean(positions(parts[-1], list(set(parts[0]))) < 0) > MOSTLY:
+        log.warning("Column %r has other values in each file. Were they renamed?", header)
     commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_LEVELS]
     levels = sorted(value for value in commonest if counts[value] > 1)
     return Column(header, CATEGORY, levels=levels) if len(counts) > 1 and levels else "constant"
@@ -159,6 +165,8 @@ def _kind_of_words(header: str, parts: Sequence[Array]) -> str:
         return "dates"
     # Codes such as A-17-x split into several tokens too, but are unspaced ASCII.
     wordy = [len(tokens(value)) >= 3 and (" " in value or not value.isascii()) for value in sample]
+    if distinct > 0.9 and len({value.split()[0] for value in sample}) > 1:
+        wordy = [many or " " in value for many, value in zip(wordy, sample, strict=True)]
     if np.mean(wordy) > 0.5 and (len(values) > 50 or distinct > 0.3) and not _named_id(header):
         return TEXT
     return ID_LIKE if distinct > 0.9 or (distinct > 0.45 and _named_id(header)) else CATEGORY

@@ -39,6 +39,17 @@ def read_labels(source: Table, target: Table, header: str) -> tuple[list[str], A
         raise InputError(
             f"{source.name} has {found} in column {header!r}. It needs two classes or more."
         )
+    if len(source_names) > max(50, len(source) / 2):
+        raise InputError(
+            f"Most rows of {source.name} have a value of their own in column {header!r}, so it "
+            "holds no classes. Check --label, or group its values."
+        )
+    if len(new) > 1 and not source_names.keys() & target_names.keys():
+        raise InputError(
+            f"The files share no class in column {header!r}: {source.name} has "
+            f"{min(source_names.values())!r}, and {target.name} {min(new.values())!r}. "
+            "Name the classes alike."
+        )
     if new:
         log.warning("Only %s has these classes: %s.", target.name, ", ".join(sorted(new.values())))
     if marks := sorted(source_names[key] for key in NO_LABEL & source_names.keys() - {"-1"}):

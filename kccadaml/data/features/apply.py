@@ -1,5 +1,6 @@
 """Apply a schema to a table."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from kccadaml.data.tables.table import Table
 from kccadaml.numerics.base.arrays import Matrix
 
 MOST_DENSE_LEVELS = 200
+log = logging.getLogger(__name__)
 
 
 def featurise(table: Table, columns: Sequence[Column]) -> Matrix:
@@ -39,13 +41,22 @@ def row_ids(table: Table, header: str | None) -> tuple[str, list[str]]:
 
 def _block(table: Table, column: Column) -> Matrix:
     if column.kind == NUMBER:
-        values = np.nan_to_num(require_numbers(table, column.name), nan=column.fill)
-        return ((values - column.centre) * column.weight)[:, None]
+        values = require_numbers(table, column.name)
+        if np.isnan(values).all():
+            _note(table, column, "is empty")
+        return ((np.nan_to_num(values, nan=column.fill) - column.centre) * column.weight)[:, None]
     if column.kind == TEXT:
-        return column.weight * tf_idf(
-            table.text(column.name).to_pylist(), column.levels, column.idf
-        )
+        terms = tf_idf(table.text(column.name).to_pylist(), column.levels, column.idf)
+        if not terms.nnz:
+            _note(table, column, "has no term that the model knows")
+        return column.weight * terms
     found = positions(read_categories(table, column.name)[0], column.levels)
     rows = np.flatnonzero(found >= 0)
+    if len(rows) < len(found) / 2:
+        _note(table, column, "mostly has values that the model does not know")
     entries = np.full(len(rows), column.weight), (rows, found[rows])
     return sparse.csr_matrix(entries, shape=(len(table), column.width))
+
+
+def _note(table: Table, column: Column, fault: str) -> None:
+    log.warning("%s, column %r %s, so predictions may be poor.", table.name, column.name, fault)

@@ -9,6 +9,7 @@ from kccadaml.data.tables.table import Table, fold, tidy
 from kccadaml.numerics.base.arrays import Array
 
 UNKNOWN = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "?"))
+TRUTHS = {"true": "1", "false": "0"}  # tools save one column both ways
 
 
 def spelling(cell: str) -> str:
@@ -27,8 +28,13 @@ def read_categories(table: Table, header: str) -> tuple[Array, dict[str, str]]:
     for written, count in zip(spellings, np.bincount(indices).tolist(), strict=True):
         counts[written] += count
     rarest_first = sorted(counts, key=lambda written: (counts[written], written))
-    values = np.array([fold(written) for written in spellings], dtype=object)[indices]
-    return values, {fold(written): written for written in rarest_first}
+    values = np.array([_value(written) for written in spellings], dtype=object)[indices]
+    return values, {_value(written): written for written in rarest_first}
+
+
+def _value(written: str) -> str:
+    folded = fold(written)
+    return TRUTHS.get(folded, folded)
 
 
 def positions(values: Array, levels: list[str]) -> Array:

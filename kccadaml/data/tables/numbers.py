@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kccadaml.data.tables.categories import TRUTHS
 from kccadaml.data.tables.table import Table, shorten
 from kccadaml.errors import InputError
 from kccadaml.numerics.base.arrays import Array
@@ -28,6 +29,7 @@ _REWRITES = (
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
     (r"\p{Zs}*%$", "e-2"),
+    *((f"(?i)^{word}$", digit) for word, digit in TRUTHS.items()),
 )
 
 
@@ -86,9 +88,10 @@ def _marks_shown(cells: pa.Array) -> tuple[set[str], Array]:
 
 
 def _decimal_mark(table: Table, header: str, cells: pa.Array) -> str:
-    if table.decimal:
-        return table.decimal
     marks, either = _marks_shown(cells)
+    # A stated mark settles doubt only: the other file of a pair may use the other mark.
+    if table.decimal and len(marks) != 1:
+        return table.decimal
     if marks or not either.any():
         return max(marks, default=".")
     row = int(either.argmax())

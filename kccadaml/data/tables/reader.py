@@ -50,11 +50,13 @@ def read_table(
 def from_frame(frame: Any, decimal: str | None) -> Table:
     """From a DataFrame, an Arrow table or a dict of columns."""
     try:
+        if isinstance(frame, dict):
+            frame = {name: pa.array(cells, from_pandas=True) for name, cells in frame.items()}
         arrow = pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
-            f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, or a "
-            "DataFrame whose columns each hold one type."
+            f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, a "
+            "DataFrame or a dict of lists, with one type in each column."
         ) from None
     return replace(from_arrow("The table", arrow), decimal=decimal)
 

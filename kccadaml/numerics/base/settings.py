@@ -23,7 +23,9 @@ class Settings:
         check_choice("kernel", self.kernel, KERNELS)
         check_choice("scale", self.scale, SCALINGS)
         if self.n_landmarks not in ("auto", None):
-            check_whole("n_landmarks", self.n_landmarks, 2, ", or auto")
+            check_whole(
+                "n_landmarks", self.n_landmarks, 2, ", auto, or None (YAML's null) for exact"
+            )
 
 
 def check_choice(name: str, value: Any, allowed: Sequence[str]) -> None:
