@@ -15,7 +15,7 @@ from kccadaml.workflow.cluster import ADDRESS, dask_runner
 
 
 def main() -> None:
-    fit = prepare(draw(shifts.biased(shifts.sample(data.fashion(), 6000)), 10, 0))
+    fit = prepare(draw(shifts.biased(shifts.sample(data.fashion(), 16_000)), 10, 0), 1000)
     anchors = [fit.anchors()]
 
     def grid_stage() -> Array:
