@@ -1,5 +1,6 @@
 """One single-thread Dask worker against two, on a long grid. Both must give the same classes."""
 
+import argparse
 import os
 
 import numpy as np
@@ -15,13 +16,19 @@ from kccadaml.workflow.cluster import ADDRESS, dask_runner
 
 
 def main() -> None:
-    fit = prepare(draw(shifts.biased(shifts.sample(data.fashion(), 16_000)), 10, 0), 1000)
-    anchors = [fit.anchors()]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--landmarks", action="store_true", help="use the landmark form")
+    rows, landmarks, repeats = (
+        (16_000, 1000, 1) if parser.parse_args().landmarks else (10_000, 0, 2)
+    )
+    task = draw(shifts.biased(shifts.sample(data.fashion(), rows)), 10, 0)
+    fit = prepare(task, landmarks or "auto")
+    splits, anchors = [fit.split] * repeats, [fit.anchors()] * repeats
 
     def grid_stage() -> Array:
         with dask_runner("fashion") as run:
             shared = fit.gram, fit.layout, source_loss(fit.gram, fit.layout)
-            search_grid(*shared, [fit.split], anchors, PAPER_GRID, run)
+            search_grid(*shared, splits, anchors, PAPER_GRID, run)
             return predict_grid(*shared, anchors, PAPER_GRID, run)
 
     runs = []
