@@ -17,11 +17,14 @@ def baselines(params: Params, name: str) -> None:
     work = work_folder(name)
     gram, layout = load_gram(work)
     splits, source_weights = load_splits(work), load(work / "source.npz", np.ndarray)
-    X = load(work / "gram/kernel.npz", Kernel).points(load(work / "rows/features.npz", object))
+    X = None
+    if splits.hide_labels:
+        kernel = load(work / "gram/kernel.npz", Kernel)
+        X = kernel.points(load(work / "rows/features.npz", object)).columns
     results = [
         BaselineResult(
             fit_baselines(gram, layout, source_weights, split),
-            predict_textbook(X.columns, layout, split.labels) if splits.hide_labels else {},
+            {} if X is None else predict_textbook(X, layout, split.labels),
         )
         for split in splits.each
     ]

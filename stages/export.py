@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.atomic import write_text
-from kccadaml.data.features.schema import ROW_NUMBER, Schema
+from kccadaml.data.features.schema import Schema
 from kccadaml.model.file import save_model
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import predictions_csv
@@ -42,7 +42,7 @@ def export(params: Params, name: str) -> None:
     save_model(model, results / "model.kcca")
     target = read_parquet(work / "rows/target.parquet")[0]
     p = model.predictor.probabilities(X[layout.n_source + np.array(target["row"])])
-    predictions = predictions_csv(schema.id or ROW_NUMBER, target["id"], schema.classes, p)
+    predictions = predictions_csv(schema.id_name, target["id"], schema.classes, p)
     write_text(results / "predictions.csv", predictions)
     write_text(results / "report.html", render_page(name, schema, outcome, X, layout.n_source))
 

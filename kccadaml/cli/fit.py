@@ -8,7 +8,6 @@ from kccadaml.atomic import write_text
 from kccadaml.cli.common import check_outputs, stated_options
 from kccadaml.console import printable, say
 from kccadaml.data.domains.build import read_domains
-from kccadaml.data.features.schema import ROW_NUMBER
 from kccadaml.data.options import TableOptions
 from kccadaml.model.file import save_model
 from kccadaml.model.model import Model
@@ -46,8 +45,9 @@ def run(arguments: Namespace) -> None:
     texts = {}
     if arguments.predictions:
         p = outcome.predictor.probabilities(X[n_source:])
-        id_name = schema.id or ROW_NUMBER
-        texts[arguments.predictions] = predictions_csv(id_name, domains.ids, schema.classes, p)
+        texts[arguments.predictions] = predictions_csv(
+            schema.id_name, domains.ids, schema.classes, p
+        )
     if arguments.report:
         texts[arguments.report] = render_page(arguments.target.name, schema, outcome, X, n_source)
     save_model(Model(schema, outcome.predictor, outcome.best_params, outcome.evidence), outputs[0])

@@ -13,8 +13,7 @@ from kccadaml.data.options import TableOptions
 from kccadaml.data.tables.reader import read_table
 from kccadaml.data.tables.table import Table
 from kccadaml.numerics.base.arrays import Array, Matrix
-from kccadaml.numerics.kernel.distances import squared_norms
-from kccadaml.numerics.kernel.scaling import best_scale, column_means, scaled
+from kccadaml.numerics.kernel.scaling import best_scale, column_variances, scaled
 from kccadaml.numerics.order import row_keys
 
 # Against text, the other columns together get one of these weights; the first unless clearly bad.
@@ -63,7 +62,7 @@ def _balance(columns: list[Column], X: Matrix, y: Array) -> Array:
     order = np.lexsort((y, row_keys(X, 0)))
     X, y, widths = X[order], y[order], [column.width for column in columns]
     others = X[:, ~np.repeat(is_text, widths)]
-    variance = squared_norms(others).mean() - (column_means(others) ** 2).sum()
+    variance = column_variances(others).sum()
     unit = 1 / np.sqrt(max(variance, 1e-6))
     candidates = [np.repeat(np.where(is_text, 1, unit * s), widths) for s in SHARES_BESIDE_TEXT]
     return np.asarray(best_scale(X, y, candidates)[np.cumsum(widths) - 1])

@@ -38,6 +38,10 @@ class Schema:
     unused: dict[str, str]  # column to reason
 
     @property
+    def id_name(self) -> str:
+        return self.id or ROW_NUMBER
+
+    @property
     def headers(self) -> list[str]:
         return [self.label, *filter(None, [self.id]), *(column.name for column in self.columns)]
 

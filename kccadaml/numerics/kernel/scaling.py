@@ -24,6 +24,12 @@ def column_means(X: Matrix) -> Array:
     return np.asarray(X.mean(axis=0, dtype=np.float64)).ravel()
 
 
+def column_variances(X: Matrix) -> Array:
+    if isinstance(X, np.ndarray):
+        return np.asarray(X.var(axis=0, dtype=np.float64))
+    return np.asarray(np.maximum(column_means(X.multiply(X)) - column_means(X) ** 2, 0))
+
+
 def choose_scale(X: Matrix, source_y: Array, scaling: str) -> Array:
     """A factor for each column. The source rows come first in `X`."""
     deviation, extent = _spreads(X)
@@ -67,10 +73,10 @@ def _spreads(X: Matrix) -> tuple[Array, Array]:
     """Each column's standard deviation and range; both are zero for a constant column."""
     if isinstance(X, np.ndarray):
         extent = np.ptp(X, axis=0).astype(np.float64)
-        deviation = X[spread(len(X), SPREAD_SAMPLE)].std(axis=0, dtype=np.float64)
+        deviation = np.sqrt(column_variances(X[spread(len(X), SPREAD_SAMPLE)]))
     else:
         extent = (X.max(axis=0) - X.min(axis=0)).toarray().ravel().astype(np.float64)
-        deviation = np.sqrt(np.maximum(column_means(X.multiply(X)) - column_means(X) ** 2, 0))
+        deviation = np.sqrt(column_variances(X))
     # No column of this range can vary less, though a sample may miss its one odd row.
     deviation = np.maximum(deviation, extent / np.sqrt(2 * X.shape[0]))
     return np.where(extent > 0, deviation, 0), extent

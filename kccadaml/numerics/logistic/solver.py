@@ -28,7 +28,6 @@ MOST_TRIALS = 30
 class Solution:
     coefficients: Array  # (problems, scores, rows or the operator's features)
     iterations: Array
-    gradient_norm: Array
 
 
 @dataclass
@@ -88,7 +87,7 @@ def minimise(
         curvature=np.zeros(shape[:2], dtype),
         descent=np.full(count, np.inf, dtype),
     )
-    solution = Solution(zeros(), np.zeros(count, int), np.zeros(count))
+    solution = Solution(zeros(), np.zeros(count, int))
     leading = operator.directions.astype(dtype), operator.images.astype(dtype)
     for iteration in range(max_iterations + 1):
         gradient = _each(batch.ridge) * batch.coefficients
@@ -100,7 +99,6 @@ def minimise(
             finished = batch.index[done]
             solution.coefficients[finished] = batch.coefficients[done]
             solution.iterations[finished] = iteration
-            solution.gradient_norm[finished] = norm[done]
             if done.all():
                 break
             batch, gradient, image = batch.keep(~done), gradient[~done], image[~done]

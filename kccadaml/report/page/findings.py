@@ -9,7 +9,7 @@ import numpy as np
 from kccadaml.data.features.schema import NUMBER, Schema
 from kccadaml.numerics.base.arrays import Array, Matrix
 from kccadaml.numerics.kernel.kernels import Kernel
-from kccadaml.numerics.kernel.scaling import column_means
+from kccadaml.numerics.kernel.scaling import column_means, column_variances
 from kccadaml.numerics.operators import analyse, dense
 
 MOST_CLASSES_SHOWN, POINTS_A_DOMAIN, SHIFTS_SHOWN = 20, 300, 12
@@ -57,11 +57,7 @@ def shifts(schema: Schema, X: Matrix, n_source: int) -> list[Shift]:
     sides = X[:n_source], X[n_source:]
     source, target = (np.where(is_number, column_means(x), column_means(x != 0)) for x in sides)
     share = column_means(X != 0)
-    if isinstance(X, np.ndarray):
-        variance = X.var(axis=0)
-    else:
-        variance = np.maximum(column_means(X.multiply(X)) - column_means(X) ** 2, 0)
-    deviation = np.sqrt(np.where(is_number, variance, share * (1 - share)))
+    deviation = np.sqrt(np.where(is_number, column_variances(X), share * (1 - share)))
     sizes = np.divide(target - source, deviation, out=np.zeros(len(names)), where=deviation > 0)
 
     def text(feature: int, mean: float) -> str:
