@@ -8,7 +8,7 @@ from scipy import sparse
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.steps import prepare
 from benchmarks.common.tasks import Problem, problem
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.baselines import fit_baselines
 
 

@@ -18,8 +18,8 @@ from benchmarks.common.steps import PAPER_GRID, prepare
 from benchmarks.common.tasks import Problem, draw
 from kccadaml import KernelLogisticRegression
 from kccadaml.data.options import NewsgroupOptions
-from kccadaml.data.public.paper_tasks import newsgroup_domains
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.paper.paper_tasks import newsgroup_domains
+from kccadaml.arrays import Array
 from kccadaml.numerics.grid import block_weights, make_blocks, solve_block, source_loss
 from kccadaml.numerics.logistic.solver import TOLERANCE
 

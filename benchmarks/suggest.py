@@ -6,12 +6,12 @@ import numpy as np
 
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.tasks import Problem, problem
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.cells import make_grid
 from kccadaml.numerics.base.settings import FOLDS, Settings
 from kccadaml.numerics.method import adapt
 from kccadaml.numerics.predictor import Predictor
-from kccadaml.numerics.runner import serial
+from kccadaml.runner import serial
 from kccadaml.numerics.suggest import suggest_rows
 
 ROUNDS, BATCH = 3, 20

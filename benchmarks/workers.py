@@ -10,9 +10,9 @@ from benchmarks.common.cluster import Cluster
 from benchmarks.common.running import print_table, timed
 from benchmarks.common.steps import PAPER_GRID, prepare
 from benchmarks.common.tasks import draw
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.grid import predict_grid, search_grid, source_loss
-from kccadaml.workflow.cluster import ADDRESS, dask_runner
+from kccadaml.pipeline.cluster import ADDRESS, dask_runner
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the pipeline inside the package; a checkout has it beside the package.
-PIPELINE = PACKAGE / "pipeline" if (PACKAGE / "pipeline/stages").is_dir() else PACKAGE.parent
+PIPELINE = PACKAGE / "template" if (PACKAGE / "template/stages").is_dir() else PACKAGE.parent
 
 
 def fingerprint(*files: Path) -> str:

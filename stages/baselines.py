@@ -5,12 +5,12 @@ import numpy as np
 from kccadaml.numerics.baselines import fit_baselines
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.textbook import predict_textbook
-from kccadaml.workflow.gram_file import load_gram
-from kccadaml.workflow.results import BaselineResult
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load, save
+from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.results import BaselineResult
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load, save
 
 
 def baselines(params: Params, name: str) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from kccadaml.atomic import write_text
 from kccadaml.fingerprint import fingerprint
-from kccadaml.workflow.code import files_run_by, stage_scripts
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start
+from kccadaml.pipeline.code import files_run_by, stage_scripts
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start
 
 
 def code(params: Params) -> None:

@@ -5,15 +5,15 @@ from pathlib import Path
 from kccadaml.console import say
 from kccadaml.data.domains.build import Domains, read_domains
 from kccadaml.data.options import TableOptions
-from kccadaml.data.public.catalogue import remotes
-from kccadaml.data.public.downloads import fetch
-from kccadaml.data.public.paper_tasks import paper_domains
-from kccadaml.workflow.parquet import write_parquet
-from kccadaml.workflow.sealing import seal
-from kccadaml.workflow.splits import save_splits
-from kccadaml.workflow.stage.params import Params, Task
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import save
+from kccadaml.paper.catalogue import remotes
+from kccadaml.paper.downloads import fetch
+from kccadaml.paper.paper_tasks import paper_domains
+from kccadaml.pipeline.parquet import write_parquet
+from kccadaml.pipeline.sealing import seal
+from kccadaml.pipeline.splits import save_splits
+from kccadaml.pipeline.stage.params import Params, Task
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import save
 
 
 def domains(params: Params, name: str) -> None:

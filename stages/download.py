@@ -1,10 +1,10 @@
 """Fetch one public data set into the download cache, and write a receipt of its hashes."""
 
 from kccadaml.atomic import write_json
-from kccadaml.data.public.catalogue import remotes
-from kccadaml.data.public.downloads import fetch
-from kccadaml.workflow.stage.params import Params, receipt
-from kccadaml.workflow.stage.start import start
+from kccadaml.paper.catalogue import remotes
+from kccadaml.paper.downloads import fetch
+from kccadaml.pipeline.stage.params import Params, receipt
+from kccadaml.pipeline.stage.start import start
 
 
 def download(params: Params, dataset: str) -> None:

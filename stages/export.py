@@ -10,17 +10,17 @@ from kccadaml.model.file import save_model
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import predictions_csv
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Matrix
+from kccadaml.arrays import Matrix
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.outcome import conclude
 from kccadaml.report.page import render_page
-from kccadaml.workflow.gram_file import load_gram
-from kccadaml.workflow.parquet import read_parquet
-from kccadaml.workflow.results import BaselineResult, GridResult
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load
+from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.parquet import read_parquet
+from kccadaml.pipeline.results import BaselineResult, GridResult
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load
 
 
 def export(params: Params, name: str) -> None:

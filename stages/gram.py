@@ -2,11 +2,11 @@
 
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.geometry.fit import fit_geometry
-from kccadaml.workflow.cluster import dask_runner
-from kccadaml.workflow.gram_file import save_gram
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load, save
+from kccadaml.pipeline.cluster import dask_runner
+from kccadaml.pipeline.gram_file import save_gram
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load, save
 
 
 def gram(params: Params, name: str) -> None:

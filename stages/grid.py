@@ -2,13 +2,13 @@
 
 from kccadaml.numerics.anchors import Anchors
 from kccadaml.numerics.grid import predict_grid, search_grid, source_loss
-from kccadaml.workflow.cluster import dask_runner
-from kccadaml.workflow.gram_file import load_gram
-from kccadaml.workflow.results import GridResult
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load, save
+from kccadaml.pipeline.cluster import dask_runner
+from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.results import GridResult
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load, save
 
 
 def grid(params: Params, name: str) -> None:

@@ -4,12 +4,12 @@ import numpy as np
 
 from kccadaml.numerics.graph import Graph
 from kccadaml.numerics.kcca.fit import fit_anchors
-from kccadaml.workflow.cluster import dask_runner
-from kccadaml.workflow.gram_file import load_gram
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load, save
+from kccadaml.pipeline.cluster import dask_runner
+from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load, save
 
 
 def kcca(params: Params, name: str) -> None:

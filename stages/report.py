@@ -6,8 +6,8 @@ from pathlib import Path
 from kccadaml.atomic import write_json, write_text
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.summary import curve_csv, render_summary
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start
 
 METRICS = Path("metrics")
 

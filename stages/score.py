@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.atomic import write_json
-from kccadaml.workflow.gram_file import load_gram
-from kccadaml.workflow.parquet import read_parquet
-from kccadaml.workflow.results import BaselineResult, GridResult
-from kccadaml.workflow.scoring import score_task
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load
+from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.parquet import read_parquet
+from kccadaml.pipeline.results import BaselineResult, GridResult
+from kccadaml.pipeline.scoring import score_task
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load
 
 
 def score(params: Params, name: str) -> None:

@@ -8,14 +8,14 @@ from kccadaml.atomic import write_json
 from kccadaml.numerics.anchors import Anchors
 from kccadaml.numerics.grid import predict_grid, source_loss
 from kccadaml.numerics.positional import positional_weights, with_kcca_weights
-from kccadaml.numerics.runner import serial
-from kccadaml.workflow.gram_file import load_gram
-from kccadaml.workflow.parquet import read_parquet
-from kccadaml.workflow.scoring import error, hidden_rows
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import Params
-from kccadaml.workflow.stage.start import start, work_folder
-from kccadaml.workflow.stage.store import load
+from kccadaml.runner import serial
+from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.parquet import read_parquet
+from kccadaml.pipeline.scoring import error, hidden_rows
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import Params
+from kccadaml.pipeline.stage.start import start, work_folder
+from kccadaml.pipeline.stage.store import load
 
 
 def study(params: Params, name: str) -> None:

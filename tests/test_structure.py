@@ -7,7 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from kccadaml.fingerprint import PACKAGE
-from kccadaml.workflow.code import files_run_by, imported_by, stage_scripts
+from kccadaml.pipeline.code import files_run_by, imported_by, stage_scripts
 from tests.helpers import ROOT, shell
 
 LAYERS = ["numerics", "estimators", "data", "model", "report", "workflow", "cli"]

@@ -10,10 +10,10 @@ import numpy as np
 
 from kccadaml import InputError
 from kccadaml.data.options import Origin
-from kccadaml.data.public.catalogue import remotes
-from kccadaml.data.public.datasets import read_mnist, read_newsgroups, wheel_member
-from kccadaml.data.public.downloads import fetch
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.paper.catalogue import remotes
+from kccadaml.paper.datasets import read_mnist, read_newsgroups, wheel_member
+from kccadaml.paper.downloads import fetch
+from kccadaml.arrays import Array
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common.tasks import Problem
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Array, winners
+from kccadaml.arrays import Array, winners
 from kccadaml.numerics.base.cells import make_grid
 from kccadaml.numerics.base.layout import Layout, Split, make_layout, make_split
 from kccadaml.numerics.base.settings import FOLDS, Settings
@@ -17,7 +17,7 @@ from kccadaml.numerics.grid import search_grid, source_loss
 from kccadaml.numerics.kcca.fit import FULL_RECIPE, fit_anchors
 from kccadaml.numerics.kcca.pairing import Recipe
 from kccadaml.numerics.order import canonical_order
-from kccadaml.numerics.runner import serial
+from kccadaml.runner import serial
 from kccadaml.numerics.selection.choice import Fitted
 from kccadaml.numerics.supervised import fit_source
 

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.common import data, shifts
 from benchmarks.common.shifts import Pair, altered, biased, groups, sample
 from kccadaml import KCCADAMLClassifier
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kccadaml.model.predictions import predictions_csv
 from kccadaml.numerics.base.cells import make_grid
 from kccadaml.numerics.base.settings import FOLDS, Settings, check_whole
 from kccadaml.numerics.method import adapt
-from kccadaml.numerics.runner import serial
+from kccadaml.runner import serial
 from kccadaml.report.page import render_page
 from kccadaml.report.verdict import verdict_text
 

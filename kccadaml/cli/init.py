@@ -8,7 +8,7 @@ from kccadaml.console import printable
 from kccadaml.data.domains.build import read_domains
 from kccadaml.data.options import TableOptions
 from kccadaml.errors import InputError
-from kccadaml.workflow.project import OwnTask, create_project
+from kccadaml.pipeline.project import OwnTask, create_project
 
 
 def run(arguments: Namespace) -> None:

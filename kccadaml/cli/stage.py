@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 
 from kccadaml.numerics.base.settings import check_choice
-from kccadaml.workflow.code import stage_scripts
+from kccadaml.pipeline.code import stage_scripts
 
 
 def run(arguments: Namespace) -> None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from kccadaml.cli.common import check_outputs, emit
-from kccadaml.data.domains.labels import unlabelled_rows
+from kccadaml.tables.labels import unlabelled_rows
 from kccadaml.data.features.apply import featurise, row_ids
 from kccadaml.errors import InputError
 from kccadaml.model.file import load_model

@@ -17,7 +17,7 @@ from kccadaml.numerics.base.cells import make_grid
 from kccadaml.numerics.base.settings import FOLDS, Settings, check_whole
 from kccadaml.numerics.method import adapt
 from kccadaml.numerics.outcome import Outcome
-from kccadaml.numerics.runner import Result
+from kccadaml.runner import Result
 
 
 class KCCADAMLClassifier(KernelClassifier):

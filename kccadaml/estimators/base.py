@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kccadaml.numerics.base.arrays import Array, Matrix, winners
+from kccadaml.arrays import Array, Matrix, winners
 from kccadaml.numerics.predictor import Predictor
 from kccadaml.numerics.selection.calibration import class_probabilities
 

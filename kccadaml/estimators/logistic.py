@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from kccadaml.errors import InputError
 from kccadaml.estimators.base import KernelClassifier
 from kccadaml.estimators.inputs import encode_classes
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.base.settings import KERNELS, check_choice, check_whole
 from kccadaml.numerics.geometry.kernel_fit import plain_kernel
 from kccadaml.numerics.predictor import Predictor

@@ -14,7 +14,7 @@ from kccadaml.archive import read_array, read_manifest, write_archive
 from kccadaml.data.features.schema import CATEGORY, NUMBER, TEXT, Schema
 from kccadaml.errors import InputError
 from kccadaml.model.model import Model
-from kccadaml.numerics.base.arrays import score_count
+from kccadaml.arrays import score_count
 from kccadaml.numerics.base.settings import KERNELS
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.predictor import Predictor

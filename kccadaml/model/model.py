@@ -9,9 +9,9 @@ import numpy as np
 
 from kccadaml.data.features.apply import featurise
 from kccadaml.data.features.schema import Schema
-from kccadaml.data.tables.reader import from_frame, read_table
-from kccadaml.data.tables.table import Table
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.tables.reader import from_frame, read_table
+from kccadaml.tables.table import Table
+from kccadaml.arrays import Array
 from kccadaml.numerics.predictor import Predictor
 
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 
 FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r\n]")
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")

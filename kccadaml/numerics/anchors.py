@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.layout import Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.selection.choice import Fitted, choose

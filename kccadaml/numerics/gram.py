@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Rows
+from kccadaml.arrays import Array, Rows
 from kccadaml.numerics.base.layout import Layout, Split
 from kccadaml.numerics.operators import Product, dense, factored, times
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from kccadaml.numerics.base.arrays import Array, Matrix, row_blocks
+from kccadaml.arrays import Array, Matrix, row_blocks
 
 FALL_OFF = 4
 NEAR_STEPS, NEAR_DECAY = 4, 0.95

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Array, Rows, row_blocks, score_count, spread, winners
+from kccadaml.arrays import Array, Rows, row_blocks, score_count, spread, winners
 from kccadaml.numerics.base.cells import Grid
 from kccadaml.numerics.base.layout import Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.logistic.loss import targets
 from kccadaml.numerics.logistic.solver import TOLERANCE, Solution, minimise
 from kccadaml.numerics.operators import Operator, analyse, times
-from kccadaml.numerics.runner import Runner
+from kccadaml.runner import Runner
 from kccadaml.numerics.selection.choice import Fitted, choose
 
 RANK = 16

@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Matrix
+from kccadaml.arrays import Matrix
 
 MOST_EXACT_ROWS = 10_000
 FEWEST_LANDMARKS, MOST_LANDMARKS = 500, 2000

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.base.cells import Grid
 from kccadaml.numerics.base.layout import make_layout, make_split
 from kccadaml.numerics.base.settings import Settings
@@ -12,7 +12,7 @@ from kccadaml.numerics.grid import search_grid, source_loss
 from kccadaml.numerics.kcca.fit import fit_anchors
 from kccadaml.numerics.order import canonical_order
 from kccadaml.numerics.outcome import Outcome, conclude
-from kccadaml.numerics.runner import Runner
+from kccadaml.runner import Runner
 from kccadaml.numerics.supervised import fit_source
 
 

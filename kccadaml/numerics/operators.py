@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 
 Product = Callable[[Array], Array]
 FEW_VECTORS, CACHE_BYTES = 48, 32_000_000

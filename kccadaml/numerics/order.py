@@ -6,7 +6,7 @@ cannot reach the model.
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix, row_blocks
+from kccadaml.arrays import Array, Matrix, row_blocks
 
 
 def row_keys(X: Matrix, seed: int) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.base.cells import Grid
 from kccadaml.numerics.base.layout import Split
 from kccadaml.numerics.gram import Gram

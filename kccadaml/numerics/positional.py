@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kcca.ridge import factorise

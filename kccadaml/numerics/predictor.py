@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from kccadaml.numerics.base.arrays import Array, Matrix, row_blocks
+from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.selection.calibration import class_probabilities
 

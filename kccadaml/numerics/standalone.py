@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.geometry.gram_blocks import exact_gram
 from kccadaml.numerics.kernel.distances import squared_norms
 from kccadaml.numerics.kernel.kernels import Kernel
@@ -10,7 +10,7 @@ from kccadaml.numerics.logistic.loss import targets
 from kccadaml.numerics.logistic.solver import minimise
 from kccadaml.numerics.memory import require
 from kccadaml.numerics.operators import Product, analyse, dense, factored
-from kccadaml.numerics.runner import serial
+from kccadaml.runner import serial
 
 # A constant this many times the kernel's top eigenvalue leaves the intercept all but unpenalised.
 FREEDOM = 1e3

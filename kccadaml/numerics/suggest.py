@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.kernel.distances import squared_norms
 from kccadaml.numerics.kernel.kernels import Kernel
 

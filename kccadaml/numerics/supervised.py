@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Rows
+from kccadaml.arrays import Array, Rows
 from kccadaml.numerics.base.layout import Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.logistic.loss import targets

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from kccadaml.numerics.base.arrays import Array, Matrix, one_hot, winners
+from kccadaml.arrays import Array, Matrix, one_hot, winners
 from kccadaml.numerics.base.layout import Labels, Layout
 from kccadaml.numerics.logistic.loss import targets
 from kccadaml.numerics.logistic.solver import minimise

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from kccadaml.workflow.stage.params import read_params
+from kccadaml.pipeline.stage.params import read_params
 from tests.helpers import ROOT, SOURCE, TARGET, environment, shell
 from tests.pipeline.project import stages_run
 

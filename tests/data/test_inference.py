@@ -9,7 +9,7 @@ from kccadaml.data.domains.build import build_domains
 from kccadaml.data.features.apply import featurise
 from kccadaml.data.features.text import fit_terms, tf_idf, tokens
 from kccadaml.data.options import TableOptions
-from kccadaml.data.tables.reader import from_arrow
+from kccadaml.tables.reader import from_arrow
 
 ROWS = range(60)
 BASE = {"y": ["a", "b"] * 30, "x": [str(n % 7) for n in ROWS]}

@@ -15,10 +15,10 @@ from numpy.testing import assert_array_equal
 
 from kccadaml import InputError
 from kccadaml.data.options import DermatologyOptions, MnistOptions, NewsgroupOptions, Origin
-from kccadaml.data.public.catalogue import PUBLISHERS, Remote, remotes
-from kccadaml.data.public.datasets import read_dermatology, read_mnist, read_newsgroups
-from kccadaml.data.public.downloads import fetch
-from kccadaml.data.public.paper_tasks import mnist_domains, newsgroup_domains, paper_domains
+from kccadaml.paper.catalogue import PUBLISHERS, Remote, remotes
+from kccadaml.paper.datasets import read_dermatology, read_mnist, read_newsgroups
+from kccadaml.paper.downloads import fetch
+from kccadaml.paper.paper_tasks import mnist_domains, newsgroup_domains, paper_domains
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from kccadaml.numerics.geometry.kernel_fit import fit_kernel, plain_kernel
 from kccadaml.numerics.geometry.neighbours import nearest
 from kccadaml.numerics.kernel.kernels import Points
 from kccadaml.numerics.order import row_keys
-from kccadaml.numerics.runner import serial
+from kccadaml.runner import serial
 from tests.helpers import blobs
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.common.steps import prepare
 from benchmarks.common.tasks import Problem
-from kccadaml.numerics.base.arrays import class_codes
+from kccadaml.arrays import class_codes
 from kccadaml.numerics.base.layout import Labels
 from kccadaml.numerics.kcca import guide
 from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, UNLABELLED_RIDGE, factorise

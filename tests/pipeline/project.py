@@ -6,7 +6,7 @@ import shutil
 
 from ruamel.yaml import YAML
 
-from kccadaml.workflow.stage.params import read_params
+from kccadaml.pipeline.stage.params import read_params
 from tests.helpers import ROOT, SOURCE, TARGET, blobs, write_csv
 
 FITTING = ("gram", "source", "kcca", "grid", "baselines", "export")

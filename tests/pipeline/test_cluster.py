@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.common.cluster import Cluster
 from kccadaml import InputError, KCCADAMLClassifier
-from kccadaml.workflow import cluster as runners
+from kccadaml.pipeline import cluster as runners
 from tests.helpers import ROOT, blobs, shell
 from tests.pipeline.project import make_project, run_stages, set_params
 

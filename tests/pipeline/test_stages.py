@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kccadaml import InputError, KCCADAMLClassifier, load_model
-from kccadaml.workflow.parquet import read_parquet, write_parquet
-from kccadaml.workflow.splits import load_splits
-from kccadaml.workflow.stage.params import read_params
+from kccadaml.pipeline.parquet import read_parquet, write_parquet
+from kccadaml.pipeline.splits import load_splits
+from kccadaml.pipeline.stage.params import read_params
 from tests.helpers import blobs, parse_csv, shell, write_csv
 from tests.pipeline.project import FITTING, make_project, run_stages, set_params
 

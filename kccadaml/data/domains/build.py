@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.data.domains.inference import infer_schema
-from kccadaml.data.domains.labels import read_labels
+from kccadaml.tables.labels import read_labels
 from kccadaml.data.features.apply import featurise, row_ids, stack
 from kccadaml.data.features.schema import NUMBER, TEXT, Column, Schema
 from kccadaml.data.options import TableOptions
-from kccadaml.data.tables.reader import read_table
-from kccadaml.data.tables.table import Table
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.tables.reader import read_table
+from kccadaml.tables.table import Table
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.kernel.scaling import best_scale, column_variances, scaled
 from kccadaml.numerics.order import row_keys
 

@@ -10,11 +10,11 @@ import numpy as np
 from kccadaml.data.features.schema import CATEGORY, NUMBER, TEXT, Column, Schema
 from kccadaml.data.features.text import fit_terms, tokens
 from kccadaml.data.options import TableOptions
-from kccadaml.data.tables.categories import UNKNOWN, positions, read_categories
-from kccadaml.data.tables.numbers import read_numbers, require_numbers
-from kccadaml.data.tables.table import Table, fold
+from kccadaml.tables.categories import UNKNOWN, positions, read_categories
+from kccadaml.tables.numbers import read_numbers, require_numbers
+from kccadaml.tables.table import Table, fold
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array, spread
+from kccadaml.arrays import Array, spread
 
 ID_LIKE = "looks like an id; to use it, state its kind"
 MOST_LEVELS = 1000

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from kccadaml.data.features.schema import CATEGORY, NUMBER, ROW_NUMBER, TEXT, Column
 from kccadaml.data.features.text import tf_idf
-from kccadaml.data.tables.categories import positions, read_categories
-from kccadaml.data.tables.numbers import require_numbers
-from kccadaml.data.tables.table import Table
-from kccadaml.numerics.base.arrays import Matrix
+from kccadaml.tables.categories import positions, read_categories
+from kccadaml.tables.numbers import require_numbers
+from kccadaml.tables.table import Table
+from kccadaml.arrays import Matrix
 
 MOST_DENSE_LEVELS = 200
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import numpy as np
 import regex
 from scipy import sparse
 
-from kccadaml.data.tables.table import fold
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.tables.table import fold
+from kccadaml.arrays import Array, Matrix
 
 # These scripts put no space between words, so their characters count singly and in pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 
 PAPER_A = tuple(tenths / 10 for tenths in range(5, 16))
 PAPER_LAMBDA = tuple(2.0**power for power in range(-4, 11))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Rows
+from kccadaml.arrays import Array, Rows
 
 # Past this, more held-out rows cost time and hardly narrow the estimate.
 MOST_HELD_OUT = 2000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Matrix
+from kccadaml.arrays import Matrix
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.base.settings import Settings
 from kccadaml.numerics.geometry.gram_blocks import build_gram
@@ -13,7 +13,7 @@ from kccadaml.numerics.graph import Graph, build_graph
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.memory import plan_landmarks
 from kccadaml.numerics.order import runs_of_copies
-from kccadaml.numerics.runner import Runner
+from kccadaml.runner import Runner
 
 
 def fit_geometry(

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, row_blocks, spread
+from kccadaml.arrays import Array, row_blocks, spread
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kernel.kernels import Kernel, Points
-from kccadaml.numerics.runner import Runner
+from kccadaml.runner import Runner
 
 BLOCKS_AT_ONCE, BLOCK_ROWS = 16, 500
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix, spread
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.kernel.distances import median_squared_distance, squared_norms
 from kccadaml.numerics.kernel.kernels import Kernel, Points

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, row_blocks
+from kccadaml.arrays import Array, row_blocks
 from kccadaml.numerics.kernel.distances import squared_distances
 from kccadaml.numerics.kernel.kernels import Points
 

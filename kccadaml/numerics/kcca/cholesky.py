@@ -7,7 +7,7 @@ BLAS threads, and alternating between the two makes each wait for the other.
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 
 
 def inverse_factor(matrix: Array, ridge: float) -> Array:

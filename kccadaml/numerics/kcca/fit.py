@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kccadaml.numerics.anchors import Anchors
-from kccadaml.numerics.base.arrays import Array, class_codes, per_class, softmax
+from kccadaml.arrays import Array, class_codes, per_class, softmax
 from kccadaml.numerics.base.layout import Labels, Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.graph import Graph
@@ -15,7 +15,7 @@ from kccadaml.numerics.kcca.ridge import Ridge, factorise
 from kccadaml.numerics.kcca.smoother import make_smoother
 from kccadaml.numerics.kcca.source_ridge import factorise_source
 from kccadaml.numerics.kcca.trust import estimate_trust, source_prediction
-from kccadaml.numerics.runner import Runner
+from kccadaml.runner import Runner
 from kccadaml.numerics.supervised import PENALTIES, fit_target
 
 FULL_RECIPE = Recipe()

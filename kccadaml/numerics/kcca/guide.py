@@ -7,7 +7,7 @@ log-loss, rows far from the boundary hold nothing back.
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.layout import Layout, Split
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.supervised import PENALTIES, fit_subsets

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, class_codes, softmax
+from kccadaml.arrays import Array, class_codes, softmax
 from kccadaml.numerics.base.layout import Labels, Layout
 from kccadaml.numerics.graph import Graph
 from kccadaml.numerics.kcca.smoother import Smoother

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, row_blocks
+from kccadaml.arrays import Array, row_blocks
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kcca.cholesky import inverse
 from kccadaml.numerics.kcca.source_ridge import SourceRidge, second_moment

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, class_codes, spread
+from kccadaml.arrays import Array, class_codes, spread
 from kccadaml.numerics.base.layout import Labels, Layout
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE, UNLABELLED_RIDGE, Ridge, target_ridge

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Rows, row_blocks
+from kccadaml.arrays import Array, Rows, row_blocks
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kcca.cholesky import inverse_factor
 from kccadaml.numerics.operators import times

@@ -6,7 +6,7 @@ prediction. Trust is the posterior mean of that factor, between 0 and 1.
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, class_codes, spread
+from kccadaml.arrays import Array, class_codes, spread
 from kccadaml.numerics.base.layout import Labels, Layout
 from kccadaml.numerics.gram import Gram
 from kccadaml.numerics.kcca.ridge import LABELLED_RIDGE

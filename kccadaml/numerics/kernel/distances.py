@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix, spread
 
 MEDIAN_SAMPLE = 600
 COMMON_SHARE, MOST_COMMON_COLUMNS = 0.04, 1000

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix, Rows, row_blocks
+from kccadaml.arrays import Array, Matrix, Rows, row_blocks
 from kccadaml.numerics.kernel.distances import inner_products, squared_norms
 from kccadaml.numerics.kernel.scaling import scaled
 

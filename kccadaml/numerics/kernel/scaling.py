@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, Matrix, class_codes, spread
+from kccadaml.arrays import Array, Matrix, class_codes, spread
 from kccadaml.numerics.kernel.distances import distinct_median, squared_distances
 
 SPREAD_SAMPLE, TRIAL_SAMPLE = 5000, 500

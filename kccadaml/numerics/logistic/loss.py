@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, one_hot, score_count, softmax
+from kccadaml.arrays import Array, one_hot, score_count, softmax
 
 
 def targets(y: Array, n_classes: int) -> Array:

@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.logistic.loss import curvature_along, probabilities
 from kccadaml.numerics.operators import Operator, times
 

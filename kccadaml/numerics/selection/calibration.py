@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, one_hot, per_class, softmax
+from kccadaml.arrays import Array, one_hot, per_class, softmax
 
 BINS = 10
 

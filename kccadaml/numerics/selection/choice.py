@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, one_hot, winners
+from kccadaml.arrays import Array, one_hot, winners
 from kccadaml.numerics.base.layout import Split
 from kccadaml.numerics.selection.calibration import class_probabilities, fit_sharpness
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.layout import Split
 from kccadaml.numerics.selection.choice import Choice
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kccadaml.data.features.schema import Schema
-from kccadaml.numerics.base.arrays import Matrix
+from kccadaml.arrays import Matrix
 from kccadaml.numerics.outcome import Outcome
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.page.findings import confusion, picture, shifts

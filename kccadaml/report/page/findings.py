@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.data.features.schema import NUMBER, Schema
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.kernel.kernels import Kernel
 from kccadaml.numerics.kernel.scaling import column_means, column_variances
 from kccadaml.numerics.operators import analyse, dense

@@ -7,11 +7,11 @@ import numpy as np
 from kccadaml.data.domains.build import Domains
 from kccadaml.data.features.schema import Schema
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix
 from kccadaml.numerics.base.layout import Layout, make_layout, make_split
 from kccadaml.numerics.order import canonical_order
-from kccadaml.workflow.splits import Splits
-from kccadaml.workflow.stage.params import Params
+from kccadaml.pipeline.splits import Splits
+from kccadaml.pipeline.stage.params import Params
 
 
 @dataclass(frozen=True)

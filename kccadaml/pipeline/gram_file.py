@@ -8,7 +8,7 @@ import numpy as np
 from kccadaml.atomic import replacing
 from kccadaml.numerics.base.layout import Layout
 from kccadaml.numerics.gram import Gram
-from kccadaml.workflow.stage.store import load, save
+from kccadaml.pipeline.stage.store import load, save
 
 
 def save_gram(work: Path, gram: Gram, layout: Layout) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from kccadaml.atomic import replacing, write_text
 from kccadaml.errors import InputError
 from kccadaml.numerics.base.settings import Settings
-from kccadaml.workflow.template import project_params, project_pipeline
+from kccadaml.pipeline.template import project_params, project_pipeline
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from kccadaml.data.tables.table import Table, fold, tidy
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.tables.table import Table, fold, tidy
+from kccadaml.arrays import Array
 
 UNKNOWN = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "?"))
 TRUTHS = {"true": "1", "false": "0"}  # tools save one column both ways

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.cells import Grid
 from kccadaml.numerics.selection.choice import Fitted
 

@@ -17,8 +17,8 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from kccadaml.errors import InputError
-from kccadaml.numerics.runner import Result, Runner
-from kccadaml.workflow import tasks
+from kccadaml.runner import Result, Runner
+from kccadaml.pipeline import tasks
 
 ADDRESS = "DASK_SCHEDULER_ADDRESS"
 PATIENCE_SECONDS = 10

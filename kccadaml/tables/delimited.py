@@ -10,9 +10,9 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from kccadaml.data.tables.encoding import decode
-from kccadaml.data.tables.records import LOOK_AHEAD, Record, build_table, filled, find_header
-from kccadaml.data.tables.table import MOST_CELL_CHARACTERS, Table
+from kccadaml.tables.encoding import decode
+from kccadaml.tables.records import LOOK_AHEAD, Record, build_table, filled, find_header
+from kccadaml.tables.table import MOST_CELL_CHARACTERS, Table
 from kccadaml.errors import InputError
 
 SEPARATORS = ",;\t|"

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kccadaml.data.tables.delimited import read_delimited
-from kccadaml.data.tables.table import (
+from kccadaml.tables.delimited import read_delimited
+from kccadaml.tables.table import (
     MOST_BYTES,
     MOST_CELL_CHARACTERS,
     Table,
     check_size,
     name_columns,
 )
-from kccadaml.data.tables.workbook import read_workbook
+from kccadaml.tables.workbook import read_workbook
 from kccadaml.errors import InputError
 
 

@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from kccadaml.data.domains.build import Domains, build_domains
 from kccadaml.data.options import DermatologyOptions, MnistOptions, NewsgroupOptions, TableOptions
-from kccadaml.data.public.datasets import (
+from kccadaml.paper.datasets import (
     DERMATOLOGY_FEATURES,
     read_dermatology,
     read_mnist,
     read_newsgroups,
 )
-from kccadaml.data.tables.reader import from_arrow
+from kccadaml.tables.reader import from_arrow
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.settings import check_choice
 
 BIAS_FEATURES = (

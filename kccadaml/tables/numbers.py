@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kccadaml.data.tables.categories import TRUTHS
-from kccadaml.data.tables.table import Table, shorten
+from kccadaml.tables.categories import TRUTHS
+from kccadaml.tables.table import Table, shorten
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "?", "-", "--", "–", "—", ".")
 _WRITTEN = {

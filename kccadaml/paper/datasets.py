@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 
 DERMATOLOGY_FEATURES = (
     "erythema", "scaling", "definite borders", "itching", "koebner phenomenon",

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.numerics.base.arrays import Array, winners
+from kccadaml.arrays import Array, winners
 from kccadaml.numerics.base.layout import Split
 from kccadaml.numerics.selection.calibration import calibration_error, class_probabilities, log_loss
 from kccadaml.numerics.selection.evidence import BASELINES, OURS, weigh_evidence
-from kccadaml.workflow.results import BaselineResult, GridResult
+from kccadaml.pipeline.results import BaselineResult, GridResult
 
 HIDDEN, VALIDATION = "hidden labels", "validation"
 

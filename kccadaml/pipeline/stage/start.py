@@ -9,7 +9,7 @@ from pathlib import Path
 from kccadaml.console import speaking_plainly
 from kccadaml.errors import InputError
 from kccadaml.numerics.base.settings import check_choice
-from kccadaml.workflow.stage.params import Params, read_params
+from kccadaml.pipeline.stage.params import Params, read_params
 
 FLAG = re.compile(r"(?<= )--(?=(label|id|text|category|number|ignore|encoding|decimal)\b)")
 

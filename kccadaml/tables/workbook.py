@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
-from kccadaml.data.tables.records import LOOK_AHEAD, Record, build_table, filled, find_header
-from kccadaml.data.tables.table import MOST_BYTES, Table
+from kccadaml.tables.records import LOOK_AHEAD, Record, build_table, filled, find_header
+from kccadaml.tables.table import MOST_BYTES, Table
 from kccadaml.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from kccadaml.atomic import replacing
-from kccadaml.data.public.catalogue import Remote
+from kccadaml.paper.catalogue import Remote
 from kccadaml.errors import InputError
 
 TIMEOUT_SECONDS = 30

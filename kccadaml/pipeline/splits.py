@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.numerics.base.layout import Labels, Split
-from kccadaml.workflow.parquet import read_parquet, write_parquet
+from kccadaml.pipeline.parquet import read_parquet, write_parquet
 
 
 @dataclass(frozen=True)

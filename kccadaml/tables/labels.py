@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from kccadaml.data.tables.categories import UNKNOWN, positions, read_categories
-from kccadaml.data.tables.table import Table, fold
+from kccadaml.tables.categories import UNKNOWN, positions, read_categories
+from kccadaml.tables.table import Table, fold
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.arrays import Array
+from kccadaml.arrays import Array
 from kccadaml.numerics.base.settings import MOST_CLASSES
 
 NO_LABEL = UNKNOWN | {"-1", "-"}

@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 from kccadaml import InputError
 from kccadaml.data.domains.build import read_domains
 from kccadaml.data.options import TableOptions
-from kccadaml.data.tables import table as limits
-from kccadaml.data.tables.numbers import require_numbers
-from kccadaml.data.tables.reader import read_table
+from kccadaml.tables import table as limits
+from kccadaml.tables.numbers import require_numbers
+from kccadaml.tables.reader import read_table
 from tests.helpers import write_csv
 
 HEADER = ["Size", "Région", "Label"]

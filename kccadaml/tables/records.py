@@ -7,7 +7,7 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.data.tables.table import Table, check_size, fold, name_columns
+from kccadaml.tables.table import Table, check_size, fold, name_columns
 from kccadaml.errors import InputError
 
 Record = tuple[int, list[str]]  # a row's number in the file, and its cells

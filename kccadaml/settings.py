@@ -1,0 +1,123 @@
+"""A fit's settings, checked once for the estimators, the command line and the pipeline."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from kccadaml.arrays import Array
+from kccadaml.errors import InputError
+
+KernelName: TypeAlias = Literal["rbf", "linear", "polynomial", "cosine"]
+Method: TypeAlias = Literal["auto", "kcca_daml", "source_only", "target_only", "pooled"]
+KERNELS = get_args(KernelName)
+FOLDS = 5
+PAPER_A = tuple(tenths / 10 for tenths in range(5, 16))
+PAPER_LAMBDA = tuple(2.0**power for power in range(-4, 11))
+FALLBACK_A, FALLBACK_LAMBDA = 1.0, 64.0
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value stands for a list of one, and None for an empty one."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+Whole: TypeAlias = Annotated[int, Field(ge=0)]
+Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Names: TypeAlias = Annotated[list[str], BeforeValidator(as_list)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+Checked = TypeVar("Checked", bound=Options)
+
+
+def checked(kind: type[Checked], given: Any) -> Checked:
+    """Build options from a mapping, or explain its first fault."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        faults = error.errors()
+    fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
+    name, keys = "".join(map(str, fault["loc"][:1])), ", ".join(kind.model_fields)
+    if own := fault.get("ctx", {}).get("error"):
+        raise InputError(str(own))
+    if fault["type"] == "extra_forbidden":
+        raise InputError(f"Unknown key {name!r}. Use one of: {keys}.")
+    if fault["type"] == "missing":
+        raise InputError(f"The key {name!r} is missing. Add it.")
+    if not name:
+        raise InputError(f"Expected keys ({keys}), not {given!r}.")
+    remedies = (f["msg"] for f in faults if f["loc"][0] == name and f["input"] is fault["input"])
+    raise InputError(f"{name} cannot be {fault['input']!r}. {', or: '.join(remedies)}.")
+
+
+def check_choice(name: str, value: Any, allowed: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"Unknown {name} {value!r}. Use one of: {', '.join(allowed)}.")
+
+
+class Settings(Options):
+    """Of the kernel."""
+
+    kernel: KernelName = "rbf"
+    scale: Literal["auto", "none", "standard", "range"] = "auto"
+    n_landmarks: Annotated[int, Field(ge=2)] | Literal["auto"] | None = "auto"
+
+
+class Shipping(Options):
+    """Which model is shipped, how it decides, and the figure that leads its evidence."""
+
+    method: Method = "auto"
+    metric: str | None = None
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    cost: dict[str, Positive] | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The λ x a grid. Cells run through every a for the first λ, then the second, and so on."""
+
+    a: tuple[float, ...]
+    lam: tuple[float, ...]
+
+    def __len__(self) -> int:
+        return len(self.a) * len(self.lam)
+
+    @property
+    def cell_a(self) -> Array:
+        return np.tile(self.a, len(self.lam))
+
+    @property
+    def cell_lam(self) -> Array:
+        return np.repeat(self.lam, len(self.a))
+
+    @property
+    def fallback(self) -> int:
+        """The cell to use unless the labelled rows speak for another."""
+        away = np.abs(self.cell_a - FALLBACK_A) + np.abs(np.log(self.cell_lam / FALLBACK_LAMBDA))
+        return int(away.argmin())
+
+
+class _Axes(Options):
+    # The bounds keep single precision from overflowing; nothing changes beyond them.
+    a: Annotated[list[Annotated[float, Field(ge=0, le=10**6)]], Field(min_length=1)]
+    lam: Annotated[
+        list[Annotated[float, Field(gt=0, ge=1e-12, le=10**15)]], Field(min_length=1, alias="lambda")
+    ]
+
+
+def make_grid(a: Any = None, lam: Any = None) -> Grid:
+    """Each argument is a number, a list of numbers, or None for the paper's values."""
+    a, lam = PAPER_A if a is None else a, PAPER_LAMBDA if lam is None else lam
+    axes = checked(_Axes, {"a": as_list(a), "lambda": as_list(lam)})
+    return Grid(tuple(dict.fromkeys(axes.a)), tuple(dict.fromkeys(axes.lam)))
