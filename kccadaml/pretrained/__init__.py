@@ -1,0 +1,1 @@
+"""Pretrained text and image encoders. Only running one needs the `encoders` extra."""
