@@ -57,3 +57,7 @@ def per_class(scores: Array) -> Array:
 
 def winners(scores: Array) -> Array:
     return np.asarray(per_class(scores).argmax(axis=-2))
+
+
+def as_dense(X: Matrix) -> Array:
+    return np.asarray(X.toarray() if hasattr(X, "toarray") else X)

@@ -1,0 +1,1 @@
+"""Kernels, the matrices and graphs made from them, and the fits on those matrices."""

@@ -1,0 +1,302 @@
+"""Kernels between rows: distances, the kernel itself, the columns' scales, and fitting them.
+
+The rbf kernel of an adapted model is the mean of two Gaussians: one on the columns, and one on
+the view, a row's direction within the target's leading principal components.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kccadaml.arrays import Array, Matrix, Rows, as_dense, row_blocks, spread
+from kccadaml.kernels import constants, limits
+from kccadaml.kernels.solver import analyse, times
+from kccadaml.problem import Layout
+
+
+@dataclass(frozen=True)
+class Points:
+    """Scaled rows. Common columns are dense and centred; rare ones stay sparse, and uncentred."""
+
+    dense: Array
+    rare: Matrix | None  # as wide as the rows, and empty in the common columns
+    common: Rows
+    centre: Array  # what is left to subtract from `rare`
+    view: Array
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: Rows) -> "Points":
+        rare = None if self.rare is None else self.rare[rows]
+        return Points(self.dense[rows], rare, self.common, self.centre, self.view[rows])
+
+    @property
+    def squared_norms(self) -> Array:
+        return squared_norms(self.dense) + (0 if self.rare is None else squared_norms(self.rare))
+
+    def along(self, axes: Array) -> Array:
+        """The centred rows' coordinates, (rows, axes), on `axes` (columns, axes)."""
+        axes = axes.astype(self.dense.dtype)
+        coordinates = self.dense @ axes[self.common]
+        if self.rare is not None:
+            coordinates += self.rare @ axes - self.centre @ axes
+        return np.asarray(coordinates)
+
+    def plus_rare_products(self, other: "Points", values: Array, factor: float) -> Array:
+        """Add `factor` times the rare columns' inner products to `values`, (rows, other's)."""
+        if self.rare is not None and other.rare is not None and self.rare.nnz:
+            values += ((factor * self.rare) @ other.rare.T).toarray()
+        return values
+
+    def closeness(self, other: "Points") -> Array:
+        """Minus the squared distances on the columns, (rows, other's rows)."""
+        values = _closeness(self.dense, other.dense, self.squared_norms, other.squared_norms)
+        return self.plus_rare_products(other, values, 2)
+
+    def view_closeness(self, other: "Points") -> Array:
+        return _closeness(self.view, other.view, *map(squared_norms, (self.view, other.view)))
+
+
+def squared_norms(X: Matrix) -> Array:
+    if isinstance(X, np.ndarray):
+        return np.asarray(np.vecdot(X, X))
+    return np.asarray(X.power(2).sum(axis=1)).ravel()
+
+
+def squared_distances(left: Matrix, right: Matrix) -> Array:
+    """(left rows, right rows), for dense or sparse rows."""
+    distances = squared_norms(left)[:, None] + squared_norms(right) - 2 * as_dense(left @ right.T)
+    return np.asarray(np.maximum(distances, 0))
+
+
+def _closeness(left: Array, right: Array, left_norms: Array, right_norms: Array) -> Array:
+    """2 l.r - |l|² - |r|² as one product, which saves two passes over the result."""
+    first = np.column_stack([2 * left, -left_norms, np.ones_like(left_norms)])
+    second = np.column_stack([right, np.ones_like(right_norms), -right_norms])
+    return np.asarray(first @ second.T)
+
+
+def _gaussian(closeness: Array) -> Array:
+    # The floor keeps subnormal numbers, which are very slow, out of later products.
+    return np.asarray(np.exp(np.clip(closeness, -40, 0, out=closeness), out=closeness))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    scale: Array
+    centre: Array  # of the scaled columns; zero for the cosine kernel
+    components: Array  # (columns, components), scaled to a median squared length of one
+    view_scale: float = 1.0
+    constant: float = 0.0  # stands in for an intercept
+
+    def points(self, X: Matrix, dtype: Any = np.float64, like: Points | None = None) -> Points:
+        """Points can be compared only with those that they were made `like`."""
+        common = _common_columns(X) if like is None else like.common
+        scale, centre, rare = self.scale[common], self.centre[common], None
+        dense = np.empty((X.shape[0], len(scale)), dtype)
+        bound = np.finfo(dtype).max ** 0.12  # so that a polynomial of a wild cell stays finite
+        for rows in row_blocks(*dense.shape, limits.CACHE_ELEMENTS * 10):
+            # Centre before rounding, or a large offset would swallow the column.
+            block = X[rows] if isinstance(common, slice) else X[rows][:, common]
+            block = as_dense(block) * scale
+            block -= centre
+            np.clip(block, -bound, bound, out=dense[rows], casting="same_kind")
+        left = np.ones(len(self.scale))
+        left[common] = 0
+        if left.any():
+            rare = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+            rare.data = np.clip(rare.data * (self.scale * left)[rare.indices], -bound, bound)
+            rare.eliminate_zeros()
+            rare = rare.astype(dtype)
+        points = Points(dense, rare, common, (self.centre * left).astype(dtype), np.empty(0))
+        view = points.along(self.components)
+        view *= self.view_scale / np.sqrt(squared_norms(view) + constants.VIEW_SOFTNESS)[:, None]
+        return replace(points, view=view)
+
+    def fast_points(self, X: Matrix) -> Points:
+        """In single precision, unless some rows lie too far out for it."""
+        points = self.points(X, np.float32)
+        near = points.squared_norms.max(initial=0) < limits.SINGLE_SQUARED_NORM
+        return points if near else self.points(X)
+
+    def matrix(self, left: Points, right: Points) -> Array:
+        """Kernel values, (left, right)."""
+        if self.name == "rbf":
+            values = _gaussian(left.closeness(right))
+            if self.components.size:
+                values += _gaussian(left.view_closeness(right))
+                values *= 0.5
+        else:
+            values = self._of_inner_products(left, right)
+        values += self.constant
+        return values
+
+    def _of_inner_products(self, left: Points, right: Points) -> Array:
+        inner = left.plus_rare_products(right, left.dense @ right.dense.T, 1)
+        if right.rare is not None:
+            inner -= left.along(right.centre[:, None])
+            inner -= right.rare @ left.centre
+        if self.name == "polynomial":
+            return np.asarray((1 + inner / constants.DEGREE) ** constants.DEGREE)
+        if self.name == "cosine":
+            lengths = [np.sqrt(own.squared_norms) for own in (left, right)]
+            inner *= _reciprocal(lengths[0])[:, None]
+            inner *= _reciprocal(lengths[1])
+        return inner
+
+
+def _common_columns(X: Matrix) -> Rows:
+    if isinstance(X, np.ndarray):
+        return slice(None)
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    commonest = np.argsort(-counts, kind="stable")[: limits.COMMON_COLUMNS]
+    return np.sort(commonest[counts[commonest] > limits.COMMON_SHARE * X.shape[0]])
+
+
+def plain_kernel(
+    name: str, X: Matrix, scale: Array, gamma: float | None, sharpness: float
+) -> Kernel:
+    """A kernel on the columns alone. Without `gamma`, its width follows the median distance."""
+    kernel = Kernel(name, scale, _column_means(X) * scale, np.empty((X.shape[1], 0)))
+    if gamma is None:
+        sample = kernel.points(X[spread(X.shape[0], limits.MEDIAN_ROWS)])
+        gamma = sharpness / _distinct_median(-sample.closeness(sample), sample.squared_norms)
+    centre = kernel.centre * np.sqrt(gamma) * (name != "cosine")
+    return replace(kernel, scale=scale * np.sqrt(gamma), centre=centre)
+
+
+def _distinct_median(distances: Array, norms: Array) -> float:
+    """The median over pairs of distinct rows, so that duplicates cannot make it zero."""
+    distinct = distances[distances > 1e-12 * norms[:, None]]
+    return float(np.median(distinct)) if len(distinct) else 1.0
+
+
+def fit_kernel(X: Matrix, layout: Layout, name: str, scaling: str) -> tuple[Kernel, Matrix]:
+    """The kernel of an adapted model, shaped on the target, and X with far cells drawn in."""
+    scale, rows = choose_scale(X, layout, scaling), _reference_rows(layout)
+    X = _within_reach(X, X[rows[spread(len(rows), limits.MEDIAN_ROWS)]], scale, name)
+    reference = X[rows]
+    kernel = plain_kernel(name, reference, scale, None, constants.SHARPNESS)
+    components = _components(kernel.points(reference, np.float32))
+    kernel = replace(kernel, components=components, constant=constants.CONSTANT)
+    view = kernel.points(reference[spread(len(rows), limits.MEDIAN_ROWS)]).view
+    width = _distinct_median(squared_distances(view, view), squared_norms(view))
+    return replace(kernel, view_scale=float(np.sqrt(constants.VIEW_SHARPNESS / width))), X
+
+
+def _reference_rows(layout: Layout) -> Array:
+    """Target rows, made up with source rows when they are too few to show a shape."""
+    target = layout.n_source + spread(layout.n_target, limits.REFERENCE_ROWS)
+    missing = max(0, constants.FEWEST_REFERENCE_ROWS - layout.n_target)
+    source = spread(layout.n_source, missing) if missing else target[:0]
+    return np.concatenate([source, target])
+
+
+def _within_reach(X: Matrix, sample: Matrix, scale: Array, name: str) -> Matrix:
+    """Clip cells at REACH times the sample's typical distance from its median row."""
+    common, middle = _common_columns(sample), np.zeros(X.shape[1])
+    middle[common] = np.median(as_dense(sample[:, common]), axis=0)
+    norms = Kernel(name, scale, middle * scale, np.empty((len(scale), 0))).points(sample)
+    away = norms.squared_norms[norms.squared_norms > 0]
+    if not len(away):
+        return X
+    reach = constants.REACH[name] * np.sqrt(2 * np.median(away)) * _reciprocal(scale)
+    low, high = _column_ranges(X)
+    wild = np.flatnonzero((scale > 0) & (np.maximum(high - middle, middle - low) > reach))
+    if not len(wild):
+        return X
+    clipped = np.clip(as_dense(X[:, wild]), (middle - reach)[wild], (middle + reach)[wild])
+    if isinstance(X, np.ndarray):
+        X = X.astype(np.float64)
+        X[:, wild] = clipped
+        return X
+    order = np.arange(X.shape[1])
+    order[wild] = X.shape[1] + np.arange(len(wild))
+    return sparse.hstack([X, sparse.csr_matrix(clipped)], format="csr")[:, order]
+
+
+def _components(points: Points) -> Array:
+    """Leading principal axes, (columns, components). Sparse rows are centred implicitly."""
+
+    def covariance(vectors: Array) -> Array:
+        coordinates = points.along(vectors.T).T
+        coordinates -= coordinates.mean(axis=1, keepdims=True)
+        images = np.zeros_like(vectors)
+        if points.rare is not None:
+            images += times(coordinates, points.rare)
+        images[:, points.common] = coordinates @ points.dense
+        return images
+
+    count = constants.COMPONENTS
+    leading = analyse(covariance, len(points.centre), count + 10, passes=4)
+    deviations = leading.values[:count] ** 0.25
+    axes = leading.images[:count].T / deviations ** (2 + constants.WHITENING)
+    lengths = squared_norms(points.along(axes).astype(np.float64))
+    return np.asarray(axes / np.sqrt(np.median(lengths[lengths > 0])) if lengths.any() else axes)
+
+
+def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
+    """A factor for each column, so that none rules the distances through its unit.
+
+    The likeliest scaling is kept unless another clearly predicts left-out source labels better.
+    """
+    low, high = _column_ranges(X)
+    extent, sample = high - low, X[spread(X.shape[0], limits.REFERENCE_ROWS)]
+    # No column of this range can vary less, though a sample may miss its one odd row.
+    deviation = np.maximum(_column_deviations(sample), extent / np.sqrt(2 * X.shape[0]))
+    options = {
+        "none": np.ones(X.shape[1]),
+        "standard": _reciprocal(deviation * (extent > 0)),
+        "range": _reciprocal(extent),
+    }
+    if scaling != "auto":
+        return options[scaling]
+    # Rare terms make every sparse matrix look uneven, but their range does not.
+    mostly_zero = (sample != 0).sum() < constants.MOSTLY_ZERO * np.prod(sample.shape)
+    widths = (extent if mostly_zero else deviation)[extent > 0]
+    typical = np.quantile(widths, 0.5, method="lower") if len(widths) else 0
+    uneven = widths.max(initial=0) > constants.UNEVEN * typical
+    names = ("range", "standard", "none") if uneven else ("none", "range", "standard")
+    rows = spread(layout.n_source, limits.TRIAL_ROWS)
+    codes = layout.response.codes(layout.source_y[rows])
+    losses = np.array([_leave_one_out_loss(X[rows], options[name], codes) for name in names])
+    gains = losses[0] - losses
+    noise = constants.CLEAR_WIN * gains.std(axis=1) / np.sqrt(len(rows)) + 1e-6
+    clear_gains = gains.mean(axis=1) * (gains.mean(axis=1) > noise)
+    return options[names[int(clear_gains.argmax())]]
+
+
+def _leave_one_out_loss(X: Matrix, scale: Array, codes: Array) -> Array:
+    """Each row's squared error under a kernel ridge regression on the other rows."""
+    points = plain_kernel("rbf", X, scale, 1.0, 1.0).points(X)
+    closeness = points.closeness(points)
+    kernel = _gaussian(closeness / _distinct_median(-closeness, points.squared_norms))
+    inverse = np.linalg.inv(kernel + constants.TRIAL_RIDGE * np.eye(len(kernel)))
+    return np.asarray(((codes @ inverse / inverse.diagonal()) ** 2).sum(axis=0))
+
+
+def _column_means(X: Matrix) -> Array:
+    if isinstance(X, np.ndarray):
+        return np.asarray(X.mean(axis=0, dtype=np.float64))
+    return np.bincount(X.indices, X.data, X.shape[1]) / int(X.shape[0])
+
+
+def _column_deviations(X: Matrix) -> Array:
+    if isinstance(X, np.ndarray):
+        return np.asarray(X.std(axis=0, dtype=np.float64))
+    means, zeros = _column_means(X), X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
+    stored = np.bincount(X.indices, (X.data - means[X.indices]) ** 2, X.shape[1])
+    return np.asarray(np.sqrt((stored + zeros * means**2) / X.shape[0]))
+
+
+def _column_ranges(X: Matrix) -> tuple[Array, Array]:
+    low, high = (as_dense(own).ravel().astype(float) for own in (X.min(axis=0), X.max(axis=0)))
+    return low, high
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)

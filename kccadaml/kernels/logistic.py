@@ -1,0 +1,108 @@
+"""Kernel logistic regression, or kernel ridge regression where the response is a number."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from kccadaml.arrays import Array, Matrix
+from kccadaml.kernels import constants, limits
+from kccadaml.kernels.gram import Gram, exact_gram
+from kccadaml.kernels.kernel import Kernel, Points
+from kccadaml.kernels.solver import Product, analyse, dense, factored, minimise, on_features
+from kccadaml.problem import Labels
+from kccadaml.responses import Classes, Response
+from kccadaml.runner import serial
+
+
+def fit_subsets(
+    gram: Gram, response: Response, labels: Labels, used: Array, penalties: Sequence[float]
+) -> Array:
+    """Minimise  sum_i weight_i loss(f(x_i), y_i) + penalty |f|²  on subsets of the labels.
+
+    `labels.rows` are the Gram matrix's own, and `used` is a mask (subsets, labels).
+    Returns weights (penalties, subsets, scores, basis).
+    """
+    targets, size = response.targets(labels.y), len(labels)
+    shape = (len(penalties), len(used), len(targets), gram.design.shape[1])
+    if not size:
+        return np.zeros(shape, np.float32)
+    if gram.exact or size <= shape[-1]:
+        rank = int(np.clip(size // 16, 16, limits.PRECONDITIONER_RANK))
+        operator = analyse(gram.product(labels.rows), size, rank)
+    else:
+        operator = on_features(gram.blocks(labels.rows), limits.PRECONDITIONER_RANK)
+    totals = np.maximum(used @ labels.weights, 1)
+    penalty = np.outer(penalties, 1 / totals).ravel()
+    subset = np.tile(np.arange(len(used)), len(penalties))
+    batches = min(len(penalty), -(-len(penalty) * targets.size // limits.BATCH_ELEMENTS))
+    weights = []
+    for some in np.array_split(np.arange(len(penalty)), batches):
+        row_weights = used[subset[some]] * labels.weights / totals[subset[some], None]
+        found = minimise(
+            operator, response, targets, penalty[some], None, row_weights, constants.FIT_TOLERANCE
+        ).coefficients
+        weights.append(found if operator.features else gram.lift(found, labels.rows))
+    return np.concatenate(weights).reshape(shape)
+
+
+def fit_with_intercept(
+    kernel: Kernel,
+    X: Matrix,
+    y: Array,
+    n_classes: int,
+    penalty: float,
+    tolerance: float,
+    max_iterations: int,
+) -> tuple[Array, Array, int]:
+    """Minimise the mean log-loss + `penalty` |f|², with an intercept that is not penalised.
+
+    Returns coefficients (scores, rows), intercepts (scores,) and the iterations used.
+    """
+    product = _kernel_product(kernel, X, penalty)
+
+    def centred(vectors: Array) -> Array:
+        return _less_mean(product(_less_mean(vectors)))
+
+    leading = analyse(centred, len(y), rank=int(np.clip(len(y) // 32, 16, 64)), passes=0)
+    constant = constants.FREE_INTERCEPT * max(leading.values.max(initial=0), penalty * len(y))
+    solution = minimise(
+        leading.plus_constant(constant),
+        Classes(n_classes),
+        Classes(n_classes).targets(y),
+        np.array([penalty]),
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+    )
+    coefficients = _less_mean(solution.coefficients[0])
+    intercept = constant * solution.coefficients[0].sum(axis=1) - product(coefficients).mean(axis=1)
+    return coefficients, intercept, int(solution.iterations[0])
+
+
+def _kernel_product(kernel: Kernel, X: Matrix, penalty: float) -> Product:
+    points, size = kernel.points(X), X.shape[0]
+    if kernel.name == "linear" and 2 * X.size < size**2:
+        return partial(_linear_product, points)
+    limits.require(
+        9 * size**2,
+        f"{size:,} rows with an exact kernel",
+        "Use fewer rows, or KCCADAMLClassifier with n_landmarks.",
+    )
+    # Single precision is twice as fast, where its rounding is far below the penalty.
+    rounding = np.finfo(np.float32).eps * (1 + points.squared_norms.max())
+    if kernel.name == "rbf" and size > limits.SINGLE_ROWS and rounding < penalty / 10:
+        points = kernel.points(X, np.float32)
+    return dense(exact_gram(kernel, points, points.dense.dtype, serial))
+
+
+def _linear_product(points: Points, vectors: Array) -> Array:
+    """For vectors that sum to zero, on which the rare columns' centre only shifts the result."""
+    product = factored(points.dense, 1.0, vectors)
+    if points.rare is not None:
+        product += factored(points.rare, 1.0, vectors)
+        product -= (vectors @ (points.rare @ points.centre))[..., None]
+    return product
+
+
+def _less_mean(vectors: Array) -> Array:
+    return np.asarray(vectors - vectors.mean(axis=-1, keepdims=True))

@@ -1,0 +1,41 @@
+"""A fitted kernel model: all that prediction needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kccadaml.arrays import Array, Matrix, row_blocks
+from kccadaml.kernels import limits
+from kccadaml.kernels.kernel import Kernel
+from kccadaml.responses import Response
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The kernel with the training rows that a model keeps. One fit's predictors share it."""
+
+    kernel: Kernel
+    rows: Matrix
+
+
+@dataclass(frozen=True)
+class KernelPredictor:
+    basis: Basis
+    weights: Array  # (scores, basis rows); their precision is that of the whole computation
+    response: Response
+
+    def scores(self, X: Matrix) -> Array:
+        """(scores, rows), a block of rows at a time."""
+        kernel, dtype = self.basis.kernel, np.result_type(self.weights, np.float32)
+        basis = kernel.points(self.basis.rows, dtype)
+        width = basis.dense.shape[1]
+        step = max(limits.BLOCK_ROWS, width, limits.CACHE_ELEMENTS // len(basis))
+        scores = np.empty((len(self.weights), X.shape[0]))
+        for rows in row_blocks(X.shape[0], 1, min(step, 4 * limits.BLOCK_ROWS)):
+            values = kernel.matrix(kernel.points(X[rows], dtype, like=basis), basis)
+            scores[:, rows] = self.weights @ values.T
+        return scores
+
+    def predict(self, X: Matrix) -> Array:
+        """(outputs, rows)."""
+        return self.response.predictions(self.scores(X))

@@ -1,0 +1,1 @@
+"""Each learner turns a problem and its splits into candidates."""

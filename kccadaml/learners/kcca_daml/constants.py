@@ -1,0 +1,36 @@
+"""The method's constants. The kernel's, and the ridges, are in `kernels.constants`."""
+
+import numpy as np
+
+# Trust
+TRUST_LEVELS = np.linspace(0, 1, 11)  # the posterior is smooth, so a coarse grid serves
+EXPLAINED = 0.65  # the share of the target's variance that a fully trusted source accounts for
+TRUST_CAUTION = 1.5  # log prior odds of no trust against full trust
+LEAST_TRUST = 0.2  # a source trusted less adds only noise, and is left out
+LEVEL_VARIANCE = 100.0  # of a number's change of level between domains: all but unknown
+NUMBER_RIDGES = (0.02, 0.06, 0.2, 0.6, 2.0)  # a number may be nearly exact, or mostly noise
+
+# The pairing
+ROUNDS = 10  # by then few rows still change
+START_GRAPH_SHARE, GRAPH_SHARE = 0.5, 0.35  # the graph's say, beside the regression's
+LABEL_WEIGHT = 4  # in the graph, against a guess
+SHARPNESS = 4.0  # of four classes' softmax: firm guesses, which a neighbour can still turn
+SOURCE_SHARE_WEIGHT = 0.35  # of the source's class shares, against the labelled rows' own
+HOLDS = np.array([0.88, 0.6, 0.25], np.float32)  # 1 forces the expected shares, 0 ignores them
+HOLD_LOG_PRIOR = np.array([-2.0, -1.3, 0.0])  # a wrong firm hold costs more than a loose one
+HOLD_EVIDENCE = 4.5  # the labelled rows' say among the holds
+SINKHORN_STEPS = 15  # the firmest hold has settled by then
+PRESENCE = 0.5
+LARGE_SOURCE = 5000
+GUIDE_IN_ROUNDS = 0.5
+CORRECT = 0
+SOURCE_CAP = 1e9
+
+# Sizes that only bound a cost
+TRUST_LABELS = 500  # trust is sure long before this, and costs the cube
+CLOSE_LABELS, CLOSE_ELEMENTS = 1000, 100_000_000  # further labels get the unlabelled rows' ridge
+MOST_COPIES = 50  # of a row that are left out with it; more would magnify rounding
+GRID_RANK = 16  # of eq. 13's preconditioner; K K has few large directions
+GRID_BLOCK_ELEMENTS = 400_000  # scores of the cells that are solved together
+# Folds only rank the cells, so they estimate the mean source loss from a sample, less finely.
+FOLD_SCORES, FEWEST_FOLD_ROWS, FOLD_TOLERANCE = 2000, 300, 1e-3

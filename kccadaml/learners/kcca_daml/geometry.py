@@ -1,0 +1,137 @@
+"""All that is computed from the rows before any target label is seen: kernel, Gram matrix, graph.
+
+A large problem is learned from an evenly spread sample of its rows, which the labelled target
+rows join once they are known. Weights are then on landmarks, so they serve every row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.kernels import limits
+from kccadaml.kernels.gram import Gram, build_gram, landmark_design, plan_landmarks, require_memory
+from kccadaml.kernels.graph import Graph, build_graph
+from kccadaml.kernels.kernel import fit_kernel
+from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.learners.choice import Choice
+from kccadaml.problem import Candidate, Layout, Problem, Split, Splits
+from kccadaml.responses import Classes
+from kccadaml.runner import Runner, serial
+from kccadaml.settings import Settings
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that the steps learn from. The layout and the splits count rows as `gram` does."""
+
+    layout: Layout
+    gram: Gram
+    splits: list[Split]
+    target_rows: Array  # each one's number among all target rows
+
+
+@dataclass(frozen=True)
+class Geometry:
+    layout: Layout  # of all rows
+    gram: Gram
+    graph: Graph | None  # a sampled target's waits for its labelled rows
+    basis: Basis
+    gram_layout: Layout  # of the rows that `gram` covers
+    target: Matrix | None  # all target rows, where `gram` covers only a sample
+
+    def sample(self, splits: Sequence[Split] = (), run: Runner = serial) -> Sample:
+        """The Gram matrix's rows, joined by any labelled rows that it lacks."""
+        layout, gram = self.gram_layout, self.gram
+        covered = spread(self.layout.n_target, layout.n_target)
+        if self.target is None or gram.whitening is None or not splits:
+            return Sample(layout, gram, list(splits), covered)
+        rows = np.unique(np.concatenate([covered, *(split.labels.rows for split in splits)]))
+        size, kernel = layout.n_source + len(rows), self.basis.kernel
+        require_memory(self.target, size, layout.response.n_outputs, len(gram.basis))
+        design = np.empty((size, gram.design.shape[1]), np.float32)
+        design[layout.source] = gram.design[layout.source]
+        new, target_design = ~np.isin(rows, covered), design[layout.n_source :]
+        target_design[~new] = gram.design[layout.target]
+        landmarks = kernel.fast_points(self.basis.rows)
+        points = kernel.points(self.target[rows[new]], landmarks.dense.dtype, like=landmarks)
+        target_design[new] = landmark_design(kernel, points, landmarks, gram.whitening, run)
+        renumbered = [
+            replace(own, labels=replace(own.labels, rows=np.searchsorted(rows, own.labels.rows)))
+            for own in splits
+        ]
+        layout, gram = replace(layout, n_target=len(rows)), replace(gram, design=design)
+        return Sample(layout, gram, renumbered, rows)
+
+    def graph_of(self, sample: Sample, run: Runner) -> Graph:
+        if self.graph is not None:
+            return self.graph
+        assert self.target is not None
+        X = self.target[sample.target_rows]
+        return build_graph(X, self.basis.kernel.fast_points(X), run)
+
+    def predictor(self, weights: Array) -> KernelPredictor:
+        """From weights (scores, the Gram matrix's basis)."""
+        weights, kernel = self.gram.basis_weights(weights), self.basis.kernel
+        if (
+            not self.gram.exact
+            and kernel.name == "rbf"
+            and np.linalg.norm(weights, axis=1).max() < limits.SINGLE_WEIGHT_NORM
+        ):
+            weights = weights.astype(kernel.fast_points(self.basis.rows).dense.dtype)
+        return KernelPredictor(self.basis, weights, self.layout.response)
+
+    def target_scores(self, weights: Array, rows: slice = slice(None)) -> Array:
+        """(..., scores, target rows), from weights (..., scores, basis)."""
+        if self.target is None:
+            design = self.gram.design[self.gram_layout.target]
+            return replace(self.gram, design=design).scores(weights, rows)
+        flat = self.predictor(weights.reshape(-1, weights.shape[-1]))
+        return flat.scores(self.target[rows]).reshape(*weights.shape[:-1], -1)
+
+    def candidate(self, weights: Array, choice: Choice, splits: Splits) -> Candidate:
+        """From the final fit's weights under the chosen setting, not yet calibrated."""
+        weights, target = choice.sharpness * weights, None
+        if splits.hide_labels:
+            target = self.layout.response.predictions(self.target_scores(weights).astype(float))
+        return Candidate(self.predictor(weights), choice.held_out, target)
+
+
+def build_geometry(problem: Problem, settings: Settings, run: Runner) -> Geometry:
+    X, layout, target = problem.X, problem.layout, None
+    if (
+        isinstance(settings.n_landmarks, str)
+        or (settings.n_landmarks or np.inf) < limits.TARGET_ROWS
+    ):
+        rows, layout = _sample_rows(layout)
+        X = X[rows] if len(rows) < X.shape[0] else X
+    kernel, X = fit_kernel(X, layout, settings.kernel, settings.scale)
+    n_landmarks = plan_landmarks(kernel, X, settings.n_landmarks)
+    require_memory(X, X.shape[0], layout.response.n_outputs, n_landmarks)
+    points, graph = kernel.fast_points(X), None
+    if layout.n_target < problem.layout.n_target:
+        target = problem.X[problem.layout.target]
+    else:
+        graph = build_graph(X[layout.target], points[layout.target], run)
+    gram = build_gram(kernel, points, layout, n_landmarks, run)
+    return Geometry(problem.layout, gram, graph, Basis(kernel, X[gram.basis]), layout, target)
+
+
+def _sample_rows(layout: Layout) -> tuple[Array, Layout]:
+    """An even sample, but for the source's rare classes: they keep more rows, at less weight."""
+    target = layout.n_source + spread(layout.n_target, limits.TARGET_ROWS)
+    share = min(1, limits.SOURCE_ROWS / layout.n_source)
+    domain = np.repeat(np.arange(len(layout.source_sizes)), layout.source_sizes)
+    group = domain * layout.response.n_outputs
+    if isinstance(layout.response, Classes):
+        group += layout.source_y
+    factors, order = np.zeros(layout.n_source), np.argsort(group, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+        kept = own[spread(len(own), max(round(share * len(own)), limits.ROWS_A_CLASS))]
+        factors[kept] = share * len(own) / len(kept)
+    source = np.flatnonzero(factors)
+    weights = (layout.source_row_weights * factors)[source]
+    sizes = tuple(np.bincount(domain[source]).tolist())
+    sampled = Layout(layout.response, layout.source_y[source], weights, sizes, len(target))
+    return np.concatenate([source, target]), sampled

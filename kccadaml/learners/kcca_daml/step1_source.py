@@ -1,0 +1,17 @@
+"""Step 1: w_S, the kernel model of the source rows (eq. 8)."""
+
+import numpy as np
+
+from kccadaml.arrays import Array
+from kccadaml.kernels.constants import PENALTIES
+from kccadaml.kernels.logistic import fit_subsets
+from kccadaml.learners.kcca_daml.geometry import Geometry
+from kccadaml.problem import Labels
+
+
+def fit_source(geometry: Geometry) -> Array:
+    """Weights (penalties, scores, basis). The first is w_S; the baselines use the others too."""
+    layout = geometry.gram_layout
+    labels = Labels(np.arange(layout.n_source), layout.source_y, layout.source_row_weights)
+    used = np.ones((1, len(labels)), bool)
+    return fit_subsets(geometry.gram, layout.response, labels, used, PENALTIES)[:, 0]

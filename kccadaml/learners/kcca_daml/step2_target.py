@@ -1,0 +1,15 @@
+"""Step 2: ŵ_T, the kernel model of the labelled target rows (eq. 9)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kccadaml.arrays import Array
+from kccadaml.kernels.gram import Gram
+from kccadaml.kernels.logistic import fit_subsets
+from kccadaml.problem import Layout, Split
+
+
+def fit_target(gram: Gram, layout: Layout, split: Split, penalties: Sequence[float]) -> Array:
+    """Weights (penalties, fits, scores, basis), on the labels that each fit may see."""
+    labels = replace(split.labels, rows=layout.n_source + split.labels.rows)
+    return fit_subsets(gram, layout.response, labels, split.seen, penalties)

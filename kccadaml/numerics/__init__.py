@@ -1,1 +1,0 @@
-"""Arrays in, arrays out. Scores and weights are class-major: (..., classes, rows)."""

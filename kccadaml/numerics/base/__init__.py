@@ -1,1 +1,0 @@
-"""Array helpers, the layout of rows, and checked settings."""

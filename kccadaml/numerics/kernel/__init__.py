@@ -1,1 +1,0 @@
-"""Kernels between rows, and the scales and distances behind them."""

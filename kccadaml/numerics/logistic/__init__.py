@@ -1,1 +1,0 @@
-"""The logistic loss and its solver."""

@@ -1,1 +1,0 @@
-"""Calibrate and choose among settings on held-out rows."""
