@@ -1,88 +1,285 @@
-"""CSV and TSV files, whatever their separator and encoding."""
+"""CSV, TSV and their kin.
+
+Arrow splits each piece of the file whose quotes and rows are regular. It forgives a quote that
+never closes and counts no lines, so any other piece goes to the `csv` module, which does both.
+"""
 
 import csv
 import io
-import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import IO
 
-from kccadaml.tables.encoding import decode
-from kccadaml.tables.records import LOOK_AHEAD, Record, build_table, filled, find_header
-from kccadaml.tables.table import MOST_CELL_CHARACTERS, Table
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from kccadaml.arrays import Array
 from kccadaml.errors import InputError
+from kccadaml.tables.cells import TEXT, Column, matches, to_numpy
+from kccadaml.tables.layout import LOOK_AHEAD, Record, data_rows, filled, find_header, read_header
+from kccadaml.tables.source import FORMATS, Source
+from kccadaml.tables.table import MOST_CELL_CHARACTERS, Table, long_cell, new_table
 
 SEPARATORS = ",;\t|"
-log = logging.getLogger(__name__)
+# Our own output puts a quote before a cell that a spreadsheet would run.
+_PROTECTED = r"^'(\s*[-=+@＝＋－＠])"
+_QUOTED = r'"(?:[^"]|"")*"'
+Split = tuple[list[pa.Array], Array]  # columns, and each row's line within the piece, from 0
 
 
-def read_delimited(
-    name: str, data: bytes, expected: Collection[str], encoding: str | None
-) -> Table:
-    text, guessed = decode(name, data, encoding)
-    if guessed:
-        log.warning("%s is not UTF-8; read as %s. If that is wrong, set --encoding.", name, guessed)
-    if "\0" in text:
-        raise InputError(f"{name} is not a text table. Use CSV, TSV, Parquet or .xlsx.")
-    text = text.removesuffix("\x1a")
-    limit = csv.field_size_limit(MOST_CELL_CHARACTERS)
-    try:
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    width: int
+    named: int  # cells up to the last one that has a header
+
+
+def read_delimited(source: Source) -> Iterator[Table]:
+    with source.text() as file:
+        text = source.piece(file).removeprefix("\ufeff")
+        while text.isspace() and len(text) < MOST_CELL_CHARACTERS and (more := source.piece(file)):
+            text += more
+        if text[:4000].count("\0") > 2:
+            raise InputError(f"{source.name} is not a text table. {FORMATS}")
         if stated := re.match(r'"?sep=(.)"?[ \t]*(?=[\r\n])', text):
             separator, text = stated[1], text[stated.end() :]
         else:
-            sample = text[: 2 * MOST_CELL_CHARACTERS]
-            options = "\t" + SEPARATORS if Path(name).suffix.lower() == ".tsv" else SEPARATORS
-            separator = max(options, key=lambda option: _fit(sample, option, expected))
-        records = _records(name, text, separator)
-        return replace(build_table(name, records, expected, "line"), semicolons=separator == ";")
+            separator = _separator(source, text)
+        head, ends = _head(source, text, separator)
+        header, above = read_header(source, head, "line")
+        header = [re.sub(_PROTECTED, r"\1", name) for name in header]
+        if _has_row_names(header, head[above:], separator, text):
+            header = ["", *header]
+        skipped = ends[above - 1] if above else 0
+        lines = io.StringIO(text, newline="")
+        text = text[sum(map(len, islice(lines, skipped))) :] or source.piece(file)
+        del lines
+        blocks = _blocks(source, file, text, skipped + 1, separator, header)
+        unnamed = [i for i, name in enumerate(header) if not name.strip()]
+        for block in data_rows(source, blocks, header):
+            yield _without_blank_columns(block, unnamed)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    before = csv.field_size_limit(MOST_CELL_CHARACTERS)
+    try:
+        yield
     finally:
-        csv.field_size_limit(limit)
+        csv.field_size_limit(before)
 
 
-def _fit(sample: str, separator: str, expected: Collection[str]) -> tuple[int, bool, float]:
-    """How well a separator explains the first rows."""
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        head = list(islice(filled(enumerate(reader)), LOOK_AHEAD))
-    except csv.Error:
-        head = []
-    if not head:
-        return 0, False, 0
-    position, matches = find_header(head, expected)
-    width = len(head[position][1])
-    return matches, width > 1, Counter(len(cells) for _, cells in head)[width] / len(head)
+def _head(source: Source, text: str, separator: str) -> tuple[list[Record], list[int]]:
+    """The first filled rows, read leniently, and the line on which each ends."""
+    lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
+    if separator == " ":
+        lines = (line.replace("\t", " ").replace('\\"', '""') for line in lines)
+    if separator in '"\r\n':
+        raise InputError(f"{source.name} states the separator {separator!r}. Use a comma or a tab.")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    head: list[Record] = []
+    with _long_cells():
+        try:
+            head.extend(islice(filled((reader.line_num, cells) for cells in reader), LOOK_AHEAD))
+        except csv.Error:
+            if not head:
+                raise long_cell(f"{source.name}, line {reader.line_num}") from None
+    if separator == " " and all(not cells[-1] for _, cells in head[:1]):
+        head = [(number, cells if cells[-1] else cells[:-1]) for number, cells in head]
+    return head, [number for number, _ in head]
 
 
-def _records(name: str, text: str, separator: str) -> Iterator[Record]:
-    # Many tools write tab-separated text with no quoting at all, so a quote may be just a quote.
-    quote = None if separator == "\t" and _stray_quotes(text) else '"'
-    reader = csv.reader(
-        _lines(text), delimiter=separator, skipinitialspace=True, strict=True, quotechar=quote
-    )
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if "limit" in str(error):
-            cause = f"a cell beyond the limit of {MOST_CELL_CHARACTERS:,} characters. Shorten it"
+def _separator(source: Source, text: str) -> str:
+    def fit(separator: str) -> tuple[int, bool, bool, float]:
+        """How well a separator explains the first rows."""
+        with suppress(InputError):
+            if head := _head(source, text, separator)[0]:
+                position, found = find_header(head, source.expected)
+                if source.reading.no_header:
+                    found = 0
+                widths = [len(cells) for _, cells in head[position:]]
+                width, count = Counter(widths[1:] or widths).most_common(1)[0]
+                regular = count / max(1, len(widths) - 1) if width - widths[0] in (0, 1) else 0
+                # Prose has spaces too, so they must explain nearly every row, and come last.
+                if separator != " " or (regular > 0.8 and widths[0] > 1):
+                    return (
+                        found,
+                        widths[0] > 1 and regular > 0.5,
+                        separator != " " and widths[0] > 1,
+                        regular,
+                    )
+        return -1, False, False, 0
+
+    first = "\t" if ".tsv" in source.name.lower() else ""
+    return max(dict.fromkeys(first + SEPARATORS + " "), key=fit)
+
+
+def _has_row_names(header: list[str], rows: list[Record], separator: str, text: str) -> bool:
+    """R starts each row with its name, and gives that column no header."""
+    names = [cells[0] for _, cells in rows]
+    longer = sum(len(cells) == len(header) + 1 for _, cells in rows) > 0.8 * len(rows)
+    if not longer or not any(cells[-1].strip() for _, cells in rows) or len(set(names)) < len(rows):
+        return False
+    # Between commas, the extra cell could be an unquoted decimal comma.
+    counted = names == [str(number) for number in range(1, len(rows) + 1)]
+    return separator != "," or counted or f'\n"{names[0]}",' in text
+
+
+def _blocks(
+    source: Source, file: IO[str], text: str, line: int, separator: str, header: list[str]
+) -> Iterator[Table]:
+    named = max(i for i, name in enumerate(header, 1) if name.strip())
+    dialect = Dialect(separator, len(header), named)
+    while text:
+        text = (text + _until_quotes_close(source, file, text)).removesuffix("\x1a")
+        if "\0" in text:
+            line += _line_ends(text[: text.index("\0")])
+            raise InputError(
+                f"{source.name}, line {line} has a NUL character, which text does not hold. "
+                "Remove it, or export the file again."
+            )
+        if split := _split_regular(text, dialect):
+            lines = _line_ends(text)
         else:
-            cause = 'a quote that does not close its cell. Double ("") the quotes inside a cell'
-        raise InputError(f"{name}, line {line} has {cause}.") from None
+            split, lines = _split_irregular(source, file, text, line, dialect)
+        columns, places = split
+        if "'" in text:
+            columns = [_rewritten(cells, "'", _PROTECTED) for cells in columns]
+        block = new_table(source.name, header, list(map(Column, columns)), line + places)
+        yield replace(block, unit="line", semicolons=separator == ";")
+        text, line = source.piece(file), line + lines
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
+def _line_ends(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
-def _stray_quotes(text: str) -> bool:
+def _until_quotes_close(source: Source, file: IO[str], text: str) -> str:
+    """The further lines of a cell that the piece may have cut."""
+    more, quotes = "", text.count('"')
+    while quotes % 2 and len(more) < MOST_CELL_CHARACTERS and (line := source.line(file)):
+        more += line
+        quotes += line.count('"')
+    return more
+
+
+def _rewritten(cells: pa.Array, start: str, pattern: str) -> pa.Array:
+    if pc.any(pc.starts_with(cells, start)).as_py():
+        return pc.replace_substring_regex(cells, pattern, r"\1")
+    return cells
+
+
+def _split_regular(text: str, dialect: Dialect) -> Split | None:
+    if '"' not in text:
+        return _split_by_arrow(text, dialect, quoted=False)
+    # Many tools write tab-separated text with no quoting, so a line with every cell is a row.
+    if dialect.separator == "\t" and (split := _split_by_arrow(text, dialect, quoted=False)):
+        return [_unquoted(cells) for cells in split[0]], split[1]
+    ends = rf"\x{{{ord(dialect.separator):x}}}\r\n"
+    indent = "" if dialect.separator == " " else " *"
+    cell = rf'(?:{_QUOTED}|{indent}(?:[^" {ends}][^{ends}]*)?)'
+    # R and MySQL write a quote inside a cell as \".
+    for reading in (text, text.replace('\\"', '""')) if '\\"' in text else (text,):
+        if matches(pa.array([reading], TEXT), rf"^{cell}(?:[{ends}]{cell})*$")[0]:
+            return _split_by_arrow(reading, dialect, quoted=True)
+    return None
+
+
+def _unquoted(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_ltrim(cells, " ")
+    if not (quoted := matches(cells, f"^{_QUOTED}$") | matches(cells, r'^"([^"]|\\")*"$')).any():
+        return cells
+    inner = pc.replace_substring_regex(pc.utf8_slice_codeunits(cells, 1, -1), r'["\\]"', '"')
+    return pc.if_else(quoted, inner, cells)
+
+
+def _split_by_arrow(text: str, dialect: Dialect, quoted: bool) -> Split | None:
+    data, names = text.encode(), [str(number) for number in range(dialect.width)]
     try:
-        for _ in csv.reader(_lines(text), delimiter="\t", strict=True) if '"' in text else ():
-            pass
-    except csv.Error:
-        return True
-    return False
+        arrow = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=quoted and '"',
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+        )
+    except ValueError:
+        return None
+    columns = [column.combine_chunks() for column in arrow.columns]
+    places = np.arange(arrow.num_rows)
+    if quoted and _line_ends(text) > arrow.num_rows - (text[-1] not in "\r\n"):
+        extra = sum(to_numpy(pc.count_substring_regex(c, r"\r\n|\r|\n")) for c in columns)
+        places += np.cumsum(extra) - extra
+    return columns, places
+
+
+def _split_irregular(
+    source: Source, file: IO[str], text: str, line: int, dialect: Dialect
+) -> tuple[Split, int]:
+    """The piece's rows, and the lines that they took, which may run on past the piece."""
+    if dialect.separator == " ":
+        text = text.replace("\t", " ").replace('\\"', '""')
+    lines = io.StringIO(text, newline="").readlines()
+    if dialect.separator == "\t":
+        rows = list(filled((n, row.rstrip("\r\n").split("\t")) for n, row in enumerate(lines)))
+        if not any(_is_ragged(cells, dialect) for _, cells in rows):
+            columns, places = _transposed(rows, dialect)
+            return ([_unquoted(cells) for cells in columns], places), len(lines)
+    rest = iter(lambda: source.line(file), "")
+    reader = csv.reader(
+        chain(lines, rest), delimiter=dialect.separator, skipinitialspace=True, strict=True
+    )
+    rows = []
+    with _long_cells():
+        while (at := reader.line_num) < len(lines):
+            place = f"{source.name}, line {line + at}"
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                if "limit" in str(error) and reader.line_num == at + 1:
+                    raise long_cell(place) from None
+                raise InputError(
+                    f"{place} has a quote that does not close its cell. "
+                    'Double ("") the quotes inside a cell.'
+                ) from None
+            if any(map(str.strip, cells)):
+                if _is_ragged(cells, dialect):
+                    raise InputError(
+                        f"{place} has {len(cells)} cells, but the "
+                        f"{'table' if source.reading.no_header else 'header'} has {dialect.named}. "
+                        "Mend that row; a cell that holds the separator needs quotes."
+                    )
+                rows.append((at, cells))
+    return _transposed(rows, dialect), reader.line_num
+
+
+def _is_ragged(cells: list[str], dialect: Dialect) -> bool:
+    return len(cells) < dialect.named or any(map(str.strip, cells[dialect.width :]))
+
+
+def _transposed(rows: list[Record], dialect: Dialect) -> Split:
+    columns = [
+        pa.array([cells[i] if i < len(cells) else "" for _, cells in rows], TEXT)
+        for i in range(dialect.width)
+    ]
+    return columns, np.array([number for number, _ in rows], np.int64)
+
+
+def _without_blank_columns(block: Table, unnamed: list[int]) -> Table:
+    keys = list(block.headers)
+    blank = {keys[i] for i in unnamed if not matches(block.text(keys[i]), ".").any()}
+    kept = [key for key in keys if key not in blank]
+    headers = {key: block.headers[key] for key in kept}
+    return replace(block, headers=headers, columns={key: block.columns[key] for key in kept})

@@ -1,71 +1,275 @@
-"""The label column of a source and a target table."""
+"""The label column: classes or a number, and which rows have no label."""
 
+import difflib
 import logging
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
-from kccadaml.tables.categories import UNKNOWN, positions, read_categories
-from kccadaml.tables.table import Table, fold
-from kccadaml.errors import InputError
 from kccadaml.arrays import Array
-from kccadaml.numerics.base.settings import MOST_CLASSES
+from kccadaml.errors import InputError, option
+from kccadaml.responses import MOST_CLASSES
+from kccadaml.tables.categories import UNKNOWN, Categories, read_categories, spelling, value_of
+from kccadaml.tables.cells import TEXT, Column, matches
+from kccadaml.tables.dates import read_dates
+from kccadaml.tables.numbers import possible_values, read_numbers, require_numbers
+from kccadaml.tables.table import Table, fold, new_table, shorten
 
-NO_LABEL = UNKNOWN | {"-1", "-"}
+# These mean unlabelled unless a source has them: there they may well be classes.
+MAYBE_CLASSES = frozenset(("none", "-1", "-", "--", "–", "—", "."))
+SPREADSHEET_ERRORS = frozenset(("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"))
+NO_LABEL = UNKNOWN | SPREADSHEET_ERRORS
+MOSTLY = 0.8
+FEW_VALUES = 10  # so few can be grades, even with fractions: 0.5, 1, 1.5
+SELDOM = 3  # rows for each value, below which numbers are measurements
 log = logging.getLogger(__name__)
 
 
-def read_labels(source: Table, target: Table, header: str) -> tuple[list[str], Array, Array]:
-    """The classes, and each table's class numbers, with -1 for an unlabelled row.
+@dataclass(frozen=True)
+class LabelColumn:
+    classes: list[str] | None  # None for a number
+    y: list[Array]  # class numbers or values for each table, sources first; NaN if unlabelled
+    mark: str | None = None  # a number's decimal mark
 
-    Marks such as NA, ? and -1 mean unlabelled in the target, unless the source has that class.
+
+def read_labels(
+    sources: Sequence[Table],
+    targets: Sequence[Table],
+    header: str,
+    kind: Literal["classes", "number"] | None = None,
+    mark: str | None = None,
+) -> LabelColumn:
+    for source in sources:
+        source.column(header, f"Check {option('label')}.")
+    for target in targets:
+        if header not in target:
+            _allow_absence(target, header, sources)
+    if kind == "number" or (kind is None and _are_measurements(sources, header, mark)):
+        labels = _read_numbers(sources, targets, header, mark)
+    else:
+        labels = _read_classes(sources, targets, header)
+    for source, y in zip(sources, labels.y, strict=False):
+        if (blank := np.count_nonzero(np.isnan(y))) == len(y):
+            raise InputError(
+                f"{source.name} has no label in column {header!r}. A source needs them."
+            )
+        if blank:
+            log.warning("Left out %d rows of %s that have no label.", blank, source.name)
+    return labels
+
+
+def read_known_labels(
+    table: Table, header: str, classes: list[str] | None, mark: str | None = None
+) -> Array:
+    """Values, or class numbers with len(classes) for a class that is not among them."""
+    if header not in table:
+        return np.full(len(table), np.nan)
+    if classes is None:
+        return _values(table, header, mark)
+    names = {value_of(spelling(name)): name for name in classes}
+    number = {value_of(spelling(name)): place for place, name in enumerate(classes)}
+    found = read_categories(table, header)
+    keys = _matched(table, header, found, names, NO_LABEL | MAYBE_CLASSES)
+    y = [np.nan if key is None else number.get(key, len(classes)) for key in keys]
+    return np.array(y, np.float64)[found.codes]
+
+
+def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None:
+    own = [key for key in target.headers if not any(key in source for source in sources)]
+    close = difflib.get_close_matches(fold(header), own, n=1, cutoff=0.75)
+    close += [key for key in own if fold(header) in re.split(r"[\W_]+|(?<=\D)(?=\d)", key)]
+    if close:
+        raise InputError(
+            f"{target.name} has no column {header!r}; the closest is {target.headers[close[0]]!r}. "
+            f"Rename it, or add {header!r} with empty cells for the unlabelled rows."
+        )
+    log.warning("%s has no column %r, so all its rows are unlabelled.", target.name, header)
+
+
+def _are_measurements(sources: Sequence[Table], header: str, mark: str | None) -> bool:
+    if any(source.form(header) == "category" for source in sources):
+        return False
+    # Which mark is decimal can wait until the labels are known to be numbers.
+    numbers = [read_numbers(source, header, mark or ".") for source in sources]
+    values = np.concatenate([part.values[~np.isnan(part.values)] for part in numbers])
+    if len(values) <= MOSTLY * (len(values) + sum(part.unreadable.sum() for part in numbers)):
+        return False
+    texts = [source.text(header) for source in sources if source.form(header) == "text"]
+    if any(matches(text, r"^0\d+$").any() for text in texts):
+        return False  # codes
+    distinct = np.unique(values)
+    fractions = np.count_nonzero(distinct != np.round(distinct))
+    seldom = len(values) < SELDOM * len(distinct)
+    if len(distinct) > FEW_VALUES:
+        if seldom or fractions > len(distinct) / 4 or len(distinct) > MOST_CLASSES:
+            return True
+    elif seldom and fractions and len(distinct) > 2:
+        return True
+    if (fractions and len(distinct) > 2) or _look_like_counts(values, distinct):
+        log.warning(
+            "Column %r is read as %d classes. If it is a count or an amount, set %s to number.",
+            header,
+            len(distinct),
+            option("label_kind"),
+        )
+    return False
+
+
+def _look_like_counts(values: Array, distinct: Array) -> bool:
+    """Many values, or several of which the largest is rare."""
+    rare_top = np.count_nonzero(values == distinct[-1]) < len(values) / len(distinct) / 3
+    return len(distinct) > FEW_VALUES or (len(distinct) > 4 and bool(rare_top))
+
+
+def _values(table: Table, header: str, mark: str | None) -> Array:
+    remedy = f"Correct or empty it, or set {option('label_kind')} to classes."
+    return require_numbers(table, header, remedy, mark)
+
+
+def _read_numbers(
+    sources: Sequence[Table], targets: Sequence[Table], header: str, mark: str | None
+) -> LabelColumn:
+    marks = (read_numbers(source, header, mark).mark for source in sources)
+    mark = next(filter(None, marks), mark)
+    y = [read_known_labels(table, header, None, mark) for table in (*sources, *targets)]
+    known = np.concatenate(y[: len(sources)])
+    if len(distinct := np.unique(known[~np.isnan(known)])) == 1:
+        raise InputError(
+            f"{sources[0].name} has only the value {distinct[0]:g} in column {header!r}. "
+            "It needs labels that differ."
+        )
+    return LabelColumn(None, y, mark)
+
+
+def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: str) -> LabelColumn:
+    names: dict[str, str] = {}  # each class's value, and its spelling
+    read: list[tuple[Categories, list[str | None]] | None] = []
+    for position, table in enumerate((*sources, *targets)):
+        if header not in table:
+            read.append(None)
+            continue
+        is_source = position < len(sources)
+        found = read_categories(table, header)
+        _check_count(header, len(found.values) - len(NO_LABEL.intersection(found.values)))
+        gaps = NO_LABEL if is_source else NO_LABEL | MAYBE_CLASSES
+        keys = _matched(table, header, found, names, gaps)
+        own = {key: name for key, name in zip(keys, found.spellings, strict=True) if key}
+        _check_alike(table, header, own, names, sources[0])
+        read.append((found, keys))
+        names = own | names
+        if position == len(sources) - 1:
+            _check_sources(sources, header, names)
+    _check_count(header, len(names))
+    order = sorted(names, key=_natural)
+    number: dict[str | None, float] = {None: np.nan} | {key: i for i, key in enumerate(order)}
+    y = [
+        np.array([number[key] for key in part[1]], np.float64)[part[0].codes]
+        if part
+        else np.full(len(table), np.nan)
+        for table, part in zip((*sources, *targets), read, strict=True)
+    ]
+    return LabelColumn([names[key] for key in order], y)
+
+
+def _matched(
+    table: Table, header: str, found: Categories, names: dict[str, str], gaps: frozenset[str]
+) -> list[str | None]:
+    """The class of each of a table's values: one of `names`, a new one, or None for no label.
+
+    A spreadsheet respells 007 as 7, 1.50 as 1.5 and 10% as 0.1, in a whole file at once. So values
+    of one file never merge, and a new value joins a class of another that means the same.
     """
-    source.column(header, "Check --label.")
-    target.column(header, "Add it, with empty cells for the unlabelled rows.")
-    source_values, source_names = read_categories(source, header)
-    target_values, target_names = read_categories(target, header)
-    source_names.pop("", None)
-    new = {k: v for k, v in target_names.items() if k not in NO_LABEL and k not in source_names}
-    names = source_names | new
-    if len(names) > MOST_CLASSES:
+    keys = [None if value in gaps and value not in names else value for value in found.values]
+    new = [i for i, key in enumerate(keys) if key is not None and key not in names]
+    if not new or not names:
+        return keys
+    meanings = _meanings([*names.values(), *(found.spellings[i] for i in new)])
+    known = dict(zip(names, meanings, strict=False))
+    for i, meaning in zip(new, meanings[len(names) :], strict=True):
+        same = [key for key in names if known[key] & meaning]
+        free = [key for key in same if key not in keys]
+        if len(same) == len(free) == 1:
+            keys[i] = same[0]
+            _note_once(
+                table,
+                "Read the label %r of %s as %r.",
+                found.spellings[i],
+                table.name,
+                names[same[0]],
+            )
+        elif free or (same and len(meaning) == 1):
+            row = int(np.argmax(found.codes == i))
+            options = " or ".join(repr(names[key]) for key in same)
+            raise InputError(
+                f"{table.place(row, header)}: the label {found.spellings[i]!r} could be the class "
+                f"{options}, or a class of its own. Spell the labels alike in every file."
+            )
+    return keys
+
+
+def _note_once(table: Table, message: str, *parts: str) -> None:
+    said = table.stream.settled if table.stream else {}
+    if (message, parts) not in said:
+        said[message, parts] = True
+        log.warning(message, *parts)
+
+
+def _meanings(spellings: list[str]) -> list[set[object]]:
+    """The numbers and the date that each spelling could stand for."""
+    meanings: list[set[object]] = [set() for _ in spellings]
+    numeric = [i for i, cell in enumerate(spellings) if re.search(r"\d", cell)]
+    cells = Column(pa.array([spellings[i] for i in numeric], TEXT))
+    table = new_table("", ["label"], [cells], np.arange(len(numeric)))
+    for i, values in zip(numeric, possible_values(cells.cells), strict=True):
+        # Floats cannot tell long codes apart.
+        meanings[i] |= {value for value in values if abs(value) < 1e15}
+        if spellings[i].endswith(",000"):  # a thousand, and hardly ever 1
+            meanings[i].discard(min(values, key=abs, default=0) if len(values) > 1 else None)
+    for day_first in (False, True):
+        for i, seconds in zip(numeric, read_dates(table, "label", day_first).seconds, strict=True):
+            if not np.isnan(seconds):
+                meanings[i].add(("date", seconds))
+    return meanings
+
+
+def _check_count(header: str, count: int) -> None:
+    if count > MOST_CLASSES:
         raise InputError(
-            f"Column {header!r} has {len(names):,} classes, beyond the limit of "
-            f"{MOST_CLASSES:,}. Check --label, or merge classes."
+            f"Column {header!r} has {count:,} classes, beyond the limit of {MOST_CLASSES:,}. "
+            f"Check {option('label')}, or merge classes."
         )
-    if len(source_names) < 2:
-        found = (
-            f"only the class {next(iter(source_names.values()))!r}" if source_names else "no label"
-        )
+
+
+def _check_alike(
+    table: Table, header: str, own: dict[str, str], names: dict[str, str], first: Table
+) -> None:
+    new = sorted(name for key, name in own.items() if key not in names)
+    if names and len(new) == len(own) > 1:
         raise InputError(
-            f"{source.name} has {found} in column {header!r}. It needs two classes or more."
-        )
-    if len(source_names) > max(50, len(source) / 2):
-        raise InputError(
-            f"Most rows of {source.name} have a value of their own in column {header!r}, so it "
-            "holds no classes. Check --label, or group its values."
-        )
-    if len(new) > 1 and not source_names.keys() & target_names.keys():
-        raise InputError(
-            f"The files share no class in column {header!r}: {source.name} has "
-            f"{min(source_names.values())!r}, and {target.name} {min(new.values())!r}. "
+            f"The files share no class in column {header!r}: {first.name} has "
+            f"{shorten(min(names.values()))!r}, and {table.name} {shorten(new[0])!r}. "
             "Name the classes alike."
         )
-    if new:
-        log.warning("Only %s has these classes: %s.", target.name, ", ".join(sorted(new.values())))
-    if marks := sorted(source_names[key] for key in NO_LABEL & source_names.keys() - {"-1"}):
-        log.warning("%s counts as a class, since %s uses it.", ", ".join(marks), source.name)
-    keys = sorted(names, key=_natural)
-    source_y = positions(source_values, keys)
-    if blank := np.count_nonzero(source_y < 0):
-        log.warning("Left out %d rows of %s that have no label.", blank, source.name)
-    return [names[key] for key in keys], source_y, positions(target_values, keys)
+    if names and new:
+        log.warning("Only %s has these classes: %s.", table.name, shorten(", ".join(new), 300))
 
 
-def unlabelled_rows(table: Table, header: str, classes: list[str]) -> Array:
-    if header not in table:
-        return np.arange(len(table))
-    marks = sorted(NO_LABEL - set(map(fold, classes)))
-    return np.flatnonzero(positions(read_categories(table, header)[0], marks) >= 0)
+def _check_sources(sources: Sequence[Table], header: str, names: dict[str, str]) -> None:
+    name = " and ".join(source.name for source in sources)
+    if len(names) < 2:
+        found = f"only the class {next(iter(names.values()))!r}" if names else "no label"
+        raise InputError(f"{name} has {found} in column {header!r}. It needs two classes or more.")
+    if len(names) > max(50, sum(map(len, sources)) / 2):
+        raise InputError(
+            f"Most rows of {name} have a value of their own in column {header!r}, so it holds no "
+            f"classes. Check {option('label')}, or group its values."
+        )
+    if marks := sorted(names[key] for key in MAYBE_CLASSES & names.keys() - {"-1"}):
+        log.warning("%s counts as a class, since %s uses it.", ", ".join(marks), name)
 
 
 def _natural(key: str) -> tuple[float, str]:

@@ -1,98 +1,147 @@
 """Read a table of any supported kind, told apart by content and not by name."""
 
-import io
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from kccadaml.tables.delimited import read_delimited
-from kccadaml.tables.table import (
-    MOST_BYTES,
-    MOST_CELL_CHARACTERS,
-    Table,
-    check_size,
-    name_columns,
-)
-from kccadaml.tables.workbook import read_workbook
 from kccadaml.errors import InputError
+from kccadaml.tables.cells import TEXT, Column, empty
+from kccadaml.tables.delimited import read_delimited
+from kccadaml.tables.frames import from_arrow, from_frame
+from kccadaml.tables.json_rows import is_json, read_json
+from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet, visible_files
+from kccadaml.tables.source import FORMATS, Source
+from kccadaml.tables.table import Reading, Stream, Table, check_size, fold, new_table, stacked
+from kccadaml.tables.workbook import read_workbook
+
+__all__ = ["from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
+
+BLOCK_BYTES = 128_000_000
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+_UNSTATED = Reading()
+_FOREIGN = {
+    b"%PDF": "a PDF file",
+    b"ARROW1": "an Arrow file",
+    b"SQLite format": "an SQLite database",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!": "a RAR archive",
+    b"<?xml": "an XML file",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+    b"<html": "a web page",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
 
 
-def read_table(
-    path: Path, expected: Collection[str], encoding: str | None = None, decimal: str | None = None
-) -> Table:
-    """`expected` names columns that the header should hold, which helps to find it."""
-    name = str(path)
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{name} is larger than the limit of 4 GB. Use a part of it.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
-    if data.startswith(b"PAR1"):
-        table = _read_parquet(name, data)
-    elif data.startswith(b"PK\x03\x04"):
-        table = read_workbook(name, data, expected)
-    elif data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{name} is an old or locked Excel file. Save it as plain .xlsx or CSV.")
-    elif data.startswith(b"\x1f\x8b"):
-        raise InputError(f"{name} is compressed. Unpack it first.")
-    else:
-        table = read_delimited(name, data, expected, encoding)
-    return replace(table, decimal=decimal)
+def read_table(path: Path, expected: Sequence[str], reading: Reading = _UNSTATED) -> Table:
+    """`expected` names columns that the header should hold, the label first. It helps to find it."""
+    source = Source(Path(path), expected, reading, whole=True)
+    blocks, rows = [], 0
+    for block in _blocks(source):
+        blocks.append(block)
+        rows += len(block)
+        check_size(source.name, rows, len(block.headers))
+    return stacked(blocks)
 
 
-def from_frame(frame: Any, decimal: str | None) -> Table:
-    """From a DataFrame, an Arrow table or a dict of columns."""
-    try:
-        if isinstance(frame, dict):
-            frame = {name: pa.array(cells, from_pandas=True) for name, cells in frame.items()}
-        arrow = pa.table(frame)
-    except (pa.ArrowException, TypeError, ValueError) as error:
+def stream_table(
+    path: Path, expected: Sequence[str], reading: Reading = _UNSTATED, rows: int = 65_536
+) -> Iterator[Table]:
+    """The file in blocks of `rows` rows, or fewer where rows are large."""
+    source = Source(Path(path), expected, reading, whole=False)
+    stream, start = Stream(lambda: _blocks(source)), 0
+    headers: dict[str, str] = {}
+    for block in _resized(_blocks(source), rows):
+        headers = headers | block.headers  # a key that JSON leaves out is an empty cell
+        columns = {key: block.columns.get(key) or empty(len(block)) for key in headers}
+        yield replace(block, headers=headers, columns=columns, start=start, stream=stream)
+        start += len(block)
+
+
+def _resized(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
+    held: list[Table] = []
+    count = size = 0
+    for block in blocks:
+        while len(block):
+            held.append(block.take(slice(0, rows - count)))
+            block = block.take(slice(len(held[-1]), None))
+            count += len(held[-1])
+            size += sum(column.cells.nbytes for column in held[-1].columns.values())
+            if count == rows or size > BLOCK_BYTES:
+                yield stacked(held)
+                held, count, size = [], 0, 0
+    if held:
+        yield stacked(held)
+
+
+def _blocks(source: Source) -> Iterator[Table]:
+    """At least one block, and none that is empty."""
+    folder = (source.path if source.path.is_dir() else source.path.parent).absolute()
+    found = False
+    for block in _folder(source) if source.path.is_dir() else _file(source):
+        if len(block):
+            found = True
+            yield replace(block, decimal=source.reading.decimal, folder=folder)
+    if not found:
+        raise InputError(f"{source.name} has a header but no rows. Add rows of data.")
+
+
+def _file(source: Source) -> Iterator[Table]:
+    with source.open() as file:
+        start = file.read(300)
+    if start.startswith(MAGIC) and (b"\0" in start or source.path.suffix == ".parquet"):
+        return read_parquet(source, [source])
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(source)
+    if start[257:262] == b"ustar" and b"\0" in start:
+        raise InputError(f"{source.name} is a tar archive. Unpack it first.")
+    for mark, what in _FOREIGN.items():
+        if start.startswith(mark):
+            raise InputError(f"{source.name} is {what}, which cannot be read. {FORMATS}")
+    if source.whole:
+        source.check_unpacked()
+    return read_json(source) if is_json(source) else read_delimited(source)
+
+
+def _folder(source: Source) -> Iterator[Table]:
+    if parts := parquet_parts(source.path):
+        files = [Source(part, source.expected, source.reading, source.whole) for part in parts]
+        return read_parquet(source, files)
+    return iter([_images(source)])
+
+
+def _images(source: Source) -> Table:
+    """Each image is a row. The folder that it is in, if any, is its label."""
+    files = [path.relative_to(source.path) for path in visible_files(source.path)]
+    files = [path for path in files if "__MACOSX" not in path.parts]
+    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    if not images:
         raise InputError(
-            f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, a "
-            "DataFrame or a dict of lists, with one type in each column."
+            f"{source.name} is a folder with no Parquet parts and no images. Name a file in it."
+        )
+    if others := sorted(set(files) - set(images)):
+        source.note(
+            f"Skipped {len(others):,} files of {source.name} that are not images, "
+            f"such as {others[0]}."
+        )
+    label = next((name for name in source.expected[:1] if fold(name) != "image"), "label")
+    labels = [path.parts[0] if len(path.parts) > 1 else "" for path in images]
+    labels = ["" if fold(name) in ("unlabelled", "unlabeled") else name for name in labels]
+    try:
+        cells = [pa.array(names, TEXT) for names in ([p.as_posix() for p in images], labels)]
+    except UnicodeError as error:
+        raise InputError(
+            f"{source.name} has a file whose name is not valid text ({error}). Rename it."
         ) from None
-    return replace(from_arrow("The table", arrow), decimal=decimal)
-
-
-def from_arrow(name: str, arrow: pa.Table) -> Table:
-    check_size(name, *arrow.shape)
-    if not arrow.num_rows:
-        raise InputError(f"{name} has no rows. Add rows of data.")
-    headers = name_columns(name, arrow.column_names)
-    columns = {key: _plain(column) for key, column in zip(headers, arrow.columns, strict=True)}
-    for key, column in columns.items():
-        is_text = pa.types.is_large_string(column.type)
-        if is_text and (pc.max(pc.utf8_length(column)).as_py() or 0) > MOST_CELL_CHARACTERS:
-            raise InputError(
-                f"{name}, column {headers[key]!r} has a cell beyond the limit of "
-                f"{MOST_CELL_CHARACTERS:,} characters. Shorten it."
-            )
-    return Table(name, headers, columns, np.arange(1, arrow.num_rows + 1))
-
-
-def _read_parquet(name: str, data: bytes) -> Table:
-    try:
-        file = pq.ParquetFile(io.BytesIO(data))
-        check_size(name, file.metadata.num_rows, file.metadata.num_columns)
-        return from_arrow(name, file.read())
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{name} is a damaged Parquet file ({error}). Export it again.") from None
-
-
-def _plain(column: pa.ChunkedArray) -> pa.Array:
-    """Numbers stay typed and all else becomes text. Lists and the like count as empty."""
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.combine_chunks()
-    if pa.types.is_decimal(column.type):
-        return column.cast(pa.float64()).combine_chunks()
-    try:
-        return column.cast(pa.large_string()).combine_chunks()
-    except pa.ArrowException:
-        return pa.nulls(len(column), pa.large_string())
+    places = np.arange(1, len(images) + 1)
+    return new_table(source.name, ["image", label], list(map(Column, cells)), places)

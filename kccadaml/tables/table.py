@@ -2,26 +2,35 @@
 
 import difflib
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kccadaml.errors import InputError
 from kccadaml.arrays import Array
+from kccadaml.errors import InputError, option
+from kccadaml.tables.cells import Column, Form, as_text, empty, joined
 
 MOST_ROWS = 5_000_000
 MOST_COLUMNS = 20_000
 MOST_CELLS = 200_000_000
 MOST_CELL_CHARACTERS = 1_000_000
 MOST_BYTES = 4_000_000_000
+# Any file may expand to the first size. Past it, it may grow by the ratio, as real data do.
+FREE_BYTES, MOST_EXPANSION = 1_000_000_000, 200
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
+Found = TypeVar("Found")
 
 
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
 def fold(text: str) -> str:
@@ -34,16 +43,37 @@ def shorten(text: str, most: int = 40) -> str:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What the user has said about a file."""
+
+    encoding: str | None = None
+    decimal: str | None = None  # "." or ","
+    no_header: bool = False
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What the blocks of one file share, so that all of them are read alike."""
+
+    reread: Callable[[], Iterator["Table"]]
+    settled: dict[object, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Table:
-    """Columns by folded header. Each holds text, or numbers where the file had them typed."""
+    """Columns by folded header."""
 
     name: str
     headers: dict[str, str]
-    columns: dict[str, pa.Array]
+    columns: dict[str, Column]
     places: Array  # each row's number in the file
     unit: str = "row"
     decimal: str | None = None  # "." or ",", where the user has said
     semicolons: bool = False
+    folder: Path = field(default_factory=Path.cwd)  # relative paths of images start here
+    start: int = 0  # data rows before this block
+    index: tuple[str, ...] = ()  # headers that came from a named pandas index
+    stream: Stream | None = None
 
     def __len__(self) -> int:
         return len(self.places)
@@ -51,24 +81,86 @@ class Table:
     def __contains__(self, header: str) -> bool:
         return fold(header) in self.columns
 
-    def column(self, header: str, remedy: str = "Add it, or correct the name.") -> pa.Array:
+    def find(self, header: str, remedy: str = "Add it, or correct the name.") -> Column:
         if header in self:
             return self.columns[fold(header)]
         close = difflib.get_close_matches(fold(header), self.columns, n=1)
         names = [shorten(name) for name in self.headers.values()]
         listed = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
         hint = f"the closest is {self.headers[close[0]]!r}" if close else f"it has {listed}"
+        if header.isdecimal() and "1" not in self:
+            remedy += f" If the file has no header, set {option('no_header')}."
         raise InputError(f"{self.name} has no column {header!r}; {hint}. {remedy}")
+
+    def form(self, header: str) -> Form:
+        """How the file typed the column. Delimited text is always "text"."""
+        return self.find(header).form
+
+    def column(self, header: str, remedy: str = "Add it, or correct the name.") -> pa.Array:
+        column = self.find(header, remedy)
+        if column.form == "other":
+            raise InputError(
+                f"{self.name}, column {header!r} has the type {shorten(column.type_name, 80)}, "
+                "which cannot be used. Convert it to numbers or text, or leave it out."
+            )
+        return column.cells
 
     def text(self, header: str) -> pa.Array:
         """The column as text, with "" where it is empty."""
-        column = self.column(header)
-        if pa.types.is_floating(column.type):
-            column = pc.if_else(pc.is_nan(column), None, column)
-        return pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
+        cells = self.column(header)
+        try:
+            return pc.utf8_trim_whitespace(as_text(cells))
+        except pa.ArrowException:
+            raise InputError(
+                f"{self.name}, column {header!r} has the type {shorten(str(cells.type), 80)}, but "
+                "must hold one number or text in each cell. Convert it, or use another column."
+            ) from None
 
     def place(self, row: int, header: str) -> str:
         return f"{self.name}, {self.unit} {self.places[row]}, column {header!r}"
+
+    def take(self, rows: Array | slice) -> "Table":
+        rows = rows if isinstance(rows, slice) else np.asarray(rows, np.int64)
+        columns = {key: column.take(rows) for key, column in self.columns.items()}
+        return replace(self, columns=columns, places=self.places[rows])
+
+    def settle(self, question: object, proof: Callable[["Table"], Found | None]) -> Found | None:
+        """What the table proves; or, of a streamed file, its first block that proves anything."""
+        if self.stream is None:
+            return proof(self)
+        if question not in self.stream.settled:
+            found = None if self.start else proof(self)
+            if found is None:
+                proofs = map(proof, self.stream.reread())
+                found = next((each for each in proofs if each is not None), None)
+            self.stream.settled[question] = found
+        settled: Found | None = self.stream.settled[question]
+        return settled
+
+
+def new_table(name: str, headers: Sequence[str], columns: Sequence[Column], places: Array) -> Table:
+    named = name_columns(name, headers)
+    table = Table(name, named, dict(zip(named, columns, strict=True)), places)
+    for header, column in zip(named.values(), columns, strict=True):
+        if column.cells.type == pa.large_string() and column.cells.nbytes > MOST_CELL_CHARACTERS:
+            lengths = pc.utf8_length(column.cells)
+            if (row := pc.index(pc.greater(lengths, MOST_CELL_CHARACTERS), True).as_py()) >= 0:
+                raise long_cell(table.place(row, header))
+    return table
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """The rows of every table in turn. A column that one lacks is empty there."""
+    headers: dict[str, str] = {}
+    for table in tables:
+        headers = headers | table.headers | headers
+    check_size(tables[0].name, 0, len(headers))
+    columns = {
+        key: joined([table.columns.get(key) or empty(len(table)) for table in tables])
+        for key in headers
+    }
+    places = np.concatenate([table.places for table in tables])
+    return replace(tables[0], headers=headers, columns=columns, places=places)
 
 
 def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
@@ -77,9 +169,17 @@ def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
     for position, header in enumerate(headers, 1):
         header = tidy(header) or f"unnamed {position}"
         if fold(header) in named:
-            raise InputError(f"{name} has two columns named {header!r}. Rename one of them.")
+            raise InputError(
+                f"{name} has two columns named {shorten(header)!r}. Rename one of them."
+            )
         named[fold(header)] = header
     return named
+
+
+def long_cell(place: str) -> InputError:
+    return InputError(
+        f"{place} has a cell beyond the limit of {MOST_CELL_CHARACTERS:,} characters. Shorten it."
+    )
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -92,3 +192,13 @@ def check_size(name: str, rows: int, columns: int) -> None:
             raise InputError(
                 f"{name} has more than the limit of {most:,} {what}. Use a part of it."
             )
+
+
+def check_bytes(name: str, expanded: float, stored: float = np.inf) -> None:
+    most = min(MOST_BYTES, max(FREE_BYTES, MOST_EXPANSION * stored))
+    if expanded > most:
+        scope = "" if most == MOST_BYTES else " for a file of its size"
+        raise InputError(
+            f"{name} expands past the limit of {most / 1e9:.2g} GB{scope}. "
+            "Use a part of it, or shorten its longest cells."
+        )

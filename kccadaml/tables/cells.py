@@ -1,0 +1,236 @@
+"""Arrow arrays and Python values, brought to the few forms that a column can have."""
+
+import datetime as dt
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any, Literal
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from kccadaml.arrays import Array
+
+Form = Literal["text", "number", "date", "list", "bytes", "category", "other"]
+TEXT = pa.large_string()
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+EXACT_WHOLE = 2**53  # a float holds every whole number up to this
+_SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PurePath, UUID)
+
+
+@dataclass(frozen=True)
+class Column:
+    cells: pa.Array
+    form: Form = "text"
+    # In text that mixes types, the cells that were typed as numbers: their 1.101 is in no doubt.
+    typed: pa.Array | None = None
+    type_name: str = ""  # of a column that cannot be used
+
+    def take(self, rows: Array | slice) -> "Column":
+        def part(cells: pa.Array) -> pa.Array:
+            return cells[rows] if isinstance(rows, slice) else cells.take(rows)
+
+        typed = None if self.typed is None else part(self.typed)
+        return replace(self, cells=part(self.cells), typed=typed)
+
+
+def to_numpy(cells: pa.Array) -> Array:
+    return np.asarray(cells.to_numpy(zero_copy_only=False))
+
+
+def matches(cells: pa.Array, pattern: str) -> Array:
+    return to_numpy(pc.match_substring_regex(cells, pattern))
+
+
+def as_floats(cells: pa.Array) -> pa.Array:
+    if types.is_decimal(cells.type):  # the direct cast can miss the nearest float
+        cells = cells.cast(pa.string())
+    return cells.cast(pa.float64(), safe=False)
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """With "" for a gap, and every digit of a whole number."""
+    if types.is_floating(cells.type):
+        values = to_numpy(cells)
+        whole = (np.abs(values) < 2.0**63) & (values == np.trunc(values))
+        digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(TEXT)
+        cells = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(TEXT))
+    elif types.is_large_binary(cells.type):
+        cells = pa.array([cell and cell.hex() for cell in cells.to_pylist()], TEXT)
+    return cells.cast(TEXT).fill_null("")
+
+
+def is_list(kind: pa.DataType) -> bool:
+    tests = (types.is_list, types.is_large_list, types.is_fixed_size_list)
+    return any(test(kind) for test in (*tests, types.is_list_view, types.is_large_list_view))
+
+
+def expanded_bytes(cells: pa.Array | pa.ChunkedArray) -> int:
+    """The size with every repeated value written out, found without writing them out."""
+    kind = cells.type
+    if isinstance(cells, pa.ChunkedArray):
+        return sum(map(expanded_bytes, cells.chunks))
+    if isinstance(kind, pa.BaseExtensionType):
+        return expanded_bytes(cells.storage)
+    if types.is_dictionary(kind) and _is_string_or_binary(kind.value_type):
+        lengths = pc.binary_length(cells.dictionary.cast(pa.large_binary()))
+        return int(pc.sum(lengths.take(cells.indices)).as_py() or 0) + 8 * len(cells)
+    if types.is_struct(kind):
+        return sum(map(expanded_bytes, cells.flatten()))
+    return expanded_bytes(cells.flatten()) if is_list(kind) else int(cells.nbytes)
+
+
+def empty(rows: int) -> Column:
+    return Column(pa.nulls(rows, TEXT))
+
+
+def unusable(rows: int, type_name: object) -> Column:
+    return Column(pa.nulls(rows), "other", type_name=str(type_name))
+
+
+def of_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
+    """Every type keeps its value, or has the form "other"."""
+    if isinstance(cells, pa.ChunkedArray):
+        return joined([of_arrow(chunk) for chunk in cells.chunks or [pa.nulls(0)]])
+    kind = cells.type
+    if types.is_dictionary(kind):
+        values = of_arrow(cells.dictionary).take(cells.indices)
+        return values if values.form in ("other", "bytes") else replace(values, form="category")
+    if types.is_run_end_encoded(kind):
+        return of_arrow(pc.run_end_decode(cells))
+    if isinstance(kind, pa.BaseExtensionType):
+        return _of_extension(cells)
+    if types.is_null(kind):
+        return empty(len(cells))
+    if _is_string_or_binary(kind):
+        try:  # some writers store their text as bytes
+            return Column(cells.cast(pa.large_binary()).cast(TEXT))
+        except pa.ArrowInvalid:
+            return Column(cells.cast(pa.large_binary()), "bytes")
+    if types.is_duration(kind):
+        return Column(pc.divide(as_floats(cells.cast(pa.int64())), PER_SECOND[kind.unit]), "number")
+    if _is_number(kind):
+        return Column(cells.cast(pa.float32()) if types.is_float16(kind) else cells, "number")
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
+        return Column(cells, "date")
+    if types.is_struct(kind) and {field.name for field in kind} == {"bytes", "path"}:
+        parts = dict(zip((field.name for field in kind), cells.flatten(), strict=True))
+        pair = [parts["bytes"].cast(pa.large_binary()), parts["path"].cast(TEXT)]
+        return Column(pa.StructArray.from_arrays(pair, ["bytes", "path"]), "bytes")
+    inner = kind
+    while is_list(inner):
+        inner = inner.value_type
+    if _is_number(inner) or types.is_null(inner):
+        return Column(cells, "list")
+    return unusable(len(cells), kind)
+
+
+def _of_extension(cells: pa.ExtensionArray) -> Column:
+    name = cells.type.extension_name
+    if name == "arrow.uuid":
+        ids = [cell and str(UUID(bytes=cell)) for cell in cells.storage.to_pylist()]
+        return Column(pa.array(ids, TEXT))
+    # A period is stored as a count, which is not what it shows.
+    return unusable(len(cells), name) if name == "pandas.period" else of_arrow(cells.storage)
+
+
+def _is_string_or_binary(kind: pa.DataType) -> bool:
+    strings = (pa.string(), TEXT, pa.string_view())
+    binaries = (pa.binary(), pa.large_binary(), pa.binary_view())
+    return kind in strings or kind in binaries or types.is_fixed_size_binary(kind)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
+    return any(test(kind) for test in tests)
+
+
+def of_values(values: Sequence[Any]) -> Column:
+    """From Python objects, with None or NaN for a gap. Mixed scalars become text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) > 1:
+        values = [None if _is_gap(value) else value for value in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if kinds == {dt.date, dt.datetime}:
+        values = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
+        kinds = {dt.datetime}
+    scalars = all(issubclass(kind, _SCALARS) for kind in kinds)
+    # Left to itself, Arrow would read a number among dates as a date.
+    if len(kinds) <= 1 or kinds == {int, float} or not scalars:
+        try:
+            return of_arrow(pa.array(values, from_pandas=True))
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            if kinds <= {list, tuple, np.ndarray}:
+                return _of_sequences(values)
+    if not scalars:
+        return unusable(len(values), " and ".join(sorted(kind.__name__ for kind in kinds)))
+    typed = pa.array([_typed_number(value) for value in values], pa.float64())
+    return Column(pa.array([written(value) for value in values], TEXT), typed=typed)
+
+
+def _of_sequences(values: Sequence[Any]) -> Column:
+    """Arrays of several types or dimensions."""
+    try:
+        rows = [None if row is None else np.asarray(row, np.float64).ravel() for row in values]
+    except (TypeError, ValueError, OverflowError):
+        return unusable(len(values), "list of mixed values")
+    return Column(pa.array(rows, pa.large_list(pa.float64())), "list")
+
+
+def _is_gap(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return type(value).__name__ in ("NAType", "NaTType")  # pandas' own
+
+
+def _typed_number(value: Any) -> float | None:
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    return float(value) if isinstance(value, float | np.floating | Decimal) else None
+
+
+def written(value: Any) -> str:
+    """One value as a text file would hold it."""
+    if isinstance(value, dt.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        value = int(value)
+    return "" if value is None else str(value).encode(errors="replace").decode()
+
+
+def joined(parts: Sequence[Column]) -> Column:
+    """One column from its parts, whose types may differ, as those of JSON and Parquet parts do."""
+    if len(parts) == 1:
+        return parts[0]
+    rows = sum(len(part.cells) for part in parts)
+    if other := next((part for part in parts if part.form == "other"), None):
+        return unusable(rows, other.type_name)
+    filled = [part for part in parts if part.cells.null_count < len(part.cells)] or parts[:1]
+    if all(part.typed is None for part in filled):
+        try:
+            schemas = [pa.schema([("cells", part.cells.type)]) for part in filled]
+            kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+            cells = pa.concat_arrays([_cast(part.cells, kind) for part in parts])
+            return Column(cells, filled[0].form)
+        except pa.ArrowException:
+            pass  # no one type holds them all
+    if any(part.form in ("list", "bytes") for part in filled):
+        return unusable(rows, " and ".join(sorted({str(part.cells.type) for part in filled})))
+    text = [
+        as_text(_cast(part.cells, part.cells.type if part.form != "list" else TEXT))
+        for part in parts
+    ]
+    typed = [
+        as_floats(part.cells) if part.form == "number" else part.typed or pa.nulls(len(part.cells))
+        for part in parts
+    ]
+    return Column(pa.concat_arrays(text), typed=pa.concat_arrays([as_floats(t) for t in typed]))
+
+
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    return pa.nulls(len(cells), kind) if cells.null_count == len(cells) else cells.cast(kind)

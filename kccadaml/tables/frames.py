@@ -1,0 +1,122 @@
+"""Tables that are already in memory: pandas, polars, Arrow and dicts of columns."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kccadaml.errors import InputError
+from kccadaml.tables.cells import TEXT, Column, of_arrow, of_values, unusable
+from kccadaml.tables.table import Reading, Table, check_size, fold, new_table, tidy
+
+NAME = "The table"
+
+
+def from_frame(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008  # it is frozen
+    """From a DataFrame, an Arrow table or a dict of columns."""
+    try:
+        table = _table(frame)
+    except InputError:
+        raise
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, a "
+            "DataFrame or a dict of lists."
+        ) from None
+    return replace(table, decimal=reading.decimal)
+
+
+def from_arrow(name: str, arrow: pa.Table) -> Table:
+    check_size(name, *arrow.shape)
+    table = _of_columns(name, arrow.column_names, [of_arrow(cells) for cells in arrow.columns])
+    return with_index(table, arrow.schema)
+
+
+def with_index(table: Table, schema: pa.Schema) -> Table:
+    """Drop the index that pandas stored, unless it has a name."""
+    unnamed = {key for key in table.headers if re.fullmatch(r"__index_level_\d+__", key)}
+    headers = {key: header for key, header in table.headers.items() if key not in unnamed}
+    columns = {key: table.columns[key] for key in headers}
+    index = []
+    try:
+        for level in json.loads((schema.metadata or {})[b"pandas"])["index_columns"]:
+            name = level if isinstance(level, str) else level["name"]
+            key = fold(str(name))
+            if isinstance(level, dict) and name is not None and key not in headers:
+                # An evenly spaced index is stored as its start and step alone.
+                values = level["start"] + level["step"] * (table.places - 1)
+                headers[key], columns[key] = tidy(str(name)), of_arrow(pa.array(values))
+            if name is not None and key in headers:
+                index.append(headers[key])
+    except (KeyError, TypeError, ValueError):
+        pass  # pandas did not write this
+    return replace(table, headers=headers, columns=columns, index=tuple(index))
+
+
+def _table(frame: Any) -> Table:
+    index = {}
+    if isinstance(frame, Mapping):
+        named = list(frame.items())
+    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
+        check_size(NAME, *frame.shape)
+        named = list(frame.items())
+        taken = {fold(_header(name)) for name, _ in named}
+        for level, name in enumerate(frame.index.names):
+            if name is not None and fold(_header(name)) not in taken:
+                index[name] = frame.index.get_level_values(level)
+        named = [*index.items(), *named]
+    elif hasattr(frame, "get_columns"):
+        named = [(series.name, series) for series in frame.get_columns()]
+    else:
+        return from_arrow(NAME, pa.table(frame))
+    headers = [_header(name) for name, _ in named]
+    table = _of_columns(NAME, headers, [_column(cells) for _, cells in named])
+    return replace(table, index=tuple(tidy(_header(name)) for name in index))
+
+
+def _header(name: object) -> str:
+    return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
+def _column(cells: Any) -> Column:
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return of_arrow(cells)
+    if isinstance(cells, str | bytes | Mapping):
+        raise TypeError("each column must be a list of cells")
+    kind = str(getattr(cells, "dtype", "object")).lower()
+    if kind == "object" or kind.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
+        return of_values(list(cells))
+    if kind.startswith("period"):
+        return _column(cells.array.to_timestamp())
+    if kind == "category" and cells.dtype.categories.dtype.kind == "O":
+        # Its values may be of mixed types, or the intervals that `cut` makes.
+        coded = getattr(cells, "array", cells)
+        values = _column(coded.categories)
+        if values.form == "other":
+            values = Column(pa.array(list(map(str, coded.categories)), TEXT))
+        return replace(values.take(pa.array(coded.codes, mask=coded.codes < 0)), form="category")
+    try:
+        arrow = (
+            cells.to_arrow() if hasattr(cells, "to_arrow") else pa.array(cells, from_pandas=True)
+        )
+    except (pa.ArrowException, TypeError, ValueError):
+        return unusable(len(cells), kind)
+    return of_arrow(arrow)
+
+
+def _of_columns(name: str, headers: list[str], columns: list[Column]) -> Table:
+    lengths = [len(column.cells) for column in columns]
+    for header, length in zip(headers, lengths, strict=True):
+        if length != lengths[0]:
+            raise InputError(
+                f"{name} has {lengths[0]:,} cells in column {headers[0]!r}, but {length:,} in "
+                f"{header!r}. Give every column a cell for each row."
+            )
+    if not any(lengths):
+        raise InputError(f"{name} has no rows. Add rows of data.")
+    check_size(name, lengths[0], len(columns))
+    return new_table(name, headers, columns, np.arange(1, lengths[0] + 1))

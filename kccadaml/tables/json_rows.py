@@ -1,0 +1,147 @@
+"""JSON Lines, and JSON documents that hold a table."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from kccadaml.arrays import Array
+from kccadaml.errors import InputError
+from kccadaml.tables.cells import EXACT_WHOLE, TEXT, of_arrow, of_values, written
+from kccadaml.tables.source import Source
+from kccadaml.tables.table import Table, check_size, new_table
+
+
+def is_json(source: Source) -> bool:
+    with source.text() as file:
+        return bool(re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*[\[{\]])', file.read(1000)))
+
+
+def read_json(source: Source) -> Iterator[Table]:
+    with source.text() as file:
+        text, line = source.piece(file).removeprefix("\ufeff"), 1
+        if not _is_lines(source, text):
+            source.check_unpacked()
+            yield _document(source, _parsed(source, text + file.read(), 1))
+            return
+        while text:
+            yield replace(
+                _by_arrow(source, text, line) or _by_line(source, text, line), unit="line"
+            )
+            text, line = source.piece(file), line + text.count("\n")
+
+
+def _is_lines(source: Source, text: str) -> bool:
+    first, _, rest = text.strip().partition("\n")
+    if not (first.startswith("{") and first.rstrip().endswith("}")):
+        return False
+    return bool(rest) or bool(re.search(r"(?i)\.(jsonl|ndjson)", source.name))
+
+
+def _parsed(source: Source, text: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise InputError(
+            f"{source.name}, line {line} is not valid JSON ({getattr(error, 'msg', error)}). "
+            "Mend it, or export the file again."
+        ) from None
+
+
+def _by_arrow(source: Source, text: str, line: int) -> Table | None:
+    """The fast way, for lines whose keys each keep one type."""
+    data = text.encode()
+    # Arrow makes a whole column for every key, and recurses into every bracket.
+    keys = set(re.findall(rb'"([^"]*)"\s*:', data[:100_000]))
+    lines = text.count("\n") + (not text.endswith("\n"))
+    if len(keys) * lines > len(data) or b"[" * 50 in data:
+        return None
+
+    def read(schema: pa.Schema | None) -> pa.Table:
+        blocks = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        return pyarrow.json.read_json(
+            pa.BufferReader(data), blocks, pyarrow.json.ParseOptions(schema)
+        )
+
+    try:
+        arrow = read(None)
+        if dated := [field.name for field in arrow.schema if pa.types.is_timestamp(field.type)]:
+            arrow = read(pa.schema([(name, TEXT) for name in dated])).select(arrow.column_names)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    floats = (cells for cells in arrow.columns if pa.types.is_floating(cells.type))
+    rounded = any((pc.max(pc.abs(cells)).as_py() or 0) >= EXACT_WHOLE for cells in floats)
+    if rounded or arrow.num_rows != lines:
+        return None
+    columns = [of_arrow(cells) for cells in arrow.columns]
+    return new_table(source.name, arrow.column_names, columns, line + np.arange(lines))
+
+
+def _by_line(source: Source, text: str, line: int) -> Table:
+    lines = {number: row for number, row in enumerate(text.split("\n"), line) if row.strip()}
+    rows = [_parsed(source, row, number) for number, row in lines.items()]
+    return _of_objects(source, rows, np.array(list(lines), np.int64), "line")
+
+
+def _of_objects(source: Source, rows: Sequence[Any], places: Array, unit: str) -> Table:
+    for place, row in zip(places, rows, strict=True):
+        if not isinstance(row, dict):
+            raise InputError(
+                f"{source.name}, {unit} {place} is not a JSON object. "
+                'Write each row as {"column": value, …}.'
+            )
+    keys = list({key: None for row in rows for key in row})
+    check_size(source.name, len(rows), len(keys))
+    columns = [of_values([row.get(key) for row in rows]) for key in keys]
+    return new_table(source.name, list(map(written, keys)), columns, places)
+
+
+def _document(source: Source, found: Any) -> Table:
+    """A list of objects or of rows, perhaps under a key; or columns, as pandas writes them."""
+    header = None
+    if isinstance(found, dict):
+        values = list(found.values())
+        tables = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if isinstance(found.get("columns"), list) and isinstance(found.get("data"), list):
+            header, found = found["columns"], found["data"]
+        elif all(isinstance(v, list) and len(v) == len(values[0]) for v in values) and (
+            len(values) > 1 or not tables
+        ):
+            header, found = list(found), [list(row) for row in zip(*values, strict=True)]
+        elif len(tables) == 1:
+            found = tables[0]
+        elif all(isinstance(value, dict) for value in values):
+            found = _of_nested(found, source.expected)
+        else:
+            found = [found]
+    elif found and isinstance(found[0], list):
+        numbered = range(1, len(found[0]) + 1)
+        header, found = (numbered, found) if source.reading.no_header else (found[0], found[1:])
+    places = np.arange(1, len(found) + 1)
+    if header is None or all(isinstance(row, dict) for row in found):
+        return _of_objects(source, found, places, "row")
+    for place, row in zip(places, found, strict=True):
+        if not isinstance(row, list) or len(row) != len(header):
+            raise InputError(
+                f"{source.name}, row {place} is not a list of {len(header)} cells, as the header "
+                "is. Mend that row."
+            )
+    columns = [of_values(cells) for cells in zip(*found, strict=True)]
+    return new_table(source.name, list(map(written, header)), columns, places)
+
+
+def _of_nested(found: dict[str, Any], expected: Sequence[str]) -> list[Any]:
+    """Rows from {column: {row: value}} or {row: {column: value}}."""
+    inner = list({key: None for cells in found.values() for key in cells})
+    if all(map(str.isdecimal, found)) > all(map(str.isdecimal, inner)) or (
+        len(set(expected) & set(inner)) > len(set(expected) & set(found))
+    ):
+        return list(found.values())
+    return [{name: cells[row] for name, cells in found.items() if row in cells} for row in inner]

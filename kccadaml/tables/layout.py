@@ -1,0 +1,162 @@
+"""Find the table among rows of cells: its header, and the rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.compute as pc
+
+from kccadaml.arrays import Array
+from kccadaml.errors import InputError, option
+from kccadaml.tables.cells import matches, to_numpy
+from kccadaml.tables.numbers import MISSING, read_numbers
+from kccadaml.tables.source import Source
+from kccadaml.tables.table import Table, check_size, fold, shorten
+
+Record = tuple[int, list[str]]  # a row's number in the file, and its cells
+LOOK_AHEAD = 60
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_AMOUNT = re.compile(r"[\W\d]*\d[\W\d]*([eE][-+]?\d+)?")
+_TOTAL = re.compile(
+    r"(grand |overall )?(totals?|sum|average|mean)( \(.*\)| général| general)?:?"
+    r"|(gesamt|summe|gesamtsumme|gesamtergebnis|totale|totaal|somme|suma|summa|razem|итого|всего"
+    r"|合计|总计|合計|總計|総計|합계):?"
+)
+_SUBTOTAL = r"(?i)^\s*(sub[- ]?total|zwischensumme|sous-total|小计|小計):?\s*$"
+
+
+def filled(records: Iterable[Record]) -> Iterator[Record]:
+    return (record for record in records if any(map(str.strip, record[1])))
+
+
+def find_header(head: Sequence[Record], expected: Collection[str]) -> tuple[int, int]:
+    """The header's position among the first rows, and how many expected names it holds."""
+    wanted = {fold(name) for name in expected}
+    counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
+    found = [wanted.intersection(map(fold, cells)) for _, cells in head]
+    typical = Counter(counts).most_common(1)[0][0]
+    # Title rows are narrower than the table, even one that mentions a column's name.
+    wide = [i for i, count in enumerate(counts) if count > typical / 2 and count >= min(2, typical)]
+    # A name that is a number may well turn up among the data.
+    best = max(wide, key=lambda i: (sum(not _NUMBER.fullmatch(name) for name in found[i]), -i))
+    return best, len(found[best])
+
+
+def read_header(source: Source, head: Sequence[Record], unit: str) -> tuple[list[str], int]:
+    """The columns' names, and how many of the first rows come before the data."""
+    if not head:
+        raise InputError(f"{source.name} is empty. It needs a header row and rows of data.")
+    if source.reading.no_header:
+        width = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
+        check_size(source.name, 0, width)
+        return [str(number) for number in range(1, width + 1)], 0
+    position = find_header(head, source.expected)[0]
+    number, header = head[position]
+    check_size(source.name, 0, len(header))
+    wanted = {fold(name) for name in source.expected}
+    found = wanted.intersection(map(fold, header))
+    vouched = (
+        any(not _NUMBER.fullmatch(name) for name in found) or 1 < len(found) >= len(wanted) - 1
+    )
+    if not vouched and _looks_like_data(header, [cells for _, cells in head[position + 1 :]]):
+        raise InputError(
+            f"{source.name}, {unit} {number} looks like data, not a header: "
+            f"{shorten(', '.join(header))}. Add a header, or set {option('no_header')}, "
+            "which names the columns 1, 2, 3 and so on."
+        )
+    if position:
+        source.note(f"Skipped what is above the header in {source.name}, {unit} {number}.")
+    return header, position + 1
+
+
+def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
+    names = [cell.strip() for cell in header if cell.strip()]
+    numbers = [float(name.replace(",", ".")) for name in names if _NUMBER.fullmatch(name)]
+    steps = np.sign([second - first for first, second in pairwise(numbers)])
+    whole = all(number.is_integer() for number in numbers)
+    # Years, wavelengths and column numbers are names, and come in order.
+    ordered = abs(steps.sum()) == len(steps) and (whole or len(numbers) > 7)
+    rows = [row for row in rows if row != header]
+    recurring = sum(
+        any(row[i : i + 1] == [name] for row in rows) for i, name in enumerate(header) if name
+    )
+    return (len(numbers) >= len(names) / 2 and not ordered) or recurring > len(names) / 2
+
+
+def data_rows(source: Source, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
+    """Blocks of text without blank rows, repeated headers and totals."""
+    held = None  # the last block may end in a total
+    for block in blocks:
+        keep = ~_rows_like(block, [""] * len(header))
+        if not source.reading.no_header:  # joined exports repeat their header
+            keep &= ~_rows_like(block, header)
+        for row in np.flatnonzero(matches(next(iter(block.columns.values())).cells, _SUBTOTAL)):
+            if _rest_are_amounts(_row(block, row)[1:]):
+                keep[row] = False
+                source.note(f"Skipped the subtotal rows of {source.name}.")
+        if keep.any():
+            if held is not None:
+                yield held
+            held = block if keep.all() else block.take(np.flatnonzero(keep))
+    if held is not None:
+        yield _without_totals(source, held)
+
+
+def _rows_like(block: Table, cells: list[str]) -> Array:
+    rows = np.arange(len(block))
+    for column, cell in zip(block.columns.values(), cells, strict=True):
+        text = column.cells if len(rows) == len(block) else column.cells.take(rows)
+        rows = rows[to_numpy(pc.equal(pc.utf8_trim_whitespace(text), cell.strip()))]
+        if not len(rows):
+            break
+    return np.bincount(rows, minlength=len(block)) > 0
+
+
+def _row(block: Table, row: int) -> list[str]:
+    return [fold(column.cells[int(row)].as_py()) for column in block.columns.values()]
+
+
+def _rest_are_amounts(cells: list[str]) -> bool:
+    rest = [cell for cell in cells if cell not in MISSING]
+    return all(len(cell) < 40 and _AMOUNT.fullmatch(cell) for cell in rest)
+
+
+def _without_totals(source: Source, block: Table) -> Table:
+    while len(block):
+        cells, above = _row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
+        place = f"{source.name}, {block.unit} {block.places[-1]}"
+        at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
+        if at is None:
+            if "" in cells and _rest_are_amounts(cells) and _adds_up(block):
+                source.note(
+                    f"{place} holds the sums of the rows above. If it is a total, delete it."
+                )
+            break
+        rest = cells[:at] + cells[at + 1 :]
+        # "Total" may also be one of a column's ordinary values.
+        column = pc.utf8_lower(above.text(list(block.headers)[at]))
+        if pc.index(column, cells[at]).as_py() >= 0:
+            break
+        if not ((any(rest) and _rest_are_amounts(rest) and "" in rest) or _adds_up(block)):
+            source.note(
+                f"{place} may be a totals row, but is read as data. If it is one, delete it."
+            )
+            break
+        source.note(f"Skipped {place}, which is a totals row.")
+        block = above
+    return block
+
+
+def _adds_up(block: Table) -> bool:
+    """Whether a number in the last row is the sum of several above it."""
+    for key, cell in zip(block.headers, _row(block, len(block) - 1), strict=True):
+        if len(cell) < 40 and _AMOUNT.fullmatch(cell):
+            values = read_numbers(block, key, "," if block.semicolons else ".").values
+            above = np.nan_to_num(values[:-1])
+            with np.errstate(all="ignore"):
+                beyond = abs(values[-1]) > np.abs(above).max(initial=0)
+                if beyond and np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0):
+                    return True
+    return False

@@ -1,0 +1,159 @@
+"""Parquet files, and folders of their parts."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from kccadaml.errors import InputError
+from kccadaml.tables.cells import TEXT, Column, expanded_bytes, of_arrow, unusable
+from kccadaml.tables.frames import with_index
+from kccadaml.tables.source import Source
+from kccadaml.tables.table import Table, check_bytes, check_size, fold, new_table
+
+MAGIC = b"PAR1"
+BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
+PREFIXED_ROWS = 256  # text stored by shared prefixes shows its size only once it is read
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """In natural order, so that part-10 follows part-9."""
+
+    def order(path: Path) -> list[Any]:
+        return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", path.as_posix()))]
+
+    files = (path for path in folder.rglob("*") if path.is_file())
+    shown = (p for p in files if not any(n.startswith(".") for n in p.relative_to(folder).parts))
+    return sorted(shown, key=order)
+
+
+def parquet_parts(path: Path) -> list[Path]:
+    """Empty unless `path` is a folder of Parquet parts."""
+
+    def is_part(file: Path) -> bool:
+        if any(n.startswith("_") and "=" not in n for n in file.relative_to(path).parts):
+            return False  # Spark's and Dask's bookkeeping
+        if file.suffix:
+            return file.suffix.lower() in (".parquet", ".parq", ".pq")
+        with file.open("rb") as opened:
+            return opened.read(4) == MAGIC
+
+    return [file for file in visible_files(path) if is_part(file)] if path.is_dir() else []
+
+
+def read_parquet(source: Source, parts: list[Source]) -> Iterator[Table]:
+    """`parts` is the file itself, or the files of its folder."""
+    stored = sum(part.stored_bytes for part in parts)
+    if source.whole:
+        _check_stated_size(source, parts, stored)
+    rows = total = 0
+    for part in parts:
+        for batch, schema in _batches(part):
+            size = sum(map(expanded_bytes, batch.columns))
+            total += size
+            check_bytes(source.name, total if source.whole else size, stored)
+            yield _table(source, part, batch, schema, rows)
+            rows += batch.num_rows
+
+
+def _opened(file: Any, **options: Any) -> Any:
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, **options)
+
+
+def _damaged(part: Source, error: Exception) -> InputError:
+    cause = " ".join(str(error).split())[:200]
+    return InputError(f"{part.name} is a damaged Parquet file ({cause}). Export it again.")
+
+
+def _stated_bytes(file: Any, group: Any, leaves: list[int]) -> int:
+    return sum(
+        max(
+            group.column(i).total_uncompressed_size,
+            group.column(i).num_values * max(4, file.schema.column(i).length),
+        )
+        for i in leaves
+    )
+
+
+def _check_stated_size(source: Source, parts: list[Source], stored: int) -> None:
+    rows = size = 0
+    for part in parts:
+        with part.open() as opened:
+            try:
+                file = _opened(opened)
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                leaves = list(range(file.metadata.num_columns))
+                rows += file.metadata.num_rows
+                check_size(source.name, rows, len(file.schema_arrow))
+                size += sum(_stated_bytes(file, group, leaves) for group in groups)
+            except (pa.ArrowException, OSError, UnicodeError) as error:
+                raise _damaged(part, error) from None
+    check_bytes(source.name, size, stored)
+
+
+def _batches(part: Source) -> Iterator[tuple[pa.RecordBatch, pa.Schema]]:
+    """Repeated text stays in its dictionary, so that its size is known before it is taken."""
+    with part.open() as opened:
+        try:
+            file = _opened(opened)
+            schema = file.schema_arrow
+            names = _wanted(part, schema)
+            paths = [file.schema.column(i).path for i in range(file.metadata.num_columns)]
+            leaves = [
+                i
+                for i, path in enumerate(paths)
+                if names is None or any(f"{path}.".startswith(f"{name}.") for name in names)
+            ]
+            for number in range(file.num_row_groups):
+                group = file.metadata.row_group(number)
+                texts = [c for c in map(group.column, leaves) if c.physical_type == "BYTE_ARRAY"]
+                delta = [c for c in texts if any(e.startswith("DELTA") for e in c.encodings)]
+                coded = [c.path_in_schema for c in texts if c.has_dictionary_page]
+                coded = [path for path in coded if all(c.path_in_schema != path for c in delta)]
+                row_bytes = _stated_bytes(file, group, leaves) / max(1, group.num_rows)
+                part.check_expanded(row_bytes)
+                most = PREFIXED_ROWS if delta else BATCH_ROWS
+                rows = int(np.clip(BATCH_BYTES / max(1, row_bytes), 1, most))
+                reader = _opened(opened, metadata=file.metadata, read_dictionary=coded)
+                for batch in reader.iter_batches(rows, [number], names, use_threads=False):
+                    batch.validate(full=True)
+                    yield batch, schema
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise _damaged(part, error) from None
+
+
+def _wanted(part: Source, schema: pa.Schema) -> list[str] | None:
+    """A streamed file gives only the expected columns, unless a message may need the others."""
+    expected = {fold(name) for name in part.expected}
+    names = [name for name in schema.names if fold(name) in expected]
+    absent = {fold(name) for name in part.expected[1:]} - set(map(fold, names))
+    return None if part.whole or absent or not names else names
+
+
+def _table(
+    source: Source, part: Source, batch: pa.RecordBatch, schema: pa.Schema, start: int
+) -> Table:
+    names, columns = list(batch.schema.names), []
+    categories = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+    for field, cells in zip(batch.schema, batch.columns, strict=True):
+        is_period = (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period"
+        column = unusable(len(cells), "pandas.period") if is_period else of_arrow(cells)
+        if column.form == "category" and field.name not in categories:
+            column = replace(column, form="text")
+        columns.append(column)
+    # Hive keeps a column's value in a folder's name, such as year=2024.
+    for folder in part.path.relative_to(source.path).parts[:-1]:
+        key, is_partition, value = map(unquote, folder.partition("="))
+        if is_partition and key not in names:
+            cell = pa.scalar("" if value == "__HIVE_DEFAULT_PARTITION__" else value, TEXT)
+            names.append(key)
+            columns.append(Column(pa.repeat(cell, batch.num_rows)))
+    places = start + np.arange(1, batch.num_rows + 1)
+    return with_index(new_table(source.name, names, columns, places), schema)

@@ -1,0 +1,69 @@
+"""Columns whose cells hold more than one value: vectors and images."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kccadaml.arrays import Array
+from kccadaml.errors import InputError
+from kccadaml.tables.categories import UNKNOWN
+from kccadaml.tables.cells import as_floats, is_list, to_numpy
+from kccadaml.tables.table import Table, check_bytes
+
+
+def read_vectors(table: Table, header: str) -> Array:
+    """(rows, width) in float32, with a row of NaN for a gap. With only gaps, the width is 0."""
+    cells = table.column(header)
+    if not is_list(cells.type):
+        if (filled := np.flatnonzero(to_numpy(pc.not_equal(table.text(header), "")))).size:
+            raise InputError(
+                f"{table.place(filled[0], header)} is not a list of numbers. "
+                "Store vectors as lists, in Parquet or JSON."
+            )
+        return np.empty((len(table), 0), np.float32)
+    ends = np.arange(len(cells) + 1)
+    while is_list(cells.type):  # a matrix is read row by row
+        lengths = to_numpy(pc.list_value_length(cells).fill_null(0))
+        ends, cells = np.concatenate([[0], np.cumsum(lengths)])[ends], cells.flatten()
+    lengths = np.diff(ends)
+    filled = np.flatnonzero(lengths)
+    widths, counts = np.unique(lengths[filled], return_counts=True)
+    width = int(widths[counts.argmax()]) if len(filled) else 0
+    if (ragged := filled[lengths[filled] != width]).size:
+        raise InputError(
+            f"{table.place(ragged[0], header)} has {lengths[ragged[0]]:,} numbers, but other rows "
+            f"have {width:,}. Give every vector the same length."
+        )
+    check_bytes(table.name, 4 * width * (len(table) - len(filled)))
+    vectors = np.full((len(table), width), np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        values = to_numpy(cells if pa.types.is_floating(cells.type) else as_floats(cells))
+        vectors[filled] = values.reshape(len(filled), width)
+    if (wild := np.flatnonzero(np.isinf(vectors).any(axis=1))).size:
+        raise InputError(
+            f"{table.place(wild[0], header)} has a number that is infinite or beyond 3e38. "
+            "Correct it."
+        )
+    return vectors
+
+
+def image_cells(table: Table, header: str) -> list[Path | bytes | None]:
+    """Each row's image as a path or as the bytes of its file, or None."""
+
+    def located(name: str | None) -> Path | None:
+        if name is None or name.lower() in UNKNOWN:
+            return None
+        path = table.folder / name
+        # A table made on Windows has its own slashes.
+        return (
+            table.folder / name.replace("\\", "/") if "\\" in name and not path.exists() else path
+        )
+
+    cells = table.column(header)
+    if pa.types.is_struct(cells.type):
+        return [cell and (cell["bytes"] or located(cell["path"])) for cell in cells.to_pylist()]
+    if pa.types.is_large_binary(cells.type):
+        return [cell or None for cell in cells.to_pylist()]
+    return [located(name) for name in table.text(header).to_pylist()]
