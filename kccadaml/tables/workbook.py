@@ -1,27 +1,137 @@
-"""Workbooks: .xlsx, .xls and .ods."""
+"""The table in a workbook, with a note for whatever was lost or changed on the way."""
 
-import io
+import datetime as dt
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.tables.cells import TEXT, Column, written
-from kccadaml.tables.layout import LOOK_AHEAD, data_rows, filled, read_header
+from kccadaml.errors import InputError
+from kccadaml.tables.cells import TEXT, Column, of_values, written
+from kccadaml.tables.layout import LOOK_AHEAD, Record, data_rows, filled, find_header, read_header
+from kccadaml.tables.sheets import Cell, Sheet, open_sheets
 from kccadaml.tables.source import Source
-from kccadaml.tables.table import Table, new_table
+from kccadaml.tables.table import Table, new_table, shorten
+
+LONG_NUMBER = 1e15  # a spreadsheet keeps 15 digits
 
 
 def read_workbook(source: Source) -> Iterator[Table]:
-    from python_calamine import CalamineWorkbook
-
-    with source.open() as file:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
-    rows = [list(map(written, r)) for r in book.get_sheet_by_index(0).to_python(False)]
-    head = list(islice(filled(enumerate(rows, 1)), LOOK_AHEAD))
+    sheet = _best_sheet(source)
+    _restore(source, sheet)
+    head = _head(sheet)
     header, above = read_header(source, head, "row")
     first = head[above - 1][0] if above else 0
-    columns = [Column(pa.array(cells, TEXT)) for cells in zip(*rows[first:], strict=True)]
-    table = new_table(source.name, header, columns, np.arange(first, len(rows)) + 1)
-    yield from data_rows(source, [table], header)
+    numbers = np.array([n for n in range(first, len(sheet.rows)) if _is_filled(sheet.rows[n])], int)
+    values = list(zip(*(sheet.rows[number] for number in numbers), strict=True))
+    if not values:
+        return
+    named = [bool(name.strip()) and not source.reading.no_header for name in header]
+    used = [i for i, cells in enumerate(values) if named[i] or _is_filled(cells)]
+    names = [header[i].strip() or f"unnamed {i + 1}" for i in used]
+    if source.reading.no_header:  # a table need not start in column A
+        names = [str(i - used[0] + 1) for i in used]
+    text = [Column(pa.array(list(map(written, values[i])), TEXT)) for i in used]
+    whole = new_table(source.name, names, text, numbers + 1)
+    for table in data_rows(source, [whole], [header[i] for i in used]):
+        kept = np.searchsorted(numbers, table.places - 1).tolist()
+        columns = {
+            key: _typed(source, table.headers[key], [values[i][row] for row in kept])
+            for key, i in zip(table.headers, used, strict=True)
+        }
+        yield replace(table, columns=columns)
+
+
+def _is_filled(cells: Any) -> bool:
+    return bool(cells.count("") < len(cells))
+
+
+def _head(sheet: Sheet) -> list[Record]:
+    rows = ((n, list(map(written, row))) for n, row in enumerate(sheet.rows, 1) if _is_filled(row))
+    return list(islice(filled(rows), LOOK_AHEAD))
+
+
+def _best_sheet(source: Source) -> Sheet:
+    """The first visible sheet that holds most of the expected columns."""
+    source.check_unpacked()
+    with source.open() as file:
+        data = file.read()
+    best, best_title, most = Sheet(), "", -1
+    try:
+        sheets = open_sheets(source, data)
+        for title, read in sheets.items():
+            sheet = read()
+            head = _head(sheet)
+            if head and (found := find_header(head, source.expected)[1]) > most:
+                best, best_title, most = sheet, title, found
+            if most == len(source.expected):
+                break
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # noqa: BLE001  # damage shows as anything, even a Rust panic
+        raise InputError(
+            f"{source.name} is not a readable Excel or OpenDocument workbook "
+            f"({shorten(str(error), 100)}). Save it again, as .xlsx or CSV with no password."
+        ) from None
+    if len(sheets) > 1 and best_title:
+        source.note(f"{source.name} has several sheets; reading {best_title!r}.")
+    return best
+
+
+def _restore(source: Source, sheet: Sheet) -> None:
+    """Make the values what the sheet shows, and say where they cannot be."""
+
+    def note(cells: list[Cell], what: str) -> None:
+        if cells:
+            more = f" and {len(cells) - 1:,} more" if len(cells) > 1 else ""
+            source.note(f"{source.name}, cell {_reference(*cells[0])}{more}: {what}")
+
+    rows, width = sheet.rows, len(sheet.rows[0]) if sheet.rows else 0
+    for row, column in sheet.errors:
+        if row < len(rows) and column < width:
+            rows[row][column] = ""
+    for (row, column), digits in sheet.padded.items():
+        if row < len(rows) and column < width and written(rows[row][column]).isdecimal():
+            rows[row][column] = written(rows[row][column]).zfill(digits)
+    tall = [(first, last) for first, last in sheet.merged if last[0] > first[0]]
+    for (top, column), (bottom, _) in tall:
+        for row in rows[top + 1 : bottom + 1] if column < width else ():
+            row[column] = rows[top][column]
+    note(sheet.errors, "an error value, such as #DIV/0! or #N/A, is read as empty.")
+    note(
+        sheet.formulas,
+        "a formula with no stored value is read as empty. "
+        "Open the file in a spreadsheet and save it, to store the values.",
+    )
+    note([first for first, _ in tall], "a merged cell gives its value to each of its rows.")
+    wide = [first for first, last in sheet.merged if last[1] > first[1]]
+    note(wide, "a cell merged across columns counts in the first of them alone.")
+    if sheet.hidden:
+        source.note(f"{source.name} has hidden rows or columns. They are read like the others.")
+
+
+def _reference(row: int, column: int) -> str:
+    letters = ""
+    while column >= 0:
+        letters, column = chr(65 + column % 26) + letters, column // 26 - 1
+    return f"{letters}{row + 1}"
+
+
+def _typed(source: Source, header: str, cells: list[Any]) -> Column:
+    place = f"{source.name}, column {header!r}"
+    cells = [None if cell == "" else cell for cell in cells]
+    if any(type(c) in (float, int) and LONG_NUMBER <= abs(c) < 1e22 for c in cells):
+        source.note(
+            f"{place} has numbers of more than 15 digits, which a spreadsheet rounds. "
+            "If they are ids, store them as text."
+        )
+    dates = sum(isinstance(cell, dt.date) for cell in cells)
+    if 0 < dates < (len(cells) - cells.count(None)) / 2:
+        source.note(
+            f"{place} has {dates:,} dates among other values. "
+            "A spreadsheet may have made them from what was typed, such as 1-2."
+        )
+    return of_values(cells)
