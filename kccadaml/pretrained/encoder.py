@@ -59,16 +59,17 @@ class Pretrained:
         for row, cell in enumerate(cells):
             if key := self._content_key(cell, row, place):
                 rows.setdefault(key, []).append(row)
-        revision = weights.revision_now(self.name, self.revision)
-        with open_store() as store:
+        with open_store(networks.libraries()) as store:
+            revision = weights.revision_now(self.name, self.revision)
             fingerprint = _fingerprint(store, self.modality, self.name, revision)
-            self._check(fingerprint)
+            if not agree(fingerprint, self.fingerprint):
+                raise self._changed()
             vectors = np.zeros((len(cells), self.width), np.float32)
             shelf = store.shelf(revision, fingerprint)
             for key, vector in store.read(shelf, list(rows)):
                 vectors[rows.pop(key)] = vector
             firsts = {own[0]: key for key, own in rows.items()}
-            for row, vector in self._run(revision, cells, list(firsts), place):
+            for row, vector in self._run(store, revision, cells, list(firsts), place):
                 vectors[rows[firsts[row]]] = vector
                 store.write(shelf, firsts[row], vector)
         return vectors
@@ -84,6 +85,7 @@ class Pretrained:
 
     def _run(
         self,
+        store: Store,
         revision: str,
         cells: Sequence[Cell | None],
         rows: list[int],
@@ -94,7 +96,10 @@ class Pretrained:
             return
         with _ONE_AT_A_TIME:
             network = _network(self.modality, self.name, revision)
-        self._check(network.fingerprint)
+        if not agree(network.fingerprint, self.fingerprint):
+            # The cache's record is as stale as ours, and would make a refit fail too.
+            store.keep_fingerprint(self.modality, revision, network.fingerprint)
+            raise self._changed()
         if self.modality == "text":
             # A batch is padded to its longest text.
             rows = sorted(rows, key=lambda row: -len(_plain(cells[row])))
@@ -114,19 +119,17 @@ class Pretrained:
                 yield from zip(batch, vectors, strict=True)
                 bar.update(len(batch))
 
-    def _check(self, found: Array) -> None:
-        if not agree(found, self.fingerprint):
-            raise InputError(
-                f"The encoder {self.name} now gives other vectors than when the model was "
-                "fitted. Restore its files and the libraries' versions, or fit the model again."
-            )
+    def _changed(self) -> InputError:
+        return InputError(
+            f"The encoder {self.name} now gives other vectors than when the model was "
+            "fitted. Restore its files and the libraries' versions, or fit the model again."
+        )
 
 
 def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
     """The encoder in a folder, or else of that name on the hub, at the revision first used here."""
-    networks.libraries()  # a missing extra is the first thing to say
-    name = weights.full_name(name_or_folder)
-    with open_store() as store:
+    with open_store(networks.libraries()) as store:
+        name = weights.full_name(name_or_folder)
         if Path(name).is_absolute():
             revision = weights.folder_revision(Path(name))
         else:
@@ -138,13 +141,12 @@ def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
 
 def _fingerprint(store: Store, modality: str, name: str, revision: str) -> Array:
     """What the encoder gives with the installed libraries. Each new version is probed once."""
-    encoder, libraries = f"{modality} {revision}", networks.libraries()
     with _ONE_AT_A_TIME:
-        known = store.fingerprint(encoder, libraries)
+        known = store.fingerprint(modality, revision)
         if known is not None:
             return known
         found = _network(modality, name, revision).fingerprint
-        return store.keep_fingerprint(encoder, libraries, found)
+        return store.keep_fingerprint(modality, revision, found)
 
 
 @lru_cache(maxsize=2)  # one for text and one for images

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
+from kccadaml.fingerprint import ENCODING, library_versions
 
-LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
 # Stored fingerprints are the vectors of these, so they can never change.
 PROBE_TEXTS = (
     "The parcel came two days late, and the box was open.",
@@ -35,13 +34,13 @@ def use_threads(count: int | None) -> None:
 @cache
 def libraries() -> str:
     """The versions that decide an encoder's output."""
-    try:
-        return ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
-    except PackageNotFoundError as error:
+    versions = library_versions(ENCODING)
+    if missing := [name for name in ENCODING if name not in versions]:
         raise InputError(
-            f"Pretrained encoders need {error.name}, which is not installed. Add the extra "
+            f"Pretrained encoders need {missing[0]}, which is not installed. Add the extra "
             "kccadaml[encoders]: in kccadaml's checkout, run `pip install '.[encoders]'`."
-        ) from None
+        )
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
 class Network:
@@ -89,6 +88,8 @@ def _text_network(folder: Path) -> Forward:
         trust_remote_code=False,
         model_kwargs={"use_safetensors": True, "dtype": torch.float32},
     )
+    if {"image", "audio", "video"} & set(model.modalities):
+        raise ValueError("it also reads media, and would open any path or address in a text")
     return lambda texts: np.asarray(model.encode(list(texts), show_progress_bar=False))
 
 

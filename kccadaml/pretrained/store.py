@@ -38,8 +38,8 @@ def agree(found: Array, expected: Array) -> bool:
 
 
 class Store:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self.database = database
+    def __init__(self, database: sqlite3.Connection, libraries: str) -> None:
+        self.database, self.libraries = database, libraries
         self.unsaved: list[tuple[bytes, bytes, bytes]] = []
         self.saved_at = time.monotonic()
 
@@ -51,16 +51,17 @@ class Store:
         if self.revision(name) != revision:
             self._all("REPLACE INTO revisions VALUES (?, ?)", name, revision)
 
-    def fingerprint(self, encoder: str, libraries: str) -> Array | None:
-        return self._fingerprints(encoder).get(libraries)
+    def fingerprint(self, modality: str, revision: str) -> Array | None:
+        return self._fingerprints(f"{modality} {revision}").get(self.libraries)
 
-    def keep_fingerprint(self, encoder: str, libraries: str, found: Array) -> Array:
+    def keep_fingerprint(self, modality: str, revision: str, found: Array) -> Array:
         """Returns an earlier one that agrees, so a harmless upgrade keeps the cached vectors."""
+        encoder = f"{modality} {revision}"
         with self.database:
             self._all("BEGIN IMMEDIATE")
             earlier = self._fingerprints(encoder).values()
             kept = next((other for other in earlier if agree(found, other)), found)
-            values = encoder, libraries, kept.shape[1], _packed(kept)
+            values = encoder, self.libraries, kept.shape[1], _packed(kept)
             self._all("REPLACE INTO fingerprints VALUES (?, ?, ?, ?)", *values)
         return kept
 
@@ -103,8 +104,8 @@ class Store:
 
 
 @contextmanager
-def open_store() -> Iterator[Store]:
-    """What was written is saved, however the block ends."""
+def open_store(libraries: str) -> Iterator[Store]:
+    """The cache, as these libraries see it. What was written is saved however the block ends."""
     path = cache_folder() / FILE
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -113,7 +114,7 @@ def open_store() -> Iterator[Store]:
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
             database.executescript(TABLES)
-            store = Store(database)
+            store = Store(database, libraries)
             try:
                 yield store
             finally:

@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from kccadaml.atomic import write_json
+from kccadaml.cache import cache_folder
 from kccadaml.errors import InputError
 
 REVISION = re.compile("[0-9a-f]{40}")
@@ -102,24 +104,27 @@ def _file_hash(path: Path, size: int, changed: int) -> bytes:
 def _download(name: str, revision: str) -> Path:
     from huggingface_hub import HfApi, RepoFile, snapshot_download, try_to_load_from_cache
 
+    def on_disk(file: str) -> Path | None:
+        found = try_to_load_from_cache(name, file, revision=revision)
+        return Path(found) if isinstance(found, str) else None
+
+    # With a list of the files that make it whole, a downloaded encoder needs no network.
+    listing = cache_folder() / "encoders" / f"{revision}.json"
     with _asking_hub(name):
+        config = on_disk("config.json")
+        if config and listing.exists() and all(map(on_disk, json.loads(listing.read_bytes()))):
+            return config.parent
         try:
             tree = HfApi().list_repo_tree(name, revision=revision, recursive=True)
             files = [file for file in tree if isinstance(file, RepoFile)]
         except Exception:
-            # Weights come last below, so they vouch for the other files.
-            found = try_to_load_from_cache(name, "model.safetensors", revision=revision)
-            if isinstance(found, str):
-                return Path(found).parent
+            if config and on_disk("model.safetensors"):  # as another program left it
+                return config.parent
             raise
         sizes = {file.path: file.size for file in files if NEEDED.fullmatch(file.path)}
         if not any(path.endswith(".safetensors") for path in sizes):
             raise _no_safetensors(name)
-        absent = sum(
-            size
-            for path, size in sizes.items()
-            if not try_to_load_from_cache(name, path, revision=revision)
-        )
+        absent = sum(size for path, size in sizes.items() if not on_disk(path))
         if absent > MOST_DOWNLOAD_BYTES:
             raise InputError(
                 f"The encoder {name} takes {absent / 1e9:.1f} GB. If you want it, download it "
@@ -127,13 +132,18 @@ def _download(name: str, revision: str) -> Path:
             )
         if absent:
             log.warning("Downloading the encoder %s (%.0f MB), once.", name, absent / 1e6)
-        return Path(str(snapshot_download(name, revision=revision, allow_patterns=list(sizes))))
+        folder = snapshot_download(name, revision=revision, allow_patterns=list(sizes))
+    write_json(listing, list(sizes))
+    return Path(str(folder))
 
 
 @contextmanager
 def _asking_hub(name: str) -> Iterator[None]:
     from huggingface_hub import errors
 
+    theirs = logging.getLogger("huggingface_hub")
+    level = theirs.level
+    theirs.setLevel(logging.ERROR)
     try:
         yield
     except InputError:
@@ -152,6 +162,8 @@ def _asking_hub(name: str) -> Iterator[None]:
             f"Cannot download the encoder {name} from the Hugging Face hub: {cause}. Check the "
             "connection and the disk's room, or give a folder that holds the encoder."
         ) from None
+    finally:
+        theirs.setLevel(level)
 
 
 def _check_safe(name: str, folder: Path) -> None:

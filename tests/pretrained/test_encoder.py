@@ -1,0 +1,318 @@
+"""Real encoders against the libraries' own calls, the cache, and every message."""
+
+import io
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from kccadaml.errors import InputError
+from kccadaml.fingerprint import PACKAGE
+from kccadaml.pretrained import encoder, networks, store, weights
+from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained, use_threads
+
+sentence_transformers = pytest.importorskip("sentence_transformers")
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+Image = pytest.importorskip("PIL.Image")
+
+SMALL = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ["Hi", "The printer on the third floor is out of toner again", "Größe", "word " * 400]
+place = "t.csv, line {}".format
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("KCCADAML_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def text():
+    return open_pretrained("text", SMALL)
+
+
+@pytest.fixture
+def folder(text, tmp_path):
+    """A copy of the small text encoder."""
+    return shutil.copytree(weights.checked_folder(SMALL, text.revision), tmp_path / "encoder")
+
+
+@pytest.fixture
+def batches(text, monkeypatch):
+    """The batches that reach the text network from now on."""
+    network, seen = encoder._network("text", SMALL, text.revision), []
+    forward = network.forward
+
+    def watched(texts):
+        seen.append(list(texts))
+        return forward(seen[-1])
+
+    monkeypatch.setattr(network, "forward", watched)
+    return seen
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    """The hub's address, for other processes, is a closed port."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        yield {"HF_ENDPOINT": address, "no_proxy": "127.0.0.1"}
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", f"from kccadaml.pretrained.encoder import *\n{code}"]
+    environment = {**os.environ, **environment}
+    return subprocess.run(
+        command, cwd=PACKAGE.parent, env=environment, capture_output=True, text=True, timeout=120
+    )
+
+
+def edit(path, change):
+    settings = json.loads(path.read_text())
+    change(settings)
+    path.write_text(json.dumps(settings))
+
+
+def noise(seed):
+    return Image.fromarray(np.random.default_rng(seed).integers(256, size=(40, 60, 3), dtype="u1"))
+
+
+def png(picture):
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()
+
+
+def test_texts_get_the_librarys_vectors_and_empty_ones_zeros(folder, text, capfd):
+    expected = sentence_transformers.SentenceTransformer(str(folder)).encode(TEXTS)
+    capfd.readouterr()
+    vectors = text.encode([*TEXTS, None, "", " \n", "cut \ud83d"], place)
+    assert (vectors.dtype, vectors.shape, text.width) == (np.float32, (8, 384), 384)
+    assert_allclose(vectors[:4], expected, atol=1e-5)
+    assert vectors.any(axis=1).tolist() == [True] * 4 + [False] * 3 + [True]
+    assert text.encode([], place).shape == (0, 384)
+    assert capfd.readouterr().out == ""
+
+
+def test_images_get_the_librarys_vectors_by_path_or_bytes(tmp_path):
+    image = open_pretrained("image", DEFAULT_IMAGE)
+    files = weights.checked_folder(DEFAULT_IMAGE, image.revision)
+    pictures = [noise(0), noise(1)]
+    inputs = transformers.AutoImageProcessor.from_pretrained(files)(pictures, return_tensors="pt")
+    with torch.inference_mode():
+        expected = transformers.AutoModel.from_pretrained(files)(**inputs).pooler_output.numpy()
+    path = tmp_path / "a.png"
+    pictures[0].save(path)
+    vectors = image.encode([path, png(pictures[1]), None], place)
+    assert_allclose(vectors, [*expected, np.zeros(384)], atol=1e-3)
+    pictures[1].save(path)  # the cache goes by content, not by name
+    assert_array_equal(image.encode([path], place)[0], vectors[1])
+    with pytest.raises(InputError, match=r"t\.csv, line 1: the image is damaged"):
+        image.encode([path, b"not an image"], place)
+    with pytest.raises(InputError, match=r"t\.csv, line 2: there is no image file"):
+        image.encode([path, None, tmp_path / "b.png"], place)
+
+
+def test_an_image_classifier_without_a_pooler_gives_its_class_token(tmp_path):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
+    model = transformers.ViTForImageClassification(transformers.ViTConfig(**sizes)).eval()
+    model.save_pretrained(tmp_path)
+    settings = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    with torch.inference_mode():
+        expected = model.vit(**processor(noise(0), return_tensors="pt")).last_hidden_state[:, 0]
+    vectors = open_pretrained("image", tmp_path).encode([png(noise(0))], place)
+    assert_allclose(vectors, expected.numpy(), atol=1e-5)
+
+
+def test_each_text_is_encoded_once_in_batches_of_like_length(text, batches):
+    distinct = ["a" * length for length in range(1, 41)]
+    texts = np.random.default_rng(0).permutation(distinct * 2).tolist()
+    vectors = text.encode(texts, place)
+    assert batches == [distinct[:7:-1], distinct[7::-1]]
+    again = text.encode([f" {one}\n" for one in texts] + ["new"], place)
+    assert batches[2:] == [["new"]]
+    assert_array_equal(again[:-1], vectors)
+
+
+def test_an_interrupted_run_keeps_what_it_did(text, batches, monkeypatch):
+    network, texts = encoder._network("text", SMALL, text.revision), [*map(str, range(40))]
+    forward = network.forward
+
+    def interrupted(inputs):
+        if batches:
+            raise KeyboardInterrupt
+        return forward(inputs)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(network, "forward", interrupted)
+        text.encode(texts, place)
+    text.encode(texts, place)
+    assert [len(batch) for batch in batches] == [32, 8]
+
+
+def test_cached_vectors_need_neither_torch_nor_the_hub(text, no_network):
+    expected = text.encode(TEXTS, place).sum()
+    done = python(
+        f"import sys; print(open_pretrained('text', {SMALL!r}).encode({TEXTS}, str).sum(), "
+        "{'torch', 'huggingface_hub'} & set(sys.modules))",
+        **no_network,
+    )
+    assert (done.stdout, done.stderr) == (f"{expected!s} set()\n", "")
+
+
+def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_network, tmp_path):
+    expected = weights.checked_folder(SMALL, text.revision)
+    done = python(
+        f"from kccadaml.pretrained.weights import *; print(checked_folder({SMALL!r}, "
+        f"latest_revision({SMALL!r}))); open_pretrained('text', 'someone/something')",
+        **no_network,
+    )
+    assert done.stdout == f"{expected}\n"
+    assert "InputError: Cannot download the encoder someone/something" in done.stderr
+
+
+def test_writers_at_the_same_time_lose_nothing():
+    def write(writer):
+        with store.open_store("") as own:
+            for number in range(50):
+                own.write(b"shelf", bytes([writer, number]), np.array([writer, number]))
+                own.save()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, range(3)))
+    keys = [bytes([writer, number]) for writer in range(3) for number in range(250)]
+    with store.open_store("") as own:
+        found = {key: vector.tolist() for key, vector in own.read(b"shelf", keys)}
+    assert found == {key: list(key) for key in keys if key[1] < 50}
+
+
+def test_a_damaged_cache_is_explained(cache):
+    cache.mkdir()
+    (cache / store.FILE).write_text("not a database" * 100)
+    with pytest.raises(InputError, match=r"Cannot use the cache of vectors.*Delete it"):
+        open_pretrained("text", SMALL)
+
+
+def test_an_upgrade_keeps_the_cache_unless_it_changes_the_vectors(text, batches, monkeypatch):
+    network = encoder._network("text", SMALL, text.revision)
+    text.encode(["a"], place)
+    monkeypatch.setattr(networks, "libraries", lambda: "harmless")
+    monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.0001)
+    text.encode(["a"], place)
+    assert len(batches) == 1
+    monkeypatch.setattr(networks, "libraries", lambda: "harmful")
+    monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.1)
+    with pytest.raises(InputError, match="now gives other vectors"):
+        text.encode(["a"], place)
+    open_pretrained("text", SMALL).encode(["a"], place)
+    assert len(batches) == 2
+
+
+def test_a_change_that_the_cache_cannot_see_is_refused_and_a_refit_works(text, monkeypatch):
+    network = encoder._network("text", SMALL, text.revision)
+    monkeypatch.setattr(network, "fingerprint", -text.fingerprint)
+    with pytest.raises(InputError, match="now gives other vectors"):
+        text.encode(["a"], place)
+    assert open_pretrained("text", SMALL).encode(["a"], place).any()
+
+
+def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    local = open_pretrained("text", "encoder")
+    assert local.name == str(folder.resolve())
+    (folder / "notes.txt").write_text("harmless")
+    assert open_pretrained("text", folder).revision != local.revision
+    assert_allclose(local.encode(TEXTS, place), text.encode(TEXTS, place), atol=1e-5)
+    edit(folder / "sentence_bert_config.json", lambda own: own.update(max_seq_length=16))
+    with pytest.raises(InputError, match="now gives other vectors"):
+        local.encode(TEXTS, place)
+    shutil.rmtree(folder)
+    with pytest.raises(InputError, match=r"folder .* is missing"):
+        local.encode(TEXTS, place)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("modules.json", lambda own: own[1].update(type="custom.Pooling"), "outside code"),
+        ("modules.json", lambda own: own[0].update(path="../other"), "outside code"),
+        ("modules.json", lambda own: own[0].pop("type"), "settings .* are damaged"),
+        ("config.json", lambda own: own.update(attn_implementation="a/b"), "outside code"),
+        ("config.json", lambda own: own.update(transformers_weights="a.bin"), "safetensors"),
+        (
+            "config.json",
+            lambda own: own.update(model_type="new", auto_map={"AutoConfig": "custom.Config"}),
+            "Cannot use .* no code of its own",
+        ),
+    ],
+)
+def test_settings_that_would_run_code_are_refused(folder, file, change, message):
+    (folder / "custom.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    edit(folder / file, change)
+    with pytest.raises(InputError, match=message):
+        open_pretrained("text", folder)
+    assert not (folder / "ran").exists()
+
+
+def test_weights_that_are_damaged_pickled_or_of_the_wrong_kind_are_refused(folder):
+    with pytest.raises(InputError, match=r"to encode images.*image_encoder="):
+        open_pretrained("image", folder)
+    (folder / "model.safetensors").write_bytes(b"damaged")
+    with pytest.raises(InputError, match=r"Cannot use .* to encode text"):
+        open_pretrained("text", folder)
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match=r"lacks a model\.safetensors"):
+        open_pretrained("text", folder)
+
+
+@pytest.mark.parametrize("name", ["sentence-transformers/no-such-model", "./a/b", "", Path("x")])
+def test_an_unknown_encoder_is_explained(name):
+    with pytest.raises(InputError, match="neither a folder nor a model"):
+        open_pretrained("text", name)
+
+
+def test_a_huge_download_is_refused(text, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(weights, "MOST_DOWNLOAD_BYTES", 10**6)
+    with pytest.raises(InputError, match=r"takes 0\.1 GB.*hf download"):
+        weights.checked_folder(SMALL, text.revision)
+
+
+@pytest.mark.parametrize(
+    "change", [{"revision": "../x"}, {"modality": "sound"}, {"fingerprint": np.zeros(3)}]
+)
+def test_a_damaged_record_is_refused(text, change):
+    with pytest.raises(InputError, match="record of its encoder is damaged"):
+        replace(text, **change)
+
+
+def test_a_missing_extra_gets_the_install_command(text, monkeypatch):
+    monkeypatch.setattr(networks, "ENCODING", ("not-installed",))
+    networks.libraries.cache_clear()
+    for call in (lambda: open_pretrained("text", SMALL), lambda: text.encode(["a"], place)):
+        with pytest.raises(InputError, match=r"pip install '\.\[encoders\]'"):
+            call()
+
+
+def test_the_number_of_threads_holds_while_encoding_only(text, monkeypatch):
+    network, before = encoder._network("text", SMALL, text.revision), torch.get_num_threads()
+    monkeypatch.setattr(network, "forward", lambda _: np.full((1, 384), torch.get_num_threads()))
+    use_threads(before + 1)
+    try:
+        assert text.encode(["a"], place)[0, 0] == before + 1
+    finally:
+        use_threads(None)
+    assert torch.get_num_threads() == before
