@@ -29,8 +29,9 @@ class Cluster:
             process.wait()
         self.folder.cleanup()
 
-    def add_workers(self, count: int, **environment: str) -> None:
-        options = ["--nthreads", "1", "--no-nanny", "--memory-limit", "0"]
+    def add_workers(self, count: int, memory_limit: str = "0", **environment: str) -> None:
+        """A limit such as "2GB" is each worker's: near it, Dask spills results and pauses."""
+        options = ["--nthreads", "1", "--no-nanny", "--memory-limit", memory_limit]
         for _ in range(count):
             self.workers.append(self._start("worker", self.address, *options, **environment))
         self.client.wait_for_workers(len(self.workers), timeout=60)

@@ -1,132 +1,245 @@
-"""A real `dask scheduler` and `dask worker` processes on loopback, far from the project's data."""
+"""The Dask runner, embedded and with real `dask scheduler` and `dask worker` processes."""
 
+import os
 import shutil
+import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
+from contextvars import copy_context
 from pathlib import Path
 
-import joblib
+import dask
+import numpy as np
 import psutil
 import pytest
+from distributed import LocalCluster
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.common.cluster import Cluster
-from kccadaml import InputError, KCCADAMLClassifier
+from kccadaml.errors import OPTION_SPELLING, InputError, option
+from kccadaml.fingerprint import PACKAGE, library_versions
 from kccadaml.pipeline import cluster as runners
-from tests.helpers import ROOT, blobs, shell
-from tests.pipeline.project import make_project, run_stages, set_params
+from kccadaml.pipeline.cluster import ADDRESS, dask_runner
 
-OUTPUTS = [Path("data/work/blobs", name) for name in ("gram/design.npy", "kcca.npz", "grid.npz")]
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    monkeypatch.chdir(make_project(tmp_path / "project"))
-    monkeypatch.delenv(runners.ADDRESS, raising=False)
-    monkeypatch.setattr(runners, "PATIENCE_SECONDS", 2)
-    run_stages("blobs", "domains", "gram", "source", "kcca", "grid")
-    return Path.cwd()
+SCRIPT = """
+import sys, time
+from kccadaml.console import speaking_plainly
+from kccadaml.pipeline import cluster
+cluster.SILENCE_SECONDS, cluster.CONNECT_SECONDS = 2, 1
+with speaking_plainly(), cluster.dask_runner("test") as run:
+    {}
+"""
 
 
-@pytest.fixture
-def cluster(project, monkeypatch):
+@pytest.fixture(autouse=True)
+def embedded_and_impatient(monkeypatch):
+    monkeypatch.delenv(ADDRESS, raising=False)
+    monkeypatch.setattr(runners, "NO_WORKER_SECONDS", 1)
+
+
+@pytest.fixture(scope="module")
+def two_workers():
     with Cluster() as started:
-        monkeypatch.setenv(runners.ADDRESS, started.address)
+        started.add_workers(2, memory_limit="1GB")
         yield started
 
 
-def outputs():
-    return [path.read_bytes() for path in OUTPUTS]
+@pytest.fixture(params=["embedded", "remote"])
+def run(request, monkeypatch):
+    if request.param == "remote":
+        monkeypatch.setenv(ADDRESS, request.getfixturevalue("two_workers").address)
+    with dask_runner("test") as runner:
+        yield runner
 
 
-def when_busy(cluster, action):
-    """Act once some blocks of the grid are done and others are not. Returns the thread."""
-
-    def states(dask_scheduler):
-        return {task.state for key, task in dask_scheduler.tasks.items() if "block" in str(key)}
-
-    def watch():
-        deadline = time.monotonic() + 60
-        while time.monotonic() < deadline:
-            if {"memory", "processing"} <= cluster.client.run_on_scheduler(states):
-                return action()
-        return None
-
-    thread = threading.Thread(target=watch)
-    thread.start()
-    return thread
+@pytest.fixture
+def cluster(monkeypatch):
+    with Cluster() as started:
+        monkeypatch.setenv(ADDRESS, started.address)
+        yield started
 
 
-def test_two_workers_give_the_embedded_runs_bytes_and_serve_joblib(cluster):
-    expected = outputs()
-    cluster.add_workers(2)
-    for path in OUTPUTS:
-        path.unlink()
-    run_stages("blobs", "gram", "kcca", "grid")
-    assert outputs() == expected
-    task, before = blobs(), cluster.tasks_done()
-    assert all(before.values())
-    with cluster.client.as_current(), joblib.parallel_config(backend="dask"):
-        on_dask = KCCADAMLClassifier(n_jobs=-1).fit(task.X, task.y, task.domain)
-    serial = KCCADAMLClassifier().fit(task.X, task.y, task.domain)
-    assert on_dask.predict_proba(task.X) == pytest.approx(serial.predict_proba(task.X), abs=1e-3)
-    assert cluster.tasks_done() != before
-
-
-def test_killing_a_worker_in_mid_grid_changes_nothing(project, monkeypatch):
-    set_params(project, repeats=10)
-    run_stages("blobs", "domains", "kcca", "grid")
-    expected = outputs()
-    with Cluster() as cluster:
-        monkeypatch.setenv(runners.ADDRESS, cluster.address)
-        cluster.add_workers(2)
-        killer = when_busy(cluster, cluster.workers[0].kill)
-        run_stages("blobs", "grid")
-        killer.join()
-        assert len(cluster.client.nthreads()) == 1
-    assert outputs() == expected
-
-
-@pytest.mark.parametrize(
-    ("victim", "message"), [("scheduler", "Lost the"), ("worker", "no workers")]
-)
-def test_losing_the_cluster_in_mid_grid_is_explained(cluster, victim, message):
-    cluster.add_workers(1)
-    expected, process = (
-        outputs(),
-        cluster.scheduler if victim == "scheduler" else cluster.workers[0],
+def script(body):
+    return subprocess.Popen(
+        [sys.executable, "-c", SCRIPT.format(body)],
+        cwd=PACKAGE.parent,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     )
-    set_params(Path.cwd(), a=[n / 100 for n in range(50, 150)])
-    killer = when_busy(cluster, process.kill)
-    with pytest.raises(InputError, match=f"{message}.*Finished stages are kept"):
-        run_stages("blobs", "grid")
-    killer.join()
-    assert outputs() == expected
 
 
-def test_no_workers_or_another_version_is_explained(cluster, tmp_path):
-    with pytest.raises(InputError, match="has no workers"):
-        run_stages("blobs", "grid")
-    other = shutil.copytree(ROOT / "kccadaml", tmp_path / "other/kccadaml")
-    with (other / "numerics/grid.py").open("a") as file:
-        file.write("# another build\n")
-    cluster.add_workers(1, PYTHONPATH=str(other.parent))
-    with pytest.raises(InputError, match="another version of kccadaml"):
-        run_stages("blobs", "grid")
+def ahead_on_path(folder):
+    return {"PYTHONPATH": f"{folder}{os.pathsep}{PACKAGE.parent}"}
 
 
-def test_an_unreachable_scheduler_gets_one_message(project):
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        address = {runners.ADDRESS: f"tcp://127.0.0.1:{reserved.getsockname()[1]}"}
-        output = shell("python -m stages.grid blobs", project, fails=True, **address)
-    assert output.startswith("Error: No Dask scheduler answers")
-    assert output.count("\n") == 1
+def killing(process):
+    """A task that doubles its item, and kills this process when it comes to the fourth."""
+    pid = process.pid
+
+    def double(factor, item):
+        if item == 3:
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(0.1)
+        return factor * item
+
+    return double
 
 
-def test_the_embedded_cluster_listens_on_loopback_only(monkeypatch):
-    monkeypatch.delenv(runners.ADDRESS, raising=False)
-    with runners.dask_runner("test") as run:
-        assert run(pow, [2], [3, 4]) == [8, 16]
+def test_results_come_in_order_and_items_arrive_untouched(run):
+    matrix = np.random.default_rng(0).normal(size=(4, 4))
+    products = run(np.dot, [matrix], list(matrix))
+    assert np.array(products) == pytest.approx(matrix @ matrix.T)
+    # Dask would take the last of these for a call.
+    items = [(Path("a"), Path("b")), (Path("a"), Path("b")), None, [1], (len, "abc")]
+    assert run(lambda first, item: (first, item), [(len, "x")], items) == [
+        ((len, "x"), item) for item in items
+    ]
+
+
+def test_a_tasks_error_reaches_the_caller_as_it_is(run):
+    def refuse(kind, item):
+        if item == 2:
+            raise kind(f"part {item} lacks {option('label')}")
+
+    context = copy_context()
+    context.run(OPTION_SPELLING.set, "--{}".format)
+    for kind in (InputError, OSError, RuntimeError):
+        with pytest.raises(kind) as caught:
+            context.run(run, refuse, [kind], range(4))
+        assert (caught.type, str(caught.value)) == (kind, "part 2 lacks --label")
+    assert run(pow, [2], [3]) == [8]
+
+
+def test_tasks_get_one_blas_thread_and_the_caller_keeps_its_own(run):
+    def blas_threads(item=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        assert run(blas_threads, [], [np.zeros(1)] * 2) == [{1}, {1}]
+        assert blas_threads() == {2}
+
+
+def test_both_workers_take_tasks(two_workers, monkeypatch):
+    monkeypatch.setenv(ADDRESS, two_workers.address)
+    with dask_runner("test") as run:
+        pids = run(lambda item: time.sleep(0.1) or os.getpid(), [], range(12))
+    assert set(pids) == {worker.pid for worker in two_workers.workers}
+    limits = two_workers.client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit)
+    assert set(limits.values()) == {10**9}
+
+
+def test_without_tasks_dask_is_not_even_imported():
+    out, _ = script("print(run(pow, [2], []), 'dask' in sys.modules)").communicate(timeout=60)
+    assert out == "[] False\n"
+
+
+@pytest.mark.parametrize("encrypted", [False, True])
+def test_the_embedded_cluster_listens_on_loopback_only(encrypted):
+    with (
+        dask.config.set({"distributed.comm.require-encryption": encrypted}),
+        dask_runner("test", jobs=1) as run,
+    ):
+        assert len(set(run(lambda item: threading.get_ident(), [], range(6)))) == 1
+        assert run.client.scheduler.address.startswith("tls:" if encrypted else "tcp:")
         connections = psutil.Process().net_connections()
     assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_required_encryption_with_a_plain_address_is_explained(two_workers, monkeypatch):
+    monkeypatch.setenv(ADDRESS, two_workers.address)
+    with (
+        dask.config.set({"distributed.comm.require-encryption": True}),
+        pytest.raises(InputError, match="starts with tls://"),
+        dask_runner("test") as run,
+    ):
+        run(pow, [2], [3])
+
+
+def test_an_adaptive_cluster_with_no_workers_gets_one(monkeypatch, caplog):
+    with LocalCluster(
+        n_workers=0,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as adaptive:
+        monkeypatch.setenv(ADDRESS, adaptive.scheduler_address)
+        # Slower than the patience for a cluster that nobody manages.
+        adaptive.adapt(minimum=0, maximum=1, interval="3s")
+        with dask_runner("test") as run:
+            assert run(pow, [2], [3, 4]) == [8, 16]
+    assert caplog.text.count("to start a worker") == 1
+
+
+def test_a_lost_worker_changes_nothing_and_losing_the_last_is_explained(cluster):
+    cluster.add_workers(2)
+    with dask_runner("test") as run:
+        assert run(killing(cluster.workers[0]), [2], range(12)) == list(range(0, 24, 2))
+        assert len(cluster.client.nthreads()) == 1
+        with pytest.raises(InputError, match=r"has no workers.*Finished stages are kept"):
+            run(killing(cluster.workers[1]), [2], range(12))
+
+
+def test_a_lost_scheduler_is_explained(cluster):
+    cluster.add_workers(1)
+    with pytest.raises(InputError, match="Lost the Dask scheduler"), dask_runner("test") as run:
+        run(killing(cluster.scheduler), [2], range(12))
+
+
+def test_a_frozen_scheduler_gets_one_message_and_the_process_ends(cluster):
+    cluster.add_workers(1)
+    process = script("run(pow, [2], [3]); print(flush=True); run(time.sleep, [], [0.5] * 100)")
+    try:
+        process.stdout.readline()
+        cluster.scheduler.send_signal(signal.SIGSTOP)
+        _, err = process.communicate(timeout=60)
+    finally:
+        process.kill()
+        cluster.scheduler.send_signal(signal.SIGCONT)
+    assert process.returncode == 1
+    assert "has not answered for 2 seconds" in err.splitlines()[-1]
+    assert "Traceback" not in err
+
+
+@pytest.mark.parametrize("listening", [False, True])
+def test_a_closed_or_silent_port_gets_one_message(listening, monkeypatch):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        if listening:
+            reserved.listen()
+        monkeypatch.setenv(ADDRESS, f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
+        _, err = script("run(pow, [2], [3])").communicate(timeout=60)
+    assert err.startswith("Error: No Dask scheduler answers")
+    assert err.count("\n") == 1
+
+
+def test_a_worker_with_other_code_or_without_the_package_is_refused(cluster, tmp_path):
+    other = shutil.copytree(PACKAGE, tmp_path / "other/kccadaml")
+    with (other / "tables/__init__.py").open("a") as file:
+        file.write("# another build\n")
+    (tmp_path / "none/kccadaml").mkdir(parents=True)
+    (tmp_path / "none/kccadaml/__init__.py").touch()
+    for folder, message in [("other", "another version of kccadaml"), ("none", "cannot load")]:
+        cluster.add_workers(1, **ahead_on_path(tmp_path / folder))
+        with pytest.raises(InputError, match=message), dask_runner("test") as run:
+            run(pow, [2], [3])
+        worker = cluster.workers.pop()
+        worker.kill()
+        worker.wait()
+
+
+def test_a_late_worker_with_another_library_is_refused(cluster, tmp_path, monkeypatch):
+    assert library_versions()["numpy"] == np.__version__
+    (tmp_path / "scipy-0.1.dist-info").mkdir()
+    (tmp_path / "scipy-0.1.dist-info/METADATA").write_text("Name: scipy\nVersion: 0.1\n")
+    monkeypatch.setattr(runners, "NO_WORKER_SECONDS", 60)
+    late = threading.Timer(0.5, cluster.add_workers, [1], ahead_on_path(tmp_path))
+    late.start()
+    with pytest.raises(InputError, match=r"of scipy: 0\.1, against"), dask_runner("test") as run:
+        run(pow, [2], [3])
+    late.join()
