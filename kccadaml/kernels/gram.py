@@ -1,4 +1,4 @@
-"""The kernel between all rows, exact or through landmarks (Nyström), and the choice between them."""
+"""The kernel between all rows: exact, or through landmarks (Nyström) where that pays."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Gram:
         return times(weights, self.design[rows].T)
 
     def held_out_scores(self, weights: Array, layout: Layout, split: Split) -> Array:
-        """(..., scores, held-out rows), each under its fold's weights (..., fits, scores, basis)."""
+        """(..., scores, held-out rows), each by its fold's weights (..., fits, scores, basis)."""
         parts = [
             self.scores(weights[..., fold, :, :], layout.n_source + labels.rows)
             for fold, labels in enumerate(split.held_out)

@@ -99,7 +99,7 @@ class Kernel:
         scale, centre, rare = self.scale[common], self.centre[common], None
         dense = np.empty((X.shape[0], len(scale)), dtype)
         bound = np.finfo(dtype).max ** 0.12  # so that a polynomial of a wild cell stays finite
-        for rows in row_blocks(*dense.shape, limits.CACHE_ELEMENTS * 10):
+        for rows in row_blocks(len(dense), len(scale), limits.CACHE_ELEMENTS * 10):
             # Centre before rounding, or a large offset would swallow the column.
             block = X[rows] if isinstance(common, slice) else X[rows][:, common]
             block = as_dense(block) * scale

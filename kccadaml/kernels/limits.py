@@ -29,6 +29,7 @@ CACHE_ELEMENTS = 100_000  # kernel values that stay in a core's cache between pa
 BLOCK_ROWS = 256  # the fewest at which a matrix product runs at full speed
 BLOCKS_AT_ONCE = 16  # handed out together, so that no matrix is held twice
 BATCH_ELEMENTS = 8_000_000  # scores of the problems that are solved together
+SHARED_ROWS = 5000  # a fit to more rows is split among workers
 TWO_STEP_REACH = 400  # about how many rows two steps on the graph reach
 FEW_VECTORS, CACHE_BYTES = 48, 32_000_000  # below these, BLAS needs its operands arranged
 

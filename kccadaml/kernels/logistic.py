@@ -31,7 +31,8 @@ def fit_subsets(
         rank = int(np.clip(size // 16, 16, limits.PRECONDITIONER_RANK))
         operator = analyse(gram.product(labels.rows), size, rank)
     else:
-        operator = on_features(gram.blocks(labels.rows), limits.PRECONDITIONER_RANK)
+        rank = int(np.clip(shape[-1] // 6, 32, limits.PRECONDITIONER_RANK))
+        operator = on_features(gram.blocks(labels.rows), rank)
     totals = np.maximum(used @ labels.weights, 1)
     penalty = np.outer(penalties, 1 / totals).ravel()
     subset = np.tile(np.arange(len(used)), len(penalties))

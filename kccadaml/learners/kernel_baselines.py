@@ -1,10 +1,13 @@
 """S-KLLM, T-KLLM and ST-KLLM: the same kernel, folds, choice and calibration, without adapting."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.gram import Gram
+from kccadaml.kernels.limits import SHARED_ROWS
 from kccadaml.kernels.logistic import fit_subsets
 from kccadaml.learners.choice import choose
 from kccadaml.learners.kcca_daml.geometry import Geometry
@@ -19,14 +22,16 @@ def fit_kernel_baselines(
     """`source` is step 1's result, which has weights for each penalty."""
     sample = geometry.sample(splits.each, run)
     gram, layout = sample.gram, sample.layout
-    jobs = [(split, penalty) for split in sample.splits for penalty in PENALTIES]
+    # Solving all penalties together is cheaper, but a large source is worth several workers.
+    groups = [(own,) for own in PENALTIES] if layout.n_source > SHARED_ROWS else [PENALTIES]
+    jobs = [(split, group) for split in sample.splits for group in groups]
     pooled = iter(run(fit_pooled, (gram, layout), jobs))
     results = []
     for split in sample.splits:
         fits = {
             "source_only": np.repeat(source[:, None], split.n_folds + 1, axis=1),
             "target_only": fit_target(gram, layout, split, PENALTIES),
-            "pooled": np.array([next(pooled) for _ in PENALTIES]),
+            "pooled": np.concatenate([next(pooled) for _ in groups]),
         }
         candidates = {}
         for name, weights in fits.items():
@@ -37,9 +42,8 @@ def fit_kernel_baselines(
     return results
 
 
-def fit_pooled(gram: Gram, layout: Layout, job: tuple[Split, float]) -> Array:
-    """Weights (fits, scores, basis) on the source rows and each fit's labelled target rows."""
-    split, penalty = job
+def fit_pooled(gram: Gram, layout: Layout, job: tuple[Split, Sequence[float]]) -> Array:
+    """Weights (penalties, fits, scores, basis) on the source and each fit's labelled rows."""
+    split, penalties = job
     used = np.pad(split.seen, ((0, 0), (layout.n_source, 0)), constant_values=True)
-    weights = fit_subsets(gram, layout.response, layout.pooled(split.labels), used, [penalty])
-    return np.asarray(weights[0])
+    return fit_subsets(gram, layout.response, layout.pooled(split.labels), used, penalties)

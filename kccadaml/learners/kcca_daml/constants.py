@@ -16,15 +16,14 @@ START_GRAPH_SHARE, GRAPH_SHARE = 0.5, 0.35  # the graph's say, beside the regres
 LABEL_WEIGHT = 4  # in the graph, against a guess
 SHARPNESS = 4.0  # of four classes' softmax: firm guesses, which a neighbour can still turn
 SOURCE_SHARE_WEIGHT = 0.35  # of the source's class shares, against the labelled rows' own
-HOLDS = np.array([0.88, 0.6, 0.25], np.float32)  # 1 forces the expected shares, 0 ignores them
-HOLD_LOG_PRIOR = np.array([-2.0, -1.3, 0.0])  # a wrong firm hold costs more than a loose one
-HOLD_EVIDENCE = 4.5  # the labelled rows' say among the holds
-SINKHORN_STEPS = 15  # the firmest hold has settled by then
-PRESENCE = 0.5
-LARGE_SOURCE = 5000
-GUIDE_IN_ROUNDS = 0.5
-CORRECT = 0
-SOURCE_CAP = 1e9
+HOLD = 0.25  # on the class shares: 1 would force them, though the target's may be skewed
+SINKHORN_STEPS = 5  # so loose a hold has settled by then
+PRESENCE = 0.5  # standard errors by which a class with no label must show, to get stand-in rows
+
+# The pooled fit that steadies the pairing
+LARGE_SOURCE = 5000  # rows; a few labels hardly move a least-squares fit to more
+POOLED_LABEL_WEIGHT = 10  # of a labelled target row, against a source row
+POOLED_IN_ROUNDS = 0.5  # of its say at the start, so that the rounds can still move
 
 # Sizes that only bound a cost
 TRUST_LABELS = 500  # trust is sure long before this, and costs the cube
@@ -33,4 +32,4 @@ MOST_COPIES = 50  # of a row that are left out with it; more would magnify round
 GRID_RANK = 16  # of eq. 13's preconditioner; K K has few large directions
 GRID_BLOCK_ELEMENTS = 400_000  # scores of the cells that are solved together
 # Folds only rank the cells, so they estimate the mean source loss from a sample, less finely.
-FOLD_SCORES, FEWEST_FOLD_ROWS, FOLD_TOLERANCE = 2000, 300, 1e-3
+FOLD_SCORES, FEWEST_FOLD_ROWS, FOLD_TOLERANCE = 1200, 300, 1e-3

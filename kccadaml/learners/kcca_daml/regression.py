@@ -76,7 +76,7 @@ def make_regression(
         gram, layout, scores, seeds, label_ridge / own_share(trust.max())
     )
     start = scores + gram.scores(correction, layout.target) + level
-    if not isinstance(response, Classes) or constants.CORRECT:
+    if not isinstance(response, Classes):
         # Or the source's many rows would pull the regression back to their own level and shape.
         codes = codes + gram.scores(correction, source.rows) + level
         scores = gram.scores(source.weights(gram, codes), layout.target)

@@ -14,9 +14,8 @@ from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.graph import Graph
 from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise, factorise_source
-from kccadaml.learners.kcca_daml import constants
 from kccadaml.learners.kcca_daml.geometry import Geometry
-from kccadaml.learners.kcca_daml.pairing import pair
+from kccadaml.learners.kcca_daml.pairing import Pooled, fit_large_source, pair
 from kccadaml.learners.kcca_daml.regression import make_regression
 from kccadaml.learners.kcca_daml.step2_target import fit_target
 from kccadaml.learners.kcca_daml.trust import estimate_trust
@@ -36,19 +35,28 @@ class Correlated:
     correlation: float | None  # of held-out scores with their labels' codes
 
 
+@dataclass(frozen=True)
+class Judged:
+    """One fit, once its labels have judged the sources."""
+
+    labels: Labels
+    trust: Array
+    label_ridge: float
+    pooled: Pooled | None
+
+
 def correlate_domains(
     geometry: Geometry, source: Array, splits: Splits, run: Runner
 ) -> list[Correlated]:
     """Steps 2 and 3. `source` is step 1's result."""
     sample = geometry.sample(splits.each, run)
     gram, layout, graph = sample.gram, sample.layout, geometry.graph_of(sample, run)
-    fits = [labels for split in sample.splits for labels in split.training]
     row_weights = layout.source_row_weights
-    row_weights = row_weights * min(1, constants.SOURCE_CAP / row_weights.sum())
     alone = [factorise_source(gram, [rows], row_weights) for rows in layout.sources]
     predictions = np.array([_source_prediction(gram, layout, own) for own in alone])
-    judged = [estimate_trust(gram, layout, predictions, labels) for labels in fits]
-    trust, level = np.array([own for own, _ in judged]), np.zeros(len(fits), np.float32)
+    each = run(judge_sources, (gram, layout, predictions), sample.splits)
+    fits = [fit for own in each for fit in own]
+    trust, level = np.array([fit.trust for fit in fits]), np.zeros(len(fits), np.float32)
     weights = np.zeros((len(fits), layout.response.n_outputs, gram.design.shape[1]), np.float32)
     # Fits that keep the same source domains share one factorisation.
     for kept in np.unique(trust > 0, axis=0):
@@ -57,12 +65,12 @@ def correlate_domains(
         one = len(domains) == 1
         trusted = alone[kept.argmax()] if one else factorise_source(gram, domains, row_weights)
         shared = gram, graph, layout, factorise(gram, layout.target, trusted)
-        results = run(pair_and_regress, shared, [(fits[i], *judged[i]) for i in which])
+        results = run(pair_and_regress, shared, [fits[number] for number in which])
         weights[which], level[which] = zip(*results, strict=True)
     if isinstance(layout.response, Classes):
         weights *= _source_margin(gram, layout, source[0])
         weights = np.diff(weights, axis=1) if layout.response.n_scores == 1 else weights
-    edges = np.cumsum([0, *(split.n_folds + 1 for split in sample.splits)])
+    edges = np.cumsum([0, *map(len, each)])
     return [
         Correlated(
             fit_target(gram, layout, split, PENALTIES[:1])[0],
@@ -75,20 +83,19 @@ def correlate_domains(
     ]
 
 
+def judge_sources(gram: Gram, layout: Layout, predictions: Array, split: Split) -> list[Judged]:
+    found = [estimate_trust(gram, layout, predictions, labels) for labels in split.training]
+    trust, ridges = zip(*found, strict=True)
+    pooled = fit_large_source(gram, layout, split, np.array(trust))
+    return list(map(Judged, split.training, trust, ridges, pooled))
+
+
 def pair_and_regress(
-    gram: Gram, graph: Graph, layout: Layout, ridge: Ridge, fit: tuple[Labels, Array, float]
+    gram: Gram, graph: Graph, layout: Layout, ridge: Ridge, fit: Judged
 ) -> tuple[Array, float]:
     """One fit's weights, (outputs, basis), and its change of level."""
-    regression = make_regression(gram, layout, ridge, graph.copies, *fit)
-    guide = None  # GUIDE
-    share = float(fit[1].max() * max(0, 1 - constants.LARGE_SOURCE / layout.n_source))  # GUIDE
-    if share and isinstance(layout.response, Classes):  # GUIDE
-        from kccadaml.kernels.logistic import fit_subsets  # GUIDE
-
-        used = np.r_[np.ones(layout.n_source), np.full(len(fit[0]), 10)][None]  # GUIDE
-        w = fit_subsets(gram, layout.response, layout.pooled(fit[0]), used, [0.1])[0, 0]  # GUIDE
-        guide = share, layout.response.predictions(gram.scores(w, layout.target))  # GUIDE
-    return regression.weights(pair(layout, regression, graph, guide)), regression.level
+    own = make_regression(gram, layout, ridge, graph.copies, fit.labels, fit.trust, fit.label_ridge)
+    return own.weights(pair(layout, own, graph, fit.pooled)), own.level
 
 
 def _source_prediction(gram: Gram, layout: Layout, source: SourceRidge) -> Array:
