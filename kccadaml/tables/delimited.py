@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import IO
@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kccadaml.arrays import Array
-from kccadaml.errors import InputError
+from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import TEXT, Column, matches, to_numpy
 from kccadaml.tables.layout import LOOK_AHEAD, Record, data_rows, filled, find_header, read_header
 from kccadaml.tables.source import FORMATS, Source
@@ -46,17 +46,20 @@ def read_delimited(source: Source) -> Iterator[Table]:
         while text.isspace() and len(text) < MOST_CELL_CHARACTERS and (more := source.piece(file)):
             text += more
         if text[:4000].count("\0") > 2:
-            raise InputError(f"{source.name} is not a text table. {FORMATS}")
-        if stated := re.match(r'"?sep=(.)"?[ \t]*(?=[\r\n])', text):
+            raise InputError(
+                f"{source.name} is not a text table. {FORMATS} If it is UTF-16 or UTF-32 text, "
+                f"set {option('encoding')} to utf-16-le, utf-16-be or utf-32."
+            )
+        if stated := re.match(r'"?sep=([^"\r\n])"?[ \t]*(?=[\r\n])', text):
             separator, text = stated[1], text[stated.end() :]
         else:
             separator = _separator(source, text)
-        head, ends = _head(source, text, separator)
+        head = _head(source, text, separator)
         header, above = read_header(source, head, "line")
         header = [re.sub(_PROTECTED, r"\1", name) for name in header]
         if _has_row_names(header, head[above:], separator, text):
             header = ["", *header]
-        skipped = ends[above - 1] if above else 0
+        skipped = head[above - 1][0] if above else 0
         lines = io.StringIO(text, newline="")
         text = text[sum(map(len, islice(lines, skipped))) :] or source.piece(file)
         del lines
@@ -75,49 +78,48 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _head(source: Source, text: str, separator: str) -> tuple[list[Record], list[int]]:
-    """The first filled rows, read leniently, and the line on which each ends."""
-    lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
-    if separator == " ":
-        lines = (line.replace("\t", " ").replace('\\"', '""') for line in lines)
-    if separator in '"\r\n':
-        raise InputError(f"{source.name} states the separator {separator!r}. Use a comma or a tab.")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    head: list[Record] = []
-    with _long_cells():
-        try:
-            head.extend(islice(filled((reader.line_num, cells) for cells in reader), LOOK_AHEAD))
-        except csv.Error:
-            if not head:
-                raise long_cell(f"{source.name}, line {reader.line_num}") from None
-    if separator == " " and all(not cells[-1] for _, cells in head[:1]):
-        head = [(number, cells if cells[-1] else cells[:-1]) for number, cells in head]
-    return head, [number for number, _ in head]
+def _head(source: Source, text: str, separator: str) -> list[Record]:
+    """The first filled rows, read leniently, each with the line on which it ends."""
+
+    def rows(padded: bool) -> list[Record]:
+        lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
+        if separator == " ":
+            lines = (line.replace("\t", " ").replace('\\"', '""') for line in lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
+        head: list[Record] = []
+        with _long_cells():
+            try:
+                head.extend(islice(filled((reader.line_num, row) for row in reader), LOOK_AHEAD))
+            except csv.Error:
+                if not head:
+                    raise long_cell(f"{source.name}, line {reader.line_num}") from None
+        return head
+
+    if separator != " ":
+        return rows(padded=True)
+    # Two spaces may hold an empty cell between them, or only align the columns.
+    head = rows(padded=False)
+    if len({len(cells) for _, cells in head}) == 1 and all(head[0][1][1:]):
+        return head
+    return [(line, cells if cells[-1] else cells[:-1]) for line, cells in rows(padded=True)]
 
 
 def _separator(source: Source, text: str) -> str:
-    def fit(separator: str) -> tuple[int, bool, bool, float]:
+    def fit(separator: str) -> tuple[float, ...]:
         """How well a separator explains the first rows."""
-        with suppress(InputError):
-            if head := _head(source, text, separator)[0]:
-                position, found = find_header(head, source.expected)
-                if source.reading.no_header:
-                    found = 0
-                widths = [len(cells) for _, cells in head[position:]]
-                width, count = Counter(widths[1:] or widths).most_common(1)[0]
-                regular = count / max(1, len(widths) - 1) if width - widths[0] in (0, 1) else 0
-                # Prose has spaces too, so they must explain nearly every row, and come last.
-                if separator != " " or (regular > 0.8 and widths[0] > 1):
-                    return (
-                        found,
-                        widths[0] > 1 and regular > 0.5,
-                        separator != " " and widths[0] > 1,
-                        regular,
-                    )
-        return -1, False, False, 0
+        if not (head := _head(source, text, separator)):
+            return (-1,)
+        position, found = find_header(head, () if source.reading.no_header else source.expected)
+        first, *widths = (len(cells) for _, cells in head[position:])
+        width, count = Counter(widths or [first]).most_common(1)[0]
+        regular = count / max(1, len(widths)) if width - first in (0, 1) else 0
+        # Prose has spaces too, so they must explain nearly every row, and come last.
+        if separator == " " and (regular < 0.8 or first == 1):
+            return (-1,)
+        return found, first > 1 and regular > 0.5, first > 1 and separator != " ", regular
 
-    first = "\t" if ".tsv" in source.name.lower() else ""
-    return max(dict.fromkeys(first + SEPARATORS + " "), key=fit)
+    preferred = "\t" if ".tsv" in source.name.lower() else ""
+    return max(dict.fromkeys(preferred + SEPARATORS + " "), key=fit)
 
 
 def _has_row_names(header: list[str], rows: list[Record], separator: str, text: str) -> bool:
@@ -187,7 +189,10 @@ def _split_regular(text: str, dialect: Dialect) -> Split | None:
     # R and MySQL write a quote inside a cell as \".
     for reading in (text, text.replace('\\"', '""')) if '\\"' in text else (text,):
         if matches(pa.array([reading], TEXT), rf"^{cell}(?:[{ends}]{cell})*$")[0]:
-            return _split_by_arrow(reading, dialect, quoted=True)
+            split = _split_by_arrow(reading, dialect, quoted=True)
+            # Between tabs, quotes that join lines may be stray, which takes a closer look.
+            joins = split and dialect.separator == "\t" and len(split[1]) < _line_ends(text)
+            return None if joins else split
     return None
 
 

@@ -26,6 +26,7 @@ NO_LABEL = UNKNOWN | SPREADSHEET_ERRORS
 MOSTLY = 0.8
 FEW_VALUES = 10  # so few can be grades, even with fractions: 0.5, 1, 1.5
 SELDOM = 3  # rows for each value, below which numbers are measurements
+_YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
 log = logging.getLogger(__name__)
 
 
@@ -180,8 +181,8 @@ def _matched(
 ) -> list[str | None]:
     """The class of each of a table's values: one of `names`, a new one, or None for no label.
 
-    A spreadsheet respells 007 as 7, 1.50 as 1.5 and 10% as 0.1, in a whole file at once. So values
-    of one file never merge, and a new value joins a class of another that means the same.
+    A spreadsheet respells 007 as 7, 10% as 0.1 and 1-2 as 02-Jan, in a whole file at once. So
+    values of one file never merge, and a new value joins a class of another that means the same.
     """
     keys = [None if value in gaps and value not in names else value for value in found.values]
     new = [i for i, key in enumerate(keys) if key is not None and key not in names]
@@ -190,7 +191,11 @@ def _matched(
     meanings = _meanings([*names.values(), *(found.spellings[i] for i in new)])
     known = dict(zip(names, meanings, strict=False))
     for i, meaning in zip(new, meanings[len(names) :], strict=True):
-        same = [key for key in names if known[key] & meaning]
+        same = [
+            key
+            for key, name in names.items()
+            if known[key] & meaning and not _dates_written_alike(name, found.spellings[i])
+        ]
         free = [key for key in same if key not in keys]
         if len(same) == len(free) == 1:
             keys[i] = same[0]
@@ -211,6 +216,12 @@ def _matched(
     return keys
 
 
+def _dates_written_alike(first: str, second: str) -> bool:
+    """1-2 and 2-1 could both be one day, but no spreadsheet turns one into the other."""
+    parts = [sorted(re.split(r"([-/])", cell)) for cell in (first, second)]
+    return parts[0] == parts[1]
+
+
 def _note_once(table: Table, message: str, *parts: str) -> None:
     said = table.stream.settled if table.stream else {}
     if (message, parts) not in said:
@@ -222,9 +233,10 @@ def _meanings(spellings: list[str]) -> list[set[object]]:
     """The numbers and the date that each spelling could stand for."""
     meanings: list[set[object]] = [set() for _ in spellings]
     numeric = [i for i, cell in enumerate(spellings) if re.search(r"\d", cell)]
-    cells = Column(pa.array([spellings[i] for i in numeric], TEXT))
-    table = new_table("", ["label"], [cells], np.arange(len(numeric)))
-    for i, values in zip(numeric, possible_values(cells.cells), strict=True):
+    cells = [spellings[i] for i in numeric]
+    dated = Column(pa.array([_YEARLESS.sub(r"\g<0>-2000", cell) for cell in cells], TEXT))
+    table = new_table("", ["label"], [dated], np.arange(len(numeric)))
+    for i, values in zip(numeric, possible_values(pa.array(cells, TEXT)), strict=True):
         # Floats cannot tell long codes apart.
         meanings[i] |= {value for value in values if abs(value) < 1e15}
         if spellings[i].endswith(",000"):  # a thousand, and hardly ever 1

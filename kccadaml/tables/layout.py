@@ -20,7 +20,7 @@ LOOK_AHEAD = 60
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"[\W\d]*\d[\W\d]*([eE][-+]?\d+)?")
 _TOTAL = re.compile(
-    r"(grand |overall )?(totals?|sum|average|mean)( \(.*\)| général| general)?:?"
+    r"(grand |overall )?(totals?|sum)( \(.*\)| général| general)?:?"
     r"|(gesamt|summe|gesamtsumme|gesamtergebnis|totale|totaal|somme|suma|summa|razem|итого|всего"
     r"|合计|总计|合計|總計|総計|합계):?"
 )
@@ -124,25 +124,21 @@ def _rest_are_amounts(cells: list[str]) -> bool:
 
 
 def _without_totals(source: Source, block: Table) -> Table:
-    while len(block):
+    while len(block) > 1:
         cells, above = _row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
         place = f"{source.name}, {block.unit} {block.places[-1]}"
         at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
+        rest = [cell for i, cell in enumerate(cells) if i != at]
+        bare = any(rest) and "" in rest and _rest_are_amounts(rest)
         if at is None:
-            if "" in cells and _rest_are_amounts(cells) and _adds_up(block):
-                source.note(
-                    f"{place} holds the sums of the rows above. If it is a total, delete it."
-                )
-            break
-        rest = cells[:at] + cells[at + 1 :]
-        # "Total" may also be one of a column's ordinary values.
-        column = pc.utf8_lower(above.text(list(block.headers)[at]))
-        if pc.index(column, cells[at]).as_py() >= 0:
-            break
-        if not ((any(rest) and _rest_are_amounts(rest) and "" in rest) or _adds_up(block)):
-            source.note(
-                f"{place} may be a totals row, but is read as data. If it is one, delete it."
-            )
+            is_total, doubtful = False, bare and len(above) > 2 and _adds_up(block)
+        else:  # "Total" may also be one of a column's ordinary values
+            column = pc.utf8_lower(above.text(list(block.headers)[at]))
+            doubtful = pc.index(column, cells[at]).as_py() < 0
+            is_total = doubtful and ((bare and not any(cells[:at])) or _adds_up(block))
+        if not is_total:
+            if doubtful:
+                source.note(f"{place} is read as data. If it is a totals row, delete it.")
             break
         source.note(f"Skipped {place}, which is a totals row.")
         block = above

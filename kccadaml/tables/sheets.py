@@ -239,6 +239,8 @@ def _xls(source: Source, data: bytes) -> Sheets:
                 sheet.padded[row, column] = digits[cell.xf_index]
             elif cell.ctype == xlrd.XL_CELL_TEXT:
                 sheet.text_bytes += len(cell.value)
+                if not cell.value:  # only a formula leaves an empty text
+                    sheet.formulas.append((row, column))
             if cell.ctype == xlrd.XL_CELL_DATE:
                 moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
                 day = moment.date() if cell.value.is_integer() else moment

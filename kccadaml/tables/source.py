@@ -1,7 +1,7 @@
 """A file's bytes, unpacked if they are packed, and its text."""
 
 import bz2
-import codecs
+import errno
 import gzip
 import io
 import logging
@@ -15,17 +15,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+import webencodings
+from chardetng_py import EncodingDetector
+
 from kccadaml.errors import InputError, option
 from kccadaml.tables.table import MOST_BYTES, Reading, check_bytes
 
 FORMATS = "Use CSV, TSV, JSON, Parquet, .xlsx, .xls or .ods."
 SAMPLE_BYTES = 65_536
 PIECE_CHARACTERS, MOST_LINE_CHARACTERS = 4_000_000, 64_000_000
-# What Windows and spreadsheets save text as. A shorter list makes a better guess.
-ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "cp950", "cp932", "cp949", "cp874", *(f"cp125{n}" for n in range(9))),
-)
+# Windows writes these encodings with additions of its own.
+_ON_WINDOWS = {"gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 log = logging.getLogger(__name__)
@@ -80,15 +80,12 @@ class Source:
                 file = self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
                 yield stack.enter_context(self._unpacked(stack.enter_context(file)))
         except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError) as error:
-            if isinstance(error, OSError) and error.errno and not self._is_packed(error):
+            # An invalid argument is a damaged archive asking for a place before its start.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 message = f"Cannot read {self.name}: {error.strerror}. Check the path."
             else:
                 message = f"{self.name} is damaged or cut short ({error}). Copy or pack it again."
             raise InputError(message) from None
-
-    @staticmethod
-    def _is_packed(error: OSError) -> bool:
-        return error.errno == 22  # a damaged archive asks for a place before its start
 
     def _unpacked(self, file: IO[bytes]) -> IO[bytes]:
         start = file.read(8)
@@ -126,17 +123,16 @@ class Source:
     def encoding(self) -> str:
         if self.reading.encoding:
             return self.reading.encoding
-        import chardet
-
-        with self.open() as file:  # plain ASCII says nothing, so look past it
-            first = file.read(SAMPLE_BYTES)
-            later = (block for block in iter(lambda: file.read(SAMPLE_BYTES), b""))
-            sample = (
-                next((b for b in later if not b.isascii()), first) if first.isascii() else first
-            )
-        found = chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding="utf-8")
-        encoding = codecs.lookup(found["encoding"] or "utf-8").name
-        if not encoding.startswith(("utf", "ascii")):
+        with self.open() as file:  # plain ASCII says nothing, so the sample starts past it
+            blocks = iter(lambda: file.read(SAMPLE_BYTES), b"")
+            sample = next((block for block in blocks if not block.isascii()), b"")
+        # As a browser does it, with a browser's libraries.
+        detector = EncodingDetector()
+        detector.feed(sample, last=len(sample) < SAMPLE_BYTES)
+        guess = detector.guess(tld=None, allow_utf8=True).replace("cp874", "windows-874")
+        found = webencodings.decode(sample, guess)[1]
+        encoding: str = _ON_WINDOWS.get(found.codec_info.name, found.codec_info.name)
+        if not encoding.startswith("utf"):
             self.note(
                 f"{self.name} is not UTF-8; read as {encoding}. "
                 f"If that is wrong, set {option('encoding')}."

@@ -88,7 +88,7 @@ class Table:
         names = [shorten(name) for name in self.headers.values()]
         listed = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
         hint = f"the closest is {self.headers[close[0]]!r}" if close else f"it has {listed}"
-        if header.isdecimal() and "1" not in self:
+        if header.isdecimal():
             remedy += f" If the file has no header, set {option('no_header')}."
         raise InputError(f"{self.name} has no column {header!r}; {hint}. {remedy}")
 
