@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
-from kccadaml.tables.cells import to_numpy
+from kccadaml.tables.cells import as_text, matches, to_numpy
 from kccadaml.tables.table import Table, fold, tidy
 
 UNKNOWN = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"))
 TRUTHS = {"true": "1", "false": "0"}  # tools save one column both ways
+_NEEDS_TIDYING = r"[^ -~]|  |^[-+]?\d+[.,]\d+$|^(?i:true|false)$"
 _FRACTION = re.compile(r"([-+]?\d+)[.,](\d+)")
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -38,13 +40,18 @@ def read_categories(table: Table, header: str) -> Categories:
     cells = table.column(header)
     if pa.types.is_integer(cells.type):  # write out each number once, not once a row
         encoded = cells.dictionary_encode(null_encoding="encode")
-        distinct = encoded.dictionary.cast(pa.string()).fill_null("").to_pylist()
+        text = as_text(encoded.dictionary)
     else:
         encoded = table.text(header).dictionary_encode()
-        distinct = encoded.dictionary.to_pylist()
+        text = encoded.dictionary
+    rows, distinct = to_numpy(encoded.indices).astype(np.int64), text.to_pylist()
+    # Ids and codes can be as many as the rows, and need only lose their capitals.
+    if not matches(text, _NEEDS_TIDYING).any():
+        lowered = pc.ascii_lower(text)
+        if lowered.equals(text) or len(lowered.unique()) == len(text):
+            return Categories(rows, lowered.to_pylist(), distinct, np.bincount(rows))
     if pa.types.is_decimal(cells.type):
         distinct = [re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", cell) for cell in distinct]
-    rows = to_numpy(encoded.indices)
     written: dict[str, int] = {}
     spellings = [spelling(cell) for cell in distinct]
     for each, count in zip(spellings, np.bincount(rows).tolist(), strict=True):

@@ -30,10 +30,10 @@ def read_json(source: Source) -> Iterator[Table]:
             source.check_unpacked()
             yield _document(source, _parsed(source, text + file.read(), 1))
             return
+        dated: set[str] = set()  # keys that Arrow would rewrite as timestamps
         while text:
-            yield replace(
-                _by_arrow(source, text, line) or _by_line(source, text, line), unit="line"
-            )
+            block = _by_arrow(source, text, line, dated) or _by_line(source, text, line)
+            yield replace(block, unit="line")
             text, line = source.piece(file), line + text.count("\n")
 
 
@@ -55,7 +55,7 @@ def _parsed(source: Source, text: str, line: int) -> Any:
         ) from None
 
 
-def _by_arrow(source: Source, text: str, line: int) -> Table | None:
+def _by_arrow(source: Source, text: str, line: int, dated: set[str]) -> Table | None:
     """The fast way, for lines whose keys each keep one type."""
     data = text.encode()
     # Arrow makes a whole column for every key, and recurses into every bracket.
@@ -64,16 +64,18 @@ def _by_arrow(source: Source, text: str, line: int) -> Table | None:
     if len(keys) * lines > len(data) or b"[" * 50 in data:
         return None
 
-    def read(schema: pa.Schema | None) -> pa.Table:
-        blocks = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    def read() -> pa.Table:
         return pyarrow.json.read_json(
-            pa.BufferReader(data), blocks, pyarrow.json.ParseOptions(schema)
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(pa.schema([(name, TEXT) for name in sorted(dated)])),
         )
 
     try:
-        arrow = read(None)
-        if dated := [field.name for field in arrow.schema if pa.types.is_timestamp(field.type)]:
-            arrow = read(pa.schema([(name, TEXT) for name in dated])).select(arrow.column_names)
+        arrow = read()
+        if more := [field.name for field in arrow.schema if pa.types.is_timestamp(field.type)]:
+            dated.update(more)
+            arrow = read().select(arrow.column_names)
     except (pa.ArrowException, UnicodeError):
         return None
     floats = (cells for cells in arrow.columns if pa.types.is_floating(cells.type))

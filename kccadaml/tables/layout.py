@@ -92,7 +92,9 @@ def data_rows(source: Source, blocks: Iterable[Table], header: list[str]) -> Ite
         keep = ~_rows_like(block, [""] * len(header))
         if not source.reading.no_header:  # joined exports repeat their header
             keep &= ~_rows_like(block, header)
-        for row in np.flatnonzero(matches(next(iter(block.columns.values())).cells, _SUBTOTAL)):
+        for row in np.flatnonzero(
+            matches(next(iter(block.columns.values())).cells, _SUBTOTAL)
+        ).tolist():
             if _rest_are_amounts(_row(block, row)[1:]):
                 keep[row] = False
                 source.note(f"Skipped the subtotal rows of {source.name}.")
@@ -115,7 +117,7 @@ def _rows_like(block: Table, cells: list[str]) -> Array:
 
 
 def _row(block: Table, row: int) -> list[str]:
-    return [fold(column.cells[int(row)].as_py()) for column in block.columns.values()]
+    return [fold(column.cells[row].as_py()) for column in block.columns.values()]
 
 
 def _rest_are_amounts(cells: list[str]) -> bool:

@@ -1,14 +1,17 @@
 """Parquet files, and folders of their parts."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kccadaml.errors import InputError
 from kccadaml.tables.cells import TEXT, Column, expanded_bytes, of_arrow, unusable
@@ -18,6 +21,7 @@ from kccadaml.tables.table import Table, check_bytes, check_size, fold, new_tabl
 
 MAGIC = b"PAR1"
 BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
+HARMLESS_GROWTH = 4
 PREFIXED_ROWS = 256  # text stored by shared prefixes shows its size only once it is read
 
 
@@ -51,14 +55,26 @@ def read_parquet(source: Source, parts: list[Source]) -> Iterator[Table]:
     stored = sum(part.stored_bytes for part in parts)
     if source.whole:
         _check_stated_size(source, parts, stored)
-    rows = total = 0
-    for part in parts:
-        for batch, schema in _batches(part):
-            size = sum(map(expanded_bytes, batch.columns))
-            total += size
-            check_bytes(source.name, total if source.whole else size, stored)
-            yield _table(source, part, batch, schema, rows)
-            rows += batch.num_rows
+
+    def measured() -> Iterator[tuple[Source, pa.RecordBatch, pa.Schema]]:
+        size = 0
+        for part in parts:
+            for batch, schema in _batches(part):
+                size = size * source.whole + sum(map(expanded_bytes, batch.columns))
+                check_bytes(source.name, size, stored)
+                yield part, batch, schema
+
+    # A file that is read whole is measured whole, before any of it is expanded.
+    batches = _drained(deque(measured())) if source.whole else measured()
+    rows = 0
+    for part, batch, schema in batches:
+        yield _table(source, part, batch, schema, rows)
+        rows += batch.num_rows
+
+
+def _drained(queue: deque[Any]) -> Iterator[Any]:
+    while queue:
+        yield queue.popleft()
 
 
 def _opened(file: Any, **options: Any) -> Any:
@@ -114,12 +130,11 @@ def _batches(part: Source) -> Iterator[tuple[pa.RecordBatch, pa.Schema]]:
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
                 texts = [c for c in map(group.column, leaves) if c.physical_type == "BYTE_ARRAY"]
-                delta = [c for c in texts if any(e.startswith("DELTA") for e in c.encodings)]
-                coded = [c.path_in_schema for c in texts if c.has_dictionary_page]
-                coded = [path for path in coded if all(c.path_in_schema != path for c in delta)]
+                plain = [c for c in texts if not any(e.startswith("DELTA") for e in c.encodings)]
+                coded = _repetitive(opened, file, number, plain)
                 row_bytes = _stated_bytes(file, group, leaves) / max(1, group.num_rows)
                 part.check_expanded(row_bytes)
-                most = PREFIXED_ROWS if delta else BATCH_ROWS
+                most = BATCH_ROWS if len(plain) == len(texts) else PREFIXED_ROWS
                 rows = int(np.clip(BATCH_BYTES / max(1, row_bytes), 1, most))
                 reader = _opened(opened, metadata=file.metadata, read_dictionary=coded)
                 for batch in reader.iter_batches(rows, [number], names, use_threads=False):
@@ -127,6 +142,22 @@ def _batches(part: Source) -> Iterator[tuple[pa.RecordBatch, pa.Schema]]:
                     yield batch, schema
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise _damaged(part, error) from None
+
+
+def _repetitive(opened: Any, file: Any, group: int, chunks: list[Any]) -> list[str]:
+    """The columns of text that could be many times their stated size."""
+    coded = {chunk.path_in_schema: chunk for chunk in chunks if chunk.has_dictionary_page}
+    flat = [path for path in coded if path in file.schema_arrow.names]
+    if flat:  # a single row brings the whole dictionary
+        reader = _opened(opened, metadata=file.metadata, read_dictionary=flat)
+        for batch in islice(reader.iter_batches(1, [group], flat, use_threads=False), 1):
+            for path, cells in zip(batch.schema.names, batch.columns, strict=True):
+                if path in coded and pa.types.is_dictionary(cells.type):
+                    longest = pc.max(pc.binary_length(cells.dictionary)).as_py() or np.inf
+                    stated = coded[path].total_uncompressed_size
+                    if longest * coded[path].num_values < HARMLESS_GROWTH * stated:
+                        del coded[path]
+    return list(coded)
 
 
 def _wanted(part: Source, schema: pa.Schema) -> list[str] | None:

@@ -44,7 +44,7 @@ _FOREIGN = {
 
 
 def read_table(path: Path, expected: Sequence[str], reading: Reading = _UNSTATED) -> Table:
-    """`expected` names columns that the header should hold, the label first. It helps to find it."""
+    """`expected` names columns that the header should hold, with the label first."""
     source = Source(Path(path), expected, reading, whole=True)
     blocks, rows = [], 0
     for block in _blocks(source):

@@ -98,8 +98,8 @@ def _restore(source: Source, sheet: Sheet) -> None:
             rows[row][column] = written(rows[row][column]).zfill(digits)
     tall = [(first, last) for first, last in sheet.merged if last[0] > first[0]]
     for (top, column), (bottom, _) in tall:
-        for row in rows[top + 1 : bottom + 1] if column < width else ():
-            row[column] = rows[top][column]
+        for cells in rows[top + 1 : bottom + 1] if column < width else ():
+            cells[column] = rows[top][column]
     note(sheet.errors, "an error value, such as #DIV/0! or #N/A, is read as empty.")
     note(
         sheet.formulas,

@@ -234,7 +234,8 @@ def test_workbooks_that_expand_are_refused(read):
     far = as_xlsx([["a"], [1]], lambda sheet: sheet.cell(1_000_000, 16_000, 1))
     row = (
         '<table:table-row table:number-rows-repeated="900000"><table:table-cell '
-        f'office:value-type="string"><text:p>{"x" * 9000}</text:p></table:table-cell></table:table-row>'
+        f'office:value-type="string"><text:p>{"x" * 9000}</text:p>'
+        "</table:table-cell></table:table-row>"
     )
     for data in (far, as_ods([["a"]], row)):
         with pytest.raises(InputError, match="the limit of"):
