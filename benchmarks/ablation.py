@@ -1,41 +1,76 @@
-"""What each part of the method adds: the error without it, over the error with it."""
+"""What each part of KCCA-DAML adds: the error without it, over the error with it."""
+
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
+from benchmarks.common import data, shifts
 from benchmarks.common.running import error_ratio, over_tasks, print_table
-from benchmarks.common.steps import prepare
-from benchmarks.common.tasks import problem
-from kccadaml.numerics.kcca.pairing import Recipe
+from benchmarks.common.tasks import Draw, draw, problem
+from kccadaml.fitting import Fit
+from kccadaml.kernels import constants as kernel_constants
+from kccadaml.learners.kcca_daml import constants
+from kccadaml.problem import Split, Splits
 
-WITHOUT = {
-    "the source, in the pairing and w_KCCA": Recipe(use_source=False),
-    "the graph": Recipe(start_graph_share=0, graph_share=0),
-    "the pairing's rounds (its start is kept)": Recipe(rounds=0),
-    "the pairing (labelled rows only)": Recipe(use_unlabelled=False),
+WITHOUT: dict[str, dict[str, Any]] = {
+    "the source": {"LEAST_TRUST": 2},
+    "the pairing's rounds (its start is kept)": {"ROUNDS": 0},
+    "the graph": {"START_GRAPH_SHARE": 0, "GRAPH_SHARE": 0},
+    "the hold on class shares": {"HOLD": 0},
 }
 
 
-def measure(name: str, seed: int) -> dict[str, float]:
-    fit = prepare(problem(name, seed))
-    anchors = fit.anchors()
-    return {
-        "nothing": fit.error(fit.search(anchors).weights),
-        **{part: fit.error(fit.search(fit.anchors(r)).weights) for part, r in WITHOUT.items()},
-        "eq. 11, eq. 13 and the grid (w = w_KCCA)": fit.error(anchors.kcca_weights[-1]),
-    }
+def error(task: Draw, fit: Fit, first_class: int = 0, **changes: Any) -> float:
+    """At the default cell, so that the noise of choosing one hides nothing.
+
+    Labels of classes below `first_class` are withheld. `changes` are to the method's constants.
+    """
+    labels = fit["splits"].each[0].labels
+    labels = labels[labels.y >= first_class]
+    splits = Splits([Split(labels, np.full(len(labels), -1))])
+    changed = Fit(
+        {name: fit[name] for name in ("geometry", "source", "cells", "run")}, splits=splits
+    )
+    with patch.dict(vars(constants), changes):
+        return task.hidden_error(changed["grid"][0].candidate.predictor)
+
+
+def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
+    """For each part, the error without it and with it."""
+    task = problem(name, seed)
+    fit = task.steps()
+    full = error(task, fit)
+    errors = {part: (error(task, fit, **changes), full) for part, changes in WITHOUT.items()}
+    with patch.object(kernel_constants, "COMPONENTS", 0):
+        errors["the principal-component view"] = error(task, task.steps()), full
+    errors["stand-in rows, where one class has no label"] = (
+        error(task, fit, first_class=1, PRESENCE=np.inf),
+        error(task, fit, first_class=1),
+    )
+    errors["eq. 11, eq. 13 and the grid (w = w_KCCA)"] = (
+        task.hidden_error(fit["geometry"].predictor(fit["kcca"][0].kcca_weights[-1])),
+        task.hidden_error(fit["grid"][0].candidate.predictor),
+    )
+    return errors
+
+
+def large_source(task: Draw) -> None:
+    fit = task.steps(n_landmarks=1000)
+    without, full = error(task, fit, LARGE_SOURCE=np.inf), error(task, fit)
+    print(f"\nA large source: {full:.2f}% error with the pooled fit, and {without:.2f}% without.")
 
 
 def main() -> None:
-    results = list(over_tasks(measure, splits=2).values())
-    errors = {
-        part: np.mean([[run[part] for run in task] for task in results], axis=1)
-        for part in results[0][0]
-    }
-    full = errors.pop("nothing")
-    print_table(
-        ["Without", "Error ÷ the full method's", f"Tasks of {len(full)} that get worse"],
-        [[part, error_ratio(own, full), np.sum(own > full)] for part, own in errors.items()],
-    )
+    results = list(over_tasks(measure, splits=1).values())
+    rows = []
+    for part in results[0][0]:
+        without, full = np.mean([[run[part] for run in task] for task in results], axis=1).T
+        rows.append(
+            [part, error_ratio(without, full), np.sum(without > full), np.sum(without < full)]
+        )
+    print_table(["Without", "Error ÷ that with it", "Tasks that get worse", "Better"], rows)
+    large_source(draw(shifts.biased(shifts.sample(data.fashion(), 30_000)), 10, 0))
 
 
 if __name__ == "__main__":

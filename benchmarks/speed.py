@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from kccadaml.data.options import NewsgroupOptions
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -14,67 +15,71 @@ from sklearn.svm import SVC
 from benchmarks.common import data
 from benchmarks.common.running import fastest, print_table, timed
 from benchmarks.common.shifts import Pair
-from benchmarks.common.steps import PAPER_GRID, prepare
-from benchmarks.common.tasks import Problem, draw
+from benchmarks.common.tasks import Draw, draw
 from kccadaml import KernelLogisticRegression
-from kccadaml.data.options import NewsgroupOptions
-from kccadaml.paper.paper_tasks import newsgroup_domains
 from kccadaml.arrays import Array
-from kccadaml.numerics.grid import block_weights, make_blocks, solve_block, source_loss
-from kccadaml.numerics.logistic.solver import TOLERANCE
+from kccadaml.kernels.solver import TOLERANCE
+from kccadaml.learners.kcca_daml.step5_adapt import adapted_weights, blends_of, solve, source_loss
+from kccadaml.paper.paper_tasks import newsgroup_domains
 
 Row = tuple[str, float, float]
 
 
-def news1() -> Problem:
+def news1() -> Draw:
     groups = ["comp.windows.x", "rec.autos"], ["comp.os.ms-windows.misc", "rec.motorcycles"]
     built = newsgroup_domains(data.posts(), NewsgroupOptions(*groups))
     return draw(Pair(built.X, built.y, built.domain >= 0), labels_a_class=75, seed=0)
 
 
-def grid_against_scipy(task: Problem) -> Row:
+def grid_against_scipy(task: Draw) -> Row:
     """Both start at w_DAML. SciPy's test, on the gradient's largest entry, is the looser one."""
-    fit = prepare(task)
-    anchors, y = fit.anchors(), fit.layout.source_y
-    K = fit.gram.design[fit.layout.source].astype(float)
+    fit = task.steps()
+    gram, layout, grid, kcca = (
+        fit["geometry"].gram,
+        fit["geometry"].layout,
+        fit["cells"],
+        fit["kcca"][0],
+    )
+    K, y = gram.design[layout.source].astype(float), layout.source_y
+    shares = kcca.trust[-1] * layout.source_row_weights / layout.source_row_weights.sum()
 
     def ours() -> Array:
-        loss = source_loss(fit.gram, fit.layout)
-        blocks = make_blocks(anchors, -1, PAPER_GRID, loss)
-        return np.concatenate([block_weights(fit.gram, loss, block) for block in blocks])[:, 0]
+        loss = source_loss(gram, layout)
+        blocks = blends_of(kcca, -1, grid, loss)
+        return np.concatenate([adapted_weights(gram, loss, block) for block in blocks])[:, 0]
 
     def objective(w: Array, anchor: Array, lam: float) -> tuple[float, Array]:
         scores, step = K @ w, w - anchor
-        value = np.mean(np.logaddexp(0, scores) - y * scores) + lam * step @ step
-        return value, (expit(scores) - y) @ K / len(y) + 2 * lam * step
+        value = shares @ (np.logaddexp(0, scores) - y * scores) + lam * step @ step
+        return value, (shares * (expit(scores) - y)) @ K + 2 * lam * step
 
     def one_cell(a: float, lam: float) -> Array:
-        ends = anchors.target_weights[-1, 0].astype(float), anchors.kcca_weights[-1, 0]
+        ends = kcca.target_weights[-1, 0].astype(float), kcca.kcca_weights[-1, 0]
         anchor, options = ends[0] + a * (ends[1] - ends[0]), {"gtol": TOLERANCE, "ftol": 0}
         found = minimize(objective, anchor, (anchor, lam), "L-BFGS-B", True, options=options)
         return np.asarray(found.x)
 
     seconds, weights = fastest(ours)
-    theirs, expected = timed(lambda: list(map(one_cell, PAPER_GRID.cell_a, PAPER_GRID.cell_lam)))
+    theirs, expected = timed(lambda: list(map(one_cell, grid.cell_a, grid.cell_lam)))
     print(f"Largest difference from SciPy's weights: {np.abs(weights - expected).max():.0e}")
-    loss, (rows, width) = source_loss(fit.gram, fit.layout), K.shape
-    blocks = make_blocks(anchors, -1, PAPER_GRID, loss)
-    products = sum((solve_block(fit.gram, loss, block).iterations + 1).sum() for block in blocks)
+    loss, (rows, width) = source_loss(gram, layout), K.shape
+    blocks = blends_of(kcca, -1, grid, loss)
+    products = sum((solve(gram, loss, block).iterations + 1).sum() for block in blocks)
     # K K' is symmetric, so costs half; then the iterations, and the weights.
-    operations = rows**2 * width + 2 * rows**2 * products + 2 * rows * width * len(PAPER_GRID)
+    operations = rows**2 * width + 2 * rows**2 * products + 2 * rows * width * len(grid)
     square = np.ones((3000, 3000), np.float32)
     peak = 2 * len(square) ** 3 / fastest(lambda: square @ square)[0]
     print(f"The grid runs at {operations / seconds / peak:.0%} of the matrix-product peak.")
     return "165 cells, against L-BFGS-B cell by cell", seconds, theirs
 
 
-def search_svc(task: Problem) -> None:
+def search_svc(task: Draw) -> None:
     kernel, rows = rbf_kernel(task.X, task.X[task.y >= 0], gamma=0.5), task.y >= 0
     search = GridSearchCV(SVC(kernel="precomputed"), {"C": [0.1, 1, 10, 100]}, cv=3)
     search.fit(kernel[rows], task.y[rows])
 
 
-def logistic_against_sklearn(task: Problem) -> Row:
+def logistic_against_sklearn(task: Draw) -> Row:
     """scikit-learn gets K's Cholesky factor as features, which makes the objective the same."""
     X, y, C = task.X[task.domain > 0], task.y[task.domain > 0], 50.0
 

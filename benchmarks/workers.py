@@ -8,11 +8,11 @@ import numpy as np
 from benchmarks.common import data, shifts
 from benchmarks.common.cluster import Cluster
 from benchmarks.common.running import print_table, timed
-from benchmarks.common.steps import PAPER_GRID, prepare
 from benchmarks.common.tasks import draw
 from kccadaml.arrays import Array
-from kccadaml.numerics.grid import predict_grid, search_grid, source_loss
+from kccadaml.learners.kcca_daml.step5_adapt import search_grid
 from kccadaml.pipeline.cluster import ADDRESS, dask_runner
+from kccadaml.problem import Splits
 
 
 def main() -> None:
@@ -22,14 +22,13 @@ def main() -> None:
         (16_000, 1000, 1) if parser.parse_args().landmarks else (10_000, 0, 2)
     )
     task = draw(shifts.biased(shifts.sample(data.fashion(), rows)), 10, 0)
-    fit = prepare(task, landmarks or "auto")
-    splits, anchors = [fit.split] * repeats, [fit.anchors()] * repeats
+    fit = task.steps(n_landmarks=landmarks or None)
+    splits, kcca = Splits(fit["splits"].each * repeats, hide_labels=True), fit["kcca"] * repeats
 
     def grid_stage() -> Array:
         with dask_runner("fashion") as run:
-            shared = fit.gram, fit.layout, source_loss(fit.gram, fit.layout)
-            search_grid(*shared, splits, anchors, PAPER_GRID, run)
-            return predict_grid(*shared, anchors, PAPER_GRID, run)
+            searches = search_grid(fit["geometry"], kcca, splits, fit["cells"], run)
+            return np.array([search.cell_predictions for search in searches])
 
     runs = []
     for count in (1, 2):

@@ -188,6 +188,8 @@ def minimise(
         curvature=np.zeros(shape[:2], dtype),
         descent=np.full(count, np.inf, dtype),
     )
+    # Huge offsets are rounded coarsely, and their gradients with them.
+    goal = tolerance * np.maximum(1, _largest(scores) / LONGEST_MOVE)
     solution = Solution(zeros(), np.zeros(count, int))
     leading = operator.directions.astype(dtype), operator.images.astype(dtype)
     for iteration in range(max_iterations + 1):
@@ -195,8 +197,9 @@ def minimise(
         gradient += operator.from_rows(batch.errors)
         image = operator.product(gradient)
         norm = np.sqrt(np.abs(_dot(gradient, image)))
-        done = (norm <= tolerance) | (iteration == max_iterations)
-        if iteration == max_iterations and not (norm <= tolerance).all():
+        solved = norm <= goal[batch.index]
+        done = solved | (iteration == max_iterations)
+        if iteration == max_iterations and not solved.all():
             logging.getLogger(__name__).warning(CAPPED, max_iterations)
         if done.any():
             finished = batch.index[done]
