@@ -17,6 +17,22 @@ stages:
       outs:
         - data/raw/${key}.json
 
+  # Texts and images through their encoders. The vectors go to the same cache as downloads.
+  encode:
+    foreach: ${tasks}
+    do:
+      cmd: python -m stages.encode ${key}
+      params:
+        - tasks.${key}.source
+        - tasks.${key}.target
+        - tasks.${key}.domains
+      deps:
+        - data/code/encode.txt
+        - ${item.source}
+        - ${item.target}
+      outs:
+        - data/work/${key}/encoders.json
+
   # Features, the labelled target rows of each split, and the sealed labels.
   domains:
     foreach: ${tasks}
@@ -26,9 +42,12 @@ stages:
         - seed
         - repeats
         - folds
+        - tasks.${key}.source
+        - tasks.${key}.target
         - tasks.${key}.domains
       deps:
         - data/code/domains.txt
+        - data/work/${key}/encoders.json
         - ${item.source}
         - ${item.target}
       outs:
@@ -101,19 +120,45 @@ stages:
       outs:
         - data/work/${key}/baselines.npz
 
+  # Linear models, boosting and a forest, fitted to the source alone.
+  teachers:
+    foreach: ${tasks}
+    do:
+      cmd: python -m stages.teachers ${key}
+      deps:
+        - data/code/teachers.txt
+        - data/work/${key}/rows
+      outs:
+        - data/work/${key}/teachers.npz
+
+  # The teachers' student and the pooled model, for each split and fold.
+  student:
+    foreach: ${tasks}
+    do:
+      cmd: python -m stages.student ${key}
+      deps:
+        - data/code/student.txt
+        - data/work/${key}/rows
+        - data/work/${key}/splits.parquet
+        - data/work/${key}/teachers.npz
+      outs:
+        - data/work/${key}/student
+
   # The model file, the predictions and the HTML page.
   export:
     foreach: ${tasks}
     do:
       cmd: python -m stages.export ${key}
+      params:
+        - tasks.${key}.model
       deps:
         - data/code/export.txt
         - data/work/${key}/rows
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
-        - data/work/${key}/kcca.npz
         - data/work/${key}/grid.npz
         - data/work/${key}/baselines.npz
+        - data/work/${key}/student
       outs:
         - results/${key}
 
@@ -128,6 +173,7 @@ stages:
         - data/work/${key}/splits.parquet
         - data/work/${key}/grid.npz
         - data/work/${key}/baselines.npz
+        - data/work/${key}/student
         - data/sealed/${key}.parquet
       outs:
         - metrics/tasks/${key}.json:
@@ -173,8 +219,8 @@ plots:
   - metrics/plots/a:
       x: a
       y: error
-      y_label: lowest error (%)
+      y_label: lowest error
   - metrics/plots/lambda:
       x: lambda
       y: error
-      y_label: lowest error (%)
+      y_label: lowest error

@@ -17,6 +17,9 @@ datasets:
   dermatology:
     origin: wheel
     location: null
+  uci:
+    origin: wheel
+    location: null
 
 tasks:
   news1:
@@ -28,7 +31,7 @@ tasks:
       min_count: 30
       max_terms: 100000
       labelled: 150
-    model: {kernel: rbf, scale: auto, n_landmarks: auto}
+    model: {method: auto, kernel: rbf, scale: auto, n_landmarks: auto}
   news2:
     source: data/raw/newsgroups.json
     target: data/raw/newsgroups.json
@@ -38,7 +41,7 @@ tasks:
       min_count: 30
       max_terms: 100000
       labelled: 150
-    model: {kernel: rbf, scale: auto, n_landmarks: auto}
+    model: {method: auto, kernel: rbf, scale: auto, n_landmarks: auto}
   mnist:
     source: data/raw/mnist.json
     target: data/raw/mnist.json
@@ -48,11 +51,27 @@ tasks:
       source_rows: 375
       bias_columns: 375
       labelled: 100
-    model: {kernel: rbf, scale: auto, n_landmarks: auto}
+    model: {method: auto, kernel: rbf, scale: auto, n_landmarks: auto}
   dermatology:
     source: data/raw/dermatology.json
     target: data/raw/dermatology.json
     domains:
       rows_per_feature: 10
       labelled: 30
-    model: {kernel: rbf, scale: auto, n_landmarks: auto}
+    model: {method: auto, kernel: rbf, scale: auto, n_landmarks: auto}
+
+  wine:
+    source: data/raw/uci.json
+    target: data/raw/uci.json
+    domains:
+      table: wine
+      labelled: 50
+    model: {method: auto, kernel: rbf, scale: auto, n_landmarks: auto}
+
+  abalone:
+    source: data/raw/uci.json
+    target: data/raw/uci.json
+    domains:
+      table: abalone
+      labelled: 50
+    model: {method: auto, kernel: rbf, scale: auto, n_landmarks: auto}

@@ -1,23 +1,38 @@
-"""Domain adaptation by KCCA-DAML. The names in `__all__` are public; the modules are not."""
+"""Adapt a model to a new domain. The names in `__all__` are public; the modules are not."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kccadaml.errors import InputError
-    from kccadaml.estimators.adaptive import KCCADAMLClassifier
+    from kccadaml.estimators.adaptive import AdaptiveClassifier, AdaptiveRegressor
+    from kccadaml.estimators.kcca_daml import KCCADAMLClassifier
     from kccadaml.estimators.logistic import KernelLogisticRegression
+    from kccadaml.estimators.selection import TargetKFold, target_scorer
     from kccadaml.model.file import load_model
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "KCCADAMLClassifier", "KernelLogisticRegression", "load_model"]
+__version__ = "0.2.0"
+__all__ = [
+    "AdaptiveClassifier",
+    "AdaptiveRegressor",
+    "InputError",
+    "KCCADAMLClassifier",
+    "KernelLogisticRegression",
+    "TargetKFold",
+    "load_model",
+    "target_scorer",
+]
 
 # Loaded on first use: scikit-learn takes a second to import, and most stages never need it.
 _HOMES = {
+    "AdaptiveClassifier": "estimators.adaptive",
+    "AdaptiveRegressor": "estimators.adaptive",
     "InputError": "errors",
-    "KCCADAMLClassifier": "estimators.adaptive",
+    "KCCADAMLClassifier": "estimators.kcca_daml",
     "KernelLogisticRegression": "estimators.logistic",
+    "TargetKFold": "estimators.selection",
     "load_model": "model.file",
+    "target_scorer": "estimators.selection",
 }
 
 

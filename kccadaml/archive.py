@@ -1,31 +1,110 @@
-"""A zip of one JSON manifest and some npy arrays: no pickle, and the same bytes every time."""
+"""Dataclasses of arrays as a zip of one JSON manifest and npy files.
+
+There is no pickle, and the same value gives the same bytes. Stages hand on their results this
+way, and the model file is one too.
+"""
 
 import io
 import json
 import zipfile
 from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kccadaml.arrays import Array
 from kccadaml.atomic import replacing
 
 MANIFEST = "manifest.json"
+MAPPED_BYTES = 1 << 20  # arrays this large, saved into a folder, are mapped and not read
+
+
+@dataclass
+class Packer:
+    """Turns a value into JSON, and gathers its arrays. One that is held twice is stored once."""
+
+    names: Mapping[type, str] | None = None  # without them, a dataclass goes by its import path
+    arrays: dict[str, Array] = field(default_factory=dict)
+    _numbers: dict[int, str] = field(default_factory=dict)
+
+    def pack(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            name = self._numbers.setdefault(id(value), str(len(self._numbers)))
+            self.arrays[name] = value
+            return {"npy": name}
+        if hasattr(value, "indptr"):
+            parts = [value.data, value.indices, value.indptr]
+            return {"csr": self.pack(parts), "shape": value.shape}
+        if is_dataclass(value):
+            kind = type(value)
+            name = self.names[kind] if self.names else f"{kind.__module__}:{kind.__name__}"
+            own = {f.name: self.pack(getattr(value, f.name)) for f in fields(value) if f.init}
+            return {"part": name, "fields": own}
+        if isinstance(value, dict):
+            return {"map": {key: self.pack(item) for key, item in value.items()}}
+        if isinstance(value, list | tuple):
+            items = [self.pack(item) for item in value]
+            return items if isinstance(value, list) else {"tuple": items}
+        return value.item() if isinstance(value, np.generic) else value
+
+
+@dataclass
+class Unpacker:
+    archive: zipfile.ZipFile
+    kinds: Mapping[str, type] | None = None  # if given, no other dataclass can be built
+    folder: Path | None = None
+    _arrays: dict[str, Array] = field(default_factory=dict)
+
+    def unpack(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.unpack(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "npy" in node:
+            return self.array(node["npy"])
+        if "tuple" in node:
+            return tuple(self.unpack(node["tuple"]))
+        if "map" in node:
+            return {key: self.unpack(item) for key, item in node["map"].items()}
+        if "csr" in node:
+            from scipy import sparse  # slow to import, and several stages never need it
+
+            matrix = sparse.csr_matrix(tuple(self.unpack(node["csr"])), tuple(node["shape"]))
+            matrix.check_format()
+            return matrix
+        return self._kind(node["part"])(**self.unpack({"map": node["fields"]}))
+
+    def array(self, name: str) -> Array:
+        if name not in self._arrays:
+            if self.folder and (path := self.folder / f"{name}.npy").exists():
+                self._arrays[name] = np.asarray(np.load(path, mmap_mode="r"))
+            else:
+                # Reading the member whole checks its CRC before any of it is believed.
+                data = io.BytesIO(self.archive.read(f"{name}.npy"))
+                self._arrays[name] = np.load(data, allow_pickle=False)
+        return self._arrays[name]
+
+    def _kind(self, name: str) -> Any:
+        if self.kinds:
+            return self.kinds[name]
+        module, _, attribute = name.partition(":")
+        kind = getattr(import_module(module), attribute) if module.startswith("kccadaml.") else None
+        if not is_dataclass(kind):
+            raise ValueError(f"{name} is no part of kccadaml")
+        return kind
 
 
 def write_archive(
-    path: Path, manifest: Any, arrays: Mapping[str, NDArray[Any]], compress: bool = False
+    path: Path, manifest: Any, arrays: Mapping[str, Array], compress: bool = False
 ) -> None:
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-    with (
-        replacing(path) as temporary,
-        zipfile.ZipFile(temporary, "w", method, compresslevel=1) as archive,
-    ):
+    with zipfile.ZipFile(path, "w", method, compresslevel=1) as archive:
         # Members opened by name carry no time of writing.
         with archive.open(MANIFEST, "w") as member:
-            member.write(json.dumps(manifest, allow_nan=False).encode())
+            member.write(json.dumps(manifest).encode())
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -35,6 +114,21 @@ def read_manifest(archive: zipfile.ZipFile) -> Any:
     return json.loads(archive.read(MANIFEST))
 
 
-def read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    # Reading the member whole checks its CRC before any of it is believed.
-    return np.asarray(np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False))
+def save(path: Path, value: Any) -> None:
+    """A path with no suffix is a folder, in which large arrays get files of their own."""
+    packer = Packer()
+    manifest, arrays = packer.pack(value), packer.arrays
+    if not path.suffix:
+        for stale in path.glob("*.npy"):
+            stale.unlink()
+        for name in [name for name, array in arrays.items() if array.nbytes > MAPPED_BYTES]:
+            with replacing(path / f"{name}.npy") as temporary, temporary.open("wb") as file:
+                np.save(file, arrays.pop(name))
+    with replacing(path if path.suffix else path / "value.npz") as temporary:
+        write_archive(temporary, manifest, arrays)
+
+
+def load(path: Path) -> Any:
+    with zipfile.ZipFile(path if path.suffix else path / "value.npz") as archive:
+        unpacker = Unpacker(archive, folder=None if path.suffix else path)
+        return unpacker.unpack(read_manifest(archive))

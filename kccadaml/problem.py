@@ -197,12 +197,16 @@ def make_split(
     others = np.delete(arranged.keys, layout.n_source + rows)
     rows = rows[_counted(keys[rows], y[rows], others)]
     weights = weights[given][rows]
-    labels = Labels(rows, layout.response.labels(y[rows]), weights * len(rows) / (weights.sum() or 1))
+    labels = Labels(
+        rows, layout.response.labels(y[rows]), weights * len(rows) / (weights.sum() or 1)
+    )
     _, first, twin = np.unique(keys[rows], return_index=True, return_inverse=True)
     fold, picked = np.full(len(first), -1), twin[suggested[given][rows]]
     free = np.setdiff1d(np.arange(len(first)), picked)[:MOST_HELD_OUT]
     if len(free) > 1:
-        fold[free[np.argsort(labels.y[first[free]], kind="stable")]] = np.arange(len(free)) % n_folds
+        fold[free[np.argsort(labels.y[first[free]], kind="stable")]] = (
+            np.arange(len(free)) % n_folds
+        )
     return Split(labels, fold[twin])
 
 

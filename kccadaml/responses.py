@@ -54,8 +54,27 @@ class Classes:
         mean = weighted.sum(axis=1)
         return np.asarray(np.einsum("pkn,pkn->pn", weighted, direction) - mean * mean)
 
+    def training_losses(self, scores: Array, y: Array) -> Array:
+        """Each row's log-loss, (..., rows)."""
+        return -np.log(self.predictions(scores)[..., y, np.arange(len(y))])
+
+    def log_likelihood(self, total_loss: Array, count: Array | float) -> Array:
+        """Of `count` labels with this much training loss in all."""
+        return -total_loss
+
     def predictions(self, scores: Array) -> Array:
         return softmax(per_class(scores))
+
+    def scores(self, predictions: Array, doubt: float) -> Array:
+        """The inverse of `predictions`, but no class is taken for less likely than `doubt`."""
+        logs = np.log(predictions + doubt * 2 / self.n_outputs)
+        if self.n_scores == 1:
+            return np.diff(logs, axis=-2)
+        return np.asarray(logs - logs.mean(axis=-2, keepdims=True))
+
+    def outputs(self, y: Array) -> Array:
+        """The predictions that would be exactly right."""
+        return one_hot(y, self.n_outputs)
 
     def losses(self, predictions: Array, y: Array) -> Array:
         """Each row's Brier score, (..., rows). A class beyond the known ones is always missed."""
@@ -92,6 +111,19 @@ class Number:
 
     def predictions(self, scores: Array) -> Array:
         return self.centre + self.scale * scores.astype(np.float64)
+
+    def scores(self, predictions: Array, doubt: float) -> Array:
+        return (predictions - self.centre) / self.scale
+
+    def outputs(self, y: Array) -> Array:
+        return y[None]
+
+    def training_losses(self, scores: Array, y: Array) -> Array:
+        return self.losses(self.predictions(scores), y) / 2
+
+    def log_likelihood(self, total_loss: Array, count: Array | float) -> Array:
+        """With the noise's size, which is unknown, at its likeliest."""
+        return np.asarray(-count / 2 * np.log(total_loss + 1e-30))
 
     def losses(self, predictions: Array, y: Array) -> Array:
         """Each row's squared error in scores, (..., rows)."""

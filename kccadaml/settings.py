@@ -48,7 +48,10 @@ def checked(kind: type[Checked], given: Any) -> Checked:
     except ValidationError as error:
         faults = error.errors()
     fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
-    name, keys = "".join(map(str, fault["loc"][:1])), ", ".join(kind.model_fields)
+    name, keys = (
+        "".join(map(str, fault["loc"][:1])),
+        ", ".join(f.alias or n for n, f in kind.model_fields.items()),
+    )
     if own := fault.get("ctx", {}).get("error"):
         raise InputError(str(own))
     if fault["type"] == "extra_forbidden":
@@ -112,7 +115,8 @@ class _Axes(Options):
     # The bounds keep single precision from overflowing; nothing changes beyond them.
     a: Annotated[list[Annotated[float, Field(ge=0, le=10**6)]], Field(min_length=1)]
     lam: Annotated[
-        list[Annotated[float, Field(gt=0, ge=1e-12, le=10**15)]], Field(min_length=1, alias="lambda")
+        list[Annotated[float, Field(gt=0, ge=1e-12, le=10**15)]],
+        Field(min_length=1, alias="lambda"),
     ]
 
 

@@ -3,8 +3,8 @@
 from kccadaml.atomic import write_json
 from kccadaml.paper.catalogue import remotes
 from kccadaml.paper.downloads import fetch
-from kccadaml.pipeline.stage.params import Params, receipt
-from kccadaml.pipeline.stage.start import start
+from kccadaml.pipeline.params import Params, receipt
+from kccadaml.pipeline.stage import start
 
 
 def download(params: Params, dataset: str) -> None:

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from kccadaml.atomic import write_json, write_text
+from kccadaml.pipeline.params import Params
+from kccadaml.pipeline.stage import start
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.summary import curve_csv, render_summary
-from kccadaml.pipeline.stage.params import Params
-from kccadaml.pipeline.stage.start import start
 
 METRICS = Path("metrics")
 
@@ -22,7 +22,9 @@ def report(params: Params) -> None:
         for axis in ("a", "lambda"):
             write_text(METRICS / "plots" / axis / f"{name}.csv", curve_csv(task, axis))
         chosen = task["summary"]["a"], task["summary"]["lambda"]
-        heat_map = render_heat_map(task["a"], task["lambda"], task["cell_error"], chosen)
+        heat_map = render_heat_map(
+            task["a"], task["lambda"], task["cell_error"], chosen, "Error", 1.0
+        )
         write_text(METRICS / "heat_maps" / f"{name}.svg", heat_map)
     write_text(METRICS / "report.md", render_summary(tasks))
 

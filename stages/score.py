@@ -5,26 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.atomic import write_json
-from kccadaml.pipeline.gram_file import load_gram
+from kccadaml.pipeline.params import Params
 from kccadaml.pipeline.parquet import read_parquet
-from kccadaml.pipeline.results import BaselineResult, GridResult
 from kccadaml.pipeline.scoring import score_task
-from kccadaml.pipeline.splits import load_splits
-from kccadaml.pipeline.stage.params import Params
-from kccadaml.pipeline.stage.start import start, work_folder
-from kccadaml.pipeline.stage.store import load
+from kccadaml.pipeline.stage import StoredFit, lacks_new_stages, sealed_labels, start
 
 
 def score(params: Params, name: str) -> None:
-    work = work_folder(name)
-    gram, layout = load_gram(work)
-    scores = score_task(
-        load_splits(work).each,
-        load(work / "grid.npz", GridResult),
-        load(work / "baselines.npz", list[BaselineResult]),
-        gram.design[layout.target],
-        np.array(read_parquet(Path("data/sealed", f"{name}.parquet"))[0]["class"]),
-    )
+    hidden = np.array(read_parquet(sealed_labels(name))[0]["label"], float)
+    scores = score_task(StoredFit(params, name), hidden, paper_only=lacks_new_stages())
     write_json(Path("metrics/tasks", f"{name}.json"), scores)
 
 

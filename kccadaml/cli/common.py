@@ -1,45 +1,73 @@
 """What several commands do with their arguments."""
 
 import os
-import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kccadaml.atomic import write_text
-from kccadaml.data.options import TableOptions
+from joblib import cpu_count
+
+from kccadaml.atomic import write_together
+from kccadaml.console import emit
 from kccadaml.errors import InputError
+from kccadaml.model.predictions import as_csv, write_tables
+from kccadaml.pretrained.networks import use_threads
+from kccadaml.settings import Options
 
 
-def stated_options(arguments: Namespace) -> dict[str, Any]:
-    names = (field.name for field in fields(TableOptions))
-    return {name: value for name in names if (value := getattr(arguments, name, None))}
+def stated(kind: type[Options], arguments: Namespace) -> dict[str, Any]:
+    """The flags that were given, of those that `kind` has."""
+    given = {name: getattr(arguments, name, None) for name in kind.model_fields}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def job_count(arguments: Namespace) -> int:
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {arguments.jobs}.")
+    count = int(min(arguments.jobs or cpu_count(), cpu_count()))
+    use_threads(count)
+    return count
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
     """Before any work, so that a slip costs neither time nor a file."""
-    taken = {path.resolve() for path in inputs}
+    taken = {Path(os.path.realpath(path)) for path in inputs}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, and would be overwritten. Choose another.")
-        taken.add(path.resolve())
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is a folder or a device. Name a file to write.")
-        if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
-            raise InputError(
-                f"{path} would not be a {path.suffix} file. Tables are written as .csv."
-            )
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise InputError(f"Cannot write {path} inside {folder}. Choose another place.")
+        try:
+            _check_output(path, taken)
+        except InputError:
+            raise
+        except (OSError, RuntimeError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise InputError(f"Cannot write {path}: {cause}. Choose another place.") from None
 
 
-def emit(text: str, output: Path | None) -> None:
+def _check_output(path: Path, taken: set[Path]) -> None:
+    if path.resolve() in taken:
+        raise InputError(f"{path} is named twice, and would be overwritten. Choose another.")
+    taken.add(path.resolve())
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Name a file to write.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
+        raise InputError(
+            f"{path} would not be a {path.suffix} file. Tables are written as .csv or .parquet."
+        )
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {path} inside {folder}. Choose another place.")
+
+
+def table_writer(tables: Iterable[Any], output: Path) -> Callable[[Path], None]:
+    return partial(write_tables, tables, as_parquet=output.suffix.lower() == ".parquet")
+
+
+def output_tables(tables: Iterable[Any], output: Path | None) -> None:
+    """To the file, or as CSV to standard output."""
+
     if output:
-        write_text(output, text)
+        write_together({output: table_writer(tables, output)})
     else:
-        # As bytes, so that no locale can refuse a user's script.
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+        for number, table in enumerate(tables):
+            emit(as_csv(table, header=not number))

@@ -1,57 +1,71 @@
 """`kccadaml fit`."""
 
+import json
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from kccadaml.atomic import write_text
-from kccadaml.cli.common import check_outputs, stated_options
-from kccadaml.console import printable, say
-from kccadaml.data.domains.build import read_domains
-from kccadaml.data.options import TableOptions
-from kccadaml.model.file import save_model
-from kccadaml.model.model import Model
-from kccadaml.model.predictions import predictions_csv
-from kccadaml.numerics.base.cells import make_grid
-from kccadaml.numerics.base.settings import FOLDS, Settings, check_whole
-from kccadaml.numerics.method import adapt
-from kccadaml.runner import serial
-from kccadaml.report.page import render_page
-from kccadaml.report.verdict import verdict_text
+from kccadaml.atomic import text_writer, write_together
+from kccadaml.cli.common import check_outputs, job_count, stated, table_writer
+from kccadaml.columns.domains import Domains, read_domains
+from kccadaml.columns.options import TableOptions
+from kccadaml.console import say, show
+from kccadaml.errors import InputError
+from kccadaml.model.file import write_model
+from kccadaml.model.fit import finish, run_steps, start_fit
+from kccadaml.model.predictions import predictions_table
+from kccadaml.report.wording import verdict_text
+from kccadaml.runner import threads
+from kccadaml.settings import FOLDS, Settings, Shipping, checked, make_grid
 
 
 def run(arguments: Namespace) -> None:
+    files = [arguments.source, *arguments.target]
     outputs = [arguments.model, arguments.predictions, arguments.report]
-    check_outputs(outputs, [arguments.source, arguments.target])
-    grid = make_grid(arguments.a, arguments.lam, "lambda")
-    settings = Settings(arguments.kernel, arguments.scale, arguments.n_landmarks)
-    seed, options = (
-        check_whole("seed", arguments.seed, 0),
-        TableOptions(**stated_options(arguments)),
+    check_outputs(outputs, [*files, *arguments.labels])
+    cells, jobs = make_grid(arguments.a, arguments.lam), job_count(arguments)
+    settings = checked(Settings, stated(Settings, arguments))
+    shipping = checked(Shipping, stated(Shipping, arguments))
+    options = checked(TableOptions, stated(TableOptions, arguments))
+    if arguments.seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {arguments.seed}.")
+    with threads(jobs) as runner:
+        say("Reading the files")
+        domains = read_domains(files, arguments.labels, options)
+        (say if arguments.json else show)(f"{domains.schema.as_text()}\n{_rows_text(domains)}")
+        fit = start_fit(domains, settings, cells, FOLDS, arguments.seed, runner)
+        run_steps(fit, shipping, runner, say)
+        fitted = finish(fit, shipping)
+        model = fitted.model
+        writers: dict[Path, Callable[[Path], object]] = {
+            arguments.model: partial(write_model, model)
+        }
+        if arguments.predictions:
+            first = np.count_nonzero(domains.domain >= 0)
+            found = model.of_features(domains.X[first : first + len(domains.ids)], runner)
+            table = predictions_table(model, model.schema.id_name, domains.ids, found)
+            writers[arguments.predictions] = table_writer([table], arguments.predictions)
+        if arguments.report:
+            from kccadaml.report.page import render_page
+
+            writers[arguments.report] = text_writer(render_page(files[-1].name, fitted))
+    write_together(writers)
+    say(f"Wrote {', '.join(map(str, writers))}\n")
+    evidence = model.evidence
+    show(
+        json.dumps(evidence, indent=2) if arguments.json else verdict_text(evidence, model.classes)
     )
-    say("Reading the files")
-    domains = read_domains(arguments.source, arguments.target, options)
-    X, y, schema = domains.X, domains.y, domains.schema
-    n_source = int(np.count_nonzero(domains.domain >= 0))
-    print(printable(schema.as_text()))
-    print(
-        f"Rows: {n_source:,} source and {len(y) - n_source:,} target, "
-        f"{np.count_nonzero(y[n_source:] >= 0):,} of those with a label.",
-        flush=True,
+
+
+def _rows_text(domains: Domains) -> str:
+    in_target, labelled = domains.domain < 0, ~np.isnan(domains.y)
+    suggested = np.count_nonzero(labelled & domains.suggested)
+    return (
+        f"Rows: {np.count_nonzero(~in_target):,} source and {len(domains.ids):,} target, "
+        f"{np.count_nonzero(labelled & in_target):,} of those with a label."
+        + f" {suggested:,} were suggested, so they teach but do not judge."
+        * bool(suggested)
     )
-    n_classes = len(schema.classes)
-    outcome = adapt(X, y, domains.domain, n_classes, grid, settings, FOLDS, seed, serial, say)
-    # All is computed before anything is written, so that old and new files do not mix.
-    texts = {}
-    if arguments.predictions:
-        p = outcome.predictor.probabilities(X[n_source:])
-        texts[arguments.predictions] = predictions_csv(
-            schema.id_name, domains.ids, schema.classes, p
-        )
-    if arguments.report:
-        texts[arguments.report] = render_page(arguments.target.name, schema, outcome, X, n_source)
-    save_model(Model(schema, outcome.predictor, outcome.best_params, outcome.evidence), outputs[0])
-    for path, text in texts.items():
-        write_text(path, text)
-    say(f"Wrote {', '.join(str(path) for path in outputs if path)}\n")
-    print(verdict_text(outcome.evidence))

@@ -4,14 +4,21 @@ import argparse
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from kccadaml import __version__
 from kccadaml.console import speaking_plainly
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
-    with speaking_plainly():
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse gives up on a list of files at the first flag, and flags may stand between them.
+    if arguments.command == "fit" and not any(word.startswith("-") for word in rest):
+        arguments.target += map(Path, rest)
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    with speaking_plainly(lambda name: f"--{name.replace('_', '-')}"):
         # Imported late, so that --help is instant.
         import_module(f"kccadaml.cli.{arguments.command}").run(arguments)
 
@@ -19,8 +26,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kccadaml",
-        description="Adapt a classifier to a new domain from a few labels. "
-        "Tables may be CSV, TSV, Parquet or Excel files.",
+        description="Adapt a model to a new domain from a few labels. "
+        "Tables may be CSV, TSV, Parquet, JSON or spreadsheet files.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"kccadaml {__version__}")
@@ -30,29 +37,45 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
     fit = command("fit", "Fit a model, and say what adapting gained.")
-    fit.add_argument("source", type=Path, help="the old domain's labelled rows")
-    fit.add_argument("target", type=Path, help="the new domain's rows; leave unknown labels empty")
-    fit.add_argument("--model", type=Path, metavar="FILE", required=True, help="write the model")
-    fit.add_argument("--predictions", type=Path, metavar="FILE", help="write the target's, as CSV")
-    fit.add_argument("--report", type=Path, metavar="FILE", help="write an HTML page")
+    _add_file(fit, "source", "the old domain's labelled rows")
+    text = "further sources, and last the new domain's rows; leave unknown labels empty"
+    fit.add_argument("target", type=Path, nargs="*", help=text)
+    _add_file(fit, "--model", "write the model", required=True)
+    _add_file(fit, "--predictions", "write the target's, as CSV or Parquet")
+    _add_file(fit, "--report", "write an HTML page")
     _add_columns(fit, label_required=True)
-    _add_reading(fit)
-    _add_method(fit)
+    _add_shipping(fit)
+    _add_kernel(fit)
 
-    predict = command("predict", "Write each row's class and probabilities as CSV.")
-    suggest = command("suggest", "List the unlabelled rows most worth labelling next, as CSV.")
+    predict = command("predict", "Write each row's prediction, as CSV or Parquet.")
+    evaluate = command("evaluate", "Score a model on labelled rows, against what was expected.")
+    suggest = command("suggest", "Write the rows most worth labelling next, ready to fill in.")
     suggest.add_argument("-n", type=int, default=20, help="how many (default: 20)")
-    for user in (predict, suggest):
+    for user in (predict, evaluate, suggest):
         user.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
         user.add_argument("file", type=Path, help="a table with the model's columns")
-        user.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+    for writer in (predict, suggest):
+        _add_file(writer, "--output", "default: standard output")
+    for user in (fit, suggest):
+        text = "target rows from suggest, with their labels filled in; repeats"
+        _add_file(user, "--labels", text, action="append", default=[])
+    for user in (fit, evaluate):
+        user.add_argument("--json", action="store_true", help="print the result as JSON")
+    for user in (fit, predict, evaluate, suggest):
+        user.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
         _add_reading(user)
 
-    init = command("init", "Write a DVC project, for the paper's tasks or for your two files.")
+    example = command("example", "Write two real tables to try it on: white and red wines.")
+    example.add_argument("dir", type=Path, help="the folder for them")
+
+    init = command("init", "Write a DVC project, for the public tasks or for your files.")
     init.add_argument("dir", type=Path, help="the project's folder")
-    init.add_argument("--source", type=Path, metavar="FILE", help="copied into the project")
-    init.add_argument("--target", type=Path, metavar="FILE", help="likewise")
+    _add_file(init, "--source", "copied into the project; repeats", action="append", default=[])
+    _add_file(init, "--target", "likewise")
+    text = "give a project from an earlier release today's stages"
+    init.add_argument("--upgrade", action="store_true", help=text)
     _add_columns(init, label_required=False)
+    _add_shipping(init)
     _add_reading(init)
 
     stage = command("stage", "Run one stage of such a project, as its dvc.yaml does.")
@@ -61,41 +84,75 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_file(parser: argparse.ArgumentParser, name: str, text: str, **rest: Any) -> None:
+    parser.add_argument(name, type=Path, metavar="FILE" if "-" in name else None, help=text, **rest)
+
+
 def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
     group = parser.add_argument_group("columns", "Kinds are inferred unless stated. Flags repeat.")
-    group.add_argument("--label", metavar="COLUMN", required=label_required, help="the classes")
+    group.add_argument("--label", metavar="COLUMN", required=label_required, help="what to predict")
+    group.add_argument("--label-kind", choices=("classes", "number"))
     group.add_argument("--id", metavar="COLUMN", help="names rows in the output; not a feature")
     for flag, text in {
         "--text": "free text",
         "--category": "categories, even if they look like numbers",
         "--number": "numbers, even if they look like ids",
+        "--date": "dates or times",
+        "--image": "images' paths, or their bytes",
         "--ignore": "not used",
     }.items():
         group.add_argument(flag, metavar="COLUMN", action="extend", nargs="+", help=text)
+    for flag, name, text in (
+        ("--domain", "COLUMN", "tells several domains in one file apart"),
+        ("--target-domain", "VALUE", "the target's value there, if that file is the only one"),
+        ("--encoder", "NAME_OR_FOLDER", "a sentence-transformers model for the text"),
+        ("--image-encoder", "NAME_OR_FOLDER", "default: facebook/dinov2-small"),
+    ):
+        group.add_argument(flag, metavar=name, help=text)
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading", "Both are inferred unless stated.")
+    group = parser.add_argument_group("reading", "A model remembers these from its fit.")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 or gb18030")
     group.add_argument(
         "--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark: . or ,"
     )
+    text = "the first row is data, and the columns are named 1, 2, ..."
+    group.add_argument("--no-header", action="store_const", const=True, help=text)
+    if not parser.prog.endswith(("fit", "init")):
+        text = "the first row is a header, though the fit's files had none"
+        group.add_argument(
+            "--header", dest="no_header", action="store_const", const=False, help=text
+        )
 
 
-def _add_method(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("method", "The defaults suit most tasks.")
+def _add_shipping(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the model")
+    text = "auto (default: all learners combined), kcca_daml, source_only, target_only or pooled"
+    group.add_argument("--method", help=text)
+    text = "the headline: error, auc, average_precision, balanced_accuracy, log_loss; rmse, mae, r2"
+    group.add_argument("--metric", help=text)
+    text = "predict the second of two classes, such as yes or 1, from this probability on"
+    group.add_argument("--threshold", type=float, metavar="P", help=text)
+    text = "the cost of missing a row of that class, where others cost 1; repeats"
+    group.add_argument("--cost", action=_Costs, metavar="CLASS=COST", help=text)
+
+
+class _Costs(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        name, equals, cost = values.rpartition("=")
+        if not equals:
+            parser.error(f"--cost takes CLASS=COST, such as yes=5, not {values!r}")
+        namespace.cost = {**(namespace.cost or {}), name: cost}
+
+
+def _add_kernel(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("KCCA-DAML", "The defaults suit most tasks.")
     for flag, name in (("--a", "a"), ("--lambda", "lam")):
         text = "values to search (default: the paper's)"
         group.add_argument(flag, dest=name, type=float, nargs="+", metavar="X", help=text)
-    group.add_argument(
-        "--kernel", default="rbf", help="rbf (default), linear, polynomial or cosine"
-    )
-    group.add_argument("--scale", default="auto", help="auto (default), none, standard or range")
-    group.add_argument(
-        "--n-landmarks",
-        type=lambda text: int(text) if text.isdecimal() else text,
-        default="auto",
-        metavar="N",
-        help="rows that stand in for all others (default: auto, exact up to 10,000 rows)",
-    )
+    group.add_argument("--kernel", help="rbf (default), linear, polynomial or cosine")
+    group.add_argument("--scale", help="auto (default), none, standard or range")
+    text = "rows that stand in for all others (default: auto)"
+    group.add_argument("--n-landmarks", metavar="N", help=text)
     group.add_argument("--seed", type=int, default=0, help="decides folds and landmarks")

@@ -1,16 +1,76 @@
 """`kccadaml predict`."""
 
+import shutil
 from argparse import Namespace
+from itertools import accumulate
+from pathlib import Path
+from uuid import uuid4
 
-from kccadaml.cli.common import check_outputs, emit
-from kccadaml.data.features.apply import featurise, row_ids
+import pyarrow.parquet as pq
+from tqdm import tqdm
+
+from kccadaml.cli.common import check_outputs, job_count, output_tables
+from kccadaml.columns.checks import Watch
+from kccadaml.errors import InputError
 from kccadaml.model.file import load_model
-from kccadaml.model.predictions import predictions_csv
+from kccadaml.model.model import Model
+from kccadaml.model.streaming import over_blocks, predict_part, predicted
+from kccadaml.runner import threads
+from kccadaml.tables.reader import parquet_parts
+from kccadaml.tables.table import Reading
+
+PART = "predictions-{:05}.parquet"
 
 
 def run(arguments: Namespace) -> None:
-    check_outputs([arguments.output], [arguments.model, arguments.file])
+    file, output, jobs = arguments.file, arguments.output, job_count(arguments)
+    by_parts = output and output.suffix.lower() != ".csv" and parquet_parts(file)
+    check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
     model = load_model(arguments.model)
-    table = model.read(arguments.file, arguments.encoding, arguments.decimal)
-    p = model.predictor.probabilities(featurise(table, model.schema.columns))
-    emit(predictions_csv(*row_ids(table, model.schema.id), model.classes, p), arguments.output)
+    reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
+    watch = Watch(model.usual)
+    if by_parts:
+        _predict_parts(model, reading, file, output, watch, jobs)
+    else:
+        blocks = tqdm(
+            model.blocks(file, reading), "Predicting", unit=" blocks", delay=3, disable=None
+        )
+        with threads(jobs) as runner:
+            output_tables(over_blocks(model, blocks, predicted, watch, runner, jobs), output)
+    watch.note(str(file), model.schema.columns)
+
+
+def _predict_parts(
+    model: Model, reading: Reading, folder: Path, output: Path, watch: Watch, jobs: int
+) -> None:
+    """On Dask. Workers read and write the parts themselves, so they need the same paths."""
+    from kccadaml.pipeline.cluster import dask_runner
+
+    if output.exists() and any(not own.match("predictions-*.parquet") for own in output.iterdir()):
+        raise InputError(f"{output} holds other files than predictions. Name a new folder.")
+    parts, draft = parquet_parts(folder), output.resolve().with_name(f".kccadaml.{uuid4().hex}")
+    try:
+        starts = [0, *accumulate(pq.read_metadata(part).num_rows for part in parts)]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{folder} has a damaged Parquet part ({error}). Export it again."
+        ) from None
+    work = [
+        (folder.resolve(), number, starts[number], draft / PART.format(number))
+        for number in range(len(parts))
+        if starts[number + 1] > starts[number]
+    ]
+    if not work:
+        raise InputError(f"{folder} has no rows. Add rows of data.")
+    try:
+        with dask_runner(folder.name, jobs) as runner:
+            for tallies in runner(predict_part, (model, reading), work):
+                watch.merge(tallies)
+        if not all(job[-1].exists() for job in work):
+            raise InputError(f"The workers did not write to this {output}. Share it with them.")
+        for leftover in draft.glob(".*"):  # of a worker that died
+            leftover.unlink()
+        shutil.rmtree(output, ignore_errors=True)
+        draft.rename(output)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

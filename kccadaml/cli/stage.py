@@ -4,8 +4,8 @@ import runpy
 import sys
 from argparse import Namespace
 
-from kccadaml.numerics.base.settings import check_choice
 from kccadaml.pipeline.code import stage_scripts
+from kccadaml.settings import check_choice
 
 
 def run(arguments: Namespace) -> None:

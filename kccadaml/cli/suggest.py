@@ -1,29 +1,70 @@
 """`kccadaml suggest`."""
 
+import os
 from argparse import Namespace
+from pathlib import Path
 
-from kccadaml.cli.common import check_outputs, emit
-from kccadaml.tables.labels import unlabelled_rows
-from kccadaml.data.features.apply import featurise, row_ids
+import numpy as np
+import pyarrow as pa
+
+from kccadaml.cli.common import check_outputs, job_count, output_tables
+from kccadaml.columns.checks import Watch
+from kccadaml.columns.inference import SUGGESTED
+from kccadaml.columns.vectors import ImageColumn
 from kccadaml.errors import InputError
 from kccadaml.model.file import load_model
-from kccadaml.model.predictions import predictions_csv
-from kccadaml.numerics.base.settings import check_whole
-from kccadaml.numerics.suggest import suggest_rows
+from kccadaml.model.model import Model
+from kccadaml.model.predictions import predictions_table
+from kccadaml.model.suggest import suggest_rows
+from kccadaml.problem import row_keys
+from kccadaml.runner import threads
+from kccadaml.tables.reader import read_table
+from kccadaml.tables.table import Table, fold
 
 
 def run(arguments: Namespace) -> None:
-    check_outputs([arguments.output], [arguments.model, arguments.file])
-    count, model = check_whole("-n", arguments.n, 1), load_model(arguments.model)
-    table = model.read(arguments.file, arguments.encoding, arguments.decimal)
-    rows = unlabelled_rows(table, model.schema.label, model.classes)
-    if not len(rows):
+    output, jobs = arguments.output, job_count(arguments)
+    check_outputs([output], [arguments.model, arguments.file, *arguments.labels])
+    if arguments.n < 1:
+        raise InputError(f"-n must be 1 or more, not {arguments.n}.")
+    model = load_model(arguments.model)
+    schema, watch = model.schema, Watch(model.usual)
+    reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
+    table = read_table(arguments.file, schema.headers, reading)
+    X, unlabelled = model.features(table, watch), np.isnan(schema.known_labels(table))
+    watch.note(table.name, schema.columns)
+    for path in arguments.labels:
+        done = read_table(path, schema.headers, model.reading(None, None, no_header=False))
+        keys = row_keys(schema.encode(done)[0], 0)[~np.isnan(schema.known_labels(done))]
+        unlabelled &= ~np.isin(row_keys(X, 0), keys)
+    if not len(rows := np.flatnonzero(unlabelled)):
         raise InputError(
             f"Every row of {table.name} has a label. Give a file with some left empty."
         )
-    X = featurise(table, model.schema.columns)[rows]
-    p = model.predictor.probabilities(X)
-    picks = suggest_rows(model.predictor.kernel, X, p, count)
-    id_name, ids = row_ids(table, model.schema.id)
-    chosen = [ids[row] for row in rows[picks]]
-    emit(predictions_csv(id_name, chosen, model.classes, p[:, picks]), arguments.output)
+    with threads(jobs) as runner:
+        outputs = model.of_features(X[rows], runner)
+        picks = suggest_rows(X[rows], schema.roles, model.answering.doubt(outputs), arguments.n)
+    id_name, ids = schema.row_ids(table)
+    ours = predictions_table(model, id_name, [ids[row] for row in rows[picks]], outputs[:, picks])
+    output_tables([_to_fill_in(model, ours, table.take(rows[picks]), output)], output)
+
+
+def _to_fill_in(model: Model, ours: pa.Table, table: Table, output: Path | None) -> pa.Table:
+    """The predictions, the rows' own columns, a mark, and last the empty label."""
+    columns = dict(zip(ours.column_names, ours.columns, strict=True))
+    images = {own.name for own in model.schema.columns if isinstance(own, ImageColumn)}
+    as_parquet = output is not None and output.suffix.lower() == ".parquet"
+    for key, header in table.headers.items():
+        form = table.form(header)
+        if key in (fold(model.schema.label), SUGGESTED) or form == "other":
+            continue
+        if form in ("list", "bytes") and not as_parquet:
+            if key in map(fold, model.schema.names):
+                raise InputError(f"CSV cannot hold column {header!r}. Add --output FILE.parquet.")
+        elif header in images and form != "bytes":  # paths are relative to their own table
+            start, cells = output.parent if output else Path(), table.text(header).to_pylist()
+            columns[header] = [own and os.path.relpath(table.folder / own, start) for own in cells]
+        else:
+            columns[header] = table.column(header) if as_parquet else table.text(header)
+    blank = pa.nulls(len(table), pa.string())
+    return pa.table({**columns, SUGGESTED: ["yes"] * len(table), model.schema.label: blank})

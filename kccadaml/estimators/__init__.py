@@ -1,1 +1,1 @@
-"""scikit-learn estimators: they check input and call the numerics."""
+"""scikit-learn estimators: they check input and run the steps."""

@@ -1,68 +1,45 @@
-"""KCCA-DAML as a scikit-learn classifier."""
+"""The combined model as a scikit-learn classifier and regressor."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
-from scipy.stats import rankdata
-from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import check_consistent_length, check_random_state
+from scipy import sparse
+from sklearn.base import RegressorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from kccadaml.estimators.base import KernelClassifier
-from kccadaml.estimators.inputs import encode_labels, labelled_rows
-from kccadaml.numerics.base.cells import make_grid
-from kccadaml.numerics.base.settings import FOLDS, Settings, check_whole
-from kccadaml.numerics.method import adapt
-from kccadaml.numerics.outcome import Outcome
-from kccadaml.runner import Result
+from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.domains import Domains, build_domains
+from kccadaml.columns.options import TableOptions
+from kccadaml.errors import InputError
+from kccadaml.estimators.base import DomainClassifier, DomainEstimator
+from kccadaml.estimators.inputs import Stacked, read_domains
+from kccadaml.evidence.answers import Interval
+from kccadaml.problem import Layout
+from kccadaml.responses import Classes
+from kccadaml.settings import FOLDS, Shipping, checked
+from kccadaml.tables.reader import from_frame
+from kccadaml.tables.table import Table
+
+COLUMN_OPTIONS = ("text", "category", "number", "date", "image", "ignore")
 
 
-class KCCADAMLClassifier(KernelClassifier):
-    """Adapt a kernel logistic regression from source domains to a target domain.
-
-    After Liu, Sun, Liu and Luo, Acta Electronica Sinica 44(12), 2016, with a learned pairing.
-
-    Parameters
-    ----------
-    a : number, list of numbers or None
-        How far to move from the target-only weights towards the KCCA weights (eq. 11).
-        A list is searched; None searches the paper's 0.5, 0.6 ... 1.5.
-    lam : number, list of numbers or None
-        How tightly those weights are held against the source's log-loss (eq. 13).
-        A list is searched; None searches the paper's 2**-4 ... 2**10.
-    kernel : "rbf", "linear", "polynomial" or "cosine"
-    scale : "auto", "none", "standard" or "range"
-        How columns are scaled. "auto" decides from their spreads and the source's labels.
-    n_landmarks : "auto", int or None
-        Rows that stand in for all others. None is exact; "auto" is exact up to 10,000 rows.
-    cv : int
-        Folds of the labelled target rows.
-    n_jobs : int or None
-        joblib workers for kernel blocks, pairings and grid blocks.
-    random_state : int, RandomState or None
-        Decides folds and landmarks.
-
-    Attributes
-    ----------
-    classes_ : array
-    best_params_ : dict with keys "a" and "lam"
-    cv_results_ : dict of arrays, one entry a cell
-    evidence_ : dict
-        Expected errors in percent with 95% intervals, for this model and three baselines,
-        and a verdict. All come from the labelled target rows.
-    source_trust_ : dict
-        For each source's `sample_domain`, how far it was trusted, from 0 to 1.
-    """
-
-    __metadata_request__fit: ClassVar = {"sample_domain": True}
-    __metadata_request__score: ClassVar = {"sample_domain": True}
-
+class _Adaptive(DomainEstimator):
     def __init__(
         self,
         *,
+        method: str = "auto",
+        teachers: Any = None,
+        text: Any = None,
+        category: Any = None,
+        number: Any = None,
+        date: Any = None,
+        image: Any = None,
+        ignore: Any = None,
+        encoder: Any = None,
+        image_encoder: Any = None,
         a: Any = None,
         lam: Any = None,
         kernel: str = "rbf",
@@ -72,6 +49,16 @@ class KCCADAMLClassifier(KernelClassifier):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
+        self.method = method
+        self.teachers = teachers
+        self.text = text
+        self.category = category
+        self.number = number
+        self.date = date
+        self.image = image
+        self.ignore = ignore
+        self.encoder = encoder
+        self.image_encoder = image_encoder
         self.a = a
         self.lam = lam
         self.kernel = kernel
@@ -81,65 +68,178 @@ class KCCADAMLClassifier(KernelClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
-        An unlabelled row has None, NaN or -1, unless -1 is a source class. Without
-        `sample_domain`, rows with None or NaN are the target and the rest the source.
+        An unlabelled row has None or NaN; for classes also -1, unless the source has that class.
+        Without `sample_domain`, rows with None or NaN are the target and the rest the source.
         """
-        grid = make_grid(self.a, self.lam)
-        settings = Settings(self.kernel, self.scale, self.n_landmarks)
-        n_folds = check_whole("cv", self.cv, 2)
-        X = self._features(X, reset=True)
-        classes, numbers, domain = encode_labels(y, sample_domain)
-        check_consistent_length(X, numbers)
-        if (domain >= 0).all():
-            warnings.warn(
-                "There are no target rows, so this is a source-only model. "
-                "Pass sample_domain, negative on the target's rows.",
-                UserWarning,
-                stacklevel=2,
-            )
-        run = partial(_run_on_joblib, self.n_jobs)
-        outcome = adapt(
-            X, numbers, domain, len(classes), grid, settings, n_folds, self._seed(), run
-        )
-        self._predictor, self.classes_ = outcome.predictor, classes
-        self.best_params_, self.evidence_ = outcome.best_params, outcome.evidence
-        self.cv_results_ = _cv_results(outcome)
-        sources = np.unique(domain[domain >= 0]).tolist()
-        self.source_trust_ = dict(zip(sources, outcome.trust.tolist(), strict=True))
-        return self
+        given = self.get_params(deep=False)
+        stated = {name: given.get(name) for name in ("method", "threshold")}
+        if isinstance(cost := given.get("cost"), dict):
+            cost = {str(name): value for name, value in cost.items()}
+        shipping = checked(Shipping, stated | {"cost": cost})
+        return self._fit(X, y, sample_domain, sample_weight, shipping)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
-        """Accuracy on the labelled rows; given `sample_domain`, on the target's, if it has any."""
-        predicted = self.predict(X)
-        check_consistent_length(predicted, y, sample_weight)
-        rows, truth = labelled_rows(y, self.classes_, sample_domain)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
-        return float(accuracy_score(truth, predicted[rows], sample_weight=weights))
+    def _checked(self, X: Any) -> Any:
+        if _is_frame(X):
+            table = from_frame(X)
+            names = [name for name in table.headers.values() if name not in table.index]
+            self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
+            return table
+        if stated := [name for name in (*COLUMN_OPTIONS, "encoder") if getattr(self, name)]:
+            raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
+        return super()._checked(X)
 
-    def _seed(self) -> int:
-        if isinstance(self.random_state, int | np.integer):
-            return check_whole("random_state", self.random_state, 0)
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+    def _domains(self, X: Any, stacked: Stacked) -> Domains:
+        if not isinstance(X, Table):
+            return super()._domains(X, stacked)
+        encoders = {n: str(own) for n in ("encoder", "image_encoder") if (own := getattr(self, n))}
+        label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
+        columns = {name: getattr(self, name) for name in COLUMN_OPTIONS}
+        options = checked(TableOptions, {"label": label, **columns, **encoders})
+        numbers = np.unique(stacked.domain[stacked.domain >= 0]).tolist()
+        parts = [np.flatnonzero(stacked.domain == number) for number in [*numbers, -1]]
+        parts = [rows for rows in parts if len(rows)]
+        tables, ys = [X.take(stacked.rows[rows]) for rows in parts], [stacked.y[r] for r in parts]
+        sides = tables[: len(numbers)], tables[len(numbers) :]
+        domains = build_domains(*sides, ys, stacked.class_names, options)
+        weights = stacked.weights[np.concatenate(parts)]
+        return replace(domains, weights=weights, source_names=list(map(str, numbers)))
+
+    def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
+        given = self.teachers if isinstance(self.teachers, list | tuple) else [self.teachers]
+        fit["estimators"] = [_OwnTeacher(own) for own in given if own is not None]
+        return None
+
+    def _outputs(self, X: Any, sample_domain: Any) -> Array:
+        check_is_fitted(self, "model_")
+        if self.model_.schema.matrix:
+            return super()._outputs(X, sample_domain)
+        if not _is_frame(X):
+            cells = np.asarray(X.toarray() if sparse.issparse(X) else X)
+            if cells.shape[1:] != (self.n_features_in_,):
+                raise InputError(f"X has shape {cells.shape}. Pass a frame with the fit's columns.")
+            X = dict(zip(self.feature_names_in_, cells.T.tolist(), strict=True))
+        outputs = self.model_.outputs(X)
+        if sample_domain is not None:
+            read_domains(sample_domain, outputs.shape[1])
+        return outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
-def _run_on_joblib(
-    n_jobs: int | None, function: Callable[..., Result], shared: Sequence[Any], items: Sequence[Any]
-) -> list[Result]:
-    parallel = Parallel(n_jobs=n_jobs, prefer="threads")
-    return list(parallel(delayed(function)(*shared, item) for item in items))
+def _is_frame(X: Any) -> bool:
+    return isinstance(X, dict) and not sparse.issparse(X) or hasattr(X, "columns")  # noqa: RUF021
 
 
-def _cv_results(outcome: Outcome) -> dict[str, Any]:
-    a, lam, choice = outcome.grid.cell_a, outcome.grid.cell_lam, outcome.choice
-    cells = zip(a.tolist(), lam.tolist(), strict=True)
-    return {
-        "params": [{"a": one_a, "lam": one_lam} for one_a, one_lam in cells],
-        "param_a": a,
-        "param_lam": lam,
-        "mean_test_score": 1 - choice.error / 100,
-        "mean_test_brier": choice.brier,
-        "rank_test_score": rankdata(np.nan_to_num(choice.error), method="min").astype(int),
-    }
+class AdaptiveClassifier(DomainClassifier, _Adaptive):
+    """Adapt to a target domain with KCCA-DAML, a student of source-fitted teachers, and pooling.
+
+    Parameters
+    ----------
+    method : "auto", "kcca_daml", "source_only", "target_only" or "pooled"
+        The model to ship. "auto" is the learners' weighted mean.
+    class_weight : dict, "balanced" or None
+        Multiplies each class's probability, as weighting its rows would.
+    threshold : float or None
+        The probability from which the second of two classes is predicted.
+    cost : dict or None
+        For some classes, the cost of missing one of its rows. The others cost 1.
+    teachers : list of estimators or None
+        Further teachers, each fitted to the source's features.
+    text, category, number, date, image, ignore : column name, list of them or None
+        The kinds of a frame's columns, where they should not be inferred.
+    encoder, image_encoder : name or folder of a pretrained model, or None
+    a, lam, kernel, scale, n_landmarks, cv, n_jobs, random_state
+        As in KCCADAMLClassifier.
+
+    Attributes
+    ----------
+    classes_, best_params_, cv_results_, evidence_, source_trust_
+        As in KCCADAMLClassifier. The combined model's key in `evidence_` is "adapted".
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        class_weight: Any = None,
+        threshold: float | None = None,
+        cost: Any = None,
+        teachers: Any = None,
+        text: Any = None,
+        category: Any = None,
+        number: Any = None,
+        date: Any = None,
+        image: Any = None,
+        ignore: Any = None,
+        encoder: Any = None,
+        image_encoder: Any = None,
+        a: Any = None,
+        lam: Any = None,
+        kernel: str = "rbf",
+        scale: str = "auto",
+        n_landmarks: int | str | None = "auto",
+        cv: int = FOLDS,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        # scikit-learn reads the parameters from this signature, so all are spelt out again.
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
+        super()._prepare(fit, stacked)
+        assert stacked.classes is not None
+        known = ~np.isnan(stacked.y)
+        y, wanted = stacked.classes[stacked.y[known].astype(int)], vars(self)["class_weight"]
+        return np.asarray(compute_class_weight(wanted, classes=stacked.classes, y=y), np.float64)
+
+
+class AdaptiveRegressor(RegressorMixin, _Adaptive):
+    """As AdaptiveClassifier, for a number. It has no `class_weight`, `threshold` or `cost`."""
+
+    score = DomainEstimator.score
+
+    def predict_interval(self, X: Any, sample_domain: Any = None) -> Array:
+        """The low and the high end of each row's 90% interval, (rows, 2)."""
+        outputs = self._outputs(X, sample_domain)
+        assert isinstance(self.model_.answering, Interval)
+        return self.model_.answering.bounds(outputs).T
+
+
+@dataclass(frozen=True)
+class _OwnTeacher:
+    """A user's estimator, in the terms of the other teachers."""
+
+    estimator: Any
+    n_classes: int = 0
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    def fit(self, X: Matrix, layout: Layout) -> "_OwnTeacher":
+        n_classes = layout.response.n_outputs * isinstance(layout.response, Classes)
+        needed = "predict_proba" if n_classes else "predict"
+        if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, needed)):
+            raise InputError(f"The teacher {self.estimator!r} needs the methods fit and {needed}.")
+        weighted = has_fit_parameter(self.estimator, "sample_weight")
+        weights = {"sample_weight": layout.source_row_weights} if weighted else {}
+        fitted = clone(self.estimator).fit(self._readable(X), layout.source_y, **weights)
+        return _OwnTeacher(fitted, n_classes)
+
+    def predict(self, X: Matrix) -> Array:
+        predictions = np.zeros((self.n_classes or 1, X.shape[0]))
+        if X.shape[0] and self.n_classes:
+            predictions[self.estimator.classes_] = self.estimator.predict_proba(self._readable(X)).T
+        elif X.shape[0]:
+            predictions[0] = self.estimator.predict(self._readable(X))
+        return predictions
+
+    def _readable(self, X: Matrix) -> Matrix:
+        dense = sparse.issparse(X) and not get_tags(self.estimator).input_tags.sparse
+        return X.toarray() if dense else X

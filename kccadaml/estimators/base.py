@@ -1,48 +1,173 @@
-"""What both classifiers share: input checks, and prediction from a fitted kernel model."""
+"""What the adapting estimators share: scikit-learn's input checks, the fit and its results."""
 
-from typing import Any
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from joblib import Parallel, delayed
+from pydantic import Field
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    check_random_state,
+    validate_data,
+)
 
-from kccadaml.arrays import Array, Matrix, winners
-from kccadaml.numerics.predictor import Predictor
-from kccadaml.numerics.selection.calibration import class_probabilities
+from kccadaml.arrays import Array, Matrix
+from kccadaml.atomic import write_together
+from kccadaml.columns.domains import Domains, matrix_domains
+from kccadaml.errors import InputError
+from kccadaml.estimators.inputs import Stacked, has_minus_one, labelled_rows, read_domains, stack
+from kccadaml.evidence.answers import Decision
+from kccadaml.model.file import write_model
+from kccadaml.model.fit import finish, run_steps, start_fit
+from kccadaml.model.model import Model
+from kccadaml.runner import Result
+from kccadaml.settings import Options, Settings, Shipping, Whole, checked, make_grid
 
 
-class KernelClassifier(ClassifierMixin, BaseEstimator):
-    classes_: Array
-    _predictor: Predictor
+class _Folds(Options):
+    cv: Annotated[int, Field(ge=2)]
+    random_state: Whole
 
-    def decision_function(self, X: Any) -> Array:
-        """Log-odds of the second class, (rows,), or a score for each class, (rows, classes)."""
-        scores = self._scores(X)
-        return scores[0] if len(scores) == 1 else scores.T
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, (rows, classes), in the order of `classes_`."""
-        return class_probabilities(self._scores(X)).T
-
-    def predict(self, X: Any) -> Array:
-        """Each row's likeliest class."""
-        best = winners(self._scores(X))
-        return np.asarray(self.classes_[best])
-
-    def _scores(self, X: Any) -> Array:
-        check_is_fitted(self, "classes_")
-        return self._predictor.scores(self._features(X, reset=False))
-
-    def _features(self, X: Any, reset: bool) -> Matrix:
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
-        if not sparse.issparse(X):
-            return X
+def checked_matrix(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> Matrix:
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite="allow-nan" if gaps else True,
+    )
+    if sparse.issparse(X):
         X = sparse.csr_matrix(X, copy=True)
         X.sum_duplicates()
-        return X
+    return X
+
+
+class DomainEstimator(BaseEstimator):
+    model_: Model
+
+    __metadata_request__fit: ClassVar = {"sample_domain": True}
+    __metadata_request__score: ClassVar = {"sample_domain": True}
+    __metadata_request__predict: ClassVar = {"sample_domain": True}
+
+    def predict(self, X: Any, sample_domain: Any = None) -> Array:
+        """Each row's class or value. The model is the target's, whatever `sample_domain` says."""
+        outputs = self._outputs(X, sample_domain)
+        answers = self.model_.answering.answers(outputs)
+        return np.asarray(self.classes_[answers]) if is_classifier(self) else answers
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
+        """Accuracy or R² on the labelled rows; given `sample_domain`, on the target's, if any."""
+        predicted = self.predict(X)
+        check_consistent_length(predicted, y, sample_weight)
+        rows, truth = labelled_rows(y, sample_domain, has_minus_one(self))
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(truth, predicted[rows], sample_weight=weights))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `load_model` and the command line open."""
+        check_is_fitted(self, "model_")
+        write_together({Path(path): partial(write_model, self.model_)})
+
+    def _fit(self, X: Any, y: Any, sample_domain: Any, weights: Any, shipping: Shipping) -> Self:
+        given = self.get_params(deep=False)
+        cells = make_grid(given["a"], given["lam"])
+        settings = checked(Settings, {name: given[name] for name in Settings.model_fields})
+        if not isinstance(seed := given["random_state"], int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        folds = checked(_Folds, {"cv": given["cv"], "random_state": seed})
+        X = self._checked(X)
+        stacked = stack(y, sample_domain, weights, is_classifier(self))
+        if (count := len(X) if not sparse.issparse(X) else X.shape[0]) != stacked.count:
+            raise InputError(
+                f"Found inconsistent numbers of samples: {count:,} in X, {stacked.count:,} in y."
+            )
+        run = partial(_run_on_joblib, given["n_jobs"])
+        domains = self._domains(X, stacked)
+        fit = start_fit(domains, settings, cells, folds.cv, folds.random_state, run)
+        class_weights = self._prepare(fit, stacked)
+        run_steps(fit, shipping)
+        fitted = finish(fit, shipping, class_weights=class_weights)
+        if stacked.classes is not None:
+            self.classes_ = stacked.classes
+        self.model_, self.cv_results_ = (
+            fitted.model,
+            _cv_results(fit["grid"][0], is_classifier(self)),
+        )
+        self.best_params_, self.evidence_ = fitted.model.best_params, fitted.model.evidence
+        self.source_trust_ = {int(name): own for name, own in self.evidence_["trust"].items()}
+        return self
+
+    def _checked(self, X: Any) -> Any:
+        return checked_matrix(
+            self, X, reset=True, gaps=self.__sklearn_tags__().input_tags.allow_nan
+        )
+
+    def _domains(self, X: Any, stacked: Stacked) -> Domains:
+        domains = matrix_domains(X[stacked.rows], stacked.y, stacked.domain, stacked.class_names)
+        return replace(domains, weights=stacked.weights)
+
+    def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
+        """Add a subclass's own inputs to the fit, and return its classes' weights."""
+        return None
+
+    def _features(self, X: Any, sample_domain: Any) -> Matrix:
+        check_is_fitted(self, "model_")
+        X = checked_matrix(self, X, reset=False, gaps=self.__sklearn_tags__().input_tags.allow_nan)
+        if sample_domain is not None:
+            read_domains(sample_domain, X.shape[0])
+        assert self.model_.schema.matrix
+        return self.model_.schema.matrix.encode(X)
+
+    def _outputs(self, X: Any, sample_domain: Any) -> Array:
+        features = self._features(X, sample_domain)
+        return self.model_.of_features(features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+class DomainClassifier(ClassifierMixin, DomainEstimator):
+    __metadata_request__predict_proba: ClassVar = {"sample_domain": True}
+
+    score = DomainEstimator.score
+
+    def predict_proba(self, X: Any, sample_domain: Any = None) -> Array:
+        """Each class's probability, (rows, classes), in the order of `classes_`."""
+        outputs = self._outputs(X, sample_domain)
+        assert isinstance(self.model_.answering, Decision)
+        return self.model_.answering.adjusted(outputs).T
+
+
+def _run_on_joblib(
+    n_jobs: int | None, function: Callable[..., Result], shared: Sequence[Any], items: Sequence[Any]
+) -> list[Result]:
+    parallel = Parallel(n_jobs=n_jobs, prefer="threads")
+    return list(parallel(delayed(function)(*shared, item) for item in items))
+
+
+def _cv_results(search: Any, of_classes: bool) -> dict[str, Any]:
+    a, lam = search.cells.cell_a, search.cells.cell_lam
+    cells = zip(a.tolist(), lam.tolist(), strict=True)
+    return {
+        "params": [{"a": one_a, "lam": one_lam} for one_a, one_lam in cells],
+        "param_a": a,
+        "param_lam": lam,
+        "mean_test_score": 1 - search.error / 100 if of_classes else -search.error,
+        **({"mean_test_brier": search.loss} if of_classes else {}),
+        "rank_test_score": rankdata(np.nan_to_num(search.error), method="min").astype(int),
+    }

@@ -1,35 +1,77 @@
-"""Turn what scikit-learn users pass into class numbers and domains."""
+"""Turn what scikit-learn users pass into labels, domains and weights."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d
 
-from kccadaml.errors import InputError
 from kccadaml.arrays import Array
-from kccadaml.numerics.base.settings import MOST_CLASSES
+from kccadaml.errors import InputError
+from kccadaml.responses import MOST_CLASSES
 
 
-def encode_labels(y: Any, sample_domain: Any) -> tuple[Array, Array, Array]:
-    """The classes, each row's class number (-1 if unlabelled), and each row's domain."""
+@dataclass(frozen=True)
+class Stacked:
+    """The rows that count, and what is known of each."""
+
+    count: int  # of the rows given
+    rows: Array
+    classes: Array | None
+    y: Array  # class numbers or values, and NaN where unlabelled
+    domain: Array
+    weights: Array
+
+    @property
+    def class_names(self) -> list[str] | None:
+        return None if self.classes is None else [str(own) for own in self.classes.tolist()]
+
+
+def stack(y: Any, sample_domain: Any, sample_weight: Any, as_classes: bool) -> Stacked:
     y, blank, minus_one = _read(y)
-    domain = np.where(blank, -1, 0) if sample_domain is None else _domains(sample_domain, y)
-    _check_source(blank, domain)
+    domain = (
+        np.where(blank, -1, 0) if sample_domain is None else read_domains(sample_domain, len(y))
+    )
+    weights = _weights(sample_weight, y)
+    minus_one &= as_classes
     if not minus_one[domain >= 0].any():
         blank |= minus_one
-    elif not blank.any() and (domain < 0).any():
-        warnings.warn(
-            "-1 is a class in the source, so target rows marked -1 count as labelled and no "
-            "row is unlabelled. Mark unlabelled rows with None or NaN.",
-            UserWarning,
-            stacklevel=3,
+    _check_source(blank, domain)
+    if (domain >= 0).all():
+        _warn(
+            "There are no target rows, so this is a source-only model"
+            + ", and -1 is one of its classes" * bool(minus_one.any())
+            + ". Pass sample_domain, negative on the target's rows."
         )
-    classes, known = encode_classes(y[~blank])
-    numbers = np.full(len(y), -1)
-    numbers[~blank] = known
-    return classes, numbers, domain
+    elif minus_one[domain >= 0].any() and (sample_domain is None or not blank.any()):
+        _warn(
+            "-1 is a class in the source, so rows marked -1 count as labelled. "
+            "Mark unlabelled rows with None or NaN."
+        )
+    if not weights[domain >= 0].any():
+        raise InputError("Every source row's sample weight is zero. Give some a weight.")
+    rows = np.flatnonzero((weights > 0) | (domain < 0))
+    known, numbers, classes = ~blank & (weights > 0), np.full(len(y), np.nan), None
+    if as_classes:
+        classes, numbers[known] = encode_classes(y[known])
+    else:
+        numbers[known] = check_array(y[known], ensure_2d=False, dtype=np.float64, input_name="y")
+    return Stacked(
+        len(y), rows, classes, numbers[rows], np.maximum(domain, -1)[rows], weights[rows]
+    )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=5)
+
+
+def _weights(sample_weight: Any, y: Array) -> Array:
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.shape not in ((), y.shape) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must hold one finite number a row, 0 or more.")
+    return np.broadcast_to(weights, y.shape)
 
 
 def encode_classes(y: Array) -> tuple[Array, Array]:
@@ -49,21 +91,34 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
     return classes, numbers
 
 
-def labelled_rows(y: Any, classes: Array, sample_domain: Any) -> tuple[Array, Array]:
-    """The rows to score on, and their labels."""
+def labelled_rows(
+    y: Any, sample_domain: Any, minus_one_is_a_label: bool | None
+) -> tuple[Array, Array]:
+    """The labelled rows, of the target if there are any, and their labels.
+
+    With None, -1 is a label if the source has it.
+    """
     y, blank, minus_one = _read(y)
-    rows = ~blank if _read(classes)[2].any() else ~(blank | minus_one)
-    if sample_domain is not None and (target := _domains(sample_domain, y) < 0).any():
-        rows &= target
+    in_target = np.zeros(len(y), bool)
+    if sample_domain is not None:
+        in_target = read_domains(sample_domain, len(y)) < 0
+    if minus_one_is_a_label is None:
+        minus_one_is_a_label = bool(minus_one[~in_target].any())
+    rows = ~blank & (minus_one_is_a_label | ~minus_one) & (in_target | ~in_target.any())
     if not rows.any():
         raise InputError("There is no labelled target row to score on. Use fewer folds.")
-    return rows, np.array(y[rows].tolist())
+    return np.flatnonzero(rows), np.array(y[rows].tolist())
+
+
+def has_minus_one(estimator: Any) -> bool:
+    """Whether -1 is one of the things that it predicts."""
+    return not hasattr(estimator, "classes_") or bool(_read(estimator.classes_)[2].any())
 
 
 def _read(y: Any) -> tuple[Array, Array, Array]:
     """The labels, which of them are None, NaN or empty text, and which are -1."""
     if y is None:
-        raise InputError("This classifier requires y to be passed, but the target y is None.")
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
     # NumPy would turn the NaN in a list of strings into the label "nan".
     mixed = isinstance(y, list | tuple) and len({isinstance(label, str) for label in y}) > 1
     y = np.array(y, dtype=object) if mixed else np.asarray(y)
@@ -79,15 +134,18 @@ def _read(y: Any) -> tuple[Array, Array, Array]:
     return y, blank, minus_one
 
 
-def _domains(sample_domain: Any, y: Array) -> Array:
+def read_domains(sample_domain: Any, count: int) -> Array:
     domain = np.asarray(sample_domain)
-    if domain.ndim != 1 or domain.dtype.kind not in "iuf" or (domain != np.round(domain)).any():
+    if (
+        domain.shape not in ((), (count,))
+        or domain.dtype.kind not in "iuf"
+        or (domain != np.round(domain)).any()
+    ):
         raise InputError(
-            "sample_domain must hold one whole number a row: 0 or more for a source domain, "
-            "below 0 for the target."
+            f"sample_domain must be one whole number, or one for each of the {count:,} rows: "
+            "0 or more for a source domain, below 0 for the target."
         )
-    check_consistent_length(domain, y)
-    return domain.astype(np.int64)
+    return np.broadcast_to(domain, count).astype(np.int64)
 
 
 def _check_source(blank: Array, domain: Array) -> None:

@@ -1,24 +1,34 @@
 """Kernel logistic regression as a scikit-learn classifier."""
 
 import warnings
-from numbers import Real
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from kccadaml.errors import InputError
-from kccadaml.estimators.base import KernelClassifier
+from kccadaml.arrays import Array, winners
+from kccadaml.columns.wild import find_fences
+from kccadaml.estimators.base import checked_matrix
 from kccadaml.estimators.inputs import encode_classes
-from kccadaml.arrays import Array, Matrix
-from kccadaml.numerics.base.settings import KERNELS, check_choice, check_whole
-from kccadaml.numerics.geometry.kernel_fit import plain_kernel
-from kccadaml.numerics.predictor import Predictor
-from kccadaml.numerics.standalone import fit_with_intercept
+from kccadaml.kernels.kernel import plain_kernel
+from kccadaml.kernels.logistic import fit_with_intercept
+from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.responses import Classes
+from kccadaml.settings import KernelName, Options, Positive, checked
 
 
-class KernelLogisticRegression(KernelClassifier):
+class _Parameters(Options):
+    C: Positive
+    kernel: KernelName
+    gamma: Positive | None
+    tol: Positive
+    max_iter: Annotated[int, Field(ge=1)]
+
+
+class KernelLogisticRegression(ClassifierMixin, BaseEstimator):
     """Minimise the summed log-loss plus ||f||^2 / (2 C), with a free intercept.
 
     With the linear kernel this is scikit-learn's LogisticRegression(C=C).
@@ -60,10 +70,12 @@ class KernelLogisticRegression(KernelClassifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on labelled rows."""
-        self._check_parameters()
-        X = self._features(X, reset=True)
+        checked(_Parameters, {name: getattr(self, name) for name in _Parameters.model_fields})
+        X = checked_matrix(self, X, reset=True)
         classes, numbers = encode_classes(column_or_1d(y, warn=True))
         check_consistent_length(X, numbers)
+        self._fences = find_fences(X, np.ones(len(numbers), bool))
+        X = self._fences.apply(X)
         gamma = 1.0 if self.gamma is None and self.kernel == "linear" else self.gamma
         kernel = plain_kernel(self.kernel, X, np.ones(X.shape[1]), gamma, sharpness=1.0)
         penalty = 1 / (2 * self.C * len(numbers))
@@ -77,16 +89,31 @@ class KernelLogisticRegression(KernelClassifier):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self._predictor, self.classes_ = Predictor(kernel, X.copy(), self.dual_coef_), classes
+        response, self.classes_ = Classes(len(classes)), classes
+        self._predictor = KernelPredictor(Basis(kernel, X.copy()), self.dual_coef_, response)
         return self
 
-    def _scores(self, X: Matrix) -> Array:
-        return np.asarray(super()._scores(X) + self.intercept_[:, None])
+    def decision_function(self, X: Any) -> Array:
+        """Log-odds of the second class, (rows,), or a score for each class, (rows, classes)."""
+        scores = self._scores(X)
+        return scores[0] if len(scores) == 1 else scores.T
 
-    def _check_parameters(self) -> None:
-        check_choice("kernel", self.kernel, KERNELS)
-        check_whole("max_iter", self.max_iter, 1)
-        positive = {"C": self.C, "tol": self.tol, "gamma": 1 if self.gamma is None else self.gamma}
-        for name, value in positive.items():
-            if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-                raise InputError(f"{name} must be a finite number above 0, not {value!r}.")
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, (rows, classes), in the order of `classes_`."""
+        scores = self._scores(X)
+        return self._predictor.response.predictions(scores).T
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class."""
+        best = winners(self._scores(X))
+        return np.asarray(self.classes_[best])
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self, "classes_")
+        X = self._fences.apply(checked_matrix(self, X, reset=False))
+        return np.asarray(self._predictor.scores(X) + self.intercept_[:, None])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -3,106 +3,162 @@
 import os
 import zipfile
 import zlib
-from functools import partial
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 from scipy import sparse
 
-from kccadaml.archive import read_array, read_manifest, write_archive
-from kccadaml.data.features.schema import CATEGORY, NUMBER, TEXT, Schema
+from kccadaml.archive import Packer, Unpacker, read_manifest, write_archive
+from kccadaml.columns.checks import Usual
+from kccadaml.columns.inference import KINDS
+from kccadaml.columns.matrix import MatrixColumns
+from kccadaml.columns.schema import Schema
+from kccadaml.columns.vectors import Embedding
+from kccadaml.columns.wild import Fences
 from kccadaml.errors import InputError
+from kccadaml.evidence.answers import Decision, Interval
+from kccadaml.evidence.combining import Mixture
+from kccadaml.kernels.kernel import Kernel
+from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.learners.design import Design
+from kccadaml.learners.linear import Linear
+from kccadaml.learners.pooled import Pooled
+from kccadaml.learners.student import Student, View
+from kccadaml.learners.teachers import Panel, Teacher
+from kccadaml.learners.trees import Trees
 from kccadaml.model.model import Model
-from kccadaml.arrays import score_count
-from kccadaml.numerics.base.settings import KERNELS
-from kccadaml.numerics.kernel.kernels import Kernel
-from kccadaml.numerics.predictor import Predictor
+from kccadaml.model.version_1 import read_version_1
+from kccadaml.pretrained.encoder import Pretrained
+from kccadaml.problem import Predictor
+from kccadaml.responses import Classes, Number
+from kccadaml.settings import KERNELS
+from kccadaml.tables.table import Reading
 
-FORMAT, VERSION = "kccadaml model", 1
-KERNEL_ARRAYS = ("scale", "centre", "components")
-SPARSE_PARTS = ("data", "indices", "indptr")
-DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    ValueError,
-    TypeError,
-    RuntimeError,
+FORMAT, VERSION = "kccadaml model", 2
+MOST_BYTES = 8_000_000_000  # once unpacked
+# All that a file can hold, by the names that it has there. Names and fields are the format.
+PARTS: dict[str, type] = {
+    "model": Model,
+    "schema": Schema,
+    "reading": Reading,
+    **{f"{kind.kind} column": kind for kind in KINDS},
+    "matrix columns": MatrixColumns,
+    "fences": Fences,
+    "embedding": Embedding,
+    "pretrained": Pretrained,
+    "usual": Usual,
+    "classes": Classes,
+    "number": Number,
+    "decision": Decision,
+    "interval": Interval,
+    "mixture": Mixture,
+    "kernel predictor": KernelPredictor,
+    "basis": Basis,
+    "kernel": Kernel,
+    "student": Student,
+    "view": View,
+    "panel": Panel,
+    "teacher": Teacher,
+    "design": Design,
+    "linear": Linear,
+    "trees": Trees,
+    "pooled": Pooled,
+}
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
+    *(LookupError, ValueError, TypeError, AttributeError, MemoryError),
 )
 
 
-def save_model(model: Model, path: Path) -> None:
-    kernel, rows = model.predictor.kernel, model.predictor.basis
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "schema": model.schema.to_json(),
-        "kernel": {
-            "name": kernel.name,
-            "view_scale": kernel.view_scale,
-            "constant": kernel.constant,
-        },
-        "sparse": sparse.issparse(rows),
-        "best_params": model.best_params,
-        "evidence": model.evidence,
-    }
-    arrays = {name: getattr(kernel, name) for name in KERNEL_ARRAYS}
-    arrays["weights"] = model.predictor.weights
-    if sparse.issparse(rows):
-        arrays |= {f"rows_{part}": getattr(rows, part) for part in SPARSE_PARTS}
-    else:
-        arrays["rows"] = rows
-    # Dense rows are mostly repeated bytes; sparse ones would hardly shrink for the time spent.
-    write_archive(path, manifest, arrays, compress=not sparse.issparse(rows))
+def write_model(model: Model, path: Path) -> None:
+    packer = Packer({kind: name for name, kind in PARTS.items()})
+    try:
+        manifest = {"format": FORMAT, "version": VERSION, "model": packer.pack(model)}
+    except KeyError:
+        raise InputError(
+            "A model with teachers of your own has no model file, which holds no code. "
+            "Store it with joblib.dump, or fit it without them."
+        ) from None
+    # Terms would hardly shrink for the time spent.
+    dense = not any(hasattr(column, "terms") for column in model.schema.columns)
+    write_archive(path, manifest, packer.arrays, compress=dense)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Open a model file from `kccadaml fit` or the pipeline. Nothing in the file is run."""
+    """Open a model file from `kccadaml fit`, the pipeline or `save`. Nothing in it is run."""
     try:
         file = Path(path).open("rb")  # noqa: SIM115  # a failure here is not damage
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     try:
         with file, zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise InputError(
+                    f"{path} unpacks past the limit of 8 GB. Fit with fewer landmarks."
+                )
             manifest = read_manifest(archive)
             if manifest["format"] == FORMAT and manifest["version"] > VERSION:
                 raise InputError(
                     f"{path} is a model file of version {manifest['version']}, newer than this "
                     f"kccadaml reads ({VERSION}). Upgrade kccadaml."
                 )
-            return _read_version_1(manifest, archive)
+            read = {(FORMAT, 1): read_version_1, (FORMAT, 2): _read_version_2}
+            model = read[manifest["format"], manifest["version"]](
+                manifest, Unpacker(archive, PARTS)
+            )
+        _check(model)
     except InputError:
         raise
-    except (OSError, *DAMAGE):
+    except _DAMAGE:
         raise InputError(
             f"{path} is damaged, or is not a kccadaml model file. Restore it, or fit again."
         ) from None
+    return model
 
 
-def _read_version_1(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Model:
-    read, schema = partial(read_array, archive), Schema.from_json(manifest["schema"])
-    kernel = Kernel(**manifest["kernel"] | {name: read(name) for name in KERNEL_ARRAYS})
-    weights, width = read("weights"), sum(column.width for column in schema.columns)
-    shape = (weights.shape[1], width)
-    if manifest["sparse"]:
-        rows = sparse.csr_matrix(tuple(read(f"rows_{part}") for part in SPARSE_PARTS), shape)
-        rows.check_format()
-    else:
-        rows = read("rows")
-    numbers = (weights, kernel.scale, kernel.centre, kernel.components, kernel.view_scale)
-    consistent = (
-        (manifest["format"], manifest["version"]) == (FORMAT, 1)
-        and kernel.name in KERNELS
-        and all(column.kind in (NUMBER, CATEGORY, TEXT) for column in schema.columns)
-        and all(len(c.idf) == len(c.levels) for c in schema.columns if c.kind == TEXT)
-        and rows.shape == shape
-        and weights.shape == (score_count(len(schema.classes)), shape[0])
-        and kernel.scale.shape == kernel.centre.shape == kernel.components.shape[:-1] == (width,)
-        and all(np.isfinite(part).all() for part in (*numbers, kernel.constant, rows.sum()))
-    )
-    if not consistent:
+def _read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
+    model: Model = unpacker.unpack(manifest["model"])
+    return model
+
+
+def _check(model: Model) -> None:
+    """Every field has its type, and the parts fit together well enough to predict a row."""
+    if not _conforms(model, Model):
+        raise TypeError("a field has the wrong type")
+    schema = model.schema
+    with np.errstate(all="ignore"):
+        probe = model.predictor.predict(sparse.csr_matrix((1, len(schema.roles))))
+        model.answering.answers(probe)
+    if not (
+        probe.shape == (len(schema.classes or [0]), 1)
+        and np.isfinite(probe).all()
+        and isinstance(model.answering, Decision if schema.classes else Interval)
+        and len(model.usual) == len(schema.columns)
+        and _conforms(model.evidence["rows"], int)
+    ):
         raise ValueError("its parts do not fit together")
-    predictor = Predictor(kernel, rows, weights)
-    return Model(schema, predictor, manifest["best_params"], manifest["evidence"])
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, inner = get_origin(hint) or hint, get_args(hint)
+    if isinstance(hint, UnionType) or getattr(origin, "_name", "") == "Union":
+        return any(_conforms(value, own) for own in inner)
+    if isinstance(value, np.ndarray) or sparse.issparse(value):
+        stored = value if isinstance(value, np.ndarray) else value.data
+        return origin in (np.ndarray, Any) and not np.isnan(stored).any()
+    if is_dataclass(value):
+        hints = get_type_hints(type(value))
+        return (
+            (hasattr(value, "predict") if hint is Predictor else isinstance(value, origin))
+            and (not isinstance(value, Kernel) or value.name in KERNELS)
+            and all(_conforms(getattr(value, own.name), hints[own.name]) for own in fields(value))
+        )
+    if isinstance(value, list | dict) and origin is type(value):
+        items = value.values() if isinstance(value, dict) else value
+        return inner[-1] is Any or all(_conforms(item, inner[-1]) for item in items)
+    if hint is Any:
+        return value is None
+    return type(value) is origin or (origin is float and type(value) is int)

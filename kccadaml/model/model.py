@@ -1,52 +1,99 @@
-"""A model that takes tables."""
+"""A fitted model that takes tables."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kccadaml.data.features.apply import featurise
-from kccadaml.data.features.schema import Schema
-from kccadaml.tables.reader import from_frame, read_table
-from kccadaml.tables.table import Table
-from kccadaml.arrays import Array
-from kccadaml.numerics.predictor import Predictor
+from kccadaml.arrays import Array, Matrix, row_blocks
+from kccadaml.columns.checks import Usual, Watch
+from kccadaml.columns.schema import Schema
+from kccadaml.errors import InputError
+from kccadaml.evidence.answers import Answering, Decision, Interval
+from kccadaml.problem import Predictor
+from kccadaml.runner import Runner, serial
+from kccadaml.tables.reader import from_frame, stream_table
+from kccadaml.tables.table import Reading, Table
+
+MOST_BLOCK_ROWS, FEWEST_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """What `load_model` returns. `schema`, `predictor` and `read` are not public.
+    """What `load_model` returns. docs/python.md says which of its members are public.
 
-    `data` is the path of a CSV, TSV, Parquet or Excel file, a DataFrame, an Arrow table or a
-    dict of columns. Columns are matched by name.
+    `data` is the path of a table, a DataFrame, an Arrow table or a dict of columns. Columns are
+    matched by name. A model that was fitted on an array takes arrays too.
     """
 
     schema: Schema
     predictor: Predictor
+    answering: Answering
+    usual: list[Usual]
     best_params: dict[str, float]
     evidence: dict[str, Any]
 
     @property
-    def classes(self) -> list[str]:
-        return list(self.schema.classes)
+    def classes(self) -> list[str] | None:
+        return None if self.schema.classes is None else list(self.schema.classes)
+
+    def predict(
+        self, data: Any, *, encoding: str | None = None, decimal: str | None = None
+    ) -> Array:
+        """Each row's class, as text, or its value."""
+        answers = self.answering.answers(self.outputs(data, encoding, decimal))
+        return np.array(self.classes, dtype=object)[answers] if self.classes else answers
 
     def predict_proba(
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
     ) -> Array:
         """Each class's probability, (rows, classes), in the order of `classes`."""
-        table = self.read(data, encoding, decimal)
-        return self.predictor.probabilities(featurise(table, self.schema.columns)).T
+        if not isinstance(self.answering, Decision):
+            raise InputError("This model predicts a number. Use predict or predict_interval.")
+        return self.answering.adjusted(self.outputs(data, encoding, decimal)).T
 
-    def predict(
+    def predict_interval(
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
     ) -> Array:
-        """Each row's likeliest class, as text."""
-        best = self.predict_proba(data, encoding=encoding, decimal=decimal).argmax(axis=1)
-        return np.asarray(np.array(self.classes, dtype=object)[best])
+        """The low and the high end of each row's 90% interval, (rows, 2)."""
+        if not isinstance(self.answering, Interval):
+            raise InputError("This model predicts classes. Use predict or predict_proba.")
+        return self.answering.bounds(self.outputs(data, encoding, decimal)).T
 
-    def read(self, data: Any, encoding: str | None, decimal: str | None) -> Table:
-        if isinstance(data, str | os.PathLike):
-            return read_table(Path(data), self.schema.headers, encoding, decimal)
-        return from_frame(data, decimal)
+    def outputs(self, data: Any, encoding: str | None = None, decimal: str | None = None) -> Array:
+        """The predictor's own, (outputs, rows)."""
+        if self.schema.matrix and (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
+            return self.of_features(self.schema.matrix.encode(data))
+        reading, watch = self.reading(encoding, decimal), Watch(self.usual)
+        is_path = isinstance(data, str | os.PathLike)
+        tables = self.blocks(Path(data), reading) if is_path else [from_frame(data, reading)]
+        parts = [self.of_features(self.features(table, watch)) for table in tables]
+        watch.note(str(data) if is_path else "The table", self.schema.columns)
+        return np.hstack(parts)
+
+    def reading(
+        self, encoding: str | None, decimal: str | None, no_header: bool | None = None
+    ) -> Reading:
+        """As the fit's files were read, unless stated otherwise."""
+        stated: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "no_header": no_header}
+        return replace(self.schema.reading, **{k: v for k, v in stated.items() if v is not None})
+
+    @property
+    def block_rows(self) -> int:
+        most = BLOCK_CELLS // len(self.schema.classes or [0])
+        return int(np.clip(most, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS))
+
+    def blocks(self, path: Path, reading: Reading, part: int | None = None) -> Iterator[Table]:
+        return stream_table(path, self.schema.headers, reading, self.block_rows)
+
+    def features(self, table: Table, watch: Watch) -> Matrix:
+        X, signals = self.schema.encode(table)
+        watch.add(signals)
+        return X
+
+    def of_features(self, X: Matrix, run: Runner = serial) -> Array:
+        blocks = row_blocks(X.shape[0], 1, self.block_rows)
+        return np.hstack(run(lambda rows: self.predictor.predict(X[rows]), (), list(blocks)))

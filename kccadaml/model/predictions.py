@@ -1,28 +1,71 @@
-"""Predictions as CSV that is safe to open in a spreadsheet."""
+"""Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
-import csv
-import io
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from kccadaml.arrays import Array
+from kccadaml.evidence.answers import Decision
+from kccadaml.model.model import Model
 
-FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r\n]")
-NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
-
-
-def predictions_csv(id_name: str, ids: Sequence[str], classes: Sequence[str], p: Array) -> str:
-    """`p` is (classes, rows)."""
-    text, names = io.StringIO(), [as_text(name) for name in classes]
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([as_text(id_name), "prediction", *(f"p_{name}" for name in classes)])
-    writer.writerows(
-        [as_text(row_id), names[best], *(f"{value:.7g}" for value in row.tolist())]
-        for row_id, best, row in zip(ids, p.argmax(axis=0), p.T, strict=True)
-    )
-    return text.getvalue()
+FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r\n]"
+NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"
 
 
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula, unless a quote leads."""
-    return f"'{cell}" if FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+def predictions_table(model: Model, id_name: str, ids: Sequence[str], outputs: Array) -> pa.Table:
+    """The id, `prediction`, and each class's probability or the interval's ends."""
+    answering = model.answering
+    answers = answering.answers(outputs)
+    if isinstance(answering, Decision):
+        names = [f"p_{name}" for name in model.classes or ()]
+        first = pa.array(model.classes).take(answers)
+        rest = answering.adjusted(outputs).astype(np.float32)
+    else:
+        names, first, rest = ["low", "high"], pa.array(answers), answering.bounds(outputs)
+    columns = [pa.array(ids, pa.large_string()), first, *map(pa.array, rest)]
+    return pa.table(columns, names=[id_name, "prediction", *names])
+
+
+def as_csv(table: pa.Table, header: bool = True) -> bytes:
+    """Arrow's own writer would quote every text, and cannot guard against formulas."""
+    columns = [_cells(column.combine_chunks()) for column in table.columns]
+    if header:
+        names = _cells(pa.array(table.column_names))
+        columns = [pa.concat_arrays([names[n : n + 1], own]) for n, own in enumerate(columns)]
+    lines = pc.binary_join_element_wise(*columns, _text(","))
+    lines = pc.binary_join_element_wise(lines, _text(""), _text("\n"))
+    whole = pa.LargeListArray.from_arrays([0, len(lines)], lines)
+    return bytes(pc.binary_join(whole, _text(""))[0].as_buffer())
+
+
+def _cells(column: pa.Array) -> pa.Array:
+    cells = column.cast(pa.large_string()).fill_null("")
+    if pa.types.is_floating(column.type):
+        return cells
+    # A spreadsheet would run a cell that starts like a formula, unless a quote leads.
+    runs = pc.and_not(*(pc.match_substring_regex(cells, own) for own in (FORMULA, NUMBER)))
+    cells = pc.if_else(runs, pc.binary_join_element_wise(_text("'"), cells, _text("")), cells)
+    doubled = pc.replace_substring(cells, '"', '""')
+    quoted = pc.binary_join_element_wise(_text(""), doubled, _text(""), _text('"'))
+    return pc.if_else(pc.match_substring_regex(cells, '[",\r\n]'), quoted, cells)
+
+
+def _text(value: str) -> pa.Scalar:
+    return pa.scalar(value, pa.large_string())
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path, as_parquet: bool) -> None:
+    """One table after another into one file."""
+    with ExitStack() as stack:
+        file, writer = stack.enter_context(path.open("wb")), None
+        for number, table in enumerate(tables):
+            if as_parquet:
+                writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
+                writer.write_table(table)
+            else:
+                file.write(as_csv(table, header=not number))

@@ -1,23 +1,33 @@
-"""The paper's source and target domains (its section 6), built from the public data sets."""
+"""Source and target domains from the public data sets: the paper's (its section 6), and others."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.data.domains.build import Domains, build_domains
-from kccadaml.data.options import DermatologyOptions, MnistOptions, NewsgroupOptions, TableOptions
+from kccadaml.arrays import Array
+from kccadaml.columns.domains import Domains, label_domains
+from kccadaml.columns.options import TableOptions
+from kccadaml.errors import InputError
 from kccadaml.paper.datasets import (
     DERMATOLOGY_FEATURES,
     read_dermatology,
     read_mnist,
     read_newsgroups,
 )
+from kccadaml.paper.options import (
+    DermatologyOptions,
+    MnistOptions,
+    NewsgroupOptions,
+    PublicOptions,
+    RealTableOptions,
+)
+from kccadaml.paper.real_tables import REAL_TABLES
+from kccadaml.settings import check_choice
 from kccadaml.tables.reader import from_arrow
-from kccadaml.errors import InputError
-from kccadaml.arrays import Array
-from kccadaml.numerics.base.settings import check_choice
+from kccadaml.tables.table import Reading
 
 BIAS_FEATURES = (
     "acanthosis", "hyperkeratosis", "parakeratosis", "clubbing of the rete ridges",
@@ -26,10 +36,15 @@ BIAS_FEATURES = (
 )  # fmt: skip
 
 
-def paper_domains(
-    files: Sequence[Path], options: NewsgroupOptions | MnistOptions | DermatologyOptions, seed: int
+def public_domains(
+    dataset: str, files: Sequence[Path], options: PublicOptions, seed: int
 ) -> Domains:
     rng = np.random.default_rng(seed)
+    if isinstance(options, RealTableOptions):
+        names = [name for name, own in REAL_TABLES.items() if own.dataset == dataset]
+        check_choice("table", options.table, names)
+        real = REAL_TABLES[options.table]
+        return _domains(*real.read(files[0]), label=real.label, label_kind=real.label_kind)
     if isinstance(options, NewsgroupOptions):
         return newsgroup_domains(read_newsgroups(files), options)
     if isinstance(options, MnistOptions):
@@ -42,19 +57,14 @@ def newsgroup_domains(posts: Sequence[tuple[str, str]], options: NewsgroupOption
     pairs = zip(options.source_groups, options.target_groups, strict=True)
     classes = [f"{old} / {new}" for old, new in pairs]
     tables = []
-    for name, groups in (
-        ("the source", options.source_groups),
-        ("the target", options.target_groups),
-    ):
+    for groups in (options.source_groups, options.target_groups):
         for group in groups:
             check_choice("group", group, known)
         label = dict(zip(groups, classes, strict=True))
         rows = [{"label": label[group], "text": text} for group, text in posts if group in label]
-        tables.append(from_arrow(name, pa.Table.from_pylist(rows)))
-    terms = TableOptions(
-        "label", text=["text"], min_count=options.min_count, max_terms=options.max_terms
-    )
-    return build_domains(tables[0], tables[1], terms)
+        tables.append(pa.Table.from_pylist(rows))
+    terms = {"min_count": options.min_count, "max_terms": options.max_terms, "word_pairs": False}
+    return _domains(tables[0], tables[1], text=["text"], **terms)
 
 
 def mnist_domains(X: Array, y: Array, options: MnistOptions, rng: np.random.Generator) -> Domains:
@@ -90,8 +100,11 @@ def _dermatology_domains(
 def _numeric_domains(X: Array, y: Array, names: Sequence[str], source: Array) -> Domains:
     table = pa.table({"label": y, **dict(zip(names, X.T, strict=True))})
     in_source = np.isin(np.arange(len(y)), source)
-    return build_domains(
-        from_arrow("the source", table.filter(in_source)),
-        from_arrow("the target", table.filter(~in_source)),
-        TableOptions("label", number=names),
-    )
+    return _domains(table.filter(in_source), table.filter(~in_source), number=names)
+
+
+def _domains(source: pa.Table, target: pa.Table, **stated: Any) -> Domains:
+    """The target's labels are there for scoring, so they must not shape the features."""
+    options = TableOptions(**{"label": "label", "label_kind": "classes", "labelled": 0, **stated})
+    tables = [from_arrow("the source", source)], [from_arrow("the target", target)]
+    return label_domains(*tables, options, Reading())

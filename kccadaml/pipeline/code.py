@@ -1,11 +1,12 @@
 """Which of the project's files a stage runs, found by following its imports."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from kccadaml.fingerprint import PACKAGE, PIPELINE
+from kccadaml.fitting import STEPS
 
 
 def stage_scripts() -> dict[str, Path]:
@@ -15,7 +16,7 @@ def stage_scripts() -> dict[str, Path]:
 def files_run_by(script: Path) -> dict[str, Path]:
     """By their names in the repository: the script, all it imports, and their templates."""
     modules: set[Path] = set()
-    todo = set(imported_by(script))
+    todo = set(imported_by(script)) | _files(STEPS[step].split(":")[0] for step in steps_of(script))
     while todo:
         modules |= todo
         todo = {found for module in todo for found in imported_by(module)} - modules
@@ -31,7 +32,20 @@ def imported_by(path: Path) -> frozenset[Path]:
     """Imports inside functions count too. The package's own __init__ loads nothing."""
     if path == PACKAGE / "__init__.py":
         return frozenset()
-    stems = (PACKAGE.parent / name.replace(".", "/") for name in _names(path))
+    return _files(_names(path))
+
+
+def steps_of(script: Path) -> list[str]:
+    """The steps that a stage names in its call of `produce`."""
+    calls = (
+        node for node in ast.walk(ast.parse(script.read_bytes())) if isinstance(node, ast.Call)
+    )
+    given = (own for call in calls if ast.unparse(call.func) == "produce" for own in call.args)
+    return [str(own.value) for own in given if isinstance(own, ast.Constant)]
+
+
+def _files(modules: Iterable[str]) -> frozenset[Path]:
+    stems = (PACKAGE.parent / name.replace(".", "/") for name in modules)
     candidates = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
     return frozenset(f for f in candidates if f.is_relative_to(PACKAGE) and f.is_file())
 

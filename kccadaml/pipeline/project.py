@@ -4,14 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from kccadaml.atomic import replacing, write_text
 from kccadaml.errors import InputError
-from kccadaml.numerics.base.settings import Settings
+from kccadaml.pipeline.params import read_yaml
+from kccadaml.pipeline.parquet import write_parquet
 from kccadaml.pipeline.template import project_params, project_pipeline
+from kccadaml.settings import Settings
+from kccadaml.tables.reader import read_table
+from kccadaml.tables.table import Reading, fold
+from kccadaml.tables.vectors import image_cells
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"
@@ -19,39 +24,75 @@ IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/re
 
 @dataclass(frozen=True)
 class OwnTask:
-    source: Path
-    target: Path
+    sources: list[Path]
+    target: Path | None  # None where the one source holds the target too
     options: dict[str, Any]
+    shipping: dict[str, Any]
 
 
 def create_project(folder: Path, own: OwnTask | None) -> None:
     """The folder may hold other files. They are neither changed nor committed."""
-    originals = {"source": own.source, "target": own.target} if own else {}
-    copies = {role: f"data/{role}{path.suffix.lower()}" for role, path in originals.items()}
-    tasks = (
-        {"own": {**copies, "domains": own.options, "model": asdict(Settings())}} if own else None
-    )
-    files = {
-        "dvc.yaml": project_pipeline(),
-        "params.yaml": project_params(tasks),
-        ".gitignore": IGNORED,
-    }
-    made = [".git", ".dvc", ".dvcignore", "data", *files]
+    made = [".git", ".dvc", ".dvcignore", "data", "dvc.yaml", "params.yaml", ".gitignore"]
     _check_free(folder, made)
     existed = folder.exists()
     try:
-        for name, text in files.items():
-            write_text(folder / name, text)
-        for role, original in originals.items():
-            with replacing(folder / copies[role]) as temporary:
-                shutil.copyfile(original, temporary)
-        _version(folder, list(copies.values()))
+        task = _copy_in(own, folder) if own else None
+        write_text(folder / "dvc.yaml", project_pipeline())
+        write_text(folder / "params.yaml", project_params(task))
+        write_text(folder / ".gitignore", IGNORED)
+        _version(folder, sorted({task["source"], task["target"]}) if task else [])
     except BaseException:
         for path in [folder / name for name in made] if existed else [folder]:
             if path.is_file():
                 path.unlink()
             shutil.rmtree(path, ignore_errors=True)
         raise
+
+
+def upgrade_project(folder: Path) -> None:
+    """Replace this package's stages in dvc.yaml, and keep all else."""
+    if not (folder / "dvc.yaml").is_file():
+        raise InputError(f"{folder} has no dvc.yaml. Name a project that `kccadaml init` wrote.")
+    write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / "dvc.yaml", "rt")))
+
+
+def _copy_in(own: OwnTask, folder: Path) -> dict[str, Any]:
+    """Copy the user's files into the project, and return the task that names the copies."""
+    options, several = dict(own.options), len(own.sources) > 1
+    names = [f"source/{n}-{path.stem}" for n, path in enumerate(own.sources, 1)] * several
+    pairs = zip(own.sources, names or ["source"], strict=True)
+    copies = [_copy(path, folder / "data" / name, options) for path, name in pairs]
+    if several:
+        options["source_files"] = [path.name for path in copies]
+    source = copies[0].parent if several else copies[0]
+    target = _copy(own.target, folder / "data/target", options) if own.target else source
+    return {
+        "source": source.relative_to(folder).as_posix(),
+        "target": target.relative_to(folder).as_posix(),
+        "domains": options,
+        "model": {"method": "auto", **own.shipping, **Settings().model_dump()},
+    }
+
+
+def _copy(original: Path, stem: Path, options: dict[str, Any]) -> Path:
+    """A table that names image files takes them in, or DVC could not track them."""
+    embeds = original.is_file() and options.get("image")
+    copy = Path(f"{stem}{'.parquet' if embeds else original.suffix.lower()}")
+    with replacing(copy) as temporary:
+        if embeds:
+            reading = Reading(*(options.get(own.name, own.default) for own in fields(Reading)))
+            table = read_table(original, [options["label"]], reading)
+            columns = {header: table.column(header) for header in table.headers.values()}
+            for header in options["image"]:
+                cells = image_cells(table, header)
+                embedded = [own.read_bytes() if isinstance(own, Path) else own for own in cells]
+                columns[table.headers[fold(header)]] = embedded
+            write_parquet(temporary, columns)
+        elif original.is_file():
+            shutil.copyfile(original, temporary)
+        else:
+            shutil.copytree(original, temporary)
+    return copy
 
 
 def _check_free(folder: Path, names: list[str]) -> None:

@@ -6,93 +6,120 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, winners
-from kccadaml.numerics.base.layout import Split
-from kccadaml.numerics.selection.calibration import calibration_error, class_probabilities, log_loss
-from kccadaml.numerics.selection.evidence import BASELINES, OURS, weigh_evidence
-from kccadaml.pipeline.results import BaselineResult, GridResult
+from kccadaml.arrays import Array
+from kccadaml.evidence.conclusion import Conclusion, conclude
+from kccadaml.evidence.metrics import Judged, calibration_error, error_of, log_loss
+from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML
+from kccadaml.fitting import Fit
+from kccadaml.responses import Classes, Response
+from kccadaml.settings import Shipping
 
 HIDDEN, VALIDATION = "hidden labels", "validation"
 
 
-def hidden_rows(hidden: Array, split: Split) -> Array:
-    return np.setdiff1d(np.flatnonzero(hidden >= 0), split.labels.rows)
-
-
-def error(predicted: Array, truth: Array) -> Array:
-    return np.asarray(100 * (predicted != truth).mean(axis=-1))
-
-
-def score_task(
-    splits: Sequence[Split],
-    ours: GridResult,
-    baselines: Sequence[BaselineResult],
-    target_design: Array,
-    hidden: Array,
-) -> dict[str, Any]:
-    records, cell_errors = [], []
-    for number, (split, others) in enumerate(zip(splits, baselines, strict=True)):
-        fitted = {OURS: ours.fitted[number], **others.fitted}
-        choice = fitted[OURS].choice
-        evidence = weigh_evidence(split, {name: own.choice for name, own in fitted.items()})
-        if ours.predictions is None:
-            cells = choice.error
-            record = {"error": {name: evidence[name]["error"] for name in (OURS, *BASELINES)}}
-        else:
-            rows = hidden_rows(hidden, split)
-            cells = error(ours.predictions[number][:, rows], hidden[rows])
-            scores = {
-                name: (own.weights @ target_design.T)[:, rows] for name, own in fitted.items()
-            }
-            textbook = {name: predicted[rows] for name, predicted in others.textbook.items()}
-            record = _against_hidden(scores, textbook, hidden[rows])
-        record["error"]["oracle"] = cells.min()
-        cell = {"a": ours.grid.cell_a[choice.index], "lambda": ours.grid.cell_lam[choice.index]}
-        records.append(
-            {**cell, **record, "expected": evidence[OURS], "verdict": evidence["verdict"]}
-        )
-        cell_errors.append(cells)
+def score_task(fit: Fit, hidden: Array, paper_only: bool) -> dict[str, Any]:
+    """`hidden` has each target row's label, or NaN. A class is predicted where it is likeliest."""
+    records, cell_errors = zip(
+        *(_score_split(fit, n, hidden, paper_only) for n in range(len(fit["splits"].each))),
+        strict=True,
+    )
+    cells = fit["grid"][0].cells
     result = {
-        "summary": _summary(records, VALIDATION if ours.predictions is None else HIDDEN),
+        "summary": _summary(records, HIDDEN if fit["splits"].hide_labels else VALIDATION),
         "splits": records,
-        "a": ours.grid.a,
-        "lambda": ours.grid.lam,
-        "cell_error": np.mean(cell_errors, axis=0).reshape(len(ours.grid.lam), -1).tolist(),
+        "a": cells.a,
+        "lambda": cells.lam,
+        "cell_error": np.mean(cell_errors, axis=0).reshape(len(cells.lam), -1).tolist(),
     }
     return dict(_rounded(result))
 
 
-def _against_hidden(
-    scores: Mapping[str, Array], textbook: Mapping[str, Array], truth: Array
-) -> dict[str, Any]:
-    predicted = {**{name: winners(own) for name, own in scores.items()}, **textbook}
-    p = {name: class_probabilities(scores[name]) for name in (OURS, "pooled")}
+def _score_split(
+    fit: Fit, number: int, hidden: Array, paper_only: bool
+) -> tuple[dict[str, Any], Array]:
+    response, search = fit["geometry"].layout.response, fit["grid"][number]
+    classes = [""] * response.n_outputs if isinstance(response, Classes) else None
+    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), fit["splits"].each[number].labels.rows)
+    truth = response.labels(hidden[rows])
+
+    def errors(found: Conclusion) -> dict[str, Any]:
+        if not len(rows):
+            return {name: found.evidence[name]["error"] for name in found.candidates}
+        return {name: error_of(response, own) for name, own in _judged(found, rows, truth).items()}
+
+    paper = conclude(fit, number, classes, Shipping(), paper_only=True)
+    record = {"error": errors(paper), **_foretold(paper)}
+    probable = _judged(paper, rows, truth, [KCCA_DAML, "pooled"])
+    if not paper_only:
+        combined = conclude(fit, number, classes, Shipping(), paper_only=False)
+        own = errors(combined)
+        record["error"] = {ADAPTED: own[ADAPTED], **record["error"]}
+        record["adapted_baselines"] = {name: own[name] for name in BASELINES}
+        record[ADAPTED] = _foretold(combined) | {"weights": combined.evidence["weights"]}
+        probable = _judged(combined, rows, truth, [ADAPTED]) | probable
+    cells = search.error
+    if len(rows):
+        cells = np.array([_error(response, own[rows], truth) for own in search.cell_predictions])
+        for name, answers in fit["textbook"][number].items():
+            record["error"][name] = _error(response, answers[rows], truth)
+    if len(rows) and classes:
+        shares = np.full(len(rows), 1 / len(rows))
+        record["log_loss"] = {name: float(log_loss(own, shares)) for name, own in probable.items()}
+        record["calibration_error"] = {
+            name: calibration_error(own.predictions, truth) for name, own in probable.items()
+        }
+    record["error"]["oracle"] = cells.min()
+    cell = {"a": search.cells.cell_a[search.cell], "lambda": search.cells.cell_lam[search.cell]}
+    return cell | record, cells
+
+
+def _judged(
+    found: Conclusion, rows: Array, truth: Array, names: Sequence[str] = ()
+) -> dict[str, Judged]:
+    targets = {name: found.candidates[name].target for name in names or found.candidates}
     return {
-        "error": {name: float(error(own, truth)) for name, own in predicted.items()},
-        "log_loss": {name: log_loss(own, truth) for name, own in p.items()},
-        "calibration_error": {name: calibration_error(own, truth) for name, own in p.items()},
+        name: Judged(own[:, rows], found.answering.answers(own[:, rows]), truth)
+        for name, own in targets.items()
+        if own is not None
+    }
+
+
+def _error(response: Response, answers: Array, truth: Array) -> float:
+    return error_of(response, Judged(np.zeros((0, len(truth))), answers, truth))
+
+
+def _foretold(found: Conclusion) -> dict[str, Any]:
+    evidence = found.evidence
+    return {
+        "expected": {key: evidence[evidence["method"]][key] for key in ("error", "low", "high")},
+        "verdict": evidence["verdict"],
+        "against_source_only": evidence["source_only"]["verdict"],
     }
 
 
 def _summary(records: Sequence[dict[str, Any]], measured_on: str) -> dict[str, Any]:
-    def by_method(key: str) -> dict[str, Array]:
-        return {m: np.array([r[key][m] for r in records], float) for m in records[0].get(key, ())}
+    def gathered(parts: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
+        return {key: np.array([own[key] for own in parts], float) for key in parts[0]}
 
-    errors = by_method("error")
+    def means(parts: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+        return {key: values.mean() for key, values in gathered(parts).items()}
+
+    errors = gathered([record["error"] for record in records])
     a, lam = Counter((record["a"], record["lambda"]) for record in records).most_common(1)[0][0]
-    return {
+    summary = {
         "measured_on": measured_on,
         **{name: values.mean() for name, values in errors.items()},
         "spread": {name: values.std(ddof=len(values) > 1) for name, values in errors.items()},
         "a": a,
         "lambda": lam,
-        "expected": by_method("expected")["error"].mean(),
-        **{
-            measure: {name: values.mean() for name, values in by_method(measure).items()}
-            for measure in ("log_loss", "calibration_error")
-            if measure in records[0]
-        },
+        "expected": means([record["expected"] for record in records])["error"],
     }
+    for key in ("log_loss", "calibration_error", "adapted_baselines"):
+        if key in records[0]:
+            summary[key] = means([record[key] for record in records])
+    if ADAPTED in errors:
+        summary["adapted_expected"] = means([own[ADAPTED]["expected"] for own in records])["error"]
+    return summary
 
 
 def _rounded(value: Any, key: str = "") -> Any:
@@ -105,4 +132,5 @@ def _rounded(value: Any, key: str = "") -> Any:
         return value
     if key in ("a", "lambda"):
         return float(value)
-    return None if np.isnan(value) else round(float(value), 3)
+    digits = 3 if not 0 < abs(value) < 0.1 else 2 - int(np.floor(np.log10(abs(value))))
+    return None if np.isnan(value) else round(float(value), min(digits, 12))

@@ -1,4 +1,4 @@
-"""A new project's dvc.yaml and params.yaml, derived from the repository's own."""
+"""A project's dvc.yaml and params.yaml, derived from the repository's own."""
 
 import io
 from typing import Any
@@ -6,26 +6,36 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from kccadaml.fingerprint import PIPELINE
+from kccadaml.pipeline.params import read_yaml
 
 
-def project_pipeline() -> str:
-    """It runs the installed package, which DVC cannot watch, so that is hashed on every run."""
-    text = (PIPELINE / "dvc.yaml").read_text(encoding="utf-8")
-    text = text.replace("deps: [kccadaml, stages]", "always_changed: true  # to notice an upgrade")
-    return text.replace("python -m stages.", "kccadaml stage ")
+def project_pipeline(earlier: Any = None) -> str:
+    """It runs the installed package. What the user added to an `earlier` one is kept."""
+    pipeline = read_yaml(PIPELINE / "dvc.yaml", "rt")
+    stages = pipeline["stages"]
+    for name, stage in stages.items():
+        body = stage.get("do", stage)
+        body["cmd"] = " ".join(["kccadaml", "stage", name, *body["cmd"].split()[3:]])
+    # DVC cannot watch an installed package, so that is hashed on every run.
+    del stages["code"]["deps"]
+    stages["code"].insert(1, "always_changed", True, comment="to notice an upgrade")
+    if earlier:
+        stages.update({k: v for k, v in earlier.get("stages", {}).items() if k not in stages})
+        pipeline.update({k: v for k, v in earlier.items() if k != "stages"})
+    return _dump(pipeline)
 
 
-def project_params(tasks: dict[str, Any] | None) -> str:
-    """With the user's `tasks` in place of the paper's, if any are given."""
-    text = (PIPELINE / "params.yaml").read_text(encoding="utf-8")
-    if tasks is None:
-        return text
-    head = text[: text.index("\n# The public data sets")]
-    return f"{head}\n{_dump({'datasets': {}, 'tasks': tasks})}"
+def project_params(task: dict[str, Any] | None) -> str:
+    """With the user's own `task` in place of the public ones, if it is given."""
+    params = read_yaml(PIPELINE / "params.yaml", "rt")
+    if task:
+        params.update(datasets={}, tasks={"own": task})
+    return _dump(params)
 
 
 def _dump(value: Any) -> str:
     text, yaml = io.StringIO(), YAML()
     yaml.indent(sequence=4, offset=2)
+    yaml.width = 200
     yaml.dump(value, text)
     return text.getvalue()

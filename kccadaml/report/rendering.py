@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 METHODS = {
+    "adapted": "Combined",
     "kcca_daml": "KCCA-DAML",
     "source_only": "Source only",
     "target_only": "Target only",

@@ -1,4 +1,4 @@
-"""The λ x a grid's errors as an SVG heat map."""
+"""A figure for each cell of the λ x a grid, as an SVG heat map."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,19 +8,23 @@ import numpy as np
 from kccadaml.report.rendering import render
 
 PALE, DARK = np.array([240, 246, 252]), np.array([16, 66, 129])
-LEAST_SPAN = 1.0  # points of error, so that noise is not painted as a landscape
+LEAST_SPAN = 0.05  # of the lowest figure, so that noise is not painted as a landscape
 
 
 def render_heat_map(
     a: Sequence[float],
     lam: Sequence[float],
-    errors: Sequence[Sequence[float | None]],
+    figures: Sequence[Sequence[float | None]],
     chosen: tuple[float, float],
+    title: str,
+    least_span: float = 0.0,
 ) -> str:
-    """`errors` is (λ, a), in percent, with None or NaN where nothing was measured."""
-    values = np.array(errors, float)
+    """`figures` is (λ, a), with None or NaN where nothing was measured. Lower is better."""
+    values = np.array(figures, float)
     known = values[~np.isnan(values)]
-    low, span = (known.min(), max(np.ptp(known), LEAST_SPAN)) if len(known) else (0, 1)
+    low, high = (known.min(), known.max()) if len(known) else (0, 1)
+    span = max(high - low, least_span, LEAST_SPAN * low, 1e-9)
+    decimals = 1 if least_span else int(np.clip(2 - np.floor(np.log10(low + 1e-9)), 0, 3))
     cells = []
     for row, i in enumerate(np.argsort(lam)):
         for column, j in enumerate(np.argsort(a)):
@@ -30,11 +34,15 @@ def render_heat_map(
                 {
                     "row": row,
                     "column": column,
-                    "text": "–" if np.isnan(values[i, j]) else f"{values[i, j]:.1f}",
+                    "text": "–" if np.isnan(values[i, j]) else f"{values[i, j]:.{decimals}f}",
                     "fill": "#{:02x}{:02x}{:02x}".format(*colour),
                     "ink": "#fff" if depth > 0.6 else "#111",
                     "chosen": (a[j], lam[i]) == chosen,
                 }
             )
     template = Path(__file__).with_name("heat_map.svg.jinja")
-    return render(template, a=sorted(a), lam=sorted(lam), cells=cells)
+    names = [
+        [np.format_float_positional(v, 4, fractional=False, trim="-") for v in sorted(own)]
+        for own in (a, lam)
+    ]
+    return render(template, a=names[0], lam=names[1], cells=cells, title=title)

@@ -2,35 +2,56 @@
 
 from pathlib import Path
 
-from kccadaml.data.features.schema import Schema
-from kccadaml.arrays import Matrix
-from kccadaml.numerics.outcome import Outcome
+from kccadaml.evidence.metrics import METRICS, Judged
+from kccadaml.evidence.verdict import ADAPTED
+from kccadaml.model.fit import Fitted
+from kccadaml.report import wording
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.page.findings import confusion, picture, shifts
-from kccadaml.report.rendering import METHODS, render
-from kccadaml.report.verdict import AGAINST, HEADLINES, estimate_text, reason
+from kccadaml.report.page import charts, findings
+from kccadaml.report.rendering import render
+
+LEARNERS = {
+    "student": "Student of the source's teachers",
+    "pooled": "Pooled model",
+    "kcca_daml": "KCCA-DAML",
+}
 
 
-def render_page(title: str, schema: Schema, outcome: Outcome, X: Matrix, n_source: int) -> str:
-    """`X` holds the source's rows, then the target's."""
-    grid, evidence, best = outcome.grid, outcome.evidence, outcome.best_params
-    errors = outcome.choice.error.reshape(len(grid.lam), -1).tolist()
+def render_page(title: str, fitted: Fitted) -> str:
+    model, problem, search = fitted.model, fitted.fit["problem"], fitted.fit["grid"][0]
+    evidence, classes, best = model.evidence, model.classes, model.best_params
+    held_out = fitted.conclusion.shipped.held_out
+    y = fitted.fit["splits"].each[0].validation.labels.y
+    judged, cells = Judged(held_out, model.answering.answers(held_out), y), search.cells
+    loss_name = "Brier score" if classes else "Squared error ÷ the source's variance"
+    losses = search.loss.reshape(len(cells.lam), -1).tolist()
+    checked, curve = {}, fitted.fit["curve"] if ADAPTED in evidence else []
+    if evidence["rows"]:
+        checked = {
+            "replies": wording.replies(evidence),
+            "cautions": wording.cautions(evidence, classes),
+            "models": wording.model_names(evidence),
+            "curve": charts.learning_curve(curve, bool(classes)) if curve else None,
+            "charts": charts.class_charts(judged, classes)
+            if classes
+            else [charts.value_chart(judged)],
+            "confusion": findings.confusion(y, judged.answers, classes) if classes else None,
+            "heat_map": render_heat_map(
+                cells.a, cells.lam, losses, (best["a"], best["lam"]), loss_name
+            ),
+        }
     return render(
         Path(__file__).with_name("page.html.jinja"),
         title=title,
-        headline=HEADLINES[evidence["verdict"]],
-        reason=reason(evidence),
         evidence=evidence,
-        estimate_text=estimate_text,
-        methods=METHODS,
-        against=AGAINST,
+        wording=wording,
+        metrics=METRICS,
+        learners=LEARNERS,
+        loss_name=loss_name,
         best=best,
-        trust=float(outcome.trust[0]),
-        heat_map=render_heat_map(grid.a, grid.lam, errors, (best["a"], best["lam"])),
-        confusion=confusion(outcome.held_out_y, outcome.choice.honest, schema.classes),
-        points=picture(outcome.predictor.kernel, X, n_source),
-        shifts=shifts(schema, X, n_source),
-        schema=schema,
-        n_source=n_source,
-        n_target=X.shape[0] - n_source,
+        schema=model.schema,
+        layout=problem.layout,
+        drivers=findings.drivers(model, problem),
+        shifts=findings.shifts(model, problem),
+        **checked,
     )

@@ -1,18 +1,20 @@
-"""What the page shows of the rows: confusions, a picture of the domains, and what shifted."""
+"""What the page says of the rows: confusions, what drives the predictions, and what shifted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from kccadaml.data.features.schema import NUMBER, Schema
-from kccadaml.arrays import Array, Matrix
-from kccadaml.numerics.kernel.kernels import Kernel
-from kccadaml.numerics.kernel.scaling import column_means, column_variances
-from kccadaml.numerics.operators import analyse, dense
+from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.columns.number import NumberColumn
+from kccadaml.model.model import Model
+from kccadaml.problem import Problem, Role
+from kccadaml.report.wording import figure
 
-MOST_CLASSES_SHOWN, POINTS_A_DOMAIN, SHIFTS_SHOWN = 20, 300, 12
+MOST_CLASSES_SHOWN, SHOWN, MOST_TRIED = 20, 12, 24
+SHUFFLED_ROWS, SAMPLE = 250, 3000
 
 
 @dataclass(frozen=True)
@@ -29,43 +31,76 @@ def confusion(y: Array, predicted: Array, classes: Sequence[str]) -> dict[str, A
     np.add.at(counts, (y, predicted), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES_SHOWN])
-    return {"classes": [classes[i] for i in shown], "counts": counts[np.ix_(shown, shown)].tolist()}
+    return {"shown": shown.tolist(), "counts": counts[np.ix_(shown, shown)].tolist()}
 
 
-def picture(kernel: Kernel, X: Matrix, n_source: int) -> list[tuple[float, float, bool]]:
-    """A sample of each domain on two kernel principal components, from 0 to 1; True is target."""
-    rng = np.random.default_rng(0)
-    domains = (np.arange(n_source), np.arange(n_source, X.shape[0]))
-    rows = rng.permutation(np.concatenate([rng.permutation(d)[:POINTS_A_DOMAIN] for d in domains]))
-    points = kernel.points(X[rows])
-    gram = kernel.matrix(points, points)
-    gram -= gram.mean(axis=0)
-    gram -= gram.mean(axis=1, keepdims=True)
-    axes = np.zeros((2, len(rows)))
-    leading = analyse(dense(gram), len(rows), rank=12, passes=4).images[:2]
-    axes[: len(leading)] = leading
-    axes -= axes.min(axis=1, keepdims=True)
-    axes /= axes.max(axis=1, keepdims=True) + 1e-12
-    return list(zip(*axes.tolist(), (rows >= n_source).tolist(), strict=True))
+def _samples(problem: Problem) -> list[Matrix]:
+    layout = problem.layout
+    sides = spread(layout.n_source, SAMPLE), layout.n_source + spread(layout.n_target, SAMPLE)
+    return [sparse.csr_matrix(problem.X[rows]) for rows in sides]
 
 
-def shifts(schema: Schema, X: Matrix, n_source: int) -> list[Shift]:
+def _moments(X: Matrix) -> tuple[Array, Array]:
+    mean = np.asarray(X.mean(axis=0)).ravel()
+    square = np.asarray(X.multiply(X).mean(axis=0)).ravel()
+    return mean, np.sqrt(np.maximum(square - mean**2, 1e-12 * square))
+
+
+def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
+    """Columns by how far shuffling each moves the predictions; terms by what they go with."""
+    X, schema = _samples(problem)[1], model.schema
+    X = X[spread(X.shape[0], SAMPLE // 3)]
+    outputs, deviation = model.of_features(X), _moments(X)[1]
+    together = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
+    strength = np.abs(together).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
+    starts = np.cumsum([0, *schema.widths])
+    tried = np.argsort(-np.maximum.reduceat(strength, starts[:-1]), kind="stable")[:MOST_TRIED]
+    X, before = X[:SHUFFLED_ROWS], outputs[:, :SHUFFLED_ROWS]
+    others, owner = (
+        X[np.roll(np.arange(X.shape[0]), 1)],
+        np.repeat(np.arange(len(starts) - 1), schema.widths),
+    )
+    mixed = [X.multiply(owner != column) + others.multiply(owner == column) for column in tried]
+    after = np.split(model.of_features(sparse.vstack(mixed, format="csr")), len(tried), axis=1)
+    moves = np.array([np.abs(own - before).sum() for own in after])
+    order = np.argsort(-moves, kind="stable")[:SHOWN]
+    names = [name for column in schema.columns for name, _ in column.features]
+    terms = np.flatnonzero((schema.roles == Role.TERM) & (strength > 0))
+    terms = terms[np.argsort(-strength[terms], kind="stable")[:SHOWN]]
+
+    def leaning(term: int) -> str:
+        if schema.classes:
+            return schema.classes[int(together[:, term].argmax())]
+        return "higher" if together[0, term] > 0 else "lower"
+
+    return {
+        "columns": [(schema.columns[tried[n]].name, moves[n] / (moves.sum() or 1)) for n in order],
+        "terms": [(names[term], leaning(term)) for term in terms],
+    }
+
+
+def shifts(model: Model, problem: Problem) -> list[Shift]:
     """Numbers by their means; terms and categories by the share of rows that have them."""
-    owners = [column for column in schema.columns for _ in range(column.width)]
-    names = [name for column in schema.columns for name in column.feature_names]
-    is_number = np.array([column.kind == NUMBER for column in owners])
-    sides = X[:n_source], X[n_source:]
-    source, target = (np.where(is_number, column_means(x), column_means(x != 0)) for x in sides)
-    share = column_means(X != 0)
-    deviation = np.sqrt(np.where(is_number, column_variances(X), share * (1 - share)))
+    schema = model.schema
+    owners = [
+        own for own, width in zip(schema.columns, schema.widths, strict=True) for _ in range(width)
+    ]
+    names = [name for column in schema.columns for name, _ in column.features]
+    is_number = (schema.roles == Role.NUMBER) & [isinstance(own, NumberColumn) for own in owners]
+    is_share = np.isin(schema.roles, [Role.FLAG, Role.TERM])
+    sides = [X.multiply(is_number) + (X != 0).multiply(is_share) for X in _samples(problem)]
+    source, target = (_moments(sparse.csr_matrix(X))[0] for X in sides)
+    deviation = _moments(sparse.vstack(sides, format="csr"))[1]
     sizes = np.divide(target - source, deviation, out=np.zeros(len(names)), where=deviation > 0)
 
     def text(feature: int, mean: float) -> str:
         column = owners[feature]
-        if column.kind != NUMBER:
+        if not (is_number[feature] and isinstance(column, NumberColumn)):
             return f"{mean:.0%}"
-        value = mean / column.weight + column.centre
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+        unit = column.deviation / column.weight
+        return figure(mean * unit + column.centre, scale=deviation[feature] * unit)
 
-    largest = np.argsort(-np.abs(sizes), kind="stable")[:SHIFTS_SHOWN]
+    largest = [
+        i for i in np.argsort(-np.abs(sizes), kind="stable")[:SHOWN] if abs(sizes[i]) > 0.005
+    ]
     return [Shift(names[i], text(i, source[i]), text(i, target[i]), sizes[i]) for i in largest]

@@ -1,0 +1,1 @@
+"""What each column is, and the features that it becomes."""

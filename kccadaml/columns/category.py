@@ -1,0 +1,73 @@
+"""Categories: a flag for each value that recurs."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Cells, Column, Encoded
+from kccadaml.problem import Role
+from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.table import Table
+
+MOST_LEVELS = 1000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class CategoryColumn(Column):
+    levels: list[str]
+    one_gap: bool = True  # whether every spelling of "missing" is the level ""
+
+    kind = "category"
+
+    @classmethod
+    def claims(cls, cells: Cells) -> bool:
+        return True
+
+    @classmethod
+    def fit(cls, cells: Cells) -> Self | str:
+        parts: list[Counter[str]] = []
+        for table in cells.tables:
+            found, counts = read_categories(table, cells.header), Counter[str]()
+            for value, count in zip(found.values, found.counts, strict=True):
+                counts["" if value in UNKNOWN else value] += int(count)
+            if counts.keys() - {""}:
+                parts.append(counts)
+        if not parts:
+            return EMPTY
+        counts = sum(parts, Counter())
+        # Within each file, as two exports may well use the same ids.
+        distinct = sum(len(part.keys() - {""}) for part in parts) / (counts.total() - counts[""])
+        if not cells.stated and len(counts) > 2 and distinct > (0.45 if cells.named_as_id else 0.9):
+            return ID_LIKE
+        commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_LEVELS]
+        levels = sorted(value for value in commonest if counts[value] > 1)
+        if len(counts) < 2 or not levels:
+            return CONSTANT
+        new = sum(count for value, count in parts[-1].items() if value not in parts[0])
+        if new > MOSTLY * parts[-1].total():
+            log.warning("Column %r has other values in each file. Were they renamed?", cells.header)
+        return cls(cells.header, 1.0, levels)
+
+    def encode(self, table: Table) -> Encoded:
+        cells = read_categories(table, self.name)
+        found, gap = cells.positions(self.levels), cells.positions(sorted(UNKNOWN)) >= 0
+        if self.one_gap:
+            found = np.where(gap, self.levels.index("") if "" in self.levels else -1, found)
+        known = found >= 0
+        parts = np.full(known.sum(), self.weight), found[known], np.r_[0, np.cumsum(known)]
+        flags = sparse.csr_matrix(parts, shape=(len(table), len(self.levels)))
+        return Encoded(flags, np.where(gap, np.nan, found))
+
+    @property
+    def features(self) -> list[tuple[str, Role]]:
+        return [(f"{self.name}: {level or '(empty)'}", Role.FLAG) for level in self.levels]
+
+    @property
+    def description(self) -> str:
+        return f"category, {len(self.levels):,} values"

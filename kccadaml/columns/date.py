@@ -1,0 +1,100 @@
+"""Dates and times: the weekday, the month and the hour."""
+
+import logging
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kccadaml.arrays import Array
+from kccadaml.columns.column import CONSTANT, EMPTY, Cells, Column, Encoded
+from kccadaml.errors import InputError, option
+from kccadaml.problem import Role
+from kccadaml.tables.dates import Dates, looks_like_dates, read_dates
+from kccadaml.tables.table import Table, shorten
+
+DAY = 86_400
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+MEASURES = ("month", "hour", "time")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DateColumn(Column):
+    parts: list[str]  # the weekdays, MEASURES and "(empty)" that are features
+    centre: Array
+    deviation: Array
+    day_first: bool | None
+
+    kind = "date"
+
+    @classmethod
+    def claims(cls, cells: Cells) -> bool:
+        # One file is enough: a spreadsheet may have turned the other's dates into day numbers.
+        return any(looks_like_dates(table, cells.header) for table in cells.tables)
+
+    @classmethod
+    def fit(cls, cells: Cells) -> Self | str:
+        proofs = [read_dates(table, cells.header).day_first for table in reversed(cells.tables)]
+        day_first = next((proof for proof in proofs if proof is not None), None)
+        each = [_read(table, cells.header, day_first).seconds for table in cells.tables]
+        seconds = np.sort(np.concatenate(each))
+        if np.isnan(seconds).all():
+            return EMPTY
+        found = _parts(seconds)
+        # Time itself helps for a date of birth, but misleads where the target simply comes later.
+        old, new = (own[~np.isnan(own)] for own in (each[0], each[-1]))
+        if len(old) and len(new) and not old.min() <= np.quantile(new, 0.75) <= old.max():
+            del found["time"]
+        varying = {name: own for name, own in found.items() if np.nanmax(own) > np.nanmin(own)}
+        if not varying:
+            return CONSTANT
+        centre, deviation = np.array(
+            [(np.nanmean(v), np.nanstd(v)) if n in MEASURES else (0, 1) for n, v in varying.items()]
+        ).T
+        return cls(cells.header, 1.0, list(varying), centre, deviation, day_first)
+
+    def encode(self, table: Table) -> Encoded:
+        dates = _read(table, self.name, self.day_first)
+        if dates.ambiguous:
+            log.warning(
+                "%s, column %r does not show whether the day or the month comes first. "
+                "To be sure, write its dates as 2024-12-31.",
+                *(table.name, self.name),
+            )
+        found = _parts(dates.seconds)
+        features = (
+            np.stack([found[name] for name in self.parts], 1) - self.centre
+        ) / self.deviation
+        return Encoded(self.weight * np.nan_to_num(features), np.abs(dates.seconds))
+
+    @property
+    def features(self) -> list[tuple[str, Role]]:
+        return [
+            (f"{self.name}: {part}", Role.NUMBER if part in MEASURES else Role.FLAG)
+            for part in self.parts
+        ]
+
+
+def _read(table: Table, header: str, day_first: bool | None) -> Dates:
+    dates = read_dates(table, header, day_first)
+    if dates.unreadable.any():
+        row = int(dates.unreadable.argmax())
+        raise InputError(
+            f"{table.place(row, header)}: {shorten(table.text(header)[row].as_py())!r} is not a "
+            f"date. Correct or empty it, or leave the column out with {option('ignore')}."
+        )
+    return dates
+
+
+def _parts(seconds: Array) -> dict[str, Array]:
+    gap, days = np.isnan(seconds), np.nan_to_num(seconds) // DAY
+    months = days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    measures = months % 12 + 1, seconds % DAY / 3600, seconds / DAY
+    parts = {name: (days + 3) % 7 == number for number, name in enumerate(WEEKDAYS)}
+    parts |= dict(zip(MEASURES, measures, strict=True))
+    return {
+        **{name: np.where(gap, np.nan, own) for name, own in parts.items()},
+        "(empty)": gap * 1.0,
+    }

@@ -1,0 +1,139 @@
+"""Infer what each column is, from the sources' and the target's tables."""
+
+import difflib
+import logging
+from collections.abc import Sequence
+
+from kccadaml.columns.category import CategoryColumn
+from kccadaml.columns.column import ID_LIKE, Cells, Column
+from kccadaml.columns.date import DateColumn
+from kccadaml.columns.number import NumberColumn
+from kccadaml.columns.options import TableOptions
+from kccadaml.columns.schema import listed
+from kccadaml.columns.text import TextColumn
+from kccadaml.columns.vectors import ImageColumn, VectorColumn
+from kccadaml.errors import InputError, option
+from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
+from kccadaml.tables.table import Table, fold
+
+# The first that claims a column gets it.
+KINDS: tuple[type[Column], ...] = (
+    ImageColumn,
+    VectorColumn,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+    CategoryColumn,
+)
+SUGGESTED = "kccadaml_suggested"  # marks the rows that `kccadaml suggest` wrote
+ONLY_IN_SOURCE = "only in the source"
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+
+log = logging.getLogger(__name__)
+
+
+def infer_columns(
+    sources: Sequence[Table], target: Table, options: TableOptions
+) -> tuple[list[Column], str | None, dict[str, str]]:
+    """The features' columns, the id column, and why each other column is not used."""
+    tables = [*sources, target]
+    stated = _stated_kinds(tables, options)
+    headers = {key: name for table in reversed(tables) for key, name in table.headers.items()}
+    columns, unused = [], {}
+    # In order of name, so that the order of a file's columns cannot change the result.
+    for key, header in sorted(headers.items()):
+        kind = stated.get(key)
+        if kind in ("label", "id", "domain") or _written_by_suggest(key, sources, target):
+            continue
+        cells = Cells(header, [own for own in tables if header in own], options, kind is not None)
+        found = _infer(cells, kind, target)
+        if isinstance(found, Column):
+            columns.append(found)
+        else:
+            unused[header] = found
+    id_header = target.headers[fold(options.id)] if options.id else None
+    if ids := [name for name, why in unused.items() if why == ID_LIKE and name in target]:
+        id_header = id_header or max(ids, key=lambda name: "id" in fold(name))
+    require_features(columns, unused, target)
+    unused.pop(id_header or "", None)
+    _note_differences(sources, columns, unused)
+    texts = [column.name for column in columns if isinstance(column, TextColumn)]
+    if options.encoder and not texts:
+        log.warning("No column is text, so the encoder is not used. Name one: %s.", option("text"))
+    elif texts and not options.encoder and options.word_pairs:
+        log.warning(
+            "A pretrained encoder usually does better on text. Install the extra (pip install "
+            "'.[encoders]' in the checkout), and add %s %s",
+            *(option("encoder"), RECOMMENDED_TEXT),
+        )
+    return columns, id_header, unused
+
+
+def require_features(columns: Sequence[Column], unused: dict[str, str], target: Table) -> None:
+    if not columns:
+        reasons = "; ".join(f"{name}: {why}" for name, why in list(unused.items())[:6])
+        raise InputError(
+            f"No column of {target.name} can be a feature ({reasons or 'it has only the label'}). "
+            f"Add one, or state a column's kind with {option('text')}, {option('category')}, "
+            f"{option('number')} or {option('image')}."
+        )
+
+
+def _written_by_suggest(key: str, sources: Sequence[Table], target: Table) -> bool:
+    ours = key in ("row", "prediction", "low", "high") or key.startswith("p_")
+    return key == SUGGESTED or (SUGGESTED in target and ours and key not in sources[0])
+
+
+def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, str]:
+    stated = {fold(options.label): "label"}
+    given = {name: [own] for name in ("id", "domain") if (own := getattr(options, name))}
+    given |= {name: getattr(options, name, []) for name in ("ignore", *(k.kind for k in KINDS))}
+    for kind, headers in given.items():
+        for header in headers:
+            holder = next((own for own in tables if header in own and kind != "id"), tables[-1])
+            holder.column(header, f"Check {option(kind)}.")
+            if (earlier := stated.setdefault(fold(header), kind)) != kind:
+                raise InputError(
+                    f"Column {header!r} is given as {earlier} and as {kind}. Drop one."
+                )
+    return stated
+
+
+def _infer(cells: Cells, kind: str | None, target: Table) -> Column | str:
+    if kind == "ignore":
+        return "ignored as asked"
+    if cells.header not in target:
+        return ONLY_IN_SOURCE
+    if kind:
+        return next(own for own in KINDS if own.kind == kind).fit(cells)
+    if fold(cells.header).startswith("unnamed"):
+        return "it has no header"
+    if any(cells.header in table.index for table in cells.tables):
+        return ID_LIKE
+    if cells.typed("other"):
+        return "of a type that cannot be read"
+    if cells.typed("bytes") or _names_images(target, cells.header):
+        return f"images? To use them, give {option('image')}"
+    return next(own for own in KINDS if own.claims(cells)).fit(cells)
+
+
+def _names_images(table: Table, header: str) -> bool:
+    first = table.column(header)[:20].to_pylist() if table.form(header) == "text" else []
+    return sum(str(cell).lower().endswith(IMAGE_SUFFIXES) for cell in first) > len(first) / 2
+
+
+def _note_differences(
+    sources: Sequence[Table], columns: Sequence[Column], unused: dict[str, str]
+) -> None:
+    old = [name for name, why in unused.items() if why == ONLY_IN_SOURCE]
+    new = [own.name for own in columns if not any(own.name in table for table in sources)]
+    if old:
+        log.warning("Only the source has %s: not used.", listed(list(map(repr, old))))
+    if new:
+        log.warning(
+            "Only the target has %s: learned from the target's rows alone.",
+            listed(list(map(repr, new))),
+        )
+    for name in new:
+        for close in difflib.get_close_matches(name, old, n=1, cutoff=0.7):
+            log.warning("Is %r the source's %r, misspelt? If so, name them alike.", name, close)

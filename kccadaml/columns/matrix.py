@@ -1,0 +1,57 @@
+"""An array or a sparse matrix from Python, taken whole as if it were one column."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.wild import Fences, find_fences
+from kccadaml.errors import InputError
+from kccadaml.problem import Role
+
+
+@dataclass(frozen=True)
+class MatrixColumns:
+    fences: Fences
+    fill: Array  # stands in for a gap
+    gaps: Array  # the columns that get a flag for one
+    roles: Array
+
+    @classmethod
+    def fit(cls, X: Matrix, in_source: Array) -> Self:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty columns
+            fences = find_fences(X, in_source)
+            if not isinstance(X, np.ndarray):
+                full = X.getnnz(axis=0) > X.shape[0] / 2
+                roles = np.where(full, Role.NUMBER, Role.TERM)
+                return cls(fences, np.zeros(X.shape[1]), np.zeros(0, int), roles)
+            fill, missing = np.nan_to_num(np.nanmedian(X, axis=0)), np.isnan(X)
+        # A column that one domain lacks altogether would only flag the domain.
+        sides = [own for own in (missing[in_source], missing[~in_source]) if len(own)]
+        gaps = np.flatnonzero(sum(own.sum(axis=0) * ~own.all(axis=0) for own in sides) > 1)
+        binary = ((X == 0) | (X == 1) | missing).all(axis=0)
+        roles = np.r_[np.where(binary, Role.FLAG, Role.NUMBER), np.full(len(gaps), Role.FLAG)]
+        return cls(fences, fill, gaps, roles.astype(np.int64))
+
+    @property
+    def names(self) -> list[str]:
+        """What a file must call the columns."""
+        return [f"x{number}" for number in range(len(self.fill))]
+
+    def encode(self, X: Matrix) -> Matrix:
+        if X.ndim != 2 or X.shape[1] != len(self.fill):
+            raise InputError(
+                f"X has shape {X.shape}, and the model needs {len(self.fill)} columns."
+            )
+        if not isinstance(X, np.ndarray):
+            X = X.toarray() if len(self.gaps) else sparse.csr_matrix(X, dtype=np.float64)
+        X = self.fences.apply(X)
+        if not isinstance(X, np.ndarray):
+            X.data = np.where(np.isnan(X.data), self.fill[X.indices], X.data)
+            return X
+        missing = np.isnan(X)
+        filled = np.where(missing, self.fill, X) if missing.any() else X
+        return np.hstack([filled, missing[:, self.gaps]]) if len(self.gaps) else filled

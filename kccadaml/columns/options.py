@@ -1,0 +1,33 @@
+"""What a user can say about the columns, as flags, arguments or keys of a task's `domains`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kccadaml.settings import Names, Options, Whole
+
+
+class TableOptions(Options):
+    label: Annotated[str, Field(min_length=1)]
+    label_kind: Literal["classes", "number"] | None = None
+    id: str | None = None
+    domain: str | None = None  # a column that tells several domains in one file apart
+    target_domain: str | None = None  # its value on the target's rows, where one file holds all
+    text: Names = Field(default=[])
+    category: Names = Field(default=[])
+    number: Names = Field(default=[])
+    date: Names = Field(default=[])
+    image: Names = Field(default=[])
+    ignore: Names = Field(default=[])
+    encoder: str | None = None
+    image_encoder: str | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    no_header: bool = False
+    min_count: Whole = 1
+    max_terms: Annotated[int, Field(ge=1)] = 100_000
+    word_pairs: bool = True
+    # In the pipeline only.
+    labelled: Whole | None = None  # keep this many target labels a split, and hide the rest
+    source_files: Names = Field(default=[])  # where `source` is a folder of several
+    target_files: Names = Field(default=[])

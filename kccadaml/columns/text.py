@@ -1,0 +1,144 @@
+"""Free text in any script: tf-idf of words and word pairs, beside a pretrained encoder's vectors."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import regex
+from scipy import sparse
+
+from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.columns.column import EMPTY, Cells, Column, Encoded
+from kccadaml.columns.vectors import Embedding
+from kccadaml.pretrained.encoder import Pretrained, open_pretrained
+from kccadaml.problem import Role
+from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.table import Table, fold
+
+PAIR_WEIGHT = 0.5  # of a word pair against a word: pairs are many, and each says little
+VECTOR_WEIGHT = 1.0  # of an encoder's vector against the terms
+
+# These scripts put no space between words, so their characters count singly and in pairs.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_TOKEN = regex.compile(
+    rf"([{_UNSPACED}]+)|([[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\p{{So}})", regex.VERSION1
+)
+_ASCII_TOKEN = re.compile("[a-z0-9]+")
+
+
+def tokens(text: str) -> list[str]:
+    """Stored models depend on this rule: changing it needs a new model format."""
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text.lower())  # the same rule, several times faster
+    found = []
+    for run, word in _TOKEN.findall(fold(text)):
+        if word:
+            found.append(word)
+        else:
+            found.extend(run)
+            found.extend(run[i : i + 2] for i in range(len(run) - 1))
+    return found
+
+
+@dataclass(frozen=True)
+class TextColumn(Column):
+    terms: list[str]  # a pair has a space in it
+    idf: Array
+    encoder: Pretrained | None = None
+    embedding: Embedding | None = None
+
+    kind = "text"
+    unit_length = True
+
+    @classmethod
+    def claims(cls, cells: Cells) -> bool:
+        """Most values have three words or more and few repeat, or two and none repeats."""
+        parts = [read_categories(table, cells.header) for table in cells.tables]
+        counts = [
+            c for p in parts for v, c in zip(p.values, p.counts, strict=True) if v not in UNKNOWN
+        ]
+        values = sorted({value for part in parts for value in part.values} - UNKNOWN)
+        if not values or cells.named_as_id:
+            return False
+        sample, distinct = [values[i] for i in spread(len(values), 500)], len(counts) / sum(counts)
+        # Codes such as A-17-x split into several tokens too, but are unspaced ASCII.
+        wordy = [len(tokens(v)) >= 3 and (" " in v or not v.isascii()) for v in sample]
+        if distinct > 0.9 and len({value.split()[0] for value in sample}) > 1:
+            wordy = [many or " " in value for many, value in zip(wordy, sample, strict=True)]
+        return bool(np.mean(wordy) > 0.5 and (len(values) > 50 or distinct > 0.3))
+
+    @classmethod
+    def fit(cls, cells: Cells) -> Self | str:
+        options = cells.options
+        texts = [text for table in cells.tables for text in table.text(cells.header).to_pylist()]
+        terms, idf = fit_terms(texts, options.min_count, options.max_terms, options.word_pairs)
+        if not any(texts):
+            return EMPTY
+        if not options.encoder:
+            return cls(cells.header, 1.0, terms, idf) if terms else "no term recurs"
+        encoder = open_pretrained("text", options.encoder)
+        vectors = [_vectors(encoder, table, cells.header) for table in cells.tables]
+        return cls(cells.header, 1.0, terms, idf, encoder, Embedding.fit(np.vstack(vectors)))
+
+    def encode(self, table: Table) -> Encoded:
+        texts = table.text(self.name).to_pylist()
+        features = tf_idf(texts, self.terms, self.idf)
+        known = np.diff(features.indptr) > 0
+        if self.encoder and self.embedding:
+            vectors = self.embedding.apply(_vectors(self.encoder, table, self.name))
+            features = sparse.hstack([features, VECTOR_WEIGHT * vectors], format="csr")
+            known[:] = True
+        lengths = np.array([len(text) or np.nan for text in texts])
+        return Encoded(self.weight * features, np.where(known, lengths, -lengths))
+
+    @property
+    def features(self) -> list[tuple[str, Role]]:
+        terms = [(f"{self.name}: {term}", Role.TERM) for term in self.terms]
+        return terms + (self.embedding.features(self.name) if self.embedding else [])
+
+    @property
+    def description(self) -> str:
+        beside = f", and vectors from {self.encoder.name}" if self.encoder else ""
+        return f"text, {len(self.terms):,} terms{beside}"
+
+
+def _vectors(encoder: Pretrained, table: Table, header: str) -> Array:
+    return encoder.encode(table.text(header).to_pylist(), lambda row: table.place(row, header))
+
+
+def _terms_of(text: str, pairs: bool) -> list[str]:
+    words = tokens(text)
+    return words + [f"{one} {other}" for one, other in pairwise(words)] if pairs else words
+
+
+def fit_terms(
+    texts: Sequence[str], min_count: int, max_terms: int, pairs: bool
+) -> tuple[list[str], Array]:
+    """The commonest terms counted more than `min_count` times, and their inverse frequencies."""
+    totals: Counter[str] = Counter()
+    rows_with: Counter[str] = Counter()
+    for text in texts:
+        totals.update(found := _terms_of(text, pairs))
+        rows_with.update(set(found))
+    common = [term for term, count in totals.items() if count > min_count]
+    terms = sorted(sorted(common, key=lambda term: (-totals[term], term))[:max_terms])
+    idf = 1 + np.log((1 + len(texts)) / (1 + np.array([rows_with[term] for term in terms])))
+    return terms, idf * np.array([PAIR_WEIGHT if " " in term else 1 for term in terms])
+
+
+def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:
+    """Rows of (1 + log count) * idf at unit length."""
+    if not terms:
+        return sparse.csr_matrix((len(texts), 0))
+    from sklearn.feature_extraction.text import TfidfVectorizer  # a second to import
+
+    pairs = any(" " in term for term in terms)
+    vectorizer = TfidfVectorizer(
+        analyzer=lambda text: _terms_of(text, pairs), vocabulary=terms, sublinear_tf=True
+    )
+    vectorizer.idf_ = idf
+    return sparse.csr_matrix(vectorizer.transform(texts))

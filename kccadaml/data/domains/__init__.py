@@ -1,1 +1,0 @@
-"""Infer a schema from a source and a target table, and stack the two."""

@@ -1,1 +1,0 @@
-"""Turn a table's columns into features, by a stored schema."""

@@ -1,0 +1,69 @@
+"""A splitter and a scorer for scikit-learn's searches, which skip the unlabelled rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import _safe_indexing  # documented as public, in spite of its name
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from kccadaml.arrays import Array
+from kccadaml.errors import InputError
+from kccadaml.estimators.inputs import has_minus_one, labelled_rows
+
+
+class TargetKFold(BaseCrossValidator):
+    """Tests on the labelled target rows alone, stratified; all other rows always train.
+
+    `sample_domain` is given here, or reaches `split` by metadata routing.
+    """
+
+    __metadata_request__split: ClassVar = {"sample_domain": True}
+
+    def __init__(self, n_splits: int = 5, *, sample_domain: Any = None, random_state: int = 0):
+        self.n_splits = n_splits
+        self.sample_domain = sample_domain
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None, **rest: Any) -> int:
+        return self.n_splits
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None, sample_domain: Any = None
+    ) -> Iterator[tuple[Array, Array]]:
+        domain = self.sample_domain if sample_domain is None else sample_domain
+        if domain is None:
+            raise InputError("TargetKFold needs sample_domain. Pass it, or turn on routing.")
+        rows, labels = labelled_rows(y, domain, None)
+        if not 2 <= self.n_splits <= len(rows):
+            raise InputError(f"n_splits must be from 2 to the {len(rows)} labelled target rows.")
+        shuffled = np.random.default_rng(self.random_state).permutation(len(rows))
+        dealt = rows[shuffled[np.argsort(labels[shuffled], kind="stable")]]
+        for fold in range(self.n_splits):
+            test = np.sort(dealt[fold :: self.n_splits])
+            yield np.setdiff1d(np.arange(len(y)), test), test
+
+
+def target_scorer(scoring: Any) -> "_TargetScorer":
+    """Any of scikit-learn's scorers, or its name, on the labelled rows alone.
+
+    Given `sample_domain`, as metadata routing does, it scores the target's.
+    """
+    return _TargetScorer(get_scorer(scoring))
+
+
+@dataclass(frozen=True)
+class _TargetScorer:
+    scorer: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_domain: Any = None) -> float:
+        rows, labels = labelled_rows(y, sample_domain, has_minus_one(estimator))
+        return float(self.scorer(estimator, _safe_indexing(X, rows), labels))
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner="target_scorer")
+        request.score.add_request(param="sample_domain", alias=True)
+        return request

@@ -1,0 +1,1 @@
+"""Combine candidates, and say what their held-out predictions show."""

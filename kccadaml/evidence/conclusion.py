@@ -1,0 +1,65 @@
+"""One split's candidates, combined and judged: the model to ship, and the evidence for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kccadaml.arrays import Array
+from kccadaml.evidence.answers import Answering, Decision, Interval
+from kccadaml.evidence.combining import combine
+from kccadaml.evidence.metrics import metrics_of
+from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, weigh_evidence
+from kccadaml.fitting import Fit
+from kccadaml.problem import Candidate
+from kccadaml.settings import Shipping
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    shipped: Candidate
+    candidates: dict[str, Candidate]  # by their keys in the evidence
+    answering: Answering
+    evidence: dict[str, Any]
+    trust: Array  # in each source
+
+
+def conclude(
+    fit: Fit,
+    number: int,
+    classes: Sequence[str] | None,
+    shipping: Shipping,
+    paper_only: bool,
+    class_weights: Array | None = None,
+) -> Conclusion:
+    """`number` is the split's. With `paper_only`, no learner but the paper's is asked for."""
+    layout, split, search = fit["geometry"].layout, fit["splits"].each[number], fit["grid"][number]
+    response, kernel_baselines = layout.response, fit["baselines"][number]
+    candidates = {KCCA_DAML: search.candidate, **kernel_baselines}
+    weights, trust = {KCCA_DAML: 1.0}, search.trust
+    if not paper_only:
+        studied, pooled = fit["students"][number], fit["pooled"][number]
+        members = {"student": studied.student, "pooled": pooled, KCCA_DAML: search.candidate}
+        share = studied.kernel_share
+        prior = [0.68 * (1 - share), 0.32 * (1 - share), share]
+        adapted, weights = combine(response, split, members, prior)
+        candidates, trust = {ADAPTED: adapted, KCCA_DAML: search.candidate}, studied.trust
+        for name, own in zip(
+            BASELINES, (studied.source_only, studied.target_only, pooled), strict=True
+        ):
+            pair = {"own": own, "kernel": kernel_baselines[name]}
+            candidates[name] = combine(response, split, pair, [1 - share, share])[0]
+    method = next(iter(candidates)) if shipping.method == "auto" else shipping.method
+    shipped = candidates[method]
+    answering: Answering = (
+        Decision.stated(classes, shipping, class_weights)
+        if classes
+        else Interval.fit(layout, split.labels, split.validation.labels, shipped.held_out)
+    )
+    held_out = {name: own.held_out for name, own in candidates.items()}
+    evidence = weigh_evidence(response, split, held_out, answering) | {
+        "correlation": search.correlation,
+        "method": method,
+        "metric": shipping.metric or metrics_of(response)[0],
+        "weights": weights,
+    }
+    return Conclusion(shipped, candidates, answering, evidence, trust)

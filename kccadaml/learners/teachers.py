@@ -1,0 +1,197 @@
+"""The teachers: several kinds of model, fitted once to the source alone.
+
+They are the paper's w_S in other families. No target label reaches them, so their scores on the
+labelled target rows need no folds.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.learners.design import Design, Forms
+from kccadaml.learners.linear import Linear, fit_linear
+from kccadaml.learners.trees import Trees, boost, grow_forest
+from kccadaml.problem import Problem
+from kccadaml.responses import Response
+from kccadaml.runner import Runner
+
+# Statistical.
+STRAIGHT_STRENGTH, BENT_STRENGTH, TEXT_STRENGTH = 0.3, 0.1, 5.0  # scikit-learn's C
+ROUNDS, REACH = 100, 11.0
+FOREST_DOUBT = 0.01  # a forest's share of zero is no certainty
+FOLDS = 3  # of the source, where trees continue from a text's scores
+FEWEST_OWN_ROWS = 20  # for a domain to be standardised on its own
+# Time and memory.
+MOST_ROWS, MOST_LINEAR_ROWS = 150_000, 40_000
+ALL = -1  # in place of one source's number
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Its scores are the linear model's, if it has one, plus the trees'."""
+
+    name: str
+    bias: Array  # (scores, 1)
+    linear: Linear | None = None
+    form: str = ""  # of the linear model's features
+    trees: Trees | None = None
+    forest: bool = False  # the trees give predictions, not scores
+    own_scale: bool = False  # each domain is standardised on its own, which is adapting
+    source: int = ALL
+    estimator: Any = None  # a user's own, which no model file can hold
+
+    def scores(self, forms: Forms, response: Response) -> Array:
+        scores = np.repeat(self.bias, forms.X.shape[0], axis=1)
+        if self.linear:
+            scores += self.linear.scores(forms.blocks(self.form))
+        if self.trees:
+            total = self.trees.total(forms.table)
+            scores += response.scores(total, FOREST_DOUBT) if self.forest else total
+        if self.estimator is not None:
+            scores += response.scores(self.estimator.predict(forms.X), FOREST_DOUBT)
+        return scores
+
+
+@dataclass(frozen=True)
+class Panel:
+    response: Response
+    design: Design
+    target_design: Design
+    teachers: list[Teacher]
+    importance: Array  # of each table feature to the forest, with a mean of one
+
+    def scores(self, forms: Forms) -> Array:
+        """(teachers, scores, rows)."""
+        own = Forms(self.target_design, forms.X)
+        each = [t.scores(own if t.own_scale else forms, self.response) for t in self.teachers]
+        return np.reshape(each, (len(each), self.response.n_scores, forms.X.shape[0]))
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one teacher is fitted to."""
+
+    forms: Forms
+    response: Response
+    y: Array
+    weights: Array
+
+    @property
+    def constant(self) -> Array:
+        """The scores of the labels' mean, (scores, 1)."""
+        mean = self.response.outputs(self.y) @ self.weights / self.weights.sum()
+        return self.response.scores(mean[:, None], 1 / (len(self.y) + 1)).astype(np.float32)
+
+    def first(self, count: int) -> "Lesson":
+        rows = spread(len(self.y), count)
+        forms = Forms(self.forms.design, self.forms.X[rows])
+        return Lesson(forms, self.response, self.y[rows], self.weights[rows])
+
+
+Taught = tuple[Teacher, Array | None]  # and the importances, from a forest
+
+
+def teach_linear(form: str, strength: float, lesson: Lesson) -> Taught:
+    lesson = lesson.first(MOST_LINEAR_ROWS)
+    blocks, weights = lesson.forms.blocks(form), lesson.weights[None]
+    (linear,) = fit_linear(blocks, lesson.response, lesson.y, weights, strength)
+    return Teacher(f"linear, {form}", 0 * lesson.constant, linear, form), None
+
+
+def teach_boosting(random_cuts: bool, lesson: Lesson) -> Taught:
+    start = np.repeat(lesson.constant, len(lesson.y), axis=1)
+    shared = lesson.forms.table, lesson.response, lesson.y, lesson.weights, start
+    trees = boost(*shared, ROUNDS, REACH, int(random_cuts), random_cuts)
+    return Teacher("boosting" + ", random cuts" * random_cuts, lesson.constant, trees=trees), None
+
+
+def teach_forest(lesson: Lesson) -> Taught:
+    wanted = lesson.response.outputs(lesson.y)
+    trees, importance = grow_forest(lesson.forms.table, wanted, lesson.weights, seed=0)
+    return Teacher("forest", 0 * lesson.constant, trees=trees, forest=True), importance
+
+
+def teach_text_then_trees(lesson: Lesson) -> Taught:
+    """Trees on the table add to the text's scores, which they must meet as if on new rows."""
+    lesson = lesson.first(MOST_LINEAR_ROWS)
+    blocks, fold = lesson.forms.blocks("text"), np.arange(len(lesson.y)) % FOLDS
+    weights = lesson.weights * (fold != np.arange(FOLDS + 1)[:, None])
+    *folds, linear = fit_linear(blocks, lesson.response, lesson.y, weights, TEXT_STRENGTH)
+    start = np.choose(fold, [own.scores(blocks) for own in folds])
+    shared = lesson.forms.table, lesson.response, lesson.y, lesson.weights, start
+    trees = boost(*shared, ROUNDS // 2, REACH / 2, seed=0)
+    return Teacher("text, then boosting", 0 * lesson.constant, linear, "text", trees), None
+
+
+Teach = Callable[[Lesson], Taught]
+_STRAIGHT = partial(teach_linear, "straight", STRAIGHT_STRENGTH)
+_TEXT = partial(teach_linear, "text", TEXT_STRENGTH)
+_RANDOM_CUTS = partial(teach_boosting, True)
+
+
+def _courses(design: Design) -> list[tuple[Teach, bool]]:
+    """How each teacher is taught, and whether on its own domain's scale. The first is cheap."""
+    if design.has_text:
+        both = len(design.vectors) > 0 and len(design.terms) > 0
+        return [
+            (_TEXT, False),
+            *[(partial(teach_linear, "vectors", TEXT_STRENGTH), False)] * both,
+            *[(teach_text_then_trees, False)] * design.has_table,
+        ]
+    return [
+        (_STRAIGHT, False),
+        (partial(teach_boosting, False), False),
+        (teach_forest, False),
+        (_RANDOM_CUTS, False),
+        (partial(teach_linear, "bent", BENT_STRENGTH), False),
+        (_STRAIGHT, True),
+    ]
+
+
+def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Panel:
+    """Teachers of all sources together and, if there are several, two of each one."""
+    layout, design = problem.layout, Design.fit(problem.X, problem.roles)
+    apart = min(layout.n_source, layout.n_target) >= FEWEST_OWN_ROWS and len(design.numbers) > 0
+    courses = [(teach, own, ALL) for teach, own in _courses(design) if apart or not own]
+    if len(layout.sources) > 1:
+        each = [_TEXT] if design.has_text else [_STRAIGHT, _RANDOM_CUTS]
+        courses += [(teach, False, n) for n in range(len(layout.sources)) for teach in each]
+    taught = run(teach_one, (problem, design), courses)
+    teachers = [teacher for teacher, _ in taught]
+    found = [own for _, own in taught if own is not None and own.any()]
+    importance = found[0] if found else np.ones(len(design.numbers) + len(design.flags))
+    target_design = Design.fit(problem.X, problem.roles, layout.target) if apart else design
+    if design.has_text and layout.n_target >= FEWEST_OWN_ROWS:
+        teachers += [_levelled(own, problem, design) for own in teachers if own.source == ALL]
+    for estimator in estimators:
+        fitted = estimator.fit(problem.X[layout.source], layout)
+        teachers.append(Teacher(estimator.name, 0 * teachers[0].bias, estimator=fitted))
+    importance = importance * len(importance) / (importance.sum() or 1)
+    return Panel(layout.response, design, target_design, teachers, importance)
+
+
+def teach_one(problem: Problem, design: Design, course: tuple[Teach, bool, int]) -> Taught:
+    (teach, own_scale, source), layout = course, problem.layout
+    domain = layout.source if source == ALL else layout.sources[source]
+    rows = domain.start + spread(domain.stop - domain.start, MOST_ROWS)
+    forms = Forms(
+        Design.fit(problem.X, problem.roles, domain) if own_scale else design, problem.X[rows]
+    )
+    lesson = Lesson(forms, layout.response, layout.source_y[rows], layout.source_row_weights[rows])
+    teacher, importance = teach(lesson)
+    name = teacher.name + ", each domain on its own scale" * own_scale
+    return replace(teacher, name=name, own_scale=own_scale, source=source), importance
+
+
+def _levelled(teacher: Teacher, problem: Problem, design: Design) -> Teacher:
+    """The same as centring each domain's features on its own, for a linear model."""
+    layout, means = problem.layout, []
+    for start, size in ((0, layout.n_source), (layout.n_source, layout.n_target)):
+        X: Matrix = problem.X[start + spread(size, MOST_LINEAR_ROWS)]
+        means.append(teacher.scores(Forms(design, X), layout.response).mean(axis=1, keepdims=True))
+    name = f"{teacher.name}, each domain centred"
+    return replace(teacher, name=name, bias=teacher.bias + means[0] - means[1], own_scale=True)

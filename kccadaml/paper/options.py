@@ -1,0 +1,66 @@
+"""The keys of `domains` for a task on a public data set."""
+
+from typing import Annotated, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from kccadaml.errors import InputError
+from kccadaml.settings import Names, Options, Whole, as_list
+
+Count: TypeAlias = Annotated[int, Field(ge=1)]
+
+
+class NewsgroupOptions(Options):
+    source_groups: Names
+    target_groups: Names
+    labelled: Whole = 150
+    min_count: Whole = 30
+    max_terms: Count = 100_000
+
+    @model_validator(mode="after")
+    def _one_group_a_class(self) -> Self:
+        groups = [*self.source_groups, *self.target_groups]
+        if not 2 <= len(self.source_groups) == len(self.target_groups):
+            raise InputError("source_groups and target_groups need one group a class, two or more.")
+        if len(set(groups)) < len(groups):
+            raise InputError("A group is named twice in source_groups and target_groups.")
+        return self
+
+
+class MnistOptions(Options):
+    classes: Annotated[list[Annotated[int, Field(ge=0, le=9)]], BeforeValidator(as_list)] = Field(
+        default=[3, 8]
+    )
+    rows: Count = 800
+    source_rows: Annotated[int, Field(ge=2)] = 375
+    bias_columns: Count = 375
+    labelled: Whole = 100
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        if len(set(self.classes)) < 2:
+            raise InputError(f"classes must list two or more digits, not {self.classes!r}.")
+        if self.rows <= self.source_rows:
+            raise InputError("rows must be more than source_rows, to leave a target.")
+        return self
+
+
+class DermatologyOptions(Options):
+    rows_per_feature: Count = 10
+    labelled: Whole = 30
+
+
+class RealTableOptions(Options):
+    table: str
+    labelled: Whole = 50
+
+
+PublicOptions: TypeAlias = NewsgroupOptions | MnistOptions | DermatologyOptions | RealTableOptions
+DATASET_OPTIONS: dict[str, type[PublicOptions]] = {
+    "newsgroups": NewsgroupOptions,
+    "mnist": MnistOptions,
+    "dermatology": DermatologyOptions,
+    "uci": RealTableOptions,
+    "islp": RealTableOptions,
+    "wooldridge": RealTableOptions,
+}

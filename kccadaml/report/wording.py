@@ -1,0 +1,167 @@
+"""The evidence in words, for the page and the terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kccadaml.errors import option
+from kccadaml.evidence.metrics import METRICS
+from kccadaml.evidence.verdict import BASELINES, CONSTANT, HELPED, HURT, UNCLEAR
+from kccadaml.report.rendering import METHODS
+
+QUESTIONS = {
+    "source_only": "Is it better than keeping the old model?",
+    "target_only": "Did the old data help beyond the new labels?",
+    "pooled": "Is it better than pooling old and new rows?",
+}
+REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
+NO_LABELS = (
+    "There are too few labelled target rows to check the model against. "
+    "Label some at random, a few dozen if you can, and fit again."
+)
+FEWEST_TO_JUDGE = 10  # rows of a class
+CLASSES_SHOWN = 12
+
+
+def figure(value: float | None, unit: str = "", scale: float = 0.0) -> str:
+    """Three or four digits and never an exponent. What is negligible beside `scale` is 0."""
+    if value is None:
+        return "unknown"
+    if unit:
+        return f"{value:.1f}{unit}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    value = 0.0 if abs(value) < max(1e-4 * scale, 1e-12) else value
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def estimate_text(measured: Mapping[str, Any], name: str) -> str:
+    own, unit = measured["metrics"][name], METRICS[name].unit
+    if own["value"] is None or own["low"] is None:
+        return figure(own["value"], unit)
+    low, high = figure(own["low"], unit), figure(own["high"], unit)
+    return f"{figure(own['value'], unit)} (95% interval {low} to {high})"
+
+
+def model_names(evidence: Mapping[str, Any]) -> dict[str, str]:
+    """The shipped model first."""
+    of_classes = "classes" in evidence[CONSTANT]
+    names = METHODS | {CONSTANT: "Always the " + ("commonest class" if of_classes else "mean")}
+    return {key: names[key] for key in [evidence["method"], *names] if key in evidence}
+
+
+def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
+    """For each baseline: the question, the verdict, the reply and its grounds."""
+    results = []
+    for name in BASELINES:
+        own, grounds = evidence[name], "Too few rows."
+        if gain := own["gain"]:
+            side = "lower" if gain["value"] >= 0 else "higher"
+            ends = sorted(gain[end] * (1 if side == "lower" else -1) for end in ("low", "high"))
+            grounds = (
+                f"The loss is {abs(gain['value']):.0f}% {side} "
+                f"(90% interval {round(ends[0])}% to {round(ends[1])}%)."
+            )
+        if own["verdict"] == HURT:
+            grounds += f" To ship that model, use {option('method')} {name}."
+        elif own["more_labels"]:
+            grounds += f" About {own['more_labels']:,} more labels would tell."
+        elif own["verdict"] == UNCLEAR and gain:
+            grounds += " That is too close for more labels to be likely to tell."
+        reply = {"question": QUESTIONS[name], "reply": REPLIES[own["verdict"]], "grounds": grounds}
+        results.append({**reply, "verdict": own["verdict"]})
+    return results
+
+
+def headline(evidence: Mapping[str, Any]) -> str:
+    """The answers to the first two questions."""
+    old, alone = (evidence[name]["verdict"] for name in BASELINES[:2])
+    if HURT in (old, alone):
+        better = "the old model" if old == HURT else "a model of the new labels alone"
+        return f"Adapting did worse than {better}"
+    return {
+        (HELPED, HELPED): "Adapting beat the old model, and the old data helped",
+        (HELPED, UNCLEAR): "Adapting beat the old model",
+        (UNCLEAR, HELPED): "The old data helped, and the old model may still do",
+        (UNCLEAR, UNCLEAR): "Whether adapting helped cannot be told",
+    }[old, alone]
+
+
+def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list[str]:
+    own, found = evidence[evidence["method"]], []
+    if evidence["method"] in BASELINES:
+        found.append(
+            f"The replies are for the combined model, but {evidence['method']} is shipped, as asked."
+        )
+    if not classes:
+        return found
+    if own["error"] >= evidence[CONSTANT]["error"] > 0:
+        found.append(
+            "The error is no lower than always guessing the commonest class. Judge by AUC, and to "
+            f"find more of a rare class set {option('threshold')} or {option('cost')}."
+        )
+    rare = [c for c, n in zip(classes, own["classes"], strict=True) if n["rows"] < FEWEST_TO_JUDGE]
+    if rare:
+        more = f" and {len(rare) - CLASSES_SHOWN} more" * (len(rare) > CLASSES_SHOWN)
+        found.append(
+            f"Too rare to judge, with under {FEWEST_TO_JUDGE} labelled rows: "
+            f"{', '.join(rare[:CLASSES_SHOWN])}{more}."
+        )
+    return found
+
+
+def details(measured: Mapping[str, Any], classes: Sequence[str] | None, lead: str) -> list[str]:
+    """The other metrics, and each class's precision and recall."""
+    others = [name for name in measured["metrics"] if name != lead]
+    rows = [(METRICS[name].title, estimate_text(measured, name)) for name in others]
+    each = sorted(
+        zip(classes or (), measured.get("classes", ()), strict=True),
+        key=lambda pair: -pair[1]["rows"],
+    )
+    rows += [
+        (
+            f"class {name}",
+            f"precision {figure(own['precision'], '%')}, recall {figure(own['recall'], '%')}, "
+            f"{own['rows']:,} rows",
+        )
+        for name, own in each[:CLASSES_SHOWN]
+    ]
+    return _aligned(rows)
+
+
+def _aligned(rows: Sequence[tuple[str, str]]) -> list[str]:
+    width = min(28, max(len(name) for name, _ in rows) + 2)
+    return [f"  {name + ': ':{width}}{text}" for name, text in rows]
+
+
+def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> str:
+    lead, verdict = evidence["metric"], f"Verdict: {headline(evidence)}."
+    if not evidence["rows"]:
+        return "\n".join([f"Expected {METRICS[lead].title}: unknown", verdict, NO_LABELS])
+    (shipped, _), *others = model_names(evidence).items()
+    lines = [f"{own['question']} {own['reply']}.\n  {own['grounds']}" for own in replies(evidence)]
+    lines += ["", f"Expected {METRICS[lead].title}: {estimate_text(evidence[shipped], lead)}"]
+    lines += _aligned([(name, estimate_text(evidence[key], lead)) for key, name in others])
+    lines += [f"On the same {evidence['rows']:,} held-out labelled target rows:"]
+    lines += details(evidence[shipped], classes, lead)
+    if len(evidence["trust"]) > 1:
+        lines.append("Trust in each source, from 0 to 1:")
+        lines += _aligned([(name, f"{own:.2f}") for name, own in evidence["trust"].items()])
+    return "\n".join([*lines, *cautions(evidence, classes), "", verdict])
+
+
+def evaluation_text(result: Mapping[str, Any], classes: Sequence[str] | None) -> str:
+    lead = next(iter(result["metrics"]))
+    title, unit, expected = METRICS[lead].title, METRICS[lead].unit, result["expected"]
+    lines = [
+        f"{title[0].upper()}{title[1:]} on {result['rows']:,} rows: {estimate_text(result, lead)}"
+    ]
+    lines += details(result, classes, lead)
+    if "coverage" in result:
+        lines.append(f"The 90% intervals hold {result['coverage']:.1f}% of the values.")
+    if result["verdict"]:
+        low, high = (figure(expected[end], unit) for end in ("low", "high"))
+        foretold = f"{figure(expected['error'], unit)} ({low} to {high})"
+        lines.append(f"That is {result['verdict']}: the fit foretold {foretold}.")
+    return "\n".join(lines)
