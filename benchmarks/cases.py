@@ -6,19 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.common.running import error_ratio, over_tasks, print_table
-from benchmarks.common.steps import prepare
-from benchmarks.common.tasks import Problem, problem
+from benchmarks.common.tasks import Draw, problem
 from kccadaml.arrays import Array
-from kccadaml.numerics.baselines import fit_baselines
 
 
-def beside(task: Problem, baseline: str) -> tuple[float, float]:
-    fit = prepare(task)
-    theirs = fit_baselines(fit.gram, fit.layout, fit.source_weights, fit.split)[baseline]
-    return fit.error(fit.search(fit.anchors()).weights), fit.error(theirs.weights)
+def beside(task: Draw, baseline: str) -> tuple[float, float]:
+    fit = task.steps()
+    ours, theirs = fit["grid"][0].candidate, fit["baselines"][0][baseline]
+    return task.hidden_error(ours.predictor), task.hidden_error(theirs.predictor)
 
 
-def keeping(task: Problem, rows: Array) -> Problem:
+def keeping(task: Draw, rows: Array) -> Draw:
     """With labels on these target rows only."""
     keep = (task.domain > 0) | np.isin(np.arange(len(task.y)), rows)
     return replace(task, y=np.where(keep, task.y, -1))
@@ -31,12 +29,12 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
     wrong = np.where(source, (task.y + 1) % (task.y.max() + 1), task.y)
     parts = np.where(source, rng.integers(1, 4, len(source)), -1)
     one_bad = replace(task, y=np.where(parts == 3, wrong, task.y), domain=parts)
-    without_bad = Problem(*(part[parts != 3] for part in vars(one_bad).values()))
+    without_bad = Draw(*(part[parts != 3] for part in vars(one_bad).values()))
     twice = np.concatenate([np.arange(len(source)), np.flatnonzero(rng.random(len(source)) < 0.3)])
     X = task.X.astype(float) @ sparse.diags_array(10 ** rng.uniform(-3, 3, task.X.shape[1]))
     X = (sparse.hstack if sparse.issparse(X) else np.hstack)([X, np.full((len(source), 1), 7.0)])
     X = sparse.csr_matrix(X) if sparse.issparse(X) else X
-    untidy = Problem(X[twice], task.y[twice], task.domain[twice], task.truth[twice])
+    untidy = Draw(X[twice], task.y[twice], task.domain[twice], task.truth[twice])
     return {
         "One label a class | pooled": beside(keeping(task, firsts), "pooled"),
         "One class has no label | pooled": beside(

@@ -8,8 +8,9 @@ from sklearn.preprocessing import scale
 from benchmarks.common.peers import PEERS, tuned
 from benchmarks.common.running import error_ratio, over_tasks, print_table, timed
 from benchmarks.common.tasks import TASKS, problem
+from kccadaml import AdaptiveClassifier, KCCADAMLClassifier
 
-OURS = "kccadaml"
+OURS = {"AdaptiveClassifier": AdaptiveClassifier, "KCCADAMLClassifier": KCCADAMLClassifier}
 
 
 def measure(name: str, seed: int) -> list[tuple[float, float]]:
@@ -17,44 +18,42 @@ def measure(name: str, seed: int) -> list[tuple[float, float]]:
     task = problem(name, seed)
     X = scale(task.X.astype(float)) if TASKS[name].raw_table else task.X
     runs = [timed(partial(tuned, peer, X, task.y, task.domain > 0)) for peer in PEERS.values()]
-    ours = timed(lambda: task.error_of(task.fit()))
-    return [ours, *((seconds, task.error(predicted)) for seconds, predicted in runs)]
+    ours = [timed(partial(task.fit, kind)) for kind in OURS.values()]
+    return [
+        *((seconds, task.error_of(model)) for seconds, model in ours),
+        *((seconds, task.error(predicted)) for seconds, predicted in runs),
+    ]
 
 
 def main() -> None:
-    results, methods = over_tasks(measure), [OURS, *PEERS]
+    results, methods = over_tasks(measure, splits=2), [*OURS, *PEERS]
     seconds, errors = np.moveaxis(np.array(list(results.values())), -1, 0)
-    mean, spread = errors.mean(axis=1), errors.std(axis=1, ddof=errors.shape[1] > 1)
-    ratios = [error_ratio(mean[:, 0], theirs) for theirs in mean.T]
-    single, best = 1 + int(np.argmax(ratios[1:])), 1 + mean[:, 1:].argmin(axis=1)
+    mean = errors.mean(axis=1)
+    best = len(OURS) + mean[:, len(OURS) :].argmin(axis=1)
+    lowest = mean[:, len(OURS) :].min(axis=1)
     print_table(
-        [
-            "Task",
-            "Labels a class",
-            OURS,
-            methods[single],
-            "Best peer in hindsight",
-            "Its error",
-            "",
-        ],
+        ["Task", "Labels a class", *OURS, "Best peer in hindsight", "Its error", ""],
         [
             [
                 name,
                 TASKS[name].labels_a_class,
-                *(f"{mean[i, j]:.1f} ± {spread[i, j]:.1f}" for j in (0, single)),
+                *(f"{own:.1f}" for own in mean[i, : len(OURS)]),
                 methods[best[i]],
-                f"{mean[i, best[i]]:.1f} ± {spread[i, best[i]]:.1f}",
-                "**lost**" * bool(mean[i, best[i]] < mean[i, 0]),
+                f"{lowest[i]:.1f}",
+                "**lost**" * bool(lowest[i] < mean[i, 0]),
             ]
             for i, name in enumerate(results)
         ],
     )
-    lost = (mean < mean[:, :1]).sum(axis=0)
+    others = zip([*methods, "each task's best peer"], [*mean.T, lowest], strict=True)
+    times = [*(f"{own:.1f}" for own in seconds.mean(axis=(0, 1))), ""]
     print_table(
-        ["Method", "Our error ÷ its", "Tasks where it beats us", "Mean seconds, tuning included"],
-        zip(methods, ratios, lost, seconds.mean(axis=(0, 1)), strict=True),
+        ["Method", *(f"{name}'s error ÷ its" for name in OURS), "Mean seconds, tuning included"],
+        [
+            [name, *(error_ratio(ours, theirs) for ours in mean.T[: len(OURS)]), time]
+            for (name, theirs), time in zip(others, times, strict=True)
+        ],
     )
-    print(f"\nTo each task's best peer: {error_ratio(mean[:, 0], mean[:, 1:].min(axis=1)):.2f}")
 
 
 if __name__ == "__main__":

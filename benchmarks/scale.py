@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
@@ -14,12 +13,12 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.common import data, shifts
 from benchmarks.common.running import print_table, timed
-from benchmarks.common.tasks import Problem, draw
+from benchmarks.common.tasks import Draw, draw
 
 LANDMARKS = 1000
 
 
-def nystroem(task: Problem) -> tuple[float, float]:
+def nystroem(task: Draw) -> tuple[float, float]:
     """Seconds and error with scikit-learn's usual width, at the best C in hindsight."""
     labelled, runs = task.y >= 0, []
     for C in (1, 10):
@@ -51,16 +50,6 @@ def fashion() -> None:
     )
 
 
-def million() -> None:
-    """A million generated rows of 50 features; the target is moved and stretched."""
-    X, y = make_classification(1_000_000, 50, n_informative=10, class_sep=2, random_state=0)
-    X[500_000:] *= np.random.default_rng(0).uniform(0.7, 1.4, 50)
-    X[500_000:] += 0.5
-    task = draw(shifts.Pair(X, y, np.arange(len(y)) < 500_000), 50, 0)
-    del X
-    _show_peak(task)
-
-
 def text() -> None:
     """100,000 generated documents on 100,000 terms, which would take 80 GB dense."""
     rng, size, length = np.random.default_rng(0), 100_000, 80
@@ -77,7 +66,7 @@ def text() -> None:
     )
 
 
-def _show_peak(task: Problem) -> None:
+def _show_peak(task: Draw) -> None:
     seconds, model = timed(task.fit)
     error = task.error_of(model)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
@@ -85,7 +74,7 @@ def _show_peak(task: Problem) -> None:
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (fashion, million, text)}
+    runs = {run.__name__: run for run in (fashion, text)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", choices=runs)
     runs[parser.parse_args().run]()

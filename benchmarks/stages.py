@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.common.generated import KCCADAML, cost_of
 from benchmarks.common.running import print_table
 
 ROOT = Path(__file__).parent.parent
@@ -31,7 +32,22 @@ def seconds_by_stage(command: str, folder: Path) -> dict[str, float]:
     return {**seconds, "all": sum(seconds.values())}
 
 
+def own_project() -> None:
+    """`dvc repro` on a table of 600 rows, beside `kccadaml fit` with the same outputs."""
+    files = [str(ROOT / "examples" / f"{name}_year.csv") for name in ("last", "this")]
+    outputs = [f"--{name}={name}" for name in ("model", "predictions", "report")]
+    with tempfile.TemporaryDirectory() as name:
+        folder, label = Path(name), ["--label", "team"]
+        plain = cost_of([*KCCADAML, "fit", *files, *label, *outputs], folder).seconds
+        cost_of(
+            [*KCCADAML, "init", "p", "--source", files[0], "--target", files[1], *label], folder
+        )
+        staged = cost_of(["dvc", "repro"], folder / "p").seconds
+    print(f"600 rows: dvc repro {staged:.1f} s, fit {plain:.1f} s, ratio {staged / plain:.1f}.")
+
+
 def main() -> None:
+    own_project()
     with tempfile.TemporaryDirectory() as temporary:
         clone = Path(temporary, "clone")
         subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)

@@ -8,6 +8,7 @@ from sklearn.preprocessing import scale
 from benchmarks.common.peers import PEERS, tuned
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.tasks import TASKS, problem
+from kccadaml import AdaptiveClassifier
 
 OTHERS = {
     "source-only SVC": "pooled SVC",
@@ -23,15 +24,19 @@ def measure(name: str, seed: int) -> list[float]:
     theirs = [
         task.error(tuned(PEERS[peer], X, task.y, task.domain > 0)) for peer in OTHERS.values()
     ]
-    return [task.error_of(task.fit()), *theirs]
+    return [task.error_of(task.fit(AdaptiveClassifier)), *theirs]
 
 
 def main() -> None:
     results = over_tasks(measure, splits=1)
     errors = np.mean(list(results.values()), axis=1)
-    rows = [[name, *(f"{e:.1f}" for e in row)] for name, row in zip(results, errors, strict=True)]
-    ratios = [error_ratio(errors[:, 0], theirs) for theirs in errors.T]
-    print_table(["Task", "kccadaml", *OTHERS], [*rows, ["Our error ÷ its", *ratios]])
+    print_table(
+        ["Peer", "Our error ÷ its", f"Tasks of {len(errors)} where it wins"],
+        [
+            [name, error_ratio(errors[:, 0], theirs), np.sum(theirs < errors[:, 0])]
+            for name, theirs in zip(OTHERS, errors.T[1:], strict=True)
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml import InputError
-from kccadaml.data.options import Origin
-from kccadaml.paper.catalogue import remotes
+from kccadaml.arrays import Array
+from kccadaml.paper.catalogue import Origin, remotes
 from kccadaml.paper.datasets import read_mnist, read_newsgroups, wheel_member
 from kccadaml.paper.downloads import fetch
-from kccadaml.arrays import Array
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 

@@ -15,14 +15,19 @@ Result = TypeVar("Result")
 FLOOR = 0.05  # percent; keeps a perfect score from ruling a mean of ratios
 
 
-def over_tasks(measure: Callable[[str, int], Result], splits: int = 3) -> dict[str, list[Result]]:
+def over_tasks(
+    measure: Callable[[str, int], Result],
+    splits: int = 3,
+    held_out: Iterable[str] = HELD_OUT,
+    tuning: Iterable[str] = TUNING,
+) -> dict[str, list[Result]]:
     """`measure(task, seed)` for every task and split, one single-threaded process a core."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--tuning", action="store_true", help="use the tuning tasks")
     parser.add_argument("--splits", type=int, default=splits)
     parser.add_argument("--only", default="", help="only tasks whose name holds this")
     given = parser.parse_args()
-    names = [name for name in (TUNING if given.tuning else HELD_OUT) if given.only in name]
+    names = [name for name in (tuning if given.tuning else held_out) if given.only in name]
     jobs = [delayed(measure)(name, seed) for name in names for seed in range(given.splits)]
     results = iter(tqdm(Parallel(n_jobs=-1, return_as="generator")(jobs), total=len(jobs)))
     return {name: [next(results) for _ in range(given.splits)] for name in names}
@@ -38,9 +43,9 @@ def fastest(work: Callable[[], Result], repeats: int = 5) -> tuple[float, Result
     return min((timed(work) for _ in range(repeats)), key=lambda run: run[0])
 
 
-def error_ratio(ours: Iterable[Any], theirs: Iterable[Any]) -> float:
+def error_ratio(ours: Iterable[Any], theirs: Iterable[Any], floor: float = FLOOR) -> float:
     """The geometric mean over tasks."""
-    ratios = np.maximum(list(ours), FLOOR) / np.maximum(list(theirs), FLOOR)
+    ratios = np.maximum(list(ours), floor) / np.maximum(list(theirs), floor)
     return float(np.exp(np.log(ratios).mean()))
 
 

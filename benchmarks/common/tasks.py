@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from benchmarks.common import data, shifts
 from benchmarks.common.shifts import Pair, altered, biased, groups, sample
 from kccadaml import KCCADAMLClassifier
 from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.domains import matrix_domains
+from kccadaml.fitting import Fit
+from kccadaml.model.fit import start_fit
+from kccadaml.problem import Predictor
+from kccadaml.runner import serial
+from kccadaml.settings import FOLDS, Settings, checked, make_grid
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Draw:
     """`truth` is for scoring only."""
 
     X: Matrix
@@ -36,12 +43,20 @@ class Problem:
     def error(self, predicted: Array) -> float:
         return 100 * float(np.mean(predicted != self.truth[self.unlabelled]))
 
-    def fit(self, **settings: object) -> KCCADAMLClassifier:
-        model = KCCADAMLClassifier().set_params(**settings)
-        return model.fit(self.X, self.y, sample_domain=self.domain)  # type: ignore[no-any-return]
+    def fit(self, kind: Any = KCCADAMLClassifier, **settings: object) -> Any:
+        return kind(**settings).fit(self.X, self.y, sample_domain=self.domain)
 
-    def error_of(self, model: KCCADAMLClassifier) -> float:
+    def error_of(self, model: Any) -> float:
         return self.error(model.predict(self.X[self.unlabelled]))
+
+    def steps(self, **settings: object) -> Fit:
+        """The estimators' steps, not yet run, for benchmarks that look inside a fit."""
+        y, classes = np.where(self.y < 0, np.nan, self.y), [""] * (int(self.y.max()) + 1)
+        domains = matrix_domains(self.X, y, np.maximum(self.domain, -1), classes)
+        return start_fit(domains, checked(Settings, settings), make_grid(), FOLDS, 0, serial)
+
+    def hidden_error(self, predictor: Predictor) -> float:
+        return self.error(predictor.predict(self.X[self.unlabelled]).argmax(axis=0))
 
 
 TUNING = {
@@ -110,7 +125,7 @@ HELD_OUT = {
 TASKS = TUNING | HELD_OUT
 
 
-def problem(name: str, seed: int, uniform: bool = False) -> Problem:
+def problem(name: str, seed: int, uniform: bool = False) -> Draw:
     """With `uniform`, as many labels are drawn without regard to class."""
     task = TASKS[name]
     return draw(_pair(name), task.labels_a_class, seed, task.skewed, uniform)
@@ -118,7 +133,7 @@ def problem(name: str, seed: int, uniform: bool = False) -> Problem:
 
 def draw(
     pair: Pair, labels_a_class: int, seed: int, skewed: bool = False, uniform: bool = False
-) -> Problem:
+) -> Draw:
     rng = np.random.default_rng(seed)
     classes, truth = np.unique(pair.y, return_inverse=True)
     thinned = skewed & (truth % 2 == 1) & (rng.random(len(truth)) > 0.25)
@@ -129,7 +144,7 @@ def draw(
     labelled = target[: labels_a_class * len(classes)] if uniform else np.concatenate(each)
     y = np.where(in_source, truth, -1)
     y[labelled] = truth[labelled]
-    return Problem(pair.X[rows], y, np.where(in_source, 1, -1), truth)
+    return Draw(pair.X[rows], y, np.where(in_source, 1, -1), truth)
 
 
 @cache

@@ -48,7 +48,10 @@ def _predict_parts(
 
     if output.exists() and any(not own.match("predictions-*.parquet") for own in output.iterdir()):
         raise InputError(f"{output} holds other files than predictions. Name a new folder.")
-    parts, draft = parquet_parts(folder), output.resolve().with_name(f".kccadaml.{uuid4().hex}")
+    parts, draft = (
+        parquet_parts(folder.resolve()),
+        output.resolve().with_name(f".kccadaml.{uuid4().hex}"),
+    )
     try:
         starts = [0, *accumulate(pq.read_metadata(part).num_rows for part in parts)]
     except (OSError, ValueError) as error:
@@ -56,7 +59,7 @@ def _predict_parts(
             f"{folder} has a damaged Parquet part ({error}). Export it again."
         ) from None
     work = [
-        (folder.resolve(), number, starts[number], draft / PART.format(number))
+        (folder.resolve(), parts[number], starts[number], draft / PART.format(number))
         for number in range(len(parts))
         if starts[number + 1] > starts[number]
     ]

@@ -35,7 +35,7 @@ def _mix(response: Response, predictions: Sequence[Array], weights: Array) -> Ar
 
 
 def combine(
-    response: Response, split: Split, members: Mapping[str, Candidate], prior: Sequence[float]
+    response: Response, split: Split, members: Mapping[str, Candidate], prior: Mapping[str, float]
 ) -> tuple[Candidate, dict[str, float]]:
     """The posterior mean of the weights, given the held-out labels.
 
@@ -43,7 +43,8 @@ def combine(
     """
     labels, fold = split.validation.labels, split.validation.fold
     held_out = np.array([own.held_out for own in members.values()], np.float64)
-    draws = np.random.default_rng(0).dirichlet(CONCENTRATION * np.array(prior), DRAWS)
+    shares = np.array([prior[name] for name in members])
+    draws = np.random.default_rng(0).dirichlet(CONCENTRATION * shares / shares.sum(), DRAWS)
     rows = spread(len(labels), max(100, MOST_CELLS // response.n_scores))
     scores, losses = response.scores(held_out[..., rows], DOUBT), np.zeros((DRAWS, len(rows)))
     for some in row_blocks(DRAWS, scores[0].size):

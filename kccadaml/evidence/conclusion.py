@@ -23,6 +23,17 @@ class Conclusion:
     trust: Array  # in each source
 
 
+def learners_of(fit: Fit, number: int) -> tuple[dict[str, Candidate], dict[str, float]]:
+    """The combined model's members for one split, and the weight that each has at first."""
+    members = {
+        "student": fit["students"][number].student,
+        "pooled": fit["pooled"][number],
+        KCCA_DAML: fit["grid"][number].candidate,
+    }
+    share = fit["students"][number].kernel_share
+    return members, {"student": 0.68 * (1 - share), "pooled": 0.32 * (1 - share), KCCA_DAML: share}
+
+
 def conclude(
     fit: Fit,
     number: int,
@@ -37,17 +48,14 @@ def conclude(
     candidates = {KCCA_DAML: search.candidate, **kernel_baselines}
     weights, trust = {KCCA_DAML: 1.0}, search.trust
     if not paper_only:
-        studied, pooled = fit["students"][number], fit["pooled"][number]
-        members = {"student": studied.student, "pooled": pooled, KCCA_DAML: search.candidate}
-        share = studied.kernel_share
-        prior = [0.68 * (1 - share), 0.32 * (1 - share), share]
+        studied, (members, prior) = fit["students"][number], learners_of(fit, number)
         adapted, weights = combine(response, split, members, prior)
         candidates, trust = {ADAPTED: adapted, KCCA_DAML: search.candidate}, studied.trust
-        for name, own in zip(
-            BASELINES, (studied.source_only, studied.target_only, pooled), strict=True
-        ):
+        unadapted = studied.source_only, studied.target_only, members["pooled"]
+        for name, own in zip(BASELINES, unadapted, strict=True):
             pair = {"own": own, "kernel": kernel_baselines[name]}
-            candidates[name] = combine(response, split, pair, [1 - share, share])[0]
+            shares = {"own": 1 - prior[KCCA_DAML], "kernel": prior[KCCA_DAML]}
+            candidates[name] = combine(response, split, pair, shares)[0]
     method = next(iter(candidates)) if shipping.method == "auto" else shipping.method
     shipped = candidates[method]
     answering: Answering = (

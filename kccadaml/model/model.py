@@ -86,8 +86,8 @@ class Model:
         most = BLOCK_CELLS // len(self.schema.classes or [0])
         return int(np.clip(most, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS))
 
-    def blocks(self, path: Path, reading: Reading, part: int | None = None) -> Iterator[Table]:
-        return stream_table(path, self.schema.headers, reading, self.block_rows)
+    def blocks(self, path: Path, reading: Reading, part: Path | None = None) -> Iterator[Table]:
+        return stream_table(path, self.schema.headers, reading, self.block_rows, part)
 
     def features(self, table: Table, watch: Watch) -> Matrix:
         X, signals = self.schema.encode(table)

@@ -44,12 +44,10 @@ def predicted(model: Model, block: Table, outputs: Array) -> pa.Table:
     return predictions_table(model, *model.schema.row_ids(block), outputs)
 
 
-def predict_part(model: Model, reading: Reading, job: tuple[Path, int, int, Path]) -> list[Array]:
+def predict_part(model: Model, reading: Reading, job: tuple[Path, Path, int, Path]) -> list[Array]:
     """One part of a folder, from file to file on a worker. Only the tallies come back."""
-    (folder, number, start, output), watch = job, Watch(model.usual)
-    blocks = (
-        replace(own, start=own.start + start) for own in model.blocks(folder, reading, number)
-    )
+    (folder, part, start, output), watch = job, Watch(model.usual)
+    blocks = (replace(own, start=own.start + start) for own in model.blocks(folder, reading, part))
     with replacing(output) as temporary:
         write_tables(over_blocks(model, blocks, predicted, watch), temporary, as_parquet=True)
     return watch.tallies

@@ -1,0 +1,70 @@
+"""Real tables with natural shifts, in two parts. Constants may be chosen on TUNING."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.common import data
+from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.domains import Domains, label_domains
+from kccadaml.columns.options import TableOptions
+from kccadaml.fitting import Fit
+from kccadaml.model.fit import start_fit
+from kccadaml.paper.real_tables import REAL_TABLES
+from kccadaml.responses import Classes
+from kccadaml.runner import serial
+from kccadaml.settings import FOLDS, Settings, make_grid
+from kccadaml.tables.reader import from_arrow
+from kccadaml.tables.table import Reading
+
+TUNING = (
+    *("league", "stroke", "juice", "pension", "contraception", "hospital"),
+    *("abalone", "airfoil", "insurance", "houses", "wages"),
+)
+HELD_OUT = tuple(name for name in REAL_TABLES if name not in TUNING)
+LABELS = (25, 50, 100)  # in turn, split by split
+
+
+@dataclass(frozen=True)
+class RealDraw:
+    """`truth` is for scoring only."""
+
+    domains: Domains
+    truth: Array
+
+    @property
+    def hidden(self) -> Array:
+        return np.flatnonzero(np.isnan(self.domains.y))
+
+    @property
+    def X(self) -> Matrix:
+        return self.domains.X[self.hidden]
+
+    def steps(self) -> Fit:
+        return start_fit(self.domains, Settings(), make_grid(), FOLDS, 0, serial)
+
+    def loss(self, predictions: Array) -> float:
+        """The Brier score on the hidden labels, or the squared error over their variance."""
+        truth, classes = self.truth[self.hidden], self.domains.schema.classes
+        if classes:
+            return float(Classes(len(classes)).losses(predictions, truth.astype(int)).mean())
+        return float(np.mean((predictions[0] - truth) ** 2) / truth.var())
+
+
+def real_tables(name: str) -> tuple[Any, Any]:
+    return REAL_TABLES[name].read(data.wheel(REAL_TABLES[name].dataset))
+
+
+def real_draw(name: str, seed: int, tables: tuple[Any, Any] | None = None) -> RealDraw:
+    real, (source, target) = REAL_TABLES[name], tables or real_tables(name)
+    options = TableOptions.model_validate(
+        {"label": real.label, "label_kind": real.label_kind, "labelled": 0}
+    )
+    whole = label_domains(
+        [from_arrow(name, source)], [from_arrow(name, target)], options, Reading()
+    )
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(whole.domain < 0))
+    y = whole.y.copy()
+    y[rows[LABELS[seed % len(LABELS)] :]] = np.nan
+    return RealDraw(replace(whole, y=y), whole.y)

@@ -1,0 +1,116 @@
+"""Real tables against forests, boosting and linear models; and what each learner adds."""
+
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import ensemble, linear_model
+from sklearn.preprocessing import scale
+
+from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
+from benchmarks.common.running import error_ratio, over_tasks, print_table
+from kccadaml.arrays import Array
+from kccadaml.evidence.combining import combine
+from kccadaml.evidence.conclusion import learners_of
+from kccadaml.paper.real_tables import REAL_TABLES
+
+TARGET_WEIGHT = 5
+OURS = "combined"
+
+
+def families(of_classes: bool) -> dict[str, Any]:
+    forest = {"n_estimators": 200, "min_samples_leaf": 3, "random_state": 0}
+    boosting = {"learning_rate": 0.05, "max_leaf_nodes": 15, "min_samples_leaf": 10}
+    if of_classes:
+        return {
+            "linear": linear_model.LogisticRegression(C=0.3, max_iter=500),
+            "forest": ensemble.RandomForestClassifier(**forest),
+            "boosting": ensemble.HistGradientBoostingClassifier(**boosting),
+        }
+    return {
+        "linear": linear_model.Ridge(3),
+        "forest": ensemble.RandomForestRegressor(max_features=0.5, **forest),
+        "boosting": ensemble.HistGradientBoostingRegressor(**boosting),
+    }
+
+
+def peers(task: RealDraw) -> dict[str, Array]:
+    """They get our features, standardised, and a flag for the domain."""
+    domains, classes = task.domains, task.domains.schema.classes
+    in_target, known = domains.domain < 0, ~np.isnan(domains.y)
+    X = np.c_[scale(sparse.csr_matrix(domains.X).toarray()), in_target]
+    results = {}
+    for rows_name, rows in {
+        "source": ~in_target,
+        "target": known & in_target,
+        "pooled": known,
+    }.items():
+        weights = np.where(in_target[rows] & (rows_name == "pooled"), TARGET_WEIGHT, 1)
+        for name, model in families(bool(classes)).items():
+            found = np.zeros((len(classes or [0]), len(task.hidden)))
+            if classes and np.ptp(domains.y[rows]) == 0:
+                found[int(domains.y[rows][0])] = 1
+            elif classes:
+                model.fit(X[rows], domains.y[rows].astype(int), sample_weight=weights)
+                found[model.classes_] = model.predict_proba(X[task.hidden]).T
+            else:
+                found[0] = model.fit(X[rows], domains.y[rows], weights).predict(X[task.hidden])
+            results[f"{rows_name} {name}"] = found
+    return results
+
+
+def measure(name: str, seed: int) -> tuple[dict[str, float], dict[str, float]]:
+    """The losses of ours and its variants, and the peers'."""
+    logging.disable()
+    task = real_draw(name, seed)
+    fit = task.steps()
+    members, prior = learners_of(fit, 0)
+    shared = fit["problem"].layout.response, fit["splits"].each[0]
+    ours = {OURS: combine(*shared, members, prior)[0]}
+    for left_out in members:
+        rest = {key: own for key, own in members.items() if key != left_out}
+        ours[f"without {left_out}"] = combine(*shared, rest, prior)[0]
+    ours |= {f"{key} alone": own for key, own in members.items()}
+    with warnings.catch_warnings(action="ignore"):
+        theirs = {key: task.loss(own) for key, own in peers(task).items()}
+    return {key: task.loss(own.predictor.predict(task.X)) for key, own in ours.items()}, theirs
+
+
+def main() -> None:
+    results = over_tasks(measure, 3, HELD_OUT, TUNING)
+    ours, theirs = (
+        {
+            key: np.mean([[run[side][key] for run in runs] for runs in results.values()], axis=1)
+            for key in keys
+        }
+        for side, keys in enumerate(next(iter(results.values()))[0])
+    )
+    lowest, best = np.min(list(theirs.values()), axis=0), np.argmin(list(theirs.values()), axis=0)
+    print_table(
+        ["Task", "Shift", "Our loss", "Best peer in hindsight", "Ours ÷ its"],
+        [
+            [name, REAL_TABLES[name].shift, f"{own:.3f}", list(theirs)[peer], own / low]
+            for name, own, peer, low in zip(results, ours[OURS], best, lowest, strict=True)
+        ],
+    )
+    of_classes = np.array([bool(REAL_TABLES[name].classify) for name in results])
+    kinds = [own for own in (of_classes, ~of_classes) if own.any()]
+    titles = ["Classes", "Numbers"][not of_classes.any() :][: len(kinds)]
+
+    def ratios(top: Array, bottom: Array) -> list[float]:
+        return [error_ratio(top[own], bottom[own], floor=0) for own in kinds]
+
+    theirs["each task's best"] = lowest
+    print_table(
+        ["Our loss ÷ that of", *titles], [[k, *ratios(ours[OURS], v)] for k, v in theirs.items()]
+    )
+    full = ours.pop(OURS)
+    print_table(
+        ["Loss ÷ the combined model's", *titles], [[k, *ratios(v, full)] for k, v in ours.items()]
+    )
+
+
+if __name__ == "__main__":
+    main()
