@@ -160,8 +160,9 @@ def of_values(values: Sequence[Any]) -> Column:
         values = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
         kinds = {dt.datetime}
     scalars = all(issubclass(kind, _SCALARS) for kind in kinds)
+    numeric = kinds <= {int, float, np.int64, np.float64}
     # Left to itself, Arrow would read a number among dates as a date.
-    if len(kinds) <= 1 or kinds == {int, float} or not scalars:
+    if len(kinds) <= 1 or numeric or not scalars:
         try:
             return of_arrow(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError, TypeError, ValueError):

@@ -59,6 +59,7 @@ def read_delimited(source: Source) -> Iterator[Table]:
         header = [re.sub(_PROTECTED, r"\1", name) for name in header]
         if _has_row_names(header, head[above:], separator, text):
             header = ["", *header]
+            source.note(f"{source.name} has no header for its first column, as R writes row names.")
         skipped = head[above - 1][0] if above else 0
         lines = io.StringIO(text, newline="")
         text = text[sum(map(len, islice(lines, skipped))) :] or source.piece(file)
@@ -112,14 +113,16 @@ def _separator(source: Source, text: str) -> str:
         position, found = find_header(head, () if source.reading.no_header else source.expected)
         first, *widths = (len(cells) for _, cells in head[position:])
         width, count = Counter(widths or [first]).most_common(1)[0]
-        regular = count / max(1, len(widths)) if width - first in (0, 1) else 0
+        regular = count / max(1, len(widths)) if width in (first, first + (first > 1)) else 0
         # Prose has spaces too, so they must explain nearly every row, and come last.
         if separator == " " and (regular < 0.8 or first == 1):
             return (-1,)
         return found, first > 1 and regular > 0.5, first > 1 and separator != " ", regular
 
     preferred = "\t" if ".tsv" in source.name.lower() else ""
-    return max(dict.fromkeys(preferred + SEPARATORS + " "), key=fit)
+    fits = {separator: fit(separator) for separator in preferred + SEPARATORS}
+    best = max(fits, key=fits.__getitem__)
+    return best if any(fits[best][1:2]) or fits[best] >= fit(" ") else " "
 
 
 def _has_row_names(header: list[str], rows: list[Record], separator: str, text: str) -> bool:
@@ -129,8 +132,7 @@ def _has_row_names(header: list[str], rows: list[Record], separator: str, text: 
     if not longer or not any(cells[-1].strip() for _, cells in rows) or len(set(names)) < len(rows):
         return False
     # Between commas, the extra cell could be an unquoted decimal comma.
-    counted = names == [str(number) for number in range(1, len(rows) + 1)]
-    return separator != "," or counted or f'\n"{names[0]}",' in text
+    return separator != "," or f'\n"{names[0]}",' in text
 
 
 def _blocks(

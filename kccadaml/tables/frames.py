@@ -90,6 +90,10 @@ def _column(cells: Any) -> Column:
     kind = str(getattr(cells, "dtype", "object")).lower()
     if kind == "object" or kind.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
         return of_values(list(cells))
+    if isinstance(cells, np.ndarray) and re.match(
+        r"(datetime|timedelta)64\[[mhw]\]|timedelta64\[d", kind
+    ):
+        return _column(cells.astype(f"{cells.dtype.kind}8[s]"))  # Arrow has no unit above a second
     if kind.startswith("period"):
         return _column(cells.array.to_timestamp())
     if kind == "category" and cells.dtype.categories.dtype.kind == "O":

@@ -20,11 +20,14 @@ from kccadaml.tables.table import Table, check_size, new_table
 
 def is_json(source: Source) -> bool:
     with source.text() as file:
-        return bool(re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*[\[{\]])', file.read(1000)))
+        start = file.read(1000)
+    # By its name too, so that a stray first line is not blamed on CSV's rules.
+    named = source.path.suffix.lower() in (".json", ".jsonl", ".ndjson") and '{"' in start
+    return named or bool(re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
 def read_json(source: Source) -> Iterator[Table]:
-    with source.text() as file:
+    with source.text(newline=None) as file:
         text, line = source.piece(file).removeprefix("\ufeff"), 1
         if not _is_lines(source, text):
             source.check_unpacked()
@@ -123,6 +126,8 @@ def _document(source: Source, found: Any) -> Table:
             found = _of_nested(found, source.expected)
         else:
             found = [found]
+    elif not isinstance(found, list):
+        found = [found]
     elif found and isinstance(found[0], list):
         numbered = range(1, len(found[0]) + 1)
         header, found = (numbered, found) if source.reading.no_header else (found[0], found[1:])

@@ -165,6 +165,12 @@ def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: st
         if position == len(sources) - 1:
             _check_sources(sources, header, names)
     _check_count(header, len(names))
+    for key in sorted(key for key in names if key + "." in names):
+        log.warning(
+            "%r and %r are two classes. If they are one, spell them alike.",
+            names[key],
+            names[key + "."],
+        )
     order = sorted(names, key=_natural)
     number: dict[str | None, float] = {None: np.nan} | {key: i for i, key in enumerate(order)}
     y = [

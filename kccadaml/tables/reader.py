@@ -55,13 +55,20 @@ def read_table(path: Path, expected: Sequence[str], reading: Reading = _UNSTATED
 
 
 def stream_table(
-    path: Path, expected: Sequence[str], reading: Reading = _UNSTATED, rows: int = 65_536
+    path: Path,
+    expected: Sequence[str],
+    reading: Reading = _UNSTATED,
+    rows: int = 65_536,
+    part: Path | None = None,
 ) -> Iterator[Table]:
-    """The file in blocks of `rows` rows, or fewer where rows are large."""
+    """The file in blocks of `rows` rows, or fewer where rows are large.
+
+    `part` limits a folder to one of its Parquet parts, which may then have no rows.
+    """
     source = Source(Path(path), expected, reading, whole=False)
-    stream, start = Stream(lambda: _blocks(source)), 0
+    stream, start = Stream(lambda: _blocks(source), from_start=part is None), 0
     headers: dict[str, str] = {}
-    for block in _resized(_blocks(source), rows):
+    for block in _resized(_blocks(source, part), rows):
         headers = headers | block.headers  # a key that JSON leaves out is an empty cell
         columns = {key: block.columns.get(key) or empty(len(block)) for key in headers}
         yield replace(block, headers=headers, columns=columns, start=start, stream=stream)
@@ -84,15 +91,15 @@ def _resized(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
         yield stacked(held)
 
 
-def _blocks(source: Source) -> Iterator[Table]:
-    """At least one block, and none that is empty."""
+def _blocks(source: Source, part: Path | None = None) -> Iterator[Table]:
+    """No block is empty, and a whole file has at least one."""
     folder = (source.path if source.path.is_dir() else source.path.parent).absolute()
     found = False
-    for block in _folder(source) if source.path.is_dir() else _file(source):
+    for block in _folder(source, part) if source.path.is_dir() else _file(source):
         if len(block):
             found = True
             yield replace(block, decimal=source.reading.decimal, folder=folder)
-    if not found:
+    if not found and part is None:
         raise InputError(f"{source.name} has a header but no rows. Add rows of data.")
 
 
@@ -113,8 +120,8 @@ def _file(source: Source) -> Iterator[Table]:
     return read_json(source) if is_json(source) else read_delimited(source)
 
 
-def _folder(source: Source) -> Iterator[Table]:
-    if parts := parquet_parts(source.path):
+def _folder(source: Source, only: Path | None) -> Iterator[Table]:
+    if parts := [only] if only else parquet_parts(source.path):
         files = [Source(part, source.expected, source.reading, source.whole) for part in parts]
         return read_parquet(source, files)
     return iter([_images(source)])

@@ -84,8 +84,8 @@ def _scan(
     parser.buffer_text = True
     parser.StartElementHandler = lambda tag, given: start(tag.rpartition(":")[2], given)
     parser.CharacterDataHandler = text
-    if part in archive.namelist():
-        with archive.open(part) as file:
+    for name in [name for name in archive.namelist() if name.lower() == part.lower()][:1]:
+        with archive.open(name) as file:
             while piece := file.read(1 << 20):
                 parser.Parse(piece)
 
@@ -158,6 +158,8 @@ def _xlsx(source: Source, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
             if not is_value:
                 return
             is_value, kind = False, cell.get("t", "n")
+            if kind in ("n", "s") and value.isspace():  # the indentation after an empty value
+                return
             if row >= sheet.height or column >= sheet.width:
                 sheet.height, sheet.width = max(sheet.height, row + 1), max(sheet.width, column + 1)
             if sheet.formulas and sheet.formulas[-1] == (row, column):

@@ -140,11 +140,11 @@ class Source:
         return encoding
 
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
+    def text(self, newline: str | None = "") -> Iterator[IO[str]]:
         encoding = self.encoding
         with self.open() as file:
             try:
-                text = io.TextIOWrapper(file, encoding, newline="")
+                text = io.TextIOWrapper(file, encoding, newline=newline)
             except LookupError:
                 raise InputError(
                     f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or gb18030."

@@ -56,6 +56,7 @@ class Stream:
     """What the blocks of one file share, so that all of them are read alike."""
 
     reread: Callable[[], Iterator["Table"]]
+    from_start: bool = True  # False for one part of a folder
     settled: dict[object, Any] = field(default_factory=dict)
 
 
@@ -129,7 +130,7 @@ class Table:
         if self.stream is None:
             return proof(self)
         if question not in self.stream.settled:
-            found = None if self.start else proof(self)
+            found = proof(self) if self.start == 0 and self.stream.from_start else None
             if found is None:
                 proofs = map(proof, self.stream.reread())
                 found = next((each for each in proofs if each is not None), None)

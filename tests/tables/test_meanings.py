@@ -226,3 +226,8 @@ def test_labels_for_scoring_a_model():
     table = column(["B", "new", "NA", "-1", "7", "1"])
     assert_array_equal(read_known_labels(table, "y", ["007", "b", "True"]), [1, 3, GAP, GAP, 0, 2])
     assert np.isnan(read_known_labels(table, "absent", None)).all()
+
+
+def test_a_class_with_a_stray_full_stop_is_noted(caplog):
+    assert labels(["mail", "mail.", "chat"], ["chat"]).classes == ["chat", "mail", "mail."]
+    assert "'mail' and 'mail.' are two classes" in caplog.text

@@ -79,6 +79,7 @@ VARIANTS = {
     "R's write.csv": '"",' + as_r(","),
     "parquet": FRAME.to_parquet(),
     "excel": workbook(),
+    "json lines with bare returns": FRAME.to_json(orient="records", lines=True).replace("\n", "\r"),
     **{
         f"json {orient}": FRAME.to_json(orient=orient)
         for orient in ("records", "columns", "index", "split", "table")
@@ -131,6 +132,7 @@ def test_an_encoding_can_be_stated(read):
         ("a,b\n'=1+1,1\n'@x,2\n'tis,3\n", ["=1+1", "@x", "'tis"]),
         ("a\nsome words here\nmore words\nx y z\n", ["some words here", "more words", "x y z"]),
         ("a,b\ntotal,1\npart,2\ntotal,3\n", ["total", "part", "total"]),
+        ("a\n1,5\n2,5\n", ["1,5", "2,5"]),
         ("a b\n1 2\n 4\n5 \n", ["1", "", "5"]),
     ],
 )
@@ -168,13 +170,13 @@ def test_places_count_the_lines_of_the_file(piece, read, monkeypatch):
         (b"", "is empty"),
         (b"a,b\n", "has a header but no rows"),
         (b"a,b\n1,2\n1,2,3\n4,5\n", "line 3 has 3 cells, but the header has 2"),
-        (b"a,b\n7,2,5\n9,3,5\n", "line 2 has 3 cells"),
+        (b"a,b\n1,2,5\n2,3,5\n", "line 2 has 3 cells"),
         (b"a,b,c\n1,2,3\n1,2\n4,5,6\n", "line 3 has 2 cells"),
         (b'a,b\n1,2\n"open,3\n4,5\n', "line 3 has a quote"),
         (b'a,b\n1,2\n3,"open\n4,5\n', "line 3 has a quote"),
         (b"a,A\n1,2\n", "two columns named"),
         (b"a,b\n1," + b"x" * 1_000_001 + b"\n", "limit of 1,000,000 characters"),
-        ("a,b\n" + "é,é\n" * 20_000, None),
+        (("a,b\n" + "é,é\n" * 20_000).encode() + b"\xff,1\n", "line 20002 is not valid UTF-8"),
         (b"a,b\n1,2\n3,4\0\n", "line 3 has a NUL"),
         ("a,b\n1,2\n".encode("utf-16-le"), "encoding= to utf-16-le"),
         (FRAME.to_parquet()[:200], "damaged Parquet"),
@@ -188,8 +190,6 @@ def test_places_count_the_lines_of_the_file(piece, read, monkeypatch):
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
 def test_a_broken_file_is_named_with_its_cause(data, message, read):
-    if message is None:
-        data, message = data.encode() + b"\xff,1\n", "line 20002 is not valid UTF-8"
     with pytest.raises(InputError, match=f"t.csv.*{message}"):
         read(data)
 

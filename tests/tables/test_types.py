@@ -134,6 +134,8 @@ def test_a_folder_of_parts_with_partitions(tmp_path):
     expected = {"a": ["1", "2", "3.5", ""], "city": ["New York"] * 3 + ["Rome"]}
     assert cells(read_table(tmp_path, ["a"])) == expected
     assert cells(next(stream_table(tmp_path, ["y", "a", "city"]))) == expected
+    [last] = stream_table(tmp_path, ["y", "a"], part=parquet_parts(tmp_path)[-1])
+    assert cells(last) == {"a": [""], "city": ["Rome"]}
 
 
 def test_a_stream_reads_only_the_expected_columns(tmp_path):
@@ -240,3 +242,8 @@ def test_workbooks_that_expand_are_refused(read):
     for data in (far, as_ods([["a"]], row)):
         with pytest.raises(InputError, match="the limit of"):
             read(data)
+
+
+def test_numpy_durations_are_seconds_whatever_their_unit():
+    table = from_frame({unit: np.array([2], f"m8[{unit}]") for unit in ("D", "h", "ms")})
+    assert [require_numbers(table, unit)[0] for unit in table.headers] == [172800, 7200, 0.002]
