@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from kccadaml.data.options import NewsgroupOptions
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -20,6 +19,7 @@ from kccadaml import KernelLogisticRegression
 from kccadaml.arrays import Array
 from kccadaml.kernels.solver import TOLERANCE
 from kccadaml.learners.kcca_daml.step5_adapt import adapted_weights, blends_of, solve, source_loss
+from kccadaml.paper.options import NewsgroupOptions
 from kccadaml.paper.paper_tasks import newsgroup_domains
 
 Row = tuple[str, float, float]
@@ -27,19 +27,16 @@ Row = tuple[str, float, float]
 
 def news1() -> Draw:
     groups = ["comp.windows.x", "rec.autos"], ["comp.os.ms-windows.misc", "rec.motorcycles"]
-    built = newsgroup_domains(data.posts(), NewsgroupOptions(*groups))
+    options = NewsgroupOptions(source_groups=groups[0], target_groups=groups[1])
+    built = newsgroup_domains(data.posts(), options)
     return draw(Pair(built.X, built.y, built.domain >= 0), labels_a_class=75, seed=0)
 
 
 def grid_against_scipy(task: Draw) -> Row:
     """Both start at w_DAML. SciPy's test, on the gradient's largest entry, is the looser one."""
     fit = task.steps()
-    gram, layout, grid, kcca = (
-        fit["geometry"].gram,
-        fit["geometry"].layout,
-        fit["cells"],
-        fit["kcca"][0],
-    )
+    gram, layout = fit["geometry"].gram, fit["geometry"].layout
+    grid, kcca = fit["cells"], fit["kcca"][0]
     K, y = gram.design[layout.source].astype(float), layout.source_y
     shares = kcca.trust[-1] * layout.source_row_weights / layout.source_row_weights.sum()
 
