@@ -18,7 +18,8 @@ from kccadaml.pretrained.store import Store, agree, open_store
 
 __all__ = ["DEFAULT_IMAGE", "RECOMMENDED_TEXT", "Pretrained", "open_pretrained", "use_threads"]
 
-RECOMMENDED_TEXT = "sentence-transformers/all-MiniLM-L6-v2"
+# Of those in benchmarks/encoders.py, the best that is quick enough without a GPU.
+RECOMMENDED_TEXT = "sentence-transformers/all-MiniLM-L12-v2"
 DEFAULT_IMAGE = "facebook/dinov2-small"
 
 Cell = str | bytes | Path
