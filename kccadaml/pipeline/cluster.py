@@ -34,7 +34,7 @@ NO_WORKER_SECONDS = 10
 # A cluster manager may have to queue a job or start a machine for its first worker.
 MANAGED_NO_WORKER_SECONDS = 1800
 CHECK_SECONDS = 0.5
-CONFIG = {
+CONFIG: dict[str, Any] = {
     "scheduler-address": None,
     "distributed.admin.large-graph-warning-threshold": "1 TB",
     "distributed.worker.profile.enabled": False,
@@ -151,7 +151,7 @@ class _Remote:
         connect = partial(Client, self.address, timeout=CONNECT_SECONDS, set_as_default=False)
         try:
             # Dask's own timeout does not cover a port that accepts and then says nothing.
-            client = _in_thread(connect).result(timeout=CONNECT_SECONDS + 1)
+            client = _in_thread(connect).result(timeout=SILENCE_SECONDS)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             if self.address.startswith("tls:") or "encryption" in str(error):
                 raise InputError(

@@ -28,10 +28,10 @@ SCRIPT = """
 import sys, time
 from kccadaml.console import speaking_plainly
 from kccadaml.pipeline import cluster
-cluster.SILENCE_SECONDS, cluster.CONNECT_SECONDS = 2, 1
-with speaking_plainly(), cluster.dask_runner("test") as run:
+with speaking_plainly(str), cluster.dask_runner("test") as run:
     {}
 """
+IMPATIENT = "cluster.SILENCE_SECONDS = cluster.CONNECT_SECONDS = 2"
 
 
 @pytest.fixture(autouse=True)
@@ -193,7 +193,9 @@ def test_a_lost_scheduler_is_explained(cluster):
 
 def test_a_frozen_scheduler_gets_one_message_and_the_process_ends(cluster):
     cluster.add_workers(1)
-    process = script("run(pow, [2], [3]); print(flush=True); run(time.sleep, [], [0.5] * 100)")
+    process = script(
+        f"run(pow, [2], [3]); {IMPATIENT}; print(flush=True); run(time.sleep, [], [0.5] * 100)"
+    )
     try:
         process.stdout.readline()
         cluster.scheduler.send_signal(signal.SIGSTOP)
@@ -213,7 +215,7 @@ def test_a_closed_or_silent_port_gets_one_message(listening, monkeypatch):
         if listening:
             reserved.listen()
         monkeypatch.setenv(ADDRESS, f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
-        _, err = script("run(pow, [2], [3])").communicate(timeout=60)
+        _, err = script(f"{IMPATIENT}; run(pow, [2], [3])").communicate(timeout=60)
     assert err.startswith("Error: No Dask scheduler answers")
     assert err.count("\n") == 1
 
