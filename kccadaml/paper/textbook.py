@@ -102,8 +102,7 @@ def fit_networks(X: Matrix, each: Sequence[Labels], n_classes: int) -> Networks:
     start = v, w, np.zeros((1, n_classes))
     networks = Networks(*(np.repeat(own[None], len(each), 0).astype(X.dtype) for own in start))
     for _ in range(max(1, UPDATES // size)):
-        order = rng.permutation(size)
-        turns = [labels[order % len(labels)] for labels in each]
+        turns = [labels[rng.permutation(size) % len(labels)] for labels in each]
         wanted = np.array([one_hot(labels.y, n_classes).T for labels in turns])
         for some in row_blocks(size, 1, STRETCH):
             rows = [X[labels.rows[some]] for labels in turns]
