@@ -80,6 +80,8 @@ def expanded_bytes(cells: pa.Array | pa.ChunkedArray) -> int:
     if types.is_dictionary(kind) and _is_string_or_binary(kind.value_type):
         lengths = pc.binary_length(cells.dictionary.cast(pa.large_binary()))
         return int(pc.sum(lengths.take(cells.indices)).as_py() or 0) + 8 * len(cells)
+    if kind in (pa.string_view(), pa.binary_view()):  # older Arrow has no `nbytes` for these
+        return int(cells.get_total_buffer_size())
     if types.is_struct(kind):
         return sum(map(expanded_bytes, cells.flatten()))
     return expanded_bytes(cells.flatten()) if is_list(kind) else int(cells.nbytes)
