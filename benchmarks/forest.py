@@ -77,7 +77,7 @@ def million(folder: Path) -> list[Row]:
     return [
         ("Seconds to fit a million mixed rows; pooled boosting", ours.seconds, theirs.seconds),
         ("Their GB", ours.gigabytes, theirs.gigabytes),
-        ("Their Brier scores, times 100", *losses),
+        ("Their Brier scores, times 100", losses[0], losses[1]),
     ]
 
 
@@ -104,10 +104,11 @@ def parts(folder: Path) -> list[Row]:
     (folder / "new").mkdir()
     for part in range(40):
         pq.write_table(mixed_table(250_000, True, seed=part)[0], folder / f"new/{part:02}.parquet")
-    seconds, outputs = [], []
+    seconds: list[float] = []
+    outputs = []
     for name, workers in (("one", 1), ("two", 2), ("killed", 2)):
         with Cluster() as cluster:
-            cluster.add_workers(workers, memory="2GB")
+            cluster.add_workers(workers, memory_limit="2GB")
             killer = Timer(seconds[-1] / 4 if name == "killed" else 1e6, cluster.workers[0].kill)
             killer.start()
             command = [*PREDICT, "new", "--output", name]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -36,10 +37,11 @@ def threads(count: int) -> Iterator[Runner]:
     def run(
         function: Callable[..., Result], shared: Sequence[Any], items: Sequence[Any]
     ) -> list[Result]:
-        futures = [pool.submit(copy_context().run, function, *shared, item) for item in items]
+        work = [partial(function, *shared, item) for item in items]
+        futures = [pool.submit(copy_context().run, own) for own in work]
         # A worker that only waited for its own pieces could wait for ever, so it takes them back.
         own = {
-            number: function(*shared, items[number])
+            number: work[number]()
             for number in reversed(range(len(items) * hasattr(working, "here")))
             if futures[number].cancel()
         }

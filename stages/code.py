@@ -7,19 +7,17 @@ from pathlib import Path
 
 from kccadaml.atomic import write_text
 from kccadaml.console import say
-from kccadaml.fingerprint import fingerprint, library_versions
+from kccadaml.fingerprint import ENCODING, fingerprint, library_versions
 from kccadaml.pipeline.code import files_run_by, stage_scripts
 from kccadaml.pipeline.params import Params
 from kccadaml.pipeline.stage import lacks_new_stages, start
-
-ENCODERS = ("torch", "transformers", "sentence-transformers", "pillow")
 
 
 def code(params: Params) -> None:
     libraries = [f"{name} {version}" for name, version in library_versions().items()]
     extra: dict[str, list[str]] = {}
     if any(task.encodes for task in params.tasks.values()):
-        extra["encode"] = [f"{name} {own}" for name, own in library_versions(ENCODERS).items()]
+        extra["encode"] = [f"{name} {own}" for name, own in library_versions(ENCODING).items()]
     if lacks_new_stages():
         say("Note: This project fits KCCA-DAML alone. For all learners: kccadaml init --upgrade .")
         # Its dvc.yaml does not watch which file plays which role, nor how the model decides.

@@ -9,9 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-
-from benchmarks.common.steps import prepare
-from benchmarks.common.tasks import Problem
+import pandas as pd
 
 ROOT = Path(__file__).parent.parent
 SOURCE, TARGET = ROOT / "examples/last_year.csv", ROOT / "examples/this_year.csv"
@@ -31,9 +29,33 @@ def blobs(n_classes=2, n_source=90, n_target=120, labelled=4, shift=2.0, width=6
     )
 
 
-def prepared(n_landmarks=None, **options):
-    task = blobs(**options)
-    return prepare(Problem(task.X, task.y, task.domain, task.truth), n_landmarks or "auto")
+def bent(kind="classes", n_source=400, n_target=300, labelled=40, seed=0):
+    """A table unlike blobs: steps, a skewed column, a category and noise, shifted in level.
+
+    Returns a frame, the shown labels, the domains, and the hidden rows with their labels.
+    """
+    rng, size = np.random.default_rng(seed), n_source + n_target
+    domain = np.where(np.arange(size) < n_source, 0, -1)
+    a, b, c, noise = rng.normal(0.3 * (domain < 0), size=(4, size))
+    shop = rng.choice(["north", "south", "east"], size)
+    signal = 3 * (np.abs(a) > 0.8) + 1.5 * b + 1.5 * (shop == "south") - 2 + 2 * (domain < 0)
+    if kind == "classes":
+        truth = np.where(signal + 0.7 * rng.logistic(size=size) > 1, "yes", "no").astype(object)
+    else:
+        truth = 20 + signal + 0.5 * rng.normal(size=size)
+    hidden = np.arange(size) >= n_source + labelled
+    X = pd.DataFrame({"a": a, "b": np.exp(b), "c": c, "noise": 100 * noise, "shop": shop})
+    y = np.where(hidden, None if kind == "classes" else np.nan, truth)
+    return SimpleNamespace(X=X, y=y, domain=domain, truth=truth, hidden=hidden)
+
+
+def write_task(folder, task):
+    """As s.csv and t.csv with the label y; and all.csv, the target with every label."""
+    rows, in_target = task.X.assign(y=task.y), task.domain < 0
+    rows[~in_target].to_csv(folder / "s.csv", index=False)
+    rows[in_target].to_csv(folder / "t.csv", index=False)
+    task.X.assign(y=task.truth)[task.hidden].to_csv(folder / "all.csv", index=False)
+    return folder / "s.csv", folder / "t.csv"
 
 
 def write_csv(path, rows, encoding="utf-8", **dialect):

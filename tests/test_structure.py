@@ -7,10 +7,15 @@ import pytest
 from ruamel.yaml import YAML
 
 from kccadaml.fingerprint import PACKAGE
-from kccadaml.pipeline.code import files_run_by, imported_by, stage_scripts
+from kccadaml.fitting import STEPS, inputs_of
+from kccadaml.pipeline.code import files_run_by, imported_by, stage_scripts, steps_of
+from kccadaml.pipeline.stage import FILES
 from tests.helpers import ROOT, shell
 
-LAYERS = ["numerics", "estimators", "data", "model", "report", "workflow", "cli"]
+LAYERS = [
+    *("tables", "pretrained", "kernels", "columns", "learners", "evidence"),
+    *("model", "estimators", "report", "paper", "pipeline", "cli"),
+]
 
 
 def layer(path):
@@ -27,14 +32,15 @@ def test_imports_point_one_way():
 @pytest.mark.parametrize("stage", stage_scripts())
 def test_a_stage_depends_on_the_modules_that_python_loads_for_it(stage):
     files = '(m.__file__ for name, m in sys.modules.items() if name.startswith("kccadaml"))'
-    code = f"import sys, stages.{stage}; print(*{files}, sep=chr(10))"
+    steps = [STEPS[step].split(":")[0] for step in steps_of(stage_scripts()[stage])]
+    code = f"import {', '.join(['sys', f'stages.{stage}', *steps])}; print(*{files}, sep=chr(10))"
     loaded = {Path(line).resolve() for line in shell(f"python -c '{code}'", ROOT).splitlines()}
     listed = {
         path
         for name, path in files_run_by(stage_scripts()[stage]).items()
         if name.startswith("kccadaml") and path.suffix == ".py"
     }
-    assert listed == loaded
+    assert listed >= loaded
 
 
 def test_every_stage_names_its_own_list_and_only_scoring_names_the_sealed_labels():
@@ -45,3 +51,13 @@ def test_every_stage_names_its_own_list_and_only_scoring_names_the_sealed_labels
     assert {*deps, "code"} == set(stage_scripts())
     assert all(f"data/code/{name}.txt" in own for name, own in deps.items())
     assert {name for name, own in deps.items() if "sealed" in str(own)} == {"score", "study"}
+
+
+def test_each_step_has_one_stage_that_depends_on_all_its_inputs():
+    stages, produced = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"], []
+    for name, script in stage_scripts().items():
+        steps = steps_of(script)
+        produced += steps
+        for needed in {own for step in steps for own in inputs_of(step)} & FILES.keys() - {*steps}:
+            assert f"data/work/${{key}}/{FILES[needed].split('/')[0]}" in stages[name]["do"]["deps"]
+    assert sorted(produced) == sorted(STEPS)

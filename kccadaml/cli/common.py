@@ -13,7 +13,7 @@ from kccadaml.atomic import write_together
 from kccadaml.console import emit
 from kccadaml.errors import InputError
 from kccadaml.model.predictions import as_csv, write_tables
-from kccadaml.pretrained.networks import use_threads
+from kccadaml.pretrained.encoder import use_threads
 from kccadaml.settings import Options
 
 

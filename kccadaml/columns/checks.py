@@ -58,9 +58,9 @@ def note_faults(
             continue
         if len(filled) < NEARLY_NONE * len(own) and len(others) > len(other) / 2:
             log.warning("Column %r is nearly empty in the %s, but not in both.", column.name, name)
-        elif len(filled) == len(own) and np.ptp(filled) == 0 and np.ptp(others) > 0:
-            if np.mean(others != filled[0]) > NEARLY_NONE and not column.unit_length:
-                log.warning("Column %r is constant in the %s, but not in both.", column.name, name)
+        constant = len(filled) == len(own) and np.ptp(filled) == 0 and not column.unit_length
+        if constant and np.ptp(others) > 0 and np.mean(others != filled[0]) > NEARLY_NONE:
+            log.warning("Column %r is constant in the %s, but not in both.", column.name, name)
 
 
 def _gives_away(column: Column, signal: Array, y: Array, classes: bool) -> bool:
@@ -126,7 +126,7 @@ class Watch:
         )
 
     def merge(self, tallies: list[Array]) -> None:
-        self.tallies = [sum(pair) for pair in zip(tallies, self.tallies, strict=False)] or tallies
+        self.tallies = [a + b for a, b in zip(tallies, self.tallies, strict=False)] or tallies
 
     def note(self, name: str, columns: Sequence[Column]) -> None:
         for column, usual, tally in zip(columns, self.usual, self.tallies, strict=False):

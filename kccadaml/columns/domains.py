@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.checks import Usual, fault_in_target, note_faults
 from kccadaml.columns.inference import SUGGESTED, infer_columns, require_features
 from kccadaml.columns.matrix import MatrixColumns
@@ -16,7 +16,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.wild import ordinary_range
 from kccadaml.errors import InputError, option
-from kccadaml.kernels.kernel import _column_deviations, _leave_one_out_loss
+from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.problem import Arranged, arrange
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.labels import read_labels
@@ -163,21 +163,11 @@ def _balanced(domains: Domains) -> Domains:
     if whole.all() or not whole.any():
         return domains
     problem = domains.arranged(seed=0).problem
-    widths, layout = schema.widths, problem.layout
-    rows = spread(layout.n_source, 500)
-    X = problem.X[rows]
-    unit = 1 / np.sqrt(max(np.sum(_column_deviations(X[:, ~np.repeat(whole, widths)]) ** 2), 1.0))
+    widths = schema.widths
+    deviations = column_deviations(problem.X[:, ~np.repeat(whole, widths)])
+    unit = 1 / max(float(np.linalg.norm(deviations)), 1.0)
     candidates = [np.repeat(np.where(whole, 1, unit * s), widths) for s in SHARES_BESIDE_TEXT]
-    losses = np.array(
-        [
-            _leave_one_out_loss(X, c, layout.response.codes(layout.source_y[rows]))
-            for c in candidates
-        ]
-    )
-    gains = losses[0] - losses
-    factors = candidates[
-        int(np.argmax(gains.mean(1) * (gains.mean(1) > 3 * gains.std(1) / np.sqrt(len(rows)))))
-    ]
+    factors = best_scale(problem.X, problem.layout, candidates)
     pairs = zip(schema.columns, factors[np.cumsum(widths) - 1].tolist(), strict=True)
     columns = [replace(column, weight=column.weight * factor) for column, factor in pairs]
     return replace(

@@ -25,7 +25,9 @@ class MatrixColumns:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty columns
             fences = find_fences(X, in_source)
             if not isinstance(X, np.ndarray):
-                full = X.getnnz(axis=0) > X.shape[0] / 2
+                # A column that is mostly filled, and beyond tf-idf's range, is a measurement.
+                largest = abs(X).max(axis=0).toarray().ravel()
+                full = (X.getnnz(axis=0) > X.shape[0] / 2) & (largest > 1)
                 roles = np.where(full, Role.NUMBER, Role.TERM)
                 return cls(fences, np.zeros(X.shape[1]), np.zeros(0, int), roles)
             fill, missing = np.nan_to_num(np.nanmedian(X, axis=0)), np.isnan(X)

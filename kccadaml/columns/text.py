@@ -1,4 +1,4 @@
-"""Free text in any script: tf-idf of words and word pairs, beside a pretrained encoder's vectors."""
+"""Free text in any script: tf-idf of words and word pairs, beside an encoder's vectors."""
 
 import re
 from collections import Counter

@@ -189,7 +189,9 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         random_state: Any = 0,
     ) -> None:
         # scikit-learn reads the parameters from this signature, so all are spelt out again.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        for name, value in dict(locals()).items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
         super()._prepare(fit, stacked)

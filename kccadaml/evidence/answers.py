@@ -88,7 +88,7 @@ class Interval:
         return cls(float(width), float(powers[best]), floor, positive)
 
     def answers(self, predictions: Array) -> Array:
-        return np.maximum(predictions[0], 0) if self.never_negative else predictions[0]
+        return np.asarray(np.maximum(predictions[0], 0 if self.never_negative else -np.inf))
 
     def bounds(self, predictions: Array) -> Array:
         """(2, rows)."""

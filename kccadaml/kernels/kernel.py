@@ -4,6 +4,7 @@ The rbf kernel of an adapted model is the mean of two Gaussians: one on the colu
 the view, a row's direction within the target's leading principal components.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -247,7 +248,7 @@ def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
     low, high = _column_ranges(X)
     extent, sample = high - low, X[spread(X.shape[0], limits.REFERENCE_ROWS)]
     # No column of this range can vary less, though a sample may miss its one odd row.
-    deviation = np.maximum(_column_deviations(sample), extent / np.sqrt(2 * X.shape[0]))
+    deviation = np.maximum(column_deviations(sample), extent / np.sqrt(2 * X.shape[0]))
     options = {
         "none": np.ones(X.shape[1]),
         "standard": _reciprocal(deviation * (extent > 0)),
@@ -261,13 +262,18 @@ def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
     typical = np.quantile(widths, 0.5, method="lower") if len(widths) else 0
     uneven = widths.max(initial=0) > constants.UNEVEN * typical
     names = ("range", "standard", "none") if uneven else ("none", "range", "standard")
+    return best_scale(X, layout, [options[name] for name in names])
+
+
+def best_scale(X: Matrix, layout: Layout, scales: Sequence[Array]) -> Array:
+    """The first, unless another clearly predicts left-out source labels better."""
     rows = spread(layout.n_source, limits.TRIAL_ROWS)
     codes = layout.response.codes(layout.source_y[rows])
-    losses = np.array([_leave_one_out_loss(X[rows], options[name], codes) for name in names])
+    losses = np.array([_leave_one_out_loss(X[rows], scale, codes) for scale in scales])
     gains = losses[0] - losses
     noise = constants.CLEAR_WIN * gains.std(axis=1) / np.sqrt(len(rows)) + 1e-6
     clear_gains = gains.mean(axis=1) * (gains.mean(axis=1) > noise)
-    return options[names[int(clear_gains.argmax())]]
+    return scales[int(clear_gains.argmax())]
 
 
 def _leave_one_out_loss(X: Matrix, scale: Array, codes: Array) -> Array:
@@ -285,7 +291,7 @@ def _column_means(X: Matrix) -> Array:
     return np.bincount(X.indices, X.data, X.shape[1]) / int(X.shape[0])
 
 
-def _column_deviations(X: Matrix) -> Array:
+def column_deviations(X: Matrix) -> Array:
     if isinstance(X, np.ndarray):
         return np.asarray(X.std(axis=0, dtype=np.float64))
     means, zeros = _column_means(X), X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])

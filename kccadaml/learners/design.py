@@ -93,11 +93,12 @@ class Forms:
 
     @cached_property
     def _unclipped(self) -> Array:
-        return (_dense(self.X, self.design.numbers) - self.design.centre) / self.design.deviation
+        numbers = _dense(self.X, self.design.numbers)
+        return np.asarray((numbers - self.design.centre) / self.design.deviation)
 
     @cached_property
     def _flags(self) -> Array:
-        return (_dense(self.X, self.design.flags) != 0).astype(np.float32)
+        return np.asarray(_dense(self.X, self.design.flags) != 0, np.float32)
 
     @cached_property
     def _ranks(self) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from kccadaml.arrays import Array, Matrix, spread
 from kccadaml.learners.design import Design, Forms
 from kccadaml.learners.linear import fit_linear
-from kccadaml.learners.teachers import TEXT_STRENGTH, Lesson, Teacher
+from kccadaml.learners.teachers import TEXT_STRENGTH, Lesson, Teacher, text_leads
 from kccadaml.learners.trees import boost
 from kccadaml.problem import Candidate, Labels, Problem, Splits
 from kccadaml.responses import Response
@@ -41,7 +41,7 @@ def fit_pooled(problem: Problem, splits: Splits, run: Runner) -> list[Candidate]
         for split in splits.each
         for fold, labels in enumerate(split.training)
     ]
-    models, candidates = iter(run(pool, (problem, design), jobs)), []
+    models, candidates = iter(run(pool, (problem, design, text_leads(problem, design)), jobs)), []
     for split in splits.each:
         held_out = [
             Pooled(layout.response, design, next(models)).predict(
@@ -60,7 +60,7 @@ def fit_pooled(problem: Problem, splits: Splits, run: Runner) -> list[Candidate]
     return candidates
 
 
-def pool(problem: Problem, design: Design, job: tuple[Labels, int]) -> Teacher:
+def pool(problem: Problem, design: Design, of_text: bool, job: tuple[Labels, int]) -> Teacher:
     (labels, rounds), layout = job, problem.layout
     source, labels = (
         spread(layout.n_source, MOST_SOURCE_ROWS),
@@ -76,7 +76,7 @@ def pool(problem: Problem, design: Design, job: tuple[Labels, int]) -> Teacher:
     # A flag for each source, all zero on the target, so that prediction needs none.
     flags = [(own.start <= both.rows) & (both.rows < own.stop) for own in layout.sources]
     domains = np.stack(flags, axis=1).astype(np.float32) * bool(len(labels))
-    if design.has_text:
+    if of_text:
         blocks = [*forms.blocks("text"), domains]
         (linear,) = fit_linear(blocks, layout.response, both.y, weights[None], TEXT_STRENGTH)
         linear = replace(linear, weights=linear.weights[:, : -len(flags)].copy())

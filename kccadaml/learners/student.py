@@ -3,8 +3,8 @@
     scores = trust * teachers' mean + offset + slopes on the teachers + a kernel's function
 
 It is eq. 9, held near the teachers as eq. 13 holds w near w_DAML. The kernel, its size and the
-trust are averaged by their marginal likelihood, which needs no validation rows: there are too
-few to pick one winner.
+trust are averaged by the likelihood of each label when it is left out: there are too few labels
+to pick one winner. The marginal likelihood would keep to small kernels where large ones do better.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from kccadaml.arrays import Array, Matrix, row_blocks, spread
 from kccadaml.kernels.kernel import squared_norms
@@ -19,7 +20,7 @@ from kccadaml.kernels.solver import Operator, analyse, dense, minimise, times
 from kccadaml.learners.design import Forms
 from kccadaml.learners.teachers import ALL, Panel
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
-from kccadaml.responses import Classes, Number, Response
+from kccadaml.responses import Number, Response
 from kccadaml.runner import Runner
 
 
@@ -27,19 +28,22 @@ from kccadaml.runner import Runner
 class Prior:
     """Variances: of one class's log-probability, or in units of a number's noise."""
 
-    offset: float
     slope: float  # on the teachers' mean
     difference: float  # on each teacher's difference from that mean
-    sizes: tuple[float, ...]  # of the kernel
-    size_cost: float  # in log-probability, of each larger size
+    sizes: tuple[float, ...]  # of a table's kernel
+    offsets: tuple[float, ...]  # with each size
+    trusts: tuple[float, ...]  # factors on the teachers' mean
+    trust_costs: tuple[float, ...]  # in log-probability
+    temper: float  # the left-out losses are not independent, so they count for less
 
 
 # Statistical. A number's level and scale may change freely; classes' shares change less.
-PRIORS = {
-    Classes: Prior(0.3, 0.03, 0.03, (0.05, 0.5, 4, 30), 0.5),
-    Number: Prior(1e4, 1.0, 0.8, (0.1, 0.5, 2.5, 12, 60), 0.4),
-}
-TRUSTS, TRUST_COSTS = np.array([1, 0.65, 0]), np.array([0, 0.7, 2.2])
+TABLE_PRIOR = Prior(0.02, 0.03, (0.03, 0.3, 2, 12, 70), (0.1, 0.5, 0.5, 0.5, 0.5), (1, 0.65, 0), (0, 0.7, 2.2), 0.6)
+TEXT_PRIOR = Prior(0.3, 0.2, (0.05, 0.5, 3, 12, 50), (0.3, 1, 1, 1, 1), (1.4, 0.8, 0), (0, 0.1, 1.5), 1.0)
+NUMBER_PRIOR = Prior(1.0, 0.8, (0.1, 0.5, 2.5, 12, 60), (1e4,) * 5, (1, 0.65, 0), (0, 0.7, 2.2), 0.6)
+SIZE_COST = 0.7  # in log-probability, of each larger size
+# Among a text's many features a kernel is nearly each row's own, so a large one overfits less.
+TEXT_SIZE, TEXT_SIZE_COST = 6.0, 0.1
 IMPORTANCE_SHARE = 0.5  # of a column's weight in the kernel; the rest is alike for all
 FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
 LEAST_DEVIATION = 0.3  # a column that hardly varies in the target is not blown up
@@ -131,7 +135,6 @@ class Studied:
     source_only: Candidate  # the teachers that do not adapt
     target_only: Candidate  # a student with no teachers
     trust: Array  # in each source
-    kernel_share: float = 0.25
 
 
 def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -> list[Studied]:
@@ -218,23 +221,25 @@ class _Process:
         found = minimise(operator, self.response, targets, penalty, means, unit * weights, 1e-8)
         return found.coefficients, operator.product(found.coefficients)
 
-    def evidence(self, kernel: Array, means: Array, seen: Array) -> Array:
-        """Laplace's approximation to each problem's log marginal likelihood."""
+    def left_out_loss(self, kernel: Array, means: Array, seen: Array) -> Array:
+        """Each problem's summed loss on its rows, each predicted as if without its label."""
         coefficients, change = self.mode(kernel, means, seen)
         weights, scores = seen * self.labels.weights, means + change
-        total = (self.response.training_losses(scores, self.labels.y) * weights).sum(axis=1)
-        total += (coefficients * change).sum(axis=(1, 2)) / 2
-        evidence = self.response.log_likelihood(np.abs(total), weights.sum(axis=1))
         bends = self.response.curvature(self.response.expected(scores)) * weights[:, None]
-        order = np.argsort(bends.sum(axis=2), axis=1)[:, :, None]
-        bends, covariance = np.take_along_axis(bends, order, 1), kernel + np.float64(self.offset)
+        covariance, groups = kernel + np.float64(self.offset), min(CLASS_GROUPS, bends.shape[1])
         if self.response.n_scores == 1:
             covariance = covariance + self.slopes[:, 0].T @ self.slopes[:, 0]
-        for group in np.array_split(bends, min(CLASS_GROUPS, bends.shape[1]), axis=1):
-            root = np.sqrt(group.mean(axis=1))
+        for group in np.array_split(np.argsort(bends[-1].sum(axis=1)), groups):
+            bend = bends[:, group].mean(axis=1) + 1e-7
+            root = np.sqrt(bend)
             matrix = np.eye(len(kernel)) + root[:, :, None] * covariance * root[:, None]
-            evidence -= group.shape[1] * np.linalg.slogdet(matrix)[1] / 2
-        return evidence
+            diagonal = np.zeros(bend.shape)
+            for number, own in enumerate(matrix):
+                whitening = dtrtri(dpotrf(own.T, lower=True, overwrite_a=True)[0], lower=True)[0]
+                diagonal[number] = np.einsum("ij,ij->j", whitening, whitening)
+            # One Newton step takes each row's own label back out of its scores.
+            scores[:, group] -= coefficients[:, group] * ((1 / diagonal - 1) / bend)[:, None]
+        return np.asarray((self.response.training_losses(scores, self.labels.y) * weights).sum(1))
 
 
 def study(
@@ -243,26 +248,31 @@ def study(
     """Fit one split's folds and its final student. The last result is each source's trust."""
     room, X, split = classrooms[job[0]], job[1], job[2]
     panel, response = room.panel, room.panel.response
-    prior, shared_score = PRIORS[type(response)], 1 + (response.n_outputs == 2)
+    prior = TEXT_PRIOR if panel.text_leads else TABLE_PRIOR
+    prior = NUMBER_PRIOR if isinstance(response, Number) else prior
+    shared_score = 1 + (response.n_outputs == 2)  # the difference of two classes' scores
     groups, directions = _directions(panel, prior)
     used = spread(len(split.labels), MOST_LABELS)
     forms = Forms(panel.design, X[used])
     scores = panel.scores(forms).astype(np.float64)
     slopes = np.tensordot(directions, scores - room.levels, 1)
-    process = _Process(response, split.labels[used], scores, slopes, prior.offset * shared_score)
+    process = _Process(response, split.labels[used], scores, slopes, shared_score)
     kernels = [view.kernels(*[view.points(forms)] * 2) for view in room.views]
-    kernels_ = shared_score * np.concatenate(kernels)
-    sizes, means, trust = _average(process, kernels_, groups, prior, split.seen[:, used])
+    of_text = np.repeat([view.of_text for view in room.views], 2)
+    units = shared_score * np.where(of_text, TEXT_SIZE, 1)
+    kernels_ = units[:, None, None] * np.concatenate(kernels)
+    costs = np.where(of_text & panel.text_leads, TEXT_SIZE_COST, SIZE_COST)
+    sizes, offsets, means, trust = _average(process, kernels_, costs, groups, prior, split.seen[:, used])
     students = []
-    for seen, size, mean in zip(split.seen[:, used], sizes, means, strict=True):
-        own, found = process.on(seen), np.zeros((response.n_scores, 0))
+    for seen, size, offset, mean in zip(split.seen[:, used], sizes, offsets, means, strict=True):
+        own, found = replace(process.on(seen), offset=offset), np.zeros((response.n_scores, 0))
         if seen.any():
             kernel = np.tensordot(size, kernels_, 1)[seen][:, seen]
             start = np.tensordot(mean, own.scores, 1)[None]
             found = own.mode(kernel, start, np.ones((1, seen.sum())))[0][0]
         tilt = (own.slopes * found).sum(axis=(1, 2)) @ directions
         bias = own.offset * found.sum(axis=1, keepdims=True) - np.tensordot(tilt, room.levels, 1)
-        size = (shared_score * size).reshape(-1, 2).astype(np.float32)
+        size = (units * size).reshape(-1, 2).astype(np.float32)
         students.append(Student(panel, mean + tilt, bias, room.views, size, forms.X[seen], found))
     held_out = [own.predict(X[split.fold == n]) for n, own in enumerate(students[:-1])]
     final = students[-1]
@@ -285,11 +295,11 @@ def _directions(panel: Panel, prior: Prior) -> tuple[Array, Array]:
 
 
 def _average(
-    process: _Process, kernels: Array, groups: Array, prior: Prior, seen: Array
-) -> tuple[Array, Array, Array]:
-    """Each fit's posterior size of each kernel and weight on each teacher; each source's trust."""
+    process: _Process, kernels: Array, costs: Array, groups: Array, prior: Prior, seen: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Each fit's size of each kernel, offset and weight on each teacher; each source's trust."""
     levels = slice(None if groups.size else 1)
-    trusts, rows = TRUSTS[levels], spread(len(process.labels), MOST_WEIGHING_LABELS)
+    trusts, rows = np.array(prior.trusts)[levels], spread(len(process.labels), MOST_WEIGHING_LABELS)
     weights = trusts[:, None] * groups[:, None]  # (groups, trusts, teachers)
     log_sizes, process = np.log(prior.sizes), process.on(rows)
     evidence = np.zeros((len(kernels), len(log_sizes), len(seen), *weights.shape[:2]))
@@ -298,16 +308,20 @@ def _average(
         problems = np.tile(means, (len(seen), 1, 1)), np.repeat(seen[:, rows], len(means), axis=0)
         for kernel, size in product(range(len(kernels)), range(len(log_sizes))):
             own = prior.sizes[size] * kernels[kernel][rows][:, rows]
-            evidence[kernel, size].flat = process.evidence(own, *problems)
-    evidence -= prior.size_cost * np.arange(len(log_sizes))[:, None, None, None]
-    # With no label to judge by, the teachers are trusted.
-    evidence -= TRUST_COSTS[levels] * np.where(seen[:, rows].any(axis=1), 1, 100)[:, None, None]
+            sized = replace(process, offset=process.offset * prior.offsets[size])
+            counts = problems[1] @ process.labels.weights
+            found = process.response.log_likelihood(sized.left_out_loss(own, *problems), counts)
+            evidence[kernel, size].flat = prior.temper * found
+    evidence -= np.outer(costs, np.arange(len(log_sizes)))[:, :, None, None, None]
+    evidence -= np.array(prior.trust_costs)[levels]
     evidence[..., 1:, :] -= np.log(max(1, len(groups) - 1))  # all sources together get half
     posterior = _normalised(evidence, (0, 1, 3, 4))
-    typical = np.exp(log_sizes @ posterior.sum(axis=(0, 3, 4)))
+    typical, offsets = np.exp(np.log([prior.sizes, prior.offsets]) @ posterior.sum(axis=(0, 3, 4)))
     sizes = (posterior.sum(axis=(1, 3, 4)) * typical).T
-    each = _normalised(evidence[:, :, -1], (0, 1, 3)).sum(axis=(0, 1)) @ trusts
-    return sizes, np.tensordot(posterior.sum(axis=(0, 1)), weights, 2), each[len(each) > 1 :]
+    each = _normalised(evidence[:, :, -1], (0, 1, 3)).sum(axis=(0, 1)) @ trusts.clip(0, 1)
+    means = np.tensordot(posterior.sum(axis=(0, 1)), weights, 2)
+    means[~seen.any(axis=1)] = groups[0]  # with no label to judge by, the teachers are trusted
+    return sizes, process.offset * offsets, means, each[len(each) > 1 :] if len(rows) else np.ones(max(1, len(groups) - 1))
 
 
 def _normalised(logs: Array, axes: tuple[int, ...]) -> Array:

@@ -24,9 +24,10 @@ STRAIGHT_STRENGTH, BENT_STRENGTH, TEXT_STRENGTH = 0.3, 0.1, 5.0  # scikit-learn'
 ROUNDS, REACH = 100, 11.0
 FOREST_DOUBT = 0.01  # a forest's share of zero is no certainty
 FOLDS = 3  # of the source, where trees continue from a text's scores
+TEXT_MARGIN = 0.93  # of the table's loss
 FEWEST_OWN_ROWS = 20  # for a domain to be standardised on its own
 # Time and memory.
-MOST_ROWS, MOST_LINEAR_ROWS = 150_000, 40_000
+MOST_ROWS, MOST_LINEAR_ROWS, MOST_TRIAL_ROWS = 150_000, 40_000, 3000
 ALL = -1  # in place of one source's number
 
 
@@ -63,6 +64,7 @@ class Panel:
     target_design: Design
     teachers: list[Teacher]
     importance: Array  # of each table feature to the forest, with a mean of one
+    text_leads: bool
 
     def scores(self, forms: Forms) -> Array:
         """(teachers, scores, rows)."""
@@ -95,6 +97,12 @@ class Lesson:
 Taught = tuple[Teacher, Array | None]  # and the importances, from a forest
 
 
+def _lesson(problem: Problem, design: Design, domain: slice) -> Lesson:
+    rows, layout = domain.start + spread(domain.stop - domain.start, MOST_ROWS), problem.layout
+    forms = Forms(design, problem.X[rows])
+    return Lesson(forms, layout.response, layout.source_y[rows], layout.source_row_weights[rows])
+
+
 def teach_linear(form: str, strength: float, lesson: Lesson) -> Taught:
     lesson = lesson.first(MOST_LINEAR_ROWS)
     blocks, weights = lesson.forms.blocks(form), lesson.weights[None]
@@ -115,13 +123,30 @@ def teach_forest(lesson: Lesson) -> Taught:
     return Teacher("forest", 0 * lesson.constant, trees=trees, forest=True), importance
 
 
+def _cross_fit(lesson: Lesson, form: str, strength: float) -> tuple[Linear, Array]:
+    """A linear model of all rows, and each row's scores from one that has not seen it."""
+    blocks, fold = lesson.forms.blocks(form), np.arange(len(lesson.y)) % FOLDS
+    weights = lesson.weights * (fold != np.arange(FOLDS + 1)[:, None])
+    *folds, linear = fit_linear(blocks, lesson.response, lesson.y, weights, strength)
+    return linear, np.choose(fold, [own.scores(blocks) for own in folds])
+
+
+def text_leads(problem: Problem, design: Design) -> bool:
+    """Whether to treat the task as one of text: beside a table, text must clearly add to it."""
+    if not (design.has_text and design.has_table):
+        return design.has_text
+    lesson = _lesson(problem, design, problem.layout.source).first(MOST_TRIAL_ROWS)
+    text, table = (
+        lesson.response.losses(lesson.response.predictions(_cross_fit(lesson, *own)[1]), lesson.y)
+        for own in (("text", TEXT_STRENGTH), ("straight", STRAIGHT_STRENGTH))
+    )
+    return bool(text @ lesson.weights < TEXT_MARGIN * table @ lesson.weights)
+
+
 def teach_text_then_trees(lesson: Lesson) -> Taught:
     """Trees on the table add to the text's scores, which they must meet as if on new rows."""
     lesson = lesson.first(MOST_LINEAR_ROWS)
-    blocks, fold = lesson.forms.blocks("text"), np.arange(len(lesson.y)) % FOLDS
-    weights = lesson.weights * (fold != np.arange(FOLDS + 1)[:, None])
-    *folds, linear = fit_linear(blocks, lesson.response, lesson.y, weights, TEXT_STRENGTH)
-    start = np.choose(fold, [own.scores(blocks) for own in folds])
+    linear, start = _cross_fit(lesson, "text", TEXT_STRENGTH)
     shared = lesson.forms.table, lesson.response, lesson.y, lesson.weights, start
     trees = boost(*shared, ROUNDS // 2, REACH / 2, seed=0)
     return Teacher("text, then boosting", 0 * lesson.constant, linear, "text", trees), None
@@ -133,9 +158,9 @@ _TEXT = partial(teach_linear, "text", TEXT_STRENGTH)
 _RANDOM_CUTS = partial(teach_boosting, True)
 
 
-def _courses(design: Design) -> list[tuple[Teach, bool]]:
-    """How each teacher is taught, and whether on its own domain's scale. The first is cheap."""
-    if design.has_text:
+def _courses(design: Design, of_text: bool) -> list[tuple[Teach, bool]]:
+    """How each teacher is taught, and whether on its own domain's scale."""
+    if of_text:
         both = len(design.vectors) > 0 and len(design.terms) > 0
         return [
             (_TEXT, False),
@@ -149,6 +174,7 @@ def _courses(design: Design) -> list[tuple[Teach, bool]]:
         (_RANDOM_CUTS, False),
         (partial(teach_linear, "bent", BENT_STRENGTH), False),
         (_STRAIGHT, True),
+        *[(teach_text_then_trees, False)] * design.has_text,
     ]
 
 
@@ -156,33 +182,30 @@ def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Pa
     """Teachers of all sources together and, if there are several, two of each one."""
     layout, design = problem.layout, Design.fit(problem.X, problem.roles)
     apart = min(layout.n_source, layout.n_target) >= FEWEST_OWN_ROWS and len(design.numbers) > 0
-    courses = [(teach, own, ALL) for teach, own in _courses(design) if apart or not own]
+    of_text = text_leads(problem, design)
+    courses = [(teach, own, ALL) for teach, own in _courses(design, of_text) if apart or not own]
     if len(layout.sources) > 1:
-        each = [_TEXT] if design.has_text else [_STRAIGHT, _RANDOM_CUTS]
+        each = [_TEXT] if of_text else [_STRAIGHT, _RANDOM_CUTS]
         courses += [(teach, False, n) for n in range(len(layout.sources)) for teach in each]
     taught = run(teach_one, (problem, design), courses)
     teachers = [teacher for teacher, _ in taught]
     found = [own for _, own in taught if own is not None and own.any()]
     importance = found[0] if found else np.ones(len(design.numbers) + len(design.flags))
     target_design = Design.fit(problem.X, problem.roles, layout.target) if apart else design
-    if design.has_text and layout.n_target >= FEWEST_OWN_ROWS:
+    if of_text and layout.n_target >= FEWEST_OWN_ROWS:
         teachers += [_levelled(own, problem, design) for own in teachers if own.source == ALL]
     for estimator in estimators:
         fitted = estimator.fit(problem.X[layout.source], layout)
         teachers.append(Teacher(estimator.name, 0 * teachers[0].bias, estimator=fitted))
     importance = importance * len(importance) / (importance.sum() or 1)
-    return Panel(layout.response, design, target_design, teachers, importance)
+    return Panel(layout.response, design, target_design, teachers, importance, of_text)
 
 
 def teach_one(problem: Problem, design: Design, course: tuple[Teach, bool, int]) -> Taught:
     (teach, own_scale, source), layout = course, problem.layout
     domain = layout.source if source == ALL else layout.sources[source]
-    rows = domain.start + spread(domain.stop - domain.start, MOST_ROWS)
-    forms = Forms(
-        Design.fit(problem.X, problem.roles, domain) if own_scale else design, problem.X[rows]
-    )
-    lesson = Lesson(forms, layout.response, layout.source_y[rows], layout.source_row_weights[rows])
-    teacher, importance = teach(lesson)
+    design = Design.fit(problem.X, problem.roles, domain) if own_scale else design
+    teacher, importance = teach(_lesson(problem, design, domain))
     name = teacher.name + ", each domain on its own scale" * own_scale
     return replace(teacher, name=name, own_scale=own_scale, source=source), importance
 

@@ -23,7 +23,7 @@ from kccadaml.responses import Classes
 def read_version_1(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     read, stored = unpacker.array, manifest["schema"]
     schema = Schema(**{**stored, "columns": [_column(**own) for own in stored["columns"]]})
-    arrays = {name: read(name) for name in ("scale", "centre", "components")}
+    arrays: dict[str, Any] = {name: read(name) for name in ("scale", "centre", "components")}
     weights, count = read("weights"), len(stored["classes"])
     if manifest["sparse"]:
         parts = tuple(read(f"rows_{part}") for part in ("data", "indices", "indptr"))

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kccadaml.errors import InputError
 from kccadaml.arrays import Array
+from kccadaml.errors import InputError
 
 DERMATOLOGY_FEATURES = (
     "erythema", "scaling", "definite borders", "itching", "koebner phenomenon",

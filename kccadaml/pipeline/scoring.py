@@ -132,5 +132,6 @@ def _rounded(value: Any, key: str = "") -> Any:
         return value
     if key in ("a", "lambda"):
         return float(value)
-    digits = 3 if not 0 < abs(value) < 0.1 else 2 - int(np.floor(np.log10(abs(value))))
-    return None if np.isnan(value) else round(float(value), min(digits, 12))
+    number = float(value)
+    digits = 2 - int(np.floor(np.log10(abs(number)))) if 0 < abs(number) < 0.1 else 3
+    return None if np.isnan(number) else round(number, min(digits, 12))

@@ -92,7 +92,7 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
     own, found = evidence[evidence["method"]], []
     if evidence["method"] in BASELINES:
         found.append(
-            f"The replies are for the combined model, but {evidence['method']} is shipped, as asked."
+            f"The replies are for the combined model, but {evidence['method']} is shipped."
         )
     if not classes:
         return found

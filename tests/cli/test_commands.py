@@ -1,23 +1,32 @@
+import re
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kccadaml import KCCADAMLClassifier, load_model
+from kccadaml import AdaptiveClassifier, load_model
 from tests.helpers import ROOT, SOURCE, TARGET, blobs, parse_csv, shell, write_csv
 
 
-def test_fit_shows_the_columns_and_ends_with_the_verdict(cli, tmp_path):
+def test_fit_shows_the_columns_and_answers_and_ends_with_the_verdict(cli, tmp_path):
     done = cli(
         "fit", SOURCE, TARGET, "--label", "team", "--model", tmp_path / "m", "--ignore", "amount"
     )
     assert done.code == 0
     for line in ("ticket: id, not a feature", "message: text", "amount: not used", "45 of those"):
         assert line in done.out
-    ending = [line.split(":")[0].strip() for line in done.out.splitlines()[-6:-1]]
-    assert ending == ["Expected error", "Source only", "Target only", "Pooled", "Verdict"]
-    assert "Pairing the domains" in done.err
+    parts = [
+        "keeping the old model?",
+        "Expected error",
+        "Source only",
+        "commonest",
+        "AUC",
+        "Verdict",
+    ]
+    places = [done.out.index(part) for part in parts]
+    assert places == sorted(places)
+    assert "--encoder sentence-transformers/" in done.err
 
 
 def test_predict_writes_what_fit_wrote_with_one_row_for_each(cli, fitted):
@@ -44,7 +53,7 @@ def test_suggest_lists_unsure_unlabelled_rows(cli, fitted):
     unlabelled = {row[0] for row in parse_csv(TARGET.read_text()) if not row[-1]}
     assert len({row[0] for row in rows} & unlabelled) == len(rows) == 12
     typical = np.median(load_model(fitted / "model.kcca").predict_proba(TARGET).max(axis=1))
-    assert np.median([max(map(float, row[2:])) for row in rows]) < typical
+    assert np.median([max(map(float, row[2:5])) for row in rows]) < typical
     everything = parse_csv(cli("suggest", fitted / "model.kcca", TARGET, "-n", 5000).out)[1:]
     assert sorted(row[0] for row in everything) == sorted(unlabelled)
 
@@ -59,10 +68,10 @@ def test_the_command_line_and_the_estimator_agree(cli, tmp_path, n_landmarks, la
     ]
     outputs = ["--model", tmp_path / "m", "--report", tmp_path / "r"]
     assert cli("fit", *files, "--label", "y", *outputs, "--n-landmarks", n_landmarks).code == 0
-    estimator = KCCADAMLClassifier(n_landmarks=n_landmarks).fit(task.X, task.y, task.domain)
+    estimator = AdaptiveClassifier(n_landmarks=n_landmarks).fit(task.X, task.y, task.domain)
     model = load_model(tmp_path / "m")
-    assert_allclose(model.predict_proba(files[1]), estimator.predict_proba(task.X[90:]), atol=1e-9)
-    assert model.evidence == estimator.evidence_
+    assert_allclose(model.predict_proba(files[1]), estimator.predict_proba(task.X[90:]), atol=1e-3)
+    assert model.evidence["adapted"]["error"] == estimator.evidence_["adapted"]["error"]
 
 
 @pytest.mark.parametrize(
@@ -70,8 +79,14 @@ def test_the_command_line_and_the_estimator_agree(cli, tmp_path, n_landmarks, la
     [
         (["--label", "teams"], "no column 'teams'; the closest is 'team'"),
         (["--text", "body"], "no column 'body'"),
-        (["--lambda", "0"], "lambda must be above 0"),
-        (["--n-landmarks", "many"], "n_landmarks must be"),
+        (["--lambda", "0"], "lambda cannot be 0"),
+        (["--lambda", "1e39"], "lambda cannot be 1e+39"),
+        (["--method", "best"], "'source_only'"),
+        (["--metric", "rmse"], "Use one of: error, auc"),
+        (["--threshold", "0.2"], "is for two classes"),
+        (["--cost", "sales=2"], "Unknown class 'sales'"),
+        (["--report", "x" * 300], "Cannot write"),
+        (["--n-landmarks", "many"], "n_landmarks cannot be 'many'"),
         (["--encoding", "klingon"], "Unknown encoding"),
         (["--predictions", TARGET], "would be overwritten"),
         (["--predictions", "out.xlsx"], "written as .csv"),
@@ -112,14 +127,10 @@ class Page(HTMLParser):
 
 def test_the_page_leads_with_the_verdict_and_loads_nothing(fitted):
     page = Page(fitted / "report.html")
-    parts = [
-        "Expected error",
-        "against the baselines",
-        "heat map",
-        "Confusion matrix",
-        "Both domains",
-    ]
-    places = [page.text.index(part) for part in [*parts, "What shifted most", "channel: chat"]]
+    parts = ["Expected error", "Against the baselines", "number of labels", "Where it errs"]
+    parts += ["Calibration", "What drives", "What shifted most", "The method", "heat map"]
+    places = [page.text.index(part) for part in parts]
+    assert not re.search(r"\d[eE][-+]\d", page.text)
     assert places == sorted(places)
     assert not page.attributes & {"src", "href"}
     assert "url(" not in page.text

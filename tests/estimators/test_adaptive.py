@@ -1,195 +1,176 @@
-import tracemalloc
+"""The combined model, on tables where classes form no clusters."""
 
-import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from sklearn.svm import SVC
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from kccadaml import InputError, KCCADAMLClassifier
-from kccadaml.numerics.base.settings import KERNELS
-from tests.helpers import blobs
+from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, load_model
+from tests.helpers import bent, blobs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def fit(task, **settings):
-    return KCCADAMLClassifier(**settings).fit(task.X, task.y, sample_domain=task.domain)
+def fit(task, sample_weight=None, **settings):
+    kind = AdaptiveRegressor if task.truth.dtype.kind == "f" else AdaptiveClassifier
+    return kind(**settings).fit(task.X, task.y, task.domain, sample_weight)
 
 
-def error(model, task):
-    return np.mean(model.predict(task.X[task.hidden]) != task.truth[task.hidden])
+def loss(model, task, X=None):
+    X, truth = (task.X if X is None else X)[task.hidden], task.truth[task.hidden]
+    if not hasattr(model, "classes_"):
+        return np.mean((model.predict(X) - truth) ** 2)
+    return np.mean((model.predict_proba(X) - (model.classes_ == truth[:, None])) ** 2) * 2
 
 
-def test_adapting_beats_a_pooled_svc_on_shifted_classes():
-    tasks = [blobs(4, 200, 300, labelled=2, shift=5, width=20, seed=seed) for seed in range(3)]
-    pooled = [error(SVC().fit(t.X[~t.hidden], t.y[~t.hidden]), t) for t in tasks]
-    assert np.mean([error(fit(task), task) for task in tasks]) < 0.7 * np.mean(pooled)
+@pytest.mark.parametrize("kind", ["classes", "number"])
+def test_it_beats_a_pooled_forest_and_each_method_that_it_can_ship(kind):
+    task = bent(kind)
+    X, known = pd.get_dummies(task.X).assign(domain=task.domain), ~task.hidden
+    forest = (RandomForestClassifier if kind == "classes" else RandomForestRegressor)(
+        random_state=0
+    )
+    forest.fit(X[known], task.truth[known], np.where(task.domain < 0, 5, 1)[known])
+    ours = loss(fit(task), task)
+    assert ours < 0.9 * loss(forest, task, X)
+    for method in ("kcca_daml", "source_only", "target_only"):
+        model = fit(task, method=method)
+        assert ours < 0.9 * loss(model, task)
+        assert model.evidence_["method"] == method
 
 
-@pytest.mark.parametrize("n_landmarks", [None, 60])
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_sparse_and_dense_rows_give_one_model_under_every_kernel(kernel, n_landmarks):
-    task = blobs(3)
-    settings = {"kernel": kernel, "n_landmarks": n_landmarks, "a": 1, "lam": 8, "scale": "none"}
-    model, X = fit(task, **settings), task.X
-    assert error(model, task) < 0.08
-    task.X = sparse.csr_array(X)
-    assert_allclose(fit(task, **settings).predict_proba(X), model.predict_proba(task.X), atol=0.02)
+def test_it_keeps_the_papers_lead_on_clusters():
+    task = blobs(4, 200, 300, labelled=2, shift=5, width=20)
+    model = fit(task)
+    assert model.evidence_["weights"]["kcca_daml"] > 0.6
+    assert loss(model, task) < 0.7 * loss(fit(task, method="pooled"), task)
 
 
-@pytest.mark.parametrize("n_landmarks", [None, 60])
-def test_row_order_and_n_jobs_change_nothing(n_landmarks):
-    task, order = blobs(3), np.random.default_rng(0).permutation(210)
-    expected, X = fit(task, n_landmarks=n_landmarks).predict_proba(task.X), task.X
-    task.X, task.y, task.domain = X[order], task.y[order], task.domain[order]
-    assert_array_equal(fit(task, n_landmarks=n_landmarks).predict_proba(X), expected)
-    with joblib.parallel_config(backend="loky"):
-        assert_allclose(
-            fit(task, n_landmarks=n_landmarks, n_jobs=2).predict_proba(X), expected, atol=1e-3
-        )
-
-
-def test_lists_are_searched_and_the_default_is_the_papers_grid():
-    task = blobs()
-    results = fit(task).cv_results_
-    assert len(results["params"]) == len(results["mean_test_score"]) == 165
-    assert results["params"][0] == {"a": 0.5, "lam": 2**-4}
-    assert results["params"][-1] == {"a": 1.5, "lam": 2**10}
-    model = fit(task, a=[0.8, 1.2], lam=3)
-    assert (
-        model.best_params_
-        in model.cv_results_["params"]
-        == [{"a": 0.8, "lam": 3}, {"a": 1.2, "lam": 3}]
+def test_frames_of_every_library_give_one_model_which_survives_its_file(tmp_path):
+    task = bent(n_source=150, n_target=100)
+    task.X["a"] = task.X["a"].where(task.X["c"] < 1)
+    task.X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(250) % 40, "D")
+    model, X = fit(task), task.X
+    expected = model.predict_proba(X, sample_domain=-1)
+    for task.X in (pl.from_pandas(X), pa.table(X), X.astype({"shop": "category"}).iloc[:, ::-1]):
+        assert_allclose(fit(task).predict_proba(task.X), expected, atol=1e-6)
+    model.save(tmp_path / "m")
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    assert_allclose(
+        load_model(tmp_path / "m").predict_proba(tmp_path / "rows.csv"), expected, atol=1e-6
     )
 
 
-@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, -1, "-1", ""])
-@pytest.mark.parametrize("container", [list, pd.Series])
-def test_text_labels_with_every_mark_for_unlabelled(blank, container):
-    task, names = blobs(), np.array(["no", "yes"])
-    expected = names[fit(task).predict(task.X)]
-    task.y = container([blank if number < 0 else str(names[number]) for number in task.y])
-    assert_array_equal(fit(task).predict(task.X), expected)
-
-
-def test_minus_one_stays_a_class_when_the_source_has_it():
+def test_a_model_of_an_array_with_gaps_survives_its_file(tmp_path):
     task = blobs()
-    task.truth = 2 * task.truth - 1
-    task.y = np.where(task.hidden, np.nan, task.truth)
-    assert error(fit(task), task) < 0.05
-    task.y = task.truth
-    with pytest.warns(UserWarning, match="None or NaN"):
-        assert list(fit(task).classes_) == [-1, 1]
-
-
-@pytest.mark.parametrize("n_landmarks", [None, 60])
-@pytest.mark.parametrize("labelled", [0, 1, 40])  # 40 leaves no unlabelled row
-def test_any_number_of_labels_works(labelled, n_landmarks):
-    model = fit(blobs(3, labelled=labelled), n_landmarks=n_landmarks)
-    assert error(model, blobs(3)) < 0.05
-    assert model.evidence_["rows"] == 3 * labelled
-    if not labelled:
-        assert model.best_params_ == {"a": 1, "lam": 64}
-        assert model.evidence_["kcca_daml"]["error"] is None
-
-
-@pytest.mark.parametrize("lacking", ["source", "labels", "target"])
-def test_a_class_may_be_missing(lacking):
-    task = blobs(3, labelled=6, shift=1)
-    if lacking == "labels":
-        task.y[(task.truth == 2) & (task.domain < 0)] = -1
-    else:
-        keep = (task.truth != 2) | ((task.domain < 0) == (lacking == "source"))
-        vars(task).update({name: value[keep] for name, value in vars(task).items()})
+    task.X[task.truth == 1, 0], task.X[:, 1] = np.nan, 0
     model = fit(task)
-    assert list(model.classes_) == [0, 1, 2]
-    assert error(model, task) < 0.06
-
-
-def test_a_misleading_source_is_dropped_and_the_others_are_kept():
-    task = blobs(3, n_source=270, labelled=6, shift=1)
-    task.domain[:270] = np.repeat([0, 4, 7], 90)
-    task.y[90:180] = (task.y[90:180] + 1) % 3
-    model = fit(task)
-    assert model.source_trust_[4] == 0
-    assert min(model.source_trust_[0], model.source_trust_[7]) > 0.7
-    assert error(model, task) < 0.04
-
-
-def test_units_constant_columns_and_duplicates_do_not_ruin_it():
-    task = blobs(3)
-    task.X = np.c_[task.X * [1e-4, 1, 1e-2, 1e6, 1e3, 1] + 1e7, np.full(210, 5.0)]
-    vars(task).update({name: np.repeat(value, 2, axis=0) for name, value in vars(task).items()})
-    assert error(fit(task), task) < 0.08
-
-
-def test_rows_far_from_zero_are_not_taken_for_copies():
-    task = blobs()
-    task.X += 1e9
-    model = fit(task)
-    assert model.evidence_["rows"] == 8
-    assert error(model, task) < 0.05
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_tiny_and_degenerate_problems_give_probabilities(seed):
-    rng = np.random.default_rng(seed)
-    n_source, n_target, width = rng.integers([2, 1, 1], [9, 9, 4])
-    X = rng.integers(rng.integers(1, 4), size=(n_source + n_target, width)).astype(float)
-    y = np.r_[0, 1, rng.integers(3, size=n_source - 2), rng.integers(-1, 4, size=n_target)]
-    domain = np.r_[rng.integers(2, size=n_source), np.full(n_target, -1)]
-    model = KCCADAMLClassifier(kernel=KERNELS[seed % 4], n_landmarks=[None, 2, 5][seed % 3])
-    X = sparse.csr_matrix(X) if seed % 5 == 0 else X
-    assert_allclose(model.fit(X, y, sample_domain=domain).predict_proba(X).sum(axis=1), 1)
-
-
-def test_landmarks_form_nothing_of_rows_by_rows_or_rows_by_terms():
-    rows, terms, rng = 24_000, 30_000, np.random.default_rng(0)
-    truth = np.arange(rows) % 2
-    columns = np.c_[
-        2 * rng.integers(10, size=(rows, 3)) + truth[:, None], rng.integers(terms, size=(rows, 3))
-    ]
-    X = sparse.csr_matrix(
-        (np.ones(6 * rows), columns.ravel(), 6 * np.arange(rows + 1)), (rows, terms)
+    model.save(tmp_path / "m")
+    assert loss(model, task) < 0.03
+    assert_array_equal(
+        load_model(tmp_path / "m").predict_proba(task.X), model.predict_proba(task.X)
     )
-    y, domain = np.where(np.arange(rows) < 4020, truth, -1), np.where(np.arange(rows) < 4000, 0, -1)
-    tracemalloc.start()
-    model = KCCADAMLClassifier(n_landmarks=50, a=1, lam=1).fit(X, y, sample_domain=domain)
-    accuracy, peak = model.score(X, truth), tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert accuracy > 0.98
-    assert peak < 20_000**2 / 2  # half a byte for each pair of target rows
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"a": "abc"}, "a must be a number"),
-        ({"a": []}, "a must be a number"),
-        ({"lam": [1, 0]}, "lam must be above 0"),
-        ({"kernel": "sigmoid"}, "Unknown kernel 'sigmoid'. Use one of: rbf"),
-        ({"n_landmarks": 0.5}, "n_landmarks must be a whole number"),
-        ({"cv": 1}, "cv must be"),
-    ],
-)
-def test_bad_parameters_are_named(settings, message):
-    with pytest.raises(InputError, match=message):
-        fit(blobs(), **settings)
+def test_row_order_changes_nothing():
+    task, order = bent(n_source=150, n_target=100), np.random.default_rng(0).permutation(250)
+    expected, X = fit(task).predict_proba(task.X), task.X
+    task.X, task.y, task.domain = X.iloc[order], task.y[order], task.domain[order]
+    assert_allclose(fit(task, n_jobs=2).predict_proba(X), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("name", "where", "value", "message"),
-    [
-        ("X", (3, 2), np.nan, "NaN"),
-        ("y", slice(None), 1, "one class"),
-        ("domain", slice(None), -1, "no source rows"),
-    ],
-)
-def test_bad_data_is_named(name, where, value, message):
+def test_rows_of_little_weight_have_little_say():
+    task = bent(labelled=0)
+    flipped = (np.arange(700) % 5 < 3) & (task.domain == 0)
+    task.y = np.where(flipped, np.where(task.truth == "yes", "no", "yes"), task.y)
+    assert loss(fit(task, np.where(flipped, 0.01, 1)), task) < 0.4 < loss(fit(task), task)
+
+
+def test_class_weights_thresholds_and_costs_move_the_decision(tmp_path):
+    task = bent(n_source=150, n_target=150)
+    p = fit(task).predict_proba(task.X)[:, 1]
+    assert_allclose(fit(task, class_weight={"no": 3}).predict_proba(task.X)[:, 1], p / (3 - 2 * p))
+    for stated in ({"threshold": 0.2}, {"cost": {"yes": 4}}):
+        fit(task, **stated).save(tmp_path / "m")
+        assert_array_equal(load_model(tmp_path / "m").predict(task.X) == "yes", p > 0.2)
+
+
+def test_a_teacher_of_ones_own_joins_the_others(tmp_path):
+    task = blobs(2, 300, 200, labelled=10)
+    task.X = np.random.default_rng(0).uniform(size=(500, 2))
+    task.truth = (np.sin(300 * task.X[:, 0] * task.X[:, 1]) > 0).astype(int)
+    task.y = np.where(task.hidden, -1, task.truth)
+    wave = FunctionTransformer(lambda X: np.sin(300 * X[:, :1] * X[:, 1:]))
+    model = fit(task, teachers=[make_pipeline(wave, LogisticRegression(C=100))])
+    assert loss(model, task) < 0.6 * loss(fit(task), task)
+    with pytest.raises(InputError, match=r"joblib\.dump"):
+        model.save(tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_column_that_only_the_target_has_is_learned():
+    task = bent()
+    task.X["gauge"] = np.where(
+        task.domain < 0, 5e4 + 1e3 * (task.truth == "yes") + task.X["noise"], np.nan
+    )
+    assert loss(fit(task), task) < 0.3 * loss(fit(task, ignore="gauge"), task)
+
+
+@pytest.mark.parametrize("spoil", [np.negative, np.random.default_rng(0).permutation])
+def test_a_spoilt_source_does_no_harm(spoil):
+    task = bent("number")
+    task.y[:400] = spoil(task.y[:400])
+    assert loss(fit(task), task) < 1.1 * loss(fit(task, method="target_only"), task)
+
+
+def test_a_wrong_source_among_several_is_distrusted():
+    task = bent(n_source=600)
+    task.domain[:300], task.y[:300] = 7, np.where(task.truth[:300] == "yes", "no", "yes")
+    model = fit(task)
+    assert model.source_trust_[7] < 0.3 < 0.7 < model.source_trust_[0]
+    assert loss(model, task) < 0.8 * loss(fit(task, method="target_only"), task)
+
+
+def test_a_change_of_level_and_scale_and_a_wild_label_cost_little(caplog):
+    task = bent("number")
+    plain, in_target = loss(fit(task), task), task.domain < 0
+    task.truth[in_target], task.y[in_target] = (
+        100 * own[in_target] - 5000 for own in (task.truth, task.y)
+    )
+    task.y[3] = 1e12
+    assert loss(fit(task), task) / 100**2 < 1.5 * plain
+    assert "1e+12 is far outside" in caplog.text
+
+
+def test_intervals_hold_nine_in_ten_and_grow_with_a_skewed_label():
+    task = bent("number", n_target=1000, labelled=200)
+    task.truth, task.y = np.exp(task.truth / 2 - 10), np.exp(task.y / 2 - 10)
+    model, truth = fit(task), task.truth[task.hidden]
+    low, high = model.predict_interval(task.X[task.hidden]).T
+    assert 0.85 < np.mean((low <= truth) & (truth <= high)) < 0.95
+    assert low.min() >= 0
+    assert np.corrcoef(high - low, truth)[0, 1] > 0.7
+    assert model.score(task.X, task.y, sample_domain=task.domain) > 0.8
+
+
+def test_copies_of_labelled_rows_count_once():
+    task = bent(n_source=150, n_target=100, labelled=20)
+    once = fit(task).evidence_
+    rows = np.repeat(np.arange(250), np.where(~task.hidden & (task.domain < 0), 10, 1))
+    copied = AdaptiveClassifier().fit(task.X.iloc[rows], task.y[rows], task.domain[rows]).evidence_
+    assert copied["rows"] == once["rows"] == 20
+
+
+def test_minus_one_is_a_value_of_a_number_and_is_named_as_a_class():
+    task = bent("number", n_source=60, n_target=40, labelled=10)
+    task.y[60:65] = -1
+    assert fit(task).evidence_["rows"] == 10
     task = blobs()
-    getattr(task, name)[where] = value
-    with pytest.raises(ValueError, match=message):
-        fit(task)
+    with pytest.warns(UserWarning, match="-1 is one of its classes"):
+        AdaptiveClassifier().fit(task.X, task.y)

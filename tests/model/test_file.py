@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kccadaml import InputError, load_model
-from kccadaml.model.file import save_model
+from kccadaml.model.file import write_model
 from tests.helpers import TARGET
 
 VERSION_1 = Path(__file__).with_name("version_1")
+VERSION_2 = Path(__file__).with_name("version_2")
 
 
 @pytest.mark.parametrize("name", ["dense", "sparse"])
@@ -26,15 +27,15 @@ def test_a_version_1_file_still_predicts_what_it_did(name):
 
 def test_a_reload_changes_nothing_and_frames_predict_as_files_do(fitted, tmp_path):
     model = load_model(fitted / "model.kcca")
-    save_model(model, tmp_path / "again")
+    write_model(model, tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (fitted / "model.kcca").read_bytes()
     frame = pd.read_csv(TARGET).iloc[:, ::-1]
     assert_array_equal(model.predict_proba(frame), model.predict_proba(TARGET))
     assert_array_equal(model.predict(frame.to_dict("list")), model.predict(TARGET))
 
 
-def rewritten(path, change):
-    with zipfile.ZipFile(VERSION_1 / "sparse.kcca") as old, zipfile.ZipFile(path, "w") as new:
+def rewritten(path, change, original=VERSION_1 / "sparse.kcca"):
+    with zipfile.ZipFile(original) as old, zipfile.ZipFile(path, "w") as new:
         manifest = json.loads(old.read("manifest.json"))
         change(manifest)
         for name in old.namelist():
@@ -43,8 +44,8 @@ def rewritten(path, change):
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(InputError, match=r"version 2, newer.*Upgrade"):
-        load_model(rewritten(tmp_path / "m", lambda manifest: manifest.update(version=2)))
+    with pytest.raises(InputError, match=r"version 3, newer.*Upgrade"):
+        load_model(rewritten(tmp_path / "m", lambda manifest: manifest.update(version=3)))
 
 
 @pytest.mark.parametrize(
@@ -77,3 +78,34 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(name, tmp_path):
             else:
                 assert_array_equal(model.predict_proba(VERSION_1 / "rows.csv"), expected)
     assert refused > 250
+
+
+@pytest.mark.parametrize("name", ["classes", "number"])
+def test_a_version_2_file_still_predicts_what_it_did(name):
+    """These files stand for users' stored models too. Never write them again."""
+    model, expected = load_model(VERSION_2 / f"{name}.kcca"), pd.read_csv(VERSION_2 / f"{name}.csv")
+    found = model.predict_proba if model.classes else model.predict_interval
+    assert_allclose(found(VERSION_2 / "rows.jsonl"), expected.iloc[:, 2:], atol=1e-4)
+
+
+def leaves(node, path=()):
+    if not isinstance(node, dict | list):
+        yield path
+    elif "map" not in path:
+        for key, item in node.items() if isinstance(node, dict) else enumerate(node[:2]):
+            yield from leaves(item, (*path, key))
+
+
+@pytest.mark.parametrize("name", ["classes", "number"])
+def test_a_wrong_type_anywhere_is_damage(name, tmp_path):
+    with zipfile.ZipFile(VERSION_2 / f"{name}.kcca") as archive:
+        paths = list(leaves(json.loads(archive.read("manifest.json"))))
+    for place in np.random.default_rng(0).choice(len(paths), 60, replace=False):
+
+        def change(node, path=paths[place]):
+            for key in path[:-1]:
+                node = node[key]
+            node[path[-1]] = 7.5 if isinstance(node[path[-1]], str) else [["x"]]
+
+        with pytest.raises(InputError, match="damaged"):
+            load_model(rewritten(tmp_path / "m", change, VERSION_2 / f"{name}.kcca"))

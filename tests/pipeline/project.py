@@ -6,10 +6,10 @@ import shutil
 
 from ruamel.yaml import YAML
 
-from kccadaml.pipeline.stage.params import read_params
+from kccadaml.pipeline.params import read_params
 from tests.helpers import ROOT, SOURCE, TARGET, blobs, write_csv
 
-FITTING = ("gram", "source", "kcca", "grid", "baselines", "export")
+FITTING = ("gram", "source", "kcca", "grid", "baselines", "teachers", "student", "export")
 
 
 def make_project(folder):

@@ -9,7 +9,9 @@ import subprocess
 import pytest
 
 from tests.helpers import ROOT, environment, shell
-from tests.pipeline.project import FITTING, make_project, set_params, stages_run
+from tests.pipeline.project import make_project, set_params, stages_run
+
+KERNEL = ("gram", "source", "kcca", "grid", "baselines")
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,7 @@ def test_a_run_leaves_metrics_models_and_plots_and_downloads_nothing_unused(proj
     assert [task["measured_on"] for task in summary.values()] == ["hidden labels", "validation"]
     for name, task in summary.items():
         assert task["oracle"] <= task["kcca_daml"] < task["source_only"]
+        assert task["adapted"] < task["adapted_baselines"]["source_only"]
         assert {"target_only", "pooled", "a", "lambda"} <= set(task)
         assert {"kcca_daml", "oracle"} <= set(task["spread"])
         files = {path.name for path in (project / "results" / name).iterdir()}
@@ -60,7 +63,9 @@ def test_setting_a_runs_nothing_upstream_of_the_grid(project):
 def test_one_tasks_parameter_reruns_that_task_and_shows_in_a_diff_of_branches(project):
     shell("git checkout -qb linear", project)
     set_params(project, tasks__blobs__model__kernel="linear")
-    assert stages_run(shell("dvc repro", project)) == of("blobs", *FITTING, "score") | {"report"}
+    assert stages_run(shell("dvc repro", project)) == of("blobs", *KERNEL, "export", "score") | {
+        "report"
+    }
     diff = json.loads(shell("git commit -qam linear; dvc metrics diff main linear --json", project))
     changed = diff["metrics/summary.json"]
     assert changed["blobs.pooled"]["diff"] != 0
@@ -71,13 +76,13 @@ def test_labelling_more_rows_reruns_only_what_labels_affect(project):
     path = project / "this_year.csv"
     path.write_text(path.read_text().replace(",\n", ",billing\n", 10))
     ran = stages_run(shell("dvc repro", project))
-    assert ran == of("tickets", "domains", "kcca", "grid", "baselines", "export", "score") | {
+    assert ran == of("tickets", "encode", "domains", *KERNEL[2:], "student", "export", "score") | {
         "report"
     }
 
 
 def test_editing_a_module_reruns_the_stages_that_import_it(project):
-    with (project / "kccadaml/numerics/textbook.py").open("a") as file:
+    with (project / "kccadaml/paper/textbook.py").open("a") as file:
         file.write("# edited\n")
     assert stages_run(shell("dvc repro", project)) == {
         "code",
@@ -95,7 +100,7 @@ def test_the_order_study_is_optional(project):
 
 def test_a_bad_override_gets_one_message(project):
     output = shell("dvc exp run -S a=abc", project, fails=True)
-    assert output.count("Error: params.yaml: a must be a number") == 1
+    assert output.count("Error: params.yaml: a cannot be 'abc'") == 1
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(project):
@@ -108,3 +113,9 @@ def test_a_killed_run_resumes_to_the_same_bytes(project):
     assert "grid" in resumed
     assert not resumed & {"domains", "gram", "kcca"}
     assert not shell("git status --short", project)
+
+
+def test_swapping_source_and_target_reruns_the_task(project):
+    set_params(project, tasks__blobs__source="new.csv", tasks__blobs__target="old.csv")
+    shell("dvc repro export@blobs", project)
+    assert len((project / "results/blobs/predictions.csv").read_text().splitlines()) == 1 + 90

@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kccadaml import InputError, KCCADAMLClassifier, load_model
+from benchmarks.common.cluster import Cluster
+from kccadaml import AdaptiveClassifier, InputError, load_model
+from kccadaml.archive import load
+from kccadaml.fingerprint import library_versions
+from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
 from kccadaml.pipeline.splits import load_splits
-from kccadaml.pipeline.stage.params import read_params
-from tests.helpers import blobs, parse_csv, shell, write_csv
+from tests.helpers import bent, blobs, parse_csv, shell, write_csv, write_task
 from tests.pipeline.project import FITTING, make_project, run_stages, set_params
 
 WORK = Path("data/work/blobs")
@@ -33,7 +36,7 @@ def score():
 
 
 def labelled_in_file(split):
-    positions = read_parquet(WORK / "rows/target.parquet")[0]["row"]
+    positions = load(WORK / "rows/ids.npz")[1]
     return np.isin(positions, split.labels.rows)
 
 
@@ -41,7 +44,7 @@ def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project
     run_stages("blobs", "domains", *FITTING)
     before, honest, sealed = fitted_bytes(), score(), Path("data/sealed/blobs.parquet")
     write_parquet(
-        sealed, {"class": np.random.default_rng(0).permutation(read_parquet(sealed)[0]["class"])}
+        sealed, {"label": np.random.default_rng(0).permutation(read_parquet(sealed)[0]["label"])}
     )
     run_stages("blobs", *FITTING)
     assert fitted_bytes() == before
@@ -69,29 +72,29 @@ def test_the_pipeline_on_dask_agrees_with_the_serial_estimator(project, labelled
     run_stages("blobs", "domains", *FITTING)
     task, known = blobs(3, shift=4, width=12), labelled_in_file(load_splits(WORK).each[0])
     y = np.where(np.r_[np.ones(90, bool), known], task.truth, -1)
-    estimator = KCCADAMLClassifier(n_landmarks=n_landmarks).fit(task.X, y, task.domain)
+    estimator = AdaptiveClassifier(n_landmarks=n_landmarks).fit(task.X, y, task.domain)
     model, X = load_model("results/blobs/model.kcca"), task.X[90:]
     assert model.best_params == estimator.best_params_
     assert_allclose(model.predict_proba("new.csv"), estimator.predict_proba(X), atol=1e-3)
     written = [row[1] for row in parse_csv(Path("results/blobs/predictions.csv").read_text())[1:]]
     assert written == [str(label) for label in estimator.predict(X)]
     error = 100 * (1 - estimator.score(X[~known], task.truth[90:][~known]))
-    assert score()["splits"][0]["error"]["kcca_daml"] == pytest.approx(error, abs=1e-3)
+    assert score()["splits"][0]["error"]["adapted"] == pytest.approx(error, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"a": "abc"}, "a must be a number"),
-        ({"lambda": [1, -1]}, "lambda must be above 0"),
+        ({"a": "abc"}, "a cannot be 'abc'"),
+        ({"lambda": [1, -1]}, "lambda cannot be -1"),
         ({"lamda": 1}, "Unknown key 'lamda'"),
-        ({"repeats": 0}, "repeats must be a whole number"),
-        ({"tasks": {}}, "one task or more"),
+        ({"repeats": 0}, "repeats cannot be 0"),
+        ({"tasks": {}}, "tasks cannot be {}"),
         ({"tasks": {"a b": {}}}, "Name a task with"),
         ({"tasks__blobs__label": "y"}, "tasks.blobs: Unknown key 'label'"),
-        ({"tasks__blobs__model__kernel": "x"}, "tasks.blobs: Unknown kernel 'x'"),
+        ({"tasks__blobs__model__kernel": "x"}, "tasks.blobs: kernel cannot be 'x'"),
         ({"tasks__blobs__domains__labelled": 500}, "labelled is 500, but the target has 120"),
-        ({"datasets__mnist": {"origin": "x"}}, "datasets.mnist: Unknown origin"),
+        ({"datasets__mnist": {"origin": "x"}}, "datasets.mnist: origin cannot be"),
         ({"order_study": ["tickets"]}, "tickets hides no labels"),
     ],
 )
@@ -127,3 +130,36 @@ def test_the_first_released_params_file_still_opens():
     assert (len(params.grid), params.repeats, params.order_study) == (165, 5, ["mnist"])
     assert [task.options.labelled for task in params.tasks.values()] == [150, 100, 30, 20]
     assert params.tasks["own"].settings.n_landmarks == 500
+
+
+def test_a_number_from_several_sources_with_a_chosen_method(project):
+    task, own = bent("number", labelled=300), project / "own"
+    own.mkdir()
+    write_task(own, task)
+    task.X.assign(y=-task.truth)[:200].to_csv(own / "wrong.csv", index=False)
+    domains = {"label": "y", "labelled": 40, "source_files": ["s.csv", "wrong.csv"]}
+    given = {"source": "own", "target": "own/t.csv", "domains": domains}
+    set_params(project, repeats=1, tasks__blobs={**given, "model": {"method": "target_only"}})
+    run_stages("blobs", "domains", *FITTING)
+    summary, evidence = score()["summary"], load_model("results/blobs/model.kcca").evidence
+    assert summary["adapted"] < 1 < summary["adapted_baselines"]["target_only"]
+    assert evidence["method"] == "target_only"
+    assert evidence["trust"]["own/s.csv"] > 0.6 > evidence["trust"]["own/wrong.csv"]
+
+
+def test_real_workers_give_the_embedded_runs_results(project, monkeypatch):
+    run_stages("blobs", "domains", *FITTING)
+    expected = Path("results/blobs/predictions.csv").read_bytes(), score()
+    with Cluster() as cluster:
+        cluster.add_workers(2)
+        monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.address)
+        run_stages("blobs", *FITTING)
+        assert all(cluster.tasks_done().values())
+    assert (Path("results/blobs/predictions.csv").read_bytes(), score()) == expected
+
+
+def test_every_stage_depends_on_the_libraries_versions(project):
+    shell("python -m stages.code", project)
+    listed = Path("data/code/grid.txt").read_text()
+    assert f"numpy {np.__version__}" in listed
+    assert all(name in listed for name in library_versions())

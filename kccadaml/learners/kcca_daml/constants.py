@@ -25,6 +25,10 @@ LARGE_SOURCE = 5000  # rows; a few labels hardly move a least-squares fit to mor
 POOLED_LABEL_WEIGHT = 10  # of a labelled target row, against a source row
 POOLED_IN_ROUNDS = 0.5  # of its say at the start, so that the rounds can still move
 
+# How far classes form clusters
+CLUSTER_NEIGHBOURS = 5  # few, so that a small class can still fill them
+MANY_FEATURES = 300  # from here on, near rows of one class are no matter of course
+
 # Sizes that only bound a cost
 TRUST_LABELS = 500  # trust is sure long before this, and costs the cube
 CLOSE_LABELS, CLOSE_ELEMENTS = 1000, 100_000_000  # further labels get the unlabelled rows' ridge

@@ -16,6 +16,7 @@ from kccadaml.kernels.graph import Graph, build_graph
 from kccadaml.kernels.kernel import fit_kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.choice import Choice
+from kccadaml.learners.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
 from kccadaml.problem import Candidate, Layout, Problem, Split, Splits
 from kccadaml.responses import Classes
 from kccadaml.runner import Runner, serial
@@ -40,6 +41,7 @@ class Geometry:
     basis: Basis
     gram_layout: Layout  # of the rows that `gram` covers
     target: Matrix | None  # all target rows, where `gram` covers only a sample
+    clustering: float  # see `_clustering`
 
     def sample(self, splits: Sequence[Split] = (), run: Runner = serial) -> Sample:
         """The Gram matrix's rows, joined by any labelled rows that it lacks."""
@@ -115,7 +117,26 @@ def build_geometry(problem: Problem, settings: Settings, run: Runner) -> Geometr
     else:
         graph = build_graph(X[layout.target], points[layout.target], run)
     gram = build_gram(kernel, points, layout, n_landmarks, run)
-    return Geometry(problem.layout, gram, graph, Basis(kernel, X[gram.basis]), layout, target)
+    basis, clustering = Basis(kernel, X[gram.basis]), _clustering(gram, layout, X.shape[1])
+    return Geometry(problem.layout, gram, graph, basis, layout, target, clustering)
+
+
+def _clustering(gram: Gram, layout: Layout, width: int) -> float:
+    """How far the source's classes form clusters, which is where the pairing gains.
+
+    It is the log-odds that near rows share a class, over those of any two rows. Among few
+    features that holds for any smooth boundary, so there it counts for less.
+    """
+    rows = spread(layout.n_source, limits.TRIAL_ROWS)
+    if not isinstance(layout.response, Classes) or len(rows) <= 2 * CLUSTER_NEIGHBOURS:
+        return 0.0
+    kernel, y = gram.between(rows, rows), layout.source_y[rows]
+    distances = kernel.diagonal() - 2 * kernel
+    np.fill_diagonal(distances, np.inf)
+    near = np.argsort(distances, axis=1, kind="stable")[:, :CLUSTER_NEIGHBOURS]
+    shares = np.clip([np.mean(y[near] == y[:, None]), np.mean(y == y[:, None])], 0.02, 0.98)
+    odds = np.log(shares / (1 - shares))
+    return float((odds[0] - odds[1]) * min(1, np.log(width) / np.log(MANY_FEATURES)))
 
 
 def _sample_rows(layout: Layout) -> tuple[Array, Layout]:

@@ -75,7 +75,7 @@ def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
 
     return {
         "columns": [(schema.columns[tried[n]].name, moves[n] / (moves.sum() or 1)) for n in order],
-        "terms": [(names[term], leaning(term)) for term in terms],
+        "terms": [(names[term], leaning(term)) for term in terms.tolist()],
     }
 
 
