@@ -170,13 +170,19 @@ def arrange(
     changes = [own[source][1:] != own[source][:-1] for own in (keys, y, domain)]
     firsts = np.flatnonzero(np.r_[True, np.any(changes, axis=0)])
     summed, source = np.add.reduceat(weights[source], firsts), source[firsts]
-    # Lightly weighted rows count as one row each, so that the weights' unit does not matter.
-    summed = summed / np.quantile(summed, 0.25, method="lower")
+    summed = summed / _one_row(summed)
     response = Classes(n_classes) if n_classes else _number(y[source])
     sizes = tuple(np.unique(domain[source], return_counts=True)[1].tolist())
     layout = Layout(response, response.labels(y[source]), summed, sizes, len(target))
     rows = np.concatenate([source, target])
     return Arranged(Problem(X[rows], roles, layout), target, keys[rows])
+
+
+def _one_row(weights: Array) -> float:
+    """The weight that counts as one row, so that the weights' unit does not matter."""
+    if (weights == np.round(weights)).all():  # counts of copies
+        return float(weights.min())
+    return float(np.quantile(weights, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _number(y: Array) -> Number:

@@ -20,7 +20,6 @@ from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.table import Table, fold
 
 PAIR_WEIGHT = 0.5  # of a word pair against a word: pairs are many, and each says little
-VECTOR_WEIGHT = 1.0  # of an encoder's vector against the terms
 
 # These scripts put no space between words, so their characters count singly and in pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
@@ -90,7 +89,7 @@ class TextColumn(Column):
         known = np.diff(features.indptr) > 0
         if self.encoder and self.embedding:
             vectors = self.embedding.apply(_vectors(self.encoder, table, self.name))
-            features = sparse.hstack([features, VECTOR_WEIGHT * vectors], format="csr")
+            features = sparse.hstack([features, vectors], format="csr")
             known[:] = True
         lengths = np.array([len(text) or np.nan for text in texts])
         return Encoded(self.weight * features, np.where(known, lengths, -lengths))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from scipy.special import expit
+
 from kccadaml.arrays import Array
 from kccadaml.evidence.answers import Answering, Decision, Interval
 from kccadaml.evidence.combining import combine
@@ -12,6 +14,10 @@ from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, weigh_evide
 from kccadaml.fitting import Fit
 from kccadaml.problem import Candidate
 from kccadaml.settings import Shipping
+
+# A few labels move weights too little, so KCCA-DAML's starts high where the source has clusters.
+LEAST_SHARE, MOST_SHARE, CLUSTERED, CLUSTERED_WIDTH = 0.15, 0.9, 1.5, 0.25
+STUDENT_SHARE = 0.6  # of the rest; the pooled model has the remainder
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,10 @@ def learners_of(fit: Fit, number: int) -> tuple[dict[str, Candidate], dict[str, 
         "pooled": fit["pooled"][number],
         KCCA_DAML: fit["grid"][number].candidate,
     }
-    share = fit["students"][number].kernel_share
-    return members, {"student": 0.68 * (1 - share), "pooled": 0.32 * (1 - share), KCCA_DAML: share}
+    clustered = expit((fit["geometry"].clustering - CLUSTERED) / CLUSTERED_WIDTH)
+    share = LEAST_SHARE + (MOST_SHARE - LEAST_SHARE) * float(clustered)
+    rest = {"student": STUDENT_SHARE * (1 - share), "pooled": (1 - STUDENT_SHARE) * (1 - share)}
+    return members, {**rest, KCCA_DAML: share}
 
 
 def conclude(

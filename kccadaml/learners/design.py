@@ -16,6 +16,7 @@ CLIP = 4.0  # standard deviations; a linear model should not follow a row furthe
 BENDS = (-1.0, -1 / 3, 1 / 3, 1.0)  # in normal scores, where an additive model may change slope
 BEND_WEIGHT = 0.5
 TABLE_BESIDE_TEXT = 0.15  # a standardised column's length, beside a text of length one
+TERM_LENGTH = 1.5  # of a typical row's terms, beside vectors of length one
 # Time and memory.
 KNOTS = 33
 SAMPLE = 20_000
@@ -36,7 +37,7 @@ class Design:
     deviation: Array
     knots: Array  # (numbers, KNOTS) quantiles, once standardised
     normal_scores: Array  # at the knots
-    term_scale: float  # brings a typical row's terms to length one
+    term_scale: float
 
     @classmethod
     def fit(cls, X: Matrix, roles: Array, rows: slice = slice(None)) -> Self:
@@ -67,7 +68,7 @@ class Design:
             deviation,
             knots,
             ndtri(np.clip(shares, 0.01, 0.99)),
-            float(np.median(lengths[lengths > 0]) ** -0.5) if lengths.any() else 1.0,
+            TERM_LENGTH / float(np.median(lengths[lengths > 0])) ** 0.5 if lengths.any() else 1.0,
         )
 
     @property

@@ -10,18 +10,19 @@ import numpy as np
 from kccadaml.arrays import Array, Matrix, spread
 from kccadaml.learners.design import Design, Forms
 from kccadaml.learners.linear import fit_linear
-from kccadaml.learners.teachers import TEXT_STRENGTH, Lesson, Teacher, text_leads
+from kccadaml.learners.teachers import ALL, TEXT_STRENGTH, Lesson, Panel, Teacher
 from kccadaml.learners.trees import boost
 from kccadaml.problem import Candidate, Labels, Problem, Splits
-from kccadaml.responses import Response
+from kccadaml.responses import Number, Response
 from kccadaml.runner import Runner
 
 # Statistical.
 TARGET_WEIGHT = 5  # of a labelled target row, against a source row
 ROUNDS, REACH = 100, 10.0
+FEWEST_TO_RESCALE = 5  # labels
 # Time. Folds only weigh and judge the model, so they take fewer and longer steps.
 FOLD_ROUNDS = 30
-MOST_SOURCE_ROWS, MOST_TARGET_ROWS = 10_000, 100_000
+MOST_SOURCE_ROWS, MOST_TARGET_ROWS, MOST_RESCALING_ROWS = 10_000, 100_000, 1000
 
 
 @dataclass(frozen=True)
@@ -34,22 +35,19 @@ class Pooled:
         return self.response.predictions(self.model.scores(Forms(self.design, X), self.response))
 
 
-def fit_pooled(problem: Problem, splits: Splits, run: Runner) -> list[Candidate]:
-    layout, design = problem.layout, Design.fit(problem.X, problem.roles)
+def fit_pooled(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -> list[Candidate]:
+    layout = problem.layout
     jobs = [
         (labels, FOLD_ROUNDS if fold < split.n_folds else ROUNDS)
         for split in splits.each
         for fold, labels in enumerate(split.training)
     ]
-    models, candidates = iter(run(pool, (problem, design, text_leads(problem, design)), jobs)), []
+    models, candidates = iter(run(pool, (problem, teachers), jobs)), []
     for split in splits.each:
         held_out = [
-            Pooled(layout.response, design, next(models)).predict(
-                problem.X[layout.n_source + own.rows]
-            )
-            for own in split.held_out
+            next(models).predict(problem.X[layout.n_source + own.rows]) for own in split.held_out
         ]
-        final = Pooled(layout.response, design, next(models))
+        final = replace(next(models), design=teachers.design)
         candidates.append(
             Candidate(
                 final,
@@ -60,27 +58,42 @@ def fit_pooled(problem: Problem, splits: Splits, run: Runner) -> list[Candidate]
     return candidates
 
 
-def pool(problem: Problem, design: Design, of_text: bool, job: tuple[Labels, int]) -> Teacher:
-    (labels, rounds), layout = job, problem.layout
-    source, labels = (
-        spread(layout.n_source, MOST_SOURCE_ROWS),
-        labels[spread(len(labels), MOST_TARGET_ROWS)],
-    )
+def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
+    (labels, rounds), layout, response = job, problem.layout, problem.layout.response
+    labels, own_response = labels[spread(len(labels), MOST_TARGET_ROWS)], response
+    if isinstance(response, Number) and len(labels) >= FEWEST_TO_RESCALE:
+        own_response = _rescaled(problem, panel, labels[spread(len(labels), MOST_RESCALING_ROWS)])
+        labels = replace(labels, y=response.predictions(own_response.codes(labels.y))[0])
+    source = spread(layout.n_source, MOST_SOURCE_ROWS)
     both = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
-    in_source = both.rows < layout.n_source
-    forms, weights = (
-        Forms(design, problem.X[both.rows]),
-        both.weights * np.where(in_source, 1, TARGET_WEIGHT),
-    )
-    constant = Lesson(forms, layout.response, both.y, weights).constant
+    forms = Forms(panel.design, problem.X[both.rows])
+    weights = both.weights * np.where(both.rows < layout.n_source, 1, TARGET_WEIGHT)
+    constant = Lesson(forms, response, both.y, weights).constant
     # A flag for each source, all zero on the target, so that prediction needs none.
     flags = [(own.start <= both.rows) & (both.rows < own.stop) for own in layout.sources]
     domains = np.stack(flags, axis=1).astype(np.float32) * bool(len(labels))
-    if of_text:
+    if panel.text_leads:
         blocks = [*forms.blocks("text"), domains]
-        (linear,) = fit_linear(blocks, layout.response, both.y, weights[None], TEXT_STRENGTH)
+        (linear,) = fit_linear(blocks, response, both.y, weights[None], TEXT_STRENGTH)
         linear = replace(linear, weights=linear.weights[:, : -len(flags)].copy())
-        return Teacher("pooled", 0 * constant, linear, "text")
-    table, start = np.hstack([forms.table, domains]), np.repeat(constant, len(both), axis=1)
-    trees = boost(table, layout.response, both.y, weights, start, rounds, REACH, seed=2)
-    return Teacher("pooled", constant, trees=trees.going_left_from(forms.table.shape[1]))
+        model = Teacher("pooled", 0 * constant, linear, "text")
+    else:
+        table, start = np.hstack([forms.table, domains]), np.repeat(constant, len(both), axis=1)
+        trees = boost(table, response, both.y, weights, start, rounds, REACH, seed=2)
+        model = Teacher("pooled", constant, trees=trees.going_left_from(forms.table.shape[1]))
+    return Pooled(own_response, panel.design, model)
+
+
+def _rescaled(problem: Problem, panel: Panel, labels: Labels) -> Number:
+    """The units in which the target's labels are on the source's level and scale.
+
+    A slope below one on the teachers' scores may only mean that those are poor, so the scale
+    shrinks no further than the labels' own spread.
+    """
+    plain = [own for own in panel.teachers if own.source == ALL and not own.own_scale]
+    forms = Forms(panel.design, problem.X[problem.layout.n_source + labels.rows])
+    scores = replace(panel, teachers=plain).scores(forms).mean(axis=0, dtype=np.float64)[0]
+    slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
+    least = min(float(problem.layout.source_y.std()), 2 * float(labels.y.std()))
+    scale = max(float(slope), least) or 1.0
+    return Number(float(labels.y.mean() - scale * scores.mean()), scale)

@@ -16,12 +16,13 @@ from kccadaml.learners.design import Design, Forms
 from kccadaml.learners.linear import Linear, fit_linear
 from kccadaml.learners.trees import Trees, boost, grow_forest
 from kccadaml.problem import Problem
-from kccadaml.responses import Response
+from kccadaml.responses import Number, Response
 from kccadaml.runner import Runner
 
 # Statistical.
-STRAIGHT_STRENGTH, BENT_STRENGTH, TEXT_STRENGTH = 0.3, 0.1, 5.0  # scikit-learn's C
+STRAIGHT_STRENGTH, BENT_STRENGTH, TEXT_STRENGTH = 0.3, 0.1, 2.5  # scikit-learn's C
 ROUNDS, REACH = 100, 11.0
+LONGER = 2  # for one teacher of a number, whose labels may be nearly free of noise
 FOREST_DOUBT = 0.01  # a forest's share of zero is no certainty
 FOLDS = 3  # of the source, where trees continue from a text's scores
 TEXT_MARGIN = 0.93  # of the table's loss
@@ -113,7 +114,8 @@ def teach_linear(form: str, strength: float, lesson: Lesson) -> Taught:
 def teach_boosting(random_cuts: bool, lesson: Lesson) -> Taught:
     start = np.repeat(lesson.constant, len(lesson.y), axis=1)
     shared = lesson.forms.table, lesson.response, lesson.y, lesson.weights, start
-    trees = boost(*shared, ROUNDS, REACH, int(random_cuts), random_cuts)
+    longer = LONGER if isinstance(lesson.response, Number) and not random_cuts else 1
+    trees = boost(*shared, longer * ROUNDS, longer * REACH, int(random_cuts), random_cuts)
     return Teacher("boosting" + ", random cuts" * random_cuts, lesson.constant, trees=trees), None
 
 
@@ -174,6 +176,7 @@ def _courses(design: Design, of_text: bool) -> list[tuple[Teach, bool]]:
         (_RANDOM_CUTS, False),
         (partial(teach_linear, "bent", BENT_STRENGTH), False),
         (_STRAIGHT, True),
+        (_RANDOM_CUTS, True),
         *[(teach_text_then_trees, False)] * design.has_text,
     ]
 

@@ -17,8 +17,7 @@ from kccadaml.settings import Grid, Settings, Shipping
 # Chains of steps that need nothing from each other, by their last steps.
 CHAINS = {
     "KCCA-DAML and the kernel's baselines": ("grid", "baselines"),
-    "the teachers and their student": ("students",),
-    "the pooled model": ("pooled",),
+    "the teachers, their student and the pooled model": ("students", "pooled"),
 }
 
 

@@ -60,7 +60,7 @@ def test_dates_become_their_weekday_month_and_hour():
     built = build({**BASE, "c": moments.strftime("%d.%m.%Y %H:%M").tolist()})
     names = [name for name, _ in built.schema.columns[0].features]
     found = dict(zip(names, built.X[:60].T, strict=False))
-    assert_allclose(found["c: Saturday"], moments.dayofweek == 5)
+    assert_allclose(found["c: Saturday"], moments.day_of_week == 5)
     for part in ("month", "hour"):
         assert_allclose(found[f"c: {part}"], scale(getattr(moments, part).to_numpy(float)))
 

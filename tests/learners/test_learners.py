@@ -11,7 +11,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from kccadaml.columns.domains import matrix_domains
-from kccadaml.learners import linear, student, trees
+from kccadaml.learners import linear, trees
+from kccadaml.learners.process import Process
 from kccadaml.model.fit import start_fit
 from kccadaml.problem import Labels, Splits
 from kccadaml.responses import Classes, Number
@@ -82,7 +83,7 @@ def small_process(response):
     if isinstance(response, Classes):
         y = np.digitize(y, [0, 1][: response.n_outputs - 1])
     labels, slopes = Labels(np.arange(25), y, np.ones(25)), 0.2 * rng.normal(size=(2, *shape))
-    process = student._Process(response, labels, np.zeros((0, *shape)), slopes, 0.5)
+    process = Process(response, labels, np.zeros((0, *shape)), slopes, 0.5)
     return process, points @ points.T / 6, rng.normal(size=(1, *shape)) / 2
 
 

@@ -7,7 +7,8 @@ from kccadaml.evidence.verdict import ADAPTED
 from kccadaml.model.fit import Fitted
 from kccadaml.report import wording
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.page import charts, findings
+from kccadaml.report.page.charts import class_charts, learning_curve, value_chart
+from kccadaml.report.page.findings import confusion, drivers, shifts
 from kccadaml.report.rendering import render
 
 LEARNERS = {
@@ -31,11 +32,9 @@ def render_page(title: str, fitted: Fitted) -> str:
             "replies": wording.replies(evidence),
             "cautions": wording.cautions(evidence, classes),
             "models": wording.model_names(evidence),
-            "curve": charts.learning_curve(curve, bool(classes)) if curve else None,
-            "charts": charts.class_charts(judged, classes)
-            if classes
-            else [charts.value_chart(judged)],
-            "confusion": findings.confusion(y, judged.answers, classes) if classes else None,
+            "curve": learning_curve(curve, bool(classes)) if curve else None,
+            "charts": class_charts(judged, classes) if classes else [value_chart(judged)],
+            "confusion": confusion(y, judged.answers, classes) if classes else None,
             "heat_map": render_heat_map(
                 cells.a, cells.lam, losses, (best["a"], best["lam"]), loss_name
             ),
@@ -51,7 +50,7 @@ def render_page(title: str, fitted: Fitted) -> str:
         best=best,
         schema=model.schema,
         layout=problem.layout,
-        drivers=findings.drivers(model, problem),
-        shifts=findings.shifts(model, problem),
+        drivers=drivers(model, problem),
+        shifts=shifts(model, problem),
         **checked,
     )
