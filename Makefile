@@ -1,6 +1,8 @@
 PYTHON ?= python3
-# DVC's stages call the `python` on PATH.
-ACTIVE = PATH="$(CURDIR)/.venv/bin:$$PATH"
+# With EXTRAS=dev,encoders the tests run real pretrained encoders too.
+EXTRAS ?= dev
+# DVC's stages call the `python` on PATH, and each would compile the package again without a cache.
+ACTIVE = PATH="$(CURDIR)/.venv/bin:$$PATH" PYTHONDONTWRITEBYTECODE=
 
 .PHONY: run test lint install
 
@@ -10,17 +12,17 @@ run: install
 	@echo "The results are in metrics/report.md, and each task's page in results/."
 
 test: install
-	$(ACTIVE) pytest -q
+	$(ACTIVE) OMP_NUM_THREADS=1 pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(ACTIVE) ruff check .
 	$(ACTIVE) ruff format --check .
 	$(ACTIVE) mypy
 
-install: .venv/installed
+install: .venv/installed-$(EXTRAS)
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed-$(EXTRAS): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --disable-pip-version-check -q -c constraints.txt -e '.[dev]'
+	.venv/bin/python -m pip install --disable-pip-version-check -q -c constraints.txt -e '.[$(EXTRAS)]'
 	touch $@

@@ -19,8 +19,8 @@ from kccadaml import KernelLogisticRegression
 from kccadaml.arrays import Array
 from kccadaml.kernels.solver import TOLERANCE
 from kccadaml.learners.kcca_daml.step5_adapt import adapted_weights, blends_of, solve, source_loss
-from kccadaml.paper.options import NewsgroupOptions
-from kccadaml.paper.paper_tasks import newsgroup_domains
+from kccadaml.public.options import NewsgroupOptions
+from kccadaml.public.tasks import newsgroup_domains
 
 Row = tuple[str, float, float]
 

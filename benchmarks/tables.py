@@ -14,7 +14,7 @@ from benchmarks.common.running import error_ratio, over_tasks, print_table
 from kccadaml.arrays import Array
 from kccadaml.evidence.combining import combine
 from kccadaml.evidence.conclusion import learners_of
-from kccadaml.paper.real_tables import REAL_TABLES
+from kccadaml.public.real_tables import REAL_TABLES
 
 TARGET_WEIGHT = 5
 OURS = "combined"

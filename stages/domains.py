@@ -6,14 +6,14 @@ from kccadaml.columns.domains import Described, Domains, read_domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.console import say
 from kccadaml.evidence.answers import check_shipping
-from kccadaml.paper.catalogue import remotes
-from kccadaml.paper.downloads import fetch
-from kccadaml.paper.paper_tasks import public_domains
 from kccadaml.pipeline.params import Params, Task
 from kccadaml.pipeline.parquet import write_parquet
 from kccadaml.pipeline.sealing import seal
 from kccadaml.pipeline.splits import save_splits
 from kccadaml.pipeline.stage import StoredFit, sealed_labels, start
+from kccadaml.public.catalogue import remotes
+from kccadaml.public.downloads import fetch
+from kccadaml.public.tasks import public_domains
 
 
 def domains(params: Params, name: str) -> None:

@@ -1,10 +1,10 @@
 """Fetch one public data set into the download cache, and write a receipt of its hashes."""
 
 from kccadaml.atomic import write_json
-from kccadaml.paper.catalogue import remotes
-from kccadaml.paper.downloads import fetch
 from kccadaml.pipeline.params import Params, receipt
 from kccadaml.pipeline.stage import start
+from kccadaml.public.catalogue import remotes
+from kccadaml.public.downloads import fetch
 
 
 def download(params: Params, dataset: str) -> None:

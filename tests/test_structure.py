@@ -14,7 +14,7 @@ from tests.helpers import ROOT, shell
 
 LAYERS = [
     *("tables", "pretrained", "kernels", "columns", "learners", "evidence"),
-    *("model", "estimators", "report", "paper", "pipeline", "cli"),
+    *("model", "estimators", "report", "public", "paper", "pipeline", "cli"),
 ]
 
 

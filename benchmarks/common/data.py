@@ -10,9 +10,9 @@ import numpy as np
 
 from kccadaml import InputError
 from kccadaml.arrays import Array
-from kccadaml.paper.catalogue import Origin, remotes
-from kccadaml.paper.datasets import read_mnist, read_newsgroups, wheel_member
-from kccadaml.paper.downloads import fetch
+from kccadaml.public.catalogue import Origin, remotes
+from kccadaml.public.datasets import read_mnist, read_newsgroups, wheel_member
+from kccadaml.public.downloads import fetch
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 

@@ -11,7 +11,7 @@ from kccadaml.columns.domains import Domains, label_domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.fitting import Fit
 from kccadaml.model.fit import start_fit
-from kccadaml.paper.real_tables import REAL_TABLES
+from kccadaml.public.real_tables import REAL_TABLES
 from kccadaml.responses import Classes
 from kccadaml.runner import serial
 from kccadaml.settings import FOLDS, Settings, make_grid

@@ -65,7 +65,9 @@ def _parser() -> argparse.ArgumentParser:
         user.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
         _add_reading(user)
 
-    example = command("example", "Write two real tables to try it on: white and red wines.")
+    example = command(
+        "example", "Write real tables to try it on: aerofoil noise at two wind speeds."
+    )
     example.add_argument("dir", type=Path, help="the folder for them")
 
     init = command("init", "Write a DVC project, for the public tasks or for your files.")

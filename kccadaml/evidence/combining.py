@@ -10,7 +10,7 @@ from kccadaml.problem import Candidate, Predictor, Split
 from kccadaml.responses import Response
 
 # Statistical.
-DOUBT = 0.002  # no member alone can rule a class out
+DOUBT = 0.003  # no member alone can rule a class out
 CONCENTRATION = 3.0  # of the Dirichlet prior on the weights
 LEAST_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
 # Time.

@@ -16,7 +16,7 @@ from kccadaml.problem import Candidate
 from kccadaml.settings import Shipping
 
 # A few labels move weights too little, so KCCA-DAML's starts high where the source has clusters.
-LEAST_SHARE, MOST_SHARE, CLUSTERED, CLUSTERED_WIDTH = 0.15, 0.9, 1.5, 0.25
+LEAST_SHARE, MOST_SHARE, CLUSTERED, CLUSTERED_WIDTH = 0.1, 0.9, 1.5, 0.25
 STUDENT_SHARE = 0.6  # of the rest; the pooled model has the remainder
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, row_blocks
+from kccadaml.arrays import Array, row_blocks, spread
 from kccadaml.responses import Response
 
 # Statistical.
@@ -18,7 +18,7 @@ BOOSTING_SHARE = 0.5  # of the rows that one tree is grown on
 FEATURE_SHARE = 0.5  # of the features that one split tries
 # Time and memory.
 MOST_ROWS_A_TREE = 12_000
-MOST_FEATURES_A_SPLIT = 32
+MOST_FEATURES_A_SPLIT, LEVELS = 32, 40
 BLOCK_NODES = 60_000  # rows x trees walked at once, which then fit the cache
 STEPS_BETWEEN_SWEEPS = 4
 
@@ -34,30 +34,40 @@ class Trees:
     values: Array  # (nodes, outputs)
 
     def __post_init__(self) -> None:
-        if (self.left < np.arange(len(self.left))).any():
-            raise ValueError("a tree runs in a circle")
+        """A model file may hold anything, and the walk below checks no index."""
+        nodes = np.arange(len(self.left))
+        last = self.left + (self.threshold < np.inf)
+        if ((self.left <= nodes) & (last != nodes)).any() or last.max() > nodes[-1]:
+            raise ValueError("these are no trees")
 
     def leaves(self, X: Array) -> Array:
-        """(rows, trees), for single-precision rows."""
-        found = np.tile(self.roots.astype(np.intp), len(X))
-        cells, node, place = X.ravel(), found, np.arange(len(found))
-        start = np.repeat(np.arange(len(X)) * X.shape[1], len(self.roots))
-        left, feature = self.left.astype(np.intp), self.feature.astype(np.intp)
+        """(trees, rows), for single-precision rows. All walk down their trees together."""
+        cells, left = np.ascontiguousarray(X.T).ravel(), self.left.astype(np.intp)
+        starts, is_inner = self.feature.astype(np.intp) * len(X), left != np.arange(len(left))
+        node, row = (
+            np.repeat(self.roots.astype(np.intp), len(X)),
+            np.tile(np.arange(len(X)), len(self.roots)),
+        )
+        found, place = node.copy(), np.arange(len(node))
         while len(node):
             for _ in range(STEPS_BETWEEN_SWEEPS):
-                before = node
-                right = cells.take(feature.take(node) + start) > self.threshold.take(node)
-                node = left.take(node) + right
+                cell = _at(starts, node)
+                cell += row
+                right = _at(cells, cell) > _at(self.threshold, node)
+                node = _at(left, node)
+                node += right
             found[place] = node
-            going = np.flatnonzero((node != before) & (left.take(node) != node))
-            node, place, start = node.take(going), place.take(going), start.take(going)
-        return found.reshape(len(X), len(self.roots))
+            going = np.flatnonzero(_at(is_inner, node))
+            node, place, row = _at(node, going), _at(place, going), _at(row, going)
+        return found.reshape(len(self.roots), len(X))
 
     def total(self, X: Array) -> Array:
         """(outputs, rows)."""
+        if not 0 <= self.feature.min() <= self.feature.max() < X.shape[1]:
+            raise ValueError("these trees are for other features")
         total = np.zeros((self.values.shape[1], len(X)), np.float32)
         for rows in row_blocks(len(X), len(self.roots), max(BLOCK_NODES, len(self.left))):
-            total[:, rows] = np.einsum("rto->or", self.values.take(self.leaves(X[rows]), axis=0))
+            total[:, rows] = self.values.take(self.leaves(X[rows]), axis=0).sum(axis=0).T
         return total
 
     def going_left_from(self, first: int) -> "Trees":
@@ -65,6 +75,10 @@ class Trees:
         lacking = self.feature >= first
         feature, threshold = self.feature * ~lacking, np.where(lacking, np.inf, self.threshold)
         return replace(self, feature=feature, threshold=threshold)
+
+
+def _at(values: Array, index: Array) -> Array:
+    return values.take(index, mode="wrap")  # a third faster than checking bounds
 
 
 def join(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
@@ -111,6 +125,17 @@ def _features_a_split(X: Array) -> int:
     return min(MOST_FEATURES_A_SPLIT, int(np.ceil(FEATURE_SHARE * X.shape[1])))
 
 
+def _coarse(X: Array) -> Array:
+    """Each column at no more than LEVELS of its quantiles. Ties make the search for a cut fast."""
+    sample, coarse = np.sort(X[spread(len(X), MOST_ROWS_A_TREE)], axis=0), X.copy()
+    for column in np.flatnonzero(np.count_nonzero(np.diff(sample, axis=0), axis=0) > LEVELS):
+        levels = np.unique(
+            sample[((np.arange(LEVELS) + 0.5) * len(sample) // LEVELS).astype(int), column]
+        )
+        coarse[:, column] = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, X[:, column])]
+    return coarse
+
+
 def grow_forest(X: Array, wanted: Array, weights: Array, seed: int) -> tuple[Trees, Array]:
     """Extremely randomised trees whose total is their mean, and each feature's importance."""
     rng, parts, importance = np.random.default_rng(seed), [], np.zeros(X.shape[1])
@@ -151,14 +176,14 @@ def boost(
     """
     rng, scores, targets = np.random.default_rng(seed), start.copy(), response.targets(y)
     leaves = int(np.clip(np.sqrt(len(X)) / 6, FEWEST_LEAVES, MOST_LEAVES) * (1 + random_cuts))
-    parts, rate = [], reach / rounds
+    parts, rate, coarse = [], reach / rounds, X if random_cuts else _coarse(X)
     for _ in range(rounds):
         expected = response.expected(scores)
         pull, bend = targets - expected, response.curvature(expected)
         stiffness = np.maximum(bend.mean(axis=0), 0.01)
         rows, own = _sample(rng, weights, BOOSTING_SHARE)
         tree, model = _grow(
-            X[rows],
+            coarse[rows],
             pull[:, rows] / stiffness[rows],
             own * stiffness[rows],
             int(rng.integers(2**31)),

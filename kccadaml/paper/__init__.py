@@ -1,1 +1,1 @@
-"""The public data sets, and the paper's tasks on them."""
+"""What the paper's experiments add to its method: the textbook models and the order study."""

@@ -13,8 +13,8 @@ from ruamel.yaml.error import YAMLError
 
 from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError
-from kccadaml.paper.catalogue import Origin
-from kccadaml.paper.options import DATASET_OPTIONS, PublicOptions
+from kccadaml.public.catalogue import Origin
+from kccadaml.public.options import DATASET_OPTIONS, PublicOptions
 from kccadaml.settings import (
     Grid,
     Names,

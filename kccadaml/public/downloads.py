@@ -17,7 +17,7 @@ from tqdm import tqdm
 from kccadaml.atomic import replacing
 from kccadaml.cache import cache_folder
 from kccadaml.errors import InputError
-from kccadaml.paper.catalogue import Remote
+from kccadaml.public.catalogue import Remote
 
 TIMEOUT_SECONDS = 30
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def _pip_download(requirement: str, destination: Path) -> None:
         )
     with tempfile.TemporaryDirectory() as folder:
         options = ["--no-deps", "--only-binary=:all:", "--retries", "2", "--dest", folder]
-        plainly = ["--disable-pip-version-check", "--no-color"]
+        plainly = ["--disable-pip-version-check", "--no-color", "--quiet"]
         command = [sys.executable, "-m", "pip", "download", *options, *plainly, requirement]
         result = subprocess.run(
             command, stderr=subprocess.PIPE, text=True, errors="replace", check=False

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from kccadaml.paper.datasets import wheel_member
+from kccadaml.public.datasets import wheel_member
 
 MOST_SOURCE_ROWS, MOST_TARGET_ROWS = 3000, 1500
 FOLDERS = {

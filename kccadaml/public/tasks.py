@@ -11,20 +11,20 @@ from kccadaml.arrays import Array
 from kccadaml.columns.domains import Domains, label_domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError
-from kccadaml.paper.datasets import (
+from kccadaml.public.datasets import (
     DERMATOLOGY_FEATURES,
     read_dermatology,
     read_mnist,
     read_newsgroups,
 )
-from kccadaml.paper.options import (
+from kccadaml.public.options import (
     DermatologyOptions,
     MnistOptions,
     NewsgroupOptions,
     PublicOptions,
     RealTableOptions,
 )
-from kccadaml.paper.real_tables import REAL_TABLES
+from kccadaml.public.real_tables import REAL_TABLES
 from kccadaml.settings import check_choice
 from kccadaml.tables.reader import from_arrow
 from kccadaml.tables.table import Reading

@@ -14,16 +14,16 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kccadaml import InputError
-from kccadaml.paper.catalogue import PUBLISHERS, Origin, Remote, remotes
-from kccadaml.paper.datasets import read_dermatology, read_mnist, read_newsgroups
-from kccadaml.paper.downloads import fetch
-from kccadaml.paper.options import (
+from kccadaml.public.catalogue import PUBLISHERS, Origin, Remote, remotes
+from kccadaml.public.datasets import read_dermatology, read_mnist, read_newsgroups
+from kccadaml.public.downloads import fetch
+from kccadaml.public.options import (
     DermatologyOptions,
     MnistOptions,
     NewsgroupOptions,
     RealTableOptions,
 )
-from kccadaml.paper.paper_tasks import mnist_domains, newsgroup_domains, public_domains
+from kccadaml.public.tasks import mnist_domains, newsgroup_domains, public_domains
 
 
 @pytest.fixture(autouse=True)

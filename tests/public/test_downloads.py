@@ -8,8 +8,8 @@ import zipfile
 import pytest
 
 from kccadaml.errors import InputError
-from kccadaml.paper.catalogue import Remote
-from kccadaml.paper.downloads import _pip_cause, fetch
+from kccadaml.public.catalogue import Remote
+from kccadaml.public.downloads import _pip_cause, fetch
 
 NAME = "tiny-1-py3-none-any.whl"
 UNKNOWN = Remote(NAME, "0" * 64, "pip:tiny==1")
