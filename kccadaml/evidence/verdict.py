@@ -17,6 +17,7 @@ ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
 BASELINES = ("source_only", "target_only", "pooled")
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 TAIL, SIGNIFICANCE = 0.025, 0.05
+UNSEEN_MISSES = 1.7  # stretches the upper end of an RMSE's interval
 LEAST_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
 MOST_TIMES_THE_LABELS = 30  # beyond this, a forecast of the labels needed means nothing
 
@@ -57,6 +58,9 @@ def estimate(response: Response, own: Judged, weights: Array, n_folds: int = 0) 
         # The final fit has more labels than a fold's, and its error may fall as their root.
         error["low"] *= math.sqrt(1 - 1 / n_folds) if n_folds else 1
         result["classes"] = by_class(own, weights)
+    elif error["low"] is not None and error["value"] > 0:
+        # A sample usually lacks the rare large misses, which no resampling of it can show.
+        error["high"] = error["value"] * (error["high"] / error["value"]) ** UNSEEN_MISSES
     return {"error": error["value"], "low": error["low"], "high": error["high"], **result}
 
 

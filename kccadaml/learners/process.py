@@ -61,6 +61,7 @@ NUMBER_PRIOR = replace(
 # Time.
 MOST_WEIGHING_LABELS = 200
 CLASS_GROUPS = 3  # classes of like curvature share one inverse
+JITTER = 1e-4
 TOLERANCE = 1e-2  # on the summed loss's gradient, for scores of size one
 
 
@@ -84,7 +85,8 @@ class Process:
         C is the kernel, the offset and the slopes. `means` is (problems, scores, rows).
         """
         count, flat = len(self.labels), self.slopes.reshape(len(self.slopes), means[0].size)
-        covariance = kernel.astype(np.float64) + self.offset
+        # Rounding leaves a low-rank kernel a little indefinite, which would stall the solver.
+        covariance = kernel + (JITTER * kernel.diagonal().mean() * np.eye(count) + self.offset)
         if self.response.n_scores == 1:
             operator = analyse(dense(covariance + flat.T @ flat), count, rank=32)
         else:  # the slopes tie the classes together, so no one matrix serves each class

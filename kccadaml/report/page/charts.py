@@ -52,7 +52,7 @@ def learning_curve(curve: Sequence[Point], of_classes: bool) -> Chart:
             "Loss against the number of labels",
             "For the student, one of the learners. While a line falls, more labels pay.",
             "labelled target rows",
-            "Brier score" if of_classes else "squared error ÷ the source's variance",
+            "Brier score" if of_classes else "relative squared error",
         ),
         [(0, labels.max() + labels.max() % 2), (0, 1.1 * max(taught.max(), alone.max()))],
         [("with the old data", "ours", labels, taught), ("without", "other", labels[1:], alone)],
