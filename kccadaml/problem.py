@@ -190,12 +190,13 @@ def _number(y: Array) -> Number:
 
 
 def make_split(
-    arranged: Arranged, y: Array, weights: Array, suggested: Array, n_folds: int
+    arranged: Arranged, y: Array, weights: Array, suggested: Array, folds: int | Array
 ) -> Split:
     """Deal the labelled target rows into folds, in order of label. Arrays are of the given rows.
 
     Identical rows stay together, or a held-out row would be scored by its own copy. Suggested
     rows are no random sample, so every fit learns from them and none is judged on them.
+    `folds` is their number, or each row's own, with -1 for a row that is never held out.
     """
     layout, given = arranged.problem.layout, arranged.target_order
     y, keys = y[given], arranged.keys[layout.target]
@@ -209,10 +210,11 @@ def make_split(
     _, first, twin = np.unique(keys[rows], return_index=True, return_inverse=True)
     fold, picked = np.full(len(first), -1), twin[suggested[given][rows]]
     free = np.setdiff1d(np.arange(len(first)), picked)[:MOST_HELD_OUT]
-    if len(free) > 1:
-        fold[free[np.argsort(labels.y[first[free]], kind="stable")]] = (
-            np.arange(len(free)) % n_folds
-        )
+    if isinstance(folds, np.ndarray):
+        stated = folds[given][rows][first[free]]
+        fold[free[stated >= 0]] = np.unique(stated[stated >= 0], return_inverse=True)[1]
+    elif len(free) > 1:
+        fold[free[np.argsort(labels.y[first[free]], kind="stable")]] = np.arange(len(free)) % folds
     return Split(labels, fold[twin])
 
 

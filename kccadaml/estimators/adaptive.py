@@ -45,7 +45,7 @@ class _Adaptive(DomainEstimator):
         kernel: str = "rbf",
         scale: str = "auto",
         n_landmarks: int | str | None = "auto",
-        cv: int = FOLDS,
+        cv: Any = FOLDS,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -91,7 +91,7 @@ class _Adaptive(DomainEstimator):
             raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
         return super()._checked(X)
 
-    def _domains(self, X: Any, stacked: Stacked) -> Domains:
+    def _domains(self, X: Any, stacked: Stacked) -> tuple[Domains, Array]:
         if not isinstance(X, Table):
             return super()._domains(X, stacked)
         encoders = {n: str(own) for n in ("encoder", "image_encoder") if (own := getattr(self, n))}
@@ -104,8 +104,9 @@ class _Adaptive(DomainEstimator):
         tables, ys = [X.take(stacked.rows[rows]) for rows in parts], [stacked.y[r] for r in parts]
         sides = tables[: len(numbers)], tables[len(numbers) :]
         domains = build_domains(*sides, ys, stacked.class_names, options)
-        weights = stacked.weights[np.concatenate(parts)]
-        return replace(domains, weights=weights, source_names=list(map(str, numbers)))
+        order, names = np.concatenate(parts), list(map(str, numbers))
+        domains = replace(domains, weights=stacked.weights[order], source_names=names)
+        return domains, stacked.rows[order]
 
     def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
         given = self.teachers if isinstance(self.teachers, list | tuple) else [self.teachers]
@@ -184,7 +185,7 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         kernel: str = "rbf",
         scale: str = "auto",
         n_landmarks: int | str | None = "auto",
-        cv: int = FOLDS,
+        cv: Any = FOLDS,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:

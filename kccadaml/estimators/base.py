@@ -35,7 +35,7 @@ from kccadaml.settings import Options, Settings, Shipping, Whole, checked, make_
 
 
 class _Folds(Options):
-    cv: Annotated[int, Field(ge=2)]
+    cv: Annotated[int, Field(ge=2)] | list[tuple[Any, Any]]
     random_state: Whole
 
 
@@ -95,8 +95,9 @@ class DomainEstimator(BaseEstimator):
                 f"Found inconsistent numbers of samples: {count:,} in X, {stacked.count:,} in y."
             )
         run = partial(_run_on_joblib, given["n_jobs"])
-        domains = self._domains(X, stacked)
-        fit = start_fit(domains, settings, cells, folds.cv, folds.random_state, run)
+        domains, rows = self._domains(X, stacked)
+        cv = folds.cv if isinstance(folds.cv, int) else _stated_folds(folds.cv, count)[rows]
+        fit = start_fit(domains, settings, cells, cv, folds.random_state, run)
         class_weights = self._prepare(fit, stacked)
         run_steps(fit, shipping)
         fitted = finish(fit, shipping, class_weights=class_weights)
@@ -115,9 +116,10 @@ class DomainEstimator(BaseEstimator):
             self, X, reset=True, gaps=self.__sklearn_tags__().input_tags.allow_nan
         )
 
-    def _domains(self, X: Any, stacked: Stacked) -> Domains:
+    def _domains(self, X: Any, stacked: Stacked) -> tuple[Domains, Array]:
+        """And for each of their rows, its number in X."""
         domains = matrix_domains(X[stacked.rows], stacked.y, stacked.domain, stacked.class_names)
-        return replace(domains, weights=stacked.weights)
+        return replace(domains, weights=stacked.weights), stacked.rows
 
     def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
         """Add a subclass's own inputs to the fit, and return its classes' weights."""
@@ -151,6 +153,14 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
         outputs = self._outputs(X, sample_domain)
         assert isinstance(self.model_.answering, Decision)
         return self.model_.answering.adjusted(outputs).T
+
+
+def _stated_folds(splits: Sequence[tuple[Any, Any]], count: int) -> Array:
+    """From scikit-learn's pairs of training and test rows. A fold trains on all other rows."""
+    folds = np.full(count, -1)
+    for number, (_, test) in enumerate(splits):
+        folds[np.asarray(test, int)] = number
+    return folds
 
 
 def _run_on_joblib(

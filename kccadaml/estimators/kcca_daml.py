@@ -25,7 +25,7 @@ class KCCADAMLClassifier(DomainClassifier):
         How columns are scaled. "auto" decides from their spreads and the source's labels.
     n_landmarks : "auto", int or None
         Rows that stand in for all others. None is exact; "auto" decides by the rows' number.
-    cv : int
+    cv : int, or a list of (train, test) row numbers
         Folds of the labelled target rows.
     n_jobs : int or None
         joblib workers for kernel blocks, pairings and grid blocks.
@@ -52,7 +52,7 @@ class KCCADAMLClassifier(DomainClassifier):
         kernel: str = "rbf",
         scale: str = "auto",
         n_landmarks: int | str | None = "auto",
-        cv: int = FOLDS,
+        cv: Any = FOLDS,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:

@@ -1,7 +1,8 @@
 """Linear models with an intercept, several weightings of the rows at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import matmul
 
 import numpy as np
 
@@ -20,12 +21,15 @@ class Linear:
     bias: Array  # (scores, 1)
 
     def scores(self, blocks: Sequence[Matrix]) -> Array:
-        return _project(self.weights, blocks) + self.bias
+        """(scores, rows). In double precision, so that a row's do not depend on its neighbours."""
+        return _project(self.weights.astype(np.float64), blocks, matmul) + self.bias
 
 
-def _project(weights: Array, blocks: Sequence[Matrix]) -> Array:
+def _project(
+    weights: Array, blocks: Sequence[Matrix], product: Callable[..., Array] = times
+) -> Array:
     parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=-1)
-    return np.asarray(sum(times(own, block.T) for own, block in zip(parts, blocks, strict=True)))
+    return np.asarray(sum(product(own, block.T) for own, block in zip(parts, blocks, strict=True)))
 
 
 def fit_linear(

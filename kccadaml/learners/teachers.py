@@ -47,7 +47,7 @@ class Teacher:
     estimator: Any = None  # a user's own, which no model file can hold
 
     def scores(self, forms: Forms, response: Response) -> Array:
-        scores = np.repeat(self.bias, forms.X.shape[0], axis=1)
+        scores = np.repeat(self.bias.astype(np.float64), forms.X.shape[0], axis=1)
         if self.linear:
             scores += self.linear.scores(forms.blocks(self.form))
         if self.trees:

@@ -65,9 +65,9 @@ class Trees:
         """(outputs, rows)."""
         if not 0 <= self.feature.min() <= self.feature.max() < X.shape[1]:
             raise ValueError("these trees are for other features")
-        total = np.zeros((self.values.shape[1], len(X)), np.float32)
+        total = np.zeros((self.values.shape[1], len(X)))
         for rows in row_blocks(len(X), len(self.roots), max(BLOCK_NODES, len(self.left))):
-            total[:, rows] = self.values.take(self.leaves(X[rows]), axis=0).sum(axis=0).T
+            total[:, rows] = self.values.take(self.leaves(X[rows]), axis=0).sum(0, np.float64).T
         return total
 
     def going_left_from(self, first: int) -> "Trees":

@@ -29,12 +29,12 @@ class Fitted:
 
 
 def start_fit(
-    domains: Domains, settings: Settings, cells: Grid, n_folds: int, seed: int, run: Runner
+    domains: Domains, settings: Settings, cells: Grid, folds: int | Array, seed: int, run: Runner
 ) -> Fit:
     """The steps' inputs, for one split that has all the target's labels."""
     domains = domains.tamed()
     arranged = domains.arranged(seed)
-    split = make_split(arranged, domains.y, domains.weights, domains.suggested, n_folds)
+    split = make_split(arranged, domains.y, domains.weights, domains.suggested, folds)
     return Fit(
         problem=arranged.problem,
         splits=Splits([split]),

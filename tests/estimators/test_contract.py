@@ -40,6 +40,12 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+def test_stated_folds_decide_which_rows_are_held_out():
+    task = blobs(labelled=10)
+    folds = [(None, range(90, 96)), (None, []), (None, range(96, 103))]
+    assert KCCADAMLClassifier(cv=folds).fit(task.X, task.y, task.domain).evidence_["rows"] == 13
+
+
 def test_domains_are_routed_through_a_pipeline_and_a_search():
     task = blobs(labelled=15)
     pipeline = make_pipeline(StandardScaler(), KCCADAMLClassifier(lam=1))

@@ -78,6 +78,7 @@ class Geometry:
         weights, kernel = self.gram.basis_weights(weights), self.basis.kernel
         if (
             not self.gram.exact
+            and len(self.gram.design) >= limits.SINGLE_ROWS
             and kernel.name == "rbf"
             and np.linalg.norm(weights, axis=1).max() < limits.SINGLE_WEIGHT_NORM
         ):
