@@ -17,7 +17,8 @@ from kccadaml.settings import Shipping
 
 # A few labels move weights too little, so KCCA-DAML's starts high where the source has clusters.
 LEAST_SHARE, MOST_SHARE, CLUSTERED, CLUSTERED_WIDTH = 0.1, 0.9, 1.5, 0.25
-STUDENT_SHARE = 0.6  # of the rest; the pooled model has the remainder
+OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}  # of the rest
+SHARES_OF_A_BLANK_SOURCE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,15 @@ def learners_of(fit: Fit, number: int) -> tuple[dict[str, Candidate], dict[str, 
     members = {
         "student": fit["students"][number].student,
         "pooled": fit["pooled"][number],
+        "target_only": fit["students"][number].target_only,
         KCCA_DAML: fit["grid"][number].candidate,
     }
     clustered = expit((fit["geometry"].clustering - CLUSTERED) / CLUSTERED_WIDTH)
     share = LEAST_SHARE + (MOST_SHARE - LEAST_SHARE) * float(clustered)
-    rest = {"student": STUDENT_SHARE * (1 - share), "pooled": (1 - STUDENT_SHARE) * (1 - share)}
+    others = (
+        OTHER_SHARES if fit["students"][number].source_has_pattern else SHARES_OF_A_BLANK_SOURCE
+    )
+    rest = {name: own * (1 - share) for name, own in others.items()}
     return members, {**rest, KCCA_DAML: share}
 
 

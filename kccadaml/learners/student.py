@@ -14,7 +14,7 @@ from kccadaml.arrays import Array, Matrix, row_blocks, spread
 from kccadaml.kernels.kernel import squared_norms
 from kccadaml.learners.design import Forms
 from kccadaml.learners.process import NUMBER_PRIOR, TABLE_PRIOR, TEXT_PRIOR, Prior, Process, average
-from kccadaml.learners.teachers import ALL, Panel
+from kccadaml.learners.teachers import ALL, Panel, correlation
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
 from kccadaml.responses import Number
 from kccadaml.runner import Runner
@@ -111,6 +111,7 @@ class Studied:
     source_only: Candidate  # the teachers that do not adapt
     target_only: Candidate  # a student with no teachers
     trust: Array  # in each source
+    source_has_pattern: bool
 
 
 def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -> list[Studied]:
@@ -139,7 +140,11 @@ def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner)
         assert isinstance(taught.predictor, Student)
         student = replace(taught, predictor=replace(taught.predictor, panel=teachers))
         trust = _trust(problem, teachers, split.labels[spread(len(split.labels), SAMPLE)])
-        results.append(Studied(student, Candidate(old, held_out, old_target), untaught, trust))
+        results.append(
+            Studied(
+                student, Candidate(old, held_out, old_target), untaught, trust, teachers.has_pattern
+            )
+        )
     return results
 
 
@@ -153,9 +158,7 @@ def _trust(problem: Problem, panel: Panel, labels: Labels) -> Array:
         model, found = _teachers_mean(replace(panel, teachers=own), problem.X[:0]), []
         home = domain.start + spread(domain.stop - domain.start, SAMPLE // 4)
         for rows, y in ((home, layout.source_y[home]), (layout.n_source + labels.rows, labels.y)):
-            pair = model.predict(problem.X[rows]), layout.response.outputs(y)
-            said, true = ((own - own.mean(axis=1, keepdims=True)).ravel() for own in pair)
-            found.append(said @ true / (np.linalg.norm(said) * np.linalg.norm(true) + 1e-300))
+            found.append(correlation(model.predict(problem.X[rows]), layout.response.outputs(y)))
         trust[number] = np.clip(found[1] / max(found[0], 0.1), 0, 1)
     return trust
 

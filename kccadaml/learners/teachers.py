@@ -26,10 +26,32 @@ LONGER = 2  # for one teacher of a number, whose labels may be nearly free of no
 FOREST_DOUBT = 0.01  # a forest's share of zero is no certainty
 FOLDS = 3  # of the source, where trees continue from a text's scores
 TEXT_MARGIN = 0.93  # of the table's loss
+LEAST_SKEW, LOG_MARGIN, ZERO_SHIFT = 1.0, 0.5, 0.05  # the shift is of the labels' mean
+PATTERN = 2.5  # standard errors of a correlation with left-out source labels
 FEWEST_OWN_ROWS = 20  # for a domain to be standardised on its own
 # Time and memory.
 MOST_ROWS, MOST_LINEAR_ROWS, MOST_TRIAL_ROWS = 150_000, 40_000, 3000
 ALL = -1  # in place of one source's number
+
+
+@dataclass(frozen=True)
+class Logs:
+    """A skewed label on the scale of its logarithm, where its causes add up."""
+
+    shift: float  # keeps a zero finite
+    response: Number
+    highest: float  # the exponential must not run far past all that was seen
+
+    @classmethod
+    def fit(cls, y: Array) -> "Logs":
+        shift = 0.0 if y.min() > 0 else ZERO_SHIFT * float(y.mean())
+        logs = np.log(y + shift)
+        return cls(
+            shift, Number(float(logs.mean()), float(logs.std())), float(logs.max() + logs.std())
+        )
+
+    def values(self, scores: Array) -> Array:
+        return np.exp(np.minimum(self.response.predictions(scores), self.highest)) - self.shift
 
 
 @dataclass(frozen=True)
@@ -44,6 +66,7 @@ class Teacher:
     forest: bool = False  # the trees give predictions, not scores
     own_scale: bool = False  # each domain is standardised on its own, which is adapting
     source: int = ALL
+    logs: Logs | None = None  # the scale of its own scores, if not the label's
     estimator: Any = None  # a user's own, which no model file can hold
 
     def scores(self, forms: Forms, response: Response) -> Array:
@@ -55,7 +78,7 @@ class Teacher:
             scores += response.scores(total, FOREST_DOUBT) if self.forest else total
         if self.estimator is not None:
             scores += response.scores(self.estimator.predict(forms.X), FOREST_DOUBT)
-        return scores
+        return response.scores(self.logs.values(scores), 0) if self.logs else scores
 
 
 @dataclass(frozen=True)
@@ -66,6 +89,7 @@ class Panel:
     teachers: list[Teacher]
     importance: Array  # of each table feature to the forest, with a mean of one
     text_leads: bool
+    has_pattern: bool
 
     def scores(self, forms: Forms) -> Array:
         """(teachers, scores, rows)."""
@@ -89,6 +113,9 @@ class Lesson:
         mean = self.response.outputs(self.y) @ self.weights / self.weights.sum()
         return self.response.scores(mean[:, None], 1 / (len(self.y) + 1)).astype(np.float32)
 
+    def on(self, logs: Logs) -> "Lesson":
+        return Lesson(self.forms, logs.response, np.log(self.y + logs.shift), self.weights)
+
     def first(self, count: int) -> "Lesson":
         rows = spread(len(self.y), count)
         forms = Forms(self.forms.design, self.forms.X[rows])
@@ -98,8 +125,8 @@ class Lesson:
 Taught = tuple[Teacher, Array | None]  # and the importances, from a forest
 
 
-def _lesson(problem: Problem, design: Design, domain: slice) -> Lesson:
-    rows, layout = domain.start + spread(domain.stop - domain.start, MOST_ROWS), problem.layout
+def _lesson(problem: Problem, design: Design, domain: slice, most: int = MOST_ROWS) -> Lesson:
+    rows, layout = domain.start + spread(domain.stop - domain.start, most), problem.layout
     forms = Forms(design, problem.X[rows])
     return Lesson(forms, layout.response, layout.source_y[rows], layout.source_row_weights[rows])
 
@@ -133,16 +160,48 @@ def _cross_fit(lesson: Lesson, form: str, strength: float) -> tuple[Linear, Arra
     return linear, np.choose(fold, [own.scores(blocks) for own in folds])
 
 
-def text_leads(problem: Problem, design: Design) -> bool:
+def _text_leads(lesson: Lesson) -> bool:
     """Whether to treat the task as one of text: beside a table, text must clearly add to it."""
+    design = lesson.forms.design
     if not (design.has_text and design.has_table):
         return design.has_text
-    lesson = _lesson(problem, design, problem.layout.source).first(MOST_TRIAL_ROWS)
     text, table = (
         lesson.response.losses(lesson.response.predictions(_cross_fit(lesson, *own)[1]), lesson.y)
         for own in (("text", TEXT_STRENGTH), ("straight", STRAIGHT_STRENGTH))
     )
     return bool(text @ lesson.weights < TEXT_MARGIN * table @ lesson.weights)
+
+
+def correlation(predictions: Array, outputs: Array) -> float:
+    """Of predictions with the labels' own, both (outputs, rows)."""
+    said, true = ((own - own.mean(axis=1, keepdims=True)).ravel() for own in (predictions, outputs))
+    return float(said @ true / (np.linalg.norm(said) * np.linalg.norm(true) + 1e-300))
+
+
+def _shows_a_pattern(lesson: Lesson, of_text: bool) -> bool:
+    """Whether the source's labels can be told from shuffled ones."""
+    scores = _cross_fit(lesson, *(("text", TEXT_STRENGTH) if of_text else ("bent", BENT_STRENGTH)))
+    found = correlation(lesson.response.predictions(scores[1]), lesson.response.outputs(lesson.y))
+    return bool(found * np.sqrt(len(lesson.y)) > PATTERN)
+
+
+def _better_logs(lesson: Lesson, y: Array, of_text: bool) -> Logs | None:
+    """The label's logarithm, if a linear model predicts the label far better through it."""
+    if not isinstance(lesson.response, Number) or y.min() < 0:
+        return None
+    if np.mean((y - y.mean()) ** 3) <= LEAST_SKEW * y.std() ** 3:
+        return None
+    logs = Logs.fit(y)
+    model = ("text", TEXT_STRENGTH) if of_text else ("straight", STRAIGHT_STRENGTH)
+    plain = lesson.response.predictions(_cross_fit(lesson, *model)[1])
+    logged = logs.values(_cross_fit(lesson.on(logs), *model)[1])
+    losses = lesson.response.losses(np.array([plain, logged]), lesson.y) @ lesson.weights
+    return logs if losses[1] < LOG_MARGIN * losses[0] else None
+
+
+def teach_logs(teach: "Teach", logs: Logs, lesson: Lesson) -> Taught:
+    teacher, importance = teach(lesson.on(logs))
+    return replace(teacher, name=f"{teacher.name}, on logarithms", logs=logs), importance
 
 
 def teach_text_then_trees(lesson: Lesson) -> Taught:
@@ -185,8 +244,15 @@ def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Pa
     """Teachers of all sources together and, if there are several, two of each one."""
     layout, design = problem.layout, Design.fit(problem.X, problem.roles)
     apart = min(layout.n_source, layout.n_target) >= FEWEST_OWN_ROWS and len(design.numbers) > 0
-    of_text = text_leads(problem, design)
+    trial = _lesson(problem, design, layout.source, MOST_TRIAL_ROWS)
+    of_text = _text_leads(trial)
     courses = [(teach, own, ALL) for teach, own in _courses(design, of_text) if apart or not own]
+    if logs := _better_logs(trial, layout.source_y, of_text):
+        # The forest keeps to the label's own scale, on which its means are unbiased.
+        courses = [
+            (teach if teach is teach_forest else partial(teach_logs, teach, logs), own, source)
+            for teach, own, source in courses
+        ]
     if len(layout.sources) > 1:
         each = [_TEXT] if of_text else [_STRAIGHT, _RANDOM_CUTS]
         courses += [(teach, False, n) for n in range(len(layout.sources)) for teach in each]
@@ -196,12 +262,22 @@ def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Pa
     importance = found[0] if found else np.ones(len(design.numbers) + len(design.flags))
     target_design = Design.fit(problem.X, problem.roles, layout.target) if apart else design
     if of_text and layout.n_target >= FEWEST_OWN_ROWS:
-        teachers += [_levelled(own, problem, design) for own in teachers if own.source == ALL]
+        teachers += [
+            _levelled(own, problem, design) for own in teachers if own.source == ALL and not logs
+        ]
     for estimator in estimators:
         fitted = estimator.fit(problem.X[layout.source], layout)
         teachers.append(Teacher(estimator.name, 0 * teachers[0].bias, estimator=fitted))
     importance = importance * len(importance) / (importance.sum() or 1)
-    return Panel(layout.response, design, target_design, teachers, importance, of_text)
+    return Panel(
+        layout.response,
+        design,
+        target_design,
+        teachers,
+        importance,
+        of_text,
+        _shows_a_pattern(trial, of_text),
+    )
 
 
 def teach_one(problem: Problem, design: Design, course: tuple[Teach, bool, int]) -> Taught:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, row_blocks, spread
+from kccadaml.arrays import Array, row_blocks
 from kccadaml.responses import Response
 
 # Statistical.
@@ -18,7 +18,7 @@ BOOSTING_SHARE = 0.5  # of the rows that one tree is grown on
 FEATURE_SHARE = 0.5  # of the features that one split tries
 # Time and memory.
 MOST_ROWS_A_TREE = 12_000
-MOST_FEATURES_A_SPLIT, LEVELS = 32, 40
+MOST_FEATURES_A_SPLIT = 32
 BLOCK_NODES = 60_000  # rows x trees walked at once, which then fit the cache
 STEPS_BETWEEN_SWEEPS = 4
 
@@ -125,17 +125,6 @@ def _features_a_split(X: Array) -> int:
     return min(MOST_FEATURES_A_SPLIT, int(np.ceil(FEATURE_SHARE * X.shape[1])))
 
 
-def _coarse(X: Array) -> Array:
-    """Each column at no more than LEVELS of its quantiles. Ties make the search for a cut fast."""
-    sample, coarse = np.sort(X[spread(len(X), MOST_ROWS_A_TREE)], axis=0), X.copy()
-    for column in np.flatnonzero(np.count_nonzero(np.diff(sample, axis=0), axis=0) > LEVELS):
-        levels = np.unique(
-            sample[((np.arange(LEVELS) + 0.5) * len(sample) // LEVELS).astype(int), column]
-        )
-        coarse[:, column] = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, X[:, column])]
-    return coarse
-
-
 def grow_forest(X: Array, wanted: Array, weights: Array, seed: int) -> tuple[Trees, Array]:
     """Extremely randomised trees whose total is their mean, and each feature's importance."""
     rng, parts, importance = np.random.default_rng(seed), [], np.zeros(X.shape[1])
@@ -176,14 +165,14 @@ def boost(
     """
     rng, scores, targets = np.random.default_rng(seed), start.copy(), response.targets(y)
     leaves = int(np.clip(np.sqrt(len(X)) / 6, FEWEST_LEAVES, MOST_LEAVES) * (1 + random_cuts))
-    parts, rate, coarse = [], reach / rounds, X if random_cuts else _coarse(X)
+    parts, rate = [], reach / rounds
     for _ in range(rounds):
         expected = response.expected(scores)
         pull, bend = targets - expected, response.curvature(expected)
         stiffness = np.maximum(bend.mean(axis=0), 0.01)
         rows, own = _sample(rng, weights, BOOSTING_SHARE)
         tree, model = _grow(
-            coarse[rows],
+            X[rows],
             pull[:, rows] / stiffness[rows],
             own * stiffness[rows],
             int(rng.integers(2**31)),

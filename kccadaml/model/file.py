@@ -27,7 +27,7 @@ from kccadaml.learners.design import Design
 from kccadaml.learners.linear import Linear
 from kccadaml.learners.pooled import Pooled
 from kccadaml.learners.student import Student, View
-from kccadaml.learners.teachers import Panel, Teacher
+from kccadaml.learners.teachers import Logs, Panel, Teacher
 from kccadaml.learners.trees import Trees
 from kccadaml.model.model import Model
 from kccadaml.model.version_1 import read_version_1
@@ -62,6 +62,7 @@ PARTS: dict[str, type] = {
     "view": View,
     "panel": Panel,
     "teacher": Teacher,
+    "logs": Logs,
     "design": Design,
     "linear": Linear,
     "trees": Trees,

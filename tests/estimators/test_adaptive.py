@@ -174,3 +174,13 @@ def test_minus_one_is_a_value_of_a_number_and_is_named_as_a_class():
     task = blobs()
     with pytest.warns(UserWarning, match="-1 is one of its classes"):
         AdaptiveClassifier().fit(task.X, task.y)
+
+
+def test_a_label_whose_causes_multiply_is_learned_on_its_logarithm():
+    task, rng = bent("number"), np.random.default_rng(0)
+    task.X = pd.DataFrame(rng.normal(size=(700, 5)))
+    task.truth = np.exp(
+        task.X.to_numpy() @ np.full(5, 0.4) + rng.normal(0, 0.1, 700) - task.domain / 2
+    )
+    task.y = np.where(task.hidden, np.nan, task.truth)
+    assert loss(fit(task), task) < 0.5 * loss(fit(task, method="pooled"), task)

@@ -14,6 +14,7 @@ from kccadaml.report.rendering import render
 LEARNERS = {
     "student": "Student of the source's teachers",
     "pooled": "Pooled model",
+    "target_only": "Student with no teachers",
     "kcca_daml": "KCCA-DAML",
 }
 
