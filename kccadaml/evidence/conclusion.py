@@ -40,9 +40,10 @@ def learners_of(fit: Fit, number: int) -> tuple[dict[str, Candidate], dict[str, 
     }
     clustered = expit((fit["geometry"].clustering - CLUSTERED) / CLUSTERED_WIDTH)
     share = LEAST_SHARE + (MOST_SHARE - LEAST_SHARE) * float(clustered)
-    others = (
-        OTHER_SHARES if fit["students"][number].source_has_pattern else SHARES_OF_A_BLANK_SOURCE
+    blank = (
+        len(fit["splits"].each[number].labels) and not fit["students"][number].source_has_pattern
     )
+    others = SHARES_OF_A_BLANK_SOURCE if blank else OTHER_SHARES
     rest = {name: own * (1 - share) for name, own in others.items()}
     return members, {**rest, KCCA_DAML: share}
 
