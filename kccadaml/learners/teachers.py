@@ -7,6 +7,7 @@ labelled target rows need no folds.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -269,6 +270,9 @@ def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Pa
         fitted = estimator.fit(problem.X[layout.source], layout)
         teachers.append(Teacher(estimator.name, 0 * teachers[0].bias, estimator=fitted))
     importance = importance * len(importance) / (importance.sum() or 1)
+    # Two sources that contradict each other show none together.
+    trials = (_lesson(problem, design, own, MOST_TRIAL_ROWS) for own in layout.sources)
+    has_pattern = any(_shows_a_pattern(own, of_text) for own in chain([trial], trials))
     return Panel(
         layout.response,
         design,
@@ -276,7 +280,7 @@ def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Pa
         teachers,
         importance,
         of_text,
-        _shows_a_pattern(trial, of_text),
+        has_pattern,
     )
 
 

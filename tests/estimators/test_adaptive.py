@@ -89,7 +89,9 @@ def test_rows_of_little_weight_have_little_say():
     task = bent(labelled=0)
     flipped = (np.arange(700) % 5 < 3) & (task.domain == 0)
     task.y = np.where(flipped, np.where(task.truth == "yes", "no", "yes"), task.y)
-    assert loss(fit(task, np.where(flipped, 0.01, 1)), task) < 0.4 < loss(fit(task), task)
+    task.hidden = task.domain == 0  # with no target label, judge it where nothing has shifted
+    light, absent = (loss(fit(task, np.where(flipped, own, 1)), task) for own in (0.01, 0))
+    assert light < 1.15 * absent < 0.9 * loss(fit(task), task)
 
 
 def test_class_weights_thresholds_and_costs_move_the_decision(tmp_path):
@@ -134,7 +136,7 @@ def test_a_wrong_source_among_several_is_distrusted():
     task.domain[:300], task.y[:300] = 7, np.where(task.truth[:300] == "yes", "no", "yes")
     model = fit(task)
     assert model.source_trust_[7] < 0.3 < 0.7 < model.source_trust_[0]
-    assert loss(model, task) < 0.8 * loss(fit(task, method="target_only"), task)
+    assert loss(model, task) < 1.15 * loss(fit(task, np.arange(900) >= 300), task)
 
 
 def test_a_change_of_level_and_scale_and_a_wild_label_cost_little(caplog):

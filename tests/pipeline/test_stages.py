@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -147,14 +148,20 @@ def test_a_number_from_several_sources_with_a_chosen_method(project):
     assert evidence["trust"]["own/s.csv"] > 0.6 > evidence["trust"]["own/wrong.csv"]
 
 
-def test_real_workers_give_the_embedded_runs_results(project, monkeypatch):
+def test_real_workers_give_the_embedded_runs_results_and_serve_joblib(project, monkeypatch):
     run_stages("blobs", "domains", *FITTING)
     expected = Path("results/blobs/predictions.csv").read_bytes(), score()
     with Cluster() as cluster:
         cluster.add_workers(2)
         monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.address)
         run_stages("blobs", *FITTING)
-        assert all(cluster.tasks_done().values())
+        task, before = blobs(), cluster.tasks_done()
+        assert all(before.values())
+        with cluster.client.as_current(), joblib.parallel_config(backend="dask"):
+            on_dask = AdaptiveClassifier(n_jobs=-1).fit(task.X, task.y, task.domain)
+        assert cluster.tasks_done() != before
+    serial = AdaptiveClassifier().fit(task.X, task.y, task.domain)
+    assert_allclose(on_dask.predict_proba(task.X), serial.predict_proba(task.X), atol=1e-3)
     assert (Path("results/blobs/predictions.csv").read_bytes(), score()) == expected
 
 
