@@ -9,8 +9,9 @@ import numpy as np
 
 from kccadaml.arrays import Array, Matrix, spread
 from kccadaml.learners.design import Design, Forms
+from kccadaml.learners.lessons import ALL, TEXT_STRENGTH, Lesson, Teacher
 from kccadaml.learners.linear import fit_linear
-from kccadaml.learners.teachers import ALL, TEXT_STRENGTH, Lesson, Panel, Teacher
+from kccadaml.learners.teachers import Panel
 from kccadaml.learners.trees import boost
 from kccadaml.problem import Candidate, Labels, Problem, Splits
 from kccadaml.responses import Number, Response

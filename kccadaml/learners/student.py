@@ -13,8 +13,9 @@ import numpy as np
 from kccadaml.arrays import Array, Matrix, row_blocks, spread
 from kccadaml.kernels.kernel import squared_norms
 from kccadaml.learners.design import Forms
+from kccadaml.learners.lessons import ALL
 from kccadaml.learners.process import NUMBER_PRIOR, TABLE_PRIOR, TEXT_PRIOR, Prior, Process, average
-from kccadaml.learners.teachers import ALL, Panel, correlation
+from kccadaml.learners.teachers import Panel, correlation
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
 from kccadaml.responses import Number
 from kccadaml.runner import Runner

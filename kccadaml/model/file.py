@@ -24,10 +24,11 @@ from kccadaml.evidence.combining import Mixture
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.design import Design
+from kccadaml.learners.lessons import Logs, Teacher
 from kccadaml.learners.linear import Linear
 from kccadaml.learners.pooled import Pooled
 from kccadaml.learners.student import Student, View
-from kccadaml.learners.teachers import Logs, Panel, Teacher
+from kccadaml.learners.teachers import Panel
 from kccadaml.learners.trees import Trees
 from kccadaml.model.model import Model
 from kccadaml.model.version_1 import read_version_1
