@@ -16,7 +16,7 @@ from kccadaml.evidence.verdict import HELPED
 from kccadaml.model.fit import finish
 from kccadaml.settings import Shipping
 
-SIMULATIONS = 4  # for each real fit
+SIMULATIONS = 2  # for each real fit
 
 
 def judge(task: RealDraw) -> dict[str, Any]:

@@ -22,7 +22,7 @@ Row = tuple[str, float, float]
 
 
 def _least(command: list[str], folder: Path) -> Cost:
-    return min((cost_of(command, folder) for _ in range(3)), key=lambda own: own.cpu_seconds)
+    return min((cost_of(command, folder) for _ in range(2)), key=lambda own: own.cpu_seconds)
 
 
 def fit(folder: Path) -> list[Row]:
@@ -98,9 +98,9 @@ def tenfold(folder: Path) -> list[Row]:
 
 
 def parts(folder: Path) -> list[Row]:
-    """Ten million rows on workers of 2 GB. In a third run, one of two is killed."""
+    """Ten million rows through KCCA-DAML on workers of 2 GB. In a third run, one is killed."""
     write_task(folder, 4500)
-    cost_of(FIT, folder)
+    cost_of([*FIT, "--method", "kcca_daml"], folder)
     (folder / "new").mkdir()
     for part in range(40):
         pq.write_table(mixed_table(250_000, True, seed=part)[0], folder / f"new/{part:02}.parquet")
@@ -109,7 +109,7 @@ def parts(folder: Path) -> list[Row]:
     for name, workers in (("one", 1), ("two", 2), ("killed", 2)):
         with Cluster() as cluster:
             cluster.add_workers(workers, memory_limit="2GB")
-            killer = Timer(seconds[-1] / 4 if name == "killed" else 1e6, cluster.workers[0].kill)
+            killer = Timer(0.7 * seconds[-1] if name == "killed" else 1e6, cluster.workers[0].kill)
             killer.start()
             command = [*PREDICT, "new", "--output", name]
             seconds.append(cost_of(command, folder, DASK_SCHEDULER_ADDRESS=cluster.address).seconds)
