@@ -18,14 +18,14 @@ def blocks(text, language):
 
 def test_the_readmes_commands(tmp_path):
     """`make` is how this test came to run; the DVC commands run on the example's project."""
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     first, *own_data = blocks(README, "sh")
     output = shell("".join(own_data), tmp_path)
-    assert "Verdict: " in output
-    assert "ticket,prediction,p_billing" in output
-    assert "own.kcca_daml" in output
+    # Another CPU may move the figures' last digits.
+    for line in blocks(README, "text")[0].replace("...\n", "").splitlines():
+        assert re.search(re.sub(r"\d[\d\\.]*", r"[\\d.]+", re.escape(line)), output)
+    assert "own.adapted" in output
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
-    output = shell("\n".join(["git add -A; git commit -qm run", *experiment]), tmp_path / "tickets")
+    output = shell("\n".join(["git add -A; git commit -qm run", *experiment]), tmp_path / "project")
     assert re.search(r"own\.a .* 1\.1 ", output)
 
 
@@ -48,5 +48,5 @@ def test_links_resolve(page):
 
 def test_the_readme_gives_the_committed_metrics():
     for task, errors in json.loads((ROOT / "metrics/summary.json").read_text()).items():
-        cells = [f"{errors[m]:.2f}" for m in ("kcca_daml", "source_only", "target_only", "pooled")]
+        cells = [f"{errors[m]:.2f}" for m in ("adapted", "kcca_daml", "source_only", "target_only", "pooled")]
         assert f"| {task} | {' | '.join(cells)} |" in README

@@ -1,5 +1,6 @@
 """The combined model as a scikit-learn classifier and regressor."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -24,6 +25,8 @@ from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
 
 COLUMN_OPTIONS = ("text", "category", "number", "date", "image", "ignore")
+
+log = logging.getLogger(__name__)
 
 
 class _Adaptive(DomainEstimator):
@@ -104,6 +107,8 @@ class _Adaptive(DomainEstimator):
         tables, ys = [X.take(stacked.rows[rows]) for rows in parts], [stacked.y[r] for r in parts]
         sides = tables[: len(numbers)], tables[len(numbers) :]
         domains = build_domains(*sides, ys, stacked.class_names, options)
+        if domains.schema.id:  # the command line prints what it inferred, and here nothing would
+            log.warning("Column %r looks like an id. To use it, state its kind.", domains.schema.id)
         order, names = np.concatenate(parts), list(map(str, numbers))
         domains = replace(domains, weights=stacked.weights[order], source_names=names)
         return domains, stacked.rows[order]

@@ -16,7 +16,8 @@ from kccadaml.responses import Classes, Response
 ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
 BASELINES = ("source_only", "target_only", "pooled")
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
-TAIL, SIGNIFICANCE = 0.025, 0.05
+TAIL = 0.025
+SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
 UNSEEN_MISSES = 1.7  # stretches the upper end of an RMSE's interval
 LEAST_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
 MOST_TIMES_THE_LABELS = 30  # beyond this, a forecast of the labels needed means nothing

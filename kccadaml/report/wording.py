@@ -61,7 +61,7 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
             ends = sorted(gain[end] * (1 if side == "lower" else -1) for end in ("low", "high"))
             grounds = (
                 f"The loss is {abs(gain['value']):.0f}% {side} "
-                f"(90% interval {round(ends[0])}% to {round(ends[1])}%)."
+                f"(80% interval {round(ends[0])}% to {round(ends[1])}%)."
             )
         if own["verdict"] == HURT:
             grounds += f" To ship that model, use {option('method')} {name}."

@@ -77,11 +77,11 @@ def test_the_verdict_is_scipys_paired_test(seed):
     found = compare(Number(0, 1), labels_of(y), ours[None], theirs[None])
     test = stats.ttest_rel((theirs - y) ** 2, (ours - y) ** 2)
     clear = "helped" if test.statistic > 0 else "hurt"
-    assert found["verdict"] == (clear if test.pvalue < 0.1 else "cannot be told")
-    low = test.confidence_interval(0.9).low / np.mean((theirs - y) ** 2)
+    assert found["verdict"] == (clear if test.pvalue < 0.2 else "cannot be told")
+    low = test.confidence_interval(0.8).low / np.mean((theirs - y) ** 2)
     assert found["gain"]["low"] == pytest.approx(100 * low)
     if found["more_labels"]:
-        needed = 40 * (stats.t.ppf(0.95, 39) / test.statistic) ** 2
+        needed = 40 * (stats.t.ppf(0.9, 39) / test.statistic) ** 2
         assert 0 <= 40 + found["more_labels"] - needed <= 10
 
 
