@@ -22,7 +22,7 @@ def test_the_readmes_commands(tmp_path):
     output = shell("".join(own_data), tmp_path)
     # Another CPU may move the figures' last digits.
     for line in blocks(README, "text")[0].replace("...\n", "").splitlines():
-        assert re.search(re.sub(r"\d[\d\\.]*", r"[\\d.]+", re.escape(line)), output)
+        assert re.search(re.sub(r"\d+(\\\.\d+)?", r"[\\d.]+", re.escape(line)), output)
     assert "own.adapted" in output
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
     output = shell("\n".join(["git add -A; git commit -qm run", *experiment]), tmp_path / "project")

@@ -1,6 +1,7 @@
 """Free text in any script: tf-idf of words and word pairs, beside an encoder's vectors."""
 
 import re
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -130,14 +131,14 @@ def fit_terms(
 
 
 def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:
-    """Rows of (1 + log count) * idf at unit length."""
-    if not terms:
-        return sparse.csr_matrix((len(texts), 0))
-    from sklearn.feature_extraction.text import TfidfVectorizer  # a second to import
-
-    pairs = any(" " in term for term in terms)
-    vectorizer = TfidfVectorizer(
-        analyzer=lambda text: _terms_of(text, pairs), vocabulary=terms, sublinear_tf=True
-    )
-    vectorizer.idf_ = idf
-    return sparse.csr_matrix(vectorizer.transform(texts))
+    """Rows of (1 + log count) * idf at unit length. scikit-learn's takes seconds to import."""
+    numbers, pairs = {term: n for n, term in enumerate(terms)}, any(" " in own for own in terms)
+    found, ends = array("i"), [0]
+    for text in texts:
+        found.extend([numbers[term] for term in _terms_of(text, pairs) if term in numbers])
+        ends.append(len(found))
+    X = sparse.csr_matrix((np.ones(len(found)), np.array(found), ends), (len(texts), len(terms)))
+    X.sum_duplicates()
+    X.data = (1 + np.log(X.data)) * idf[X.indices]
+    X.data /= np.repeat(np.sqrt(X.power(2) @ np.ones(len(terms))), np.diff(X.indptr))
+    return X

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ FEATURE_SHARE = 0.5  # of the features that one split tries
 # Time and memory.
 MOST_ROWS_A_TREE = 12_000
 MOST_FEATURES_A_SPLIT = 32
-BLOCK_NODES = 60_000  # rows x trees walked at once, which then fit the cache
+BLOCK_NODES = 200_000  # rows x trees walked at once, which then fit the cache
 STEPS_BETWEEN_SWEEPS = 4
+FIRST_NODES = 127  # of a tree; past these, walking is cheaper than trying every split
+IDLE = (FIRST_NODES, 0, 0, 0)  # a split at a node that no row has reached
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,46 @@ class Trees:
         if ((self.left <= nodes) & (last != nodes)).any() or last.max() > nodes[-1]:
             raise ValueError("these are no trees")
 
+    @cached_property
+    def _first_splits(self) -> list[Array]:
+        """Node, step to its left child, feature and threshold, each (splits, trees, 1).
+
+        Nodes count from their tree's root and fit a byte. A tree with fewer gets idle splits.
+        """
+        tree = np.searchsorted(self.roots, np.arange(len(self.left)), "right") - 1
+        node, left = np.arange(len(tree)) - self.roots[tree], self.left - self.roots[tree]
+        own = np.flatnonzero((node < left) & (left < FIRST_NODES))
+        turn = np.arange(len(own)) - np.searchsorted(tree[own], tree[own])
+        shape = turn.max(initial=-1) + 1, len(self.roots), 1
+        parts = node.astype(np.uint8), (left - node).astype(np.uint8), self.feature, self.threshold
+        splits = [np.full(shape, idle, p.dtype) for idle, p in zip(IDLE, parts, strict=True)]
+        for split, part in zip(splits, parts, strict=True):
+            split[turn, tree[own], 0] = part[own]
+        return splits
+
     def leaves(self, X: Array) -> Array:
-        """(trees, rows), for single-precision rows. All walk down their trees together."""
-        cells, left = np.ascontiguousarray(X.T).ravel(), self.left.astype(np.intp)
-        starts, is_inner = self.feature.astype(np.intp) * len(X), left != np.arange(len(left))
-        node, row = (
-            np.repeat(self.roots.astype(np.intp), len(X)),
-            np.tile(np.arange(len(X)), len(self.roots)),
-        )
-        found, place = node.copy(), np.arange(len(node))
+        """(trees, rows), for single-precision rows.
+
+        Trying a split on every row is far cheaper than looking up each row's own, so the first
+        splits, often all of a boosted tree's, are tried in turn. Rows walk the rest.
+        """
+        columns, reached = np.ascontiguousarray(X.T), np.zeros((len(self.roots), len(X)), np.uint8)
+        for node, step, feature, threshold in zip(*self._first_splits, strict=True):
+            move = (columns.take(feature[:, 0], axis=0) > threshold).view(np.uint8)
+            move += step
+            move *= (reached == node).view(np.uint8)
+            reached += move
+        found = self.roots.astype(np.intp)[:, None] + reached
+        if np.diff(self.roots, append=len(self.left)).max() > FIRST_NODES:
+            self._walk(columns, found.reshape(-1))
+        return found
+
+    def _walk(self, columns: Array, found: Array) -> None:
+        """Move each tree's and row's node in `found` down to its leaf."""
+        cells, left, n_rows = columns.ravel(), self.left.astype(np.intp), columns.shape[1]
+        starts, is_inner = self.feature.astype(np.intp) * n_rows, left != np.arange(len(left))
+        place = np.flatnonzero(_at(is_inner, found))
+        node, row = _at(found, place), place % n_rows
         while len(node):
             for _ in range(STEPS_BETWEEN_SWEEPS):
                 cell = _at(starts, node)
@@ -59,7 +93,6 @@ class Trees:
             found[place] = node
             going = np.flatnonzero(_at(is_inner, node))
             node, place, row = _at(node, going), _at(place, going), _at(row, going)
-        return found.reshape(len(self.roots), len(X))
 
     def total(self, X: Array) -> Array:
         """(outputs, rows)."""
