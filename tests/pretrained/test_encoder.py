@@ -21,6 +21,7 @@ from kccadaml.pretrained import encoder, networks, store, weights
 from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained, use_threads
 
 sentence_transformers = pytest.importorskip("sentence_transformers")
+hub = pytest.importorskip("huggingface_hub")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 Image = pytest.importorskip("PIL.Image")
@@ -175,6 +176,7 @@ def test_cached_vectors_need_neither_torch_nor_the_hub(text, no_network):
 
 def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_network, tmp_path):
     expected = weights.checked_folder(SMALL, text.revision)
+    hub.hf_hub_download(SMALL, "config.json")  # as another program would, which records "main"
     done = python(
         f"from kccadaml.pretrained.weights import *; print(checked_folder({SMALL!r}, "
         f"latest_revision({SMALL!r}))); open_pretrained('text', 'someone/something')",
