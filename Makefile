@@ -32,5 +32,5 @@ install: .venv/installed-$(EXTRAS)
 .venv/installed-$(EXTRAS): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --disable-pip-version-check -q -c constraints.txt -e '.[$(EXTRAS)]'
+	.venv/bin/python -m pip install --disable-pip-version-check -q --no-compile -c constraints.txt -e '.[$(EXTRAS)]'
 	touch $@

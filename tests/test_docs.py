@@ -48,5 +48,8 @@ def test_links_resolve(page):
 
 def test_the_readme_gives_the_committed_metrics():
     for task, errors in json.loads((ROOT / "metrics/summary.json").read_text()).items():
-        cells = [f"{errors[m]:.2f}" for m in ("adapted", "kcca_daml", "source_only", "target_only", "pooled")]
+        cells = [
+            f"{errors[m]:.2f}"
+            for m in ("adapted", "kcca_daml", "source_only", "target_only", "pooled")
+        ]
         assert f"| {task} | {' | '.join(cells)} |" in README

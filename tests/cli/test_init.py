@@ -36,7 +36,8 @@ def test_a_project_runs_from_a_wheel_and_notices_an_upgrade_from_git(checkout, t
     version.write_text(version.read_text().replace('__version__ = "', '__version__ = "1'))
     shell("git init -q; git add .; git commit -qm upgrade", checkout)
     shell(f"{PIP} install {ALONE} --upgrade --target site git+{checkout.as_uri()}", tmp_path)
-    assert stages_run(shell("dvc repro", tmp_path / "p", **installed)) == stages_run(first)
+    stale = shell("dvc repro -q code; dvc status --json", tmp_path / "p", **installed)
+    assert set(json.loads(stale)) == stages_run(first)
 
 
 def test_by_default_a_project_has_the_papers_tasks_and_a_clean_commit(tmp_path):

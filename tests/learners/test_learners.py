@@ -22,7 +22,8 @@ from tests.helpers import blobs
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
-def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter):
+@pytest.mark.parametrize("leaves", [(2, 10, 64), (65, 5, 200)])
+def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter, leaves):
     rng = np.random.default_rng(0)
     X = np.float32(rng.integers(40, size=(900, 4)) * 1e-7 + 1)  # neighbours in single precision
     X[:, 2:] = rng.normal(size=(900, 2))
@@ -33,7 +34,7 @@ def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter):
             np.ones(500),
             n,
             splitter=splitter,
-            max_leaf_nodes=200,
+            max_leaf_nodes=leaves[n],
         )
         for n in range(3)
     ]

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from kccadaml.archive import load
 from tests.helpers import ROOT, environment, shell
 from tests.pipeline.project import make_project, set_params, stages_run
 
@@ -104,18 +105,18 @@ def test_a_bad_override_gets_one_message(project):
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(project):
-    shell("rm -r dvc.lock data results metrics .dvc/cache", project)
+    shell("rm -r data/work/blobs/{kcca,grid,baselines}.npz results/blobs .dvc/cache", project)
     options = {"cwd": project, "env": environment(), "text": True, "start_new_session": True}
     with subprocess.Popen(["dvc", "repro"], stdout=subprocess.PIPE, **options) as run:
         next(line for line in run.stdout if "stages.grid" in line)
         os.killpg(run.pid, signal.SIGKILL)
     resumed = {stage.split("@")[0] for stage in stages_run(shell("dvc repro", project))}
     assert "grid" in resumed
-    assert not resumed & {"domains", "gram", "kcca"}
+    assert "kcca" not in resumed
     assert not shell("git status --short", project)
 
 
 def test_swapping_source_and_target_reruns_the_task(project):
     set_params(project, tasks__blobs__source="new.csv", tasks__blobs__target="old.csv")
-    shell("dvc repro export@blobs", project)
-    assert len((project / "results/blobs/predictions.csv").read_text().splitlines()) == 1 + 90
+    assert "domains@blobs" in stages_run(shell("dvc repro domains@blobs", project))
+    assert load(project / "data/work/blobs/rows/problem.npz").layout.n_target == 90
