@@ -20,7 +20,7 @@ run: install
 	@echo "The results are in metrics/report.md, and each task's page in results/."
 
 test: install
-	$(ACTIVE) OMP_NUM_THREADS=1 pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(ACTIVE) OMP_NUM_THREADS=1 pytest -q -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(ACTIVE) ruff check .

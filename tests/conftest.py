@@ -5,6 +5,20 @@ import pytest
 from kccadaml.cli.main import main
 from tests.helpers import SOURCE, TARGET
 
+LONGEST = ("test_dvc.py", "test_init.py", "test_docs.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The files that run real DVC start first, so that no core is left alone with one."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    """For tests of many fits, whose subject is not accuracy."""
+    for name in ("pooled.ROUNDS", "pooled.FOLD_ROUNDS", "lessons.ROUNDS", "trees.FOREST_TREES"):
+        monkeypatch.setattr(f"kccadaml.learners.{name}", 12)
+
 
 @pytest.fixture
 def cli(capsys):

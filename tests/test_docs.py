@@ -6,27 +6,50 @@ import shutil
 
 import pytest
 
-from tests.helpers import ROOT, shell
+from tests.helpers import ROOT, environment, shell
+from tests.pipeline.project import stages_run
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PIP = "python -m pip -q --disable-pip-version-check"
+ALONE = "--no-deps --no-build-isolation --no-index"
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "checkout"
+    for name in ("kccadaml", "stages"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml"):
+        shutil.copy(ROOT / name, folder)
+    return folder
 
 
 def blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_the_readmes_commands(tmp_path):
+def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(checkout, tmp_path):
     """`make` is how this test came to run; the DVC commands run on the example's project."""
+    site, project = tmp_path / "site", tmp_path / "project"
+    installed = {"PYTHONPATH": str(site), "PATH": f"{site / 'bin'}:{environment()['PATH']}"}
+    shell(f"{PIP} wheel {ALONE} ./checkout; {PIP} install {ALONE} --target site *.whl", tmp_path)
     first, *own_data = blocks(README, "sh")
-    output = shell("".join(own_data), tmp_path)
+    output = shell("".join(own_data), tmp_path, **installed)
     # Another CPU may move the figures' last digits.
     for line in blocks(README, "text")[0].replace("...\n", "").splitlines():
         assert re.search(re.sub(r"\d+(\\\.\d+)?", r"[\\d.]+", re.escape(line)), output)
     assert "own.adapted" in output
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
-    output = shell("\n".join(["git add -A; git commit -qm run", *experiment]), tmp_path / "project")
-    assert re.search(r"own\.a .* 1\.1 ", output)
+    again = shell("\n".join(["git add -A; git commit -qm run", *experiment]), project, **installed)
+    assert re.search(r"own\.a .* 1\.1 ", again)
+    assert stages_run(again) == {"code", "grid@own", "export@own", "score@own", "report"}
+    version = checkout / "kccadaml/__init__.py"
+    version.write_text(version.read_text().replace('__version__ = "', '__version__ = "1'))
+    shell("git init -q; git add .; git commit -qm upgrade", checkout)
+    shell(f"{PIP} install {ALONE} --upgrade --target site git+{checkout.as_uri()}", tmp_path)
+    stale = shell("dvc repro -q code; dvc status --json", project, **installed)
+    assert set(json.loads(stale)) == stages_run(output)
 
 
 def test_the_python_examples(fitted, tmp_path, monkeypatch, capsys):

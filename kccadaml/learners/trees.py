@@ -1,6 +1,6 @@
 """Forests and boosting. scikit-learn grows each tree, and only its plain arrays are kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -125,13 +125,15 @@ def join(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
     )
 
 
-def _grow(X: Array, wanted: Array, weights: Array, seed: int, **shape: Any) -> tuple[Trees, Any]:
+def _grow(
+    X: Array, wanted: Array, weights: Array, state: np.random.RandomState, **shape: Any
+) -> tuple[Trees, Any]:
     """One least-squares tree on `wanted` (outputs, rows), and scikit-learn's form of it."""
     from sklearn import config_context  # a second to import, which prediction is spared
     from sklearn.tree import DecisionTreeRegressor
 
     with config_context(skip_parameter_validation=True):
-        model = DecisionTreeRegressor(random_state=seed, **shape)
+        model = DecisionTreeRegressor(random_state=state, **shape)
         tree = model.fit(X, wanted.T, weights, check_input=False).tree_
     # Growing the best leaf first, as a limit on leaves does, numbers two children in a row.
     is_leaf, rounded = tree.children_left < 0, tree.threshold.astype(np.float32)
@@ -144,6 +146,14 @@ def _grow(X: Array, wanted: Array, weights: Array, seed: int, **shape: Any) -> t
         tree.value[:, :, 0].astype(np.float32),
     )
     return plain, model
+
+
+def _states(rng: np.random.Generator) -> Iterator[np.random.RandomState]:
+    """One for each tree. Making a new one would take a fifth of a small tree's time."""
+    state = np.random.RandomState(0)
+    while True:
+        state.seed(int(rng.integers(2**31)))
+        yield state
 
 
 def _sample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
@@ -161,6 +171,7 @@ def _features_a_split(X: Array) -> int:
 def grow_forest(X: Array, wanted: Array, weights: Array, seed: int) -> tuple[Trees, Array]:
     """Extremely randomised trees whose total is their mean, and each feature's importance."""
     rng, parts, importance = np.random.default_rng(seed), [], np.zeros(X.shape[1])
+    states = _states(rng)
     for _ in range(FOREST_TREES):
         rows, own = np.arange(len(X)), weights
         if len(X) > MOST_ROWS_A_TREE:
@@ -169,7 +180,7 @@ def grow_forest(X: Array, wanted: Array, weights: Array, seed: int) -> tuple[Tre
             X[rows],
             wanted[:, rows],
             own,
-            int(rng.integers(2**31)),
+            next(states),
             splitter="random",
             max_features=_features_a_split(X),
             min_samples_leaf=FOREST_LEAF,
@@ -198,7 +209,7 @@ def boost(
     """
     rng, scores, targets = np.random.default_rng(seed), start.copy(), response.targets(y)
     leaves = int(np.clip(np.sqrt(len(X)) / 6, FEWEST_LEAVES, MOST_LEAVES) * (1 + random_cuts))
-    parts, rate = [], reach / rounds
+    parts, rate, states = [], reach / rounds, _states(rng)
     for _ in range(rounds):
         expected = response.expected(scores)
         pull, bend = targets - expected, response.curvature(expected)
@@ -208,7 +219,7 @@ def boost(
             X[rows],
             pull[:, rows] / stiffness[rows],
             own * stiffness[rows],
-            int(rng.integers(2**31)),
+            next(states),
             max_features=_features_a_split(X),
             min_samples_leaf=min(BOOSTING_LEAF, 1 + len(X) // 20),
             max_leaf_nodes=leaves,

@@ -1,43 +1,12 @@
-"""Projects made by `kccadaml init`, with the package installed outside the checkout."""
+"""Projects made by `kccadaml init`."""
 
 import json
 import shutil
 from pathlib import Path
 
-import pytest
-
 from kccadaml.pipeline.params import read_params
-from tests.helpers import ROOT, SOURCE, TARGET, environment, shell
+from tests.helpers import ROOT, SOURCE, TARGET, shell
 from tests.pipeline.project import stages_run
-
-PIP = "python -m pip -q --disable-pip-version-check"
-ALONE = "--no-deps --no-build-isolation --no-index"
-
-
-@pytest.fixture
-def checkout(tmp_path):
-    folder = tmp_path / "checkout"
-    for name in ("kccadaml", "stages"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml"):
-        shutil.copy(ROOT / name, folder)
-    return folder
-
-
-def test_a_project_runs_from_a_wheel_and_notices_an_upgrade_from_git(checkout, tmp_path):
-    site = tmp_path / "site"
-    installed = {"PYTHONPATH": str(site), "PATH": f"{site / 'bin'}:{environment()['PATH']}"}
-    shell(f"{PIP} wheel {ALONE} ./checkout; {PIP} install {ALONE} --target site *.whl", tmp_path)
-    files = f"--source '{SOURCE}' --target '{TARGET}' --label team"
-    first = shell(f"kccadaml init p {files} && cd p && dvc repro", tmp_path, **installed)
-    assert json.loads((tmp_path / "p/metrics/summary.json").read_text())["own"]["adapted"] < 20
-    assert stages_run(shell("dvc repro", tmp_path / "p", **installed)) == {"code"}
-    version = checkout / "kccadaml/__init__.py"
-    version.write_text(version.read_text().replace('__version__ = "', '__version__ = "1'))
-    shell("git init -q; git add .; git commit -qm upgrade", checkout)
-    shell(f"{PIP} install {ALONE} --upgrade --target site git+{checkout.as_uri()}", tmp_path)
-    stale = shell("dvc repro -q code; dvc status --json", tmp_path / "p", **installed)
-    assert set(json.loads(stale)) == stages_run(first)
 
 
 def test_by_default_a_project_has_the_papers_tasks_and_a_clean_commit(tmp_path):

@@ -36,7 +36,7 @@ from tests.helpers import ROOT, bent, blobs, shell
         KernelLogisticRegression(),
     ]
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, few_trees):
     check(estimator)
 
 

@@ -41,7 +41,7 @@ def labelled_in_file(split):
     return np.isin(positions, split.labels.rows)
 
 
-def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project):
+def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project, few_trees):
     run_stages("blobs", "domains", *FITTING)
     before, honest, sealed = fitted_bytes(), score(), Path("data/sealed/blobs.parquet")
     write_parquet(
@@ -52,7 +52,7 @@ def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project
     assert score()["summary"]["kcca_daml"] > 50 > 10 > honest["summary"]["kcca_daml"]
 
 
-def test_labels_that_no_split_draws_reach_nothing_even_from_the_users_file(project):
+def test_labels_that_no_split_draws_reach_nothing_even_from_the_users_file(project, few_trees):
     run_stages("blobs", "domains", *FITTING)
     before, (header, *rows) = fitted_bytes(), parse_csv(Path("new.csv").read_text())
     drawn = np.any([labelled_in_file(split) for split in load_splits(WORK).each], axis=0)
@@ -64,7 +64,9 @@ def test_labels_that_no_split_draws_reach_nothing_even_from_the_users_file(proje
 
 
 @pytest.mark.parametrize(("labelled", "n_landmarks"), [(15, "auto"), (15, 50), (0, "auto")])
-def test_the_pipeline_on_dask_agrees_with_the_serial_estimator(project, labelled, n_landmarks):
+def test_the_pipeline_on_dask_agrees_with_the_serial_estimator(
+    project, few_trees, labelled, n_landmarks
+):
     set_params(
         project,
         tasks__blobs__model={"n_landmarks": n_landmarks},
