@@ -9,7 +9,7 @@ import numpy as np
 
 from kccadaml.arrays import Array, Matrix, spread
 from kccadaml.learners.design import Design, Forms
-from kccadaml.learners.lessons import ALL, TEXT_STRENGTH, Lesson, Teacher
+from kccadaml.learners.lessons import ALL, MOST_ROWS, TEXT_STRENGTH, Lesson, Teacher
 from kccadaml.learners.linear import fit_linear
 from kccadaml.learners.teachers import Panel
 from kccadaml.learners.trees import boost
@@ -23,7 +23,8 @@ ROUNDS, REACH = 100, 10.0
 FEWEST_TO_RESCALE = 5  # labels
 # Time. Folds only weigh and judge the model, so they take fewer and longer steps.
 FOLD_ROUNDS = 30
-MOST_SOURCE_ROWS, MOST_TARGET_ROWS, MOST_RESCALING_ROWS = 10_000, 100_000, 1000
+MOST_TARGET_ROWS, MOST_RESCALING_ROWS = 100_000, 1000
+MOST_TEXT_ROWS = 10_000  # of the source; trees take as many as the teachers
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
     if isinstance(response, Number) and len(labels) >= FEWEST_TO_RESCALE:
         own_response = _rescaled(problem, panel, labels[spread(len(labels), MOST_RESCALING_ROWS)])
         labels = replace(labels, y=response.predictions(own_response.codes(labels.y))[0])
-    source = spread(layout.n_source, MOST_SOURCE_ROWS)
+    source = spread(layout.n_source, MOST_TEXT_ROWS if panel.text_leads else MOST_ROWS)
     both = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
     forms = Forms(panel.design, problem.X[both.rows])
     weights = both.weights * np.where(both.rows < layout.n_source, 1, TARGET_WEIGHT)
