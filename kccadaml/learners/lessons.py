@@ -22,6 +22,7 @@ ZERO_SHIFT = 0.05  # of the labels' mean, before a logarithm
 FOLDS = 3  # of the source, to see a linear model's scores as if on new rows
 # Time and memory.
 MOST_ROWS, MOST_LINEAR_ROWS = 150_000, 40_000
+MOST_CELLS = 20_000_000  # of features and scores; within these, a teacher's trees take more rows
 ALL = -1  # in place of one source's number
 
 
@@ -96,8 +97,10 @@ class Lesson:
         return Lesson(forms, self.response, self.y[rows], self.weights[rows])
 
 
-def lesson_of(problem: Problem, design: Design, domain: slice, most: int = MOST_ROWS) -> Lesson:
-    rows, layout = domain.start + spread(domain.stop - domain.start, most), problem.layout
+def lesson_of(problem: Problem, design: Design, domain: slice, most: int = 0) -> Lesson:
+    layout = problem.layout
+    most = most or max(MOST_ROWS, MOST_CELLS // (problem.X.shape[1] + layout.response.n_outputs))
+    rows = domain.start + spread(domain.stop - domain.start, most)
     forms = Forms(design, problem.X[rows])
     return Lesson(forms, layout.response, layout.source_y[rows], layout.source_row_weights[rows])
 

@@ -24,7 +24,7 @@ FEWEST_TO_RESCALE = 5  # labels
 # Time. Folds only weigh and judge the model, so they take fewer and longer steps.
 FOLD_ROUNDS = 30
 MOST_TARGET_ROWS, MOST_RESCALING_ROWS = 100_000, 1000
-MOST_TEXT_ROWS = 10_000  # of the source; trees take as many as the teachers
+MOST_TEXT_ROWS = 10_000  # of the source, where text leads
 
 
 @dataclass(frozen=True)
