@@ -106,7 +106,7 @@ stages:
       outs:
         - data/work/${key}/grid.npz
 
-  # The same kernel without adapting, and the two textbook models.
+  # The same kernel without adapting, the two textbook models, and a number's source residuals.
   baselines:
     foreach: ${tasks}
     do:
@@ -169,6 +169,7 @@ stages:
       cmd: python -m stages.score ${key}
       deps:
         - data/code/score.txt
+        - data/work/${key}/rows
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
         - data/work/${key}/grid.npz

@@ -28,7 +28,7 @@ def error(task: Draw, fit: Fit, first_class: int = 0, **changes: Any) -> float:
     """
     labels = fit["splits"].each[0].labels
     labels = labels[labels.y >= first_class]
-    splits = Splits([Split(labels, np.full(len(labels), -1))])
+    splits = Splits([Split.plain(labels, np.full(len(labels), -1))])
     changed = Fit(
         {name: fit[name] for name in ("geometry", "source", "cells", "run")}, splits=splits
     )

@@ -1,6 +1,7 @@
 """The expected error, the intervals and the verdict, against hidden labels."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,33 +11,49 @@ from scipy.special import expit
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
 from benchmarks.common.running import over_tasks, print_table
 from kccadaml.columns.domains import matrix_domains
-from kccadaml.evidence.answers import Interval
+from kccadaml.evidence.intervals import Interval
 from kccadaml.evidence.metrics import Judged, error_of
 from kccadaml.evidence.verdict import HELPED
 from kccadaml.model.fit import finish
 from kccadaml.settings import Shipping
 
-SIMULATIONS = 2  # for each real fit
+SIMULATIONS = 1  # for each real fit
+LEVELS = (0.5, 0.8, 0.9, 0.99)
+COVERAGE = ["Fits", "Expected ÷ real error", "95% interval held it", "Its top ÷ real error"]
 
 
 def judge(task: RealDraw) -> dict[str, Any]:
     fitted, truth = finish(task.steps(), Shipping()), task.truth[task.hidden]
     evidence, answering = fitted.model.evidence, fitted.model.answering
-    found = {k: own.predictor.predict(task.X) for k, own in fitted.conclusion.candidates.items()}
-    ours, own = found["adapted"], evidence["adapted"]
-    real = error_of(
-        fitted.fit["problem"].layout.response, Judged(ours, answering.answers(ours), truth)
+    outputs, foretold = fitted.model.of_features(task.X), evidence["adapted"]
+    ours, old = (
+        fitted.conclusion.candidates[name].predictor.predict(task.X)
+        for name in ("adapted", "source_only")
     )
+    response = fitted.fit["problem"].layout.response
+    real = error_of(response, Judged(ours, answering.answers(ours), truth))
     result = {
-        "covered": own["low"] <= real <= own["high"],
-        "ratio": own["error"] / real,
-        "gain": 1 - task.loss(ours) / task.loss(found["source_only"]),
+        "covered": foretold["low"] <= real <= foretold["high"],
+        "ratio": foretold["error"] / real,
+        "top": foretold["high"] / real,
+        "loss": task.loss(ours),
+        "gain": 1 - task.loss(ours) / task.loss(old),
         "helped": evidence["source_only"]["verdict"] == HELPED,
+        "warned": bool(evidence["sampling"]["differences"]),
     }
     if isinstance(answering, Interval):
-        low, high = answering.bounds(ours)
-        result["held"] = np.mean((low <= truth) & (truth <= high))
+        for level in LEVELS:
+            low, high = answering.at(level).bounds(outputs)
+            result[f"held {level}"] = np.mean((low <= truth) & (truth <= high))
+            # Against the narrowest interval of one width that holds as many, in hindsight.
+            needed = np.quantile(np.abs(answering.answers(outputs) - truth), level)
+            result[f"width {level}"] = np.mean(high - low) / (2 * needed)
     return result
+
+
+def coverage_row(name: str, fits: Sequence[dict[str, Any]]) -> list[Any]:
+    ratio, covered = (np.mean([fit[key] for fit in fits]) for key in ("ratio", "covered"))
+    return [name, len(fits), ratio, f"{covered:.0%}", np.median([fit["top"] for fit in fits])]
 
 
 def unshifted(rng: np.random.Generator) -> RealDraw:
@@ -57,14 +74,13 @@ def measure(name: str, seed: int) -> tuple[dict[str, Any], list[bool]]:
 
 
 def main() -> None:
-    runs = [run for task in over_tasks(measure, 3, HELD_OUT, TUNING).values() for run in task]
+    runs = [run for task in over_tasks(measure, 12, HELD_OUT, TUNING).values() for run in task]
     fits = [fit for fit, _ in runs]
-    rows = []
-    for kind, own in (("classes", False), ("numbers", True)):
-        some = [fit for fit in fits if ("held" in fit) == own]
-        covered, ratio = (np.mean([fit[key] for fit in some]) for key in ("covered", "ratio"))
-        rows.append([kind, len(some), ratio, f"{covered:.0%}"])
-    print_table(["Label", "Fits", "Expected ÷ real error", "95% interval held it"], rows)
+    numbers = [fit for fit in fits if "held 0.9" in fit]
+    classes = [fit for fit in fits if "held 0.9" not in fit]
+    print_table(
+        ["Label", *COVERAGE], [coverage_row("classes", classes), coverage_row("numbers", numbers)]
+    )
     gain, helped = (np.array([fit[key] for fit in fits]) for key in ("gain", "helped"))
     groups = {
         "over 10%": helped[gain > 0.1],
@@ -76,7 +92,19 @@ def main() -> None:
         ["Real gain over source only", "Fits", 'Said "helped"'],
         [[name, len(own), own.sum()] for name, own in groups.items()],
     )
-    print(f"\nThe 90% intervals held {np.mean([f['held'] for f in fits if 'held' in f]):.1%}.")
+    print_table(
+        ["Level", "Hidden values held", "Width ÷ the best single width, in hindsight"],
+        [
+            [
+                f"{level:.0%}",
+                f"{np.mean([fit[f'held {level}'] for fit in numbers]):.1%}",
+                np.median([fit[f"width {level}"] for fit in numbers]),
+            ]
+            for level in LEVELS
+        ],
+    )
+    warned = sum(fit["warned"] for fit in fits)
+    print(f"\nThe sampling check warned in {warned} of {len(fits)} fits with random labels.")
 
 
 if __name__ == "__main__":

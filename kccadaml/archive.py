@@ -7,7 +7,7 @@ way, and the model file is one too.
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
@@ -54,7 +54,9 @@ class Packer:
 @dataclass
 class Unpacker:
     archive: zipfile.ZipFile
-    kinds: Mapping[str, type] | None = None  # if given, no other dataclass can be built
+    kinds: Mapping[str, Callable[..., Any]] | None = (
+        None  # if given, no other dataclass can be built
+    )
     folder: Path | None = None
     _arrays: dict[str, Array] = field(default_factory=dict)
 

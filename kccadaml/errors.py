@@ -1,5 +1,6 @@
 """The one exception that users are meant to see, and how its messages name an option."""
 
+import shlex
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -8,10 +9,22 @@ class InputError(ValueError):
     """Bad input, with a message that names the cause and the remedy."""
 
 
+def _argument(name: str) -> str:
+    return f"{name}s=" if name in ("group", "time") else f"{name}="
+
+
 # The command line and the pipeline each set their own.
-OPTION_SPELLING: ContextVar[Callable[[str], str]] = ContextVar("spelling", default="{}=".format)
+OPTION_SPELLING: ContextVar[Callable[[str], str]] = ContextVar("spelling", default=_argument)
 
 
 def option(name: str) -> str:
     """An option as this user would type it: --label, domains.label or label=."""
     return OPTION_SPELLING.get()(name)
+
+
+def option_with(name: str, value: str) -> str:
+    """The same with a value: --group patient, domains.group: patient or groups='patient'."""
+    spelt = option(name)
+    if spelt.startswith("--"):
+        return f"{spelt} {shlex.quote(value)}"
+    return f"{spelt}{value!r}" if spelt.endswith("=") else f"{spelt}: {value}"

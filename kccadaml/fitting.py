@@ -17,6 +17,7 @@ STEPS = {
     "grid": "kccadaml.learners.kcca_daml.step5_adapt:search_grid",
     "baselines": "kccadaml.learners.kernel_baselines:fit_kernel_baselines",
     "textbook": "kccadaml.paper.textbook:predict_textbook",
+    "noise": "kccadaml.learners.noise:fit_noise",
     "teachers": "kccadaml.learners.teachers:fit_teachers",
     "students": "kccadaml.learners.student:fit_students",
     "pooled": "kccadaml.learners.pooled:fit_pooled",

@@ -4,20 +4,19 @@ Rows are put in an order that depends on their content alone. Every later sample
 follows it, so the order in which the rows arrived cannot reach the model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, Rows, row_blocks
+from kccadaml.arrays import Array, Matrix, Rows, row_blocks, spread
+from kccadaml.groups import design_effects, intraclass_correlation
 from kccadaml.responses import Classes, Number, Response
 
-# Past this, more held-out rows cost time and hardly narrow the estimate.
-MOST_HELD_OUT = 2000
-# Labelled copies of a row count up to this many times what the other rows would lead one to expect.
-PLAUSIBLE_COPIES = 3
+UNKNOWN_CORRELATION = 0.5  # among an entity's labels, where the source cannot show it
+CORRELATION_CELLS = 5_000_000  # of source labels, to measure it on
 
 
 class Role(IntEnum):
@@ -31,17 +30,22 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class Labels:
-    """Labelled target rows, counted from the first target row. Weights have a mean near one."""
+    """Labelled target rows, counted from the first target row.
+
+    A weight of one is an independent row's. Rows that share a number in `groups` are related.
+    """
 
     rows: Array
     y: Array
     weights: Array
+    groups: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: Rows) -> "Labels":
-        return Labels(self.rows[which], self.y[which], self.weights[which])
+        groups = None if self.groups is None else self.groups[which]
+        return Labels(self.rows[which], self.y[which], self.weights[which], groups)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Layout:
     source_row_weights: Array
     source_sizes: tuple[int, ...]
     n_target: int
+    source_groups: Array | None = None  # each source row's entity
+    correlation: float = 0.0  # among the labels of one entity
 
     @property
     def n_source(self) -> int:
@@ -73,6 +79,9 @@ class Layout:
     def sources(self) -> list[slice]:
         edges = np.cumsum([0, *self.source_sizes]).tolist()
         return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    def groups_of(self, source_rows: Rows) -> Array | None:
+        return None if self.source_groups is None else self.source_groups[source_rows]
 
     def pooled(self, labels: Labels) -> Labels:
         """The source rows and the labelled target rows together, counted from the first row."""
@@ -94,19 +103,23 @@ class Problem:
 
 @dataclass(frozen=True)
 class Split:
-    """One set of labelled target rows. `fold` says which fold holds each out, or -1."""
+    """One set of labelled target rows, and their folds."""
 
-    labels: Labels
-    fold: Array
+    labels: Labels  # for training: outliers are clipped, and an entity's rows share their weight
+    fold: Array  # the fold that holds each row out, or -1
+    seen: Array  # (folds + 1, rows): what each fold may train on, and last the final fit
+    as_given: Labels  # for the evidence: the user's own values and weights
+    # How the rows were drawn, as the evidence reports it. See `columns/sampling.py`.
+    sampling: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def plain(cls, labels: Labels, fold: Array) -> "Split":
+        """Each fold trains on all other rows."""
+        return cls(labels, fold, fold != np.arange(fold.max(initial=-1) + 2)[:, None], labels)
 
     @property
     def n_folds(self) -> int:
-        return int(self.fold.max(initial=-1)) + 1
-
-    @property
-    def seen(self) -> Array:
-        """Which labels each fit may see: every fold in turn, and last the final fit."""
-        return np.asarray(self.fold != np.arange(self.n_folds + 1)[:, None])
+        return len(self.seen) - 1
 
     @property
     def training(self) -> list[Labels]:
@@ -120,7 +133,8 @@ class Split:
     def validation(self) -> "Split":
         """The held-out rows fold after fold, which is the order of all held-out predictions."""
         order = np.argsort(self.fold, kind="stable")[np.count_nonzero(self.fold < 0) :]
-        return Split(self.labels[order], self.fold[order])
+        parts = self.labels[order], self.fold[order], self.seen[:, order], self.as_given[order]
+        return Split(*parts, self.sampling)
 
 
 @dataclass(frozen=True)
@@ -152,6 +166,8 @@ class Arranged:
     problem: Problem
     target_order: Array  # for each of the problem's target rows, its number among the given rows
     keys: Array  # the hash of each of the problem's rows
+    groups: Array | None  # of the problem's target rows
+    times: Array | None  # likewise
 
 
 def arrange(
@@ -162,20 +178,45 @@ def arrange(
     weights: Array,
     n_classes: int | None,
     seed: int,
+    groups: Array | None = None,
+    times: Array | None = None,
 ) -> Arranged:
     """`y` is NaN where unknown, `domain` negative on the target, `n_classes` None for a number."""
     keys = row_keys(X, seed)
-    order = np.lexsort((weights, y, keys, np.maximum(domain, -1), domain < 0))
+    ties = [values for values in (times, groups) if values is not None]
+    order = np.lexsort((*ties, weights, y, keys, np.maximum(domain, -1), domain < 0))
     source, target = order[domain[order] >= 0], order[domain[order] < 0]
-    changes = [own[source][1:] != own[source][:-1] for own in (keys, y, domain)]
+    compared = [keys, y, domain] if groups is None else [keys, y, domain, groups]
+    changes = [values[source][1:] != values[source][:-1] for values in compared]
     firsts = np.flatnonzero(np.r_[True, np.any(changes, axis=0)])
-    summed, source = np.add.reduceat(weights[source], firsts), source[firsts]
-    summed = summed / _one_row(summed)
-    response = Classes(n_classes) if n_classes else _number(y[source])
-    sizes = tuple(np.unique(domain[source], return_counts=True)[1].tolist())
-    layout = Layout(response, response.labels(y[source]), summed, sizes, len(target))
-    rows = np.concatenate([source, target])
-    return Arranged(Problem(X[rows], roles, layout), target, keys[rows])
+    merged = source[firsts]
+    summed = np.add.reduceat(weights[source], firsts)
+    summed = summed / _one_row(summed if groups is None else weights[source])
+    response = Classes(n_classes) if n_classes else _number(y[merged])
+    sizes = tuple(np.unique(domain[merged], return_counts=True)[1].tolist())
+    layout = Layout(response, response.labels(y[merged]), summed, sizes, len(target))
+    if groups is not None:
+        # Entities are numbered as they first appear, so that their names decide nothing.
+        _, first, entity = np.unique(groups[order], return_index=True, return_inverse=True)
+        groups = first[entity][np.argsort(order)]
+        sample = source[spread(len(source), CORRELATION_CELLS // response.n_outputs)]
+        found = intraclass_correlation(response.codes(response.labels(y[sample])), groups[sample])
+        correlation = UNKNOWN_CORRELATION if found is None else found
+        copies = np.diff(firsts, append=len(source))
+        layout = replace(
+            layout,
+            source_row_weights=summed / design_effects(groups[merged], copies, correlation),
+            source_groups=groups[merged],
+            correlation=correlation,
+        )
+    rows = np.concatenate([merged, target])
+    return Arranged(
+        Problem(X[rows], roles, layout),
+        target,
+        keys[rows],
+        None if groups is None else groups[target],
+        None if times is None else times[target],
+    )
 
 
 def _one_row(weights: Array) -> float:
@@ -187,46 +228,6 @@ def _one_row(weights: Array) -> float:
 
 def _number(y: Array) -> Number:
     return Number(float(y.mean()), float(y.std()) or float(abs(y[0])) or 1.0)
-
-
-def make_split(
-    arranged: Arranged, y: Array, weights: Array, suggested: Array, folds: int | Array
-) -> Split:
-    """Deal the labelled target rows into folds, in order of label. Arrays are of the given rows.
-
-    Identical rows stay together, or a held-out row would be scored by its own copy. Suggested
-    rows are no random sample, so every fit learns from them and none is judged on them.
-    `folds` is their number, or each row's own, with -1 for a row that is never held out.
-    """
-    layout, given = arranged.problem.layout, arranged.target_order
-    y, keys = y[given], arranged.keys[layout.target]
-    rows = np.flatnonzero(~np.isnan(y))
-    others = np.delete(arranged.keys, layout.n_source + rows)
-    rows = rows[_counted(keys[rows], y[rows], others)]
-    weights = weights[given][rows]
-    labels = Labels(
-        rows, layout.response.labels(y[rows]), weights * len(rows) / (weights.sum() or 1)
-    )
-    _, first, twin = np.unique(keys[rows], return_index=True, return_inverse=True)
-    fold, picked = np.full(len(first), -1), twin[suggested[given][rows]]
-    free = np.setdiff1d(np.arange(len(first)), picked)[:MOST_HELD_OUT]
-    if isinstance(folds, np.ndarray):
-        stated = folds[given][rows][first[free]]
-        fold[free[stated >= 0]] = np.unique(stated[stated >= 0], return_inverse=True)[1]
-    elif len(free) > 1:
-        fold[free[np.argsort(labels.y[first[free]], kind="stable")]] = np.arange(len(free)) % folds
-    return Split(labels, fold[twin])
-
-
-def _counted(keys: Array, y: Array, other_keys: Array) -> Array:
-    """Which labelled rows count. Copies do only as far as such rows are common anyway."""
-    place, order = np.arange(len(keys)), np.lexsort((y, keys))
-    same = (keys[order][1:] == keys[order][:-1]) & (y[order][1:] == y[order][:-1])
-    earlier = np.zeros(len(keys), int)
-    earlier[order] = place - np.maximum.accumulate(place * ~np.r_[False, same][: len(keys)])
-    others = np.sort(other_keys)
-    twins = np.searchsorted(others, keys, "right") - np.searchsorted(others, keys)
-    return np.asarray(earlier <= PLAUSIBLE_COPIES * len(keys) * twins / len(others))
 
 
 def row_keys(X: Matrix, seed: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kccadaml.arrays import Array
-from kccadaml.errors import InputError
+from kccadaml.errors import InputError, option
 
 KernelName: TypeAlias = Literal["rbf", "linear", "polynomial", "cosine"]
 Method: TypeAlias = Literal["auto", "kcca_daml", "source_only", "target_only", "pooled"]
@@ -17,6 +17,7 @@ FOLDS = 5
 PAPER_A = tuple(tenths / 10 for tenths in range(5, 16))
 PAPER_LAMBDA = tuple(2.0**power for power in range(-4, 11))
 FALLBACK_A, FALLBACK_LAMBDA = 1.0, 64.0
+LEVEL, LOWEST_LEVEL, HIGHEST_LEVEL = 0.9, 0.01, 0.999  # the coverage of a prediction interval
 
 
 def as_list(value: Any) -> list[Any]:
@@ -77,6 +78,21 @@ class Settings(Options):
     n_landmarks: Annotated[int, Field(ge=2)] | Literal["auto"] | None = "auto"
 
 
+def checked_level(level: Any) -> float:
+    """A share such as 0.8, or a percentage such as 80 or "80%"."""
+    try:
+        share = float(str(level).removesuffix("%"))
+    except ValueError:
+        share = np.nan
+    share = round(share / 100, 9) if share > 1 or str(level).endswith("%") else share
+    if not LOWEST_LEVEL <= share <= HIGHEST_LEVEL:
+        raise InputError(
+            f"{option('level')} cannot be {level!r}. Give the intervals' coverage, from "
+            f"{LOWEST_LEVEL} to {HIGHEST_LEVEL}, such as 0.8."
+        )
+    return share
+
+
 class Shipping(Options):
     """Which model is shipped, how it decides, and the figure that leads its evidence."""
 
@@ -84,6 +100,9 @@ class Shipping(Options):
     metric: str | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     cost: dict[str, Positive] | None = None
+    # YAML reads an unquoted true as a truth value.
+    positive: Annotated[str, BeforeValidator(str)] | None = None
+    level: Annotated[float, BeforeValidator(checked_level)] | None = None
 
 
 @dataclass(frozen=True)

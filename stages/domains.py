@@ -4,6 +4,7 @@ import numpy as np
 
 from kccadaml.columns.domains import Described, Domains, read_domains
 from kccadaml.columns.options import TableOptions
+from kccadaml.columns.sampling import sampling_warnings
 from kccadaml.console import say
 from kccadaml.evidence.answers import check_shipping
 from kccadaml.pipeline.params import Params, Task
@@ -21,6 +22,8 @@ def domains(params: Params, name: str) -> None:
     sealed = seal(_build(params, task), task.options.labelled, params)
     built = sealed.domains
     check_shipping(task.settings, built.schema.classes)
+    for warning in sampling_warnings(sealed.splits.each[0].sampling):
+        say(warning)
     fit.keep("problem", sealed.arranged.problem)
     fit.keep("described", Described(built.schema, built.usual, built.source_names))
     # Where each row of the target's file went among the problem's target rows.

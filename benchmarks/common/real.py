@@ -11,7 +11,7 @@ from kccadaml.columns.domains import Domains, label_domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.fitting import Fit
 from kccadaml.model.fit import start_fit
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.public.real_tables import REAL_TABLES, RealTable
 from kccadaml.responses import Classes
 from kccadaml.runner import serial
 from kccadaml.settings import FOLDS, Settings, make_grid
@@ -35,7 +35,7 @@ class RealDraw:
 
     @property
     def hidden(self) -> Array:
-        return np.flatnonzero(np.isnan(self.domains.y))
+        return np.flatnonzero(np.isnan(self.domains.y) & ~np.isnan(self.truth))
 
     @property
     def X(self) -> Matrix:
@@ -56,14 +56,16 @@ def real_tables(name: str) -> tuple[Any, Any]:
     return REAL_TABLES[name].read(data.wheel(REAL_TABLES[name].dataset))
 
 
-def real_draw(name: str, seed: int, tables: tuple[Any, Any] | None = None) -> RealDraw:
-    real, (source, target) = REAL_TABLES[name], tables or real_tables(name)
+def all_labelled(real: RealTable, source: Any, target: Any, flags: dict[str, str]) -> Domains:
     options = TableOptions.model_validate(
-        {"label": real.label, "label_kind": real.label_kind, "labelled": 0}
+        {"label": real.label, "label_kind": real.label_kind, "labelled": 0, **flags}
     )
-    whole = label_domains(
-        [from_arrow(name, source)], [from_arrow(name, target)], options, Reading()
-    )
+    sides = [from_arrow("source", source)], [from_arrow("target", target)]
+    return label_domains(*sides, options, Reading())
+
+
+def real_draw(name: str, seed: int, tables: tuple[Any, Any] | None = None) -> RealDraw:
+    whole = all_labelled(REAL_TABLES[name], *(tables or real_tables(name)), {})
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(whole.domain < 0))
     y = whole.y.copy()
     y[rows[LABELS[seed % len(LABELS)] :]] = np.nan

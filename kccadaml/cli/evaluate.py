@@ -1,34 +1,36 @@
 """`kccadaml evaluate`."""
 
 import json
+import sys
 from argparse import Namespace
 
-import numpy as np
-
-from kccadaml.arrays import Array
 from kccadaml.cli.common import job_count
 from kccadaml.columns.checks import Watch
 from kccadaml.console import show
-from kccadaml.model.evaluation import evaluate
+from kccadaml.errors import InputError
+from kccadaml.model.evaluation import WORSE, evaluate
 from kccadaml.model.file import load_model
-from kccadaml.model.model import Model
 from kccadaml.model.streaming import over_blocks
 from kccadaml.report.wording import evaluation_text
 from kccadaml.runner import threads
-from kccadaml.tables.table import Table
+
+WORSE_EXIT_CODE = 3  # 1 is for bad input and 2 for bad syntax
 
 
 def run(arguments: Namespace) -> None:
-    jobs, model, name = job_count(arguments), load_model(arguments.model), str(arguments.file)
+    jobs, name = job_count(arguments), str(arguments.file)
+    model = load_model(arguments.model).at_level(arguments.level)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
     blocks, watch = model.blocks(arguments.file, reading), Watch(model.usual)
     with threads(jobs) as runner:
-        result = evaluate(model, over_blocks(model, blocks, _labelled, watch, runner, jobs), name)
+        scored = over_blocks(model, blocks, lambda _, *pair: pair, watch, runner, jobs)
+        result = evaluate(model.schema, model.answering, model.evidence, scored, name)
     watch.note(name, model.schema.columns)
     show(json.dumps(result, indent=2) if arguments.json else evaluation_text(result, model.classes))
-
-
-def _labelled(model: Model, block: Table, outputs: Array) -> tuple[Array, Array]:
-    block.column(model.schema.label, "Add the true labels, or use `kccadaml predict`.")
-    y = model.schema.known_labels(block)
-    return outputs[:, ~np.isnan(y)], y[~np.isnan(y)]
+    if arguments.fail_if_worse and result["verdict"] is None:
+        raise InputError(
+            f"{arguments.model} has no expected error, so --fail-if-worse has nothing to compare "
+            "with. Fit it again with some labelled target rows."
+        )
+    if arguments.fail_if_worse and result["verdict"] == WORSE:
+        sys.exit(WORSE_EXIT_CODE)

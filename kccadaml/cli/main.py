@@ -54,6 +54,11 @@ def _parser() -> argparse.ArgumentParser:
     for user in (predict, evaluate, suggest):
         user.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
         user.add_argument("file", type=Path, help="a table with the model's columns")
+    for user in (predict, evaluate):
+        text = "the coverage of a number's intervals (default: the fit's)"
+        user.add_argument("--level", metavar="SHARE", help=text)
+    text = "exit with 3 if the model is worse than expected, as for a scheduled job"
+    evaluate.add_argument("--fail-if-worse", action="store_true", help=text)
     for writer in (predict, suggest):
         _add_file(writer, "--output", "default: standard output")
     for user in (fit, suggest):
@@ -105,6 +110,8 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
     }.items():
         group.add_argument(flag, metavar="COLUMN", action="extend", nargs="+", help=text)
     for flag, name, text in (
+        ("--group", "COLUMN", "each row's entity, such as a patient; judge on new entities"),
+        ("--time", "COLUMN", "dates or numbers; judge on later rows than were learned from"),
         ("--domain", "COLUMN", "tells several domains in one file apart"),
         ("--target-domain", "VALUE", "the target's value there, if that file is the only one"),
         ("--encoder", "NAME_OR_FOLDER", "a sentence-transformers model for the text"),
@@ -132,12 +139,19 @@ def _add_shipping(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     text = "auto (default: all learners combined), kcca_daml, source_only, target_only or pooled"
     group.add_argument("--method", help=text)
-    text = "the headline: error, auc, average_precision, balanced_accuracy, log_loss; rmse, mae, r2"
+    text = (
+        "the headline: error, auc, average_precision, balanced_accuracy, log_loss or brier; "
+        "for a number rmse, mae or r2"
+    )
     group.add_argument("--metric", help=text)
-    text = "predict the second of two classes, such as yes or 1, from this probability on"
+    text = "the class that average precision and the curves are for (default: the rarer of two)"
+    group.add_argument("--positive", metavar="CLASS", help=text)
+    text = "predict --positive, or else the second of two classes, from this probability on"
     group.add_argument("--threshold", type=float, metavar="P", help=text)
     text = "the cost of missing a row of that class, where others cost 1; repeats"
     group.add_argument("--cost", action=_Costs, metavar="CLASS=COST", help=text)
+    text = "the coverage of a number's intervals (default: 0.9)"
+    group.add_argument("--level", metavar="SHARE", help=text)
 
 
 class _Costs(argparse.Action):

@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     file, output, jobs = arguments.file, arguments.output, job_count(arguments)
     by_parts = output and output.suffix.lower() != ".csv" and parquet_parts(file)
     check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
-    model = load_model(arguments.model)
+    model = load_model(arguments.model).at_level(arguments.level)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
     watch = Watch(model.usual)
     if by_parts:

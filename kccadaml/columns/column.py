@@ -13,7 +13,7 @@ from kccadaml.tables.table import Table, fold
 
 MOSTLY = 0.8  # of a column's cells, to settle its kind
 ID_LIKE = "looks like an id; to use it, state its kind"
-EMPTY, CONSTANT = "empty", "constant"
+EMPTY, CONSTANT, IGNORED = "empty", "constant", "ignored as asked"
 _ID_NAME = re.compile(
     r"(^|[\W_])(id|uu?id|guid|key|index|no|nr|num|number|ref)($|[\W_])|^row$|编号|序号"
 )

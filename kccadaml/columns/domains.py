@@ -1,7 +1,7 @@
 """Several tables as one labelled matrix: each source's rows, then the target's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,12 @@ from scipy import sparse
 from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.checks import Usual, fault_in_target, note_faults
 from kccadaml.columns.inference import SUGGESTED, infer_columns, require_features
+from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.options import TableOptions
+from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import Schema
-from kccadaml.columns.wild import ordinary_range
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.problem import Arranged, arrange
@@ -40,20 +41,18 @@ class Domains:
     source_names: list[str]
     ids: list[str]  # of the target file's rows, which come first among the target's
     usual: list[Usual]
+    context: RowContext = field(default_factory=RowContext)
 
     def arranged(self, seed: int) -> Arranged:
         n_classes = len(self.schema.classes) if self.schema.classes else None
-        return arrange(
-            self.X, self.schema.roles, self.y, self.domain, self.weights, n_classes, seed
-        )
+        rows = self.X, self.schema.roles, self.y, self.domain, self.weights
+        return arrange(*rows, n_classes, seed, self.context.groups, self.context.times)
 
-    def tamed(self) -> "Domains":
-        """With wild labels held to the ordinary range, since one would rule a squared loss."""
+    def for_training(self) -> "Domains":
+        """With a number's mistyped labels clipped."""
         if self.schema.classes:
             return self
-        sides = [self.y[self.domain >= 0], self.y[self.domain < 0]]
-        bounds = ordinary_range(sides, lambda row: f"The label {self.schema.label!r}")
-        return replace(self, y=np.clip(self.y, *bounds))
+        return replace(self, y=clip_labels(self.X, self.y, self.domain, self.schema.label))
 
 
 @dataclass(frozen=True)
@@ -137,9 +136,11 @@ def build_domains(
         require_features(schema.columns, unused, target)
     suggested = [_suggested(table) for table in tables]
     names, ids = [table.name for table in sources], schema.row_ids(target)[1]
-    weights = np.ones(len(y))
-    domains = Domains(X, y, domain, weights, np.concatenate(suggested), schema, names, ids, usual)
-    return _balanced(domains)
+    group, time = (name and target.headers[fold(name)] for name in (options.group, options.time))
+    schema = replace(schema, group=group, time=time)
+    context = read_context(sources, targets, schema, ~in_source & ~np.isnan(y))
+    rows = X, y, domain, np.ones(len(y)), np.concatenate(suggested)
+    return _balanced(Domains(*rows, schema, names, ids, usual, context))
 
 
 def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None) -> Domains:

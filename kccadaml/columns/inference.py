@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from kccadaml.columns.category import CategoryColumn
-from kccadaml.columns.column import ID_LIKE, Cells, Column
+from kccadaml.columns.column import ID_LIKE, IGNORED, Cells, Column
 from kccadaml.columns.date import DateColumn
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.options import TableOptions
@@ -43,7 +43,7 @@ def infer_columns(
     # In order of name, so that the order of a file's columns cannot change the result.
     for key, header in sorted(headers.items()):
         kind = stated.get(key)
-        if kind in ("label", "id", "domain") or _written_by_suggest(key, sources, target):
+        if kind in ("label", "id", "domain", "group") or _written_by_suggest(key, sources, target):
             continue
         cells = Cells(header, [own for own in tables if header in own], options, kind is not None)
         found = _infer(cells, kind, target)
@@ -96,12 +96,19 @@ def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, s
                 raise InputError(
                     f"Column {header!r} is given as {earlier} and as {kind}. Drop one."
                 )
+    for kind in ("group", "time"):
+        if header := getattr(options, kind):
+            tables[-1].column(header, f"Check {option(kind)}.")
+            if stated.get(fold(header)) == "label":
+                raise InputError(f"Column {header!r} is given as label and as {kind}. Drop one.")
+    if options.group and fold(options.group) != fold(options.time or ""):
+        stated.setdefault(fold(options.group), "group")  # a feature only if its kind is stated
     return stated
 
 
 def _infer(cells: Cells, kind: str | None, target: Table) -> Column | str:
     if kind == "ignore":
-        return "ignored as asked"
+        return IGNORED
     if cells.header not in target:
         return ONLY_IN_SOURCE
     if kind:

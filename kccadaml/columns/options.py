@@ -13,6 +13,8 @@ class TableOptions(Options):
     id: str | None = None
     domain: str | None = None  # a column that tells several domains in one file apart
     target_domain: str | None = None  # its value on the target's rows, where one file holds all
+    group: str | None = None  # names each row's entity, which stays in one fold
+    time: str | None = None  # orders the rows, so that folds test on later ones
     text: Names = Field(default=[])
     category: Names = Field(default=[])
     number: Names = Field(default=[])

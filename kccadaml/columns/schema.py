@@ -30,6 +30,8 @@ class Schema:
     reading: Reading = field(default_factory=Reading)
     label_mark: str | None = None
     matrix: MatrixColumns | None = None  # in place of `columns`, after a fit on an array
+    group: str | None = None
+    time: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -37,7 +39,7 @@ class Schema:
 
     @property
     def headers(self) -> list[str]:
-        return [self.label, *filter(None, [self.id]), *self.names]
+        return [self.label, *filter(None, [self.id, self.group]), *self.names]
 
     @cached_property
     def widths(self) -> list[int]:
@@ -86,6 +88,8 @@ class Schema:
         return [
             (self.label, f"label, {label}"),
             *([(self.id, "id, not a feature")] if self.id else []),
+            *([(self.group, "group, whose rows stay in one fold")] if self.group else []),
+            *([(self.time, "time, which orders the folds")] if self.time else []),
             *((column.name, column.description) for column in self.columns),
             *((name, f"not used: {reason}") for name, reason in self.unused.items()),
         ]

@@ -38,18 +38,13 @@ class Fences:
 def ordinary_range(domains: Sequence[Array], place: Callable[[int], str]) -> tuple[float, float]:
     """Bounds for one column, given each domain's values. `place` names a cell for the note."""
     values = np.concatenate(domains)
-    low, high = _range(values) or (-np.inf, np.inf)
+    low, high = bulk_range(values) or (-np.inf, np.inf)
     # A domain in another unit is a shift, not a fault.
-    for own in filter(None, map(_range, domains) if np.isfinite([low, high]).any() else ()):
+    for own in filter(None, map(bulk_range, domains) if np.isfinite([low, high]).any() else ()):
         low, high = min(low, own[0]), max(high, own[1])
     wild = (values < low) | (values > high)
     tame = values[~wild & ~np.isnan(values)]
-    if len(tame) and np.abs(tame).max() > LARGEST:
-        cell = int(np.flatnonzero(~wild & (np.abs(values) > LARGEST))[0])
-        raise InputError(
-            f"{place(cell)}: {values[cell]:g} is beyond the limit of {LARGEST:g}. "
-            "Correct it, or give the column in a larger unit."
-        )
+    require_finite_scale(np.where(wild, 0, values), place)
     if not wild.any():
         return -LARGEST, LARGEST
     first, more = int(wild.argmax()), int(wild.sum()) - 1
@@ -67,7 +62,15 @@ def ordinary_range(domains: Sequence[Array], place: Callable[[int], str]) -> tup
     return float(tame.min()), float(tame.max())
 
 
-def _range(values: Array) -> tuple[float, float] | None:
+def require_finite_scale(values: Array, place: Callable[[int], str]) -> None:
+    if len(cells := np.flatnonzero(np.abs(values) > LARGEST)):
+        raise InputError(
+            f"{place(int(cells[0]))}: {values[cells[0]]:g} is beyond the limit of {LARGEST:g}. "
+            "Correct it, or give the column in a larger unit."
+        )
+
+
+def bulk_range(values: Array) -> tuple[float, float] | None:
     """The last ordinary value at each end, or None where there are too few to tell."""
     values = np.sort(values[~np.isnan(values)])
     middle = values[len(values) // 2] if len(values) else 0
@@ -91,7 +94,7 @@ def find_fences(X: Matrix, in_source: Array, names: Sequence[str] | None = None)
     stored = X[spread(len(X), POOL)].ravel() if dense else X.data
     pool = np.sort(stored[(stored != 0) & ~np.isnan(stored)]).astype(np.float64)
     pool, columns = pool[spread(len(pool), POOL)], X if dense else X.tocsc()
-    pool = np.clip(pool, *(_range(pool) or (-LARGEST, LARGEST)))
+    pool = np.clip(pool, *(bulk_range(pool) or (-LARGEST, LARGEST)))
     rows = np.r_[np.flatnonzero(in_source), np.flatnonzero(~in_source)]
     for column in range(X.shape[1]) if dense else _suspects(X, pool):
         values = columns[:, column] if dense else columns[:, [column]].toarray()[:, 0]

@@ -17,10 +17,10 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError
 from kccadaml.estimators.base import DomainClassifier, DomainEstimator
 from kccadaml.estimators.inputs import Stacked, read_domains
-from kccadaml.evidence.answers import Interval
+from kccadaml.evidence.intervals import Interval
 from kccadaml.problem import Layout
 from kccadaml.responses import Classes
-from kccadaml.settings import FOLDS, Shipping, checked
+from kccadaml.settings import FOLDS, LEVEL, Shipping, checked
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
 
@@ -30,59 +30,30 @@ log = logging.getLogger(__name__)
 
 
 class _Adaptive(DomainEstimator):
-    def __init__(
-        self,
-        *,
-        method: str = "auto",
-        teachers: Any = None,
-        text: Any = None,
-        category: Any = None,
-        number: Any = None,
-        date: Any = None,
-        image: Any = None,
-        ignore: Any = None,
-        encoder: Any = None,
-        image_encoder: Any = None,
-        a: Any = None,
-        lam: Any = None,
-        kernel: str = "rbf",
-        scale: str = "auto",
-        n_landmarks: int | str | None = "auto",
-        cv: Any = FOLDS,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.teachers = teachers
-        self.text = text
-        self.category = category
-        self.number = number
-        self.date = date
-        self.image = image
-        self.ignore = ignore
-        self.encoder = encoder
-        self.image_encoder = image_encoder
-        self.a = a
-        self.lam = lam
-        self.kernel = kernel
-        self.scale = scale
-        self.n_landmarks = n_landmarks
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    teachers: Any
 
-    def fit(self, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        times: Any = None,
+    ) -> Self:
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
         An unlabelled row has None or NaN; for classes also -1, unless the source has that class.
         Without `sample_domain`, rows with None or NaN are the target and the rest the source.
+        `groups` has each row's entity, and `times` its date or number: the evidence is then for
+        new entities, or for later rows. Either may be the name of a frame's column.
         """
         given = self.get_params(deep=False)
-        stated = {name: given.get(name) for name in ("method", "threshold")}
+        stated = {name: given.get(name) for name in ("method", "threshold", "positive", "level")}
         if isinstance(cost := given.get("cost"), dict):
             cost = {str(name): value for name, value in cost.items()}
         shipping = checked(Shipping, stated | {"cost": cost})
-        return self._fit(X, y, sample_domain, sample_weight, shipping)
+        return self._fit(X, y, sample_domain, sample_weight, groups, times, shipping)
 
     def _checked(self, X: Any) -> Any:
         if _is_frame(X):
@@ -94,13 +65,13 @@ class _Adaptive(DomainEstimator):
             raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
         return super()._checked(X)
 
-    def _domains(self, X: Any, stacked: Stacked) -> tuple[Domains, Array]:
+    def _domains(self, X: Any, stacked: Stacked, named: dict[str, str]) -> tuple[Domains, Array]:
         if not isinstance(X, Table):
-            return super()._domains(X, stacked)
+            return super()._domains(X, stacked, named)
         encoders = {n: str(own) for n in ("encoder", "image_encoder") if (own := getattr(self, n))}
         label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
         columns = {name: getattr(self, name) for name in COLUMN_OPTIONS}
-        options = checked(TableOptions, {"label": label, **columns, **encoders})
+        options = checked(TableOptions, {"label": label, **columns, **encoders, **named})
         numbers = np.unique(stacked.domain[stacked.domain >= 0]).tolist()
         parts = [np.flatnonzero(stacked.domain == number) for number in [*numbers, -1]]
         parts = [rows for rows in parts if len(rows)]
@@ -152,7 +123,9 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
     class_weight : dict, "balanced" or None
         Multiplies each class's probability, as weighting its rows would.
     threshold : float or None
-        The probability from which the second of two classes is predicted.
+        The probability from which `positive`, or else the second of two classes, is predicted.
+    positive : a class or None
+        The class that average precision is for. None is the rarer of two.
     cost : dict or None
         For some classes, the cost of missing one of its rows. The others cost 1.
     teachers : list of estimators or None
@@ -176,6 +149,7 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         class_weight: Any = None,
         threshold: float | None = None,
         cost: Any = None,
+        positive: Any = None,
         teachers: Any = None,
         text: Any = None,
         category: Any = None,
@@ -208,15 +182,64 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
 
 
 class AdaptiveRegressor(RegressorMixin, _Adaptive):
-    """As AdaptiveClassifier, for a number. It has no `class_weight`, `threshold` or `cost`."""
+    """As AdaptiveClassifier, for a number.
+
+    It has no `class_weight`, `threshold`, `cost` or `positive`. `level` is the coverage of its
+    intervals.
+    """
 
     score = DomainEstimator.score
 
-    def predict_interval(self, X: Any, sample_domain: Any = None) -> Array:
-        """The low and the high end of each row's 90% interval, (rows, 2)."""
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        level: float = LEVEL,
+        teachers: Any = None,
+        text: Any = None,
+        category: Any = None,
+        number: Any = None,
+        date: Any = None,
+        image: Any = None,
+        ignore: Any = None,
+        encoder: Any = None,
+        image_encoder: Any = None,
+        a: Any = None,
+        lam: Any = None,
+        kernel: str = "rbf",
+        scale: str = "auto",
+        n_landmarks: int | str | None = "auto",
+        cv: Any = FOLDS,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.level = level
+        self.teachers = teachers
+        self.text = text
+        self.category = category
+        self.number = number
+        self.date = date
+        self.image = image
+        self.ignore = ignore
+        self.encoder = encoder
+        self.image_encoder = image_encoder
+        self.a = a
+        self.lam = lam
+        self.kernel = kernel
+        self.scale = scale
+        self.n_landmarks = n_landmarks
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def predict_interval(
+        self, X: Any, sample_domain: Any = None, level: float | None = None
+    ) -> Array:
+        """The low and the high end of each row's interval, (rows, 2). `level` needs no refit."""
         outputs = self._outputs(X, sample_domain)
         assert isinstance(self.model_.answering, Interval)
-        return self.model_.answering.bounds(outputs).T
+        return self.model_.answering.at(self.level if level is None else level).bounds(outputs).T
 
 
 @dataclass(frozen=True)

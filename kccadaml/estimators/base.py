@@ -1,15 +1,15 @@
 """What the adapting estimators share: scikit-learn's input checks, the fit and its results."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import Parallel, delayed
-from pydantic import Field
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
@@ -24,8 +24,10 @@ from sklearn.utils.validation import (
 from kccadaml.arrays import Array, Matrix
 from kccadaml.atomic import write_together
 from kccadaml.columns.domains import Domains, matrix_domains
-from kccadaml.errors import InputError
+from kccadaml.columns.sampling import sampling_warnings
+from kccadaml.errors import InputError, option
 from kccadaml.estimators.inputs import Stacked, has_minus_one, labelled_rows, read_domains, stack
+from kccadaml.estimators.validation import read_folds, with_context
 from kccadaml.evidence.answers import Decision
 from kccadaml.model.file import write_model
 from kccadaml.model.fit import finish, run_steps, start_fit
@@ -33,9 +35,10 @@ from kccadaml.model.model import Model
 from kccadaml.runner import Result
 from kccadaml.settings import Options, Settings, Shipping, Whole, checked, make_grid
 
+log = logging.getLogger(__name__)
 
-class _Folds(Options):
-    cv: Annotated[int, Field(ge=2)] | list[tuple[Any, Any]]
+
+class _Seed(Options):
     random_state: Whole
 
 
@@ -57,7 +60,7 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> M
 class DomainEstimator(BaseEstimator):
     model_: Model
 
-    __metadata_request__fit: ClassVar = {"sample_domain": True}
+    __metadata_request__fit: ClassVar = {"sample_domain": True, "groups": True, "times": True}
     __metadata_request__score: ClassVar = {"sample_domain": True}
     __metadata_request__predict: ClassVar = {"sample_domain": True}
 
@@ -81,13 +84,22 @@ class DomainEstimator(BaseEstimator):
         check_is_fitted(self, "model_")
         write_together({Path(path): partial(write_model, self.model_)})
 
-    def _fit(self, X: Any, y: Any, sample_domain: Any, weights: Any, shipping: Shipping) -> Self:
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any,
+        weights: Any,
+        groups: Any,
+        times: Any,
+        shipping: Shipping,
+    ) -> Self:
         given = self.get_params(deep=False)
         cells = make_grid(given["a"], given["lam"])
         settings = checked(Settings, {name: given[name] for name in Settings.model_fields})
         if not isinstance(seed := given["random_state"], int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        folds = checked(_Folds, {"cv": given["cv"], "random_state": seed})
+        seed = checked(_Seed, {"random_state": seed}).random_state
         X = self._checked(X)
         stacked = stack(y, sample_domain, weights, is_classifier(self))
         if (count := len(X) if not sparse.issparse(X) else X.shape[0]) != stacked.count:
@@ -95,9 +107,14 @@ class DomainEstimator(BaseEstimator):
                 f"Found inconsistent numbers of samples: {count:,} in X, {stacked.count:,} in y."
             )
         run = partial(_run_on_joblib, given["n_jobs"])
-        domains, rows = self._domains(X, stacked)
-        cv = folds.cv if isinstance(folds.cv, int) else _stated_folds(folds.cv, count)[rows]
-        fit = start_fit(domains, settings, cells, cv, folds.random_state, run)
+        named = {"group": groups, "time": times}
+        named = {role: name for role, name in named.items() if isinstance(name, str)}
+        domains, rows = self._domains(X, stacked, named)
+        domains = with_context(domains, rows, count, groups, times)
+        folds = read_folds(given["cv"], stacked, domains, rows)
+        fit = start_fit(domains, settings, cells, folds, seed, run)
+        for warning in sampling_warnings(fit["splits"].each[0].sampling):
+            log.warning("%s", warning)
         class_weights = self._prepare(fit, stacked)
         run_steps(fit, shipping)
         fitted = finish(fit, shipping, class_weights=class_weights)
@@ -116,8 +133,13 @@ class DomainEstimator(BaseEstimator):
             self, X, reset=True, gaps=self.__sklearn_tags__().input_tags.allow_nan
         )
 
-    def _domains(self, X: Any, stacked: Stacked) -> tuple[Domains, Array]:
-        """And for each of their rows, its number in X."""
+    def _domains(self, X: Any, stacked: Stacked, named: dict[str, str]) -> tuple[Domains, Array]:
+        """And for each of their rows, its number in X. `named` has the group and time columns."""
+        if named:
+            raise InputError(
+                f"{option(next(iter(named)))} names a column, but X is read as a matrix. "
+                "Pass one value for each row."
+            )
         domains = matrix_domains(X[stacked.rows], stacked.y, stacked.domain, stacked.class_names)
         return replace(domains, weights=stacked.weights), stacked.rows
 
@@ -153,14 +175,6 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
         outputs = self._outputs(X, sample_domain)
         assert isinstance(self.model_.answering, Decision)
         return self.model_.answering.adjusted(outputs).T
-
-
-def _stated_folds(splits: Sequence[tuple[Any, Any]], count: int) -> Array:
-    """From scikit-learn's pairs of training and test rows. A fold trains on all other rows."""
-    folds = np.full(count, -1)
-    for number, (_, test) in enumerate(splits):
-        folds[np.asarray(test, int)] = number
-    return folds
 
 
 def _run_on_joblib(

@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_array, column_or_1d
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
 from kccadaml.responses import MOST_CLASSES
+from kccadaml.tables.reader import from_frame
+from kccadaml.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,13 @@ def read_domains(sample_domain: Any, count: int) -> Array:
             "0 or more for a source domain, below 0 for the target."
         )
     return np.broadcast_to(domain, count).astype(np.int64)
+
+
+def as_column(values: Any, name: str, count: int) -> Table:
+    """One value a row, read as a frame's column is."""
+    if np.shape(values) != (count,):
+        raise InputError(f"{name} must hold one value for each of the {count:,} rows of X.")
+    return from_frame({name: values})
 
 
 def _check_source(blank: Array, domain: Array) -> None:

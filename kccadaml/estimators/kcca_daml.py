@@ -25,7 +25,7 @@ class KCCADAMLClassifier(DomainClassifier):
         How columns are scaled. "auto" decides from their spreads and the source's labels.
     n_landmarks : "auto", int or None
         Rows that stand in for all others. None is exact; "auto" decides by the rows' number.
-    cv : int, or a list of (train, test) row numbers
+    cv : int, a scikit-learn splitter, or a list of (train, test) row numbers
         Folds of the labelled target rows.
     n_jobs : int or None
         joblib workers for kernel blocks, pairings and grid blocks.
@@ -65,13 +65,17 @@ class KCCADAMLClassifier(DomainClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_domain: Any = None, groups: Any = None, times: Any = None
+    ) -> Self:
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
         An unlabelled row has None, NaN or -1, unless -1 is a source class. Without
         `sample_domain`, rows with None or NaN are the target and the rest the source.
+        `groups` has each row's entity, and `times` its date or number: the evidence is then for
+        new entities, or for later rows.
         """
-        return self._fit(X, y, sample_domain, None, Shipping(method="kcca_daml"))
+        return self._fit(X, y, sample_domain, None, groups, times, Shipping(method="kcca_daml"))
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Log-odds of the second class, (rows,), or a score for each class, (rows, classes)."""

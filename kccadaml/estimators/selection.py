@@ -11,17 +11,20 @@ from sklearn.utils import _safe_indexing  # documented as public, in spite of it
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from kccadaml.arrays import Array
+from kccadaml.columns.row_context import read_groups
 from kccadaml.errors import InputError
-from kccadaml.estimators.inputs import has_minus_one, labelled_rows
+from kccadaml.estimators.inputs import as_column, has_minus_one, labelled_rows
+from kccadaml.groups import group_codes
 
 
 class TargetKFold(BaseCrossValidator):
     """Tests on the labelled target rows alone, stratified; all other rows always train.
 
-    `sample_domain` is given here, or reaches `split` by metadata routing.
+    `sample_domain` is given here, or reaches `split` by metadata routing. Given `groups`, an
+    entity's labelled target rows share a fold.
     """
 
-    __metadata_request__split: ClassVar = {"sample_domain": True}
+    __metadata_request__split: ClassVar = {"sample_domain": True, "groups": True}
 
     def __init__(self, n_splits: int = 5, *, sample_domain: Any = None, random_state: int = 0):
         self.n_splits = n_splits
@@ -38,12 +41,20 @@ class TargetKFold(BaseCrossValidator):
         if domain is None:
             raise InputError("TargetKFold needs sample_domain. Pass it, or turn on routing.")
         rows, labels = labelled_rows(y, domain, None)
-        if not 2 <= self.n_splits <= len(rows):
-            raise InputError(f"n_splits must be from 2 to the {len(rows)} labelled target rows.")
-        shuffled = np.random.default_rng(self.random_state).permutation(len(rows))
-        dealt = rows[shuffled[np.argsort(labels[shuffled], kind="stable")]]
+        entity, units = np.arange(len(rows)), "rows"
+        if groups is not None:
+            table = as_column(groups, "groups", len(y)).take(rows)
+            entity = group_codes(read_groups([table], "groups", entity >= 0), len(rows))
+            units = "entities"
+        first = np.unique(entity, return_index=True)[1]
+        if not 2 <= self.n_splits <= len(first):
+            raise InputError(
+                f"n_splits must be from 2 to the {len(first)} labelled target {units}."
+            )
+        shuffled = np.random.default_rng(self.random_state).permutation(len(first))
+        dealt = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
         for fold in range(self.n_splits):
-            test = np.sort(dealt[fold :: self.n_splits])
+            test = rows[np.isin(entity, dealt[fold :: self.n_splits])]
             yield np.setdiff1d(np.arange(len(y)), test), test
 
 

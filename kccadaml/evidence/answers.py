@@ -1,21 +1,24 @@
 """From predictions to answers: a class under the user's costs, or a value with its interval."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.errors import InputError, option
+from kccadaml.arrays import Array, Matrix
+from kccadaml.errors import InputError, option, option_with
+from kccadaml.evidence.intervals import Interval
 from kccadaml.evidence.metrics import metrics_of
 from kccadaml.problem import Labels, Layout
 from kccadaml.responses import Classes, Number, Response
 from kccadaml.settings import Shipping, check_choice
-from kccadaml.tables.table import fold
+from kccadaml.tables.categories import spelling, value_of
 
-COVERAGE, NORMAL_WIDTH = 0.9, 1.645
-POWERS, POWER_COST = (0.0, 0.5, 1.0), 2.0  # errors may grow with the value, on clear evidence
+SOURCE_LABELS = 20  # the source's class shares count as this many target labels
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,14 @@ class Decision:
                     f"{option('threshold')} is for two classes, and without costs. "
                     f"Use {option('cost')} alone."
                 )
-            costs[:] = shipping.threshold, 1 - shipping.threshold
+            costs[:] = shipping.threshold
+            costs[threshold_class(classes, shipping)] = 1 - shipping.threshold
         for name, cost in (shipping.cost or {}).items():
             costs[_place(name, classes)] = cost
         return cls(costs, np.ones(len(classes)) if weights is None else weights)
+
+    def outputs(self, predictions: Array, X: Matrix) -> Array:
+        return predictions
 
     def adjusted(self, predictions: Array) -> Array:
         weighted = predictions * self.class_weights[:, None]
@@ -53,51 +60,36 @@ class Decision:
         return np.asarray(1 - (first - second))
 
 
+def threshold_class(classes: Sequence[str], shipping: Shipping) -> int:
+    return 1 if shipping.positive is None else _place(shipping.positive, classes)
+
+
 def _place(name: str, classes: Sequence[str]) -> int:
-    places: Mapping[str, int] = {fold(own): number for number, own in enumerate(classes)}
-    if name not in classes and fold(name) not in places:
+    """A class may be spelt as a file may spell it: in any letter case, or 1.0 for 1."""
+    places = {value_of(spelling(known)): number for number, known in enumerate(classes)}
+    if name in classes or value_of(spelling(name)) not in places:
         check_choice("class", name, classes)
-    return classes.index(name) if name in classes else places[fold(name)]
+        return classes.index(name)
+    return places[value_of(spelling(name))]
 
 
-@dataclass(frozen=True)
-class Interval:
-    """A value ± width * max(value, floor) ** power, conformal on held-out target rows."""
-
-    width: float
-    power: float
-    floor: float
-    never_negative: bool
-
-    @classmethod
-    def fit(cls, layout: Layout, labels: Labels, held_out: Labels, predictions: Array) -> Self:
-        """With too few held-out rows, the source labels' own spread has to serve."""
-        positive = bool(min(layout.source_y.min(), labels.y.min(initial=0)) >= 0)
-        values, count = predictions[0], len(held_out)
-        misses = np.abs(values - held_out.y)
-        if COVERAGE * (count + 1) > count:
-            width = max(NORMAL_WIDTH * float(layout.source_y.std()), misses.max(initial=0))
-            return cls(float(width), 0.0, 1.0, positive)
-        floor = float(np.quantile(values, 0.1))
-        powers = np.array(POWERS if positive and floor > 0 else POWERS[:1])
-        sizes = np.maximum(values, floor) ** powers[:, None]
-        # Laplace's likelihood of the misses, with their overall size profiled out.
-        likelihood = -count * np.log((misses / sizes).mean(axis=1) + 1e-300) - np.log(sizes).sum(1)
-        best = int(np.argmax(likelihood - POWER_COST * powers))
-        width = np.quantile(misses / sizes[best], COVERAGE, method="weibull")
-        return cls(float(width), float(powers[best]), floor, positive)
-
-    def answers(self, predictions: Array) -> Array:
-        return np.asarray(np.maximum(predictions[0], 0 if self.never_negative else -np.inf))
-
-    def bounds(self, predictions: Array) -> Array:
-        """(2, rows)."""
-        values = self.answers(predictions)
-        half = self.width * np.maximum(values, self.floor) ** self.power
-        return np.stack([self.answers((values - half)[None]), values + half])
-
-    def doubt(self, predictions: Array) -> Array:
-        return np.asarray(np.diff(self.bounds(predictions), axis=0)[0])
+def positive_class(
+    classes: Sequence[str], shipping: Shipping, layout: Layout, labels: Labels
+) -> int | None:
+    """The class that one-class figures are for: the stated one, or else the rarer of two."""
+    if shipping.positive is not None:
+        return _place(shipping.positive, classes)
+    if len(classes) > 2:
+        return None
+    source = np.bincount(layout.source_y, layout.source_row_weights, 2)
+    counts = np.bincount(labels.y, labels.weights, 2) + SOURCE_LABELS * source / source.sum()
+    rarer = int(counts[1] <= counts[0])
+    if shipping.threshold is not None and rarer == 0:
+        log.warning(
+            "%s applies to %r, which is the commoner class. To apply it to %r, add %s.",
+            *(option("threshold"), classes[1], classes[0], option_with("positive", classes[0])),
+        )
+    return rarer
 
 
 Answering: TypeAlias = Decision | Interval
@@ -110,8 +102,11 @@ def check_shipping(shipping: Shipping, classes: Sequence[str] | None) -> None:
         check_choice("metric", shipping.metric, metrics_of(response))
     if classes:
         Decision.stated(classes, shipping, None)
-    elif shipping.threshold is not None or shipping.cost:
-        raise InputError(
-            f"{option('threshold')} and {option('cost')} are for classes, and the label is a "
-            f"number. Leave them out, or set {option('label_kind')}."
-        )
+        threshold_class(classes, shipping)
+    for name in ("level",) if classes else ("threshold", "cost", "positive"):
+        if getattr(shipping, name) not in (None, {}):
+            wanted, found = ("a number", "classes") if classes else ("classes", "a number")
+            raise InputError(
+                f"{option(name)} is for {wanted}, and the label is read as {found}. "
+                f"Leave it out, or set {option('label_kind')}."
+            )

@@ -39,7 +39,7 @@ def combine(
 ) -> tuple[Candidate, dict[str, float]]:
     """The posterior mean of the weights, given the held-out labels.
 
-    The result's own held-out predictions use weights from the other folds alone.
+    The result's own held-out predictions use weights from the rows that each fold may see.
     """
     labels, fold = split.validation.labels, split.validation.fold
     held_out = np.array([own.held_out for own in members.values()], np.float64)
@@ -60,8 +60,9 @@ def combine(
         return np.asarray(weights / weights.sum())
 
     own_held_out = np.zeros(held_out.shape[1:])
-    for held in (fold == number for number in range(split.n_folds)):
-        own_held_out[:, held] = _mix(response, list(held_out[..., held]), weigh(~held))
+    for number, seen in enumerate(split.validation.seen[:-1]):
+        held = fold == number
+        own_held_out[:, held] = _mix(response, list(held_out[..., held]), weigh(seen))
     weights = weigh(fold >= 0)
     kept = [own for own, weight in zip(members.values(), weights, strict=True) if weight]
     mixture = Mixture(response, [own.predictor for own in kept], weights[weights > 0])

@@ -7,13 +7,14 @@ from typing import Any
 from scipy.special import expit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.answers import Answering, Decision, Interval
+from kccadaml.evidence.answers import Answering, Decision, positive_class, threshold_class
 from kccadaml.evidence.combining import combine
+from kccadaml.evidence.intervals import fit_interval
 from kccadaml.evidence.metrics import metrics_of
 from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, weigh_evidence
 from kccadaml.fitting import Fit
 from kccadaml.problem import Candidate
-from kccadaml.settings import Shipping
+from kccadaml.settings import LEVEL, Shipping
 
 # A few labels move weights too little, so KCCA-DAML's starts high where the source has clusters.
 LEAST_SHARE, MOST_SHARE, CLUSTERED, CLUSTERED_WIDTH = 0.1, 0.9, 1.5, 0.25
@@ -72,13 +73,22 @@ def conclude(
             candidates[name] = combine(response, split, pair, shares)[0]
     method = next(iter(candidates)) if shipping.method == "auto" else shipping.method
     shipped = candidates[method]
-    answering: Answering = (
-        Decision.stated(classes, shipping, class_weights)
-        if classes
-        else Interval.fit(layout, split.labels, split.validation.labels, shipped.held_out)
-    )
+    answering: Answering
+    positive = residuals = threshold = None
+    if classes:
+        answering = Decision.stated(classes, shipping, class_weights)
+        positive = positive_class(classes, shipping, layout, split.labels)
+        if shipping.threshold is not None:
+            applies_to = classes[threshold_class(classes, shipping)]
+            threshold = {"class": applies_to, "value": shipping.threshold}
+    else:
+        noise, level = fit["noise"], shipping.level or LEVEL
+        answering = fit_interval(fit["problem"], noise, split, shipped.held_out, level)
+        residuals = noise.residuals
     held_out = {name: own.held_out for name, own in candidates.items()}
-    evidence = weigh_evidence(response, split, held_out, answering) | {
+    evidence = weigh_evidence(response, split, held_out, answering, positive, residuals) | {
+        "positive": classes[positive] if classes and positive is not None else None,
+        "threshold": threshold,
         "correlation": search.correlation,
         "method": method,
         "metric": shipping.metric or metrics_of(response)[0],

@@ -1,15 +1,18 @@
 """How the loss falls as the target gains labels, measured on the student, which refits fast."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kccadaml.groups import group_codes
 from kccadaml.learners.student import Studied, fit_students
 from kccadaml.learners.teachers import Panel
-from kccadaml.problem import Problem, Split, Splits
+from kccadaml.problem import Candidate, Problem, Split, Splits
 from kccadaml.runner import Runner
 
 FEWEST_LABELS = 12
+SHARES = (0.3, 0.6)  # of each fold's training rows, for the points before the last
 
 
 @dataclass(frozen=True)
@@ -27,21 +30,23 @@ def trace_curve(
     labels = split.validation.labels
     if len(labels) < FEWEST_LABELS or split.n_folds < 4:
         return []
-    # Whole folds are regrouped, so that copies of a row stay together.
-    fold = split.validation.fold
-    halves = [Split(labels[fold % 2 == half], fold[fold % 2 == half] // 2 % 2) for half in (0, 1)]
-    smaller = [*halves, Split(labels, fold % 2)]
-    fitted = list(zip(smaller, fit_students(problem, teachers, Splits(smaller), run), strict=True))
+    smaller = Splits([_thinned(split, share) for share in SHARES])
+    fitted = [*fit_students(problem, teachers, smaller, run), students[0]]
 
-    def point(count: float, parts: list[tuple[Split, Studied]]) -> Point:
-        y = np.concatenate([own.validation.labels.y for own, _ in parts])
-        pairs = [(own.student.held_out, own.target_only.held_out) for _, own in parts]
-        losses = response.losses(np.concatenate(pairs, axis=-1), y).mean(axis=1)
-        return Point(round(count), *losses.tolist())
+    def loss(candidate: Candidate) -> float:
+        return float(response.losses(candidate.held_out, labels.y).mean())
 
-    return [
-        Point(0, float(response.losses(students[0].source_only.held_out, labels.y).mean()), None),
-        point(len(labels) / 4, fitted[:2]),
-        point(len(labels) / 2, fitted[2:]),
-        point(len(split.labels) - len(labels) / split.n_folds, [(split, students[0])]),
+    return [Point(0, loss(students[0].source_only), None)] + [
+        Point(round(used.seen[:-1].sum(axis=1).mean()), loss(fit.student), loss(fit.target_only))
+        for used, fit in zip([*smaller.each, split], fitted, strict=True)
     ]
+
+
+def _thinned(split: Split, share: float) -> Split:
+    """The same folds, each of which trains on a random share of its rows or entities."""
+    rng, seen = np.random.default_rng(0), np.zeros_like(split.seen)
+    units = group_codes(split.labels.groups, len(split.labels))
+    for number, allowed in enumerate(split.seen[:-1]):
+        choices = rng.permutation(np.unique(units[allowed]))
+        seen[number] = allowed & np.isin(units, choices[: math.ceil(share * len(choices))])
+    return replace(split, seen=seen)  # the final fit is not needed, so it gets no row

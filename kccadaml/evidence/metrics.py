@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kccadaml.arrays import Array, one_hot
+from kccadaml.groups import effective_rows, group_codes
 from kccadaml.responses import Classes, Number, Response
 
 RESAMPLES, FEWEST_RESAMPLES, MOST_RESAMPLED_CELLS = 400, 40, 10_000_000
+MISTAKES = 50  # made-up ones, of which each resample gets one
 CALIBRATION_BINS = 10
 
 
@@ -18,6 +21,7 @@ class Judged:
     predictions: Array  # (outputs, rows)
     answers: Array  # the class that is decided on, or the value
     y: Array
+    positive: int | None = None  # the class that is ranked; None for the mean over all
 
     @property
     def truth(self) -> Array:
@@ -32,6 +36,8 @@ class Metric:
     response: type
     measure: Callable[[Judged, Array], Array]
     unit: str = ""
+    higher_is_better: bool = False
+    of_one_class: bool = False
 
 
 def _error(own: Judged, shares: Array) -> Array:
@@ -50,12 +56,9 @@ def _balanced_accuracy(own: Judged, shares: Array) -> Array:
 
 
 def _ranked(own: Judged, shares: Array, measure: Callable[[Array, Array], Array]) -> Array:
-    """`measure` gets a class's and the others' shares at each distinct score, best first.
-
-    Of two classes it is the second's, and of more the mean.
-    """
-    each = []
-    for p, is_ in list(zip(own.predictions, own.truth, strict=True))[len(own.predictions) == 2 :]:
+    """`measure` gets a class's and the others' shares at each distinct score, best first."""
+    each, pairs = [], list(zip(own.predictions, own.truth, strict=True))
+    for p, is_ in pairs if own.positive is None else [pairs[own.positive]]:
         order = np.argsort(-p, kind="stable")
         starts = np.flatnonzero(np.diff(p[order], prepend=np.inf))
         sides = (np.add.reduceat((shares * side)[:, order], starts, 1) for side in (is_, ~is_))
@@ -79,6 +82,10 @@ def log_loss(own: Judged, shares: Array) -> Array:
     return np.asarray(shares @ -np.log(np.maximum(given, 1e-15)))
 
 
+def _brier(own: Judged, shares: Array) -> Array:
+    return np.asarray(shares @ Classes(len(own.predictions)).losses(own.predictions, own.y))
+
+
 def _squared_error(own: Judged, shares: Array) -> Array:
     return np.asarray(shares @ (own.answers - own.y) ** 2)
 
@@ -94,15 +101,24 @@ def _r2(own: Judged, shares: Array) -> Array:
 # The first of each response is its `error`.
 METRICS = {
     "error": Metric("error", Classes, _error, "%"),
-    "auc": Metric("AUC", Classes, lambda own, shares: _ranked(own, shares, _auc)),
-    "average_precision": Metric(
-        "average precision", Classes, lambda own, shares: _ranked(own, shares, _average_precision)
+    "auc": Metric(
+        "AUC", Classes, partial(_ranked, measure=_auc), higher_is_better=True, of_one_class=True
     ),
-    "balanced_accuracy": Metric("balanced accuracy", Classes, _balanced_accuracy, "%"),
+    "average_precision": Metric(
+        "average precision",
+        Classes,
+        partial(_ranked, measure=_average_precision),
+        higher_is_better=True,
+        of_one_class=True,
+    ),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", Classes, _balanced_accuracy, "%", higher_is_better=True
+    ),
     "log_loss": Metric("log-loss", Classes, log_loss),
+    "brier": Metric("Brier score", Classes, _brier),
     "rmse": Metric("RMSE", Number, lambda own, shares: np.sqrt(_squared_error(own, shares))),
     "mae": Metric("MAE", Number, lambda own, shares: shares @ np.abs(own.answers - own.y)),
-    "r2": Metric("R²", Number, _r2),
+    "r2": Metric("R²", Number, _r2, higher_is_better=True),
 }
 
 
@@ -116,23 +132,63 @@ def error_of(response: Response, own: Judged) -> float:
     return float(METRICS[metrics_of(response)[0]].measure(own, shares)[0])
 
 
-def measure_all(response: Response, own: Judged, weights: Array) -> dict[str, dict[str, Any]]:
-    """Each metric's value, with a 95% bootstrap interval unless there are very many rows."""
+def measure_all(
+    response: Response, own: Judged, weights: Array, groups: Array | None = None
+) -> dict[str, dict[str, Any]]:
+    """Each metric's value, with a 95% bootstrap interval over groups, unless rows are very many."""
     count = min(RESAMPLES, MOST_RESAMPLED_CELLS // own.predictions.size)
-    rng, size = np.random.default_rng(0), len(weights)
-    draws = rng.multinomial(size, np.full(size, 1 / size), count * (count >= FEWEST_RESAMPLES))
-    shares = np.vstack([weights, weights * draws])
-    shares, results = shares / shares.sum(axis=1, keepdims=True), {}
+    rng, codes = np.random.default_rng(0), group_codes(groups, len(weights))
+    size = codes.max() + 1
+    draws = rng.multinomial(
+        size, np.full(size, 1 / size), count if count >= FEWEST_RESAMPLES else 0
+    )
+    resampled = weights * draws[:, codes]
+    worse = own, resampled
+    if isinstance(response, Classes):
+        mistake = weights.sum() / effective_rows((own.answers != own.y) * 1.0, weights, groups)
+        worse = _with_one_more_mistake(own, resampled, mistake, rng)
+    # Resampling a few dozen rows understates their spread, so the tails are cut finer.
+    tail, results = 0.025 * size / (size + 40), {}
     for name in metrics_of(response):
-        with np.errstate(invalid="ignore", divide="ignore"):
-            values = METRICS[name].measure(own, shares)
-        again = values[1:][~np.isnan(values[1:])]
-        # Resampling a few dozen rows understates their spread, so the tails are cut finer.
-        tail = 0.025 * size / (size + 40)
-        low, high = np.quantile(again, [tail, 1 - tail]).tolist() if len(again) else (None, None)
-        value = None if np.isnan(values[0]) else float(values[0])
-        results[name] = {"value": value, "low": low, "high": high}
+        metric = METRICS[name]
+        values = _defined(metric, own, weights[None])
+        ends: list[float | None] = [None, None]
+        samples = [_defined(metric, *worse), _defined(metric, own, resampled)]
+        for_low, for_high = samples if metric.higher_is_better else samples[::-1]
+        if len(values) and len(for_low) and len(for_high):
+            ends = [
+                min(float(np.quantile(for_low, tail)), float(values[0])),
+                max(float(np.quantile(for_high, 1 - tail)), float(values[0])),
+            ]
+        value = float(values[0]) if len(values) else None
+        results[name] = {"value": value, "low": ends[0], "high": ends[1]}
     return results
+
+
+def _defined(metric: Metric, judged: Judged, weights: Array) -> Array:
+    """The metric under each weighting for which it is defined."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = metric.measure(judged, weights / weights.sum(axis=1, keepdims=True))
+    return np.asarray(values[~np.isnan(values)])
+
+
+def _with_one_more_mistake(
+    judged: Judged, resampled: Array, weight: float, rng: np.random.Generator
+) -> tuple[Judged, Array]:
+    """Add a random row with a wrong label to each resample, for the interval's worse end.
+
+    A sample with no mistake would otherwise prove a perfect model. Clopper and Pearson's interval
+    makes the same allowance.
+    """
+    n_classes, n_rows = judged.predictions.shape
+    copied = rng.integers(n_rows, size=MISTAKES)
+    wrong = (judged.answers[copied] + rng.integers(1, n_classes, MISTAKES)) % n_classes
+    rows = np.r_[np.arange(n_rows), copied]
+    more = Judged(
+        judged.predictions[:, rows], judged.answers[rows], np.r_[judged.y, wrong], judged.positive
+    )
+    chosen = np.eye(MISTAKES)[np.arange(len(resampled)) % MISTAKES]
+    return more, np.hstack([resampled, chosen * rng.exponential(weight, (len(resampled), 1))])
 
 
 def by_class(own: Judged, weights: Array) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, Rows, as_dense, row_blocks, spread
+from kccadaml.groups import group_sums, leave_group_out
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.solver import analyse, times
 from kccadaml.problem import Layout
@@ -269,20 +270,22 @@ def best_scale(X: Matrix, layout: Layout, scales: Sequence[Array]) -> Array:
     """The first, unless another clearly predicts left-out source labels better."""
     rows = spread(layout.n_source, limits.TRIAL_ROWS)
     codes = layout.response.codes(layout.source_y[rows])
-    losses = np.array([_leave_one_out_loss(X[rows], scale, codes) for scale in scales])
+    groups = layout.groups_of(rows)
+    losses = np.array([_left_out_loss(X[rows], scale, codes, groups) for scale in scales])
+    losses = group_sums(losses, groups)
     gains = losses[0] - losses
-    noise = constants.CLEAR_WIN * gains.std(axis=1) / np.sqrt(len(rows)) + 1e-6
+    noise = constants.CLEAR_WIN * gains.std(axis=1) / np.sqrt(gains.shape[1]) + 1e-6
     clear_gains = gains.mean(axis=1) * (gains.mean(axis=1) > noise)
     return scales[int(clear_gains.argmax())]
 
 
-def _leave_one_out_loss(X: Matrix, scale: Array, codes: Array) -> Array:
-    """Each row's squared error under a kernel ridge regression on the other rows."""
+def _left_out_loss(X: Matrix, scale: Array, codes: Array, groups: Array | None) -> Array:
+    """Each row's squared error under a kernel ridge regression on the other entities' rows."""
     points = plain_kernel("rbf", X, scale, 1.0, 1.0).points(X)
     closeness = points.closeness(points)
     kernel = _gaussian(closeness / _distinct_median(-closeness, points.squared_norms))
     inverse = np.linalg.inv(kernel + constants.TRIAL_RIDGE * np.eye(len(kernel)))
-    return np.asarray(((codes @ inverse / inverse.diagonal()) ** 2).sum(axis=0))
+    return np.asarray((leave_group_out(inverse, codes @ inverse, groups) ** 2).sum(axis=0))
 
 
 def _column_means(X: Matrix) -> Array:

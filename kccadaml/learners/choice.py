@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kccadaml.arrays import Array, one_hot, per_class, row_blocks, softmax, winners
+from kccadaml.groups import group_sums
 from kccadaml.problem import Labels, Split
 from kccadaml.responses import Classes, Response
 
@@ -32,8 +33,10 @@ def choose(scores: Array, split: Split, response: Response, fallback: int) -> Ch
         unknown = np.full(len(scores), np.nan)
         return Choice(fallback, 1.0, unknown, unknown, held_out)
     index, sharpness, loss = _rank(scores, labels, response, fallback, None)
-    for held in (fold == number for number in range(split.n_folds)):
-        own, factors, _ = _rank(scores[..., ~held], labels[~held], response, fallback, sharpness)
+    for number, seen in enumerate(split.validation.seen[:-1]):
+        own, factors, held = fallback, np.ones(len(scores)), fold == number
+        if seen.any():
+            own, factors, _ = _rank(scores[..., seen], labels[seen], response, fallback, sharpness)
         held_out[:, held] = response.predictions(factors[own] * scores[own][:, held])
     if isinstance(response, Classes):
         error = 100 * (winners(scores) != labels.y) @ _shares(labels)
@@ -55,7 +58,8 @@ def _rank(
         losses[some] = response.losses(predictions, labels.y)
     shares, excess = _shares(labels), losses - losses[fallback]
     mean = excess @ shares
-    bound = mean + CAUTION * np.sqrt((excess - mean[:, None]) ** 2 @ shares**2)
+    deviations = group_sums((excess - mean[:, None]) * shares, labels.groups)
+    bound = mean + CAUTION * np.linalg.norm(deviations, axis=1)
     return (
         int(bound.argmin()) if bound.min() < -LEAST_GAIN else fallback,
         sharpness,
@@ -70,7 +74,7 @@ def fit_sharpness(scores: Array, labels: Labels, start: Array | None = None) -> 
     rows cannot claim certainty. `start` only saves iterations.
     """
     scores, shares = per_class(scores).astype(np.float64), _shares(labels)
-    n_classes, doubt = scores.shape[1], 1 / (len(labels) + 2)
+    n_classes, doubt = scores.shape[1], 1 / (_independent_rows(labels) + 2)
     wanted = (1 - doubt) * one_hot(labels.y, n_classes) + doubt / n_classes
     observed = (scores * wanted).sum(axis=1) @ shares
     least = 0.01 / np.maximum(1, scores.std(axis=(1, 2)) / 10)
@@ -86,6 +90,10 @@ def fit_sharpness(scores: Array, labels: Labels, start: Array | None = None) -> 
         if (np.abs(sharpness - before) < 1e-4 * sharpness).all():
             break
     return sharpness
+
+
+def _independent_rows(labels: Labels) -> float:
+    return len(labels) if labels.groups is None else float(labels.weights.sum())
 
 
 def _shares(labels: Labels) -> Array:

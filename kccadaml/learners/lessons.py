@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.arrays import Array, spread
+from kccadaml.groups import group_codes
 from kccadaml.learners.design import Design, Forms
 from kccadaml.learners.linear import Linear, fit_linear
 from kccadaml.learners.trees import Trees, boost, grow_forest
@@ -81,6 +82,7 @@ class Lesson:
     response: Response
     y: Array
     weights: Array
+    groups: Array | None = None
 
     @property
     def constant(self) -> Array:
@@ -89,12 +91,18 @@ class Lesson:
         return self.response.scores(mean[:, None], 1 / (len(self.y) + 1)).astype(np.float32)
 
     def on(self, logs: Logs) -> "Lesson":
-        return Lesson(self.forms, logs.response, np.log(self.y + logs.shift), self.weights)
+        return replace(self, response=logs.response, y=np.log(self.y + logs.shift))
 
     def first(self, count: int) -> "Lesson":
         rows = spread(len(self.y), count)
         forms = Forms(self.forms.design, self.forms.X[rows])
-        return Lesson(forms, self.response, self.y[rows], self.weights[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Lesson(forms, self.response, self.y[rows], self.weights[rows], groups)
+
+    def folds(self, count: int) -> Array:
+        """Each row's fold. An entity's rows share one, unless there are too few entities."""
+        entities = group_codes(self.groups, len(self.y))
+        return (entities if entities.max() >= count - 1 else np.arange(len(self.y))) % count
 
 
 def lesson_of(problem: Problem, design: Design, domain: slice, most: int = 0) -> Lesson:
@@ -102,7 +110,8 @@ def lesson_of(problem: Problem, design: Design, domain: slice, most: int = 0) ->
     most = most or max(MOST_ROWS, MOST_CELLS // (problem.X.shape[1] + layout.response.n_outputs))
     rows = domain.start + spread(domain.stop - domain.start, most)
     forms = Forms(design, problem.X[rows])
-    return Lesson(forms, layout.response, layout.source_y[rows], layout.source_row_weights[rows])
+    y, weights = layout.source_y[rows], layout.source_row_weights[rows]
+    return Lesson(forms, layout.response, y, weights, layout.groups_of(rows))
 
 
 Taught = tuple[Teacher, Array | None]  # and the importances, from a forest
@@ -146,7 +155,7 @@ def teach_logs(teach: Teach, logs: Logs, lesson: Lesson) -> Taught:
 
 def cross_fit(lesson: Lesson, form: str, strength: float) -> tuple[Linear, Array]:
     """A linear model of all rows, and each row's scores from one that has not seen it."""
-    blocks, fold = lesson.forms.blocks(form), np.arange(len(lesson.y)) % FOLDS
+    blocks, fold = lesson.forms.blocks(form), lesson.folds(FOLDS)
     weights = lesson.weights * (fold != np.arange(FOLDS + 1)[:, None])
     *folds, linear = fit_linear(blocks, lesson.response, lesson.y, weights, strength)
     return linear, np.choose(fold, [own.scores(blocks) for own in folds])

@@ -13,6 +13,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import softmax
 
 from kccadaml.arrays import Array, spread
+from kccadaml.groups import leave_group_out
 from kccadaml.kernels.solver import Operator, analyse, dense, minimise, times
 from kccadaml.problem import Labels
 from kccadaml.responses import Response
@@ -104,7 +105,7 @@ class Process:
         return found.coefficients, operator.product(found.coefficients)
 
     def left_out_loss(self, kernel: Array, means: Array, seen: Array) -> Array:
-        """Each problem's summed loss on its rows, each predicted as if without its label."""
+        """Each problem's summed loss on its rows, each predicted without its group's labels."""
         weights, scores = seen * self.labels.weights, means + self.mode(kernel, means, seen)[1]
         expected = self.response.expected(scores)
         pulls = (self.response.targets(self.labels.y) - expected) * weights[:, None]
@@ -116,12 +117,15 @@ class Process:
             bend = bends[:, group].mean(axis=1) + 1e-7
             root = np.sqrt(bend)
             matrix = np.eye(len(kernel)) + root[:, :, None] * covariance * root[:, None]
-            diagonal = np.zeros(bend.shape)
             for number, own in enumerate(matrix):
                 whitening = dtrtri(dpotrf(own.T, lower=True, overwrite_a=True)[0], lower=True)[0]
-                diagonal[number] = np.einsum("ij,ij->j", whitening, whitening)
-            # One Newton step takes each row's own label back out of its scores.
-            scores[:, group] -= pulls[:, group] * ((1 / diagonal - 1) / bend)[:, None]
+                scaled = pulls[number, group] / root[number]
+                if self.labels.groups is None:
+                    solved = scaled / np.einsum("ij,ij->j", whitening, whitening)
+                else:
+                    solved = leave_group_out(whitening.T @ whitening, scaled, self.labels.groups)
+                # One Newton step takes the left-out labels back out of their rows' scores.
+                scores[number, group] -= (solved - scaled) / root[number]
         return np.asarray((self.response.training_losses(scores, self.labels.y) * weights).sum(1))
 
 

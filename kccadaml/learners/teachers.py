@@ -179,7 +179,8 @@ def _shows_a_pattern(lesson: Lesson, of_text: bool) -> bool:
     """Whether the source's labels can be told from shuffled ones."""
     scores = cross_fit(lesson, *(("text", TEXT_STRENGTH) if of_text else ("bent", BENT_STRENGTH)))
     found = correlation(lesson.response.predictions(scores[1]), lesson.response.outputs(lesson.y))
-    return bool(found * np.sqrt(len(lesson.y)) > PATTERN)
+    count = len(lesson.y) if lesson.groups is None else lesson.weights.sum()
+    return bool(found * np.sqrt(count) > PATTERN)
 
 
 def correlation(predictions: Array, outputs: Array) -> float:

@@ -168,11 +168,17 @@ def _features_a_split(X: Array) -> int:
     return min(MOST_FEATURES_A_SPLIT, int(np.ceil(FEATURE_SHARE * X.shape[1])))
 
 
-def grow_forest(X: Array, wanted: Array, weights: Array, seed: int) -> tuple[Trees, Array]:
-    """Extremely randomised trees whose total is their mean, and each feature's importance."""
+def grow_forest(
+    X: Array, wanted: Array, weights: Array, seed: int, shape: tuple[int, int, int] | None = None
+) -> tuple[Trees, Array]:
+    """Extremely randomised trees whose total is their mean, and each feature's importance.
+
+    `shape` is the number of trees, the fewest rows of a leaf, and the most leaves of a tree.
+    """
+    n_trees, leaf_rows, leaves = shape or (FOREST_TREES, FOREST_LEAF, FOREST_LEAVES)
     rng, parts, importance = np.random.default_rng(seed), [], np.zeros(X.shape[1])
     states = _states(rng)
-    for _ in range(FOREST_TREES):
+    for _ in range(n_trees):
         rows, own = np.arange(len(X)), weights
         if len(X) > MOST_ROWS_A_TREE:
             rows, own = _sample(rng, weights, 1)
@@ -183,12 +189,12 @@ def grow_forest(X: Array, wanted: Array, weights: Array, seed: int) -> tuple[Tre
             next(states),
             splitter="random",
             max_features=_features_a_split(X),
-            min_samples_leaf=FOREST_LEAF,
-            max_leaf_nodes=FOREST_LEAVES,
+            min_samples_leaf=leaf_rows,
+            max_leaf_nodes=leaves,
         )
         parts.append(tree)
-        importance += model.feature_importances_ / FOREST_TREES
-    return join(parts, 1 / FOREST_TREES), importance
+        importance += model.feature_importances_ / n_trees
+    return join(parts, 1 / n_trees), importance
 
 
 def boost(

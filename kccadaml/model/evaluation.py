@@ -1,61 +1,127 @@
 """Score a saved model on newly labelled rows, in memory that does not grow with them."""
 
-from collections.abc import Iterable
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from kccadaml.arrays import Array
+from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError
-from kccadaml.evidence.answers import Interval
-from kccadaml.evidence.metrics import Judged
-from kccadaml.evidence.verdict import KCCA_DAML, estimate, exact_interval
-from kccadaml.model.model import Model
+from kccadaml.evidence.answers import Answering
+from kccadaml.evidence.estimates import estimate, exact_interval, independent_rows
+from kccadaml.evidence.intervals import Interval
+from kccadaml.evidence.metrics import METRICS, Judged
+from kccadaml.evidence.verdict import KCCA_DAML
+from kccadaml.problem import Labels
 from kccadaml.responses import Classes, Number
+from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.table import Table
 
 AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than expected"
 MOST_KEPT_CELLS = 200_000  # of predictions; past this, only the error is of every row
+MOST_UNSEEN_CLASSES = 100  # that are named
+CHANCE_AUC, USEFUL_AUC = 0.5, 0.7
 
 
-def evaluate(model: Model, blocks: Iterable[tuple[Array, Array]], name: str) -> dict[str, Any]:
-    """`blocks` are labelled rows' outputs and labels. The result is plain JSON."""
-    response = Classes(len(model.classes)) if model.classes else Number(0, 1)
+def evaluate(
+    schema: Schema,
+    answering: Answering,
+    evidence: Mapping[str, Any],
+    blocks: Iterable[tuple[Table, Array]],
+    name: str,
+) -> dict[str, Any]:
+    """`blocks` are a file's rows, with the model's outputs for them. The result is plain JSON."""
+    classes = schema.classes
+    response = Classes(len(classes)) if classes else Number(0, 1)
     rng, most = np.random.default_rng(0), max(2000, MOST_KEPT_CELLS // response.n_outputs)
-    kept, rows, loss = np.zeros((response.n_outputs + 2, 0)), 0, 0.0
-    for outputs, y in blocks:
-        misses = model.answering.answers(outputs) - y
-        rows, loss = (
-            rows + len(y),
-            loss + float(np.sum(misses != 0 if model.classes else misses**2)),
-        )
-        kept = np.hstack([kept, np.vstack([outputs, y, rng.random(len(y))])])
-        kept = kept[:, np.sort(np.argsort(kept[-1])[:most])]
-    if not rows:
+    sample, rows, loss, unseen = None, 0, 0.0, Counter[str]()
+    for block, outputs in blocks:
+        block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
+        y = schema.known_labels(block)
+        known = ~np.isnan(y)
+        misses = (answering.answers(outputs) - y)[known]
+        rows, loss = rows + len(misses), loss + float(np.sum(misses != 0 if classes else misses**2))
+        if classes and len(new := np.flatnonzero(y == len(classes))):
+            found = read_categories(block.take(new), schema.label)
+            unseen.update(dict(zip(found.spellings, found.counts.tolist(), strict=True)))
+            unseen = Counter(dict(unseen.most_common(MOST_UNSEEN_CLASSES)))
+        # The rows with the lowest random keys are a uniform sample of all so far.
+        more = np.vstack([outputs, y, _entities(schema, block), rng.random(len(y))])[:, known]
+        sample = more if sample is None else np.hstack([sample, more])
+        sample = sample[:, np.sort(np.argsort(sample[-1])[:most])]
+    if sample is None or not rows:
         raise InputError(
-            f"{name} has no label in column {model.schema.label!r}. Label some rows, "
+            f"{name} has no label in column {schema.label!r}. Label some rows, "
             "or use `kccadaml predict`."
         )
-    outputs, y = kept[:-2], response.labels(kept[-2])
-    result = estimate(
-        response, Judged(outputs, model.answering.answers(outputs), y), np.ones(len(y))
-    )
-    if isinstance(model.answering, Interval):
-        low, high = model.answering.bounds(outputs)
+    outputs, y, entities = sample[:-3], response.labels(sample[-3]), sample[-2]
+    grouped = bool((entities >= 0).any())
+    labels = Labels(np.arange(len(y)), y, np.ones(len(y)), entities if grouped else None)
+    # Earlier releases measured the second of two classes, and did not record that.
+    positive = evidence.get("positive", classes[1] if classes and len(classes) == 2 else None)
+    place = classes.index(positive) if classes and positive is not None else None
+    judged = Judged(outputs, answering.answers(outputs), y, place)
+    result = estimate(response, {name: judged}, labels)[name]
+    if isinstance(answering, Interval):
+        low, high = answering.bounds(outputs)
         result["coverage"] = 100 * float(np.mean((low <= y) & (y <= high)))
-        result["error"] = (loss / rows) ** 0.5
+        result["level"], whole = answering.level, (loss / rows) ** 0.5
+        factor = whole / result["error"] if result["error"] else 1.0
+        result |= {"error": whole, "low": result["low"] * factor, "high": result["high"] * factor}
     else:
-        result["error"] = 100 * loss / rows
-        result["low"], result["high"] = exact_interval(loss, rows)
+        count = independent_rows((judged.answers != y) * 1.0, labels) if grouped else rows
+        result["low"], result["high"] = exact_interval(loss / rows * count, count)
+        result |= {"error": 100 * loss / rows, "positive": positive, "unseen_classes": dict(unseen)}
     next(iter(result["metrics"].values())).update(
         value=result["error"], low=result["low"], high=result["high"]
     )
-    foretold = model.evidence[model.evidence.get("method", KCCA_DAML)]
+    entity_count = len(np.unique(entities)) if grouped else None
+    return result | {"rows": rows, "entities": entity_count} | _against(result, evidence)
+
+
+def _entities(schema: Schema, block: Table) -> Array:
+    """A number for each row's entity that is alike in all blocks, or a negative one of its own."""
+    alone = -1.0 - block.start - np.arange(len(block))
+    if schema.group is None or schema.group not in block:
+        return alone
+    found = read_categories(block, schema.group)
+    hashes = np.array([-1 if v in UNKNOWN else zlib.crc32(v.encode()) for v in found.values])
+    return np.where(hashes[found.codes] < 0, alone, hashes[found.codes])
+
+
+def _against(result: Mapping[str, Any], evidence: Mapping[str, Any]) -> dict[str, Any]:
+    """Compare the error, the loss, the AUC and the chosen metric with what the fit expected."""
+    foretold, found = evidence[evidence.get("method", KCCA_DAML)], result["metrics"]
+    error = next(iter(found))
     expected = {key: foretold[key] for key in ("error", "low", "high")}
-    return {**result, "rows": rows, "expected": expected, "verdict": _against(result, expected)}
+    metrics = {error: {**expected, "value": expected["error"]}} | foretold.get("metrics", {})
+    loss = "brier" if "brier" in metrics else "log_loss"  # earlier releases have only the second
+    checks = {}
+    for name in dict.fromkeys([error, evidence.get("metric", error), loss, "auc"]):
+        stated = {key: metrics.get(name, {}).get(key) for key in ("value", "low", "high")}
+        if name in found and (verdict := _verdict(name, found[name], stated)):
+            checks[name] = {"verdict": verdict, "expected": stated}
+    verdicts = {check["verdict"] for check in checks.values()}
+    overall = next(
+        (verdict for verdict in (WORSE, BETTER, AS_EXPECTED) if verdict in verdicts), None
+    )
+    return {"expected": expected, "checks": checks, "verdict": overall}
 
 
-def _against(found: dict[str, Any], expected: dict[str, Any]) -> str | None:
-    if expected["error"] is None:
+def _verdict(name: str, found: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
+    """By whether the two 95% intervals meet."""
+    if found["value"] is None:
         return None
-    low, high = (found["error"] if found[end] is None else found[end] for end in ("low", "high"))
-    return WORSE if low > expected["high"] else BETTER if high < expected["low"] else AS_EXPECTED
+    low, high = (found["value"] if found[end] is None else found[end] for end in ("low", "high"))
+    # With few labels of a rare class the fit's interval reaches down to chance, or there is none.
+    hoped = USEFUL_AUC if expected["value"] is None else expected["value"]
+    if name == "auc" and low <= CHANCE_AUC < hoped and high < hoped:
+        return WORSE
+    if expected["low"] is None:
+        return None
+    if expected["low"] <= high and low <= expected["high"]:
+        return AS_EXPECTED
+    return BETTER if (low > expected["high"]) == METRICS[name].higher_is_better else WORSE

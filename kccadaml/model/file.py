@@ -19,8 +19,9 @@ from kccadaml.columns.schema import Schema
 from kccadaml.columns.vectors import Embedding
 from kccadaml.columns.wild import Fences
 from kccadaml.errors import InputError
-from kccadaml.evidence.answers import Decision, Interval
+from kccadaml.evidence.answers import Decision
 from kccadaml.evidence.combining import Mixture
+from kccadaml.evidence.intervals import Interval, RowScale
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.design import Design
@@ -32,13 +33,14 @@ from kccadaml.learners.teachers import Panel
 from kccadaml.learners.trees import Trees
 from kccadaml.model.model import Model
 from kccadaml.model.version_1 import read_version_1
+from kccadaml.model.version_2 import read_version_2
 from kccadaml.pretrained.encoder import Pretrained
 from kccadaml.problem import Predictor
 from kccadaml.responses import Classes, Number
 from kccadaml.settings import KERNELS
 from kccadaml.tables.table import Reading
 
-FORMAT, VERSION = "kccadaml model", 2
+FORMAT, VERSION = "kccadaml model", 3
 MOST_BYTES = 8_000_000_000  # once unpacked
 # All that a file can hold, by the names that it has there. Names and fields are the format.
 PARTS: dict[str, type] = {
@@ -55,6 +57,7 @@ PARTS: dict[str, type] = {
     "number": Number,
     "decision": Decision,
     "interval": Interval,
+    "row scale": RowScale,
     "mixture": Mixture,
     "kernel predictor": KernelPredictor,
     "basis": Basis,
@@ -107,10 +110,9 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                     f"{path} is a model file of version {manifest['version']}, newer than this "
                     f"kccadaml reads ({VERSION}). Upgrade kccadaml."
                 )
-            read = {(FORMAT, 1): read_version_1, (FORMAT, 2): _read_version_2}
-            model = read[manifest["format"], manifest["version"]](
-                manifest, Unpacker(archive, PARTS)
-            )
+            readers = {FORMAT: {1: read_version_1, 2: read_version_2, 3: _read_version_3}}
+            read = readers[manifest["format"]][manifest["version"]]
+            model = read(manifest, Unpacker(archive, PARTS))
         _check(model)
     except InputError:
         raise
@@ -121,7 +123,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     return model
 
 
-def _read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
+def _read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     model: Model = unpacker.unpack(manifest["model"])
     return model
 
@@ -132,10 +134,10 @@ def _check(model: Model) -> None:
         raise TypeError("a field has the wrong type")
     schema = model.schema
     with np.errstate(all="ignore"):
-        probe = model.predictor.predict(sparse.csr_matrix((1, len(schema.roles))))
-        model.answering.answers(probe)
+        probe = model.of_block(sparse.csr_matrix((1, len(schema.roles))))
+        model.answering.doubt(probe)
     if not (
-        probe.shape == (len(schema.classes or [0]), 1)
+        probe.shape == (len(schema.classes) if schema.classes else 2, 1)
         and np.isfinite(probe).all()
         and isinstance(model.answering, Decision if schema.classes else Interval)
         and len(model.usual) == len(schema.columns)

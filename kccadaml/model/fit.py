@@ -6,17 +6,19 @@ from typing import Any
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import Described, Domains
+from kccadaml.columns.splitting import split_domains
 from kccadaml.evidence.answers import check_shipping
 from kccadaml.evidence.conclusion import Conclusion, conclude
 from kccadaml.fitting import Fit
+from kccadaml.folds import Folds
 from kccadaml.model.model import Model
-from kccadaml.problem import Splits, make_split
+from kccadaml.problem import Splits
 from kccadaml.runner import Runner, serial
 from kccadaml.settings import Grid, Settings, Shipping
 
 # Chains of steps that need nothing from each other, by their last steps.
 CHAINS = {
-    "KCCA-DAML and the kernel's baselines": ("grid", "baselines"),
+    "KCCA-DAML and the kernel's baselines": ("grid", "baselines", "noise"),
     "the teachers, their student and the pooled model": ("students", "pooled"),
 }
 
@@ -29,12 +31,12 @@ class Fitted:
 
 
 def start_fit(
-    domains: Domains, settings: Settings, cells: Grid, folds: int | Array, seed: int, run: Runner
+    domains: Domains, settings: Settings, cells: Grid, folds: Folds, seed: int, run: Runner
 ) -> Fit:
     """The steps' inputs, for one split that has all the target's labels."""
-    domains = domains.tamed()
-    arranged = domains.arranged(seed)
-    split = make_split(arranged, domains.y, domains.weights, domains.suggested, folds)
+    training = domains.for_training()
+    arranged = training.arranged(seed)
+    split = split_domains(training, arranged, domains.y, folds)
     return Fit(
         problem=arranged.problem,
         splits=Splits([split]),

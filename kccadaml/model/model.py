@@ -11,8 +11,10 @@ import numpy as np
 from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.columns.checks import Usual, Watch
 from kccadaml.columns.schema import Schema
-from kccadaml.errors import InputError
-from kccadaml.evidence.answers import Answering, Decision, Interval
+from kccadaml.errors import InputError, option
+from kccadaml.evidence.answers import Answering, Decision
+from kccadaml.evidence.intervals import Interval
+from kccadaml.model.evaluation import evaluate
 from kccadaml.problem import Predictor
 from kccadaml.runner import Runner, serial
 from kccadaml.tables.reader import from_frame, stream_table
@@ -56,23 +58,55 @@ class Model:
         return self.answering.adjusted(self.outputs(data, encoding, decimal)).T
 
     def predict_interval(
-        self, data: Any, *, encoding: str | None = None, decimal: str | None = None
+        self,
+        data: Any,
+        *,
+        level: float | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
     ) -> Array:
-        """The low and the high end of each row's 90% interval, (rows, 2)."""
+        """The low and the high end of each row's interval, (rows, 2). `level` is its coverage."""
         if not isinstance(self.answering, Interval):
             raise InputError("This model predicts classes. Use predict or predict_proba.")
-        return self.answering.bounds(self.outputs(data, encoding, decimal)).T
+        return self.answering.at(level).bounds(self.outputs(data, encoding, decimal)).T
+
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        level: float | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+    ) -> dict[str, Any]:
+        """Score labelled rows against what the fit expected, as `kccadaml evaluate --json` does."""
+        answering, scored = self.at_level(level).answering, self._scored(data, encoding, decimal)
+        return evaluate(self.schema, answering, self.evidence, scored, _name(data))
+
+    def at_level(self, level: float | None) -> "Model":
+        """With intervals of another coverage."""
+        if isinstance(self.answering, Interval):
+            return replace(self, answering=self.answering.at(level))
+        if level is not None:
+            raise InputError(
+                f"{option('level')} is for a number's intervals, and this model predicts classes. "
+                "Leave it out."
+            )
+        return self
 
     def outputs(self, data: Any, encoding: str | None = None, decimal: str | None = None) -> Array:
-        """The predictor's own, (outputs, rows)."""
+        """What `answering` takes, (outputs, rows)."""
         if self.schema.matrix and (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
             return self.of_features(self.schema.matrix.encode(data))
+        return np.hstack([outputs for _, outputs in self._scored(data, encoding, decimal)])
+
+    def _scored(
+        self, data: Any, encoding: str | None, decimal: str | None
+    ) -> Iterator[tuple[Table, Array]]:
         reading, watch = self.reading(encoding, decimal), Watch(self.usual)
         is_path = isinstance(data, str | os.PathLike)
-        tables = self.blocks(Path(data), reading) if is_path else [from_frame(data, reading)]
-        parts = [self.of_features(self.features(table, watch)) for table in tables]
-        watch.note(str(data) if is_path else "The table", self.schema.columns)
-        return np.hstack(parts)
+        for table in self.blocks(Path(data), reading) if is_path else [from_frame(data, reading)]:
+            yield table, self.of_features(self.features(table, watch))
+        watch.note(_name(data), self.schema.columns)
 
     def reading(
         self, encoding: str | None, decimal: str | None, no_header: bool | None = None
@@ -96,4 +130,11 @@ class Model:
 
     def of_features(self, X: Matrix, run: Runner = serial) -> Array:
         blocks = row_blocks(X.shape[0], 1, self.block_rows)
-        return np.hstack(run(lambda rows: self.predictor.predict(X[rows]), (), list(blocks)))
+        return np.hstack(run(lambda rows: self.of_block(X[rows]), (), list(blocks)))
+
+    def of_block(self, X: Matrix) -> Array:
+        return self.answering.outputs(self.predictor.predict(X), X)
+
+
+def _name(data: Any) -> str:
+    return str(data) if isinstance(data, str | os.PathLike) else "The table"

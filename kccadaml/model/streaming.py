@@ -31,7 +31,7 @@ def over_blocks(
 
     def work(block: Table) -> tuple[Result, Watch]:
         own = Watch(model.usual)
-        return use(model, block, model.predictor.predict(model.features(block, own))), own
+        return use(model, block, model.of_block(model.features(block, own))), own
 
     waiting = iter(blocks)
     while some := list(islice(waiting, at_once)):

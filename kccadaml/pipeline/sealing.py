@@ -6,9 +6,11 @@ import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import Domains
+from kccadaml.columns.splitting import split_domains
 from kccadaml.errors import InputError
+from kccadaml.groups import group_codes
 from kccadaml.pipeline.params import Params
-from kccadaml.problem import Arranged, Splits, make_split
+from kccadaml.problem import Arranged, Splits
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,14 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> Sealed:
     """With `labelled`, each split keeps that many target labels; without, all are used."""
     y, in_source = domains.y, domains.domain >= 0
     if labelled is None:
-        masks, visible = [~np.isnan(y)], y
+        masks, visible, scored = [~np.isnan(y)], y, np.zeros(np.count_nonzero(~in_source), bool)
     else:
         visible = np.where(in_source, y, np.nan)
-        rows = replace(domains, y=visible).arranged(params.seed).target_order
-        masks = [
-            in_source | own for own in _draw(rows[~np.isnan(y[rows])], len(y), labelled, params)
-        ]
+        order = replace(domains, y=visible).arranged(params.seed)
+        drawable, scored = _drawable(order, ~np.isnan(y[order.target_order]), labelled)
+        masks = [in_source.copy() for _ in range(params.repeats)]
+        for mask, rows in zip(masks, _draw(order, drawable, labelled, params), strict=True):
+            mask[order.target_order[rows]] = True
     drawn = np.any(masks, axis=0)
     if classes := domains.schema.classes:
         # Even the existence of a class must not be learnt from hidden labels.
@@ -37,20 +40,55 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> Sealed:
         y = np.where(np.isin(y, known), np.searchsorted(known, y), y * 0 + len(known))
         schema = replace(domains.schema, classes=[classes[int(number)] for number in known])
         domains = replace(domains, schema=schema)
-    domains = replace(domains, y=np.where(drawn, y, np.nan)).tamed()
+    domains = replace(domains, y=np.where(drawn, y, np.nan)).for_training()
     arranged = replace(domains, y=domains.y + 0 * visible).arranged(params.seed)
-    rest = domains.weights, domains.suggested, params.folds
-    splits = [make_split(arranged, np.where(own, domains.y, np.nan), *rest) for own in masks]
-    hidden = y[arranged.target_order] * (np.nan if labelled is None else 1)
+    splits = [
+        split_domains(
+            replace(domains, y=np.where(mask, domains.y, np.nan)),
+            arranged,
+            np.where(mask, y, np.nan),
+            params.folds,
+            check=labelled is None,
+        )
+        for mask in masks
+    ]
+    hidden = np.where(scored, y[arranged.target_order], np.nan)
     return Sealed(domains, arranged, Splits(splits, labelled is not None), hidden)
 
 
-def _draw(rows: Array, size: int, count: int, params: Params) -> list[Array]:
-    """Uniform draws: a stratified one would pass on the hidden classes' shares."""
-    if count >= len(rows):
+def _drawable(arranged: Arranged, known: Array, count: int) -> tuple[Array, Array]:
+    """Masks of the target rows that may be drawn, and of those that may be scored.
+
+    With a time, labels are drawn from the earlier half, or more if needed, and the rest is scored.
+    """
+    drawable = scored = known
+    if arranged.times is not None and len(times := np.sort(arranged.times[known])):
+        last = times[min(max(count, len(times) // 2), len(times)) - 1]
+        drawable, scored = known & (arranged.times <= last), known & (arranged.times > last)
+    if count >= known.sum() or not scored.any():
+        later = "" if arranged.times is None else "later ones "
         raise InputError(
-            f"labelled is {count}, but the target has {len(rows)} rows with a label, and some "
-            "must stay hidden for scoring. Lower it."
+            f"labelled is {count}, but the target has {known.sum()} rows with a label, and some "
+            f"{later}must stay hidden for scoring. Lower it."
         )
-    generators = np.random.default_rng(params.seed).spawn(params.repeats)
-    return [np.isin(np.arange(size), rng.permutation(rows)[:count]) for rng in generators]
+    return drawable, scored
+
+
+def _draw(arranged: Arranged, drawable: Array, count: int, params: Params) -> list[Array]:
+    """Uniform draws: a stratified one would pass on the hidden classes' shares.
+
+    Entities are drawn whole until there are `count` rows, so that the hidden rows are of new ones.
+    """
+    rows, draws = np.flatnonzero(drawable), []
+    entity = group_codes(None if arranged.groups is None else arranged.groups[rows], len(rows))
+    sizes = np.bincount(entity)
+    for rng in np.random.default_rng(params.seed).spawn(params.repeats):
+        order = rng.permutation(len(sizes))
+        chosen = order[np.cumsum(sizes[order]) - sizes[order] < count]
+        if len(chosen) == len(sizes) and arranged.times is None:
+            raise InputError(
+                f"labelled is {count}, which takes all {len(sizes)} of the target's entities, and "
+                "some must stay hidden for scoring. Lower it."
+            )
+        draws.append(rows[np.isin(entity, chosen)])
+    return draws

@@ -28,6 +28,7 @@ FILES = {
     "grid": "grid.npz",
     "baselines": "baselines.npz",
     "textbook": "baselines.npz",
+    "noise": "baselines.npz",
     "teachers": "teachers.npz",
     "students": "student/students.npz",
     "pooled": "student/pooled.npz",
@@ -81,7 +82,7 @@ class StoredFit(Fit):
             from kccadaml.pipeline.splits import load_splits
 
             self[name] = load_splits(self.folder)
-        elif name in ("baselines", "textbook"):
+        elif FILES[name] == FILES["baselines"]:
             self.update(load(path))
         else:
             self[name] = load(path)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from kccadaml.columns.sampling import sampling_warnings
+from kccadaml.columns.schema import listed
 from kccadaml.errors import option
 from kccadaml.evidence.metrics import METRICS
 from kccadaml.evidence.verdict import BASELINES, CONSTANT, HELPED, HURT, UNCLEAR
@@ -16,10 +18,6 @@ QUESTIONS = {
     "pooled": "Is it better than pooling old and new rows?",
 }
 REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
-NO_LABELS = (
-    "There are too few labelled target rows to check the model against. "
-    "Label some at random, a few dozen if you can, and fit again."
-)
 FEWEST_TO_JUDGE = 10  # rows of a class
 CLASSES_SHOWN = 12
 
@@ -44,6 +42,32 @@ def estimate_text(measured: Mapping[str, Any], name: str) -> str:
     return f"{figure(own['value'], unit)} (95% interval {low} to {high})"
 
 
+def metric_title(name: str, positive: str | None, classes: Sequence[str] | None) -> str:
+    """A figure for one class names it. Two classes have the same AUC."""
+    title = METRICS[name].title
+    if not METRICS[name].of_one_class or (name == "auc" and len(classes or ()) == 2):
+        return title
+    return f"mean {title}" if positive is None else f"{title} for {positive}"
+
+
+def no_evidence(evidence: Mapping[str, Any]) -> str:
+    by_entity = evidence["sampling"]["entities"] is not None
+    return (
+        f"There are too few labelled target {'entities' if by_entity else 'rows'} to check the "
+        "model against. Label some at random, a few dozen if you can, and fit again."
+    )
+
+
+def basis(evidence: Mapping[str, Any]) -> str:
+    """Which rows the figures are from."""
+    sampling, text = evidence["sampling"], f"{evidence['rows']:,} held-out labelled target rows"
+    if sampling["entities"] is not None:
+        text += f" of {sampling['entities']:,} entities, each held out whole"
+    if sampling["extrapolation"] is not None:
+        text += ", predicted from earlier rows only"
+    return text
+
+
 def model_names(evidence: Mapping[str, Any]) -> dict[str, str]:
     """The shipped model first."""
     of_classes = "classes" in evidence[CONSTANT]
@@ -63,10 +87,13 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
                 f"The loss is {abs(gain['value']):.0f}% {side} "
                 f"(80% interval {round(ends[0])}% to {round(ends[1])}%)."
             )
-        if own["verdict"] == HURT:
+        if own["verdict"] != HURT and evidence["sampling"]["differences"]:
+            grounds += " But the labelled rows are unlike the rest."
+        elif own["verdict"] == HURT:
             grounds += f" To ship that model, use {option('method')} {name}."
         elif own["more_labels"]:
-            grounds += f" About {own['more_labels']:,} more labels would tell."
+            whose = "" if evidence["sampling"]["entities"] is None else ", of new entities,"
+            grounds += f" About {own['more_labels']:,} more labels{whose} would tell."
         elif own["verdict"] == UNCLEAR and gain:
             grounds += " That is too close for more labels to be likely to tell."
         reply = {"question": QUESTIONS[name], "reply": REPLIES[own["verdict"]], "grounds": grounds}
@@ -94,8 +121,17 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
         found.append(
             f"The replies are for the combined model, but {evidence['method']} is shipped."
         )
+    if count := evidence["outliers"]:
+        found.append(
+            f"The figures include {count:,} far-out {'label' if count == 1 else 'labels'} that "
+            "training clipped. If mistyped, correct or empty such labels, and fit again."
+        )
     if not classes:
         return found
+    if threshold := evidence["threshold"]:
+        found.append(
+            f"Class {threshold['class']} is predicted from a probability of {threshold['value']:g}."
+        )
     if own["error"] >= evidence[CONSTANT]["error"] > 0:
         found.append(
             "The error is no lower than always guessing the commonest class. Judge by AUC, and to "
@@ -111,10 +147,14 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
     return found
 
 
-def details(measured: Mapping[str, Any], classes: Sequence[str] | None, lead: str) -> list[str]:
+def details(
+    measured: Mapping[str, Any], classes: Sequence[str] | None, lead: str, positive: str | None
+) -> list[str]:
     """The other metrics, and each class's precision and recall."""
     others = [name for name in measured["metrics"] if name != lead]
-    rows = [(METRICS[name].title, estimate_text(measured, name)) for name in others]
+    rows = [
+        (metric_title(name, positive, classes), estimate_text(measured, name)) for name in others
+    ]
     each = sorted(
         zip(classes or (), measured.get("classes", ()), strict=True),
         key=lambda pair: -pair[1]["rows"],
@@ -131,37 +171,63 @@ def details(measured: Mapping[str, Any], classes: Sequence[str] | None, lead: st
 
 
 def _aligned(rows: Sequence[tuple[str, str]]) -> list[str]:
-    width = min(28, max(len(name) for name, _ in rows) + 2)
+    width = min(34, max(len(name) for name, _ in rows) + 2)
     return [f"  {name + ': ':{width}}{text}" for name, text in rows]
 
 
 def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> str:
     lead, verdict = evidence["metric"], f"Verdict: {headline(evidence)}."
+    title = metric_title(lead, evidence["positive"], classes)
     if not evidence["rows"]:
-        return "\n".join([f"Expected {METRICS[lead].title}: unknown", verdict, NO_LABELS])
+        return "\n".join([f"Expected {title}: unknown", verdict, no_evidence(evidence)])
     (shipped, _), *others = model_names(evidence).items()
     lines = [f"{own['question']} {own['reply']}.\n  {own['grounds']}" for own in replies(evidence)]
-    lines += ["", f"Expected {METRICS[lead].title}: {estimate_text(evidence[shipped], lead)}"]
+    lines += ["", f"Expected {title}: {estimate_text(evidence[shipped], lead)}"]
     lines += _aligned([(name, estimate_text(evidence[key], lead)) for key, name in others])
-    lines += [f"On the same {evidence['rows']:,} held-out labelled target rows:"]
-    lines += details(evidence[shipped], classes, lead)
+    lines += [f"On the same {basis(evidence)}:"]
+    lines += details(evidence[shipped], classes, lead, evidence["positive"])
     if len(evidence["trust"]) > 1:
         lines.append("Trust in each source, from 0 to 1:")
         lines += _aligned([(name, f"{own:.2f}") for name, own in evidence["trust"].items()])
-    return "\n".join([*lines, *cautions(evidence, classes), "", verdict])
+    return "\n".join(
+        [
+            *lines,
+            *cautions(evidence, classes),
+            "",
+            verdict,
+            *sampling_warnings(evidence["sampling"]),
+        ]
+    )
 
 
 def evaluation_text(result: Mapping[str, Any], classes: Sequence[str] | None) -> str:
-    lead = next(iter(result["metrics"]))
-    title, unit, expected = METRICS[lead].title, METRICS[lead].unit, result["expected"]
-    lines = [
-        f"{title[0].upper()}{title[1:]} on {result['rows']:,} rows: {estimate_text(result, lead)}"
-    ]
-    lines += details(result, classes, lead)
+    lead, positive = next(iter(result["metrics"])), result.get("positive")
+    title, rows = METRICS[lead].title, f"{result['rows']:,} rows"
+    if result["entities"]:
+        rows += f" of {result['entities']:,} entities"
+    lines = [f"{title[0].upper()}{title[1:]} on {rows}: {estimate_text(result, lead)}"]
+    lines += details(result, classes, lead, positive)
     if "coverage" in result:
-        lines.append(f"The 90% intervals hold {result['coverage']:.1f}% of the values.")
-    if result["verdict"]:
-        low, high = (figure(expected[end], unit) for end in ("low", "high"))
-        foretold = f"{figure(expected['error'], unit)} ({low} to {high})"
-        lines.append(f"That is {result['verdict']}: the fit foretold {foretold}.")
+        level, coverage = 100 * result["level"], result["coverage"]
+        lines.append(f"The {level:g}% intervals hold {coverage:.1f}% of the values.")
+    if unseen := result.get("unseen_classes"):
+        named = [f"{name} ({count:,} rows)" for name, count in unseen.items()]
+        lines.append(
+            f"The model never saw these classes, and always misses them: {listed(named)}. "
+            "Label some such rows, and fit again."
+        )
+    if verdict := result["verdict"]:
+        grounds = []
+        for name, check in result["checks"].items():
+            if check["verdict"] == verdict:
+                unit, expected = METRICS[name].unit, check["expected"]
+                foretold = "better than chance"
+                if expected["low"] is not None:
+                    ends = (figure(expected[key], unit) for key in ("value", "low", "high"))
+                    foretold = "{} ({} to {})".format(*ends)
+                found = figure(result["metrics"][name]["value"], unit)
+                grounds.append(
+                    (metric_title(name, positive, classes), f"{found}, against {foretold}")
+                )
+        lines += [f"That is {verdict}. Against what the fit foretold:", *_aligned(grounds)]
     return "\n".join(lines)

@@ -6,9 +6,11 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 from kccadaml.evidence.combining import combine
+from kccadaml.evidence.estimates import exact_interval
 from kccadaml.evidence.metrics import Judged, by_class, calibration_error, measure_all
-from kccadaml.evidence.verdict import compare, exact_interval
-from kccadaml.problem import Candidate, Labels, Split, arrange, make_split
+from kccadaml.evidence.verdict import compare
+from kccadaml.folds import make_split
+from kccadaml.problem import Candidate, Labels, Split, arrange
 from kccadaml.responses import Classes, Number
 
 TWO = Classes(2)
@@ -27,7 +29,10 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
     rng = np.random.default_rng(0)
     y, w = rng.integers(n_classes, size=80), rng.uniform(0.5, 2, 80)
     p = softmax(np.round(np.eye(n_classes)[y] + rng.normal(size=(80, n_classes))), axis=1).round(12)
-    own, kept = Judged(p.T, p.argmax(axis=1), y), slice(n_classes == 2, None)
+    own, kept = (
+        Judged(p.T, p.argmax(axis=1), y, 1 if n_classes == 2 else None),
+        slice(n_classes == 2, None),
+    )
     truth = np.eye(n_classes)[y][:, kept]
     expected = {
         "error": 100 * metrics.zero_one_loss(y, own.answers, sample_weight=w),
@@ -35,6 +40,7 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
         "average_precision": metrics.average_precision_score(truth, p[:, kept], sample_weight=w),
         "balanced_accuracy": 100 * metrics.balanced_accuracy_score(y, own.answers, sample_weight=w),
         "log_loss": metrics.log_loss(y, p, sample_weight=w),
+        "brier": metrics.brier_score_loss(y, p, sample_weight=w, scale_by_half=False),
     }
     found = measure_all(Classes(n_classes), own, w)
     assert {name: v["value"] for name, v in found.items()} == pytest.approx(expected)
@@ -91,7 +97,7 @@ def test_a_sample_without_the_rare_class_proves_nothing():
 
 
 def combined(y, *members):
-    split = Split(labels_of(y), np.arange(len(y)) * 5 // len(y))
+    split = Split.plain(labels_of(y), np.arange(len(y)) * 5 // len(y))
     named = {str(n): Candidate(None, both(p)) for n, p in enumerate(members)}
     return combine(TWO, split, named, dict.fromkeys(named, 1))
 

@@ -11,7 +11,7 @@ from kccadaml.responses import Classes, Number
 
 def split_of(y):
     rows = np.arange(len(y))
-    return Split(Labels(rows, y, np.ones(len(y))), rows * 5 // len(y))
+    return Split.plain(Labels(rows, y, np.ones(len(y))), rows * 5 // len(y))
 
 
 def test_choosing_among_useless_settings_does_not_flatter_the_estimate():

@@ -1,6 +1,5 @@
 """Tasks harder than blobs, on which switching off a part of the method costs error."""
 
-from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
 
@@ -11,6 +10,7 @@ from sklearn.datasets import load_digits
 from kccadaml.kernels import constants as kernel_constants
 from kccadaml.learners.kcca_daml import constants
 from kccadaml.learners.kcca_daml.pairing import _assign
+from kccadaml.problem import Split
 from tests.kernels.steps import Steps, blobs, hide
 
 
@@ -62,7 +62,7 @@ def error(make_task, changes):
     """The mean over three draws, at the default cell."""
     errors, module = [], kernel_constants if "COMPONENTS" in changes else constants
     for fit in (Steps(make_task(seed)) for seed in range(3)):
-        fit.split = replace(fit.split, fold=np.full(len(fit.split.labels), -1))
+        fit.split = Split.plain(fit.split.labels, np.full(len(fit.split.labels), -1))
         with patch.dict(vars(module), changes):
             errors.append(fit.error())
     return np.mean(errors)

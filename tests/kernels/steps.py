@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from kccadaml.folds import make_split
 from kccadaml.learners.kcca_daml.geometry import build_geometry
 from kccadaml.learners.kcca_daml.step1_source import fit_source
 from kccadaml.learners.kcca_daml.step3_kcca import correlate_domains
 from kccadaml.learners.kcca_daml.step5_adapt import search_grid
 from kccadaml.learners.kernel_baselines import fit_kernel_baselines
-from kccadaml.problem import Splits, arrange, make_split
+from kccadaml.problem import Splits, arrange
 from kccadaml.runner import serial
 from kccadaml.settings import Settings, make_grid
 

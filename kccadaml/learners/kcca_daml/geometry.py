@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.groups import group_codes
 from kccadaml.kernels import limits
 from kccadaml.kernels.gram import Gram, build_gram, landmark_design, plan_landmarks, require_memory
 from kccadaml.kernels.graph import Graph, build_graph
@@ -133,7 +134,8 @@ def _clustering(gram: Gram, layout: Layout, width: int) -> float:
         return 0.0
     kernel, y = gram.between(rows, rows), layout.source_y[rows]
     distances = kernel.diagonal() - 2 * kernel
-    np.fill_diagonal(distances, np.inf)
+    entities = group_codes(layout.groups_of(rows), len(rows))
+    distances[entities[:, None] == entities] = np.inf
     near = np.argsort(distances, axis=1, kind="stable")[:, :CLUSTER_NEIGHBOURS]
     shares = np.clip([np.mean(y[near] == y[:, None]), np.mean(y == y[:, None])], 0.02, 0.98)
     odds = np.log(shares / (1 - shares))
@@ -155,5 +157,12 @@ def _sample_rows(layout: Layout) -> tuple[Array, Layout]:
     source = np.flatnonzero(factors)
     weights = (layout.source_row_weights * factors)[source]
     sizes = tuple(np.bincount(domain[source]).tolist())
-    sampled = Layout(layout.response, layout.source_y[source], weights, sizes, len(target))
+    sampled = replace(
+        layout,
+        source_y=layout.source_y[source],
+        source_row_weights=weights,
+        source_sizes=sizes,
+        n_target=len(target),
+        source_groups=layout.groups_of(source),
+    )
     return np.concatenate([source, target]), sampled

@@ -23,8 +23,9 @@ def render_page(title: str, fitted: Fitted) -> str:
     model, problem, search = fitted.model, fitted.fit["problem"], fitted.fit["grid"][0]
     evidence, classes, best = model.evidence, model.classes, model.best_params
     held_out = fitted.conclusion.shipped.held_out
-    y = fitted.fit["splits"].each[0].validation.labels.y
-    judged, cells = Judged(held_out, model.answering.answers(held_out), y), search.cells
+    y = fitted.fit["splits"].each[0].validation.as_given.y
+    positive = classes.index(evidence["positive"]) if classes and evidence["positive"] else None
+    judged, cells = Judged(held_out, model.answering.answers(held_out), y, positive), search.cells
     loss_name = "Brier score" if classes else "Squared error ÷ the source's variance"
     losses = search.loss.reshape(len(cells.lam), -1).tolist()
     checked, curve = {}, fitted.fit["curve"] if ADAPTED in evidence else []

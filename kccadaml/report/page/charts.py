@@ -60,14 +60,14 @@ def learning_curve(curve: Sequence[Point], of_classes: bool) -> Chart:
 
 
 def class_charts(own: Judged, classes: Sequence[str]) -> list[Chart]:
-    """Of the rarer of two classes; of more, of every class's probability together."""
-    which = [int(own.truth.sum(axis=1).argmin())] if len(classes) == 2 else slice(None)
-    subject = f"class {classes[which[0]]}" if isinstance(which, list) else "all classes together"
+    """Of the positive class; with none, of every class's probability together."""
+    which = slice(None) if own.positive is None else [own.positive]
+    subject = "all classes together" if own.positive is None else f"class {classes[own.positive]}"
     p, truth = own.predictions[which].ravel(), own.truth[which].ravel()
     order, unit = np.argsort(-p, kind="stable"), np.array([0.0, 1.0])
     count = int(np.clip(len(own.y) // ROWS_A_BIN, 2, MOST_BINS))
     # Bins of equal probability mass, so that the many near-zero entries do not fill them.
-    mass = np.cumsum(p[order] + (0.5 if len(classes) == 2 else 0))
+    mass = np.cumsum(p[order] + (0 if own.positive is None else 0.5))
     bins = np.minimum((count * mass / (mass[-1] or 1)).astype(int), count - 1)
     said, seen = (
         np.array([v[order][bins == b].mean() for b in np.unique(bins)]) for v in (p, truth)

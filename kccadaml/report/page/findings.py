@@ -46,11 +46,15 @@ def _moments(X: Matrix) -> tuple[Array, Array]:
     return mean, np.sqrt(np.maximum(square - mean**2, 1e-12 * square))
 
 
+def _predictions(model: Model, X: Matrix) -> Array:
+    return model.of_features(X)[: len(model.classes or [0])]  # without a number's scale
+
+
 def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
     """Columns by how far shuffling each moves the predictions; terms by what they go with."""
     X, schema = _samples(problem)[1], model.schema
     X = X[spread(X.shape[0], SAMPLE // 3)]
-    outputs, deviation = model.of_features(X), _moments(X)[1]
+    outputs, deviation = _predictions(model, X), _moments(X)[1]
     together = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
     strength = np.abs(together).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
     starts = np.cumsum([0, *schema.widths])
@@ -61,7 +65,7 @@ def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
         np.repeat(np.arange(len(starts) - 1), schema.widths),
     )
     mixed = [X.multiply(owner != column) + others.multiply(owner == column) for column in tried]
-    after = np.split(model.of_features(sparse.vstack(mixed, format="csr")), len(tried), axis=1)
+    after = np.split(_predictions(model, sparse.vstack(mixed, format="csr")), len(tried), axis=1)
     moves = np.array([np.abs(own - before).sum() for own in after])
     order = np.argsort(-moves, kind="stable")[:SHOWN]
     names = [name for column in schema.columns for name, _ in column.features]

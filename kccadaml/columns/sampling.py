@@ -1,0 +1,165 @@
+"""Check whether the labelled target rows can be told from the unlabelled ones.
+
+Cross-validation speaks only for rows like the labelled ones. If those are whole patients, the
+first weeks or one site, it says little about the rest.
+
+Each test gives a log Bayes factor against "the labelled rows are a random sample". Under that
+hypothesis a Bayes factor has a mean of about one at most, so it passes ODDS times the number of
+tests in no more than about one fit in ODDS.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import betaln, logsumexp, rel_entr
+
+from kccadaml.arrays import Array, Matrix, as_dense
+from kccadaml.errors import option_with
+from kccadaml.kernels.kernel import column_deviations, squared_norms
+from kccadaml.tables.table import fold
+
+ENTITIES, TIME, VALUES, NEIGHBOURS = "entities", "time", "values", "neighbours"
+ODDS = 100
+LEAST_INFORMATION = 0.1  # nats a row; many labels would also prove differences that do no harm
+FEWEST_ROWS = 5  # labelled, and unlabelled
+CONCENTRATIONS = (0.01, 0.5, 3.0)  # of the prior on each value's share of labelled rows
+QUANTILE_BINS = (2, 5, 20)
+# A time or an entity is named as the cause if it has this share of the highest score.
+TIME_SHARE, ENTITY_SHARE = 0.5, 0.8
+NEIGHBOUR_ROWS = 1000  # of each side
+FAR_AHEAD = 2  # times as far as the folds looked, for a warning
+_TIME_NAME = re.compile(
+    r"(^|[\W_])(date|time|timestamp|datetime|day|week|month|quarter|year|period)s?($|[\W_\d])"
+)
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Labelled and unlabelled target rows, in an order that depends on their content alone."""
+
+    labelled: Array
+    X: Matrix
+    numbers: Mapping[str, Array]
+    dates: Mapping[str, Array]
+    categories: Mapping[str, Array]  # -1 where empty
+
+
+def find_differences(rows: Compared) -> list[dict[str, str | None]]:
+    """Each finding's `kind` and `column`. A random sample gets none."""
+    labelled = rows.labelled
+    smaller_side = min(np.count_nonzero(labelled), np.count_nonzero(~labelled))
+    if smaller_side < FEWEST_ROWS:
+        return []
+    ordered = {**rows.numbers, **rows.dates}
+    by_range = {name: _by_range(values, labelled) for name, values in ordered.items()}
+    by_value = {
+        name: _by_value(values[~np.isnan(values)], labelled[~np.isnan(values)])
+        for name, values in ordered.items()
+    } | {
+        name: _by_value(codes[codes >= 0], labelled[codes >= 0])
+        for name, codes in rows.categories.items()
+    }
+    scores = [*by_range.values(), *by_value.values()]
+    needed = max(np.log(ODDS * (len(scores) + 1)), LEAST_INFORMATION * smaller_side)
+    if (best := max(scores, default=0)) < needed:
+        clustered = _by_neighbours(rows.X, labelled) > np.log(ODDS)
+        return [{"kind": NEIGHBOURS, "column": None}] if clustered else []
+
+    def leading(found: Mapping[str, float], share: float) -> list[str]:
+        names = sorted(found, key=lambda name: -found[name])
+        return [name for name in names if found[name] >= max(needed, share * best)]
+
+    times = [
+        name
+        for name in leading(by_range, TIME_SHARE)
+        if name in rows.dates or _TIME_NAME.search(fold(name))
+    ]
+    # A patient's weight identifies the patient too, but the id is the column to name.
+    entities = sorted(leading(by_value, ENTITY_SHARE), key=lambda name: name in ordered)
+    entities = [
+        name for name in entities if name not in times and by_value[name] > by_range.get(name, 0)
+    ]
+    findings = [(TIME, name) for name in times[:1]] + [(ENTITIES, name) for name in entities[:1]]
+    findings = findings or [(VALUES, leading(by_range, 0)[0])]
+    return [{"kind": kind, "column": name} for kind, name in findings]
+
+
+def sampling_warnings(sampling: Mapping[str, Any]) -> list[str]:
+    """Why the evidence may not hold for the unlabelled rows, and the remedy."""
+    warnings = [_difference_text(**finding) for finding in sampling["differences"]]
+    if sampling["in_source"]:
+        warnings.append(
+            f"Warning: {sampling['in_source']:,} of the {sampling['entities']:,} held-out entities "
+            "are in the source too, which every fold learns from. New entities may do worse. "
+            "To judge for those, drop the labelled entities' rows from the source."
+        )
+    if (sampling["extrapolation"] or 0) > FAR_AHEAD:
+        warnings.append(
+            f"Warning: the unlabelled rows lie {sampling['extrapolation']:.0f} times as far ahead "
+            "as the held-out rows did, so the error may be higher. Label some recent rows."
+        )
+    return warnings
+
+
+def _difference_text(kind: str, column: str | None) -> str:
+    group, time = (option_with(name, column or "COLUMN") for name in ("group", "time"))
+    cause, remedy = {
+        ENTITIES: (f"share their values of {column!r}", f"To judge on new values, add {group}"),
+        TIME: (f"are from another stretch of {column!r}", f"To judge on later rows, add {time}"),
+        VALUES: (f"have other values of {column!r}", f"If that is a time, add {time}"),
+        NEIGHBOURS: ("lie close together", f"If they are a few entities' rows, add {group}"),
+    }[kind]
+    return (
+        f"Warning: the labelled target rows are no random sample: they {cause}. The figures may "
+        f"not hold for the other rows. {remedy}; or else label rows at random."
+    )
+
+
+def _by_value(values: Array, labelled: Array) -> float:
+    """A beta-binomial share of labelled rows for each value, against one share for all."""
+    if labelled.all() or not labelled.any():
+        return 0.0
+    share, codes = labelled.mean(), np.unique(values, return_inverse=True)[1]
+    hits, misses = np.bincount(codes, labelled), np.bincount(codes, ~labelled)
+    repeated = hits + misses > 1  # a value that occurs once scores nothing
+    hits, misses = hits[repeated], misses[repeated]
+    size = np.array(CONCENTRATIONS)[:, None] / min(share, 1 - share)
+    a, b = size * share, size * (1 - share)
+    apart = (betaln(a + hits, b + misses) - betaln(a, b)).sum(axis=1)
+    together = hits.sum() * np.log(share) + misses.sum() * np.log(1 - share)
+    return float(logsumexp(apart, b=1 / len(apart)) - together)
+
+
+def _by_range(values: Array, labelled: Array) -> float:
+    """The same for quantile bins, in which values need not repeat."""
+    labelled, values = labelled[~np.isnan(values)], values[~np.isnan(values)]
+    ranks = np.searchsorted(np.sort(values), values)
+    scores = [_by_value(ranks * bins // max(1, len(ranks)), labelled) for bins in QUANTILE_BINS]
+    return float(logsumexp(scores, b=1 / len(scores)))
+
+
+def _by_neighbours(X: Matrix, labelled: Array) -> float:
+    """Whether the nearest neighbours of the rarer side's rows are on that side too often.
+
+    This finds entities that no column names. Neighbours are often each other's, so the
+    log-likelihood ratio is halved.
+    """
+    rarer = labelled if labelled.mean() < 0.5 else ~labelled
+    ours = np.flatnonzero(rarer)[:NEIGHBOUR_ROWS]
+    X = X[np.r_[ours, np.flatnonzero(~rarer)[: 3 * NEIGHBOUR_ROWS]]]
+    if not sparse.issparse(X):
+        deviations = column_deviations(X)
+        X = (X - X.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
+    distances = squared_norms(X) - 2 * as_dense(X[: len(ours)] @ X.T)
+    distances += 1e-9 * np.random.default_rng(0).random(distances.shape)  # breaks ties fairly
+    np.fill_diagonal(distances, np.inf)
+    # A hub that is nearest to many rows counts once.
+    neighbours = np.unique(distances.argmin(axis=1))
+    found, chance = np.mean(neighbours < len(ours)), (len(ours) - 1) / (X.shape[0] - 1)
+    information = float(rel_entr([found, 1 - found], [chance, 1 - chance]).sum())
+    telling = found > chance and information > LEAST_INFORMATION
+    return information * len(neighbours) / 2 if telling else 0.0

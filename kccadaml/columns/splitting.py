@@ -1,0 +1,93 @@
+"""Make a split of the domains' labelled target rows, and record how they were drawn."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kccadaml.arrays import Array, spread
+from kccadaml.columns.domains import Domains
+from kccadaml.columns.number import NumberColumn
+from kccadaml.columns.sampling import Compared, find_differences
+from kccadaml.folds import Folds, make_split
+from kccadaml.problem import Arranged, Split
+
+# Of the rows that the sampling check compares.
+MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 5_000_000, 1000, 20_000
+
+
+def split_domains(
+    domains: Domains, arranged: Arranged, y_as_given: Array, folds: Folds, check: bool = True
+) -> Split:
+    """`domains.y` has the labels for training. Without `check`, they are known to be random."""
+    split = make_split(arranged, domains.y, domains.weights, domains.suggested, folds, y_as_given)
+    layout, held_out = arranged.problem.layout, split.validation.labels
+    sampling: dict[str, Any] = {"entities": None, "in_source": 0, "extrapolation": None}
+    if arranged.groups is not None:
+        entities = np.unique(arranged.groups[held_out.rows])
+        shared = np.isin(entities, np.asarray(layout.source_groups))
+        sampling |= {"entities": len(entities), "in_source": int(shared.sum())}
+    unlabelled = np.flatnonzero(np.isnan(domains.y[arranged.target_order]))
+    differences = []
+    if arranged.times is not None:
+        sampling["extrapolation"] = _extrapolation(split, arranged.times, unlabelled)
+    elif check and _trains_on_all_other_folds(split):
+        differences = find_differences(_compared(domains, arranged, split, unlabelled))
+    return replace(split, sampling=sampling | {"differences": differences})
+
+
+def _trains_on_all_other_folds(split: Split) -> bool:
+    """If not, the user's own splitter has set rows apart, as TimeSeriesSplit does."""
+    validation = split.validation
+    return bool((validation.seen == Split.plain(validation.labels, validation.fold).seen).all())
+
+
+def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
+    """How many times further the unlabelled rows lie from the labels than held-out rows did."""
+    labelled, later = times[split.labels.rows], times[unlabelled]
+    leads = [
+        labelled[split.fold == number].mean() - labelled[seen].mean()
+        for number, seen in enumerate(split.seen[:-1])
+        if seen.any() and not np.isnan(labelled[seen | (split.fold == number)]).any()
+    ]
+    if not leads or np.isnan(later).all() or np.mean(leads) <= 0:
+        return 1.0
+    return max(1.0, float((np.nanmean(later) - np.nanmean(labelled)) / np.mean(leads)))
+
+
+def _compared(domains: Domains, arranged: Arranged, split: Split, unlabelled: Array) -> Compared:
+    """The labelled rows that are meant to be a random sample, and the unlabelled ones."""
+    problem, schema, context = arranged.problem, domains.schema, domains.context
+    random = split.labels.rows[~domains.suggested[arranged.target_order[split.labels.rows]]]
+    sides = [random, unlabelled]
+    if (groups := arranged.groups) is not None:  # entities were drawn, so one row stands for each
+        firsts = np.sort(np.unique(groups, return_index=True)[1])
+        has_label = np.isin(groups[firsts], groups[split.labels.rows])
+        sides = [firsts[np.isin(groups[firsts], groups[random])], firsts[~has_label]]
+    features = _number_features(domains)
+    most = int(np.clip(MOST_CELLS // (len(features) + 1), FEWEST_ROWS, MOST_ROWS))
+    rows = np.concatenate([side[spread(len(side), most)] for side in sides])
+    X, given = problem.X[problem.layout.n_source + rows], arranged.target_order[rows]
+    columns = X[:, list(features.values())]
+    columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
+    return Compared(
+        np.isin(rows, sides[0]),
+        X,
+        dict(zip(features, columns.T, strict=True)),
+        {name: values[given] for name, values in context.dates.items()},
+        {name: codes[given] for name, codes in context.categories.items() if name != schema.group},
+    )
+
+
+def _number_features(domains: Domains) -> dict[str, int]:
+    """Each column of numbers, and its place among the features."""
+    schema = domains.schema
+    if schema.matrix:
+        names = schema.names if isinstance(domains.X, np.ndarray) else []
+        return {name: place for place, name in enumerate(names)}
+    starts = np.cumsum([0, *schema.widths]).tolist()
+    return {
+        column.name: start
+        for column, start in zip(schema.columns, starts, strict=False)
+        if isinstance(column, NumberColumn)
+    }

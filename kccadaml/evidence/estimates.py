@@ -1,0 +1,121 @@
+"""Each model's expected error and other metrics, with 95% intervals that count entities."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincinv, ndtr, stdtrit
+
+from kccadaml.arrays import Array
+from kccadaml.evidence.metrics import Judged, by_class, measure_all, metrics_of
+from kccadaml.groups import effective_count, effective_rows, group_codes, group_sums
+from kccadaml.problem import Labels
+from kccadaml.responses import Classes, Response
+
+TAIL = 0.025
+SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows
+RARE = 0.995  # the quantile of the source's residuals that stands for an unseen large error
+DRAWS, MOST_UNITS = 2000, 500
+
+
+def estimate(
+    response: Response,
+    models: Mapping[str, Judged],
+    labels: Labels,
+    training_share: float = 1.0,
+    source_residuals: Array | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Each model's `error`, `low`, `high`, `metrics` and, for classes, `classes`.
+
+    `training_share` is the share of the final fit's labels that a fold trained on.
+    """
+    if not len(labels):
+        return {name: {"error": None, "low": None, "high": None} for name in models}
+    results: dict[str, dict[str, Any]] = {
+        name: {"metrics": measure_all(response, judged, labels.weights, labels.groups)}
+        for name, judged in models.items()
+    }
+    if isinstance(response, Classes):
+        errors = {name: _error_rate(judged, labels) for name, judged in models.items()}
+        # The final fit has more labels than a fold's, and its error may fall as their root.
+        improvement = math.sqrt(training_share)
+        for name, judged in models.items():
+            results[name]["classes"] = by_class(judged, labels.weights)
+    else:
+        residuals = np.array([judged.answers - judged.y for judged in models.values()])
+        errors = dict(zip(models, _rmses(residuals, labels, source_residuals), strict=True))
+        # Much of an RMSE is noise that more labels do not remove.
+        improvement = training_share**0.25
+    for name, (value, low, high) in errors.items():
+        ends = {"low": low * improvement, "high": high}
+        results[name]["metrics"][metrics_of(response)[0]] = {"value": value, **ends}
+        results[name] = {"error": value, **ends, **results[name]}
+    return results
+
+
+def _error_rate(judged: Judged, labels: Labels) -> tuple[float, float, float]:
+    """In percent, with Korn and Graubard's interval: the exact one on the effective rows."""
+    wrong = (judged.answers != judged.y) * 1.0
+    rate, count = float(np.average(wrong, weights=labels.weights)), independent_rows(wrong, labels)
+    return 100 * rate, *exact_interval(rate * count, count)
+
+
+def independent_rows(values: Array, labels: Labels) -> float:
+    """`effective_rows`, less an allowance for having estimated them from few groups."""
+    rows, groups = effective_count(labels.weights), effective_count(labels.weights, labels.groups)
+    critical = stdtrit(np.maximum([rows - 1, groups - 1], 1), 1 - TAIL)
+    count = effective_rows(values, labels.weights, labels.groups)
+    return max(groups, count * float(critical[0] / critical[1]) ** 2)
+
+
+def exact_interval(wrong: float, count: float) -> tuple[float, float]:
+    """Clopper and Pearson's, in percent."""
+    low = betaincinv(wrong, count - wrong + 1, TAIL) if wrong > 1e-9 else 0
+    high = betaincinv(wrong + 1, count - wrong, 1 - TAIL) if wrong < count - 1e-9 else 1
+    return 100 * float(low), 100 * float(high)
+
+
+def _rmses(
+    residuals: Array, labels: Labels, source: Array | None
+) -> list[tuple[float, float, float]]:
+    """Each model's RMSE and its interval, from `residuals` (models, rows).
+
+    It is a Bayesian bootstrap over the groups, with a prior of SOURCE_ROWS rows: the source's
+    absolute residuals, scaled to the mean absolute error. As in Clopper and Pearson's interval,
+    the upper end allows for one more row, with a large error. What the sample lacks is noise that
+    no model removes, so it is measured on the best model and added to all.
+    """
+    rng, shares = np.random.default_rng(0), labels.weights / labels.weights.sum()
+    measured = residuals**2 @ shares
+    best = int(measured.argmin())
+    errors = np.abs(residuals[best])
+    units = group_codes(labels.groups, len(errors)) % MOST_UNITS
+    sums = group_sums(np.vstack([np.ones(len(errors)), errors, residuals**2]) * shares, units)
+    totals = sums @ rng.exponential(size=(sums.shape[1], DRAWS))
+    maes, squares = totals[1] / totals[0], totals[2:] / totals[0]
+    count = effective_rows(errors, labels.weights, labels.groups)
+    lacking, drawn, largest = 0.0, np.zeros(DRAWS), errors.max()
+    if source is not None:
+        mae, prior_share = errors @ shares, SOURCE_ROWS / (SOURCE_ROWS + count)
+        lacking = prior_share * max(0.0, np.mean(source**2) * mae**2 - measured[best])
+        prior = rng.dirichlet(np.ones(SOURCE_ROWS), DRAWS) * rng.choice(
+            source**2, (DRAWS, SOURCE_ROWS)
+        )
+        drawn = rng.beta(SOURCE_ROWS, count, DRAWS) * (prior.sum(axis=1) * maes**2 - squares[best])
+        largest = max(largest, np.quantile(source, RARE) * mae)
+    # The source may thicken the tail, but large errors that were seen are never explained away.
+    upper = squares + np.maximum(drawn, 0)
+    upper += rng.beta(1, count, DRAWS) * np.maximum(largest**2 - upper[best], 0)
+    tail = _expanded_tail(effective_count(labels.weights, labels.groups))
+    values = np.sqrt(measured + lacking)
+    lows = np.sqrt(np.maximum(np.quantile(squares + drawn, tail, axis=1), 0))
+    highs = np.sqrt(np.quantile(upper, 1 - tail, axis=1))
+    ends = np.minimum(lows, values), np.maximum(highs, values)
+    return list(zip(values.tolist(), *(end.tolist() for end in ends), strict=True))
+
+
+def _expanded_tail(count: float) -> float:
+    """Hesterberg's correction: a bootstrap of few units is too narrow, as a z-interval is."""
+    count = max(count, 2)
+    return float(ndtr(stdtrit(count - 1, TAIL) * math.sqrt(count / (count - 1))))

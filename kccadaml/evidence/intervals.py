@@ -1,0 +1,202 @@
+"""Prediction intervals for a number: each row's own width, calibrated on held-out target rows.
+
+    half-width = multiplier(level) * max(value, floor) ** power * scale(x)
+
+The scale starts from where the source is noisy. The held-out errors then decide how much of that
+carries over, whether errors grow with the value, and whether one more feature matters.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.errors import InputError, option
+from kccadaml.groups import effective_rows, group_codes, group_sums
+from kccadaml.learners.design import Design, Forms
+from kccadaml.learners.noise import SIZE_FLOOR, Noise
+from kccadaml.learners.trees import Trees
+from kccadaml.problem import Labels, Problem, Split
+from kccadaml.settings import HIGHEST_LEVEL, LOWEST_LEVEL, checked_level
+
+LEVELS = np.r_[np.linspace(LOWEST_LEVEL, 0.99, 99), 0.9925, 0.995, 0.9975, HIGHEST_LEVEL]
+# Normal priors, on a grid: the exponents of the source's size and of the value, and the change in
+# log-scale for a standard deviation of one feature.
+EXPONENTS, EXPONENT_MEAN, EXPONENT_DEVIATION = np.linspace(0, 1.25, 6), 0.7, 0.35
+POWERS, POWER_DEVIATION = np.linspace(0, 1, 5), 0.5
+SLOPES, SLOPE_DEVIATION = np.array([-1.5, -1, -0.6, -0.3, 0.3, 0.6, 1, 1.5]), 0.7
+FEATURE_CHANCE = 0.1  # that any one feature matters beyond those two
+FEATURE_CLIP = 2.0  # standard deviations
+SOURCE_TAIL_ROWS = 2  # the source's quantile counts as this many held-out rows beyond it
+FEWEST_ROWS = 5  # held out, to calibrate on
+MOST_FEATURES, SAMPLE = 300, 3000
+
+
+@dataclass(frozen=True)
+class RowScale:
+    """log scale(x) = exponent * log(the source's error size at x) + slopes . features(x)."""
+
+    design: Design
+    forest: Trees | None
+    exponent: float
+    features: Array  # columns of the design's table
+    centre: Array
+    deviation: Array
+    slopes: Array
+
+    def terms(self, X: Matrix) -> tuple[Array, Array]:
+        """The source's log-size, (rows,), and the standardised features, (rows, features)."""
+        table = Forms(self.design, X).table
+        sizes = self.forest.total(table)[0] if self.forest else np.ones(len(table))
+        features = (table[:, self.features] - self.centre) / self.deviation
+        return np.log(sizes + SIZE_FLOOR), np.clip(features, -FEATURE_CLIP, FEATURE_CLIP)
+
+    def predict(self, X: Matrix) -> Array:
+        log_sizes, features = self.terms(X)
+        return np.asarray(np.exp(self.exponent * log_sizes + features @ self.slopes))
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Its outputs are (2, rows): each row's value, and its scale."""
+
+    level: float  # the coverage in use
+    levels: Array
+    multipliers: Array  # at those levels
+    power: float
+    floor: float
+    never_negative: bool
+    scale: RowScale | None
+
+    def at(self, level: float | None) -> Self:
+        if level is None:
+            return self
+        level = checked_level(level)
+        if not self.levels[0] <= level <= self.levels[-1]:
+            raise InputError(
+                f"This model is from an earlier release, and has only {self.level:.0%} intervals. "
+                f"Fit it again, or leave out {option('level')}."
+            )
+        return replace(self, level=level)
+
+    def outputs(self, predictions: Array, X: Matrix) -> Array:
+        scales = self.scale.predict(X) if self.scale else np.ones(X.shape[0])
+        return np.vstack([predictions, scales])
+
+    def answers(self, outputs: Array) -> Array:
+        return np.asarray(np.maximum(outputs[0], 0 if self.never_negative else -np.inf))
+
+    def bounds(self, outputs: Array) -> Array:
+        """(2, rows)."""
+        values, multiplier = (
+            self.answers(outputs),
+            np.interp(self.level, self.levels, self.multipliers),
+        )
+        half = multiplier * np.maximum(values, self.floor) ** self.power * outputs[1]
+        return np.stack([self.answers((values - half)[None]), values + half])
+
+    def doubt(self, outputs: Array) -> Array:
+        return np.asarray(np.diff(self.bounds(outputs), axis=0)[0])
+
+
+def fit_interval(
+    problem: Problem, noise: Noise, split: Split, held_out: Array, level: float
+) -> Interval:
+    """`held_out` has the predictions, (1, held-out rows). Outliers are clipped, as for training."""
+    layout, validation = problem.layout, split.validation
+    labels = replace(validation.as_given, y=validation.labels.y)
+    never_negative = bool(min(layout.source_y.min(), split.labels.y.min(initial=0)) >= 0)
+    values = np.maximum(held_out[0], 0) if never_negative else held_out[0]
+    errors = np.abs(values - labels.y)
+    start, count = (layout.n_source, layout.n_target) if layout.n_target else (0, layout.n_source)
+    sample = problem.X[start + spread(count, SAMPLE)]
+    scale = _source_scale(noise, sample)
+    if len(labels) < FEWEST_ROWS or not errors.any():
+        # The spread of the source's labels has to serve.
+        widths = np.maximum(ndtri((1 + LEVELS) / 2) * layout.source_y.std(), errors.max(initial=0))
+        multipliers = widths / scale.predict(sample).mean()
+        return Interval(level, LEVELS, multipliers, 0.0, 1.0, never_negative, scale)
+    floor = max(float(np.quantile(values, 0.1)), 0.1 * float(values.mean()))
+    grows = never_negative and floor > 0
+    log_values = np.log(np.maximum(values, floor)) if grows else np.zeros(len(values))
+    log_sizes, features = scale.terms(problem.X[layout.n_source + labels.rows])
+    exponents, powers = (grid.ravel() for grid in np.meshgrid(EXPONENTS, POWERS * grows))
+    log_prior = -(((exponents - EXPONENT_MEAN) / EXPONENT_DEVIATION) ** 2) / 2
+    log_prior -= (powers / POWER_DEVIATION) ** 2 / 2
+    # Centred hypotheses differ in shape alone, so scales from different averages are comparable.
+    centres = np.array([log_sizes.mean(), log_values.mean()])
+    hypotheses = np.c_[exponents, powers] @ (np.array([log_sizes, log_values]) - centres[:, None])
+    weights, left_out = _posterior(hypotheses, log_prior, errors, labels)
+    exponent, power = float(weights @ exponents), float(weights @ powers)
+    slopes, more = _feature_slopes(features, errors / np.exp(weights @ hypotheses), labels)
+    multipliers = _quantiles(errors / np.exp(left_out + more), labels, noise.standardised)
+    return Interval(
+        level,
+        LEVELS,
+        multipliers / np.exp(centres @ [exponent, power]),
+        power,
+        floor if grows else 1.0,
+        never_negative,
+        replace(scale, exponent=exponent, slopes=slopes),
+    )
+
+
+def _source_scale(noise: Noise, sample: Matrix) -> RowScale:
+    """The scale before any target label is seen."""
+    table = Forms(noise.design, sample).table.astype(np.float64)
+    varying = np.flatnonzero(table.std(axis=0) > 1e-6)
+    features = varying[spread(len(varying), MOST_FEATURES)]
+    moments = table[:, features].mean(axis=0), table[:, features].std(axis=0)
+    return RowScale(noise.design, noise.forest, EXPONENT_MEAN, features, *moments, 0.0 * features)
+
+
+def _feature_slopes(features: Array, errors: Array, labels: Labels) -> tuple[Array, Array]:
+    """Average over "no feature matters" and each feature alone. Also the left-out log-scales."""
+    n_rows, n_features = features.shape
+    singles = (features.T[:, None] * SLOPES[:, None]).reshape(-1, n_rows)
+    chances = np.tile(softmax(-((SLOPES / SLOPE_DEVIATION) ** 2) / 2), n_features)
+    log_prior = np.log(np.r_[1 - FEATURE_CHANCE, FEATURE_CHANCE * chances / max(1, n_features)])
+    weights, left_out = _posterior(
+        np.vstack([np.zeros(n_rows), singles]), log_prior, errors, labels
+    )
+    return weights[1:].reshape(n_features, len(SLOPES)) @ SLOPES, left_out
+
+
+def _posterior(
+    log_scales: Array, log_prior: Array, errors: Array, labels: Labels
+) -> tuple[Array, Array]:
+    """Each hypothesis's weight, and each row's mean log-scale given only the other groups' errors.
+
+    `log_scales` is (hypotheses, rows). Errors are Laplace, with their overall size integrated out.
+    """
+    errors = errors + 0.02 * errors.mean()  # an exact prediction must not prove a scale of zero
+    weights = labels.weights * effective_rows(errors, labels.weights, labels.groups)
+    weights = weights / labels.weights.sum()
+    parts = [weights, weights * errors * np.exp(-log_scales), weights * log_scales]
+    # The first column has all rows, and each later one lacks a group.
+    count, total, logs = (
+        part.sum(axis=-1, keepdims=True) - np.insert(group_sums(part, labels.groups), 0, 0, axis=-1)
+        for part in parts
+    )
+    likelihood = -count * np.log(np.maximum(total, 1e-300)) - logs
+    posterior = softmax(likelihood + log_prior[:, None], axis=0)
+    without_own_group = posterior[:, 1 + group_codes(labels.groups, len(errors))]
+    return posterior[:, 0], (without_own_group * log_scales).sum(axis=0)
+
+
+def _quantiles(errors: Array, labels: Labels, source_errors: Array) -> Array:
+    """The scaled errors' conformal quantile at each of LEVELS.
+
+    Where few held-out rows lie beyond it, it leans on the source's quantile times the mean error.
+    """
+    count = effective_rows(errors, labels.weights, labels.groups)
+    shares, order = labels.weights / labels.weights.sum(), np.argsort(errors)
+    conformal = np.interp(LEVELS * (count + 1) / count, np.cumsum(shares[order]), errors[order])
+    # That mean is uncertain. For exponential errors, this factor restores the coverage exactly.
+    uncertainty = count * ((1 - LEVELS) ** (-1 / count) - 1) / -np.log(1 - LEVELS)
+    borrowed = np.quantile(source_errors, LEVELS) * (errors @ shares) * uncertainty
+    beyond = count * (1 - LEVELS)
+    blended = (beyond * conformal + SOURCE_TAIL_ROWS * borrowed) / (beyond + SOURCE_TAIL_ROWS)
+    return np.maximum.accumulate(blended)
