@@ -1,4 +1,4 @@
-"""The evidence where whole entities or the earlier rows were labelled, with and without the flag."""
+"""The evidence where whole entities or earlier rows were labelled, with and without the flag."""
 
 import logging
 from typing import Any
@@ -21,13 +21,13 @@ def main() -> None:
         for stated in (False, True) if runs else ():
             fits = [run[stated] for run in runs]
             no_gain = [fit["helped"] for fit in fits if fit["gain"] <= 0]
-            losses = ([run[side]["loss"] for run in runs] for side in (stated, False))
+            losses, unstated = ([run[side]["loss"] for run in runs] for side in (stated, False))
             rows.append(
                 [
                     *coverage_row(f"{'with' if stated else 'without'} {flag}", fits),
                     f"{sum(no_gain)} of {len(no_gain)}",
                     sum(fit["warned"] for fit in fits),
-                    error_ratio(*losses, floor=0),
+                    error_ratio(losses, unstated, floor=0),
                 ]
             )
     more = ['No gain, but said "helped"', "Check warned", "Loss ÷ without"]

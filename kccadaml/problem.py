@@ -62,6 +62,7 @@ class Layout:
     n_target: int
     source_groups: Array | None = None  # each source row's entity
     correlation: float = 0.0  # among the labels of one entity
+    design_effect: float = 1.0  # how many source rows are worth one independent row
 
     @property
     def n_source(self) -> int:
@@ -93,12 +94,29 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """The rows with sign * feature <= cut, among which a number's labels are outliers.
+
+    A row's excess is its label less the clipped label that the learners get.
+    """
+
+    feature: int
+    sign: int
+    cut: float
+    low: float  # the range of a plausible excess
+    high: float
+    source_X: Matrix  # the source's rows in the segment
+    source_excess: Array
+
+
+@dataclass(frozen=True)
 class Problem:
     """The rows, with no target label: those are in the splits."""
 
     X: Matrix
     roles: Array  # of each feature
     layout: Layout
+    segments: list[Segment] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -203,11 +221,15 @@ def arrange(
         found = intraclass_correlation(response.codes(response.labels(y[sample])), groups[sample])
         correlation = UNKNOWN_CORRELATION if found is None else found
         copies = np.diff(firsts, append=len(source))
+        shared = summed / design_effects(groups[merged], copies, correlation)
+        # The total stays: less would only regularise the teachers more, which lost in trials.
+        design_effect = float(summed.sum() / shared.sum())
         layout = replace(
             layout,
-            source_row_weights=summed / design_effects(groups[merged], copies, correlation),
+            source_row_weights=shared * design_effect,
             source_groups=groups[merged],
             correlation=correlation,
+            design_effect=design_effect,
         )
     rows = np.concatenate([merged, target])
     return Arranged(

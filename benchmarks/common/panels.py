@@ -34,34 +34,49 @@ _ROADS = "sl55,sl70plus,seatbelt,minage,bac10,unem,perc14_24,vehicmilespc,statep
 _SCHOOLS = "lunch,enrol,ptr,rexpp,avgsal,math7"
 _BIKES = "hr,workingday,weathersit,temp,hum,windspeed"
 
-# fmt: off
 BY_ENTITY = {
     "pay": _panel("wagepan.csv.bz2", _minority, f"lwage,nr,union,{_WORK}"),
-    "fares": _panel("airfare.csv.bz2", lambda t: t["dist"] > 1200, "fare,id,year,dist,passen,concen"),
-    "road deaths": _panel("driving.csv.bz2", lambda t: t["state"] > 22, f"totfatrte,state,year,{_ROADS}"),
+    "fares": _panel(
+        "airfare.csv.bz2", lambda t: t["dist"] > 1200, "fare,id,year,dist,passen,concen"
+    ),
+    "road deaths": _panel(
+        "driving.csv.bz2", lambda t: t["state"] > 22, f"totfatrte,state,year,{_ROADS}"
+    ),
     "sunshine": _panel(
-        "Bikeshare.csv", lambda t: t["day"] > 240, "weathersit,day,hr,temp,hum,windspeed,bikers",
+        "Bikeshare.csv",
+        lambda t: t["day"] > 240,
+        "weathersit,day,hr,temp,hum,windspeed,bikers",
         lambda weather: weather == "clear",
     ),
     "union": _panel("wagepan.csv.bz2", _minority, f"union,nr,lwage,{_WORK}", np.asarray),
     "crime": _panel(
-        "crime4.csv.bz2", lambda t: t["west"] + t["central"] == 0,
+        "crime4.csv.bz2",
+        lambda t: t["west"] + t["central"] == 0,
         "crmrte,county,year,prbarr,prbconv,polpc,density,taxpc,pctmin80,pctymle,wmfg",
     ),
-    "schools": _panel("mathpnl.csv.bz2", lambda t: t["distid"] > 60000, f"math4,distid,year,{_SCHOOLS}"),
+    "schools": _panel(
+        "mathpnl.csv.bz2", lambda t: t["distid"] > 60000, f"math4,distid,year,{_SCHOOLS}"
+    ),
     "violence": _panel(
-        "prison.csv.bz2", lambda t: t["state"] > 22, "criv,state,year,black,metro,unem,incpc,polpc,pris",
+        "prison.csv.bz2",
+        lambda t: t["state"] > 22,
+        "criv,state,year,black,metro,unem,incpc,polpc,pris",
         lambda rate: rate > 4.5,
     ),
 }
 TUNING_ENTITIES = ("pay", "fares", "road deaths", "sunshine")
 BY_TIME = {
     "bikes by day": _panel("Bikeshare.csv", lambda t: t["day"] > 180, f"bikers,day,{_BIKES}"),
-    "road deaths by year": _panel("driving.csv.bz2", lambda t: t["year"] > 1988, f"totfatrte,year,{_ROADS}"),
-    "schools by year": _panel("mathpnl.csv.bz2", lambda t: t["year"] > 1992, f"math4,year,{_SCHOOLS}"),
-    "cement by year": _panel("cement.csv.bz2", lambda t: t["year"] > 1969, "ipcem,year,month,rresc,rnonc,ip"),
+    "road deaths by year": _panel(
+        "driving.csv.bz2", lambda t: t["year"] > 1988, f"totfatrte,year,{_ROADS}"
+    ),
+    "schools by year": _panel(
+        "mathpnl.csv.bz2", lambda t: t["year"] > 1992, f"math4,year,{_SCHOOLS}"
+    ),
+    "cement by year": _panel(
+        "cement.csv.bz2", lambda t: t["year"] > 1969, "ipcem,year,month,rresc,rnonc,ip"
+    ),
 }
-# fmt: on
 PANELS = BY_ENTITY | BY_TIME
 
 

@@ -1,6 +1,7 @@
 """Dates and times: the weekday, the month and the hour."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -36,8 +37,7 @@ class DateColumn(Column):
 
     @classmethod
     def fit(cls, cells: Cells) -> Self | str:
-        proofs = [read_dates(table, cells.header).day_first for table in reversed(cells.tables)]
-        day_first = next((proof for proof in proofs if proof is not None), None)
+        day_first = proved_day_first(cells.tables, cells.header)
         each = [_read(table, cells.header, day_first).seconds for table in cells.tables]
         seconds = np.sort(np.concatenate(each))
         if np.isnan(seconds).all():
@@ -57,12 +57,7 @@ class DateColumn(Column):
 
     def encode(self, table: Table) -> Encoded:
         dates = _read(table, self.name, self.day_first)
-        if dates.ambiguous:
-            log.warning(
-                "%s, column %r does not show whether the day or the month comes first. "
-                "To be sure, write its dates as 2024-12-31.",
-                *(table.name, self.name),
-            )
+        note_if_ambiguous(dates, table, self.name)
         found = _parts(dates.seconds)
         features = (
             np.stack([found[name] for name in self.parts], 1) - self.centre
@@ -75,6 +70,21 @@ class DateColumn(Column):
             (f"{self.name}: {part}", Role.NUMBER if part in MEASURES else Role.FLAG)
             for part in self.parts
         ]
+
+
+def proved_day_first(tables: Sequence[Table], header: str) -> bool | None:
+    """Whether the day comes before the month, by the last table whose cells show it."""
+    proofs = (read_dates(table, header).day_first for table in reversed(tables) if header in table)
+    return next((proof for proof in proofs if proof is not None), None)
+
+
+def note_if_ambiguous(dates: Dates, table: Table, header: str) -> None:
+    if dates.ambiguous:
+        log.warning(
+            "%s, column %r does not show whether the day or the month comes first. "
+            "To be sure, write its dates as 2024-12-31.",
+            *(table.name, header),
+        )
 
 
 def _read(table: Table, header: str, day_first: bool | None) -> Dates:

@@ -18,7 +18,7 @@ from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
-from kccadaml.problem import Arranged, arrange
+from kccadaml.problem import Arranged, Segment, arrange
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.labels import read_labels
 from kccadaml.tables.reader import read_table
@@ -42,17 +42,20 @@ class Domains:
     ids: list[str]  # of the target file's rows, which come first among the target's
     usual: list[Usual]
     context: RowContext = field(default_factory=RowContext)
+    segments: list[Segment] = field(default_factory=list)
 
     def arranged(self, seed: int) -> Arranged:
         n_classes = len(self.schema.classes) if self.schema.classes else None
         rows = self.X, self.schema.roles, self.y, self.domain, self.weights
-        return arrange(*rows, n_classes, seed, self.context.groups, self.context.times)
+        arranged = arrange(*rows, n_classes, seed, self.context.groups, self.context.times)
+        return replace(arranged, problem=replace(arranged.problem, segments=self.segments))
 
     def for_training(self) -> "Domains":
-        """With a number's mistyped labels clipped."""
+        """With a number's outliers clipped."""
         if self.schema.classes:
             return self
-        return replace(self, y=clip_labels(self.X, self.y, self.domain, self.schema.label))
+        y, segments = clip_labels(self.X, self.y, self.domain, self.schema.label)
+        return replace(self, y=y, segments=segments)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Clip mistyped labels of a number for training, since one would rule a squared loss.
+"""Find a number's outlying labels, since one would rule a squared loss.
 
-Two kinds of far label are left alone: those of a domain on another level, which is a shift, and
-those that a column explains, which are signal. The evidence always uses the labels as given.
+Each domain is judged around its own level, so a shift is no outlier. The learners get outliers
+clipped. Where a feature explains them they are signal, and `learners/segments.py` adds them back.
+The evidence always uses the labels as given.
 """
 
 import logging
@@ -11,90 +12,112 @@ from scipy.special import gammaln
 
 from kccadaml.arrays import Array, Matrix, as_dense, spread
 from kccadaml.columns.wild import FAR, GAP, bulk_range, require_finite_scale
+from kccadaml.problem import Segment, row_keys
 
-SIGNIFICANCE = 0.01  # over all features, for one to explain far labels
-MOST_FEATURES, MOST_ROWS, MOST_FAR_ROWS = 200, 20_000, 2000  # that are tried
+SIGNIFICANCE = 0.01  # over all features, for one to explain outliers
+LEAST_SHARE = 0.2  # of a segment's rows that are outliers
+FEWEST_FOR_A_SPAN = 5  # labels; fewer cannot show their own unit
+MOST_TERMS, MOST_ROWS, MOST_SEGMENT_ROWS = 200, 20_000, 2000  # bound the time
 
 log = logging.getLogger(__name__)
 
 
-def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> Array:
-    """`y` is NaN where unknown."""
-    known = ~np.isnan(y)
-    low, high = _ordinary_range(y[known], domain[known])
-    ordinary = np.flatnonzero((low <= y) & (y <= high))
-    lowest, highest = np.full(len(y), y[ordinary].min()), np.full(len(y), y[ordinary].max())
-    for far in (np.flatnonzero(y < low), np.flatnonzero(y > high)):
-        if len(explained := _explained(X, far, ordinary)):
+def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, list[Segment]]:
+    """The labels for the learners, and the segments that explain outliers. Unknown ones are NaN."""
+    clipped, known = y.copy(), np.flatnonzero(~np.isnan(y))
+    clipped[known] = _clipped(y[known], domain[known])
+    kept, segments = clipped.copy(), []
+    if (clipped != y)[known].any():
+        known = known[np.lexsort((y[known], row_keys(X[known], 0)))]  # order must not matter
+    ordinary = known[clipped[known] == y[known]]
+    for far in (known[y[known] < clipped[known]], known[y[known] > clipped[known]]):
+        if rule := _explaining_rule(X, far, ordinary):
+            feature, sign, cut = rule
+            inside = sign * as_dense(X[:, [feature]])[:, 0] <= cut
+            explained = far[inside[far]]
             # One of these can be mistyped too.
-            lowest[explained], highest[explained] = _range_of_few(y[explained], y[ordinary])
-    clipped = np.clip(y, lowest, highest)
-    require_finite_scale(clipped, lambda row: f"The label {name!r}")
-    if len(outliers := np.flatnonzero(known & (clipped != y))):
+            low, high = _bulk(y[explained] - clipped[explained], np.ptp(y[ordinary]))
+            excess = np.clip(y - clipped, min(low, 0), max(high, 0))
+            kept[explained] = np.where(excess == y - clipped, y, clipped + excess)[explained]
+            rows = known[inside[known] & (domain[known] >= 0)]
+            rows = rows[spread(len(rows), MOST_SEGMENT_ROWS)]
+            segments.append(Segment(*rule, min(low, 0), max(high, 0), X[rows], excess[rows]))
+    require_finite_scale(kept, lambda row: f"The label {name!r}")
+    if len(outliers := known[kept[known] != y[known]]):
+        usual = y[ordinary[domain[ordinary] == domain[outliers[0]]]]
         more = f", as are {len(outliers) - 1} more" if len(outliers) > 1 else ""
         log.warning(
             "The label %r: %.10g is far outside the usual %.6g to %.6g, and no column explains it. "
             "It is clipped for training%s. If it is mistyped, correct or empty it.",
-            *(name, y[outliers[0]], y[ordinary].min(), y[ordinary].max(), more),
+            *(name, y[outliers[0]], usual.min(), usual.max(), more),
         )
-    return np.asarray(clipped)
+    return clipped, segments
 
 
-def _ordinary_range(y: Array, domain: Array) -> tuple[float, float]:
-    """A label is ordinary if it is so among all labels, or within its own domain."""
-    if (overall := bulk_range(y)) is None:
-        return -np.inf, np.inf
-    usual = y[(overall[0] <= y) & (y <= overall[1])]
-    domains = (y[domain == number] for number in np.unique(domain))
-    lows, highs = zip(overall, *(_range_of_few(labels, usual) for labels in domains), strict=True)
-    return min(lows), max(highs)
+def _clipped(y: Array, domain: Array) -> Array:
+    """An outlier is far from its domain's level, by that domain's spread and by that of all."""
+    members = [np.flatnonzero(domain == number) for number in np.unique(domain)]
+    source_level, deviations = np.median(y[domain >= 0]), y.copy()
+    levels = [_level(y[rows], source_level) for rows in members]
+    for rows, level in zip(members, levels, strict=True):
+        deviations[rows] -= level
+    low, high = bulk_range(deviations) or (-np.inf, np.inf)
+    clipped, span = y.copy(), high - low
+    for rows, level in zip(members, levels, strict=True):
+        unit = abs(level / source_level) if source_level and len(rows) < FEWEST_FOR_A_SPAN else 1
+        own_low, own_high = _bulk(deviations[rows], span * max(1, unit))
+        inside = (min(low, own_low) <= deviations[rows]) & (deviations[rows] <= max(high, own_high))
+        clipped[rows] = np.clip(y[rows], y[rows[inside]].min(), y[rows[inside]].max())
+    return clipped
 
 
-def _range_of_few(labels: Array, usual: Array) -> tuple[float, float]:
-    """`bulk_range`, also for a few labels: those that are not far from the middle half of them.
+def _level(labels: Array, source_level: float) -> float:
+    """The median. Of two middle labels, one of which may be mistyped, that nearer the source's."""
+    middle = np.sort(labels)[[(len(labels) - 1) // 2, len(labels) // 2]]
+    return float(middle[np.abs(middle - source_level).argmin()])
 
-    `usual` labels give the least span, and decide between two labels that disagree.
-    """
-    if found := bulk_range(labels):
+
+def _bulk(values: Array, least_span: float) -> tuple[float, float]:
+    """`bulk_range`, also for a few values: those that are not far beyond most of the others."""
+    if found := bulk_range(values):
         return found
-    centre = np.median(usual)
-    by_size = labels[np.argsort(np.abs(labels - centre), kind="stable")]
-    trimmed = max(1, len(labels) // 4) if len(labels) > 1 else 0
-    bulk = by_size[len(labels) // 4 : len(labels) - trimmed]
-    beyond = np.maximum(bulk.min() - labels, labels - bulk.max())
-    past_a_gap = np.abs(labels - centre) / GAP > np.abs(bulk - centre).max()
-    kept = labels[~((beyond / FAR > max(np.ptp(bulk), np.ptp(usual))) & past_a_gap)]
+    by_size = values[np.argsort(np.abs(values), kind="stable")]
+    most = by_size[: max(1, len(values) - max(1, len(values) // 4))]
+    beyond = np.maximum(most.min() - values, values - most.max())
+    past_a_gap = np.abs(values) / GAP > np.abs(most).max()
+    kept = values[~((beyond / FAR > max(np.ptp(most), least_span)) & past_a_gap)]
     return float(kept.min()), float(kept.max())
 
 
-def _explained(X: Matrix, far: Array, ordinary: Array) -> Array:
-    """The `far` rows that lie, beyond chance, at one end of a single feature.
+def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, float] | None:
+    """A feature, a sign and a cut, such that sign * feature <= cut picks `far` rows beyond chance.
 
-    For the k far rows nearest that end, among m rows in all, Fisher's p-value is at most
-    C(far, k) C(m, k) / C(rows, k). The far rows must also be a fifth of those m.
+    For the k far rows nearest one end of a feature, among m rows in all, Fisher's p-value is at
+    most C(far, k) C(m, k) / C(rows, k).
     """
     if len(far) < 2:
-        return far[:0]
-    tried = X[far[spread(len(far), MOST_FAR_ROWS)]]
-    others = X[ordinary[spread(len(ordinary), MOST_ROWS)]]
-    # Of very many features, such as terms, try those that most far rows have.
-    filled = np.asarray((tried != 0).sum(axis=0)).ravel()
-    shift = np.abs(filled / tried.shape[0] - np.asarray((others != 0).mean(axis=0)).ravel())
-    features = np.argsort(-shift, kind="stable")[
-        : None if isinstance(X, np.ndarray) else MOST_FEATURES
-    ]
+        return None
+    tried, others = (
+        X[far[spread(len(far), MOST_ROWS)]],
+        X[ordinary[spread(len(ordinary), MOST_ROWS)]],
+    )
+    features = np.arange(X.shape[1])
+    if not isinstance(X, np.ndarray) and len(features) > MOST_TERMS:
+        filled = np.asarray((tried != 0).sum(axis=0)).ravel()
+        features = np.argsort(-filled, kind="stable")[:MOST_TERMS]
     tried, others = as_dense(tried[:, features]), as_dense(others[:, features])
-    k, rows = np.arange(1, len(tried) + 1), len(tried) + len(others)
-    best, explained = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), far[:0]
+    k, n_rows = np.arange(1, len(tried) + 1), len(tried) + len(others)
+    best, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), None
     for place, sign in ((place, sign) for place in range(len(features)) for sign in (1, -1)):
-        cuts = np.sort(sign * tried[:, place])
-        beside = np.searchsorted(np.sort(sign * others[:, place]), cuts, "right")
-        log_p = _log_choose(len(k), k) + _log_choose(k + beside, k) - _log_choose(rows, k)
-        log_p[beside * len(ordinary) / len(others) > 4 * k * len(far) / len(k)] = 0
-        if log_p.min() < best:
-            best, values = log_p.min(), as_dense(X[far][:, [features[place]]])[:, 0]
-            explained = far[sign * values <= cuts[log_p.argmin()]]
-    return explained
+        cuts, rest = np.sort(sign * tried[:, place]), np.sort(sign * others[:, place])
+        beside = np.searchsorted(rest, cuts, "right")
+        log_p = _log_choose(len(k), k) + _log_choose(k + beside, k) - _log_choose(n_rows, k)
+        outliers = k * len(far) / len(k)
+        log_p[outliers < LEAST_SHARE * (outliers + beside * len(ordinary) / len(rest))] = 0
+        if log_p[last := log_p.argmin()] < best:
+            cut = (cuts[last] + rest[min(beside[last], len(rest) - 1)]) / 2
+            best, rule = log_p[last], (int(features[place]), sign, float(cut))
+    return rule
 
 
 def _log_choose(n: Array | int, k: Array) -> Array:

@@ -1,6 +1,7 @@
 """What is known of the rows beside their features: whose each one is, and when it was taken."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,13 +10,16 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
-from kccadaml.columns.date import DateColumn
+from kccadaml.columns.date import DateColumn, note_if_ambiguous, proved_day_first
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.numbers import read_numbers
 from kccadaml.tables.table import Table, shorten
+
+_YEAR, _PART = r"(?P<year>\d{4})", r"(?P<unit>[QqWw]) ?(?P<number>\d\d?)"
+_PERIODS = (re.compile(f"{_YEAR}[-_/ ]?{_PART}"), re.compile(f"{_PART}[-_/ ]{_YEAR}"))
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +40,12 @@ def read_context(
 ) -> RowContext:
     """`labelled` marks the labelled target rows among all."""
     tables, n_source = [*sources, *targets], sum(map(len, sources))
-    context = RowContext(
-        read_groups(tables, schema.group, labelled) if schema.group else None,
-        read_times(tables, schema.time, labelled) if schema.time else None,
-    )
-    if not targets or schema.time:
+    groups = read_groups(tables, schema.group, labelled) if schema.group else None
+    if schema.time and targets:
+        times = read_times(targets, schema.time, labelled[n_source:], sources)
+        return RowContext(groups, np.r_[np.full(n_source, np.nan), times])
+    context = RowContext(groups)
+    if not targets:
         return context
     features = [c.name for c in schema.columns if isinstance(c, CategoryColumn | DateColumn)]
     unused = [name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT)]
@@ -50,7 +55,9 @@ def read_context(
         ):
             continue
         if _are_dates(targets, name):
-            context.dates[name] = np.r_[np.full(n_source, np.nan), _times(targets, name)[0]]
+            day_first = proved_day_first(tables, name)
+            seconds = [_seconds(table, name, day_first) for table in targets]
+            context.dates[name] = np.concatenate([np.full(n_source, np.nan), *seconds])
         # An unused column of two values is likely a mark on the labelled rows, not a cause.
         elif (codes := read_codes(targets, name)).max() > 1 or name in features:
             context.categories[name] = np.r_[np.full(n_source, -1), codes].astype(np.int32)
@@ -80,18 +87,30 @@ def read_groups(tables: Sequence[Table], header: str, labelled: Array) -> Array:
     return np.where(groups < 0, groups.max() + 1 + np.arange(len(groups)), groups)
 
 
-def read_times(tables: Sequence[Table], header: str, labelled: Array) -> Array:
-    """Dates as seconds, or numbers as they are, such as a year or a day's number."""
-    times, unreadable = _times(tables, header)
-    if unreadable.any():
-        starts = np.cumsum([0, *map(len, tables)])
-        number = int(np.searchsorted(starts, unreadable.argmax(), "right")) - 1
-        table, row = tables[number], int(unreadable.argmax() - starts[number])
-        raise InputError(
-            f"{table.place(row, header)}: {shorten(table.text(header)[row].as_py())!r} cannot be "
-            f"put in order. {option('time')} needs a column of dates, such as 2024-12-31, or one "
-            "of numbers."
-        )
+def read_times(
+    tables: Sequence[Table], header: str, labelled: Array, sources: Sequence[Table] = ()
+) -> Array:
+    """Dates as seconds, quarters and weeks as years, and numbers as they are.
+
+    The `sources` only help to show whether the day comes before the month.
+    """
+    everywhere, parts = [*sources, *tables], []
+    as_dates = _are_dates(everywhere, header)
+    day_first = proved_day_first(everywhere, header) if as_dates else None
+    for table in tables:
+        if header not in table:
+            parts.append(np.full(len(table), np.nan))
+        elif as_dates:
+            dates = read_dates(table, header, day_first)
+            note_if_ambiguous(dates, table, header)
+            parts.append(_readable(dates.seconds, dates.unreadable, table, header))
+        else:
+            numbers = read_numbers(table, header)
+            values, left = numbers.values.copy(), np.flatnonzero(numbers.unreadable)
+            if len(left):
+                values[left] = [_period(cell) for cell in table.text(header).take(left).to_pylist()]
+            parts.append(_readable(values, numbers.unreadable & np.isnan(values), table, header))
+    times = np.concatenate(parts)
     if count := np.count_nonzero(np.isnan(times) & labelled):
         log.warning(
             "%d labelled target rows have no value in %r, so only the final fit uses them.",
@@ -100,25 +119,31 @@ def read_times(tables: Sequence[Table], header: str, labelled: Array) -> Array:
     return times
 
 
+def _period(cell: str) -> float:
+    """2024-Q1, Q1 2024 or 2024-W09 as a year with a fraction, or NaN."""
+    for pattern in _PERIODS:
+        if found := pattern.fullmatch(cell):
+            per_year = 4 if found["unit"].lower() == "q" else 53
+            return int(found["year"]) + (int(found["number"]) - 1) / per_year
+    return np.nan
+
+
+def _readable(times: Array, unreadable: Array, table: Table, header: str) -> Array:
+    if unreadable.any():
+        row = int(unreadable.argmax())
+        raise InputError(
+            f"{table.place(row, header)}: {shorten(table.text(header)[row].as_py())!r} cannot be "
+            f"put in order. {option('time')} needs dates such as 2024-12-31, quarters or weeks "
+            "such as 2024-Q4, or numbers."
+        )
+    return times
+
+
 def _are_dates(tables: Sequence[Table], header: str) -> bool:
     return any(looks_like_dates(table, header) for table in tables if header in table)
 
 
-def _times(tables: Sequence[Table], header: str) -> tuple[Array, Array]:
-    """Each row's time or NaN, and which cells are unreadable."""
-    as_dates, day_first = _are_dates(tables, header), None
-    if as_dates:
-        proofs = (read_dates(table, header).day_first for table in tables if header in table)
-        day_first = next((proof for proof in reversed(list(proofs)) if proof is not None), None)
-    parts = []
-    for table in tables:
-        if header not in table:
-            parts.append((np.full(len(table), np.nan), np.zeros(len(table), bool)))
-        elif as_dates:
-            dates = read_dates(table, header, day_first)
-            parts.append((dates.seconds, dates.unreadable))
-        else:
-            numbers = read_numbers(table, header)
-            parts.append((numbers.values, numbers.unreadable))
-    times, unreadable = zip(*parts, strict=True)
-    return np.concatenate(times), np.concatenate(unreadable)
+def _seconds(table: Table, header: str, day_first: bool | None) -> Array:
+    if header not in table:
+        return np.full(len(table), np.nan)
+    return read_dates(table, header, day_first).seconds

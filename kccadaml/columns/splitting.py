@@ -12,8 +12,9 @@ from kccadaml.columns.sampling import Compared, find_differences
 from kccadaml.folds import Folds, make_split
 from kccadaml.problem import Arranged, Split
 
-# Of the rows that the sampling check compares.
-MOST_CELLS, FEWEST_ROWS, MOST_ROWS = 5_000_000, 1000, 20_000
+# These bound the time of the sampling check.
+MOST_LABELLED, FEWEST_UNLABELLED, UNLABELLED_A_LABEL = 2000, 2000, 10
+MOST_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
 
 
 def split_domains(
@@ -65,8 +66,9 @@ def _compared(domains: Domains, arranged: Arranged, split: Split, unlabelled: Ar
         has_label = np.isin(groups[firsts], groups[split.labels.rows])
         sides = [firsts[np.isin(groups[firsts], groups[random])], firsts[~has_label]]
     features = _number_features(domains)
-    most = int(np.clip(MOST_CELLS // (len(features) + 1), FEWEST_ROWS, MOST_ROWS))
-    rows = np.concatenate([side[spread(len(side), most)] for side in sides])
+    labelled = sides[0][spread(len(sides[0]), MOST_LABELLED)]
+    most = max(FEWEST_UNLABELLED, UNLABELLED_A_LABEL * len(labelled))
+    rows = np.r_[labelled, sides[1][spread(len(sides[1]), most)]]
     X, given = problem.X[problem.layout.n_source + rows], arranged.target_order[rows]
     columns = X[:, list(features.values())]
     columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
@@ -84,7 +86,7 @@ def _number_features(domains: Domains) -> dict[str, int]:
     schema = domains.schema
     if schema.matrix:
         names = schema.names if isinstance(domains.X, np.ndarray) else []
-        return {name: place for place, name in enumerate(names)}
+        return {names[place]: place for place in spread(len(names), MOST_MATRIX_COLUMNS).tolist()}
     starts = np.cumsum([0, *schema.widths]).tolist()
     return {
         column.name: start

@@ -9,11 +9,13 @@ from scipy.special import expit
 from kccadaml.arrays import Array
 from kccadaml.evidence.answers import Answering, Decision, positive_class, threshold_class
 from kccadaml.evidence.combining import combine
-from kccadaml.evidence.intervals import fit_interval
+from kccadaml.evidence.intervals import Interval, fit_interval
 from kccadaml.evidence.metrics import metrics_of
 from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, weigh_evidence
 from kccadaml.fitting import Fit
-from kccadaml.problem import Candidate
+from kccadaml.learners.noise import Noise
+from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
+from kccadaml.problem import Candidate, Layout, Problem, Split
 from kccadaml.settings import LEVEL, Shipping
 
 # A few labels move weights too little, so KCCA-DAML's starts high where the source has clusters.
@@ -72,26 +74,62 @@ def conclude(
             shares = {"own": 1 - prior[KCCA_DAML], "kernel": prior[KCCA_DAML]}
             candidates[name] = combine(response, split, pair, shares)[0]
     method = next(iter(candidates)) if shipping.method == "auto" else shipping.method
-    shipped = candidates[method]
     answering: Answering
-    positive = residuals = threshold = None
     if classes:
         answering = Decision.stated(classes, shipping, class_weights)
-        positive = positive_class(classes, shipping, layout, split.labels)
-        if shipping.threshold is not None:
-            applies_to = classes[threshold_class(classes, shipping)]
-            threshold = {"class": applies_to, "value": shipping.threshold}
+        evidence = _judge_classes(layout, split, candidates, answering, classes, shipping)
     else:
-        noise, level = fit["noise"], shipping.level or LEVEL
-        answering = fit_interval(fit["problem"], noise, split, shipped.held_out, level)
-        residuals = noise.residuals
-    held_out = {name: own.held_out for name, own in candidates.items()}
-    evidence = weigh_evidence(response, split, held_out, answering, positive, residuals) | {
-        "positive": classes[positive] if classes and positive is not None else None,
-        "threshold": threshold,
+        problem, noise, level = fit["problem"], fit["noise"], shipping.level or LEVEL
+        answering = fit_interval(problem, noise, split, candidates[method].held_out, level)
+        if problem.segments:
+            candidates = {
+                name: add_excess(
+                    found, problem, split, name != "target_only", name != "source_only"
+                )
+                for name, found in candidates.items()
+            }
+        evidence = _judge_number(problem, noise, split, candidates, answering)
+    evidence |= {
         "correlation": search.correlation,
         "method": method,
         "metric": shipping.metric or metrics_of(response)[0],
         "weights": weights,
     }
-    return Conclusion(shipped, candidates, answering, evidence, trust)
+    return Conclusion(candidates[method], candidates, answering, evidence, trust)
+
+
+def _judge_classes(
+    layout: Layout,
+    split: Split,
+    candidates: dict[str, Candidate],
+    decision: Decision,
+    classes: Sequence[str],
+    shipping: Shipping,
+) -> dict[str, Any]:
+    positive, threshold = positive_class(classes, shipping, layout, split.labels), None
+    if shipping.threshold is not None:
+        threshold = {
+            "class": classes[threshold_class(classes, shipping)],
+            "value": shipping.threshold,
+        }
+    held_out = {name: candidate.held_out for name, candidate in candidates.items()}
+    return weigh_evidence(layout.response, split, held_out, decision, positive) | {
+        "positive": None if positive is None else classes[positive],
+        "threshold": threshold,
+        "outliers": 0,
+    }
+
+
+def _judge_number(
+    problem: Problem,
+    noise: Noise,
+    split: Split,
+    candidates: dict[str, Candidate],
+    interval: Interval,
+) -> dict[str, Any]:
+    held_out = {name: candidate.held_out for name, candidate in candidates.items()}
+    unmeasured = unmeasured_error(problem, split) if split.n_folds else (0.0, 0.0)
+    clipped = (split.as_given.y != split.labels.y) & ~explained_labels(problem, split)
+    return weigh_evidence(
+        problem.layout.response, split, held_out, interval, None, noise.residuals, unmeasured
+    ) | {"positive": None, "threshold": None, "outliers": int(clipped[split.fold >= 0].sum())}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, ndtr, stdtrit
+from scipy.special import betaincinv, chdtri, ndtr, stdtrit
 
 from kccadaml.arrays import Array
 from kccadaml.evidence.metrics import Judged, by_class, measure_all, metrics_of
@@ -110,7 +110,9 @@ def _rmses(
     tail = _expanded_tail(effective_count(labels.weights, labels.groups))
     values = np.sqrt(measured + lacking)
     lows = np.sqrt(np.maximum(np.quantile(squares + drawn, tail, axis=1), 0))
-    highs = np.sqrt(np.quantile(upper, 1 - tail, axis=1))
+    # A bootstrap of a handful of rows cannot reach even the bound that normal errors would give.
+    normal = measured + measured[best] * (count / chdtri(count, 1 - TAIL) - 1)
+    highs = np.sqrt(np.maximum(np.quantile(upper, 1 - tail, axis=1), normal))
     ends = np.minimum(lows, values), np.maximum(highs, values)
     return list(zip(values.tolist(), *(end.tolist() for end in ends), strict=True))
 

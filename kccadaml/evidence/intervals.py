@@ -17,6 +17,7 @@ from kccadaml.errors import InputError, option
 from kccadaml.groups import effective_rows, group_codes, group_sums
 from kccadaml.learners.design import Design, Forms
 from kccadaml.learners.noise import SIZE_FLOOR, Noise
+from kccadaml.learners.segments import relative_spread
 from kccadaml.learners.trees import Trees
 from kccadaml.problem import Labels, Problem, Split
 from kccadaml.settings import HIGHEST_LEVEL, LOWEST_LEVEL, checked_level
@@ -69,6 +70,9 @@ class Interval:
     floor: float
     never_negative: bool
     scale: RowScale | None
+    # With segments: the clipped labels' range, and the relative spread of a value beyond it.
+    ordinary: Array | None = None
+    excess_spread: float = 0.0
 
     def at(self, level: float | None) -> Self:
         if level is None:
@@ -90,11 +94,11 @@ class Interval:
 
     def bounds(self, outputs: Array) -> Array:
         """(2, rows)."""
-        values, multiplier = (
-            self.answers(outputs),
-            np.interp(self.level, self.levels, self.multipliers),
-        )
-        half = multiplier * np.maximum(values, self.floor) ** self.power * outputs[1]
+        values = self.answers(outputs)
+        base = values if self.ordinary is None else np.clip(values, *self.ordinary)
+        multiplier = np.interp(self.level, self.levels, self.multipliers)
+        half = multiplier * np.maximum(base, self.floor) ** self.power * outputs[1]
+        half += ndtri((1 + self.level) / 2) * self.excess_spread * np.abs(values - base)
         return np.stack([self.answers((values - half)[None]), values + half])
 
     def doubt(self, outputs: Array) -> Array:
@@ -104,7 +108,22 @@ class Interval:
 def fit_interval(
     problem: Problem, noise: Noise, split: Split, held_out: Array, level: float
 ) -> Interval:
-    """`held_out` has the predictions, (1, held-out rows). Outliers are clipped, as for training."""
+    """`held_out` has the predictions of the clipped labels, (1, held-out rows)."""
+    interval = _fit_ordinary(problem, noise, split, held_out, level)
+    if not problem.segments:
+        return interval
+    y = np.r_[problem.layout.source_y, split.labels.y]
+    return replace(
+        interval,
+        never_negative=interval.never_negative and all(s.low == 0 for s in problem.segments),
+        ordinary=np.array([y.min(), y.max()]),
+        excess_spread=relative_spread(problem, split),
+    )
+
+
+def _fit_ordinary(
+    problem: Problem, noise: Noise, split: Split, held_out: Array, level: float
+) -> Interval:
     layout, validation = problem.layout, split.validation
     labels = replace(validation.as_given, y=validation.labels.y)
     never_negative = bool(min(layout.source_y.min(), split.labels.y.min(initial=0)) >= 0)

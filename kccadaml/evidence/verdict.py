@@ -31,10 +31,12 @@ def weigh_evidence(
     answering: Answering,
     positive: int | None = None,
     source_residuals: Array | None = None,
+    unmeasured: tuple[float, float] = (0.0, 0.0),
 ) -> dict[str, Any]:
     """`held_out` maps each model to its predictions. The first is the one under test.
 
     Adapting helped if that model beats every baseline, and hurt if any baseline beats it.
+    `unmeasured` is a squared error that the held-out rows cannot show: as expected, and at worst.
     """
     labels, ours = split.validation.as_given, next(iter(held_out.values()))
     mean = response.outputs(labels.y) @ labels.weights / (labels.weights.sum() or 1)
@@ -45,9 +47,10 @@ def weigh_evidence(
         models[name] = Judged(predictions, answers, labels.y, positive)
     training_share = float(split.seen[:-1].mean()) if split.n_folds else 1.0
     evidence = estimate(response, models, labels, training_share, source_residuals)
-    if isinstance(response, Number) and len(labels) and split.sampling.get("extrapolation"):
-        for name in held_out:
-            _allow_for_drift(evidence[name], models[name], labels, split.sampling["extrapolation"])
+    if isinstance(response, Number) and len(labels):
+        drift = _drift(next(iter(models.values())), labels, split.sampling.get("extrapolation"))
+        for estimated in evidence.values():
+            _add_squared_error(estimated, unmeasured[0], unmeasured[1] + drift**2)
     for name in BASELINES:
         evidence[name] |= compare(response, labels, ours, held_out[name])
         if split.sampling.get("differences") and evidence[name]["verdict"] != HURT:
@@ -58,22 +61,29 @@ def weigh_evidence(
         "verdict": HURT if HURT in verdicts else HELPED if verdicts == {HELPED} else UNCLEAR,
         "rows": len(labels),
         **evidence,
-        "outliers": int(np.count_nonzero(labels.y != split.validation.labels.y)),
         "sampling": split.sampling,
     }
 
 
-def _allow_for_drift(
-    estimated: dict[str, Any], judged: Judged, labels: Labels, extrapolation: float
-) -> None:
-    """If later rows were clearly off to one side, that bias may grow with the time ahead."""
+def _add_squared_error(estimated: dict[str, Any], expected: float, worst: float) -> None:
+    rmse = estimated["metrics"]["rmse"]
+    estimated["error"] = rmse["value"] = math.hypot(rmse["value"], math.sqrt(expected))
+    estimated["high"] = rmse["high"] = math.hypot(rmse["high"], math.sqrt(worst))
+
+
+def _drift(judged: Judged, labels: Labels, extrapolation: float | None) -> float:
+    """How much more bias the unlabelled rows may show, if later rows were clearly off to one side.
+
+    That bias is taken to grow in proportion to the time ahead.
+    """
+    if extrapolation is None:
+        return 0.0
     residuals, count = judged.answers - judged.y, effective_count(labels.weights, labels.groups)
     bias = abs(float(np.average(residuals, weights=labels.weights)))
     error = math.sqrt(variance_of_mean(residuals, labels.weights, labels.groups))
-    if count >= FEWEST_GROUPS and bias > stdtrit(count - 1, 1 - TAIL) * error:
-        growth = (bias + error) ** 2 * (extrapolation**2 - 1)
-        high = math.sqrt(estimated["high"] ** 2 + growth)
-        estimated["high"] = estimated["metrics"]["rmse"]["high"] = high
+    if count < FEWEST_GROUPS or bias <= stdtrit(count - 1, 1 - TAIL) * error:
+        return 0.0
+    return (bias + error) * math.sqrt(extrapolation**2 - 1)
 
 
 def compare(response: Response, labels: Labels, ours: Array, theirs: Array) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from kccadaml.learners.lessons import ALL, MOST_ROWS, TEXT_STRENGTH, Lesson, Tea
 from kccadaml.learners.linear import fit_linear
 from kccadaml.learners.teachers import Panel
 from kccadaml.learners.trees import boost
-from kccadaml.problem import Candidate, Labels, Problem, Splits
+from kccadaml.problem import Candidate, Labels, Layout, Problem, Splits
 from kccadaml.responses import Number, Response
 from kccadaml.runner import Runner
 
@@ -63,13 +63,15 @@ def fit_pooled(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -
 def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
     (labels, rounds), layout, response = job, problem.layout, problem.layout.response
     labels, own_response = labels[spread(len(labels), MOST_TARGET_ROWS)], response
-    if isinstance(response, Number) and len(labels) >= FEWEST_TO_RESCALE:
+    if isinstance(response, Number) and _needs_rescaling(layout, labels):
         own_response = _rescaled(problem, panel, labels[spread(len(labels), MOST_RESCALING_ROWS)])
         labels = replace(labels, y=response.predictions(own_response.codes(labels.y))[0])
     source = spread(layout.n_source, MOST_TEXT_ROWS if panel.text_leads else MOST_ROWS)
     both = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
     forms = Forms(panel.design, problem.X[both.rows])
-    weights = both.weights * np.where(both.rows < layout.n_source, 1, TARGET_WEIGHT)
+    # A target weight counts independent rows, and a source weight rows.
+    target_weight = TARGET_WEIGHT * layout.design_effect
+    weights = both.weights * np.where(both.rows < layout.n_source, 1, target_weight)
     constant = Lesson(forms, response, both.y, weights).constant
     # A flag for each source, all zero on the target, so that prediction needs none.
     flags = [(own.start <= both.rows) & (both.rows < own.stop) for own in layout.sources]
@@ -86,6 +88,12 @@ def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
     return Pooled(own_response, panel.design, model)
 
 
+def _needs_rescaling(layout: Layout, labels: Labels) -> bool:
+    """Fewer labels only show a level that is plainly not the source's."""
+    inside = (layout.source_y.min() <= labels.y) & (labels.y <= layout.source_y.max())
+    return len(labels) >= FEWEST_TO_RESCALE or (len(labels) > 0 and not inside.any())
+
+
 def _rescaled(problem: Problem, panel: Panel, labels: Labels) -> Number:
     """The units in which the target's labels are on the source's level and scale.
 
@@ -95,7 +103,8 @@ def _rescaled(problem: Problem, panel: Panel, labels: Labels) -> Number:
     plain = [own for own in panel.teachers if own.source == ALL and not own.own_scale]
     forms = Forms(panel.design, problem.X[problem.layout.n_source + labels.rows])
     scores = replace(panel, teachers=plain).scores(forms).mean(axis=0, dtype=np.float64)[0]
-    slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
-    least = min(float(problem.layout.source_y.std()), 2 * float(labels.y.std()))
-    scale = max(float(slope), least) or 1.0
+    scale = float(problem.layout.source_y.std()) or 1.0
+    if len(labels) >= FEWEST_TO_RESCALE:
+        slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
+        scale = max(float(slope), min(scale, 2 * float(labels.y.std()))) or 1.0
     return Number(float(labels.y.mean() - scale * scores.mean()), scale)

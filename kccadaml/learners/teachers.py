@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.groups import effective_count
 from kccadaml.learners.design import Design, Forms
 from kccadaml.learners.lessons import (
     ALL,
@@ -97,7 +98,9 @@ def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Pa
     importance = importance * len(importance) / (importance.sum() or 1)
     # Two sources that contradict each other show none together.
     trials = (lesson_of(problem, design, own, MOST_TRIAL_ROWS) for own in layout.sources)
-    has_pattern = any(_shows_a_pattern(own, of_text) for own in chain([trial], trials))
+    has_pattern = any(
+        _shows_a_pattern(own, of_text, layout.design_effect) for own in chain([trial], trials)
+    )
     return Panel(
         layout.response,
         design,
@@ -175,11 +178,13 @@ def _better_logs(lesson: Lesson, y: Array, of_text: bool) -> Logs | None:
     return logs if losses[1] < LOG_MARGIN * losses[0] else None
 
 
-def _shows_a_pattern(lesson: Lesson, of_text: bool) -> bool:
+def _shows_a_pattern(lesson: Lesson, of_text: bool, design_effect: float) -> bool:
     """Whether the source's labels can be told from shuffled ones."""
     scores = cross_fit(lesson, *(("text", TEXT_STRENGTH) if of_text else ("bent", BENT_STRENGTH)))
     found = correlation(lesson.response.predictions(scores[1]), lesson.response.outputs(lesson.y))
-    count = len(lesson.y) if lesson.groups is None else lesson.weights.sum()
+    count = max(
+        len(lesson.y) / design_effect, effective_count(np.ones(len(lesson.y)), lesson.groups)
+    )
     return bool(found * np.sqrt(count) > PATTERN)
 
 

@@ -28,6 +28,7 @@ from kccadaml.learners.design import Design
 from kccadaml.learners.lessons import Logs, Teacher
 from kccadaml.learners.linear import Linear
 from kccadaml.learners.pooled import Pooled
+from kccadaml.learners.segments import Excess, Sum
 from kccadaml.learners.student import Student, View
 from kccadaml.learners.teachers import Panel
 from kccadaml.learners.trees import Trees
@@ -71,6 +72,8 @@ PARTS: dict[str, type] = {
     "linear": Linear,
     "trees": Trees,
     "pooled": Pooled,
+    "sum": Sum,
+    "excess": Excess,
 }
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),
