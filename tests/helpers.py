@@ -49,6 +49,38 @@ def bent(kind="classes", n_source=400, n_target=300, labelled=40, seed=0):
     return SimpleNamespace(X=X, y=y, domain=domain, truth=truth, hidden=hidden)
 
 
+def visits(n_patients=60, n_visits=5, labelled=10, seed=0):
+    """Patients, in each domain. `weight` identifies one, and says nothing of the label's level.
+
+    The first `labelled` patients of the target are labelled whole. The fields are `bent`'s.
+    """
+    rng, size = np.random.default_rng(seed), 2 * n_patients * n_visits
+    patient = np.repeat(np.arange(2 * n_patients), n_visits)
+    weight, level = rng.normal(size=(2, 2 * n_patients))[:, patient]
+    X = pd.DataFrame({"weight": weight, "dose": rng.normal(size=size)})
+    truth = 5 * level + X["dose"].to_numpy() + 0.2 * rng.normal(size=size)
+    hidden, domain = patient >= n_patients + labelled, np.where(patient < n_patients, 0, -1)
+    X["patient"] = [f"P{name}" for name in rng.permutation(2 * n_patients)[patient]]
+    y = np.where(hidden, np.nan, truth)
+    return SimpleNamespace(X=X, y=y, domain=domain, truth=truth, hidden=hidden)
+
+
+def drifting(size=200, labelled=40, seed=0):
+    """A row a day. The target's label climbs, and only its first days are labelled."""
+    rng, day = np.random.default_rng(seed), np.arange(2 * size)
+    X = pd.DataFrame(
+        {"a": rng.normal(size=2 * size), "day": pd.date_range("2020", periods=2 * size)}
+    )
+    truth = X["a"].to_numpy() + np.maximum(day - size, 0) / 10 + 0.1 * rng.normal(size=2 * size)
+    hidden, domain = day >= size + labelled, np.where(day < size, 0, -1)
+    y = np.where(hidden, np.nan, truth)
+    return SimpleNamespace(X=X, y=y, domain=domain, truth=truth, hidden=hidden)
+
+
+def hidden_rmse(model, task):
+    return np.sqrt(np.mean((model.predict(task.X[task.hidden]) - task.truth[task.hidden]) ** 2))
+
+
 def write_task(folder, task):
     """As s.csv and t.csv with the label y; and all.csv, the target with every label."""
     rows, in_target = task.X.assign(y=task.y), task.domain < 0

@@ -53,7 +53,9 @@ def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
     ]
     if not leads or np.isnan(later).all() or np.mean(leads) <= 0:
         return 1.0
-    return max(1.0, float((np.nanmean(later) - np.nanmean(labelled)) / np.mean(leads)))
+    # A root mean square, since a drift's share of the squared error grows with the square.
+    ahead = np.sqrt(np.nanmean(np.maximum(later - np.nanmean(labelled), 0) ** 2))
+    return max(1.0, float(ahead / np.mean(leads)))
 
 
 def _compared(domains: Domains, arranged: Arranged, split: Split, unlabelled: Array) -> Compared:

@@ -112,6 +112,18 @@ def test_the_students_leave_one_out_loss_is_that_of_refitting(response):
     assert found[0] == pytest.approx(refitted.sum(), rel=0.06)
 
 
+@pytest.mark.parametrize("response", [Classes(2), Number(0, 1)])
+def test_the_student_leaves_an_entity_out_whole(response):
+    process, kernel, mean = small_process(response)
+    groups = np.arange(25) % 7
+    kernel = kernel + 2 * (groups[:, None] == groups)
+    change = process.mode(kernel, np.repeat(mean, 25, axis=0), groups[:, None] != groups)[1]
+    refitted = response.training_losses(mean[0] + np.einsum("iki->ki", change), process.labels.y)
+    grouped = replace(process, labels=replace(process.labels, groups=groups))
+    found, by_row = (p.left_out_loss(kernel, mean, np.ones((1, 25)))[0] for p in (grouped, process))
+    assert abs(found - refitted.sum()) < abs(by_row - refitted.sum()) / 3
+
+
 def steps():
     task = blobs(3, labelled=8)
     domains = matrix_domains(task.X, np.where(task.hidden, np.nan, task.y), task.domain, [*"abc"])

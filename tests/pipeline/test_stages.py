@@ -13,7 +13,7 @@ from kccadaml.fingerprint import library_versions
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
 from kccadaml.pipeline.splits import load_splits
-from tests.helpers import bent, blobs, parse_csv, shell, write_csv, write_task
+from tests.helpers import bent, blobs, drifting, parse_csv, shell, visits, write_csv, write_task
 from tests.pipeline.project import FITTING, make_project, run_stages, set_params
 
 WORK = Path("data/work/blobs")
@@ -172,3 +172,51 @@ def test_every_stage_depends_on_the_libraries_versions(project):
     listed = Path("data/code/grid.txt").read_text()
     assert f"numpy {np.__version__}" in listed
     assert all(name in listed for name in library_versions())
+
+
+def own_task(project, task, domains, model=None):
+    """In place of `blobs`. With `labelled`, every target row has its label."""
+    task.y = task.truth if "labelled" in domains else task.y
+    write_task(project, task)
+    files = {"source": "s.csv", "target": "t.csv"}
+    set_params(
+        project, tasks__blobs={**files, "domains": {"label": "y", **domains}, "model": model or {}}
+    )
+    run_stages("blobs", "domains", *FITTING)
+    return load_model("results/blobs/model.kcca")
+
+
+def test_entities_and_a_level_give_the_command_lines_model(project, few_trees, cli):
+    model = own_task(project, visits(), {"group": "patient"}, {"level": 0.8})
+    cli("fit", "s.csv", "t.csv", "--label=y", "--group=patient", "--level=0.8", "--model=m")
+    assert_allclose(
+        model.predict_interval("t.csv"), load_model("m").predict_interval("t.csv"), atol=0.01
+    )
+    assert model.evidence["sampling"]["entities"] == 10
+    assert "of 10 entities" in Path("results/blobs/report.html").read_text()
+
+
+def test_the_sampling_warning_reaches_the_log_and_the_page(project, few_trees, capsys):
+    own_task(project, visits(), {})
+    assert "share their values of 'patient'" in capsys.readouterr().err
+    assert "no random sample" in Path("results/blobs/report.html").read_text()
+
+
+def test_hidden_labels_are_of_new_entities(project, few_trees):
+    own_task(project, visits(), {"group": "patient", "labelled": 48})
+    for split in load_splits(WORK).each:
+        assert labelled_in_file(split).reshape(-1, 5).sum(axis=1).tolist().count(5) == 10
+        assert len(split.labels) == 50
+    assert score()["summary"]["adapted"] > 3
+
+
+def test_hidden_labels_are_of_later_rows(project, few_trees):
+    own_task(project, drifting(), {"time": "day", "labelled": 30})
+    sealed = np.array(read_parquet(Path("data/sealed/blobs.parquet"))[0]["label"], float)
+    assert np.flatnonzero(~np.isnan(sealed[load(WORK / "rows/ids.npz")[1]])).min() == 100
+    assert all(not labelled_in_file(split)[100:].any() for split in load_splits(WORK).each)
+
+
+def test_the_positive_class_is_a_parameter(project, few_trees):
+    model = own_task(project, bent(), {}, {"positive": "no", "threshold": 0.2})
+    assert ((model.predict("t.csv") == "no") == (model.predict_proba("t.csv")[:, 0] >= 0.2)).all()
