@@ -48,6 +48,8 @@ def make_split(
     random, values = ~suggested[given], layout.response.labels(y[given])
     if not isinstance(folds, int):
         fold, training = _as_stated(folds, given, keys[rows], groups, random)
+        if arranged.times is not None:
+            _require_forward(fold, training, arranged.times[rows])
     elif arranged.times is not None:
         fold, training = _by_time(folds, arranged.times[rows], groups, random)
     elif groups is not None:
@@ -148,6 +150,15 @@ def _as_stated(
                 "together, such as GroupKFold, or give cv as a number."
             )
     return np.where(fold >= 0, np.searchsorted(used, fold), -1), training
+
+
+def _require_forward(fold: Array, training: Array, times: Array) -> None:
+    for number, seen in enumerate(training):
+        if (times[seen] > np.fmin.reduce(times[fold == number])).any():
+            raise InputError(
+                "cv trains on later rows than it tests on. With times, use a splitter that looks "
+                "forward, such as TimeSeriesSplit, or give cv as a number."
+            )
 
 
 def _tested(allowed: Array) -> Array:

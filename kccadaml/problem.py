@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, Rows, row_blocks, spread
+from kccadaml.arrays import Array, Matrix, Rows, as_dense, row_blocks, spread
 from kccadaml.groups import design_effects, intraclass_correlation
 from kccadaml.responses import Classes, Number, Response
 
@@ -94,15 +94,25 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Rules:
+    """They pick the rows in which sign * feature <= cut holds for any one of them."""
+
+    features: Array
+    signs: Array
+    cuts: Array
+
+    def pick(self, X: Matrix) -> Array:
+        return np.asarray((self.signs * as_dense(X[:, self.features]) <= self.cuts).any(axis=1))
+
+
+@dataclass(frozen=True)
 class Segment:
-    """The rows with sign * feature <= cut, among which a number's labels are outliers.
+    """A few rows among which a number's labels are outliers.
 
     A row's excess is its label less the clipped label that the learners get.
     """
 
-    feature: int
-    sign: int
-    cut: float
+    rules: Rules
     low: float  # the range of a plausible excess
     high: float
     source_X: Matrix  # the source's rows in the segment

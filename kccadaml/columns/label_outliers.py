@@ -11,10 +11,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from kccadaml.arrays import Array, Matrix, as_dense, spread
-from kccadaml.columns.wild import FAR, GAP, bulk_range, require_finite_scale
-from kccadaml.problem import Segment, row_keys
+from kccadaml.columns.wild import FAR, GAP, TRIMMED, bulk_range, require_finite_scale
+from kccadaml.problem import Rules, Segment, row_keys
 
 SIGNIFICANCE = 0.01  # over all features, for one to explain outliers
+LARGEST_SEGMENT = 0.15  # of the rows; so many far labels are clipped only if they are explained
+MOST_RULES = 8
 LEAST_SHARE = 0.2  # of a segment's rows that are outliers
 FEWEST_FOR_A_SPAN = 5  # labels; fewer cannot show their own unit
 MOST_TERMS, MOST_ROWS, MOST_SEGMENT_ROWS = 200, 20_000, 2000  # bound the time
@@ -24,24 +26,26 @@ log = logging.getLogger(__name__)
 
 def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, list[Segment]]:
     """The labels for the learners, and the segments that explain outliers. Unknown ones are NaN."""
-    clipped, known = y.copy(), np.flatnonzero(~np.isnan(y))
-    clipped[known] = _clipped(y[known], domain[known])
-    kept, segments = clipped.copy(), []
-    if (clipped != y)[known].any():
+    known, segments = np.flatnonzero(~np.isnan(y)), []
+    clipped, strict = y.copy(), y.copy()
+    clipped[known] = _clipped(y[known], domain[known], TRIMMED)
+    strict[known] = _clipped(y[known], domain[known], LARGEST_SEGMENT)
+    kept = clipped.copy()  # with the segments' excess
+    if (strict != y)[known].any():
         known = known[np.lexsort((y[known], row_keys(X[known], 0)))]  # order must not matter
-    ordinary = known[clipped[known] == y[known]]
-    for far in (known[y[known] < clipped[known]], known[y[known] > clipped[known]]):
-        if rule := _explaining_rule(X, far, ordinary):
-            feature, sign, cut = rule
-            inside = sign * as_dense(X[:, [feature]])[:, 0] <= cut
+    ordinary = known[strict[known] == y[known]]
+    for far in (known[y[known] < strict[known]], known[y[known] > strict[known]]):
+        if rules := _explaining_rules(X, far, ordinary):
+            inside = rules.pick(X)
             explained = far[inside[far]]
             # One of these can be mistyped too.
-            low, high = _bulk(y[explained] - clipped[explained], np.ptp(y[ordinary]))
-            excess = np.clip(y - clipped, min(low, 0), max(high, 0))
-            kept[explained] = np.where(excess == y - clipped, y, clipped + excess)[explained]
+            low, high = _bulk((y - strict)[explained], np.ptp(y[ordinary]), TRIMMED)
+            excess = np.clip(y - strict, min(low, 0), max(high, 0))
+            clipped[explained] = strict[explained]
+            kept[explained] = np.where(excess == y - strict, y, strict + excess)[explained]
             rows = known[inside[known] & (domain[known] >= 0)]
             rows = rows[spread(len(rows), MOST_SEGMENT_ROWS)]
-            segments.append(Segment(*rule, min(low, 0), max(high, 0), X[rows], excess[rows]))
+            segments.append(Segment(rules, min(low, 0), max(high, 0), X[rows], excess[rows]))
     require_finite_scale(kept, lambda row: f"The label {name!r}")
     if len(outliers := known[kept[known] != y[known]]):
         usual = y[ordinary[domain[ordinary] == domain[outliers[0]]]]
@@ -54,18 +58,18 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
     return clipped, segments
 
 
-def _clipped(y: Array, domain: Array) -> Array:
+def _clipped(y: Array, domain: Array, trimmed: float) -> Array:
     """An outlier is far from its domain's level, by that domain's spread and by that of all."""
     members = [np.flatnonzero(domain == number) for number in np.unique(domain)]
     source_level, deviations = np.median(y[domain >= 0]), y.copy()
     levels = [_level(y[rows], source_level) for rows in members]
     for rows, level in zip(members, levels, strict=True):
         deviations[rows] -= level
-    low, high = bulk_range(deviations) or (-np.inf, np.inf)
+    low, high = bulk_range(deviations, trimmed) or (-np.inf, np.inf)
     clipped, span = y.copy(), high - low
     for rows, level in zip(members, levels, strict=True):
         unit = abs(level / source_level) if source_level and len(rows) < FEWEST_FOR_A_SPAN else 1
-        own_low, own_high = _bulk(deviations[rows], span * max(1, unit))
+        own_low, own_high = _bulk(deviations[rows], span * max(1, unit), trimmed)
         inside = (min(low, own_low) <= deviations[rows]) & (deviations[rows] <= max(high, own_high))
         clipped[rows] = np.clip(y[rows], y[rows[inside]].min(), y[rows[inside]].max())
     return clipped
@@ -77,9 +81,9 @@ def _level(labels: Array, source_level: float) -> float:
     return float(middle[np.abs(middle - source_level).argmin()])
 
 
-def _bulk(values: Array, least_span: float) -> tuple[float, float]:
+def _bulk(values: Array, least_span: float, trimmed: float) -> tuple[float, float]:
     """`bulk_range`, also for a few values: those that are not far beyond most of the others."""
-    if found := bulk_range(values):
+    if found := bulk_range(values, trimmed):
         return found
     by_size = values[np.argsort(np.abs(values), kind="stable")]
     most = by_size[: max(1, len(values) - max(1, len(values) // 4))]
@@ -87,6 +91,17 @@ def _bulk(values: Array, least_span: float) -> tuple[float, float]:
     past_a_gap = np.abs(values) / GAP > np.abs(most).max()
     kept = values[~((beyond / FAR > max(np.ptp(most), least_span)) & past_a_gap)]
     return float(kept.min()), float(kept.max())
+
+
+def _explaining_rules(X: Matrix, far: Array, ordinary: Array) -> Rules | None:
+    """Greedily, each rule for the far rows that the earlier ones leave."""
+    found: list[tuple[int, int, float]] = []
+    rules = None
+    while len(found) < MOST_RULES and (rule := _explaining_rule(X, far, ordinary)):
+        found.append(rule)
+        rules = Rules(*map(np.array, zip(*found, strict=True)))
+        far = far[~rules.pick(X[far])]
+    return rules
 
 
 def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, float] | None:

@@ -41,12 +41,13 @@ def read_context(
     """`labelled` marks the labelled target rows among all."""
     tables, n_source = [*sources, *targets], sum(map(len, sources))
     groups = read_groups(tables, schema.group, labelled) if schema.group else None
-    if schema.time and targets:
-        times = read_times(targets, schema.time, labelled[n_source:], sources)
-        return RowContext(groups, np.r_[np.full(n_source, np.nan), times])
-    context = RowContext(groups)
     if not targets:
-        return context
+        return RowContext(groups)
+    times = None
+    if schema.time:
+        times = read_times(targets, schema.time, labelled[n_source:], sources)
+        times = np.r_[np.full(n_source, np.nan), times]
+    context = RowContext(groups, times)
     features = [c.name for c in schema.columns if isinstance(c, CategoryColumn | DateColumn)]
     unused = [name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT)]
     for name in [*features, *filter(None, [schema.id]), *unused]:
@@ -133,8 +134,8 @@ def _readable(times: Array, unreadable: Array, table: Table, header: str) -> Arr
         row = int(unreadable.argmax())
         raise InputError(
             f"{table.place(row, header)}: {shorten(table.text(header)[row].as_py())!r} cannot be "
-            f"put in order. {option('time')} needs dates such as 2024-12-31, quarters or weeks "
-            "such as 2024-Q4, or numbers."
+            f"put in order. Correct or empty it: {option('time')} needs dates such as 2024-12-31, "
+            "quarters or weeks such as 2024-Q4, or numbers."
         )
     return times
 

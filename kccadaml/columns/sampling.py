@@ -19,6 +19,7 @@ from scipy.special import betaln, logsumexp, rel_entr
 
 from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.errors import option_with
+from kccadaml.groups import group_codes
 from kccadaml.kernels.kernel import column_deviations, squared_norms
 from kccadaml.tables.table import fold
 
@@ -47,12 +48,21 @@ class Compared:
     dates: Mapping[str, Array]
     categories: Mapping[str, Array]  # -1 where empty
 
+    @property
+    def smaller_side(self) -> int:
+        return int(min(self.labelled.sum(), (~self.labelled).sum()))
+
+    @property
+    def times(self) -> dict[str, Array]:
+        """The dates, and the numbers that are named as times are."""
+        named = {name: x for name, x in self.numbers.items() if _TIME_NAME.search(fold(name))}
+        return {**named, **self.dates}
+
 
 def find_differences(rows: Compared) -> list[dict[str, str | None]]:
     """Each finding's `kind` and `column`. A random sample gets none."""
     labelled = rows.labelled
-    smaller_side = min(np.count_nonzero(labelled), np.count_nonzero(~labelled))
-    if smaller_side < FEWEST_ROWS:
+    if rows.smaller_side < FEWEST_ROWS:
         return []
     ordered = {**rows.numbers, **rows.dates}
     by_range = {name: _by_range(values, labelled) for name, values in ordered.items()}
@@ -64,7 +74,7 @@ def find_differences(rows: Compared) -> list[dict[str, str | None]]:
         for name, codes in rows.categories.items()
     }
     scores = [*by_range.values(), *by_value.values()]
-    needed = max(np.log(ODDS * (len(scores) + 1)), LEAST_INFORMATION * smaller_side)
+    needed = _needed(len(scores), rows.smaller_side)
     if (best := max(scores, default=0)) < needed:
         clustered = _by_neighbours(rows.X, labelled) > np.log(ODDS)
         return [{"kind": NEIGHBOURS, "column": None}] if clustered else []
@@ -73,11 +83,7 @@ def find_differences(rows: Compared) -> list[dict[str, str | None]]:
         names = sorted(found, key=lambda name: -found[name])
         return [name for name in names if found[name] >= max(needed, share * best)]
 
-    times = [
-        name
-        for name in leading(by_range, TIME_SHARE)
-        if name in rows.dates or _TIME_NAME.search(fold(name))
-    ]
+    times = [name for name in leading(by_range, TIME_SHARE) if name in rows.times]
     # A patient's weight identifies the patient too, but the id is the column to name.
     entities = sorted(leading(by_value, ENTITY_SHARE), key=lambda name: name in ordered)
     entities = [
@@ -86,6 +92,23 @@ def find_differences(rows: Compared) -> list[dict[str, str | None]]:
     findings = [(TIME, name) for name in times[:1]] + [(ENTITIES, name) for name in entities[:1]]
     findings = findings or [(VALUES, leading(by_range, 0)[0])]
     return [{"kind": kind, "column": name} for kind, name in findings]
+
+
+def find_early_labels(rows: Compared, groups: Array) -> list[dict[str, str | None]]:
+    """Whether, within each entity, the labelled rows are from one stretch of a time column."""
+    codes, scores = group_codes(groups, len(groups)), {}
+    sizes = np.bincount(codes)
+    for name, values in rows.times.items():
+        ties = np.random.default_rng(0).random(len(codes))
+        places = np.argsort(np.lexsort((ties, values, codes))) - (np.cumsum(sizes) - sizes)[codes]
+        # With a random fraction, places are uniform in entities of every size.
+        scores[name] = _by_range((places + ties[::-1]) / sizes[codes], rows.labelled)
+    found = [name for name in scores if scores[name] >= _needed(len(scores), rows.smaller_side)]
+    return [{"kind": TIME, "column": name} for name in found[:1]]
+
+
+def _needed(n_tests: int, smaller_side: int) -> float:
+    return max(float(np.log(ODDS * (n_tests + 1))), LEAST_INFORMATION * smaller_side)
 
 
 def sampling_warnings(sampling: Mapping[str, Any]) -> list[str]:
@@ -97,12 +120,16 @@ def sampling_warnings(sampling: Mapping[str, Any]) -> list[str]:
             "are in the source too, which every fold learns from. New entities may do worse. "
             "To judge for those, drop the labelled entities' rows from the source."
         )
-    if (sampling["extrapolation"] or 0) > FAR_AHEAD:
+    if looks_far_ahead(sampling):
         warnings.append(
             f"Warning: the unlabelled rows lie {sampling['extrapolation']:.0f} times as far ahead "
             "as the held-out rows did, so the error may be higher. Label some recent rows."
         )
     return warnings
+
+
+def looks_far_ahead(sampling: Mapping[str, Any]) -> bool:
+    return bool((sampling["extrapolation"] or 0) > FAR_AHEAD)
 
 
 def _difference_text(kind: str, column: str | None) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from kccadaml.arrays import Array, spread
 from kccadaml.columns.domains import Domains
 from kccadaml.columns.number import NumberColumn
-from kccadaml.columns.sampling import Compared, find_differences
+from kccadaml.columns.sampling import ENTITIES, Compared, find_differences, find_early_labels
 from kccadaml.folds import Folds, make_split
 from kccadaml.problem import Arranged, Split
 
@@ -29,12 +29,40 @@ def split_domains(
         shared = np.isin(entities, np.asarray(layout.source_groups))
         sampling |= {"entities": len(entities), "in_source": int(shared.sum())}
     unlabelled = np.flatnonzero(np.isnan(domains.y[arranged.target_order]))
-    differences = []
     if arranged.times is not None:
         sampling["extrapolation"] = _extrapolation(split, arranged.times, unlabelled)
-    elif check and _trains_on_all_other_folds(split):
-        differences = find_differences(_compared(domains, arranged, split, unlabelled))
+    check &= arranged.times is not None or _trains_on_all_other_folds(split)
+    differences = _differences(domains, arranged, split, unlabelled) if check else []
     return replace(split, sampling=sampling | {"differences": differences})
+
+
+def _differences(
+    domains: Domains, arranged: Arranged, split: Split, unlabelled: Array
+) -> list[dict[str, str | None]]:
+    """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
+    groups, times = arranged.groups, arranged.times
+    random = split.labels.rows[~domains.suggested[arranged.target_order[split.labels.rows]]]
+    if not len(random) or (groups is not None and times is not None):
+        return []
+    if times is not None:  # look for whole entities within the labelled period
+        start, end = np.fmin.reduce(times[random]), np.fmax.reduce(times[random])
+        within = unlabelled[(start < times[unlabelled]) & (times[unlabelled] < end)]
+        rows, compared = _compared(domains, arranged, random, within)
+        found = find_differences(replace(compared, dates={**compared.dates, "": times[rows]}))
+        stated = ("", domains.schema.time)
+        return [f for f in found if f["kind"] == ENTITIES and f["column"] not in stated]
+    if groups is None:
+        return find_differences(_compared(domains, arranged, random, unlabelled)[1])
+    # Entities were drawn, so one row stands for each.
+    firsts = np.sort(np.unique(groups, return_index=True)[1])
+    drawn, others = (np.isin(groups[firsts], groups[r]) for r in (random, split.labels.rows))
+    between = find_differences(_compared(domains, arranged, firsts[drawn], firsts[~others])[1])
+    # An entity may also have labels on its first rows alone.
+    partly = np.intersect1d(groups[random], groups[unlabelled])
+    rows, compared = _compared(
+        domains, arranged, *(side[np.isin(groups[side], partly)] for side in (random, unlabelled))
+    )
+    return between or find_early_labels(compared, groups[rows])
 
 
 def _trains_on_all_other_folds(split: Split) -> bool:
@@ -58,24 +86,20 @@ def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
     return max(1.0, float(ahead / np.mean(leads)))
 
 
-def _compared(domains: Domains, arranged: Arranged, split: Split, unlabelled: Array) -> Compared:
-    """The labelled rows that are meant to be a random sample, and the unlabelled ones."""
+def _compared(
+    domains: Domains, arranged: Arranged, labelled: Array, unlabelled: Array
+) -> tuple[Array, Compared]:
+    """A sample of each side: its target rows, and what the check may look at."""
     problem, schema, context = arranged.problem, domains.schema, domains.context
-    random = split.labels.rows[~domains.suggested[arranged.target_order[split.labels.rows]]]
-    sides = [random, unlabelled]
-    if (groups := arranged.groups) is not None:  # entities were drawn, so one row stands for each
-        firsts = np.sort(np.unique(groups, return_index=True)[1])
-        has_label = np.isin(groups[firsts], groups[split.labels.rows])
-        sides = [firsts[np.isin(groups[firsts], groups[random])], firsts[~has_label]]
     features = _number_features(domains)
-    labelled = sides[0][spread(len(sides[0]), MOST_LABELLED)]
+    labelled = labelled[spread(len(labelled), MOST_LABELLED)]
     most = max(FEWEST_UNLABELLED, UNLABELLED_A_LABEL * len(labelled))
-    rows = np.r_[labelled, sides[1][spread(len(sides[1]), most)]]
+    rows = np.r_[labelled, unlabelled[spread(len(unlabelled), most)]]
     X, given = problem.X[problem.layout.n_source + rows], arranged.target_order[rows]
     columns = X[:, list(features.values())]
     columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
-    return Compared(
-        np.isin(rows, sides[0]),
+    return rows, Compared(
+        np.arange(len(rows)) < len(labelled),
         X,
         dict(zip(features, columns.T, strict=True)),
         {name: values[given] for name, values in context.dates.items()},

@@ -70,14 +70,14 @@ def require_finite_scale(values: Array, place: Callable[[int], str]) -> None:
         )
 
 
-def bulk_range(values: Array) -> tuple[float, float] | None:
+def bulk_range(values: Array, trimmed: float = TRIMMED) -> tuple[float, float] | None:
     """The last ordinary value at each end, or None where there are too few to tell."""
     values = np.sort(values[~np.isnan(values)])
     middle = values[len(values) // 2] if len(values) else 0
     others = values[values != middle] / 2 - middle / 2  # halves cannot overflow
     if len(others) < FEWEST_VALUES:
         return None
-    trim = max(2, int(TRIMMED * len(others)))
+    trim = max(2, int(trimmed * len(others)))
     span = max(others[-1 - trim], 0) - min(others[trim], 0)
     cuts = []
     for tail in (-others[trim::-1], others[-1 - trim :]):

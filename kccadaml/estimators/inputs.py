@@ -153,7 +153,9 @@ def read_domains(sample_domain: Any, count: int) -> Array:
 def as_column(values: Any, name: str, count: int) -> Table:
     """One value a row, read as a frame's column is."""
     if np.shape(values) != (count,):
-        raise InputError(f"{name} must hold one value for each of the {count:,} rows of X.")
+        raise InputError(
+            f"{name} must be one-dimensional, with one value for each of the {count:,} rows of X."
+        )
     return from_frame({name: values})
 
 

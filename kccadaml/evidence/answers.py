@@ -34,8 +34,8 @@ class Decision:
         if shipping.threshold is not None:
             if len(classes) > 2 or shipping.cost:
                 raise InputError(
-                    f"{option('threshold')} is for two classes, and without costs. "
-                    f"Use {option('cost')} alone."
+                    f"{option('threshold')} is for two classes, and without costs. To predict a "
+                    f"class more often, leave it out and raise that class's {option('cost')}."
                 )
             costs[:] = shipping.threshold
             costs[threshold_class(classes, shipping)] = 1 - shipping.threshold

@@ -109,10 +109,12 @@ def _rmses(
     upper += rng.beta(1, count, DRAWS) * np.maximum(largest**2 - upper[best], 0)
     tail = _expanded_tail(effective_count(labels.weights, labels.groups))
     values = np.sqrt(measured + lacking)
-    lows = np.sqrt(np.maximum(np.quantile(squares + drawn, tail, axis=1), 0))
-    # A bootstrap of a handful of rows cannot reach even the bound that normal errors would give.
-    normal = measured + measured[best] * (count / chdtri(count, 1 - TAIL) - 1)
-    highs = np.sqrt(np.maximum(np.quantile(upper, 1 - tail, axis=1), normal))
+    # A bootstrap of a handful of rows cannot reach even the bounds that normal errors would give.
+    freedom = independent_rows(errors, labels)
+    factors = freedom / chdtri(freedom, np.array([[TAIL], [1 - TAIL]]))
+    normal = measured + measured[best] * (factors - 1)
+    lows = np.sqrt(np.clip(np.quantile(squares + drawn, tail, axis=1), 0, normal[0]))
+    highs = np.sqrt(np.maximum(np.quantile(upper, 1 - tail, axis=1), normal[1]))
     ends = np.minimum(lows, values), np.maximum(highs, values)
     return list(zip(values.tolist(), *(end.tolist() for end in ends), strict=True))
 

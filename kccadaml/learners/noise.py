@@ -17,13 +17,13 @@ from kccadaml.learners.lessons import (
     cross_fit,
     lesson_of,
 )
-from kccadaml.learners.trees import Trees, boost, grow_forest, join
+from kccadaml.learners.trees import ForestShape, Trees, boost, grow_forest, join
 from kccadaml.problem import Problem
 from kccadaml.responses import Number
 
 MOST_ROWS = 4000
 ROUNDS, TOTAL_RATE = 30, 8.0  # of the boosting whose residuals are taken
-TREES_A_FOLD, LEAF_ROWS, LEAVES = 8, 10, 40  # of the forest that predicts their size
+SIZE_FOREST = ForestShape(trees=8, leaf_rows=10, leaves=40)  # of each fold; predicts their size
 SIZE_FLOOR = 0.1  # of the mean residual, added to each predicted size
 FEWEST_ROWS = 30
 
@@ -56,7 +56,7 @@ def fit_noise(problem: Problem) -> Noise | None:
     for number in range(FOLDS):
         train = fold != number
         rows = table[train], residuals[None, train], source.weights[train]
-        forests.append(grow_forest(*rows, number, (TREES_A_FOLD, LEAF_ROWS, LEAVES))[0])
+        forests.append(grow_forest(*rows, number, SIZE_FOREST)[0])
         sizes[~train] = forests[-1].total(table[~train])[0]
     standardised = _unit_mean(residuals / (sizes + SIZE_FLOOR))
     return Noise(residuals, standardised, design, join(forests, 1 / FOLDS))

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, as_dense
-from kccadaml.learners.trees import Trees, grow_forest
-from kccadaml.problem import Candidate, Predictor, Problem, Role, Segment, Split
+from kccadaml.learners.trees import ForestShape, Trees, grow_forest
+from kccadaml.problem import Candidate, Predictor, Problem, Role, Rules, Segment, Split
 
-FOREST_SHAPE = 20, 2, 64  # trees, the fewest rows of a leaf, the most leaves
+FOREST_SHAPE = ForestShape(trees=20, leaf_rows=2, leaves=64, tries_all_features=True)
 SOURCE_LABELS = 0.5  # against the target's labels in a segment, the source counts as this many
 MOST_FEATURES = 300
 LEAST_SPREAD = 0.1
@@ -21,17 +21,15 @@ LEAST_SPREAD = 0.1
 
 @dataclass(frozen=True)
 class Excess:
-    """The forest's total times `scale` where sign * feature <= cut, and zero elsewhere."""
+    """The forest's total times `scale` on the rows that the rules pick, and zero elsewhere."""
 
-    feature: int
-    sign: int
-    cut: float
+    rules: Rules
     features: Array  # the forest's
     forest: Trees
     scale: float
 
     def predict(self, X: Matrix) -> Array:
-        rows, excess = np.flatnonzero(_inside(self, X)), np.zeros((1, X.shape[0]))
+        rows, excess = np.flatnonzero(self.rules.pick(X)), np.zeros((1, X.shape[0]))
         if len(rows):
             excess[:, rows] = self.scale * self.forest.total(_table(X[rows], self.features))
         return excess
@@ -52,7 +50,7 @@ def add_excess(
     X = problem.X[problem.layout.n_source + split.labels.rows]
     parts, held_out = [candidate.predictor], candidate.held_out.astype(np.float64)
     for segment in problem.segments:
-        inside, excess = _inside(segment, X) & use_target, _excess(segment, split)
+        inside, excess = segment.rules.pick(X) & use_target, _excess(segment, split)
         *folds, final = (
             _fit(problem, segment, use_source, X[seen & inside], excess[seen & inside])
             for seen in split.seen
@@ -80,12 +78,12 @@ def _fit(
     if not all_excess.any():
         return None
     table_features = np.flatnonzero(problem.roles <= Role.FLAG)[:MOST_FEATURES]
-    features, unit = np.union1d(table_features, [segment.feature]), float(all_excess.mean())
+    features, unit = np.union1d(table_features, segment.rules.features), float(all_excess.mean())
     table = _table(stack([segment.source_X[source], X]), features)
     forest = grow_forest(table, all_excess[None] / unit, np.ones(len(table)), 0, FOREST_SHAPE)[0]
     fitted = forest.total(table)[0, len(table) - len(excess) :]
     scale = (excess.sum() + SOURCE_LABELS * unit) / (fitted.sum() + SOURCE_LABELS)
-    return Excess(segment.feature, segment.sign, segment.cut, features, forest, float(scale))
+    return Excess(segment.rules, features, forest, float(scale))
 
 
 def explained_labels(problem: Problem, split: Split) -> Array:
@@ -93,7 +91,7 @@ def explained_labels(problem: Problem, split: Split) -> Array:
     X = problem.X[problem.layout.n_source + split.labels.rows]
     explained, difference = np.zeros(len(split.labels), bool), split.as_given.y - split.labels.y
     for segment in problem.segments:
-        explained |= _inside(segment, X) & (_excess(segment, split) == difference)
+        explained |= segment.rules.pick(X) & (_excess(segment, split) == difference)
     return explained
 
 
@@ -111,8 +109,8 @@ def unmeasured_error(problem: Problem, split: Split) -> tuple[float, float]:
     expected = worst = 0.0
     held_out = problem.X[problem.layout.n_source + split.validation.labels.rows]
     for segment, excess, n_labels in _known(problem, split):
-        share = _inside(segment, problem.X)[problem.layout.target].mean()
-        expected += max(0.0, share - _inside(segment, held_out).mean()) * np.var(excess)
+        share = segment.rules.pick(problem.X)[problem.layout.target].mean()
+        expected += max(0.0, share - segment.rules.pick(held_out).mean()) * np.var(excess)
         worst += share * np.mean(excess**2) / (1 + n_labels) ** 2
     return expected, expected + worst
 
@@ -121,7 +119,7 @@ def _known(problem: Problem, split: Split) -> list[tuple[Segment, Array, int]]:
     """Each segment that has an excess, with all its values and the number of its target labels."""
     X, found = problem.X[problem.layout.n_source + split.labels.rows], []
     for segment in problem.segments:
-        target = _excess(segment, split)[_inside(segment, X)]
+        target = _excess(segment, split)[segment.rules.pick(X)]
         if (excess := np.r_[segment.source_excess, target]).any():
             found.append((segment, excess, len(target)))
     return found
@@ -129,10 +127,6 @@ def _known(problem: Problem, split: Split) -> list[tuple[Segment, Array, int]]:
 
 def _excess(segment: Segment, split: Split) -> Array:
     return np.asarray(np.clip(split.as_given.y - split.labels.y, segment.low, segment.high))
-
-
-def _inside(rule: Segment | Excess, X: Matrix) -> Array:
-    return np.asarray(rule.sign * as_dense(X[:, [rule.feature]])[:, 0] <= rule.cut)
 
 
 def _table(X: Matrix, features: Array) -> Array:

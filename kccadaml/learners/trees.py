@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -168,17 +168,21 @@ def _features_a_split(X: Array) -> int:
     return min(MOST_FEATURES_A_SPLIT, int(np.ceil(FEATURE_SHARE * X.shape[1])))
 
 
-def grow_forest(
-    X: Array, wanted: Array, weights: Array, seed: int, shape: tuple[int, int, int] | None = None
-) -> tuple[Trees, Array]:
-    """Extremely randomised trees whose total is their mean, and each feature's importance.
+class ForestShape(NamedTuple):
+    trees: int
+    leaf_rows: int  # at least
+    leaves: int  # at most
+    tries_all_features: bool = False
 
-    `shape` is the number of trees, the fewest rows of a leaf, and the most leaves of a tree.
-    """
-    n_trees, leaf_rows, leaves = shape or (FOREST_TREES, FOREST_LEAF, FOREST_LEAVES)
+
+def grow_forest(
+    X: Array, wanted: Array, weights: Array, seed: int, shape: ForestShape | None = None
+) -> tuple[Trees, Array]:
+    """Extremely randomised trees whose total is their mean, and each feature's importance."""
+    shape = shape or ForestShape(FOREST_TREES, FOREST_LEAF, FOREST_LEAVES)
     rng, parts, importance = np.random.default_rng(seed), [], np.zeros(X.shape[1])
     states = _states(rng)
-    for _ in range(n_trees):
+    for _ in range(shape.trees):
         rows, own = np.arange(len(X)), weights
         if len(X) > MOST_ROWS_A_TREE:
             rows, own = _sample(rng, weights, 1)
@@ -188,13 +192,13 @@ def grow_forest(
             own,
             next(states),
             splitter="random",
-            max_features=_features_a_split(X),
-            min_samples_leaf=leaf_rows,
-            max_leaf_nodes=leaves,
+            max_features=None if shape.tries_all_features else _features_a_split(X),
+            min_samples_leaf=shape.leaf_rows,
+            max_leaf_nodes=shape.leaves,
         )
         parts.append(tree)
-        importance += model.feature_importances_ / n_trees
-    return join(parts, 1 / n_trees), importance
+        importance += model.feature_importances_ / shape.trees
+    return join(parts, 1 / shape.trees), importance
 
 
 def boost(

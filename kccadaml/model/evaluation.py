@@ -65,9 +65,14 @@ def evaluate(
     place = classes.index(positive) if classes and positive is not None else None
     judged = Judged(outputs, answering.answers(outputs), y, place)
     result = estimate(response, {name: judged}, labels)[name]
+    checks = {}
     if isinstance(answering, Interval):
         low, high = answering.bounds(outputs)
-        result["coverage"] = 100 * float(np.mean((low <= y) & (y <= high)))
+        inside = ((low <= y) & (y <= high)) * 1.0
+        result["coverage"], count = 100 * float(inside.mean()), independent_rows(inside, labels)
+        checks = _coverage_check(
+            exact_interval(inside.mean() * count, count)[1], answering, evidence
+        )
         result["level"], whole = answering.level, (loss / rows) ** 0.5
         factor = whole / result["error"] if result["error"] else 1.0
         result |= {"error": whole, "low": result["low"] * factor, "high": result["high"] * factor}
@@ -78,8 +83,16 @@ def evaluate(
     next(iter(result["metrics"].values())).update(
         value=result["error"], low=result["low"], high=result["high"]
     )
-    entity_count = len(np.unique(entities)) if grouped else None
-    return result | {"rows": rows, "entities": entity_count} | _against(result, evidence)
+    foretold = evidence[evidence.get("method", KCCA_DAML)]
+    checks = _metric_checks(result["metrics"], foretold, evidence.get("metric")) | checks
+    verdicts = {check["verdict"] for check in checks.values()}
+    return result | {
+        "rows": rows,
+        "entities": len(np.unique(entities)) if grouped else None,
+        "expected": {key: foretold[key] for key in ("error", "low", "high")},
+        "checks": checks,
+        "verdict": next((v for v in (WORSE, BETTER, AS_EXPECTED) if v in verdicts), None),
+    }
 
 
 def _entities(schema: Schema, block: Table) -> Array:
@@ -92,23 +105,33 @@ def _entities(schema: Schema, block: Table) -> Array:
     return np.where(hashes[found.codes] < 0, alone, hashes[found.codes])
 
 
-def _against(result: Mapping[str, Any], evidence: Mapping[str, Any]) -> dict[str, Any]:
-    """Compare the error, the loss, the AUC and the chosen metric with what the fit expected."""
-    foretold, found = evidence[evidence.get("method", KCCA_DAML)], result["metrics"]
-    error = next(iter(found))
-    expected = {key: foretold[key] for key in ("error", "low", "high")}
-    metrics = {error: {**expected, "value": expected["error"]}} | foretold.get("metrics", {})
+def _metric_checks(
+    found: Mapping[str, Any], foretold: Mapping[str, Any], chosen: str | None
+) -> dict[str, Any]:
+    """Compare the error, the chosen metric, the loss and the AUC with what the fit expected."""
+    error, checks = next(iter(found)), {}
+    metrics = {error: {**foretold, "value": foretold["error"]}} | foretold.get("metrics", {})
     loss = "brier" if "brier" in metrics else "log_loss"  # earlier releases have only the second
-    checks = {}
-    for name in dict.fromkeys([error, evidence.get("metric", error), loss, "auc"]):
-        stated = {key: metrics.get(name, {}).get(key) for key in ("value", "low", "high")}
-        if name in found and (verdict := _verdict(name, found[name], stated)):
-            checks[name] = {"verdict": verdict, "expected": stated}
-    verdicts = {check["verdict"] for check in checks.values()}
-    overall = next(
-        (verdict for verdict in (WORSE, BETTER, AS_EXPECTED) if verdict in verdicts), None
-    )
-    return {"expected": expected, "checks": checks, "verdict": overall}
+    for name in dict.fromkeys([error, chosen or error, loss, "auc"]):
+        expected = {key: metrics.get(name, {}).get(key) for key in ("value", "low", "high")}
+        if name in found and (verdict := _verdict(name, found[name], expected)):
+            checks[name] = {"verdict": verdict, "expected": expected}
+    return checks
+
+
+def _coverage_check(
+    highest: float, interval: Interval, evidence: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Whether the intervals hold too few values, which one huge label in the fit cannot hide.
+
+    Intervals that were calibrated on few rows or entities have a coverage that varies by chance.
+    """
+    count = evidence.get("sampling", {}).get("entities") or evidence["rows"]
+    if not count:
+        return {}
+    low, high = exact_interval(interval.level * count, count)
+    expected = {"value": 100 * interval.level, "low": low, "high": high}
+    return {"coverage": {"verdict": WORSE if highest < low else AS_EXPECTED, "expected": expected}}
 
 
 def _verdict(name: str, found: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:

@@ -36,7 +36,7 @@ from kccadaml.model.model import Model
 from kccadaml.model.version_1 import read_version_1
 from kccadaml.model.version_2 import read_version_2
 from kccadaml.pretrained.encoder import Pretrained
-from kccadaml.problem import Predictor
+from kccadaml.problem import Predictor, Rules
 from kccadaml.responses import Classes, Number
 from kccadaml.settings import KERNELS
 from kccadaml.tables.table import Reading
@@ -74,6 +74,7 @@ PARTS: dict[str, type] = {
     "pooled": Pooled,
     "sum": Sum,
     "excess": Excess,
+    "rules": Rules,
 }
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError),

@@ -65,6 +65,9 @@ def _drawable(arranged: Arranged, known: Array, count: int) -> tuple[Array, Arra
     if arranged.times is not None and len(times := np.sort(arranged.times[known])):
         last = times[min(max(count, len(times) // 2), len(times)) - 1]
         drawable, scored = known & (arranged.times <= last), known & (arranged.times > last)
+        if arranged.groups is not None:  # and those are of other entities
+            even = group_codes(arranged.groups, len(known)) % 2 == 0
+            drawable, scored = drawable & even, scored & ~even
     if count >= known.sum() or not scored.any():
         later = "" if arranged.times is None else "later ones "
         raise InputError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.columns.sampling import sampling_warnings
+from kccadaml.columns.sampling import looks_far_ahead, sampling_warnings
 from kccadaml.columns.schema import listed
 from kccadaml.errors import option
 from kccadaml.evidence.metrics import METRICS
@@ -51,11 +51,15 @@ def metric_title(name: str, positive: str | None, classes: Sequence[str] | None)
 
 
 def no_evidence(evidence: Mapping[str, Any]) -> str:
-    by_entity = evidence["sampling"]["entities"] is not None
+    units = _units(evidence)
     return (
-        f"There are too few labelled target {'entities' if by_entity else 'rows'} to check the "
-        "model against. Label some at random, a few dozen if you can, and fit again."
+        f"There are too few labelled target {units} to check the model against. "
+        f"Label more {units} at random, a few dozen if there are that many, and fit again."
     )
+
+
+def _units(evidence: Mapping[str, Any]) -> str:
+    return "rows" if evidence["sampling"]["entities"] is None else "entities"
 
 
 def basis(evidence: Mapping[str, Any]) -> str:
@@ -79,7 +83,7 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
     """For each baseline: the question, the verdict, the reply and its grounds."""
     results = []
     for name in BASELINES:
-        own, grounds = evidence[name], "Too few rows."
+        own, grounds = evidence[name], f"Too few {_units(evidence)}."
         if gain := own["gain"]:
             side = "lower" if gain["value"] >= 0 else "higher"
             ends = sorted(gain[end] * (1 if side == "lower" else -1) for end in ("low", "high"))
@@ -97,6 +101,8 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
         elif own["verdict"] == UNCLEAR and gain:
             grounds += " That is too close for more labels to be likely to tell."
         reply = {"question": QUESTIONS[name], "reply": REPLIES[own["verdict"]], "grounds": grounds}
+        if own["verdict"] == HELPED and looks_far_ahead(evidence["sampling"]):
+            reply["reply"] += ", in the short run"
         results.append({**reply, "verdict": own["verdict"]})
     return results
 
@@ -219,7 +225,10 @@ def evaluation_text(result: Mapping[str, Any], classes: Sequence[str] | None) ->
     if verdict := result["verdict"]:
         grounds = []
         for name, check in result["checks"].items():
-            if check["verdict"] == verdict:
+            if check["verdict"] == verdict and name == "coverage":
+                found, hoped = result["coverage"], check["expected"]["value"]
+                grounds.append(("values in their intervals", f"{found:.1f}%, against {hoped:g}%"))
+            elif check["verdict"] == verdict:
                 unit, expected = METRICS[name].unit, check["expected"]
                 foretold = "better than chance"
                 if expected["low"] is not None:

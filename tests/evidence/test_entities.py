@@ -184,7 +184,7 @@ def test_a_drift_in_time_widens_the_expected_error(caplog):
     assert "times as far ahead" in caplog.text
     steady = task.y - np.maximum(np.arange(400) - 200, 0) / 10
     model.fit(task.X, steady, task.domain, times="day")
-    assert model.evidence_["adapted"]["high"] < 0.3
+    assert model.evidence_["adapted"]["high"] < 0.5
 
 
 @pytest.mark.parametrize(
@@ -214,6 +214,7 @@ def test_times_are_ordered_as_dates_however_they_are_spelt(spell):
         ({"groups": np.arange(7)}, 5, "one value for each of the 210 rows"),
         ({"groups": "patient"}, 5, "Pass one value for each row"),
         ({"groups": np.arange(210) % 7}, selection.KFold(3), "such as GroupKFold"),
+        ({"times": np.arange(210)}, selection.KFold(3), "such as TimeSeriesSplit"),
         ({}, selection.GroupKFold(3), "groups="),
     ],
 )

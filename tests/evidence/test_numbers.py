@@ -67,6 +67,8 @@ def test_a_lone_typo_wrecks_nothing_and_the_evidence_keeps_it(shift, row, typo, 
         (PLAIN - 5000 * WHOLESALE, 30),
         (PLAIN + 5000 * WHOLESALE * NEW, 250),
         (PLAIN + 5000 * (X["b"] > 2.3).to_numpy(), 30),
+        (PLAIN + 1000 * (X["b"] > 1.5).to_numpy(), 5),
+        (PLAIN + 5000 * WHOLESALE + 900 * (X["b"] > 2).to_numpy(), 30),
     ],
 )
 def test_rare_large_labels_that_a_column_explains_are_predicted(y, labelled, caplog, tmp_path):
@@ -85,6 +87,12 @@ def test_the_targets_labels_resize_a_segment_and_without_any_the_doubt_is_stated
     unchecked = fit(y, labelled=5)
     assert not WHOLESALE[600:605].any()
     assert unchecked.evidence_["adapted"]["high"] > 0.9 * rmse(unchecked, y)
+
+
+def test_a_typo_in_the_fit_hides_no_broken_model_from_evaluate():
+    model = fit(np.where(np.arange(1200) == 603, 99999, PLAIN)).model_
+    assert model.evaluate(X.assign(y=PLAIN))["verdict"] != "worse than expected"
+    assert model.evaluate(X.assign(y=PLAIN + 20))["verdict"] == "worse than expected"
 
 
 def test_outliers_at_random_are_seldom_taken_for_a_segment():

@@ -52,7 +52,9 @@ def test_the_cause_is_named(seed, pick, expected):
 def test_entities_that_no_column_names_are_found_by_their_neighbours():
     rng, entity = np.random.default_rng(0), np.arange(ROWS) // 3
     X = rng.normal(size=(200, 30))[entity] + 0.5 * rng.normal(size=(ROWS, 30))
-    assert differences(entity < 12, dict(enumerate(X.T)), {}, {}) == [("neighbours", None)]
+    assert differences(entity < 12, {f"x{n}": x for n, x in enumerate(X.T)}, {}, {}) == [
+        ("neighbours", None)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -83,3 +85,19 @@ def test_python_gets_the_warning_and_stated_entities_are_checked_for_their_site(
     X = task.X.assign(site=pd.Series(np.arange(800) // 100 % 4).map("site {}".format))
     model = AdaptiveRegressor().fit(X, task.y, task.domain, groups="patient")
     assert model.evidence_["sampling"]["differences"] == [{"kind": "entities", "column": "site"}]
+
+
+@pytest.mark.parametrize(
+    ("stated", "shown", "expected"),
+    [
+        ({"groups": "patient"}, lambda row: row % 5 == 0, [{"kind": "time", "column": "week"}]),
+        ({"groups": "patient"}, lambda row: row % 7 == 0, []),
+        ({"times": "week"}, lambda row: row < 350, [{"kind": "entities", "column": "patient"}]),
+        ({"times": "week"}, lambda row: (row % 7 < 2) & (row % 5 < 4), []),
+    ],
+)
+def test_one_flag_does_not_hide_the_need_for_the_other(stated, shown, expected):
+    task, row = visits(), np.arange(600)
+    y = np.where((task.domain == 0) | shown(row), task.truth, np.nan)
+    model = AdaptiveRegressor().fit(task.X.assign(week=row % 5), y, task.domain, **stated)
+    assert model.evidence_["sampling"]["differences"] == expected
