@@ -7,7 +7,6 @@ clipped labels, and a small forest fits the excess, on the segment's rows alone.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.learners.trees import ForestShape, Trees, grow_forest
@@ -71,17 +70,18 @@ def add_excess(
 def _fit(
     problem: Problem, segment: Segment, use_source: bool, X: Matrix, excess: Array
 ) -> Excess | None:
-    """The forest gives the shape, and the target's labels `excess` set its size."""
-    source = slice(None if use_source and segment.source_excess.any() else 0)
-    stack = np.vstack if isinstance(X, np.ndarray) else sparse.vstack
-    all_excess = np.r_[segment.source_excess[source], excess]
-    if not all_excess.any():
+    """The domain with more rows gives the forest, and the target's labels `excess` resize it."""
+    rows, wanted = X, excess
+    source = segment.source_excess
+    if use_source and source.any() and (len(source) >= len(excess) or not excess.any()):
+        rows, wanted = segment.source_X, source
+    if not wanted.any():
         return None
     table_features = np.flatnonzero(problem.roles <= Role.FLAG)[:MOST_FEATURES]
-    features, unit = np.union1d(table_features, segment.rules.features), float(all_excess.mean())
-    table = _table(stack([segment.source_X[source], X]), features)
-    forest = grow_forest(table, all_excess[None] / unit, np.ones(len(table)), 0, FOREST_SHAPE)[0]
-    fitted = forest.total(table)[0, len(table) - len(excess) :]
+    features, unit = np.union1d(table_features, segment.rules.features), float(wanted.mean())
+    table, ones = _table(rows, features), np.ones(len(wanted))
+    forest = grow_forest(table, wanted[None] / unit, ones, 0, FOREST_SHAPE)[0]
+    fitted = forest.total(_table(X, features))
     scale = (excess.sum() + SOURCE_LABELS * unit) / (fitted.sum() + SOURCE_LABELS)
     return Excess(segment.rules, features, forest, float(scale))
 
@@ -130,5 +130,4 @@ def _excess(segment: Segment, split: Split) -> Array:
 
 
 def _table(X: Matrix, features: Array) -> Array:
-    table = X[:, features] if isinstance(X, np.ndarray) else sparse.csr_matrix(X)[:, features]
-    return np.ascontiguousarray(as_dense(table), np.float32)
+    return np.ascontiguousarray(as_dense(X[:, features]), np.float32)
