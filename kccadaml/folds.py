@@ -53,7 +53,7 @@ def make_split(
     elif arranged.times is not None:
         fold, training = _by_time(folds, arranged.times[rows], groups, random)
     elif groups is not None:
-        fold, training = _by_entity(folds, values, groups, random)
+        fold, training = _by_entity(folds, groups, random)
     else:
         fold, training = _at_random(folds, values, keys[rows], random)
     weights = weights[given] * len(rows) / (weights[given].sum() or 1)
@@ -87,13 +87,16 @@ def _at_random(n_folds: int, y: Array, keys: Array, random: Array) -> Dealt:
     return fold[distinct], fold[distinct] != np.arange(fold.max(initial=-1) + 1)[:, None]
 
 
-def _by_entity(n_folds: int, y: Array, groups: Array, random: Array) -> Dealt:
-    """Stratified by each entity's mean label. No fold trains on any row of its own entities."""
-    codes, tested = group_codes(groups, len(y)), _tested(random)
+def _by_entity(n_folds: int, groups: Array, random: Array) -> Dealt:
+    """No fold trains on any row of its own entities.
+
+    They are not stratified: among a few entities, that tells each fold its own labels' mean, and
+    so flatters any model that learns the target's level.
+    """
+    codes, tested = group_codes(groups, len(groups)), _tested(random)
     entities, fold = np.unique(codes[tested]), np.full(codes.max(initial=-1) + 1, -1)
     if len(entities) > 1:
-        means = (np.bincount(codes, y) / np.bincount(codes))[entities]
-        fold[entities[np.argsort(means, kind="stable")]] = np.arange(len(entities)) % n_folds
+        fold[entities] = np.arange(len(entities)) % n_folds
     training = fold[codes] != np.arange(fold.max(initial=-1) + 1)[:, None]
     return np.where(tested, fold[codes], -1), training
 
