@@ -6,14 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import expit
 
-from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
+from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import over_tasks, print_table
 from kccadaml.columns.domains import matrix_domains
 from kccadaml.evidence.intervals import Interval
 from kccadaml.evidence.metrics import Judged, error_of
 from kccadaml.evidence.verdict import HELPED
+from kccadaml.model.evaluation import WORSE
 from kccadaml.model.fit import finish
 from kccadaml.settings import Shipping
 
@@ -22,7 +24,7 @@ LEVELS = (0.5, 0.8, 0.9, 0.99)
 COVERAGE = ["Fits", "Expected ÷ real error", "95% interval held it", "Its top ÷ real error"]
 
 
-def judge(task: RealDraw) -> dict[str, Any]:
+def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
     fitted, truth = finish(task.steps(), Shipping()), task.truth[task.hidden]
     evidence, answering = fitted.model.evidence, fitted.model.answering
     outputs, foretold = fitted.model.of_features(task.X), evidence["adapted"]
@@ -48,6 +50,12 @@ def judge(task: RealDraw) -> dict[str, Any]:
             # Against the narrowest interval of one width that holds as many, in hindsight.
             needed = np.quantile(np.abs(answering.answers(outputs) - truth), level)
             result[f"width {level}"] = np.mean(high - low) / (2 * needed)
+    if target is not None:
+        later = target.take(task.hidden - (len(task.truth) - len(target)))
+        labels = later[0].take(np.random.default_rng(0).permutation(len(later)))
+        shuffled = later.set_column(0, later.column_names[0], labels)
+        for key, rows in (("worse", later), ("worse if shuffled", shuffled)):
+            result[key] = fitted.model.evaluate(rows)["verdict"] == WORSE
     return result
 
 
@@ -68,7 +76,7 @@ def unshifted(rng: np.random.Generator) -> RealDraw:
 def measure(name: str, seed: int) -> tuple[dict[str, Any], list[bool]]:
     logging.disable()
     rng = np.random.default_rng([seed, *name.encode()])
-    return judge(real_draw(name, seed)), [
+    return judge(real_draw(name, seed), real_tables(name)[1]), [
         judge(unshifted(rng))["helped"] for _ in range(SIMULATIONS)
     ]
 
@@ -103,8 +111,15 @@ def main() -> None:
             for level in LEVELS
         ],
     )
-    warned = sum(fit["warned"] for fit in fits)
-    print(f"\nThe sampling check warned in {warned} of {len(fits)} fits with random labels.")
+    events = {
+        "The sampling check warned": "warned",
+        "`evaluate` called the hidden rows worse than expected": "worse",
+        "The same with their labels shuffled": "worse if shuffled",
+    }
+    print_table(
+        ["Event", f"Fits of {len(fits)}"],
+        [[text, sum(fit[key] for fit in fits)] for text, key in events.items()],
+    )
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Cells, Col
 from kccadaml.columns.wild import LARGEST, ordinary_range
 from kccadaml.errors import option
 from kccadaml.problem import Role
+from kccadaml.tables.categories import read_categories
 from kccadaml.tables.numbers import read_numbers, require_numbers
 from kccadaml.tables.table import Table
 
 LEADING_ZERO = r"^0\d+$"
+MOST_BANDS, ROWS_A_BAND = 15, 5
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,10 @@ class NumberColumn(Column):
             return False
         numbers = [read_numbers(table, cells.header) for table in cells.tables]
         readable = sum(part.readable_count for part in numbers)
-        return readable > MOSTLY * (readable + sum(int(part.unreadable.sum()) for part in numbers))
+        unreadable = sum(int(part.unreadable.sum()) for part in numbers)
+        if readable <= MOSTLY * (readable + unreadable):
+            return False
+        return unreadable < 2 or not _are_bands(cells)  # a lone bad cell is a typo, to be named
 
     @classmethod
     def fit(cls, cells: Cells) -> Self | str:
@@ -87,6 +92,12 @@ class NumberColumn(Column):
     @property
     def features(self) -> list[tuple[str, Role]]:
         return [(self.name, Role.NUMBER), (f"{self.name}: (empty)", Role.FLAG)][: 1 + self.gaps]
+
+
+def _are_bands(cells: Cells) -> bool:
+    """A few values that repeat, such as 0, 1, 2 and 3+."""
+    values = {v for table in cells.tables for v in read_categories(table, cells.header).values}
+    return len(values) <= min(MOST_BANDS, sum(map(len, cells.tables)) / ROWS_A_BAND)
 
 
 def _are_codes(cells: Cells) -> bool:

@@ -140,6 +140,13 @@ def test_a_misleading_column_is_named(old, new, note, used, caplog):
     assert built.X.max() < 10
 
 
+def test_a_few_numbers_and_an_open_band_are_a_category_and_a_lone_typo_is_named():
+    bands = {**BASE, "c": (["0", "1", "2"] * 3 + ["3+"]) * 6}
+    assert "c: category, 4 values" in build(bands, bands).schema.as_text()
+    with pytest.raises(InputError, match="'l' is not a finite number"):
+        build({**BASE, "c": ["0", "1", "2"] * 20}, {**BASE, "c": ["0", "l", "2"] + ["1"] * 57})
+
+
 def test_columns_of_one_domain_are_listed_and_a_misspelling_is_named(caplog):
     built = build({**BASE, "colour": BASE["x"]}, {**BASE, "color": BASE["x"]})
     assert built.schema.names == ["color", "x"]
