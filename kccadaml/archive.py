@@ -54,9 +54,8 @@ class Packer:
 @dataclass
 class Unpacker:
     archive: zipfile.ZipFile
-    kinds: Mapping[str, Callable[..., Any]] | None = (
-        None  # if given, no other dataclass can be built
-    )
+    # If given, no other dataclass can be built.
+    kinds: Mapping[str, Callable[..., Any]] | None = None
     folder: Path | None = None
     _arrays: dict[str, Array] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from kccadaml.problem import Arranged, Labels, Split
 
 # A number of folds, or scikit-learn's pairs of training and test rows.
 Folds: TypeAlias = int | Sequence[tuple[Array, Array]]
-Dealt: TypeAlias = tuple[Array, Array]
+FoldsAndTraining: TypeAlias = tuple[Array, Array]
 
 # Past this, more held-out rows cost time and hardly narrow the estimate.
 MOST_HELD_OUT = 2000
@@ -45,17 +45,17 @@ def make_split(
         rows = rows[_counted(keys[rows], y[arranged.target_order[rows]], others)]
     given = arranged.target_order[rows]
     groups = None if arranged.groups is None else arranged.groups[rows]
-    random, values = ~suggested[given], layout.response.labels(y[given])
+    is_random, values = ~suggested[given], layout.response.labels(y[given])
     if not isinstance(folds, int):
-        fold, training = _as_stated(folds, given, keys[rows], groups, random)
+        fold, training = _as_stated(folds, given, keys[rows], groups, is_random)
         if arranged.times is not None:
             _require_forward(fold, training, arranged.times[rows])
     elif arranged.times is not None:
-        fold, training = _by_time(folds, arranged.times[rows], groups, random)
+        fold, training = _by_time(folds, arranged.times[rows], groups, is_random)
     elif groups is not None:
-        fold, training = _by_entity(folds, groups, random)
+        fold, training = _by_entity(folds, groups, is_random)
     else:
-        fold, training = _at_random(folds, values, keys[rows], random)
+        fold, training = _at_random(folds, values, keys[rows], is_random)
     weights = weights[given] * len(rows) / (weights[given].sum() or 1)
     training_weights = weights
     if groups is not None:
@@ -72,28 +72,32 @@ def make_split(
     )
 
 
-def _distinct_rows(keys: Array, random: Array) -> tuple[Array, Array, Array]:
+def _distinct_rows(keys: Array, is_random: Array) -> tuple[Array, Array, Array]:
     """Each distinct row's first copy, each row's distinct row, and those that may be held out."""
     _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
-    return first, distinct, np.setdiff1d(np.arange(len(first)), distinct[~random])[:MOST_HELD_OUT]
+    return (
+        first,
+        distinct,
+        np.setdiff1d(np.arange(len(first)), distinct[~is_random])[:MOST_HELD_OUT],
+    )
 
 
-def _at_random(n_folds: int, y: Array, keys: Array, random: Array) -> Dealt:
+def _at_random(n_folds: int, y: Array, keys: Array, is_random: Array) -> FoldsAndTraining:
     """Stratified. Identical rows stay together, or a held-out row would be scored by its copy."""
-    first, distinct, free = _distinct_rows(keys, random)
+    first, distinct, free = _distinct_rows(keys, is_random)
     fold = np.full(len(first), -1)
     if len(free) > 1:
         fold[free[np.argsort(y[first[free]], kind="stable")]] = np.arange(len(free)) % n_folds
     return fold[distinct], fold[distinct] != np.arange(fold.max(initial=-1) + 1)[:, None]
 
 
-def _by_entity(n_folds: int, groups: Array, random: Array) -> Dealt:
+def _by_entity(n_folds: int, groups: Array, is_random: Array) -> FoldsAndTraining:
     """No fold trains on any row of its own entities.
 
     They are not stratified: among a few entities, that tells each fold its own labels' mean, and
     so flatters any model that learns the target's level.
     """
-    codes, tested = group_codes(groups, len(groups)), _tested(random)
+    codes, tested = group_codes(groups, len(groups)), _limit_held_out(is_random)
     entities, fold = np.unique(codes[tested]), np.full(codes.max(initial=-1) + 1, -1)
     if len(entities) > 1:
         fold[entities] = np.arange(len(entities)) % n_folds
@@ -101,9 +105,11 @@ def _by_entity(n_folds: int, groups: Array, random: Array) -> Dealt:
     return np.where(tested, fold[codes], -1), training
 
 
-def _by_time(n_folds: int, times: Array, groups: Array | None, random: Array) -> Dealt:
+def _by_time(
+    n_folds: int, times: Array, groups: Array | None, is_random: Array
+) -> FoldsAndTraining:
     """Forward chaining: a fold trains on rows before its own first, and of other entities."""
-    fold, dated = np.full(len(times), -1), np.sort(times[random & ~np.isnan(times)])
+    fold, dated = np.full(len(times), -1), np.sort(times[is_random & ~np.isnan(times)])
     if len(dated) < 2:
         return fold, np.zeros((0, len(times)), bool)
     if dated[0] == dated[-1]:
@@ -112,11 +118,13 @@ def _by_time(n_folds: int, times: Array, groups: Array | None, random: Array) ->
             f"Label some later rows, or leave out {option('time')}."
         )
     start = max(dated[int(FIRST_TRAINING_SHARE * len(dated))], dated[dated > dated[0]][0])
-    tested = np.flatnonzero(_tested(random & (times >= start)))
+    tested = np.flatnonzero(_limit_held_out(is_random & (times >= start)))
     tested = tested[np.argsort(times[tested], kind="stable")]
     # An entity, or else the rows of one moment, goes to a fold whole, in order of first appearance.
     units = times if groups is None else groups
-    _, first, unit, sizes = np.unique(units[tested], True, True, True)
+    _, first, unit, sizes = np.unique(
+        units[tested], return_index=True, return_inverse=True, return_counts=True
+    )
     order, rows_before = np.argsort(first), np.zeros(len(first), int)
     rows_before[order] = np.cumsum(sizes[order]) - sizes[order]
     fold[tested] = group_codes(rows_before[unit] * n_folds // len(tested), len(tested))
@@ -132,17 +140,17 @@ def _as_stated(
     given: Array,
     keys: Array,
     groups: Array | None,
-    random: Array,
-) -> Dealt:
+    is_random: Array,
+) -> FoldsAndTraining:
     """A row that several pairs test is held out by the last of them."""
     fold = np.full(len(given), -1)
     for number, (_, test) in enumerate(pairs):
         fold[np.isin(given, test)] = number
     if groups is None:
-        first, distinct, free = _distinct_rows(keys, random)
+        first, distinct, free = _distinct_rows(keys, is_random)
         fold = np.where(np.isin(distinct, free), fold[first[distinct]], -1)
     else:
-        fold[~_tested(random)] = -1
+        fold[~_limit_held_out(is_random)] = -1
     used = np.unique(fold[fold >= 0])
     training = np.zeros((len(used), len(given)), bool)
     for place, number in enumerate(used):
@@ -164,7 +172,7 @@ def _require_forward(fold: Array, training: Array, times: Array) -> None:
             )
 
 
-def _tested(allowed: Array) -> Array:
+def _limit_held_out(allowed: Array) -> Array:
     """A mask of at most MOST_HELD_OUT of the allowed rows."""
     rows = np.flatnonzero(allowed)
     return np.isin(np.arange(len(allowed)), rows[spread(len(rows), MOST_HELD_OUT)])

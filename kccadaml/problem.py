@@ -81,6 +81,12 @@ class Layout:
         edges = np.cumsum([0, *self.source_sizes]).tolist()
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
+    def sample_of_target(self, most: int) -> Array:
+        """At most `most` target rows, counted from the first row. With no target, source rows."""
+        if not self.n_target:
+            return spread(self.n_source, most)
+        return self.n_source + spread(self.n_target, most)
+
     def groups_of(self, source_rows: Rows) -> Array | None:
         return None if self.source_groups is None else self.source_groups[source_rows]
 
@@ -95,7 +101,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Rules:
-    """They pick the rows in which sign * feature <= cut holds for any one of them."""
+    """Threshold rules. A row is picked if sign * feature <= cut holds for any one of them."""
 
     features: Array
     signs: Array
@@ -127,6 +133,9 @@ class Problem:
     roles: Array  # of each feature
     layout: Layout
     segments: list[Segment] = field(default_factory=list)
+
+    def features_of(self, labels: Labels) -> Matrix:
+        return self.X[self.layout.n_source + labels.rows]
 
 
 @dataclass(frozen=True)
@@ -232,7 +241,7 @@ def arrange(
         correlation = UNKNOWN_CORRELATION if found is None else found
         copies = np.diff(firsts, append=len(source))
         shared = summed / design_effects(groups[merged], copies, correlation)
-        # The total stays: less would only regularise the teachers more, which lost in trials.
+        # Keep the total weight: a smaller one would over-regularise the teachers.
         design_effect = float(summed.sum() / shared.sum())
         layout = replace(
             layout,

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.common import data
 from benchmarks.common.real import LABELS, RealDraw, all_labelled
@@ -80,12 +79,10 @@ BY_TIME = {
 PANELS = BY_ENTITY | BY_TIME
 
 
-def panel_draw(
-    name: str, seed: int, stated: bool, tables: tuple[pa.Table, pa.Table] | None = None
-) -> RealDraw:
+def panel_draw(name: str, seed: int, stated: bool) -> RealDraw:
     """Label whole entities, or rows of the target's earlier half. `stated` passes the flag."""
     real = PANELS[name]
-    source, target = tables or real.read(data.wheel(real.dataset))
+    source, target = real.read(data.wheel(real.dataset))
     column, rng = real.columns.split(",")[1], np.random.default_rng(seed)
     values = target[column].to_numpy()
     if name in BY_TIME:

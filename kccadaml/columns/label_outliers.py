@@ -11,14 +11,14 @@ import numpy as np
 from scipy.special import gammaln
 
 from kccadaml.arrays import Array, Matrix, as_dense, spread
-from kccadaml.columns.wild import FAR, GAP, TRIMMED, bulk_range, require_finite_scale
+from kccadaml.columns.wild import FAR, GAP, TRIMMED, bulk_range, require_within_limit
 from kccadaml.problem import Rules, Segment, row_keys
 
 SIGNIFICANCE = 0.01  # over all features, for one to explain outliers
 LARGEST_SEGMENT = 0.15  # of the rows; so many far labels are clipped only if they are explained
 MOST_RULES = 8
 LEAST_SHARE = 0.2  # of a segment's rows that are outliers
-FEWEST_FOR_A_SPAN = 5  # labels; fewer cannot show their own unit
+FEWEST_FOR_A_SPAN = 5  # labels; with fewer, the domain's unit is guessed from its median
 MOST_TERMS, MOST_ROWS, MOST_SEGMENT_ROWS = 200, 20_000, 2000  # bound the time
 
 log = logging.getLogger(__name__)
@@ -27,26 +27,27 @@ log = logging.getLogger(__name__)
 def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, list[Segment]]:
     """The labels for the learners, and the segments that explain outliers. Unknown ones are NaN."""
     known, segments = np.flatnonzero(~np.isnan(y)), []
-    clipped, strict = y.copy(), y.copy()
+    # The tighter clipping finds more outliers, but is applied only to those that a rule explains.
+    clipped, tight = y.copy(), y.copy()
     clipped[known] = _clipped(y[known], domain[known], TRIMMED)
-    strict[known] = _clipped(y[known], domain[known], LARGEST_SEGMENT)
-    kept = clipped.copy()  # with the segments' excess
-    if (strict != y)[known].any():
-        known = known[np.lexsort((y[known], row_keys(X[known], 0)))]  # order must not matter
-    ordinary = known[strict[known] == y[known]]
-    for far in (known[y[known] < strict[known]], known[y[known] > strict[known]]):
+    tight[known] = _clipped(y[known], domain[known], LARGEST_SEGMENT)
+    kept = clipped.copy()  # the labels with only their unexplained outliers clipped
+    if (tight != y)[known].any():
+        known = known[np.lexsort((y[known], row_keys(X[known], 0)))]  # ignore the file's order
+    ordinary = known[tight[known] == y[known]]
+    for far in (known[y[known] < tight[known]], known[y[known] > tight[known]]):
         if rules := _explaining_rules(X, far, ordinary):
             inside = rules.pick(X)
             explained = far[inside[far]]
-            # One of these can be mistyped too.
-            low, high = _bulk((y - strict)[explained], np.ptp(y[ordinary]), TRIMMED)
-            excess = np.clip(y - strict, min(low, 0), max(high, 0))
-            clipped[explained] = strict[explained]
-            kept[explained] = np.where(excess == y - strict, y, strict + excess)[explained]
+            # An explained outlier can be mistyped too, so the excess gets bounds of its own.
+            low, high = _bulk((y - tight)[explained], np.ptp(y[ordinary]), TRIMMED)
+            excess = np.clip(y - tight, min(low, 0), max(high, 0))
+            clipped[explained] = tight[explained]
+            kept[explained] = np.where(excess == y - tight, y, tight + excess)[explained]
             rows = known[inside[known] & (domain[known] >= 0)]
             rows = rows[spread(len(rows), MOST_SEGMENT_ROWS)]
             segments.append(Segment(rules, min(low, 0), max(high, 0), X[rows], excess[rows]))
-    require_finite_scale(kept, lambda row: f"The label {name!r}")
+    require_within_limit(kept, lambda row: f"The label {name!r}")
     if len(outliers := known[kept[known] != y[known]]):
         usual = y[ordinary[domain[ordinary] == domain[outliers[0]]]]
         more = f", as are {len(outliers) - 1} more" if len(outliers) > 1 else ""
@@ -59,26 +60,28 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
 
 
 def _clipped(y: Array, domain: Array, trimmed: float) -> Array:
-    """An outlier is far from its domain's level, by that domain's spread and by that of all."""
+    """An outlier is far from its domain's median, by that domain's spread and by that of all."""
     members = [np.flatnonzero(domain == number) for number in np.unique(domain)]
-    source_level, deviations = np.median(y[domain >= 0]), y.copy()
-    levels = [_level(y[rows], source_level) for rows in members]
-    for rows, level in zip(members, levels, strict=True):
-        deviations[rows] -= level
+    source_median, deviations = np.median(y[domain >= 0]), y.copy()
+    medians = [_median(y[rows], source_median) for rows in members]
+    for rows, median in zip(members, medians, strict=True):
+        deviations[rows] -= median
     low, high = bulk_range(deviations, trimmed) or (-np.inf, np.inf)
     clipped, span = y.copy(), high - low
-    for rows, level in zip(members, levels, strict=True):
-        unit = abs(level / source_level) if source_level and len(rows) < FEWEST_FOR_A_SPAN else 1
-        own_low, own_high = _bulk(deviations[rows], span * max(1, unit), trimmed)
-        inside = (min(low, own_low) <= deviations[rows]) & (deviations[rows] <= max(high, own_high))
+    for rows, median in zip(members, medians, strict=True):
+        unit = abs(median / source_median) if source_median and len(rows) < FEWEST_FOR_A_SPAN else 1
+        domain_low, domain_high = _bulk(deviations[rows], span * max(1, unit), trimmed)
+        inside = (min(low, domain_low) <= deviations[rows]) & (
+            deviations[rows] <= max(high, domain_high)
+        )
         clipped[rows] = np.clip(y[rows], y[rows[inside]].min(), y[rows[inside]].max())
     return clipped
 
 
-def _level(labels: Array, source_level: float) -> float:
+def _median(labels: Array, source_median: float) -> float:
     """The median. Of two middle labels, one of which may be mistyped, that nearer the source's."""
     middle = np.sort(labels)[[(len(labels) - 1) // 2, len(labels) // 2]]
-    return float(middle[np.abs(middle - source_level).argmin()])
+    return float(middle[np.abs(middle - source_median).argmin()])
 
 
 def _bulk(values: Array, least_span: float, trimmed: float) -> tuple[float, float]:
@@ -125,12 +128,14 @@ def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, 
     best, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), None
     for place, sign in ((place, sign) for place in range(len(features)) for sign in (1, -1)):
         cuts, rest = np.sort(sign * tried[:, place]), np.sort(sign * others[:, place])
-        beside = np.searchsorted(rest, cuts, "right")
-        log_p = _log_choose(len(k), k) + _log_choose(k + beside, k) - _log_choose(n_rows, k)
+        ordinary_within = np.searchsorted(rest, cuts, "right")
+        log_p = (
+            _log_choose(len(k), k) + _log_choose(k + ordinary_within, k) - _log_choose(n_rows, k)
+        )
         outliers = k * len(far) / len(k)
-        log_p[outliers < LEAST_SHARE * (outliers + beside * len(ordinary) / len(rest))] = 0
+        log_p[outliers < LEAST_SHARE * (outliers + ordinary_within * len(ordinary) / len(rest))] = 0
         if log_p[last := log_p.argmin()] < best:
-            cut = (cuts[last] + rest[min(beside[last], len(rest) - 1)]) / 2
+            cut = (cuts[last] + rest[min(ordinary_within[last], len(rest) - 1)]) / 2
             best, rule = log_p[last], (int(features[place]), sign, float(cut))
     return rule
 

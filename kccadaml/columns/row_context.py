@@ -30,7 +30,7 @@ class RowContext:
 
     groups: Array | None = None  # each row's entity, as a number
     times: Array | None = None  # NaN where unknown
-    # For the sampling check, the columns that are not plain numbers, ids and ignored ones too.
+    # For the sampling check: the target's categories and dates, including ids and ignored columns.
     categories: dict[str, Array] = field(default_factory=dict)  # -1 where empty
     dates: dict[str, Array] = field(default_factory=dict)
 
@@ -60,12 +60,12 @@ def read_context(
             seconds = [_seconds(table, name, day_first) for table in targets]
             context.dates[name] = np.concatenate([np.full(n_source, np.nan), *seconds])
         # An unused column of two values is likely a mark on the labelled rows, not a cause.
-        elif (codes := read_codes(targets, name)).max() > 1 or name in features:
+        elif (codes := _category_codes(targets, name)).max() > 1 or name in features:
             context.categories[name] = np.r_[np.full(n_source, -1), codes].astype(np.int32)
     return context
 
 
-def read_codes(tables: Sequence[Table], header: str) -> Array:
+def _category_codes(tables: Sequence[Table], header: str) -> Array:
     """A number for each row's value, alike in all tables, and -1 where it has none."""
     each = [read_categories(table, header) if header in table else None for table in tables]
     values = sorted({value for found in each if found for value in found.values} - UNKNOWN)
@@ -79,7 +79,7 @@ def read_codes(tables: Sequence[Table], header: str) -> Array:
 
 def read_groups(tables: Sequence[Table], header: str, labelled: Array) -> Array:
     """A row with no value is an entity of its own."""
-    groups = read_codes(tables, header)
+    groups = _category_codes(tables, header)
     if count := np.count_nonzero((groups < 0) & labelled):
         log.warning(
             "%d labelled target rows have no value in %r, so each counts as an entity of its own.",

@@ -25,7 +25,7 @@ from kccadaml.tables.table import fold
 
 ENTITIES, TIME, VALUES, NEIGHBOURS = "entities", "time", "values", "neighbours"
 ODDS = 100
-LEAST_INFORMATION = 0.1  # nats a row; many labels would also prove differences that do no harm
+LEAST_INFORMATION = 0.1  # log Bayes factor per row, so that tiny differences do not count
 FEWEST_ROWS = 5  # labelled, and unlabelled
 CONCENTRATIONS = (0.01, 0.5, 3.0)  # of the prior on each value's share of labelled rows
 QUANTILE_BINS = (2, 5, 20)
@@ -39,7 +39,7 @@ _TIME_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Compared:
+class RowsToCheck:
     """Labelled and unlabelled target rows, in an order that depends on their content alone."""
 
     labelled: Array
@@ -59,22 +59,19 @@ class Compared:
         return {**named, **self.dates}
 
 
-def find_differences(rows: Compared) -> list[dict[str, str | None]]:
+def find_differences(rows: RowsToCheck) -> list[dict[str, str | None]]:
     """Each finding's `kind` and `column`. A random sample gets none."""
     labelled = rows.labelled
     if rows.smaller_side < FEWEST_ROWS:
         return []
     ordered = {**rows.numbers, **rows.dates}
     by_range = {name: _by_range(values, labelled) for name, values in ordered.items()}
-    by_value = {
-        name: _by_value(values[~np.isnan(values)], labelled[~np.isnan(values)])
-        for name, values in ordered.items()
-    } | {
+    by_value = {name: _by_value(values, labelled) for name, values in ordered.items()} | {
         name: _by_value(codes[codes >= 0], labelled[codes >= 0])
         for name, codes in rows.categories.items()
     }
     scores = [*by_range.values(), *by_value.values()]
-    needed = _needed(len(scores), rows.smaller_side)
+    needed = _log_factor_needed(len(scores), rows.smaller_side)
     if (best := max(scores, default=0)) < needed:
         clustered = _by_neighbours(rows.X, labelled) > np.log(ODDS)
         return [{"kind": NEIGHBOURS, "column": None}] if clustered else []
@@ -94,7 +91,7 @@ def find_differences(rows: Compared) -> list[dict[str, str | None]]:
     return [{"kind": kind, "column": name} for kind, name in findings]
 
 
-def find_early_labels(rows: Compared, groups: Array) -> list[dict[str, str | None]]:
+def find_early_labels(rows: RowsToCheck, groups: Array) -> list[dict[str, str | None]]:
     """Whether, within each entity, the labelled rows are from one stretch of a time column."""
     codes, scores = group_codes(groups, len(groups)), {}
     sizes = np.bincount(codes)
@@ -103,11 +100,15 @@ def find_early_labels(rows: Compared, groups: Array) -> list[dict[str, str | Non
         places = np.argsort(np.lexsort((ties, values, codes))) - (np.cumsum(sizes) - sizes)[codes]
         # With a random fraction, places are uniform in entities of every size.
         scores[name] = _by_range((places + ties[::-1]) / sizes[codes], rows.labelled)
-    found = [name for name in scores if scores[name] >= _needed(len(scores), rows.smaller_side)]
+    found = [
+        name
+        for name in scores
+        if scores[name] >= _log_factor_needed(len(scores), rows.smaller_side)
+    ]
     return [{"kind": TIME, "column": name} for name in found[:1]]
 
 
-def _needed(n_tests: int, smaller_side: int) -> float:
+def _log_factor_needed(n_tests: int, smaller_side: int) -> float:
     return max(float(np.log(ODDS * (n_tests + 1))), LEAST_INFORMATION * smaller_side)
 
 
@@ -148,6 +149,7 @@ def _difference_text(kind: str, column: str | None) -> str:
 
 def _by_value(values: Array, labelled: Array) -> float:
     """A beta-binomial share of labelled rows for each value, against one share for all."""
+    labelled, values = labelled[~np.isnan(values)], values[~np.isnan(values)]
     if labelled.all() or not labelled.any():
         return 0.0
     share, codes = labelled.mean(), np.unique(values, return_inverse=True)[1]
@@ -176,17 +178,17 @@ def _by_neighbours(X: Matrix, labelled: Array) -> float:
     log-likelihood ratio is halved.
     """
     rarer = labelled if labelled.mean() < 0.5 else ~labelled
-    ours = np.flatnonzero(rarer)[:NEIGHBOUR_ROWS]
-    X = X[np.r_[ours, np.flatnonzero(~rarer)[: 3 * NEIGHBOUR_ROWS]]]
+    rarer_rows = np.flatnonzero(rarer)[:NEIGHBOUR_ROWS]
+    X = X[np.r_[rarer_rows, np.flatnonzero(~rarer)[: 3 * NEIGHBOUR_ROWS]]]
     if not sparse.issparse(X):
         deviations = column_deviations(X)
         X = (X - X.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
-    distances = squared_norms(X) - 2 * as_dense(X[: len(ours)] @ X.T)
+    distances = squared_norms(X) - 2 * as_dense(X[: len(rarer_rows)] @ X.T)
     distances += 1e-9 * np.random.default_rng(0).random(distances.shape)  # breaks ties fairly
     np.fill_diagonal(distances, np.inf)
     # A hub that is nearest to many rows counts once.
     neighbours = np.unique(distances.argmin(axis=1))
-    found, chance = np.mean(neighbours < len(ours)), (len(ours) - 1) / (X.shape[0] - 1)
+    found, chance = np.mean(neighbours < len(rarer_rows)), (len(rarer_rows) - 1) / (X.shape[0] - 1)
     information = float(rel_entr([found, 1 - found], [chance, 1 - chance]).sum())
-    telling = found > chance and information > LEAST_INFORMATION
-    return information * len(neighbours) / 2 if telling else 0.0
+    is_clear = found > chance and information > LEAST_INFORMATION
+    return information * len(neighbours) / 2 if is_clear else 0.0

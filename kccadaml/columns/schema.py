@@ -45,6 +45,11 @@ class Schema:
     def widths(self) -> list[int]:
         return [len(column.features) for column in self.columns]
 
+    @property
+    def starts(self) -> Array:
+        """The place of each column's first feature, and last the number of features."""
+        return np.cumsum([0, *self.widths])
+
     @cached_property
     def roles(self) -> Array:
         if self.matrix:

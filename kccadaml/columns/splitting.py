@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, spread
+from kccadaml.arrays import Array, as_dense, spread
 from kccadaml.columns.domains import Domains
 from kccadaml.columns.number import NumberColumn
-from kccadaml.columns.sampling import ENTITIES, Compared, find_differences, find_early_labels
+from kccadaml.columns.sampling import ENTITIES, RowsToCheck, find_differences, find_early_labels
 from kccadaml.folds import Folds, make_split
 from kccadaml.problem import Arranged, Split
 
 # These bound the time of the sampling check.
-MOST_LABELLED, FEWEST_UNLABELLED, UNLABELLED_A_LABEL = 2000, 2000, 10
+MOST_LABELLED, FEWEST_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
 MOST_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
+STATED_TIMES = ""  # a name that no column can have
 
 
 def split_domains(
@@ -31,8 +32,9 @@ def split_domains(
     unlabelled = np.flatnonzero(np.isnan(domains.y[arranged.target_order]))
     if arranged.times is not None:
         sampling["extrapolation"] = _extrapolation(split, arranged.times, unlabelled)
-    check &= arranged.times is not None or _trains_on_all_other_folds(split)
-    differences = _differences(domains, arranged, split, unlabelled) if check else []
+    differences = []
+    if check and (arranged.times is not None or _trains_on_all_other_folds(split)):
+        differences = _differences(domains, arranged, split, unlabelled)
     return replace(split, sampling=sampling | {"differences": differences})
 
 
@@ -41,28 +43,40 @@ def _differences(
 ) -> list[dict[str, str | None]]:
     """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
     groups, times = arranged.groups, arranged.times
-    random = split.labels.rows[~domains.suggested[arranged.target_order[split.labels.rows]]]
-    if not len(random) or (groups is not None and times is not None):
+    drawn = split.labels.rows[~domains.suggested[arranged.target_order[split.labels.rows]]]
+    if not len(drawn) or (groups is not None and times is not None):
         return []
-    if times is not None:  # look for whole entities within the labelled period
-        start, end = np.fmin.reduce(times[random]), np.fmax.reduce(times[random])
-        within = unlabelled[(start < times[unlabelled]) & (times[unlabelled] < end)]
-        rows, compared = _compared(domains, arranged, random, within)
-        found = find_differences(replace(compared, dates={**compared.dates, "": times[rows]}))
-        stated = ("", domains.schema.time)
-        return [f for f in found if f["kind"] == ENTITIES and f["column"] not in stated]
+    if times is not None:
+        return _entities_within_labelled_period(domains, arranged, times, drawn, unlabelled)
     if groups is None:
-        return find_differences(_compared(domains, arranged, random, unlabelled)[1])
+        return find_differences(_rows_to_check(domains, arranged, drawn, unlabelled)[1])
     # Entities were drawn, so one row stands for each.
     firsts = np.sort(np.unique(groups, return_index=True)[1])
-    drawn, others = (np.isin(groups[firsts], groups[r]) for r in (random, split.labels.rows))
-    between = find_differences(_compared(domains, arranged, firsts[drawn], firsts[~others])[1])
+    of_drawn = firsts[np.isin(groups[firsts], groups[drawn])]
+    of_unlabelled = firsts[~np.isin(groups[firsts], groups[split.labels.rows])]
+    if found := find_differences(_rows_to_check(domains, arranged, of_drawn, of_unlabelled)[1]):
+        return found
     # An entity may also have labels on its first rows alone.
-    partly = np.intersect1d(groups[random], groups[unlabelled])
-    rows, compared = _compared(
-        domains, arranged, *(side[np.isin(groups[side], partly)] for side in (random, unlabelled))
-    )
-    return between or find_early_labels(compared, groups[rows])
+    partly_labelled = np.intersect1d(groups[drawn], groups[unlabelled])
+    sides = (side[np.isin(groups[side], partly_labelled)] for side in (drawn, unlabelled))
+    rows, compared = _rows_to_check(domains, arranged, *sides)
+    return find_early_labels(compared, groups[rows])
+
+
+def _entities_within_labelled_period(
+    domains: Domains, arranged: Arranged, times: Array, labelled: Array, unlabelled: Array
+) -> list[dict[str, str | None]]:
+    start, end = np.fmin.reduce(times[labelled]), np.fmax.reduce(times[labelled])
+    within = unlabelled[(start < times[unlabelled]) & (times[unlabelled] < end)]
+    rows, compared = _rows_to_check(domains, arranged, labelled, within)
+    # The times are tested too, so that a column which only follows them is not taken for the cause.
+    dates = {**compared.dates, STATED_TIMES: times[rows]}
+    return [
+        finding
+        for finding in find_differences(replace(compared, dates=dates))
+        if finding["kind"] == ENTITIES
+        and finding["column"] not in (STATED_TIMES, domains.schema.time)
+    ]
 
 
 def _trains_on_all_other_folds(split: Split) -> bool:
@@ -86,19 +100,18 @@ def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
     return max(1.0, float(ahead / np.mean(leads)))
 
 
-def _compared(
+def _rows_to_check(
     domains: Domains, arranged: Arranged, labelled: Array, unlabelled: Array
-) -> tuple[Array, Compared]:
+) -> tuple[Array, RowsToCheck]:
     """A sample of each side: its target rows, and what the check may look at."""
     problem, schema, context = arranged.problem, domains.schema, domains.context
     features = _number_features(domains)
     labelled = labelled[spread(len(labelled), MOST_LABELLED)]
-    most = max(FEWEST_UNLABELLED, UNLABELLED_A_LABEL * len(labelled))
+    most = max(FEWEST_UNLABELLED, UNLABELLED_PER_LABEL * len(labelled))
     rows = np.r_[labelled, unlabelled[spread(len(unlabelled), most)]]
     X, given = problem.X[problem.layout.n_source + rows], arranged.target_order[rows]
-    columns = X[:, list(features.values())]
-    columns = columns if isinstance(columns, np.ndarray) else columns.toarray()
-    return rows, Compared(
+    columns = as_dense(X[:, list(features.values())])
+    return rows, RowsToCheck(
         np.arange(len(rows)) < len(labelled),
         X,
         dict(zip(features, columns.T, strict=True)),
@@ -113,9 +126,8 @@ def _number_features(domains: Domains) -> dict[str, int]:
     if schema.matrix:
         names = schema.names if isinstance(domains.X, np.ndarray) else []
         return {names[place]: place for place in spread(len(names), MOST_MATRIX_COLUMNS).tolist()}
-    starts = np.cumsum([0, *schema.widths]).tolist()
     return {
         column.name: start
-        for column, start in zip(schema.columns, starts, strict=False)
+        for column, start in zip(schema.columns, schema.starts.tolist(), strict=False)
         if isinstance(column, NumberColumn)
     }

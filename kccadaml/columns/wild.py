@@ -44,7 +44,7 @@ def ordinary_range(domains: Sequence[Array], place: Callable[[int], str]) -> tup
         low, high = min(low, own[0]), max(high, own[1])
     wild = (values < low) | (values > high)
     tame = values[~wild & ~np.isnan(values)]
-    require_finite_scale(np.where(wild, 0, values), place)
+    require_within_limit(np.where(wild, 0, values), place)
     if not wild.any():
         return -LARGEST, LARGEST
     first, more = int(wild.argmax()), int(wild.sum()) - 1
@@ -62,7 +62,7 @@ def ordinary_range(domains: Sequence[Array], place: Callable[[int], str]) -> tup
     return float(tame.min()), float(tame.max())
 
 
-def require_finite_scale(values: Array, place: Callable[[int], str]) -> None:
+def require_within_limit(values: Array, place: Callable[[int], str]) -> None:
     if len(cells := np.flatnonzero(np.abs(values) > LARGEST)):
         raise InputError(
             f"{place(int(cells[0]))}: {values[cells[0]]:g} is beyond the limit of {LARGEST:g}. "

@@ -44,7 +44,8 @@ class TargetKFold(BaseCrossValidator):
         entity, units = np.arange(len(rows)), "rows"
         if groups is not None:
             table = as_column(groups, "groups", len(y)).take(rows)
-            entity = group_codes(read_groups([table], "groups", entity >= 0), len(rows))
+            all_labelled = np.ones(len(rows), bool)
+            entity = group_codes(read_groups([table], "groups", all_labelled), len(rows))
             units = "entities"
         first = np.unique(entity, return_index=True)[1]
         if not 2 <= self.n_splits <= len(first):

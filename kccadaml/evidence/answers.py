@@ -102,7 +102,7 @@ def check_shipping(shipping: Shipping, classes: Sequence[str] | None) -> None:
         check_choice("metric", shipping.metric, metrics_of(response))
     if classes:
         Decision.stated(classes, shipping, None)
-        threshold_class(classes, shipping)
+        threshold_class(classes, shipping)  # raises if the positive class is unknown
     for name in ("level",) if classes else ("threshold", "cost", "positive"):
         if getattr(shipping, name) not in (None, {}):
             wanted, found = ("a number", "classes") if classes else ("classes", "a number")

@@ -15,7 +15,7 @@ from kccadaml.responses import Classes, Response
 
 TAIL = 0.025
 SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows
-RARE = 0.995  # the quantile of the source's residuals that stands for an unseen large error
+RARE_QUANTILE = 0.995  # of the source's residuals; it stands for an unseen large error
 DRAWS, MOST_UNITS = 2000, 500
 
 
@@ -57,11 +57,14 @@ def estimate(
 def _error_rate(judged: Judged, labels: Labels) -> tuple[float, float, float]:
     """In percent, with Korn and Graubard's interval: the exact one on the effective rows."""
     wrong = (judged.answers != judged.y) * 1.0
-    rate, count = float(np.average(wrong, weights=labels.weights)), independent_rows(wrong, labels)
+    rate, count = (
+        float(np.average(wrong, weights=labels.weights)),
+        adjusted_effective_rows(wrong, labels),
+    )
     return 100 * rate, *exact_interval(rate * count, count)
 
 
-def independent_rows(values: Array, labels: Labels) -> float:
+def adjusted_effective_rows(values: Array, labels: Labels) -> float:
     """`effective_rows`, less an allowance for having estimated them from few groups."""
     rows, groups = effective_count(labels.weights), effective_count(labels.weights, labels.groups)
     critical = stdtrit(np.maximum([rows - 1, groups - 1], 1), 1 - TAIL)
@@ -95,25 +98,27 @@ def _rmses(
     totals = sums @ rng.exponential(size=(sums.shape[1], DRAWS))
     maes, squares = totals[1] / totals[0], totals[2:] / totals[0]
     count = effective_rows(errors, labels.weights, labels.groups)
-    lacking, drawn, largest = 0.0, np.zeros(DRAWS), errors.max()
+    unseen_tail, tail_draws, largest = 0.0, np.zeros(DRAWS), errors.max()
     if source is not None:
         mae, prior_share = errors @ shares, SOURCE_ROWS / (SOURCE_ROWS + count)
-        lacking = prior_share * max(0.0, np.mean(source**2) * mae**2 - measured[best])
+        unseen_tail = prior_share * max(0.0, np.mean(source**2) * mae**2 - measured[best])
         prior = rng.dirichlet(np.ones(SOURCE_ROWS), DRAWS) * rng.choice(
             source**2, (DRAWS, SOURCE_ROWS)
         )
-        drawn = rng.beta(SOURCE_ROWS, count, DRAWS) * (prior.sum(axis=1) * maes**2 - squares[best])
-        largest = max(largest, np.quantile(source, RARE) * mae)
+        tail_draws = rng.beta(SOURCE_ROWS, count, DRAWS) * (
+            prior.sum(axis=1) * maes**2 - squares[best]
+        )
+        largest = max(largest, np.quantile(source, RARE_QUANTILE) * mae)
     # The source may thicken the tail, but large errors that were seen are never explained away.
-    upper = squares + np.maximum(drawn, 0)
+    upper = squares + np.maximum(tail_draws, 0)
     upper += rng.beta(1, count, DRAWS) * np.maximum(largest**2 - upper[best], 0)
     tail = _expanded_tail(effective_count(labels.weights, labels.groups))
-    values = np.sqrt(measured + lacking)
+    values = np.sqrt(measured + unseen_tail)
     # A bootstrap of a handful of rows cannot reach even the bounds that normal errors would give.
-    freedom = independent_rows(errors, labels)
-    factors = freedom / chdtri(freedom, np.array([[TAIL], [1 - TAIL]]))
+    degrees_of_freedom = adjusted_effective_rows(errors, labels)
+    factors = degrees_of_freedom / chdtri(degrees_of_freedom, np.array([[TAIL], [1 - TAIL]]))
     normal = measured + measured[best] * (factors - 1)
-    lows = np.sqrt(np.clip(np.quantile(squares + drawn, tail, axis=1), 0, normal[0]))
+    lows = np.sqrt(np.clip(np.quantile(squares + tail_draws, tail, axis=1), 0, normal[0]))
     highs = np.sqrt(np.maximum(np.quantile(upper, 1 - tail, axis=1), normal[1]))
     ends = np.minimum(lows, values), np.maximum(highs, values)
     return list(zip(values.tolist(), *(end.tolist() for end in ends), strict=True))

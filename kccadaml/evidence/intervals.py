@@ -129,8 +129,7 @@ def _fit_ordinary(
     never_negative = bool(min(layout.source_y.min(), split.labels.y.min(initial=0)) >= 0)
     values = np.maximum(held_out[0], 0) if never_negative else held_out[0]
     errors = np.abs(values - labels.y)
-    start, count = (layout.n_source, layout.n_target) if layout.n_target else (0, layout.n_source)
-    sample = problem.X[start + spread(count, SAMPLE)]
+    sample = problem.X[layout.sample_of_target(SAMPLE)]
     scale = _source_scale(noise, sample)
     if len(labels) < FEWEST_ROWS or not errors.any():
         # The spread of the source's labels has to serve.
@@ -140,8 +139,9 @@ def _fit_ordinary(
     floor = max(float(np.quantile(values, 0.1)), 0.1 * float(values.mean()))
     grows = never_negative and floor > 0
     log_values = np.log(np.maximum(values, floor)) if grows else np.zeros(len(values))
-    log_sizes, features = scale.terms(problem.X[layout.n_source + labels.rows])
-    exponents, powers = (grid.ravel() for grid in np.meshgrid(EXPONENTS, POWERS * grows))
+    log_sizes, features = scale.terms(problem.features_of(labels))
+    tried_powers = POWERS if grows else np.zeros_like(POWERS)
+    exponents, powers = (grid.ravel() for grid in np.meshgrid(EXPONENTS, tried_powers))
     log_prior = -(((exponents - EXPONENT_MEAN) / EXPONENT_DEVIATION) ** 2) / 2
     log_prior -= (powers / POWER_DEVIATION) ** 2 / 2
     # Centred hypotheses differ in shape alone, so scales from different averages are comparable.
@@ -149,8 +149,12 @@ def _fit_ordinary(
     hypotheses = np.c_[exponents, powers] @ (np.array([log_sizes, log_values]) - centres[:, None])
     weights, left_out = _posterior(hypotheses, log_prior, errors, labels)
     exponent, power = float(weights @ exponents), float(weights @ powers)
-    slopes, more = _feature_slopes(features, errors / np.exp(weights @ hypotheses), labels)
-    multipliers = _quantiles(errors / np.exp(left_out + more), labels, noise.standardised)
+    slopes, feature_left_out = _feature_slopes(
+        features, errors / np.exp(weights @ hypotheses), labels
+    )
+    multipliers = _quantiles(
+        errors / np.exp(left_out + feature_left_out), labels, noise.standardised
+    )
     return Interval(
         level,
         LEVELS,
@@ -168,7 +172,9 @@ def _source_scale(noise: Noise, sample: Matrix) -> RowScale:
     varying = np.flatnonzero(table.std(axis=0) > 1e-6)
     features = varying[spread(len(varying), MOST_FEATURES)]
     moments = table[:, features].mean(axis=0), table[:, features].std(axis=0)
-    return RowScale(noise.design, noise.forest, EXPONENT_MEAN, features, *moments, 0.0 * features)
+    return RowScale(
+        noise.design, noise.forest, EXPONENT_MEAN, features, *moments, np.zeros(len(features))
+    )
 
 
 def _feature_slopes(features: Array, errors: Array, labels: Labels) -> tuple[Array, Array]:

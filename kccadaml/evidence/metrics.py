@@ -12,7 +12,7 @@ from kccadaml.groups import effective_rows, group_codes
 from kccadaml.responses import Classes, Number, Response
 
 RESAMPLES, FEWEST_RESAMPLES, MOST_RESAMPLED_CELLS = 400, 40, 10_000_000
-MISTAKES = 50  # made-up ones, of which each resample gets one
+MISTAKES = 50  # rows copied with a wrong label; each resample gets one of them
 CALIBRATION_BINS = 10
 
 
@@ -143,18 +143,19 @@ def measure_all(
         size, np.full(size, 1 / size), count if count >= FEWEST_RESAMPLES else 0
     )
     resampled = weights * draws[:, codes]
-    worse = own, resampled
+    with_mistake = None
     if isinstance(response, Classes):
         mistake = weights.sum() / effective_rows((own.answers != own.y) * 1.0, weights, groups)
-        worse = _with_one_more_mistake(own, resampled, mistake, rng)
+        with_mistake = _with_one_more_mistake(own, resampled, mistake, rng)
     # Resampling a few dozen rows understates their spread, so the tails are cut finer.
     tail, results = 0.025 * size / (size + 40), {}
     for name in metrics_of(response):
         metric = METRICS[name]
         values = _defined(metric, own, weights[None])
         ends: list[float | None] = [None, None]
-        samples = [_defined(metric, *worse), _defined(metric, own, resampled)]
-        for_low, for_high = samples if metric.higher_is_better else samples[::-1]
+        better = _defined(metric, own, resampled)
+        worse = _defined(metric, *with_mistake) if with_mistake else better
+        for_low, for_high = (worse, better) if metric.higher_is_better else (better, worse)
         if len(values) and len(for_low) and len(for_high):
             ends = [
                 min(float(np.quantile(for_low, tail)), float(values[0])),

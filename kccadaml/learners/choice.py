@@ -74,7 +74,7 @@ def fit_sharpness(scores: Array, labels: Labels, start: Array | None = None) -> 
     rows cannot claim certainty. `start` only saves iterations.
     """
     scores, shares = per_class(scores).astype(np.float64), _shares(labels)
-    n_classes, doubt = scores.shape[1], 1 / (_independent_rows(labels) + 2)
+    n_classes, doubt = scores.shape[1], 1 / (_label_count(labels) + 2)
     wanted = (1 - doubt) * one_hot(labels.y, n_classes) + doubt / n_classes
     observed = (scores * wanted).sum(axis=1) @ shares
     least = 0.01 / np.maximum(1, scores.std(axis=(1, 2)) / 10)
@@ -92,7 +92,8 @@ def fit_sharpness(scores: Array, labels: Labels, start: Array | None = None) -> 
     return sharpness
 
 
-def _independent_rows(labels: Labels) -> float:
+def _label_count(labels: Labels) -> float:
+    """An entity's rows count by their training weights, which they share."""
     return len(labels) if labels.groups is None else float(labels.weights.sum())
 
 

@@ -46,9 +46,7 @@ def fit_pooled(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -
     ]
     models, candidates = iter(run(pool, (problem, teachers), jobs)), []
     for split in splits.each:
-        held_out = [
-            next(models).predict(problem.X[layout.n_source + own.rows]) for own in split.held_out
-        ]
+        held_out = [next(models).predict(problem.features_of(own)) for own in split.held_out]
         final = replace(next(models), design=teachers.design)
         candidates.append(
             Candidate(
@@ -69,7 +67,7 @@ def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
     source = spread(layout.n_source, MOST_TEXT_ROWS if panel.text_leads else MOST_ROWS)
     both = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
     forms = Forms(panel.design, problem.X[both.rows])
-    # A target weight counts independent rows, and a source weight rows.
+    # The source's weights were scaled up by the design effect, so the target's must be too.
     target_weight = TARGET_WEIGHT * layout.design_effect
     weights = both.weights * np.where(both.rows < layout.n_source, 1, target_weight)
     constant = Lesson(forms, response, both.y, weights).constant
@@ -89,7 +87,7 @@ def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
 
 
 def _needs_rescaling(layout: Layout, labels: Labels) -> bool:
-    """Fewer labels only show a level that is plainly not the source's."""
+    """With very few labels, only if all of them lie outside the source's range."""
     inside = (layout.source_y.min() <= labels.y) & (labels.y <= layout.source_y.max())
     return len(labels) >= FEWEST_TO_RESCALE or (len(labels) > 0 and not inside.any())
 
@@ -101,7 +99,7 @@ def _rescaled(problem: Problem, panel: Panel, labels: Labels) -> Number:
     shrinks no further than the labels' own spread.
     """
     plain = [own for own in panel.teachers if own.source == ALL and not own.own_scale]
-    forms = Forms(panel.design, problem.X[problem.layout.n_source + labels.rows])
+    forms = Forms(panel.design, problem.features_of(labels))
     scores = replace(panel, teachers=plain).scores(forms).mean(axis=0, dtype=np.float64)[0]
     scale = float(problem.layout.source_y.std()) or 1.0
     if len(labels) >= FEWEST_TO_RESCALE:

@@ -45,8 +45,11 @@ class Sum:
 def add_excess(
     candidate: Candidate, problem: Problem, split: Split, use_source: bool, use_target: bool
 ) -> Candidate:
-    """A baseline learns the excess from its own domain alone."""
-    X = problem.X[problem.layout.n_source + split.labels.rows]
+    """Add the segments' excess to a candidate's predictions, fold by fold.
+
+    The source-only and target-only baselines learn it from their one domain.
+    """
+    X = problem.features_of(split.labels)
     parts, held_out = [candidate.predictor], candidate.held_out.astype(np.float64)
     for segment in problem.segments:
         inside, excess = segment.rules.pick(X) & use_target, _excess(segment, split)
@@ -88,7 +91,7 @@ def _fit(
 
 def explained_labels(problem: Problem, split: Split) -> Array:
     """Which of the split's outliers lie in a segment, and within its range."""
-    X = problem.X[problem.layout.n_source + split.labels.rows]
+    X = problem.features_of(split.labels)
     explained, difference = np.zeros(len(split.labels), bool), split.as_given.y - split.labels.y
     for segment in problem.segments:
         explained |= segment.rules.pick(X) & (_excess(segment, split) == difference)
@@ -97,7 +100,10 @@ def explained_labels(problem: Problem, split: Split) -> Array:
 
 def relative_spread(problem: Problem, split: Split) -> float:
     """The standard deviation of a segment's excess, as a share of its mean."""
-    spreads = [float(excess.std() / abs(excess.mean())) for _, excess, _ in _known(problem, split)]
+    spreads = [
+        float(excess.std() / abs(excess.mean()))
+        for _, excess, _ in _observed_excesses(problem, split)
+    ]
     return max([LEAST_SPREAD, *spreads])
 
 
@@ -107,17 +113,17 @@ def unmeasured_error(problem: Problem, split: Split) -> tuple[float, float]:
     At worst the source is wrong about the whole excess, which each target label makes less likely.
     """
     expected = worst = 0.0
-    held_out = problem.X[problem.layout.n_source + split.validation.labels.rows]
-    for segment, excess, n_labels in _known(problem, split):
+    held_out = problem.features_of(split.validation.labels)
+    for segment, excess, n_labels in _observed_excesses(problem, split):
         share = segment.rules.pick(problem.X)[problem.layout.target].mean()
         expected += max(0.0, share - segment.rules.pick(held_out).mean()) * np.var(excess)
         worst += share * np.mean(excess**2) / (1 + n_labels) ** 2
     return expected, expected + worst
 
 
-def _known(problem: Problem, split: Split) -> list[tuple[Segment, Array, int]]:
+def _observed_excesses(problem: Problem, split: Split) -> list[tuple[Segment, Array, int]]:
     """Each segment that has an excess, with all its values and the number of its target labels."""
-    X, found = problem.X[problem.layout.n_source + split.labels.rows], []
+    X, found = problem.features_of(split.labels), []
     for segment in problem.segments:
         target = _excess(segment, split)[segment.rules.pick(X)]
         if (excess := np.r_[segment.source_excess, target]).any():

@@ -117,8 +117,7 @@ class Studied:
 
 def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -> list[Studied]:
     layout = problem.layout
-    start, size = (layout.n_source, layout.n_target) if layout.n_target else (0, layout.n_source)
-    sample = Forms(teachers.design, problem.X[start + spread(size, SAMPLE)])
+    sample = Forms(teachers.design, problem.X[layout.sample_of_target(SAMPLE)])
     alone = replace(teachers, teachers=[], importance=np.ones(len(teachers.importance)))
     classrooms = [
         _Classroom(own, _views(sample, own.importance), own.scores(sample).mean(2, keepdims=True))
@@ -126,9 +125,7 @@ def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner)
     ]
     target = problem.X[layout.target] if splits.hide_labels else None
     jobs = [
-        (own, problem.X[layout.n_source + split.labels.rows], split)
-        for split in splits.each
-        for own in range(2)
+        (own, problem.features_of(split.labels), split) for split in splits.each for own in range(2)
     ]
     fits = run(study, (classrooms, target), jobs)
     plain = [own for own in teachers.teachers if own.source == ALL and not own.own_scale]
@@ -136,7 +133,7 @@ def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner)
     old_target = None if target is None else old.predict(target)
     results = []
     for split, taught, untaught in zip(splits.each, fits[::2], fits[1::2], strict=True):
-        held_out = old.predict(problem.X[layout.n_source + split.validation.labels.rows])
+        held_out = old.predict(problem.features_of(split.validation.labels))
         # A copy of the panel comes back from a remote worker, and would be stored twice.
         assert isinstance(taught.predictor, Student)
         student = replace(taught, predictor=replace(taught.predictor, panel=teachers))

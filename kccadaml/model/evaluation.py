@@ -11,7 +11,7 @@ from kccadaml.arrays import Array
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError
 from kccadaml.evidence.answers import Answering
-from kccadaml.evidence.estimates import estimate, exact_interval, independent_rows
+from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
 from kccadaml.evidence.intervals import Interval
 from kccadaml.evidence.metrics import METRICS, Judged
 from kccadaml.evidence.verdict import KCCA_DAML
@@ -69,7 +69,10 @@ def evaluate(
     if isinstance(answering, Interval):
         low, high = answering.bounds(outputs)
         inside = ((low <= y) & (y <= high)) * 1.0
-        result["coverage"], count = 100 * float(inside.mean()), independent_rows(inside, labels)
+        result["coverage"], count = (
+            100 * float(inside.mean()),
+            adjusted_effective_rows(inside, labels),
+        )
         checks = _coverage_check(
             exact_interval(inside.mean() * count, count)[1], answering, evidence
         )
@@ -77,7 +80,7 @@ def evaluate(
         factor = whole / result["error"] if result["error"] else 1.0
         result |= {"error": whole, "low": result["low"] * factor, "high": result["high"] * factor}
     else:
-        count = independent_rows((judged.answers != y) * 1.0, labels) if grouped else rows
+        count = adjusted_effective_rows((judged.answers != y) * 1.0, labels) if grouped else rows
         result["low"], result["high"] = exact_interval(loss / rows * count, count)
         result |= {"error": 100 * loss / rows, "positive": positive, "unseen_classes": dict(unseen)}
     next(iter(result["metrics"].values())).update(
@@ -140,8 +143,8 @@ def _verdict(name: str, found: Mapping[str, Any], expected: Mapping[str, Any]) -
         return None
     low, high = (found["value"] if found[end] is None else found[end] for end in ("low", "high"))
     # With few labels of a rare class the fit's interval reaches down to chance, or there is none.
-    hoped = USEFUL_AUC if expected["value"] is None else expected["value"]
-    if name == "auc" and low <= CHANCE_AUC < hoped and high < hoped:
+    expected_auc = USEFUL_AUC if expected["value"] is None else expected["value"]
+    if name == "auc" and low <= CHANCE_AUC < expected_auc and high < expected_auc:
         return WORSE
     if expected["low"] is None:
         return None

@@ -32,7 +32,7 @@ def read_version_1(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     else:
         rows = read("rows")
     basis = Basis(Kernel(**manifest["kernel"], **arrays), rows)
-    starts = np.cumsum([0, *schema.widths])
+    starts = schema.starts
     return Model(
         schema,
         KernelPredictor(basis, weights, Classes(count)),

@@ -22,6 +22,5 @@ def read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
 
 
 def _interval(width: float, power: float, floor: float, never_negative: bool) -> Interval:
-    return Interval(
-        LEVEL, np.array([LEVEL]), np.array([1.0 * width]), power, floor, never_negative, None
-    )
+    widths = np.array([1.0 * width])  # the product raises TypeError unless the file has a number
+    return Interval(LEVEL, np.array([LEVEL]), widths, power, floor, never_negative, None)

@@ -28,11 +28,11 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> Sealed:
         masks, visible, scored = [~np.isnan(y)], y, np.zeros(np.count_nonzero(~in_source), bool)
     else:
         visible = np.where(in_source, y, np.nan)
-        order = replace(domains, y=visible).arranged(params.seed)
-        drawable, scored = _drawable(order, ~np.isnan(y[order.target_order]), labelled)
+        blinded = replace(domains, y=visible).arranged(params.seed)  # by no target label
+        drawable, scored = _drawable(blinded, ~np.isnan(y[blinded.target_order]), labelled)
         masks = [in_source.copy() for _ in range(params.repeats)]
-        for mask, rows in zip(masks, _draw(order, drawable, labelled, params), strict=True):
-            mask[order.target_order[rows]] = True
+        for mask, rows in zip(masks, _draw(blinded, drawable, labelled, params), strict=True):
+            mask[blinded.target_order[rows]] = True
     drawn = np.any(masks, axis=0)
     if classes := domains.schema.classes:
         # Even the existence of a class must not be learnt from hidden labels.

@@ -62,7 +62,7 @@ def _units(evidence: Mapping[str, Any]) -> str:
     return "rows" if evidence["sampling"]["entities"] is None else "entities"
 
 
-def basis(evidence: Mapping[str, Any]) -> str:
+def held_out_rows_text(evidence: Mapping[str, Any]) -> str:
     """Which rows the figures are from."""
     sampling, text = evidence["sampling"], f"{evidence['rows']:,} held-out labelled target rows"
     if sampling["entities"] is not None:
@@ -190,7 +190,7 @@ def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> 
     lines = [f"{own['question']} {own['reply']}.\n  {own['grounds']}" for own in replies(evidence)]
     lines += ["", f"Expected {title}: {estimate_text(evidence[shipped], lead)}"]
     lines += _aligned([(name, estimate_text(evidence[key], lead)) for key, name in others])
-    lines += [f"On the same {basis(evidence)}:"]
+    lines += [f"On the same {held_out_rows_text(evidence)}:"]
     lines += details(evidence[shipped], classes, lead, evidence["positive"])
     if len(evidence["trust"]) > 1:
         lines.append("Trust in each source, from 0 to 1:")
@@ -226,8 +226,10 @@ def evaluation_text(result: Mapping[str, Any], classes: Sequence[str] | None) ->
         grounds = []
         for name, check in result["checks"].items():
             if check["verdict"] == verdict and name == "coverage":
-                found, hoped = result["coverage"], check["expected"]["value"]
-                grounds.append(("values in their intervals", f"{found:.1f}%, against {hoped:g}%"))
+                found, aimed_at = result["coverage"], check["expected"]["value"]
+                grounds.append(
+                    ("values in their intervals", f"{found:.1f}%, against {aimed_at:g}%")
+                )
             elif check["verdict"] == verdict:
                 unit, expected = METRICS[name].unit, check["expected"]
                 foretold = "better than chance"

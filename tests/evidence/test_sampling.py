@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kccadaml import AdaptiveRegressor, load_model
-from kccadaml.columns.sampling import Compared, find_differences
+from kccadaml.columns.sampling import RowsToCheck, find_differences
 from tests.helpers import drifting, visits, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -22,7 +22,7 @@ def table(rng):
 
 def differences(labelled, numbers, dates, categories):
     X = np.column_stack([*numbers.values()])
-    found = find_differences(Compared(labelled, X, numbers, dates, categories))
+    found = find_differences(RowsToCheck(labelled, X, numbers, dates, categories))
     return [(finding["kind"], finding["column"]) for finding in found]
 
 

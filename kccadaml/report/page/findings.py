@@ -57,7 +57,7 @@ def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
     outputs, deviation = _predictions(model, X), _moments(X)[1]
     together = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
     strength = np.abs(together).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
-    starts = np.cumsum([0, *schema.widths])
+    starts = schema.starts
     tried = np.argsort(-np.maximum.reduceat(strength, starts[:-1]), kind="stable")[:MOST_TRIED]
     X, before = X[:SHUFFLED_ROWS], outputs[:, :SHUFFLED_ROWS]
     others, owner = (
