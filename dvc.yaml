@@ -1,8 +1,9 @@
 stages:
-  # For each stage below, the hashes of exactly the files that it imports.
+  # Checks params.yaml, and lists for each stage below the hashes of the files that it imports and
+  # the versions of its libraries. It runs every time, since DVC cannot watch a library.
   code:
     cmd: python -m stages.code
-    deps: [kccadaml, stages]
+    always_changed: true
     outs: [data/code]
 
   # The files go to a cache outside the project; the output is their hashes.
@@ -60,10 +61,9 @@ stages:
     foreach: ${tasks}
     do:
       cmd: python -m stages.gram ${key}
-      params:
-        - tasks.${key}.model
       deps:
         - data/code/gram.txt
+        - data/code/kernel/${key}.json  # the task's kernel, scale and n_landmarks
         - data/work/${key}/rows
       outs:
         - data/work/${key}/gram
@@ -106,7 +106,7 @@ stages:
       outs:
         - data/work/${key}/grid.npz
 
-  # The same kernel without adapting, the two textbook models, and a number's source residuals.
+  # The same kernel without adapting, and the two textbook models.
   baselines:
     foreach: ${tasks}
     do:
@@ -131,7 +131,7 @@ stages:
       outs:
         - data/work/${key}/teachers.npz
 
-  # The teachers' student and the pooled model, for each split and fold.
+  # The student and the pooled model, for each split and fold; and a number's noise model.
   student:
     foreach: ${tasks}
     do:
@@ -197,11 +197,10 @@ stages:
         - metrics/study/${item}.json:
             cache: false
 
-  # It depends on all of params.yaml, so that a key which no other stage reads is still checked.
+  # The summary of all tasks.
   report:
     cmd: python -m stages.report
-    params:
-      - params.yaml:
+    params: [tasks]
     deps:
       - data/code/report.txt
       - metrics/tasks

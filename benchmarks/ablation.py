@@ -1,5 +1,6 @@
 """What each part of KCCA-DAML adds: the error without it, over the error with it."""
 
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -7,33 +8,30 @@ import numpy as np
 
 from benchmarks.common import data, shifts
 from benchmarks.common.running import error_ratio, over_tasks, print_table
+from benchmarks.common.steps import KernelSteps
 from benchmarks.common.tasks import Draw, draw, problem
-from kccadaml.fitting import Fit
 from kccadaml.kernels import constants as kernel_constants
 from kccadaml.learners.kcca_daml import constants
 from kccadaml.problem import Split, Splits
 
 WITHOUT: dict[str, dict[str, Any]] = {
-    "the source": {"LEAST_TRUST": 2},
+    "the source": {"MIN_TRUST": 2},
     "the pairing's rounds (its start is kept)": {"ROUNDS": 0},
     "the graph": {"START_GRAPH_SHARE": 0, "GRAPH_SHARE": 0},
-    "the hold on class shares": {"HOLD": 0},
+    "the hold on class shares": {"SINKHORN_DAMPING": 0},
 }
 
 
-def error(task: Draw, fit: Fit, first_class: int = 0, **changes: Any) -> float:
+def error(task: Draw, fit: KernelSteps, first_class: int = 0, **changes: Any) -> float:
     """At the default cell, so that the noise of choosing one hides nothing.
 
     Labels of classes below `first_class` are withheld. `changes` are to the method's constants.
     """
-    labels = fit["splits"].each[0].labels
+    labels = fit.splits[0].labels
     labels = labels[labels.y >= first_class]
     splits = Splits([Split.plain(labels, np.full(len(labels), -1))])
-    changed = Fit(
-        {name: fit[name] for name in ("geometry", "source", "cells", "run")}, splits=splits
-    )
     with patch.dict(vars(constants), changes):
-        return task.hidden_error(changed["grid"][0].candidate.predictor)
+        return task.hidden_error(replace(fit, splits=splits).search.candidate.predictor)
 
 
 def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
@@ -45,12 +43,12 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
     with patch.object(kernel_constants, "COMPONENTS", 0):
         errors["the principal-component view"] = error(task, task.steps()), full
     errors["stand-in rows, where one class has no label"] = (
-        error(task, fit, first_class=1, PRESENCE=np.inf),
+        error(task, fit, first_class=1, PRESENCE_Z=np.inf),
         error(task, fit, first_class=1),
     )
     errors["eq. 11, eq. 13 and the grid (w = w_KCCA)"] = (
-        task.hidden_error(fit["geometry"].predictor(fit["kcca"][0].kcca_weights[-1])),
-        task.hidden_error(fit["grid"][0].candidate.predictor),
+        task.hidden_error(fit.geometry.predictor(fit.kcca.kcca_weights[-1])),
+        task.hidden_error(fit.search.candidate.predictor),
     )
     return errors
 

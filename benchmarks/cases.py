@@ -12,7 +12,7 @@ from kccadaml.arrays import Array
 
 def beside(task: Draw, baseline: str) -> tuple[float, float]:
     fit = task.steps()
-    ours, theirs = fit["grid"][0].candidate, fit["baselines"][0][baseline]
+    ours, theirs = fit.search.candidate, fit.baselines[baseline]
     return task.hidden_error(ours.predictor), task.hidden_error(theirs.predictor)
 
 

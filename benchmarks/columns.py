@@ -6,12 +6,10 @@ import numpy as np
 
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import error_ratio, over_tasks, print_table
-from kccadaml.model.fit import finish
-from kccadaml.settings import Shipping
 
 
 def losses(task: RealDraw) -> dict[str, float]:
-    candidates = finish(task.steps(), Shipping()).conclusion.candidates
+    candidates = task.fit().conclusion.candidates
     return {name: task.loss(own.predictor.predict(task.X)) for name, own in candidates.items()}
 
 

@@ -12,12 +12,10 @@ from scipy.special import expit
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import over_tasks, print_table
 from kccadaml.columns.domains import matrix_domains
-from kccadaml.evidence.intervals import Interval
-from kccadaml.evidence.metrics import Judged, error_of
+from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.evidence.metrics import ScoredRows, error_of
 from kccadaml.evidence.verdict import HELPED
 from kccadaml.model.evaluation import WORSE
-from kccadaml.model.fit import finish
-from kccadaml.settings import Shipping
 
 SIMULATIONS = 1  # for each real fit
 LEVELS = (0.5, 0.8, 0.9, 0.99)
@@ -25,15 +23,15 @@ COVERAGE = ["Fits", "Expected รท real error", "95% interval held it", "Its top ร
 
 
 def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
-    fitted, truth = finish(task.steps(), Shipping()), task.truth[task.hidden]
-    evidence, answering = fitted.model.evidence, fitted.model.answering
-    outputs, foretold = fitted.model.of_features(task.X), evidence["adapted"]
+    fitted, truth = task.fit(), task.truth[task.hidden]
+    evidence, output_rule = fitted.model.evidence, fitted.model.output_rule
+    outputs, foretold = fitted.model.outputs_for_features(task.X), evidence["adapted"]
     ours, old = (
         fitted.conclusion.candidates[name].predictor.predict(task.X)
         for name in ("adapted", "source_only")
     )
-    response = fitted.fit["problem"].layout.response
-    real = error_of(response, Judged(ours, answering.answers(ours), truth))
+    response = fitted.learners.problem.layout.response
+    real = error_of(response, ScoredRows(ours, output_rule.answers(ours), truth))
     result = {
         "covered": foretold["low"] <= real <= foretold["high"],
         "ratio": foretold["error"] / real,
@@ -43,12 +41,12 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
         "helped": evidence["source_only"]["verdict"] == HELPED,
         "warned": bool(evidence["sampling"]["differences"]),
     }
-    if isinstance(answering, Interval):
+    if isinstance(output_rule, PredictionInterval):
         for level in LEVELS:
-            low, high = answering.at(level).bounds(outputs)
+            low, high = output_rule.at(level).bounds(outputs)
             result[f"held {level}"] = np.mean((low <= truth) & (truth <= high))
             # Against the narrowest interval of one width that holds as many, in hindsight.
-            needed = np.quantile(np.abs(answering.answers(outputs) - truth), level)
+            needed = np.quantile(np.abs(output_rule.answers(outputs) - truth), level)
             result[f"width {level}"] = np.mean(high - low) / (2 * needed)
     if target is not None:
         later = target.take(task.hidden - (len(task.truth) - len(target)))

@@ -73,7 +73,7 @@ def million(folder: Path) -> list[Row]:
         np.array(pq.read_table(folder / "out.parquet").columns[2:]),
         np.load(folder / "boosting.npy").T,
     )
-    losses = [100 * float(Classes(2).losses(own[:, 100:], y).mean()) for own in found]
+    losses = [100 * float(Classes(2).squared_losses(own[:, 100:], y).mean()) for own in found]
     return [
         ("Seconds to fit a million mixed rows; pooled boosting", ours.seconds, theirs.seconds),
         ("Their GB", ours.gigabytes, theirs.gigabytes),

@@ -18,7 +18,12 @@ from benchmarks.common.tasks import Draw, draw
 from kccadaml import KernelLogisticRegression
 from kccadaml.arrays import Array
 from kccadaml.kernels.solver import TOLERANCE
-from kccadaml.learners.kcca_daml.step5_adapt import adapted_weights, blends_of, solve, source_loss
+from kccadaml.learners.kcca_daml.step5_adapt import (
+    adapted_weights,
+    blend_in_blocks,
+    solve,
+    source_loss,
+)
 from kccadaml.public.options import NewsgroupOptions
 from kccadaml.public.tasks import newsgroup_domains
 
@@ -35,14 +40,14 @@ def news1() -> Draw:
 def grid_against_scipy(task: Draw) -> Row:
     """Both start at w_DAML. SciPy's test, on the gradient's largest entry, is the looser one."""
     fit = task.steps()
-    gram, layout = fit["geometry"].gram, fit["geometry"].layout
-    grid, kcca = fit["cells"], fit["kcca"][0]
+    gram, layout = fit.geometry.gram, fit.geometry.layout
+    grid, kcca = fit.grid, fit.kcca
     K, y = gram.design[layout.source].astype(float), layout.source_y
     shares = kcca.trust[-1] * layout.source_row_weights / layout.source_row_weights.sum()
 
     def ours() -> Array:
         loss = source_loss(gram, layout)
-        blocks = blends_of(kcca, -1, grid, loss)
+        blocks = blend_in_blocks(kcca, -1, grid, loss)
         return np.concatenate([adapted_weights(gram, loss, block) for block in blocks])[:, 0]
 
     def objective(w: Array, anchor: Array, lam: float) -> tuple[float, Array]:
@@ -60,7 +65,7 @@ def grid_against_scipy(task: Draw) -> Row:
     theirs, expected = timed(lambda: list(map(one_cell, grid.cell_a, grid.cell_lam)))
     print(f"Largest difference from SciPy's weights: {np.abs(weights - expected).max():.0e}")
     loss, (rows, width) = source_loss(gram, layout), K.shape
-    blocks = blends_of(kcca, -1, grid, loss)
+    blocks = blend_in_blocks(kcca, -1, grid, loss)
     products = sum((solve(gram, loss, block).iterations + 1).sum() for block in blocks)
     # K K' is symmetric, so costs half; then the iterations, and the weights.
     operations = rows**2 * width + 2 * rows**2 * products + 2 * rows * width * len(grid)

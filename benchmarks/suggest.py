@@ -23,7 +23,7 @@ def measure(name: str, seed: int) -> Array:
             rows = pool[task.y[pool] < 0]
             if suggested:
                 X = task.X[rows]
-                doubt = model.answering.doubt(model.outputs(X))
+                doubt = model.output_rule.uncertainty(model.outputs(X))
                 rows = rows[suggest_rows(X, model.schema.roles, doubt, BATCH)]
             task.y[rows[:BATCH]] = task.truth[rows[:BATCH]]
             model = task.fit().model_

@@ -13,7 +13,7 @@ from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from kccadaml.arrays import Array
 from kccadaml.evidence.combining import combine
-from kccadaml.evidence.conclusion import learners_of
+from kccadaml.evidence.conclusion import members_and_prior
 from kccadaml.public.real_tables import REAL_TABLES
 
 TARGET_WEIGHT = 5
@@ -65,9 +65,9 @@ def measure(name: str, seed: int) -> tuple[dict[str, float], dict[str, float]]:
     """The losses of ours and its variants, and the peers'."""
     logging.disable()
     task = real_draw(name, seed)
-    fit = task.steps()
-    members, prior = learners_of(fit, 0)
-    shared = fit["problem"].layout.response, fit["splits"].each[0]
+    fit = task.fit().learners
+    members, prior = members_and_prior(fit, 0)
+    shared = fit.problem.layout.response, fit.splits[0]
     ours = {OURS: combine(*shared, members, prior)[0]}
     for left_out in members:
         rest = {key: own for key, own in members.items() if key != left_out}

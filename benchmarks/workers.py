@@ -11,7 +11,8 @@ from benchmarks.common.running import print_table, timed
 from benchmarks.common.tasks import draw
 from kccadaml.arrays import Array
 from kccadaml.learners.kcca_daml.step5_adapt import search_grid
-from kccadaml.pipeline.cluster import ADDRESS, dask_runner
+from kccadaml.parallel.runner import ADDRESS
+from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.problem import Splits
 
 
@@ -23,11 +24,11 @@ def main() -> None:
     )
     task = draw(shifts.biased(shifts.sample(data.fashion(), rows)), 10, 0)
     fit = task.steps(n_landmarks=landmarks or None)
-    splits, kcca = Splits(fit["splits"].each * repeats, hide_labels=True), fit["kcca"] * repeats
+    splits, kcca = Splits(fit.splits.items * repeats, has_hidden_labels=True), [fit.kcca] * repeats
 
     def grid_stage() -> Array:
-        with dask_runner("fashion") as run:
-            searches = search_grid(fit["geometry"], kcca, splits, fit["cells"], run)
+        with dask_runner() as run:
+            searches = search_grid(fit.geometry, kcca, splits, fit.grid, run)
             return np.array([search.cell_predictions for search in searches])
 
     runs = []

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from kccadaml.estimators.kcca_daml import KCCADAMLClassifier
     from kccadaml.estimators.logistic import KernelLogisticRegression
     from kccadaml.estimators.selection import TargetKFold, target_scorer
-    from kccadaml.model.file import load_model
+    from kccadaml.storage.model_file import load_model
 
 __version__ = "0.2.0"
 __all__ = [
@@ -31,7 +31,7 @@ _HOMES = {
     "KCCADAMLClassifier": "estimators.kcca_daml",
     "KernelLogisticRegression": "estimators.logistic",
     "TargetKFold": "estimators.selection",
-    "load_model": "model.file",
+    "load_model": "storage.model_file",
     "target_scorer": "estimators.selection",
 }
 

@@ -1,7 +1,7 @@
 """Dataclasses of arrays as a zip of one JSON manifest and npy files.
 
-There is no pickle, and the same value gives the same bytes. Stages hand on their results this
-way, and the model file is one too.
+There is no pickle, and the same value gives the same bytes. The stages' results and the model
+file are both stored this way. A dataclass is stored as a name and its fields.
 """
 
 import io
@@ -11,22 +11,41 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.atomic import replacing
+from kccadaml.atomic import atomic_write
 
 MANIFEST = "manifest.json"
 MAPPED_BYTES = 1 << 20  # arrays this large, saved into a folder, are mapped and not read
+
+
+Fields: TypeAlias = dict[str, Any]
+
+
+def field_values(instance: Any) -> Fields:
+    return {f.name: getattr(instance, f.name) for f in fields(instance) if f.init}
+
+
+def _describe_by_import_path(instance: Any) -> tuple[str, Fields]:
+    return f"{type(instance).__module__}:{type(instance).__name__}", field_values(instance)
+
+
+def _build_by_import_path(name: str, values: Fields) -> Any:
+    module, _, attribute = name.partition(":")
+    kind = getattr(import_module(module), attribute) if module.startswith("kccadaml.") else None
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        raise ValueError(f"{name} is no part of kccadaml")
+    return kind(**values)
 
 
 @dataclass
 class Packer:
     """Turns a value into JSON, and gathers its arrays. One that is held twice is stored once."""
 
-    names: Mapping[type, str] | None = None  # without them, a dataclass goes by its import path
+    describe: Callable[[Any], tuple[str, Fields]] = _describe_by_import_path
     arrays: dict[str, Array] = field(default_factory=dict)
     _numbers: dict[int, str] = field(default_factory=dict)
 
@@ -39,10 +58,8 @@ class Packer:
             parts = [value.data, value.indices, value.indptr]
             return {"csr": self.pack(parts), "shape": value.shape}
         if is_dataclass(value):
-            kind = type(value)
-            name = self.names[kind] if self.names else f"{kind.__module__}:{kind.__name__}"
-            own = {f.name: self.pack(getattr(value, f.name)) for f in fields(value) if f.init}
-            return {"part": name, "fields": own}
+            name, values = self.describe(value)
+            return {"part": name, "fields": {key: self.pack(item) for key, item in values.items()}}
         if isinstance(value, dict):
             return {"map": {key: self.pack(item) for key, item in value.items()}}
         if isinstance(value, list | tuple):
@@ -54,8 +71,7 @@ class Packer:
 @dataclass
 class Unpacker:
     archive: zipfile.ZipFile
-    # If given, no other dataclass can be built.
-    kinds: Mapping[str, Callable[..., Any]] | None = None
+    build: Callable[[str, Fields], Any] = _build_by_import_path
     folder: Path | None = None
     _arrays: dict[str, Array] = field(default_factory=dict)
 
@@ -76,26 +92,17 @@ class Unpacker:
             matrix = sparse.csr_matrix(tuple(self.unpack(node["csr"])), tuple(node["shape"]))
             matrix.check_format()
             return matrix
-        return self._kind(node["part"])(**self.unpack({"map": node["fields"]}))
+        return self.build(node["part"], self.unpack({"map": node["fields"]}))
 
     def array(self, name: str) -> Array:
         if name not in self._arrays:
             if self.folder and (path := self.folder / f"{name}.npy").exists():
                 self._arrays[name] = np.asarray(np.load(path, mmap_mode="r"))
             else:
-                # Reading the member whole checks its CRC before any of it is believed.
+                # Reading the member whole checks its CRC before any of it is parsed.
                 data = io.BytesIO(self.archive.read(f"{name}.npy"))
                 self._arrays[name] = np.load(data, allow_pickle=False)
         return self._arrays[name]
-
-    def _kind(self, name: str) -> Any:
-        if self.kinds:
-            return self.kinds[name]
-        module, _, attribute = name.partition(":")
-        kind = getattr(import_module(module), attribute) if module.startswith("kccadaml.") else None
-        if not is_dataclass(kind):
-            raise ValueError(f"{name} is no part of kccadaml")
-        return kind
 
 
 def write_archive(
@@ -123,9 +130,9 @@ def save(path: Path, value: Any) -> None:
         for stale in path.glob("*.npy"):
             stale.unlink()
         for name in [name for name, array in arrays.items() if array.nbytes > MAPPED_BYTES]:
-            with replacing(path / f"{name}.npy") as temporary, temporary.open("wb") as file:
+            with atomic_write(path / f"{name}.npy") as temporary, temporary.open("wb") as file:
                 np.save(file, arrays.pop(name))
-    with replacing(path if path.suffix else path / "value.npz") as temporary:
+    with atomic_write(path if path.suffix else path / "value.npz") as temporary:
         write_archive(temporary, manifest, arrays)
 
 

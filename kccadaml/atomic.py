@@ -14,7 +14,7 @@ _SERIAL = count()
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and rename it if the block succeeds."""
     temporary = path.with_name(f".kccadaml.{os.getpid()}.{next(_SERIAL)}.tmp")
     try:
@@ -35,7 +35,7 @@ def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:
     """Replace every file or none: all are written in full before the first is renamed."""
     with ExitStack() as stack:
         for path, write in writers.items():
-            write(stack.enter_context(replacing(path)))
+            write(stack.enter_context(atomic_write(path)))
 
 
 def text_writer(text: str) -> Callable[[Path], object]:

@@ -1,4 +1,4 @@
-"""How the command line and the stages speak to the user."""
+"""Print results, notes and errors, for the command line and the stages."""
 
 import logging
 import os
@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from kccadaml.errors import OPTION_SPELLING, InputError, option
 
 
-def say(text: str) -> None:
-    """Standard output is kept for results."""
+def print_status(text: str) -> None:
+    """Print to standard error, since standard output is for results."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def emit(data: bytes) -> None:
-    """Write results to standard output, as bytes, so that no locale can refuse a user's script."""
+def write_stdout(data: bytes) -> None:
+    """Write bytes, so that the output does not depend on the locale's encoding."""
     try:
         sys.stdout.flush()
         # An unbuffered stream may take only a part, and fails when it is offered the rest.
@@ -32,51 +32,51 @@ def emit(data: bytes) -> None:
         ) from None
 
 
-def show(text: str) -> None:
-    emit(f"{printable(text)}\n".encode(sys.stdout.encoding or "utf-8"))
+def print_result(text: str) -> None:
+    write_stdout(f"{printable(text)}\n".encode(sys.stdout.encoding or "utf-8"))
 
 
 def _abandon_output() -> None:
-    """Python would try to flush it again on exit, and complain."""
+    """Discard standard output, or Python would fail to flush it again on exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal, nor fail in one that lacks its script."""
+    """Drop control characters, and escape those that the terminal's encoding lacks."""
     plain = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
-class _Notes(logging.Handler):
-    """Says each note once, though every fold or block of rows may raise it."""
+class _NoteHandler(logging.Handler):
+    """Prints each note once, though every fold or block of rows may log it."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.said: set[str] = set()
+        self.printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (note := record.getMessage()) not in self.said:
-            self.said.add(note)
-            say(f"Note: {note}")
+        if (note := record.getMessage()) not in self.printed:
+            self.printed.add(note)
+            print_status(f"Note: {note}")
 
 
 @contextmanager
-def speaking_plainly(spelling: Callable[[str], str]) -> Iterator[None]:
+def user_messages(spelling: Callable[[str], str]) -> Iterator[None]:
     """Show the package's notes, and end with one message and no traceback on bad input."""
-    log, notes = logging.getLogger("kccadaml"), _Notes()
+    log, notes = logging.getLogger("kccadaml"), _NoteHandler()
     log.addHandler(notes)
     before = OPTION_SPELLING.set(spelling)
     try:
         yield
     except InputError as error:
-        say(f"Error: {error}")
+        print_status(f"Error: {error}")
         sys.exit(1)
     except MemoryError:
-        say(f"Error: Out of memory. Lower {option('n_landmarks')}, or use fewer rows.")
+        print_status(f"Error: Out of memory. Lower {option('n_landmarks')}, or use fewer rows.")
         sys.exit(1)
     except KeyboardInterrupt:
-        say("Stopped. Finished files are whole.")
+        print_status("Stopped. Finished files are whole.")
         sys.exit(130)
     except BrokenPipeError:
         _abandon_output()  # the reader, such as `head`, has had enough

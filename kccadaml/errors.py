@@ -1,7 +1,7 @@
 """The one exception that users are meant to see, and how its messages name an option."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 
 
@@ -13,7 +13,7 @@ def _argument(name: str) -> str:
     return f"{name}s=" if name in ("group", "time") else f"{name}="
 
 
-# The command line and the pipeline each set their own.
+# How messages spell an option. The command line and the pipeline each replace the default.
 OPTION_SPELLING: ContextVar[Callable[[str], str]] = ContextVar("spelling", default=_argument)
 
 
@@ -28,3 +28,8 @@ def option_with(name: str, value: str) -> str:
     if spelt.startswith("--"):
         return f"{spelt} {shlex.quote(value)}"
     return f"{spelt}{value!r}" if spelt.endswith("=") else f"{spelt}: {value}"
+
+
+def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"Unknown {name} {value!r}. Use one of: {', '.join(allowed)}.")

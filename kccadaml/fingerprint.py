@@ -3,15 +3,19 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the pipeline inside the package; a checkout has it beside the package.
 PIPELINE = PACKAGE / "template" if (PACKAGE / "template/stages").is_dir() else PACKAGE.parent
-# Another version of one of these can give other results.
-COMPUTING = ("numpy", "scipy", "scikit-learn", "pyarrow", "regex")
-ENCODING = ("torch", "transformers", "sentence-transformers", "pillow")  # the `encoders` extra
+# Libraries whose version can change a result.
+NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pyarrow", "regex")
+READER_LIBRARIES = ("chardetng-py", "python-calamine", "webencodings", "xlrd")
+ENCODER_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
+
+
+def stage_scripts() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((PIPELINE / "stages").glob("[a-z]*.py"))}
 
 
 def fingerprint(*files: Path) -> str:
@@ -20,13 +24,15 @@ def fingerprint(*files: Path) -> str:
 
 
 def package_fingerprint() -> str:
-    """Of all the package's code, and the same for a checkout and the wheel built from it."""
+    """A hash of all the package's code, equal for a checkout and the wheel built from it."""
     names = sorted(path.relative_to(PACKAGE).parts for path in PACKAGE.rglob("*.py"))
     return fingerprint(*(PACKAGE.joinpath(*name) for name in names if name[0] != "template"))
 
 
-def library_versions(names: Sequence[str] = COMPUTING) -> dict[str, str]:
-    """Of those that are installed, without importing any."""
+def library_versions(names: Sequence[str]) -> dict[str, str]:
+    """The versions of those that are installed, without importing any."""
+    from importlib.metadata import PackageNotFoundError, version  # slow to import
+
     versions = {}
     for name in names:
         with suppress(PackageNotFoundError):

@@ -1,4 +1,4 @@
-"""Deal the labelled target rows into folds: at random, by entity, by time, or as the user states.
+"""Split the labelled target rows into folds: at random, by entity, by time, or as the user states.
 
 Each way gives every row's fold, or -1, and for every fold a mask of the rows that it may train on.
 """
@@ -8,62 +8,63 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kccadaml.arrays import Array, spread
+from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.errors import InputError, option
 from kccadaml.groups import design_effects, group_codes
-from kccadaml.problem import Arranged, Labels, Split
+from kccadaml.ordering import OrderedRows
+from kccadaml.problem import Labels, Split
 
 # A number of folds, or scikit-learn's pairs of training and test rows.
 Folds: TypeAlias = int | Sequence[tuple[Array, Array]]
 FoldsAndTraining: TypeAlias = tuple[Array, Array]
 
 # Past this, more held-out rows cost time and hardly narrow the estimate.
-MOST_HELD_OUT = 2000
-# Labelled copies of a row count up to this many times what the other rows would lead one to expect.
+MAX_HELD_OUT = 2000
+# Copies of a labelled row are kept up to this many times their expected number.
 PLAUSIBLE_COPIES = 3
 FIRST_TRAINING_SHARE = 1 / 3  # of the labels in time order; these are never held out
 TIME_BATCHES = 20  # neighbours in time are related, so uncertainty counts runs of rows
 
 
 def make_split(
-    arranged: Arranged,
+    ordered: OrderedRows,
     y: Array,
     weights: Array,
     suggested: Array,
     folds: Folds,
-    y_as_given: Array | None = None,
+    raw_y: Array | None = None,
 ) -> Split:
-    """Arrays and stated folds count the rows as they were given, not as they are arranged.
+    """Arrays and the user's folds index the rows as they were given, not in the problem's order.
 
-    `y` is for training and `y_as_given`, which keeps its outliers, for the evidence. Suggested
+    `y` is for training and `raw_y`, which keeps its outliers, for the evidence. Suggested
     rows are no random sample, so they are used for training and never held out.
     """
-    layout, keys = arranged.problem.layout, arranged.keys[arranged.problem.layout.target]
-    rows = np.flatnonzero(~np.isnan(y[arranged.target_order]))
-    if arranged.groups is None and arranged.times is None:
-        others = np.delete(arranged.keys, layout.n_source + rows)
-        rows = rows[_counted(keys[rows], y[arranged.target_order[rows]], others)]
-    given = arranged.target_order[rows]
-    groups = None if arranged.groups is None else arranged.groups[rows]
-    is_random, values = ~suggested[given], layout.response.labels(y[given])
+    layout, hashes = ordered.problem.layout, ordered.hashes[ordered.problem.layout.target]
+    rows = np.flatnonzero(~np.isnan(y[ordered.target_order]))
+    if ordered.groups is None and ordered.times is None:
+        others = np.delete(ordered.hashes, layout.n_source + rows)
+        rows = rows[_plausible_copies(hashes[rows], y[ordered.target_order[rows]], others)]
+    given = ordered.target_order[rows]
+    groups = None if ordered.groups is None else ordered.groups[rows]
+    is_random, values = ~suggested[given], layout.response.cast_labels(y[given])
     if not isinstance(folds, int):
-        fold, training = _as_stated(folds, given, keys[rows], groups, is_random)
-        if arranged.times is not None:
-            _require_forward(fold, training, arranged.times[rows])
-    elif arranged.times is not None:
-        fold, training = _by_time(folds, arranged.times[rows], groups, is_random)
+        fold, training = _from_user_folds(folds, given, hashes[rows], groups, is_random)
+        if ordered.times is not None:
+            _require_forward(fold, training, ordered.times[rows])
+    elif ordered.times is not None:
+        fold, training = _by_time(folds, ordered.times[rows], groups, is_random)
     elif groups is not None:
         fold, training = _by_entity(folds, groups, is_random)
     else:
-        fold, training = _at_random(folds, values, keys[rows], is_random)
+        fold, training = _at_random(folds, values, hashes[rows], is_random)
     weights = weights[given] * len(rows) / (weights[given].sum() or 1)
     training_weights = weights
     if groups is not None:
         training_weights = weights / design_effects(groups, np.ones(len(rows)), layout.correlation)
-    elif arranged.times is not None:
-        ranks = np.argsort(np.argsort(arranged.times[rows], kind="stable"))
+    elif ordered.times is not None:
+        ranks = np.argsort(np.argsort(ordered.times[rows], kind="stable"))
         groups = ranks * TIME_BATCHES // max(1, len(rows))
-    unclipped = values if y_as_given is None else layout.response.labels(y_as_given[given])
+    unclipped = values if raw_y is None else layout.response.cast_labels(raw_y[given])
     return Split(
         Labels(rows, values, training_weights, groups),
         fold,
@@ -72,30 +73,32 @@ def make_split(
     )
 
 
-def _distinct_rows(keys: Array, is_random: Array) -> tuple[Array, Array, Array]:
+def _distinct_rows(hashes: Array, is_random: Array) -> tuple[Array, Array, Array]:
     """Each distinct row's first copy, each row's distinct row, and those that may be held out."""
-    _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, distinct = np.unique(hashes, return_index=True, return_inverse=True)
     return (
         first,
         distinct,
-        np.setdiff1d(np.arange(len(first)), distinct[~is_random])[:MOST_HELD_OUT],
+        np.setdiff1d(np.arange(len(first)), distinct[~is_random])[:MAX_HELD_OUT],
     )
 
 
-def _at_random(n_folds: int, y: Array, keys: Array, is_random: Array) -> FoldsAndTraining:
+def _at_random(n_folds: int, y: Array, hashes: Array, is_random: Array) -> FoldsAndTraining:
     """Stratified. Identical rows stay together, or a held-out row would be scored by its copy."""
-    first, distinct, free = _distinct_rows(keys, is_random)
+    first, distinct, eligible = _distinct_rows(hashes, is_random)
     fold = np.full(len(first), -1)
-    if len(free) > 1:
-        fold[free[np.argsort(y[first[free]], kind="stable")]] = np.arange(len(free)) % n_folds
+    if len(eligible) > 1:
+        fold[eligible[np.argsort(y[first[eligible]], kind="stable")]] = (
+            np.arange(len(eligible)) % n_folds
+        )
     return fold[distinct], fold[distinct] != np.arange(fold.max(initial=-1) + 1)[:, None]
 
 
 def _by_entity(n_folds: int, groups: Array, is_random: Array) -> FoldsAndTraining:
-    """No fold trains on any row of its own entities.
+    """No fold trains on any row of the entities that it holds out.
 
-    They are not stratified: among a few entities, that tells each fold its own labels' mean, and
-    so flatters any model that learns the target's level.
+    They are not stratified: with few entities, that leaks the held-out labels' mean into
+    training, which flatters any model that learns the target's level.
     """
     codes, tested = group_codes(groups, len(groups)), _limit_held_out(is_random)
     entities, fold = np.unique(codes[tested]), np.full(codes.max(initial=-1) + 1, -1)
@@ -108,7 +111,7 @@ def _by_entity(n_folds: int, groups: Array, is_random: Array) -> FoldsAndTrainin
 def _by_time(
     n_folds: int, times: Array, groups: Array | None, is_random: Array
 ) -> FoldsAndTraining:
-    """Forward chaining: a fold trains on rows before its own first, and of other entities."""
+    """Forward chaining: a fold trains on earlier rows, and only of other entities."""
     fold, dated = np.full(len(times), -1), np.sort(times[is_random & ~np.isnan(times)])
     if len(dated) < 2:
         return fold, np.zeros((0, len(times)), bool)
@@ -135,10 +138,10 @@ def _by_time(
     return fold, np.array(training)
 
 
-def _as_stated(
+def _from_user_folds(
     pairs: Sequence[tuple[Array, Array]],
     given: Array,
-    keys: Array,
+    hashes: Array,
     groups: Array | None,
     is_random: Array,
 ) -> FoldsAndTraining:
@@ -147,8 +150,8 @@ def _as_stated(
     for number, (_, test) in enumerate(pairs):
         fold[np.isin(given, test)] = number
     if groups is None:
-        first, distinct, free = _distinct_rows(keys, is_random)
-        fold = np.where(np.isin(distinct, free), fold[first[distinct]], -1)
+        first, distinct, eligible = _distinct_rows(hashes, is_random)
+        fold = np.where(np.isin(distinct, eligible), fold[first[distinct]], -1)
     else:
         fold[~_limit_held_out(is_random)] = -1
     used = np.unique(fold[fold >= 0])
@@ -164,8 +167,8 @@ def _as_stated(
 
 
 def _require_forward(fold: Array, training: Array, times: Array) -> None:
-    for number, seen in enumerate(training):
-        if (times[seen] > np.fmin.reduce(times[fold == number])).any():
+    for number, train_mask in enumerate(training):
+        if (times[train_mask] > np.fmin.reduce(times[fold == number])).any():
             raise InputError(
                 "cv trains on later rows than it tests on. With times, use a splitter that looks "
                 "forward, such as TimeSeriesSplit, or give cv as a number."
@@ -173,17 +176,21 @@ def _require_forward(fold: Array, training: Array, times: Array) -> None:
 
 
 def _limit_held_out(allowed: Array) -> Array:
-    """A mask of at most MOST_HELD_OUT of the allowed rows."""
+    """A mask of at most MAX_HELD_OUT of the allowed rows."""
     rows = np.flatnonzero(allowed)
-    return np.isin(np.arange(len(allowed)), rows[spread(len(rows), MOST_HELD_OUT)])
+    return np.isin(np.arange(len(allowed)), rows[evenly_spaced(len(rows), MAX_HELD_OUT)])
 
 
-def _counted(keys: Array, y: Array, other_keys: Array) -> Array:
-    """Which labelled rows count. Copies do only as far as such rows are common anyway."""
-    place, order = np.arange(len(keys)), np.lexsort((y, keys))
-    same = (keys[order][1:] == keys[order][:-1]) & (y[order][1:] == y[order][:-1])
-    earlier = np.zeros(len(keys), int)
-    earlier[order] = place - np.maximum.accumulate(place * ~np.r_[False, same][: len(keys)])
-    others = np.sort(other_keys)
-    twins = np.searchsorted(others, keys, "right") - np.searchsorted(others, keys)
-    return np.asarray(earlier <= PLAUSIBLE_COPIES * len(keys) * twins / len(others))
+def _plausible_copies(hashes: Array, y: Array, other_hashes: Array) -> Array:
+    """A mask of the labelled rows to keep, which drops implausibly many copies of one row.
+
+    Labels that were pasted in twice must not count twice. But where rows with these features are
+    common among the other rows (`other_hashes`), repeats are expected, and are kept.
+    """
+    place, order = np.arange(len(hashes)), np.lexsort((y, hashes))
+    same = (hashes[order][1:] == hashes[order][:-1]) & (y[order][1:] == y[order][:-1])
+    earlier = np.zeros(len(hashes), int)
+    earlier[order] = place - np.maximum.accumulate(place * ~np.r_[False, same][: len(hashes)])
+    others = np.sort(other_hashes)
+    n_equal_rows = np.searchsorted(others, hashes, "right") - np.searchsorted(others, hashes)
+    return np.asarray(earlier <= PLAUSIBLE_COPIES * len(hashes) * n_equal_rows / len(others))

@@ -23,7 +23,7 @@ def group_sums(values: Array, groups: Array | None) -> Array:
 
 
 def effective_count(weights: Array, groups: Array | None = None) -> float:
-    """Kish's number of equally heavy groups that would say as much."""
+    """Kish's effective sample size, counted in groups."""
     totals = group_sums(weights, groups)
     return float(totals.sum() ** 2 / (totals**2).sum())
 
@@ -38,14 +38,14 @@ def variance_of_mean(values: Array, weights: Array, groups: Array | None) -> flo
 def effective_rows(values: Array, weights: Array, groups: Array | None) -> float:
     """How many independent rows would give the mean of `values` as precisely.
 
-    It lies between the number of groups and that of rows. Constant values show nothing, and get
-    the first.
+    It lies between the number of groups and that of rows. Constant values have no variance
+    to estimate it from, and get the number of groups.
     """
-    rows, fewest = effective_count(weights), effective_count(weights, groups)
-    if groups is None or fewest < 1.5 or np.ptp(values) == 0:
-        return fewest
+    rows, n_groups = effective_count(weights), effective_count(weights, groups)
+    if groups is None or n_groups < 1.5 or np.ptp(values) == 0:
+        return n_groups
     independent, clustered = (variance_of_mean(values, weights, by) for by in (None, groups))
-    return float(np.clip(rows * independent / (clustered + 1e-300), fewest, rows))
+    return float(np.clip(rows * independent / (clustered + 1e-300), n_groups, rows))
 
 
 def intraclass_correlation(values: Array, groups: Array) -> float | None:
@@ -66,7 +66,10 @@ def intraclass_correlation(values: Array, groups: Array) -> float | None:
 
 
 def design_effects(groups: Array, copies: Array, correlation: float) -> Array:
-    """For each row, how many rows of its group are worth one independent row."""
+    """Kish's design effect for each row: 1 + (its group's size - 1) * correlation.
+
+    `copies` counts the original rows that each merged row stands for.
+    """
     codes = group_codes(groups, len(groups))
     return np.asarray(1 + np.maximum(np.bincount(codes, copies)[codes] - 1, 0) * correlation)
 

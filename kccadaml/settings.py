@@ -1,14 +1,13 @@
 """A fit's settings, checked once for the estimators, the command line and the pipeline."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
+from kccadaml.grid import Grid
 
 KernelName: TypeAlias = Literal["rbf", "linear", "polynomial", "cosine"]
 Method: TypeAlias = Literal["auto", "kcca_daml", "source_only", "target_only", "pooled"]
@@ -16,7 +15,6 @@ KERNELS = get_args(KernelName)
 FOLDS = 5
 PAPER_A = tuple(tenths / 10 for tenths in range(5, 16))
 PAPER_LAMBDA = tuple(2.0**power for power in range(-4, 11))
-FALLBACK_A, FALLBACK_LAMBDA = 1.0, 64.0
 LEVEL, LOWEST_LEVEL, HIGHEST_LEVEL = 0.9, 0.01, 0.999  # the coverage of a prediction interval
 
 
@@ -28,8 +26,8 @@ def as_list(value: Any) -> list[Any]:
     return [] if value is None else [value]
 
 
-Whole: TypeAlias = Annotated[int, Field(ge=0)]
-Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegativeInt: TypeAlias = Annotated[int, Field(ge=0)]
+PositiveFloat: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Names: TypeAlias = Annotated[list[str], BeforeValidator(as_list)]
 
 
@@ -39,22 +37,20 @@ class Options(BaseModel):
     )
 
 
-Checked = TypeVar("Checked", bound=Options)
+OptionsType = TypeVar("OptionsType", bound=Options)
 
 
-def checked(kind: type[Checked], given: Any) -> Checked:
+def parse_options(kind: type[OptionsType], given: Any) -> OptionsType:
     """Build options from a mapping, or explain its first fault."""
     try:
         return kind.model_validate(given)
     except ValidationError as error:
         faults = error.errors()
     fault = next((f for f in faults if f["type"] == "extra_forbidden"), faults[0])
-    name, keys = (
-        "".join(map(str, fault["loc"][:1])),
-        ", ".join(f.alias or n for n, f in kind.model_fields.items()),
-    )
-    if own := fault.get("ctx", {}).get("error"):
-        raise InputError(str(own))
+    name = str(fault["loc"][0]) if fault["loc"] else ""
+    keys = ", ".join(field.alias or key for key, field in kind.model_fields.items())
+    if validator_error := fault.get("ctx", {}).get("error"):
+        raise InputError(str(validator_error))
     if fault["type"] == "extra_forbidden":
         raise InputError(f"Unknown key {name!r}. Use one of: {keys}.")
     if fault["type"] == "missing":
@@ -65,20 +61,13 @@ def checked(kind: type[Checked], given: Any) -> Checked:
     raise InputError(f"{name} cannot be {fault['input']!r}. {', or: '.join(remedies)}.")
 
 
-def check_choice(name: str, value: Any, allowed: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"Unknown {name} {value!r}. Use one of: {', '.join(allowed)}.")
-
-
-class Settings(Options):
-    """Of the kernel."""
-
+class KernelOptions(Options):
     kernel: KernelName = "rbf"
     scale: Literal["auto", "none", "standard", "range"] = "auto"
     n_landmarks: Annotated[int, Field(ge=2)] | Literal["auto"] | None = "auto"
 
 
-def checked_level(level: Any) -> float:
+def parse_level(level: Any) -> float:
     """A share such as 0.8, or a percentage such as 80 or "80%"."""
     try:
         share = float(str(level).removesuffix("%"))
@@ -93,44 +82,19 @@ def checked_level(level: Any) -> float:
     return share
 
 
-class Shipping(Options):
+class OutputOptions(Options):
     """Which model is shipped, how it decides, and the figure that leads its evidence."""
 
     method: Method = "auto"
     metric: str | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    cost: dict[str, Positive] | None = None
+    cost: dict[str, PositiveFloat] | None = None
     # YAML reads an unquoted true as a truth value.
     positive: Annotated[str, BeforeValidator(str)] | None = None
-    level: Annotated[float, BeforeValidator(checked_level)] | None = None
+    level: Annotated[float, BeforeValidator(parse_level)] | None = None
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The λ x a grid. Cells run through every a for the first λ, then the second, and so on."""
-
-    a: tuple[float, ...]
-    lam: tuple[float, ...]
-
-    def __len__(self) -> int:
-        return len(self.a) * len(self.lam)
-
-    @property
-    def cell_a(self) -> Array:
-        return np.tile(self.a, len(self.lam))
-
-    @property
-    def cell_lam(self) -> Array:
-        return np.repeat(self.lam, len(self.a))
-
-    @property
-    def fallback(self) -> int:
-        """The cell to use unless the labelled rows speak for another."""
-        away = np.abs(self.cell_a - FALLBACK_A) + np.abs(np.log(self.cell_lam / FALLBACK_LAMBDA))
-        return int(away.argmin())
-
-
-class _Axes(Options):
+class _GridOptions(Options):
     # The bounds keep single precision from overflowing; nothing changes beyond them.
     a: Annotated[list[Annotated[float, Field(ge=0, le=10**6)]], Field(min_length=1)]
     lam: Annotated[
@@ -142,5 +106,5 @@ class _Axes(Options):
 def make_grid(a: Any = None, lam: Any = None) -> Grid:
     """Each argument is a number, a list of numbers, or None for the paper's values."""
     a, lam = PAPER_A if a is None else a, PAPER_LAMBDA if lam is None else lam
-    axes = checked(_Axes, {"a": as_list(a), "lambda": as_list(lam)})
+    axes = parse_options(_GridOptions, {"a": as_list(a), "lambda": as_list(lam)})
     return Grid(tuple(dict.fromkeys(axes.a)), tuple(dict.fromkeys(axes.lam)))

@@ -1,1 +1,1 @@
-"""One module a pipeline stage: read the parameters, call the package, write the outputs."""
+"""One module for each pipeline stage: read its inputs, call the package, write its outputs."""

@@ -1,14 +1,20 @@
-"""What the evidence measures against: S-KLLM, T-KLLM, ST-KLLM and the source's residuals.
+"""The paper's baselines: the kernel model without adapting, and the two textbook models."""
 
-Also the textbook models, where hidden labels will judge them.
-"""
+from kccadaml.learners.kernel_baselines import fit_kernel_baselines
+from kccadaml.paper.textbook import predict_textbook
+from kccadaml.parallel.runner import local_runner
+from kccadaml.pipeline.artefacts import Baselines, TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.label_files import load_splits
 
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import produce, start
 
-
-def baselines(params: Params, name: str) -> None:
-    produce(params, name, "baselines", "textbook", "noise")
+def baselines(task: str) -> None:
+    files = TaskFiles(task)
+    geometry, splits = files.geometry.load(), load_splits(files.splits)
+    with local_runner() as run:
+        kernel = fit_kernel_baselines(geometry, files.source_weights.load(), splits, run)
+        textbook = predict_textbook(files.problem.load(), geometry, splits)
+    files.baselines.save(Baselines(kernel, textbook))
 
 
 if __name__ == "__main__":

@@ -1,32 +1,54 @@
-"""For each stage, list the files and libraries that it runs. The stage depends on that list.
+"""Check params.yaml, and write each stage's fingerprint: the files and libraries that it runs.
 
-Naming the files in dvc.yaml would triple dvc.lock, which DVC rewrites after every stage.
+A stage depends on its fingerprint, so an edit or an upgrade reruns only the stages it affects.
+DVC cannot watch installed libraries, so this stage runs every time.
 """
 
 from pathlib import Path
 
-from kccadaml.atomic import write_text
-from kccadaml.console import say
-from kccadaml.fingerprint import ENCODING, fingerprint, library_versions
-from kccadaml.pipeline.code import files_run_by, stage_scripts
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import lacks_new_stages, start
+from kccadaml.atomic import write_json, write_text
+from kccadaml.console import print_status
+from kccadaml.fingerprint import (
+    ENCODER_LIBRARIES,
+    NUMERICAL_LIBRARIES,
+    READER_LIBRARIES,
+    fingerprint,
+    library_versions,
+    stage_scripts,
+)
+from kccadaml.legacy.projects import UNLISTED_TASK_KEYS, UPGRADE_NOTE, is_version_1_project
+from kccadaml.pipeline.code import files_run_by
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.params import read_params
+from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
+from kccadaml.settings import KernelOptions
+
+FOLDER = Path("data/code")
 
 
-def code(params: Params) -> None:
-    libraries = [f"{name} {version}" for name, version in library_versions().items()]
-    extra: dict[str, list[str]] = {}
-    if any(task.encodes for task in params.tasks.values()):
-        extra["encode"] = [f"{name} {own}" for name, own in library_versions(ENCODING).items()]
-    if lacks_new_stages():
-        say("Note: This project fits KCCA-DAML alone. For all learners: kccadaml init --upgrade .")
-        # Its dvc.yaml does not watch which file plays which role, nor how the model decides.
-        extra["domains"] = [f"{task.source} {task.target}" for task in params.tasks.values()]
-        extra["export"] = [repr(task.settings) for task in params.tasks.values()]
+def code() -> None:
+    params, raw_tasks = read_params(), read_yaml(PARAMS)["tasks"].values()
+    numerical, readers = _versions(NUMERICAL_LIBRARIES), _versions(READER_LIBRARIES)
+    if any(map(uses_encoder, raw_tasks)):
+        readers += _versions(ENCODER_LIBRARIES)
+    extra_lines = {"encode": [*readers], "domains": [*readers]}
+    if is_version_1_project():
+        print_status(UPGRADE_NOTE)
+        for stage, keys in UNLISTED_TASK_KEYS.items():
+            values = [repr(task[key]) for task in raw_tasks for key in keys]
+            extra_lines.setdefault(stage, []).extend(values)
     for stage, script in stage_scripts().items():
         files = [f"{fingerprint(path)}  {name}" for name, path in files_run_by(script).items()]
-        lines = [*files, *libraries, *extra.get(stage, ())]
-        write_text(Path("data/code", f"{stage}.txt"), "\n".join([*lines, ""]))
+        lines = [*files, *numerical, *extra_lines.get(stage, ())]
+        write_text(FOLDER / f"{stage}.txt", "\n".join([*lines, ""]))
+    # `gram` depends on these files. dvc.yaml cannot list their keys, which a task may leave out.
+    for name, task in params.tasks.items():
+        kernel_options = task.model.model_dump(include=set(KernelOptions.model_fields))
+        write_json(FOLDER / "kernel" / f"{name}.json", kernel_options)
+
+
+def _versions(libraries: tuple[str, ...]) -> list[str]:
+    return [f"{name} {version}" for name, version in library_versions(libraries).items()]
 
 
 if __name__ == "__main__":

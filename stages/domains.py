@@ -2,44 +2,42 @@
 
 import numpy as np
 
-from kccadaml.columns.domains import Described, Domains, read_domains
+from kccadaml.columns.domains import Domains, read_domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.sampling import sampling_warnings
-from kccadaml.console import say
-from kccadaml.evidence.answers import check_shipping
-from kccadaml.pipeline.params import Params, Task
-from kccadaml.pipeline.parquet import write_parquet
+from kccadaml.console import print_status
+from kccadaml.pipeline.artefacts import TargetRows, TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.label_files import save_sealed_labels, save_splits
+from kccadaml.pipeline.params import Params, Task, read_params
 from kccadaml.pipeline.sealing import seal
-from kccadaml.pipeline.splits import save_splits
-from kccadaml.pipeline.stage import StoredFit, sealed_labels, start
 from kccadaml.public.catalogue import remotes
 from kccadaml.public.downloads import fetch
 from kccadaml.public.tasks import public_domains
 
 
-def domains(params: Params, name: str) -> None:
-    task, fit = params.tasks[name], StoredFit(params, name)
-    sealed = seal(_build(params, task), task.options.labelled, params)
-    built = sealed.domains
-    check_shipping(task.settings, built.schema.classes)
-    for warning in sampling_warnings(sealed.splits.each[0].sampling):
-        say(warning)
-    fit.keep("problem", sealed.arranged.problem)
-    fit.keep("described", Described(built.schema, built.usual, built.source_names))
-    # Where each row of the target's file went among the problem's target rows.
-    fit.keep("ids", (built.ids, np.argsort(sealed.arranged.target_order)[: len(built.ids)]))
-    save_splits(fit.folder, sealed.splits)
-    write_parquet(sealed_labels(name), {"label": sealed.hidden})
+def domains(task: str) -> None:
+    params, files = read_params(), TaskFiles(task)
+    options = params.task(task)
+    sealed = seal(_build(params, options), options.domains.labelled, params)
+    for warning in sampling_warnings(sealed.splits[0].sampling):
+        print_status(warning)
+    ids = sealed.domains.ids
+    files.problem.save(sealed.ordered.problem)
+    files.description.save(sealed.domains.description)
+    files.target_rows.save(TargetRows(ids, np.argsort(sealed.ordered.target_order)[: len(ids)]))
+    save_splits(files.splits, sealed.splits)
+    save_sealed_labels(files.sealed_labels, sealed.hidden)
 
 
 def _build(params: Params, task: Task) -> Domains:
-    if isinstance(task.options, TableOptions):
-        built = read_domains(*task.files(), task.options)
-        say(built.schema.as_text())
+    if isinstance(task.domains, TableOptions):
+        built = read_domains(*task.files(), task.domains)
+        print_status(built.schema.as_text())
         return built
     assert task.dataset
     files = [fetch(file) for file in remotes(task.dataset, params.datasets[task.dataset])]
-    return public_domains(task.dataset, files, task.options, params.seed)
+    return public_domains(task.dataset, files, task.domains, params.seed)
 
 
 if __name__ == "__main__":

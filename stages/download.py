@@ -1,15 +1,18 @@
 """Fetch one public data set into the download cache, and write a receipt of its hashes."""
 
 from kccadaml.atomic import write_json
-from kccadaml.pipeline.params import Params, receipt
-from kccadaml.pipeline.stage import start
+from kccadaml.errors import check_choice
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.params import read_params, receipt
 from kccadaml.public.catalogue import remotes
 from kccadaml.public.downloads import fetch
 
 
-def download(params: Params, dataset: str) -> None:
+def download(dataset: str) -> None:
+    params = read_params()
+    check_choice("data set", dataset, params.datasets)
     files = remotes(dataset, params.datasets[dataset])
-    # A task added later fetches for itself, so the receipt need not depend on the tasks.
+    # If a task is added later, its `domains` stage fetches the files. So the receipt stays valid.
     if any(task.dataset == dataset for task in params.tasks.values()):
         for file in files:
             fetch(file)

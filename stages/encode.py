@@ -3,20 +3,30 @@
 from pathlib import Path
 
 from kccadaml.atomic import write_json
-from kccadaml.columns.options import TableOptions
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import start
+from kccadaml.errors import check_choice
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
 
 
-def encode(params: Params, name: str) -> None:
-    task, used = params.tasks[name], {}
-    if task.encodes and isinstance(task.options, TableOptions):
-        from kccadaml.columns.domains import read_domains  # most tasks are spared this import
+def encode(task: str) -> None:
+    tasks = read_yaml(PARAMS)["tasks"]  # unchecked, so that a task with no encoder imports nothing
+    check_choice("task", task, tasks)
+    receipt = _run_encoders(task) if uses_encoder(tasks[task]) else {}
+    write_json(Path("data/work", task, "encoders.json"), receipt)
 
-        for column in read_domains(*task.files(), task.options).schema.columns:
-            if encoder := getattr(column, "encoder", None):
-                used[column.name] = {"name": encoder.name, "revision": encoder.revision}
-    write_json(Path("data/work", name, "encoders.json"), used)
+
+def _run_encoders(name: str) -> dict[str, dict[str, str]]:
+    """Reading the files fills the vector cache. Returns the encoder of each column."""
+    from kccadaml.columns.domains import read_domains
+    from kccadaml.columns.options import TableOptions
+    from kccadaml.pipeline.params import read_params
+
+    task, receipt = read_params().task(name), {}
+    assert isinstance(task.domains, TableOptions)
+    for column in read_domains(*task.files(), task.domains).schema.columns:
+        if encoder := getattr(column, "encoder", None):
+            receipt[column.name] = {"name": encoder.name, "revision": encoder.revision}
+    return receipt
 
 
 if __name__ == "__main__":

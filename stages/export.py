@@ -1,31 +1,42 @@
 """The first split's model file, predictions and report page. No hidden label reaches them."""
 
-import os
 from functools import partial
 from pathlib import Path
 
 from kccadaml.atomic import text_writer, write_together
-from kccadaml.model.file import write_model
-from kccadaml.model.fit import finish
+from kccadaml.evidence.decisions import check_output_options
+from kccadaml.model.fit import build_model
 from kccadaml.model.predictions import predictions_table, write_tables
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import StoredFit, lacks_new_stages, start
+from kccadaml.parallel.runner import local_runner
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.learner_files import load_learners
+from kccadaml.pipeline.params import read_params
 from kccadaml.report.page import render_page
-from kccadaml.runner import threads
+from kccadaml.storage.model_file import write_model
 
 
-def export(params: Params, name: str) -> None:
-    fit, results = StoredFit(params, name), Path("results", name)
-    fitted = finish(fit, params.tasks[name].settings, paper_only=lacks_new_stages())
-    model, problem, (ids, places) = fitted.model, fit["problem"], fit["ids"]
-    with threads(os.cpu_count() or 1) as run:
-        outputs = model.of_features(problem.X[problem.layout.n_source + places], run)
-    table = predictions_table(model, model.schema.id_name, ids, outputs)
+def export(task: str) -> None:
+    options, files = read_params().task(task).model, TaskFiles(task)
+    data, target_rows = files.description.load(), files.target_rows.load()
+    check_output_options(options, data.schema.classes)
+    learners = load_learners(files)
+    if options.method == "kcca_daml":
+        learners = learners.only_kcca_daml()
+    fitted = build_model(learners, data, options)
+
+    model, problem = fitted.model, learners.problem
+    X = problem.X[problem.layout.n_source + target_rows.positions]
+    with local_runner() as run:
+        outputs = model.outputs_for_features(X, run)
+    table = predictions_table(model, model.schema.id_name, target_rows.ids, outputs)
+    curve = files.curve.load() if learners.teacher_based else []
+    results = Path("results", task)
     write_together(
         {
             results / "model.kcca": partial(write_model, model),
             results / "predictions.csv": partial(write_tables, [table], as_parquet=False),
-            results / "report.html": text_writer(render_page(name, fitted)),
+            results / "report.html": text_writer(render_page(task, fitted, curve)),
         }
     )
 

@@ -1,12 +1,16 @@
 """The kernel, its Gram matrix or landmark factor, and the target's neighbour graph."""
 
-from kccadaml.pipeline.cluster import dask_runner
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import produce, start
+from kccadaml.learners.kcca_daml.geometry import build_geometry
+from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.params import read_params
 
 
-def gram(params: Params, name: str) -> None:
-    produce(params, name, "geometry", runner=dask_runner)
+def gram(task: str) -> None:
+    options, files = read_params().task(task).model, TaskFiles(task)
+    with dask_runner() as run:
+        files.geometry.save(build_geometry(files.problem.load(), options, run))
 
 
 if __name__ == "__main__":

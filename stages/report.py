@@ -4,19 +4,18 @@ import json
 from pathlib import Path
 
 from kccadaml.atomic import write_json, write_text
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import start
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.summary import curve_csv, render_summary
 
 METRICS = Path("metrics")
 
 
-def report(params: Params) -> None:
+def report() -> None:
     # A removed task leaves its file behind, so the parameters say which to read.
-    tasks = {
-        name: json.loads((METRICS / "tasks" / f"{name}.json").read_bytes()) for name in params.tasks
-    }
+    names = read_yaml(PARAMS)["tasks"]
+    tasks = {name: json.loads((METRICS / "tasks" / f"{name}.json").read_bytes()) for name in names}
     write_json(METRICS / "summary.json", {name: task["summary"] for name, task in tasks.items()})
     for name, task in tasks.items():
         for axis in ("a", "lambda"):

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from kccadaml.atomic import write_json
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.parquet import read_parquet
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.label_files import load_sealed_labels
+from kccadaml.pipeline.learner_files import load_learners
 from kccadaml.pipeline.scoring import score_task
-from kccadaml.pipeline.stage import StoredFit, lacks_new_stages, sealed_labels, start
 
 
-def score(params: Params, name: str) -> None:
-    hidden = np.array(read_parquet(sealed_labels(name))[0]["label"], float)
-    scores = score_task(StoredFit(params, name), hidden, paper_only=lacks_new_stages())
-    write_json(Path("metrics/tasks", f"{name}.json"), scores)
+def score(task: str) -> None:
+    files = TaskFiles(task)
+    hidden = load_sealed_labels(files.sealed_labels)
+    scores = score_task(load_learners(files), files.baselines.load().textbook, hidden)
+    write_json(Path("metrics/tasks", f"{task}.json"), scores)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,25 @@
-"""The teachers' student and the pooled model, for each split and fold."""
+"""The student, its learning curve, the pooled model, and a number's noise model."""
 
-from kccadaml.pipeline.cluster import dask_runner
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import produce, start
+from kccadaml.evidence.curve import fit_learning_curve
+from kccadaml.learners.noise import fit_noise
+from kccadaml.learners.pooled import fit_pooled
+from kccadaml.learners.student import fit_students
+from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.label_files import load_splits
 
 
-def student(params: Params, name: str) -> None:
-    produce(params, name, "students", "pooled", "curve", runner=dask_runner)
+def student(task: str) -> None:
+    files = TaskFiles(task)
+    problem, splits = files.problem.load(), load_splits(files.splits)
+    teachers = files.teachers.load()
+    with dask_runner() as run:
+        students = fit_students(problem, teachers, splits, run)
+        files.students.save(students)
+        files.curve.save(fit_learning_curve(problem, students[0], splits[0], run))
+        files.pooled.save(fit_pooled(problem, teachers, splits, run))
+        files.noise.save(fit_noise(problem))
 
 
 if __name__ == "__main__":

@@ -5,23 +5,24 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.atomic import write_json
-from kccadaml.errors import InputError
 from kccadaml.paper.order_study import study_order
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.parquet import read_parquet
-from kccadaml.pipeline.stage import StoredFit, sealed_labels, start
-from kccadaml.responses import Classes
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.label_files import load_sealed_labels, load_splits
+from kccadaml.pipeline.params import read_params
 
 
-def study(params: Params, name: str) -> None:
-    fit = StoredFit(params, name)
-    if not isinstance(fit["geometry"].layout.response, Classes):
-        raise InputError(f"{name} predicts a number, and the study sorts by class. Leave it out.")
-    hidden = np.nan_to_num(read_parquet(sealed_labels(name))[0]["label"], nan=-1).astype(int)
+def study(task: str) -> None:
+    files = TaskFiles(task)
     result = study_order(
-        fit["geometry"], fit["source"], fit["kcca"], fit["splits"], params.grid, hidden
+        files.geometry.load(),
+        files.source_weights.load(),
+        files.kcca_fits.load(),
+        load_splits(files.splits),
+        read_params().grid,
+        np.nan_to_num(load_sealed_labels(files.sealed_labels), nan=-1),
     )
-    write_json(Path("metrics/study", f"{name}.json"), result)
+    write_json(Path("metrics/study", f"{task}.json"), result)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 """Linear models, boosting and a forest, fitted to the source alone."""
 
-from kccadaml.pipeline.cluster import dask_runner
-from kccadaml.pipeline.params import Params
-from kccadaml.pipeline.stage import produce, start
+from kccadaml.learners.teachers import fit_teachers
+from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.entry import start
 
 
-def teachers(params: Params, name: str) -> None:
-    produce(params, name, "teachers", runner=dask_runner)
+def teachers(task: str) -> None:
+    files = TaskFiles(task)
+    with dask_runner() as run:
+        files.teachers.save(fit_teachers(files.problem.load(), run))
 
 
 if __name__ == "__main__":

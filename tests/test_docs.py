@@ -43,13 +43,13 @@ def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(ch
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
     again = shell("\n".join(["git add -A; git commit -qm run", *experiment]), project, **installed)
     assert re.search(r"own\.a .* 1\.1 ", again)
-    assert stages_run(again) == {"code", "grid@own", "export@own", "score@own", "report"}
+    assert stages_run(again) == {"grid@own", "export@own", "score@own", "report"}
     version = checkout / "kccadaml/__init__.py"
     version.write_text(version.read_text().replace('__version__ = "', '__version__ = "1'))
     shell("git init -q; git add .; git commit -qm upgrade", checkout)
     shell(f"{PIP} install {ALONE} --upgrade --target site git+{checkout.as_uri()}", tmp_path)
     stale = shell("dvc repro -q code; dvc status --json", project, **installed)
-    assert set(json.loads(stale)) == stages_run(output)
+    assert set(json.loads(stale)) == {"code", *stages_run(output)}
 
 
 def test_the_python_examples(fitted, tmp_path, monkeypatch, capsys):

@@ -1,26 +1,33 @@
-"""Imports point one way, and each stage's code dependencies are what it really loads."""
+"""Imports point one way, and dvc.yaml names all that each stage reads and runs."""
 
+import ast
+import re
+import sys
 from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
-from kccadaml.fingerprint import PACKAGE
-from kccadaml.fitting import STEPS, inputs_of
-from kccadaml.pipeline.code import files_run_by, imported_by, stage_scripts, steps_of
-from kccadaml.pipeline.stage import FILES
+from kccadaml.fingerprint import NUMERICAL_LIBRARIES, PACKAGE, READER_LIBRARIES, stage_scripts
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.code import files_run_by, imported_by
 from tests.helpers import ROOT, shell
 
 LAYERS = [
-    *("tables", "pretrained", "kernels", "columns", "learners", "evidence"),
-    *("model", "estimators", "report", "public", "paper", "pipeline", "cli"),
+    *("parallel", "tables", "pretrained", "kernels", "columns", "learners", "evidence", "model"),
+    *("legacy", "storage", "estimators", "report", "public", "paper", "pipeline", "cli"),
 ]
+STAGES = {
+    name: stage.get("do", stage)
+    for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()
+}
 
 
 def layer(path):
     folder = path.relative_to(PACKAGE).parts[0]
-    return LAYERS.index(folder) if folder in LAYERS else -1
+    return -1 if folder.endswith(".py") else LAYERS.index(folder)
 
 
 def test_imports_point_one_way():
@@ -32,32 +39,41 @@ def test_imports_point_one_way():
 @pytest.mark.parametrize("stage", stage_scripts())
 def test_a_stage_depends_on_the_modules_that_python_loads_for_it(stage):
     files = '(m.__file__ for name, m in sys.modules.items() if name.startswith("kccadaml"))'
-    steps = [STEPS[step].split(":")[0] for step in steps_of(stage_scripts()[stage])]
-    code = f"import {', '.join(['sys', f'stages.{stage}', *steps])}; print(*{files}, sep=chr(10))"
+    code = f"import sys, stages.{stage}; print(*{files}, sep=chr(10))"
     loaded = {Path(line).resolve() for line in shell(f"python -c '{code}'", ROOT).splitlines()}
-    listed = {
-        path
-        for name, path in files_run_by(stage_scripts()[stage]).items()
-        if name.startswith("kccadaml") and path.suffix == ".py"
-    }
-    assert listed >= loaded
+    assert set(files_run_by(stage_scripts()[stage]).values()) >= loaded
 
 
-def test_every_stage_names_its_own_list_and_only_scoring_names_the_sealed_labels():
-    stages = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
-    deps = {
-        name: stage.get("do", stage)["deps"] for name, stage in stages.items() if name != "code"
-    }
+def test_every_stage_names_its_fingerprint_and_only_scoring_names_the_sealed_labels():
+    deps = {name: stage["deps"] for name, stage in STAGES.items() if name != "code"}
     assert {*deps, "code"} == set(stage_scripts())
-    assert all(f"data/code/{name}.txt" in own for name, own in deps.items())
-    assert {name for name, own in deps.items() if "sealed" in str(own)} == {"score", "study"}
+    assert all(f"data/code/{name}.txt" in paths for name, paths in deps.items())
+    assert {name for name, paths in deps.items() if "sealed" in str(paths)} == {"score", "study"}
 
 
-def test_each_step_has_one_stage_that_depends_on_all_its_inputs():
-    stages, produced = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"], []
-    for name, script in stage_scripts().items():
-        steps = steps_of(script)
-        produced += steps
-        for needed in {own for step in steps for own in inputs_of(step)} & FILES.keys() - {*steps}:
-            assert f"data/work/${{key}}/{FILES[needed].split('/')[0]}" in stages[name]["do"]["deps"]
-    assert sorted(produced) == sorted(STEPS)
+@pytest.mark.parametrize("stage", stage_scripts())
+def test_dvc_yaml_names_every_task_file_that_a_stage_uses(stage):
+    source = stage_scripts()[stage].read_text()
+    if "load_learners" in source:
+        source += (PACKAGE / "pipeline/learner_files.py").read_text()
+    files = TaskFiles("${item}" if stage == "study" else "${key}")
+    named = [*STAGES[stage].get("deps", []), *STAGES[stage].get("outs", [])]
+    for attribute in re.findall(r"\bfiles\.(\w+)", source):
+        path = getattr(getattr(files, attribute), "path", getattr(files, attribute))
+        assert any(path.is_relative_to(name) for name in named if isinstance(name, str)), path
+
+
+def test_every_library_that_reads_files_is_in_the_fingerprint():
+    imported = set()
+    for path in (PACKAGE / "tables").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.split(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module.split(".")[0])
+    distributions = packages_distributions()
+    libraries = {
+        distributions[module][0].lower().replace("_", "-")
+        for module in imported - sys.stdlib_module_names - {"kccadaml"}
+    }
+    assert libraries - set(NUMERICAL_LIBRARIES) == set(READER_LIBRARIES)

@@ -9,12 +9,9 @@ from benchmarks.common import data
 from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.domains import Domains, label_domains
 from kccadaml.columns.options import TableOptions
-from kccadaml.fitting import Fit
-from kccadaml.model.fit import start_fit
+from kccadaml.model.fit import FitOptions, Fitted, fit_model
 from kccadaml.public.real_tables import REAL_TABLES, RealTable
 from kccadaml.responses import Classes
-from kccadaml.runner import serial
-from kccadaml.settings import FOLDS, Settings, make_grid
 from kccadaml.tables.reader import from_arrow
 from kccadaml.tables.table import Reading
 
@@ -41,14 +38,16 @@ class RealDraw:
     def X(self) -> Matrix:
         return self.domains.X[self.hidden]
 
-    def steps(self) -> Fit:
-        return start_fit(self.domains, Settings(), make_grid(), FOLDS, 0, serial)
+    def fit(self) -> Fitted:
+        return fit_model(self.domains, FitOptions())
 
     def loss(self, predictions: Array) -> float:
         """The Brier score on the hidden labels, or the squared error over their variance."""
         truth, classes = self.truth[self.hidden], self.domains.schema.classes
         if classes:
-            return float(Classes(len(classes)).losses(predictions, truth.astype(int)).mean())
+            return float(
+                Classes(len(classes)).squared_losses(predictions, truth.astype(int)).mean()
+            )
         return float(np.mean((predictions[0] - truth) ** 2) / truth.var())
 
 

@@ -9,14 +9,16 @@ import numpy as np
 
 from benchmarks.common import data, shifts
 from benchmarks.common.shifts import Pair, altered, biased, groups, sample
+from benchmarks.common.steps import KernelSteps
 from kccadaml import KCCADAMLClassifier
 from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.domains import matrix_domains
-from kccadaml.fitting import Fit
-from kccadaml.model.fit import start_fit
+from kccadaml.learners.kcca_daml.geometry import build_geometry
+from kccadaml.learners.kcca_daml.step1_source import fit_source
+from kccadaml.model.fit import make_problem
+from kccadaml.parallel.runner import serial
 from kccadaml.problem import Predictor
-from kccadaml.runner import serial
-from kccadaml.settings import FOLDS, Settings, checked, make_grid
+from kccadaml.settings import KernelOptions, parse_options
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,12 @@ class Draw:
     def error_of(self, model: Any) -> float:
         return self.error(model.predict(self.X[self.unlabelled]))
 
-    def steps(self, **settings: object) -> Fit:
-        """The estimators' steps, not yet run, for benchmarks that look inside a fit."""
+    def steps(self, **settings: object) -> KernelSteps:
         y, classes = np.where(self.y < 0, np.nan, self.y), [""] * (int(self.y.max()) + 1)
         domains = matrix_domains(self.X, y, np.maximum(self.domain, -1), classes)
-        return start_fit(domains, checked(Settings, settings), make_grid(), FOLDS, 0, serial)
+        problem, splits = make_problem(domains)
+        geometry = build_geometry(problem, parse_options(KernelOptions, settings), serial)
+        return KernelSteps(geometry, fit_source(geometry), splits)
 
     def hidden_error(self, predictor: Predictor) -> float:
         return self.error(predictor.predict(self.X[self.unlabelled]).argmax(axis=0))

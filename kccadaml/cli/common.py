@@ -10,14 +10,14 @@ from typing import Any
 from joblib import cpu_count
 
 from kccadaml.atomic import write_together
-from kccadaml.console import emit
+from kccadaml.console import write_stdout
 from kccadaml.errors import InputError
 from kccadaml.model.predictions import as_csv, write_tables
 from kccadaml.pretrained.encoder import use_threads
 from kccadaml.settings import Options
 
 
-def stated(kind: type[Options], arguments: Namespace) -> dict[str, Any]:
+def given_flags(kind: type[Options], arguments: Namespace) -> dict[str, Any]:
     """The flags that were given, of those that `kind` has."""
     given = {name: getattr(arguments, name, None) for name in kind.model_fields}
     return {name: value for name, value in given.items() if value is not None}
@@ -70,4 +70,4 @@ def output_tables(tables: Iterable[Any], output: Path | None) -> None:
         write_together({output: table_writer(tables, output)})
     else:
         for number, table in enumerate(tables):
-            emit(as_csv(table, header=not number))
+            write_stdout(as_csv(table, header=not number))

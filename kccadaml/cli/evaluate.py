@@ -5,14 +5,14 @@ import sys
 from argparse import Namespace
 
 from kccadaml.cli.common import job_count
-from kccadaml.columns.checks import Watch
-from kccadaml.console import show
+from kccadaml.columns.checks import DriftMonitor
+from kccadaml.console import print_result
 from kccadaml.errors import InputError
 from kccadaml.model.evaluation import WORSE, evaluate
-from kccadaml.model.file import load_model
 from kccadaml.model.streaming import over_blocks
+from kccadaml.parallel.runner import local_runner
 from kccadaml.report.wording import evaluation_text
-from kccadaml.runner import threads
+from kccadaml.storage.model_file import load_model
 
 WORSE_EXIT_CODE = 3  # 1 is for bad input and 2 for bad syntax
 
@@ -21,12 +21,14 @@ def run(arguments: Namespace) -> None:
     jobs, name = job_count(arguments), str(arguments.file)
     model = load_model(arguments.model).at_level(arguments.level)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
-    blocks, watch = model.blocks(arguments.file, reading), Watch(model.usual)
-    with threads(jobs) as runner:
+    blocks, watch = model.blocks(arguments.file, reading), DriftMonitor(model.profiles)
+    with local_runner(jobs) as runner:
         scored = over_blocks(model, blocks, lambda _, *pair: pair, watch, runner, jobs)
-        result = evaluate(model.schema, model.answering, model.evidence, scored, name)
+        result = evaluate(model.schema, model.output_rule, model.evidence, scored, name)
     watch.note(name, model.schema.columns)
-    show(json.dumps(result, indent=2) if arguments.json else evaluation_text(result, model.classes))
+    print_result(
+        json.dumps(result, indent=2) if arguments.json else evaluation_text(result, model.classes)
+    )
     if arguments.fail_if_worse and result["verdict"] is None:
         raise InputError(
             f"{arguments.model} has no expected error, so --fail-if-worse has nothing to compare "

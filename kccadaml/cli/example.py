@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from kccadaml.atomic import write_together
 from kccadaml.cli.common import check_outputs, table_writer
-from kccadaml.console import show
+from kccadaml.console import print_result
 from kccadaml.errors import InputError
 from kccadaml.public.catalogue import Origin, remotes
 from kccadaml.public.downloads import fetch
@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     )
     tables = zip(paths, (slow, fast, later), strict=True)
     write_together({path: table_writer([table], path) for path, table in tables})
-    show(
+    print_result(
         "The noise of aerofoils in a wind tunnel, in decibels (Brooks, Pope and Marcolini, NASA).\n"
         f"{paths[0]}: {len(slow):,} measurements at 32 to 56 m/s\n"
         f"{paths[1]}: {len(fast):,} settings at 71 m/s, {LABELLED} of them measured\n"

@@ -7,65 +7,91 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from kccadaml.atomic import text_writer, write_together
-from kccadaml.cli.common import check_outputs, job_count, stated, table_writer
+from kccadaml.cli.common import check_outputs, given_flags, job_count, table_writer
 from kccadaml.columns.domains import Domains, read_domains
 from kccadaml.columns.options import TableOptions
-from kccadaml.console import say, show
+from kccadaml.console import print_result, print_status
 from kccadaml.errors import InputError
-from kccadaml.model.file import write_model
-from kccadaml.model.fit import finish, run_steps, start_fit
+from kccadaml.evidence.curve import fit_learning_curve
+from kccadaml.model.fit import FitOptions, Fitted, fit_model
+from kccadaml.model.model import Model
 from kccadaml.model.predictions import predictions_table
+from kccadaml.parallel.runner import Runner, local_runner
 from kccadaml.report.wording import verdict_text
-from kccadaml.runner import threads
-from kccadaml.settings import FOLDS, Settings, Shipping, checked, make_grid
+from kccadaml.settings import KernelOptions, OutputOptions, make_grid, parse_options
+from kccadaml.storage.model_file import write_model
 
 
 def run(arguments: Namespace) -> None:
     files = [arguments.source, *arguments.target]
     outputs = [arguments.model, arguments.predictions, arguments.report]
-    check_outputs(outputs, [*files, *arguments.labels])
-    cells, jobs = make_grid(arguments.a, arguments.lam), job_count(arguments)
-    settings = checked(Settings, stated(Settings, arguments))
-    shipping = checked(Shipping, stated(Shipping, arguments))
-    options = checked(TableOptions, stated(TableOptions, arguments))
-    if arguments.seed < 0:
-        raise InputError(f"--seed must be 0 or more, not {arguments.seed}.")
-    with threads(jobs) as runner:
-        say("Reading the files")
-        domains = read_domains(files, arguments.labels, options)
-        (say if arguments.json else show)(f"{domains.schema.as_text()}\n{_rows_text(domains)}")
-        fit = start_fit(domains, settings, cells, FOLDS, arguments.seed, runner)
-        run_steps(fit, shipping, runner, say)
-        fitted = finish(fit, shipping)
+    check_outputs(outputs, inputs=[*files, *arguments.labels])
+    fit_options = _fit_options(arguments)
+    table_options = parse_options(TableOptions, given_flags(TableOptions, arguments))
+
+    with local_runner(job_count(arguments)) as runner:
+        print_status("Reading the files")
+        domains = read_domains(files, arguments.labels, table_options)
+        print_summary = print_status if arguments.json else print_result
+        print_summary(f"{domains.schema.as_text()}\n{_row_counts_text(domains)}")
+
+        print_status("Fitting the learners")
+        fitted = fit_model(domains, fit_options, run=runner, run_branches=runner)
         model = fitted.model
-        writers: dict[Path, Callable[[Path], object]] = {
-            arguments.model: partial(write_model, model)
-        }
+
+        writers: dict[Path, Callable[[Path], object]] = {}
+        writers[arguments.model] = partial(write_model, model)
         if arguments.predictions:
-            first = np.count_nonzero(domains.domain >= 0)
-            found = model.of_features(domains.X[first : first + len(domains.ids)], runner)
-            table = predictions_table(model, model.schema.id_name, domains.ids, found)
+            table = _target_predictions(model, domains, runner)
             writers[arguments.predictions] = table_writer([table], arguments.predictions)
         if arguments.report:
-            from kccadaml.report.page import render_page
-
-            writers[arguments.report] = text_writer(render_page(files[-1].name, fitted))
+            writers[arguments.report] = text_writer(_report_page(files[-1].name, fitted, runner))
     write_together(writers)
-    say(f"Wrote {', '.join(map(str, writers))}\n")
-    evidence = model.evidence
-    show(
-        json.dumps(evidence, indent=2) if arguments.json else verdict_text(evidence, model.classes)
+
+    print_status(f"Wrote {', '.join(map(str, writers))}\n")
+    if arguments.json:
+        print_result(json.dumps(model.evidence, indent=2))
+    else:
+        print_result(verdict_text(model.evidence, model.classes))
+
+
+def _fit_options(arguments: Namespace) -> FitOptions:
+    if arguments.seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {arguments.seed}.")
+    return FitOptions(
+        kernel=parse_options(KernelOptions, given_flags(KernelOptions, arguments)),
+        grid=make_grid(arguments.a, arguments.lam),
+        output=parse_options(OutputOptions, given_flags(OutputOptions, arguments)),
+        seed=arguments.seed,
     )
 
 
-def _rows_text(domains: Domains) -> str:
+def _target_predictions(model: Model, domains: Domains, runner: Runner) -> pa.Table:
+    """For the rows of the target's file, which follow the source's."""
+    first = np.count_nonzero(domains.domain >= 0)
+    outputs = model.outputs_for_features(domains.X[first : first + len(domains.ids)], runner)
+    return predictions_table(model, model.schema.id_name, domains.ids, outputs)
+
+
+def _report_page(title: str, fitted: Fitted, runner: Runner) -> str:
+    from kccadaml.report.page import render_page
+
+    learners, curve = fitted.learners, []
+    if learners.teacher_based:
+        student_fit = learners.teacher_based.students[0]
+        curve = fit_learning_curve(learners.problem, student_fit, learners.splits[0], runner)
+    return render_page(title, fitted, curve)
+
+
+def _row_counts_text(domains: Domains) -> str:
     in_target, labelled = domains.domain < 0, ~np.isnan(domains.y)
-    suggested = np.count_nonzero(labelled & domains.suggested)
-    return (
+    text = (
         f"Rows: {np.count_nonzero(~in_target):,} source and {len(domains.ids):,} target, "
         f"{np.count_nonzero(labelled & in_target):,} of those with a label."
-        + f" {suggested:,} were suggested, so they teach but do not judge."
-        * bool(suggested)
     )
+    if suggested := np.count_nonzero(labelled & domains.suggested):
+        text += f" {suggested:,} came from `suggest`; they are used for training, not validation."
+    return text

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kccadaml import __version__
-from kccadaml.console import speaking_plainly
+from kccadaml.console import user_messages
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments.target += map(Path, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    with speaking_plainly(lambda name: f"--{name.replace('_', '-')}"):
+    with user_messages(lambda name: f"--{name.replace('_', '-')}"):
         # Imported late, so that --help is instant.
         import_module(f"kccadaml.cli.{arguments.command}").run(arguments)
 

@@ -2,6 +2,7 @@
 
 import shutil
 from argparse import Namespace
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from uuid import uuid4
@@ -10,12 +11,13 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from kccadaml.cli.common import check_outputs, job_count, output_tables
-from kccadaml.columns.checks import Watch
+from kccadaml.columns.checks import DriftMonitor
 from kccadaml.errors import InputError
-from kccadaml.model.file import load_model
 from kccadaml.model.model import Model
 from kccadaml.model.streaming import over_blocks, predict_part, predicted
-from kccadaml.runner import threads
+from kccadaml.parallel.runner import local_runner
+from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.storage.model_file import load_model
 from kccadaml.tables.reader import parquet_parts
 from kccadaml.tables.table import Reading
 
@@ -28,25 +30,25 @@ def run(arguments: Namespace) -> None:
     check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
     model = load_model(arguments.model).at_level(arguments.level)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
-    watch = Watch(model.usual)
+    watch = DriftMonitor(model.profiles)
     if by_parts:
         _predict_parts(model, reading, file, output, watch, jobs)
     else:
         blocks = tqdm(
             model.blocks(file, reading), "Predicting", unit=" blocks", delay=3, disable=None
         )
-        with threads(jobs) as runner:
+        with local_runner(jobs) as runner:
             output_tables(over_blocks(model, blocks, predicted, watch, runner, jobs), output)
     watch.note(str(file), model.schema.columns)
 
 
 def _predict_parts(
-    model: Model, reading: Reading, folder: Path, output: Path, watch: Watch, jobs: int
+    model: Model, reading: Reading, folder: Path, output: Path, watch: DriftMonitor, jobs: int
 ) -> None:
     """On Dask. Workers read and write the parts themselves, so they need the same paths."""
-    from kccadaml.pipeline.cluster import dask_runner
-
-    if output.exists() and any(not own.match("predictions-*.parquet") for own in output.iterdir()):
+    if output.exists() and any(
+        not path.match("predictions-*.parquet") for path in output.iterdir()
+    ):
         raise InputError(f"{output} holds other files than predictions. Name a new folder.")
     parts, draft = (
         parquet_parts(folder.resolve()),
@@ -58,18 +60,22 @@ def _predict_parts(
         raise InputError(
             f"{folder} has a damaged Parquet part ({error}). Export it again."
         ) from None
-    work = [
-        (folder.resolve(), parts[number], starts[number], draft / PART.format(number))
-        for number in range(len(parts))
+    work = {
+        draft / PART.format(number): (part, starts[number])
+        for number, part in enumerate(parts)
         if starts[number + 1] > starts[number]
-    ]
+    }
     if not work:
         raise InputError(f"{folder} has no rows. Add rows of data.")
     try:
-        with dask_runner(folder.name, jobs) as runner:
-            for tallies in runner(predict_part, (model, reading), work):
+        tasks = [
+            partial(predict_part, model, reading, folder.resolve(), part, first_row, path)
+            for path, (part, first_row) in work.items()
+        ]
+        with dask_runner(jobs) as runner:
+            for tallies in runner(tasks):
                 watch.merge(tallies)
-        if not all(job[-1].exists() for job in work):
+        if not all(path.exists() for path in work):
             raise InputError(f"The workers did not write to this {output}. Share it with them.")
         for leftover in draft.glob(".*"):  # of a worker that died
             leftover.unlink()

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.cli.common import check_outputs, job_count, output_tables
-from kccadaml.columns.checks import Watch
+from kccadaml.columns.checks import DriftMonitor
 from kccadaml.columns.inference import SUGGESTED
 from kccadaml.columns.vectors import ImageColumn
 from kccadaml.errors import InputError
-from kccadaml.model.file import load_model
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import suggest_rows
-from kccadaml.problem import row_keys
-from kccadaml.runner import threads
+from kccadaml.ordering import row_hashes
+from kccadaml.parallel.runner import local_runner
+from kccadaml.storage.model_file import load_model
 from kccadaml.tables.reader import read_table
 from kccadaml.tables.table import Table, fold
 
@@ -28,22 +28,24 @@ def run(arguments: Namespace) -> None:
     if arguments.n < 1:
         raise InputError(f"-n must be 1 or more, not {arguments.n}.")
     model = load_model(arguments.model)
-    schema, watch = model.schema, Watch(model.usual)
+    schema, watch = model.schema, DriftMonitor(model.profiles)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
     table = read_table(arguments.file, schema.headers, reading)
     X, unlabelled = model.features(table, watch), np.isnan(schema.known_labels(table))
     watch.note(table.name, schema.columns)
     for path in arguments.labels:
         done = read_table(path, schema.headers, model.reading(None, None, no_header=False))
-        keys = row_keys(schema.encode(done)[0], 0)[~np.isnan(schema.known_labels(done))]
-        unlabelled &= ~np.isin(row_keys(X, 0), keys)
+        keys = row_hashes(schema.encode(done)[0], 0)[~np.isnan(schema.known_labels(done))]
+        unlabelled &= ~np.isin(row_hashes(X, 0), keys)
     if not len(rows := np.flatnonzero(unlabelled)):
         raise InputError(
             f"Every row of {table.name} has a label. Give a file with some left empty."
         )
-    with threads(jobs) as runner:
-        outputs = model.of_features(X[rows], runner)
-        picks = suggest_rows(X[rows], schema.roles, model.answering.doubt(outputs), arguments.n)
+    with local_runner(jobs) as runner:
+        outputs = model.outputs_for_features(X[rows], runner)
+        picks = suggest_rows(
+            X[rows], schema.roles, model.output_rule.uncertainty(outputs), arguments.n
+        )
     id_name, ids = schema.row_ids(table)
     ours = predictions_table(model, id_name, [ids[row] for row in rows[picks]], outputs[:, picks])
     output_tables([_to_fill_in(model, ours, table.take(rows[picks]), output)], output)

@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Cells, Column, Encoded
+from kccadaml.arrays import Array
+from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
 from kccadaml.problem import Role
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.table import Table
 
-MOST_LEVELS = 1000
+MAX_LEVELS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +22,15 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class CategoryColumn(Column):
     levels: list[str]
-    one_gap: bool = True  # whether every spelling of "missing" is the level ""
 
     kind = "category"
 
     @classmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         return True
 
     @classmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         parts: list[Counter[str]] = []
         for table in cells.tables:
             found, counts = read_categories(table, cells.header), Counter[str]()
@@ -45,7 +45,7 @@ class CategoryColumn(Column):
         distinct = sum(len(part.keys() - {""}) for part in parts) / (counts.total() - counts[""])
         if not cells.stated and len(counts) > 2 and distinct > (0.45 if cells.named_as_id else 0.9):
             return ID_LIKE
-        commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_LEVELS]
+        commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MAX_LEVELS]
         levels = sorted(value for value in commonest if counts[value] > 1)
         if len(counts) < 2 or not levels:
             return CONSTANT
@@ -56,13 +56,16 @@ class CategoryColumn(Column):
 
     def encode(self, table: Table) -> Encoded:
         cells = read_categories(table, self.name)
-        found, gap = cells.positions(self.levels), cells.positions(sorted(UNKNOWN)) >= 0
-        if self.one_gap:
-            found = np.where(gap, self.levels.index("") if "" in self.levels else -1, found)
+        gap = cells.positions(sorted(UNKNOWN)) >= 0
+        found = self.level_indices(cells.positions(self.levels), gap)
         known = found >= 0
         parts = np.full(known.sum(), self.weight), found[known], np.r_[0, np.cumsum(known)]
         flags = sparse.csr_matrix(parts, shape=(len(table), len(self.levels)))
         return Encoded(flags, np.where(gap, np.nan, found))
+
+    def level_indices(self, spelt_as: Array, is_missing: Array) -> Array:
+        """Each row's level, or -1. All spellings of a missing value share the empty level."""
+        return np.where(is_missing, self.levels.index("") if "" in self.levels else -1, spelt_as)
 
     @property
     def features(self) -> list[tuple[str, Role]]:

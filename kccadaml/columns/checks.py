@@ -12,7 +12,7 @@ from kccadaml.columns.column import Column
 from kccadaml.errors import option
 
 NEARLY_NONE = 0.05  # of the rows
-FEWEST_ROWS = 20  # to say anything of a column
+MIN_ROWS = 20  # to say anything of a column
 BINS = 8
 # Later rows are unlike a domain if this share would have to change bins, beyond chance.
 UNLIKE = 0.4
@@ -29,7 +29,7 @@ def fault_in_target(column: Column, signal: Array, y: Array) -> str | None:
         return "empty in the target"
     if (
         labelled.sum() > 2
-        and np.sum(~labelled) >= FEWEST_ROWS
+        and np.sum(~labelled) >= MIN_ROWS
         and filled[labelled].mean() > 0.8
         and filled[~labelled].mean() < NEARLY_NONE / 2
     ):
@@ -54,7 +54,7 @@ def note_faults(
         )
     for name, own, other in (("source", source, target), ("target", target, source)):
         filled, others = own[~np.isnan(own)], other[~np.isnan(other)]
-        if min(len(own), len(others)) < FEWEST_ROWS or not len(filled):
+        if min(len(own), len(others)) < MIN_ROWS or not len(filled):
             continue
         if len(filled) < NEARLY_NONE * len(own) and len(others) > len(other) / 2:
             log.warning("Column %r is nearly empty in the %s, but not in both.", column.name, name)
@@ -65,7 +65,7 @@ def note_faults(
 
 def _gives_away(column: Column, signal: Array, y: Array, classes: bool) -> bool:
     known = ~np.isnan(signal)
-    if column.unit_length or known.sum() < max(2 * FEWEST_ROWS, len(y) / 2):
+    if column.unit_length or known.sum() < max(2 * MIN_ROWS, len(y) / 2):
         return False
     order = np.lexsort((y[known], signal[known]))
     signal, y = signal[known][order], y[known][order]
@@ -82,7 +82,7 @@ def _gives_away(column: Column, signal: Array, y: Array, classes: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Usual:
+class ColumnProfile:
     """How one column's signal fell into bins in each fitted domain. The last bin is for gaps."""
 
     edges: Array
@@ -108,10 +108,10 @@ def _counts(edges: Array, signal: Array) -> Array:
 
 
 @dataclass
-class Watch:
+class DriftMonitor:
     """Tallies later rows, block by block, against what was usual."""
 
-    usual: Sequence[Usual]
+    profiles: Sequence[ColumnProfile]
     tallies: list[Array] = field(default_factory=list)  # each bin's rows, then the far ones
 
     def add(self, signals: Sequence[Array]) -> None:
@@ -121,7 +121,7 @@ class Watch:
                     _counts(own.edges, signal),
                     np.sum((signal < own.far[0]) | (signal > own.far[1])),
                 ]
-                for own, signal in zip(self.usual, signals, strict=True)
+                for own, signal in zip(self.profiles, signals, strict=True)
             ]
         )
 
@@ -129,7 +129,7 @@ class Watch:
         self.tallies = [a + b for a, b in zip(tallies, self.tallies, strict=False)] or tallies
 
     def note(self, name: str, columns: Sequence[Column]) -> None:
-        for column, usual, tally in zip(columns, self.usual, self.tallies, strict=False):
+        for column, usual, tally in zip(columns, self.profiles, self.tallies, strict=False):
             rows = tally[:-1].sum()
             shares, chance = tally[:-1] / rows, np.sqrt(len(usual.edges) / rows) / 2
             unlike = np.abs(shares - usual.shares).sum(axis=1).min() / 2 > UNLIKE + chance

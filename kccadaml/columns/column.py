@@ -20,7 +20,7 @@ _ID_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Cells:
+class RawColumn:
     """One column in every table that has it: the sources, then the target."""
 
     header: str
@@ -60,12 +60,12 @@ class Column(ABC):
 
     @classmethod
     @abstractmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         """Whether a column of no stated kind is of this one."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         """The encoder, or why the column is not used."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.columns.column import CONSTANT, EMPTY, Cells, Column, Encoded
+from kccadaml.columns.column import CONSTANT, EMPTY, Column, Encoded, RawColumn
 from kccadaml.errors import InputError, option
 from kccadaml.problem import Role
 from kccadaml.tables.dates import Dates, looks_like_dates, read_dates
@@ -31,12 +31,12 @@ class DateColumn(Column):
     kind = "date"
 
     @classmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         # One file is enough: a spreadsheet may have turned the other's dates into day numbers.
         return any(looks_like_dates(table, cells.header) for table in cells.tables)
 
     @classmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         day_first = proved_day_first(cells.tables, cells.header)
         each = [_read(table, cells.header, day_first).seconds for table in cells.tables]
         seconds = np.sort(np.concatenate(each))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.checks import Usual, fault_in_target, note_faults
+from kccadaml.columns.checks import ColumnProfile, fault_in_target, note_faults
 from kccadaml.columns.inference import SUGGESTED, infer_columns, require_features
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
@@ -18,7 +18,8 @@ from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
-from kccadaml.problem import Arranged, Segment, arrange
+from kccadaml.ordering import OrderedRows, order_rows
+from kccadaml.problem import Segment
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.labels import read_labels
 from kccadaml.tables.reader import read_table
@@ -27,7 +28,16 @@ from kccadaml.tables.table import Reading, Table, fold
 # Beside text or vectors, the other columns together get one of these weights in the kernel:
 # the first, unless the source's labels clearly prefer another.
 SHARES_BESIDE_TEXT = (0.5, 0.05, 0.2, 1.0, 3.0)
-MOST_SOURCES = 100
+MAX_SOURCES = 100
+
+
+@dataclass(frozen=True)
+class DataDescription:
+    """What a model needs to know of its rows, beside their features."""
+
+    schema: Schema
+    profiles: list[ColumnProfile]
+    source_names: list[str]
 
 
 @dataclass(frozen=True)
@@ -40,15 +50,19 @@ class Domains:
     schema: Schema
     source_names: list[str]
     ids: list[str]  # of the target file's rows, which come first among the target's
-    usual: list[Usual]
+    profiles: list[ColumnProfile]
     context: RowContext = field(default_factory=RowContext)
     segments: list[Segment] = field(default_factory=list)
 
-    def arranged(self, seed: int) -> Arranged:
+    @property
+    def description(self) -> DataDescription:
+        return DataDescription(self.schema, self.profiles, self.source_names)
+
+    def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None
         rows = self.X, self.schema.roles, self.y, self.domain, self.weights
-        arranged = arrange(*rows, n_classes, seed, self.context.groups, self.context.times)
-        return replace(arranged, problem=replace(arranged.problem, segments=self.segments))
+        ordered = order_rows(*rows, n_classes, seed, self.context.groups, self.context.times)
+        return replace(ordered, problem=replace(ordered.problem, segments=self.segments))
 
     def for_training(self) -> "Domains":
         """With a number's outliers clipped."""
@@ -56,15 +70,6 @@ class Domains:
             return self
         y, segments = clip_labels(self.X, self.y, self.domain, self.schema.label)
         return replace(self, y=y, segments=segments)
-
-
-@dataclass(frozen=True)
-class Described:
-    """What a model needs to know of its rows, beside their features."""
-
-    schema: Schema
-    usual: list[Usual]
-    source_names: list[str]
 
 
 def read_domains(paths: Sequence[Path], labels: Sequence[Path], options: TableOptions) -> Domains:
@@ -119,7 +124,7 @@ def build_domains(
     X = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
     sizes, y = [len(table) for table in tables], np.concatenate(ys)
     domain = np.repeat([*range(len(sources)), *[-1] * len(targets)], sizes)
-    in_source, kept, usual = domain >= 0, [], []
+    in_source, kept, profiles = domain >= 0, [], []
     # Where labels are hidden for scoring, they must not shape the features.
     visible = y if options.labelled is None else np.where(in_source, y, np.nan)
     for column, signal in zip(
@@ -132,7 +137,7 @@ def build_domains(
             unused[column.name] = fault
         else:
             note_faults(column, old, new, y[in_source], classes is not None)
-            usual.append(Usual.fit(column, [own for own in (old, new) if len(own)]))
+            profiles.append(ColumnProfile.fit(column, [own for own in (old, new) if len(own)]))
     if not all(kept):
         X = X[:, np.repeat(kept, schema.widths)]
         schema = replace(schema, columns=[c for c, keep in zip(columns, kept, strict=True) if keep])
@@ -143,7 +148,7 @@ def build_domains(
     schema = replace(schema, group=group, time=time)
     context = read_context(sources, targets, schema, ~in_source & ~np.isnan(y))
     rows = X, y, domain, np.ones(len(y)), np.concatenate(suggested)
-    return _balanced(Domains(*rows, schema, names, ids, usual, context))
+    return _balanced(Domains(*rows, schema, names, ids, profiles, context))
 
 
 def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None) -> Domains:
@@ -166,7 +171,7 @@ def _balanced(domains: Domains) -> Domains:
     whole = np.array([column.unit_length for column in schema.columns])
     if whole.all() or not whole.any():
         return domains
-    problem = domains.arranged(seed=0).problem
+    problem = domains.ordered(seed=0).problem
     widths = schema.widths
     deviations = column_deviations(problem.X[:, ~np.repeat(whole, widths)])
     unit = 1 / max(float(np.linalg.norm(deviations)), 1.0)
@@ -196,10 +201,10 @@ def _by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table],
             parts.append(("", table))
             continue
         found = read_categories(table, header)
-        if len(found.values) > MOST_SOURCES:
+        if len(found.values) > MAX_SOURCES:
             raise InputError(
                 f"{table.name} has {len(found.values):,} values in column {header!r}, beyond the "
-                f"limit of {MOST_SOURCES} domains. Check {option('domain')}, or merge some."
+                f"limit of {MAX_SOURCES} domains. Check {option('domain')}, or merge some."
             )
         for code in np.argsort(found.values):
             own = table.take(np.flatnonzero(found.codes == code))

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from kccadaml.columns.category import CategoryColumn
-from kccadaml.columns.column import ID_LIKE, IGNORED, Cells, Column
+from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.options import TableOptions
@@ -45,7 +45,9 @@ def infer_columns(
         kind = stated.get(key)
         if kind in ("label", "id", "domain", "group") or _written_by_suggest(key, sources, target):
             continue
-        cells = Cells(header, [own for own in tables if header in own], options, kind is not None)
+        cells = RawColumn(
+            header, [own for own in tables if header in own], options, kind is not None
+        )
         found = _infer(cells, kind, target)
         if isinstance(found, Column):
             columns.append(found)
@@ -106,7 +108,7 @@ def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, s
     return stated
 
 
-def _infer(cells: Cells, kind: str | None, target: Table) -> Column | str:
+def _infer(cells: RawColumn, kind: str | None, target: Table) -> Column | str:
     if kind == "ignore":
         return IGNORED
     if cells.header not in target:

@@ -10,16 +10,17 @@ import logging
 import numpy as np
 from scipy.special import gammaln
 
-from kccadaml.arrays import Array, Matrix, as_dense, spread
-from kccadaml.columns.wild import FAR, GAP, TRIMMED, bulk_range, require_within_limit
-from kccadaml.problem import Rules, Segment, row_keys
+from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
+from kccadaml.columns.outliers import FAR, GAP, TRIMMED, bulk_range, require_within_limit
+from kccadaml.ordering import row_hashes
+from kccadaml.problem import Rules, Segment
 
 SIGNIFICANCE = 0.01  # over all features, for one to explain outliers
 LARGEST_SEGMENT = 0.15  # of the rows; so many far labels are clipped only if they are explained
-MOST_RULES = 8
-LEAST_SHARE = 0.2  # of a segment's rows that are outliers
-FEWEST_FOR_A_SPAN = 5  # labels; with fewer, the domain's unit is guessed from its median
-MOST_TERMS, MOST_ROWS, MOST_SEGMENT_ROWS = 200, 20_000, 2000  # bound the time
+MAX_RULES = 8
+MIN_SHARE = 0.2  # of a segment's rows that are outliers
+MIN_FOR_A_SPAN = 5  # labels; with fewer, the domain's unit is guessed from its median
+MAX_TERMS, MAX_ROWS, MAX_SEGMENT_ROWS = 200, 20_000, 2000  # bound the time
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +34,11 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
     tight[known] = _clipped(y[known], domain[known], LARGEST_SEGMENT)
     kept = clipped.copy()  # the labels with only their unexplained outliers clipped
     if (tight != y)[known].any():
-        known = known[np.lexsort((y[known], row_keys(X[known], 0)))]  # ignore the file's order
+        known = known[np.lexsort((y[known], row_hashes(X[known], 0)))]  # ignore the file's order
     ordinary = known[tight[known] == y[known]]
     for far in (known[y[known] < tight[known]], known[y[known] > tight[known]]):
         if rules := _explaining_rules(X, far, ordinary):
-            inside = rules.pick(X)
+            inside = rules.matches(X)
             explained = far[inside[far]]
             # An explained outlier can be mistyped too, so the excess gets bounds of its own.
             low, high = _bulk((y - tight)[explained], np.ptp(y[ordinary]), TRIMMED)
@@ -45,7 +46,7 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
             clipped[explained] = tight[explained]
             kept[explained] = np.where(excess == y - tight, y, tight + excess)[explained]
             rows = known[inside[known] & (domain[known] >= 0)]
-            rows = rows[spread(len(rows), MOST_SEGMENT_ROWS)]
+            rows = rows[evenly_spaced(len(rows), MAX_SEGMENT_ROWS)]
             segments.append(Segment(rules, min(low, 0), max(high, 0), X[rows], excess[rows]))
     require_within_limit(kept, lambda row: f"The label {name!r}")
     if len(outliers := known[kept[known] != y[known]]):
@@ -69,7 +70,7 @@ def _clipped(y: Array, domain: Array, trimmed: float) -> Array:
     low, high = bulk_range(deviations, trimmed) or (-np.inf, np.inf)
     clipped, span = y.copy(), high - low
     for rows, median in zip(members, medians, strict=True):
-        unit = abs(median / source_median) if source_median and len(rows) < FEWEST_FOR_A_SPAN else 1
+        unit = abs(median / source_median) if source_median and len(rows) < MIN_FOR_A_SPAN else 1
         domain_low, domain_high = _bulk(deviations[rows], span * max(1, unit), trimmed)
         inside = (min(low, domain_low) <= deviations[rows]) & (
             deviations[rows] <= max(high, domain_high)
@@ -100,10 +101,10 @@ def _explaining_rules(X: Matrix, far: Array, ordinary: Array) -> Rules | None:
     """Greedily, each rule for the far rows that the earlier ones leave."""
     found: list[tuple[int, int, float]] = []
     rules = None
-    while len(found) < MOST_RULES and (rule := _explaining_rule(X, far, ordinary)):
+    while len(found) < MAX_RULES and (rule := _explaining_rule(X, far, ordinary)):
         found.append(rule)
         rules = Rules(*map(np.array, zip(*found, strict=True)))
-        far = far[~rules.pick(X[far])]
+        far = far[~rules.matches(X[far])]
     return rules
 
 
@@ -116,13 +117,13 @@ def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, 
     if len(far) < 2:
         return None
     tried, others = (
-        X[far[spread(len(far), MOST_ROWS)]],
-        X[ordinary[spread(len(ordinary), MOST_ROWS)]],
+        X[far[evenly_spaced(len(far), MAX_ROWS)]],
+        X[ordinary[evenly_spaced(len(ordinary), MAX_ROWS)]],
     )
     features = np.arange(X.shape[1])
-    if not isinstance(X, np.ndarray) and len(features) > MOST_TERMS:
+    if not isinstance(X, np.ndarray) and len(features) > MAX_TERMS:
         filled = np.asarray((tried != 0).sum(axis=0)).ravel()
-        features = np.argsort(-filled, kind="stable")[:MOST_TERMS]
+        features = np.argsort(-filled, kind="stable")[:MAX_TERMS]
     tried, others = as_dense(tried[:, features]), as_dense(others[:, features])
     k, n_rows = np.arange(1, len(tried) + 1), len(tried) + len(others)
     best, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), None
@@ -133,7 +134,7 @@ def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, 
             _log_choose(len(k), k) + _log_choose(k + ordinary_within, k) - _log_choose(n_rows, k)
         )
         outliers = k * len(far) / len(k)
-        log_p[outliers < LEAST_SHARE * (outliers + ordinary_within * len(ordinary) / len(rest))] = 0
+        log_p[outliers < MIN_SHARE * (outliers + ordinary_within * len(ordinary) / len(rest))] = 0
         if log_p[last := log_p.argmin()] < best:
             cut = (cuts[last] + rest[min(ordinary_within[last], len(rest) - 1)]) / 2
             best, rule = log_p[last], (int(features[place]), sign, float(cut))

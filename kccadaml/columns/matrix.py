@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.wild import Fences, find_fences
+from kccadaml.columns.outliers import OutlierBounds, find_outlier_bounds
 from kccadaml.errors import InputError
 from kccadaml.problem import Role
 
 
 @dataclass(frozen=True)
 class MatrixColumns:
-    fences: Fences
+    bounds: OutlierBounds
     fill: Array  # stands in for a gap
     gaps: Array  # the columns that get a flag for one
     roles: Array
@@ -23,20 +23,20 @@ class MatrixColumns:
     @classmethod
     def fit(cls, X: Matrix, in_source: Array) -> Self:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # empty columns
-            fences = find_fences(X, in_source)
+            bounds = find_outlier_bounds(X, in_source)
             if not isinstance(X, np.ndarray):
                 # A column that is mostly filled, and beyond tf-idf's range, is a measurement.
                 largest = abs(X).max(axis=0).toarray().ravel()
                 full = (X.getnnz(axis=0) > X.shape[0] / 2) & (largest > 1)
                 roles = np.where(full, Role.NUMBER, Role.TERM)
-                return cls(fences, np.zeros(X.shape[1]), np.zeros(0, int), roles)
+                return cls(bounds, np.zeros(X.shape[1]), np.zeros(0, int), roles)
             fill, missing = np.nan_to_num(np.nanmedian(X, axis=0)), np.isnan(X)
         # A column that one domain lacks altogether would only flag the domain.
         sides = [own for own in (missing[in_source], missing[~in_source]) if len(own)]
         gaps = np.flatnonzero(sum(own.sum(axis=0) * ~own.all(axis=0) for own in sides) > 1)
         binary = ((X == 0) | (X == 1) | missing).all(axis=0)
         roles = np.r_[np.where(binary, Role.FLAG, Role.NUMBER), np.full(len(gaps), Role.FLAG)]
-        return cls(fences, fill, gaps, roles.astype(np.int64))
+        return cls(bounds, fill, gaps, roles.astype(np.int64))
 
     @property
     def names(self) -> list[str]:
@@ -50,7 +50,7 @@ class MatrixColumns:
             )
         if not isinstance(X, np.ndarray):
             X = X.toarray() if len(self.gaps) else sparse.csr_matrix(X, dtype=np.float64)
-        X = self.fences.apply(X)
+        X = self.bounds.apply(X)
         if not isinstance(X, np.ndarray):
             X.data = np.where(np.isnan(X.data), self.fill[X.indices], X.data)
             return X

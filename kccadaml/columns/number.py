@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
-from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Cells, Column, Encoded
-from kccadaml.columns.wild import LARGEST, ordinary_range
+from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
+from kccadaml.columns.outliers import LARGEST, inlier_range
 from kccadaml.errors import option
 from kccadaml.problem import Role
 from kccadaml.tables.categories import read_categories
@@ -16,7 +16,7 @@ from kccadaml.tables.numbers import read_numbers, require_numbers
 from kccadaml.tables.table import Table
 
 LEADING_ZERO = r"^0\d+$"
-MOST_BANDS, ROWS_A_BAND = 15, 5
+MAX_BANDS, ROWS_PER_BAND = 15, 5
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class NumberColumn(Column):
     continuous = True
 
     @classmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         if cells.typed("category") or cells.typed("date") or _are_codes(cells):
             return False
         numbers = [read_numbers(table, cells.header) for table in cells.tables]
@@ -44,7 +44,7 @@ class NumberColumn(Column):
         return unreadable < 2 or not _are_bands(cells)  # a lone bad cell is a typo, to be named
 
     @classmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         header, others = cells.header, ", ".join(map(option, ("id", "category", "ignore")))
         remedy = f"Correct or empty it, or give the column one of {others}."
         parts = [require_numbers(table, header, remedy) for table in cells.tables]
@@ -65,7 +65,7 @@ class NumberColumn(Column):
             number = int(np.searchsorted(starts, cell, "right")) - 1
             return cells.tables[number].place(cell - starts[number], header)
 
-        low, high = ordinary_range(parts, place)
+        low, high = inlier_range(parts, place)
         values = np.clip(values, low, high)
         marks = (read_numbers(table, header).mark for table in reversed(cells.tables))
         return cls(
@@ -94,13 +94,13 @@ class NumberColumn(Column):
         return [(self.name, Role.NUMBER), (f"{self.name}: (empty)", Role.FLAG)][: 1 + self.gaps]
 
 
-def _are_bands(cells: Cells) -> bool:
+def _are_bands(cells: RawColumn) -> bool:
     """A few values that repeat, such as 0, 1, 2 and 3+."""
     values = {v for table in cells.tables for v in read_categories(table, cells.header).values}
-    return len(values) <= min(MOST_BANDS, sum(map(len, cells.tables)) / ROWS_A_BAND)
+    return len(values) <= min(MAX_BANDS, sum(map(len, cells.tables)) / ROWS_PER_BAND)
 
 
-def _are_codes(cells: Cells) -> bool:
+def _are_codes(cells: RawColumn) -> bool:
     """Whole numbers with leading zeros, such as postcodes."""
     for table in cells.tables:
         if table.form(cells.header) == "text":
@@ -111,7 +111,7 @@ def _are_codes(cells: Cells) -> bool:
     return False
 
 
-def _counts_rows(cells: Cells, values: Array) -> bool:
+def _counts_rows(cells: RawColumn, values: Array) -> bool:
     """Whole numbers that do not repeat, and are named as ids are, or packed as a counter's."""
     if (values != np.round(values)).any() or len(np.unique(values)) < 0.95 * len(values):
         return False

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from kccadaml.settings import Names, Options, Whole
+from kccadaml.settings import Names, NonNegativeInt, Options
 
 
 class TableOptions(Options):
@@ -26,10 +26,12 @@ class TableOptions(Options):
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     no_header: bool = False
-    min_count: Whole = 1
+    min_count: NonNegativeInt = 1
     max_terms: Annotated[int, Field(ge=1)] = 100_000
     word_pairs: bool = True
     # In the pipeline only.
-    labelled: Whole | None = None  # keep this many target labels a split, and hide the rest
+    labelled: NonNegativeInt | None = (
+        None  # keep this many target labels a split, and hide the rest
+    )
     source_files: Names = Field(default=[])  # where `source` is a folder of several
     target_files: Names = Field(default=[])

@@ -25,8 +25,8 @@ from kccadaml.tables.table import fold
 
 ENTITIES, TIME, VALUES, NEIGHBOURS = "entities", "time", "values", "neighbours"
 ODDS = 100
-LEAST_INFORMATION = 0.1  # log Bayes factor per row, so that tiny differences do not count
-FEWEST_ROWS = 5  # labelled, and unlabelled
+MIN_INFORMATION = 0.1  # log Bayes factor per row, so that tiny differences do not count
+MIN_ROWS = 5  # labelled, and unlabelled
 CONCENTRATIONS = (0.01, 0.5, 3.0)  # of the prior on each value's share of labelled rows
 QUANTILE_BINS = (2, 5, 20)
 # A time or an entity is named as the cause if it has this share of the highest score.
@@ -62,7 +62,7 @@ class RowsToCheck:
 def find_differences(rows: RowsToCheck) -> list[dict[str, str | None]]:
     """Each finding's `kind` and `column`. A random sample gets none."""
     labelled = rows.labelled
-    if rows.smaller_side < FEWEST_ROWS:
+    if rows.smaller_side < MIN_ROWS:
         return []
     ordered = {**rows.numbers, **rows.dates}
     by_range = {name: _by_range(values, labelled) for name, values in ordered.items()}
@@ -109,7 +109,7 @@ def find_early_labels(rows: RowsToCheck, groups: Array) -> list[dict[str, str | 
 
 
 def _log_factor_needed(n_tests: int, smaller_side: int) -> float:
-    return max(float(np.log(ODDS * (n_tests + 1))), LEAST_INFORMATION * smaller_side)
+    return max(float(np.log(ODDS * (n_tests + 1))), MIN_INFORMATION * smaller_side)
 
 
 def sampling_warnings(sampling: Mapping[str, Any]) -> list[str]:
@@ -190,5 +190,5 @@ def _by_neighbours(X: Matrix, labelled: Array) -> float:
     neighbours = np.unique(distances.argmin(axis=1))
     found, chance = np.mean(neighbours < len(rarer_rows)), (len(rarer_rows) - 1) / (X.shape[0] - 1)
     information = float(rel_entr([found, 1 - found], [chance, 1 - chance]).sum())
-    is_clear = found > chance and information > LEAST_INFORMATION
+    is_clear = found > chance and information > MIN_INFORMATION
     return information * len(neighbours) / 2 if is_clear else 0.0

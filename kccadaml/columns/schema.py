@@ -16,8 +16,8 @@ from kccadaml.tables.numbers import require_numbers
 from kccadaml.tables.table import Reading, Table
 
 ROW_NUMBER = "row"  # the id of a table that has none
-NAMES_A_LINE = 20
-MOST_DENSE_FLAGS = 200
+NAMES_PER_LINE = 20
+MAX_DENSE_FLAGS = 200
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Schema:
             encoded = column.encode(table) if column.name in table else None
             blocks.append(encoded.features if encoded else sparse.csr_matrix((len(table), width)))
             signals.append(encoded.signal if encoded else np.full(len(table), np.nan))
-        if Role.TERM in self.roles or np.sum(self.roles == Role.FLAG) > MOST_DENSE_FLAGS:
+        if Role.TERM in self.roles or np.sum(self.roles == Role.FLAG) > MAX_DENSE_FLAGS:
             return sparse.hstack([sparse.csr_matrix(own) for own in blocks], format="csr"), signals
         dense = [own.toarray() if sparse.issparse(own) else own for own in blocks]
         return np.hstack(dense, dtype=np.float64), signals
@@ -108,5 +108,5 @@ class Schema:
 
 
 def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_A_LINE:,} more" * (len(names) > NAMES_A_LINE)
-    return ", ".join(names[:NAMES_A_LINE]) + more
+    more = f" and {len(names) - NAMES_PER_LINE:,} more" * (len(names) > NAMES_PER_LINE)
+    return ", ".join(names[:NAMES_PER_LINE]) + more

@@ -5,70 +5,71 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, as_dense, spread
+from kccadaml.arrays import Array, as_dense, evenly_spaced
 from kccadaml.columns.domains import Domains
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.sampling import ENTITIES, RowsToCheck, find_differences, find_early_labels
 from kccadaml.folds import Folds, make_split
-from kccadaml.problem import Arranged, Split
+from kccadaml.ordering import OrderedRows
+from kccadaml.problem import Split
 
 # These bound the time of the sampling check.
-MOST_LABELLED, FEWEST_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
-MOST_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
+MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
+MAX_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
 STATED_TIMES = ""  # a name that no column can have
 
 
 def split_domains(
-    domains: Domains, arranged: Arranged, y_as_given: Array, folds: Folds, check: bool = True
+    domains: Domains, ordered: OrderedRows, raw_y: Array, folds: Folds, check: bool = True
 ) -> Split:
     """`domains.y` has the labels for training. Without `check`, they are known to be random."""
-    split = make_split(arranged, domains.y, domains.weights, domains.suggested, folds, y_as_given)
-    layout, held_out = arranged.problem.layout, split.validation.labels
+    split = make_split(ordered, domains.y, domains.weights, domains.suggested, folds, raw_y)
+    layout, held_out = ordered.problem.layout, split.validation.labels
     sampling: dict[str, Any] = {"entities": None, "in_source": 0, "extrapolation": None}
-    if arranged.groups is not None:
-        entities = np.unique(arranged.groups[held_out.rows])
+    if ordered.groups is not None:
+        entities = np.unique(ordered.groups[held_out.rows])
         shared = np.isin(entities, np.asarray(layout.source_groups))
         sampling |= {"entities": len(entities), "in_source": int(shared.sum())}
-    unlabelled = np.flatnonzero(np.isnan(domains.y[arranged.target_order]))
-    if arranged.times is not None:
-        sampling["extrapolation"] = _extrapolation(split, arranged.times, unlabelled)
+    unlabelled = np.flatnonzero(np.isnan(domains.y[ordered.target_order]))
+    if ordered.times is not None:
+        sampling["extrapolation"] = _extrapolation(split, ordered.times, unlabelled)
     differences = []
-    if check and (arranged.times is not None or _trains_on_all_other_folds(split)):
-        differences = _differences(domains, arranged, split, unlabelled)
+    if check and (ordered.times is not None or _trains_on_all_other_folds(split)):
+        differences = _differences(domains, ordered, split, unlabelled)
     return replace(split, sampling=sampling | {"differences": differences})
 
 
 def _differences(
-    domains: Domains, arranged: Arranged, split: Split, unlabelled: Array
+    domains: Domains, ordered: OrderedRows, split: Split, unlabelled: Array
 ) -> list[dict[str, str | None]]:
     """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
-    groups, times = arranged.groups, arranged.times
-    drawn = split.labels.rows[~domains.suggested[arranged.target_order[split.labels.rows]]]
+    groups, times = ordered.groups, ordered.times
+    drawn = split.labels.rows[~domains.suggested[ordered.target_order[split.labels.rows]]]
     if not len(drawn) or (groups is not None and times is not None):
         return []
     if times is not None:
-        return _entities_within_labelled_period(domains, arranged, times, drawn, unlabelled)
+        return _entities_within_labelled_period(domains, ordered, times, drawn, unlabelled)
     if groups is None:
-        return find_differences(_rows_to_check(domains, arranged, drawn, unlabelled)[1])
+        return find_differences(_rows_to_check(domains, ordered, drawn, unlabelled)[1])
     # Entities were drawn, so one row stands for each.
     firsts = np.sort(np.unique(groups, return_index=True)[1])
     of_drawn = firsts[np.isin(groups[firsts], groups[drawn])]
     of_unlabelled = firsts[~np.isin(groups[firsts], groups[split.labels.rows])]
-    if found := find_differences(_rows_to_check(domains, arranged, of_drawn, of_unlabelled)[1]):
+    if found := find_differences(_rows_to_check(domains, ordered, of_drawn, of_unlabelled)[1]):
         return found
     # An entity may also have labels on its first rows alone.
     partly_labelled = np.intersect1d(groups[drawn], groups[unlabelled])
     sides = (side[np.isin(groups[side], partly_labelled)] for side in (drawn, unlabelled))
-    rows, compared = _rows_to_check(domains, arranged, *sides)
+    rows, compared = _rows_to_check(domains, ordered, *sides)
     return find_early_labels(compared, groups[rows])
 
 
 def _entities_within_labelled_period(
-    domains: Domains, arranged: Arranged, times: Array, labelled: Array, unlabelled: Array
+    domains: Domains, ordered: OrderedRows, times: Array, labelled: Array, unlabelled: Array
 ) -> list[dict[str, str | None]]:
     start, end = np.fmin.reduce(times[labelled]), np.fmax.reduce(times[labelled])
     within = unlabelled[(start < times[unlabelled]) & (times[unlabelled] < end)]
-    rows, compared = _rows_to_check(domains, arranged, labelled, within)
+    rows, compared = _rows_to_check(domains, ordered, labelled, within)
     # The times are tested too, so that a column which only follows them is not taken for the cause.
     dates = {**compared.dates, STATED_TIMES: times[rows]}
     return [
@@ -82,7 +83,11 @@ def _entities_within_labelled_period(
 def _trains_on_all_other_folds(split: Split) -> bool:
     """If not, the user's own splitter has set rows apart, as TimeSeriesSplit does."""
     validation = split.validation
-    return bool((validation.seen == Split.plain(validation.labels, validation.fold).seen).all())
+    return bool(
+        (
+            validation.train_masks == Split.plain(validation.labels, validation.fold).train_masks
+        ).all()
+    )
 
 
 def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
@@ -90,7 +95,7 @@ def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
     labelled, later = times[split.labels.rows], times[unlabelled]
     leads = [
         labelled[split.fold == number].mean() - labelled[seen].mean()
-        for number, seen in enumerate(split.seen[:-1])
+        for number, seen in enumerate(split.train_masks[:-1])
         if seen.any() and not np.isnan(labelled[seen | (split.fold == number)]).any()
     ]
     if not leads or np.isnan(later).all() or np.mean(leads) <= 0:
@@ -101,15 +106,15 @@ def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
 
 
 def _rows_to_check(
-    domains: Domains, arranged: Arranged, labelled: Array, unlabelled: Array
+    domains: Domains, ordered: OrderedRows, labelled: Array, unlabelled: Array
 ) -> tuple[Array, RowsToCheck]:
     """A sample of each side: its target rows, and what the check may look at."""
-    problem, schema, context = arranged.problem, domains.schema, domains.context
+    problem, schema, context = ordered.problem, domains.schema, domains.context
     features = _number_features(domains)
-    labelled = labelled[spread(len(labelled), MOST_LABELLED)]
-    most = max(FEWEST_UNLABELLED, UNLABELLED_PER_LABEL * len(labelled))
-    rows = np.r_[labelled, unlabelled[spread(len(unlabelled), most)]]
-    X, given = problem.X[problem.layout.n_source + rows], arranged.target_order[rows]
+    labelled = labelled[evenly_spaced(len(labelled), MAX_LABELLED)]
+    most = max(MIN_UNLABELLED, UNLABELLED_PER_LABEL * len(labelled))
+    rows = np.r_[labelled, unlabelled[evenly_spaced(len(unlabelled), most)]]
+    X, given = problem.X[problem.layout.n_source + rows], ordered.target_order[rows]
     columns = as_dense(X[:, list(features.values())])
     return rows, RowsToCheck(
         np.arange(len(rows)) < len(labelled),
@@ -125,7 +130,9 @@ def _number_features(domains: Domains) -> dict[str, int]:
     schema = domains.schema
     if schema.matrix:
         names = schema.names if isinstance(domains.X, np.ndarray) else []
-        return {names[place]: place for place in spread(len(names), MOST_MATRIX_COLUMNS).tolist()}
+        return {
+            names[place]: place for place in evenly_spaced(len(names), MAX_MATRIX_COLUMNS).tolist()
+        }
     return {
         column.name: start
         for column, start in zip(schema.columns, schema.starts.tolist(), strict=False)

@@ -12,8 +12,8 @@ import numpy as np
 import regex
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, spread
-from kccadaml.columns.column import EMPTY, Cells, Column, Encoded
+from kccadaml.arrays import Array, Matrix, evenly_spaced
+from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
 from kccadaml.columns.vectors import Embedding
 from kccadaml.pretrained.encoder import Pretrained, open_pretrained
 from kccadaml.problem import Role
@@ -55,7 +55,7 @@ class TextColumn(Column):
     unit_length = True
 
     @classmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         """Most values have three words or more and few repeat, or two and none repeats."""
         parts = [read_categories(table, cells.header) for table in cells.tables]
         counts = [
@@ -64,7 +64,10 @@ class TextColumn(Column):
         values = sorted({value for part in parts for value in part.values} - UNKNOWN)
         if not values or cells.named_as_id:
             return False
-        sample, distinct = [values[i] for i in spread(len(values), 500)], len(counts) / sum(counts)
+        sample, distinct = (
+            [values[i] for i in evenly_spaced(len(values), 500)],
+            len(counts) / sum(counts),
+        )
         # Codes such as A-17-x split into several tokens too, but are unspaced ASCII.
         wordy = [len(tokens(v)) >= 3 and (" " in v or not v.isascii()) for v in sample]
         if distinct > 0.9 and len({value.split()[0] for value in sample}) > 1:
@@ -72,7 +75,7 @@ class TextColumn(Column):
         return bool(np.mean(wordy) > 0.5 and (len(values) > 50 or distinct > 0.3))
 
     @classmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         options = cells.options
         texts = [text for table in cells.tables for text in table.text(cells.header).to_pylist()]
         terms, idf = fit_terms(texts, options.min_count, options.max_terms, options.word_pairs)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.columns.column import EMPTY, Cells, Column, Encoded
+from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
 from kccadaml.errors import InputError
 from kccadaml.pretrained.encoder import DEFAULT_IMAGE, Pretrained, open_pretrained
 from kccadaml.problem import Role
@@ -60,11 +60,11 @@ class VectorColumn(Column):
     unit_length = True
 
     @classmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         return cells.typed("list")
 
     @classmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         parts = [read_vectors(table, cells.header) for table in cells.tables]
         parts = [part for part in parts if _present(part).any()]
         if not parts:
@@ -102,12 +102,12 @@ class ImageColumn(Column):
     unit_length = True
 
     @classmethod
-    def claims(cls, cells: Cells) -> bool:
+    def claims(cls, cells: RawColumn) -> bool:
         """Never, since that would download a model unasked."""
         return False
 
     @classmethod
-    def fit(cls, cells: Cells) -> Self | str:
+    def fit(cls, cells: RawColumn) -> Self | str:
         encoder = open_pretrained("image", cells.options.image_encoder or DEFAULT_IMAGE)
         vectors = np.vstack([_image_vectors(encoder, own, cells.header) for own in cells.tables])
         return cls(cells.header, 1.0, encoder, Embedding.fit(vectors)) if vectors.any() else EMPTY

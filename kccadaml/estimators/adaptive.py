@@ -1,6 +1,7 @@
 """The combined model as a scikit-learn classifier and regressor."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,10 +18,10 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError
 from kccadaml.estimators.base import DomainClassifier, DomainEstimator
 from kccadaml.estimators.inputs import Stacked, read_domains
-from kccadaml.evidence.intervals import Interval
+from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.problem import Layout
-from kccadaml.responses import Classes
-from kccadaml.settings import FOLDS, LEVEL, Shipping, checked
+from kccadaml.settings import FOLDS, LEVEL, OutputOptions, parse_options
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
 
@@ -52,10 +53,10 @@ class _Adaptive(DomainEstimator):
         stated = {name: given.get(name) for name in ("method", "threshold", "positive", "level")}
         if isinstance(cost := given.get("cost"), dict):
             cost = {str(name): value for name, value in cost.items()}
-        shipping = checked(Shipping, stated | {"cost": cost})
-        return self._fit(X, y, sample_domain, sample_weight, groups, times, shipping)
+        output_options = parse_options(OutputOptions, stated | {"cost": cost})
+        return self._fit(X, y, sample_domain, sample_weight, groups, times, output_options)
 
-    def _checked(self, X: Any) -> Any:
+    def _validate_X(self, X: Any) -> Any:
         if _is_frame(X):
             table = from_frame(X)
             names = [name for name in table.headers.values() if name not in table.index]
@@ -63,15 +64,17 @@ class _Adaptive(DomainEstimator):
             return table
         if stated := [name for name in (*COLUMN_OPTIONS, "encoder") if getattr(self, name)]:
             raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
-        return super()._checked(X)
+        return super()._validate_X(X)
 
     def _domains(self, X: Any, stacked: Stacked, named: dict[str, str]) -> tuple[Domains, Array]:
         if not isinstance(X, Table):
             return super()._domains(X, stacked, named)
-        encoders = {n: str(own) for n in ("encoder", "image_encoder") if (own := getattr(self, n))}
+        encoders = {
+            n: str(getattr(self, n)) for n in ("encoder", "image_encoder") if getattr(self, n)
+        }
         label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
         columns = {name: getattr(self, name) for name in COLUMN_OPTIONS}
-        options = checked(TableOptions, {"label": label, **columns, **encoders, **named})
+        options = parse_options(TableOptions, {"label": label, **columns, **encoders, **named})
         numbers = np.unique(stacked.domain[stacked.domain >= 0]).tolist()
         parts = [np.flatnonzero(stacked.domain == number) for number in [*numbers, -1]]
         parts = [rows for rows in parts if len(rows)]
@@ -84,10 +87,9 @@ class _Adaptive(DomainEstimator):
         domains = replace(domains, weights=stacked.weights[order], source_names=names)
         return domains, stacked.rows[order]
 
-    def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
+    def _user_estimators(self) -> Sequence[UserEstimator]:
         given = self.teachers if isinstance(self.teachers, list | tuple) else [self.teachers]
-        fit["estimators"] = [_OwnTeacher(own) for own in given if own is not None]
-        return None
+        return [_UserTeacher(estimator) for estimator in given if estimator is not None]
 
     def _outputs(self, X: Any, sample_domain: Any) -> Array:
         check_is_fitted(self, "model_")
@@ -110,7 +112,7 @@ class _Adaptive(DomainEstimator):
 
 
 def _is_frame(X: Any) -> bool:
-    return isinstance(X, dict) and not sparse.issparse(X) or hasattr(X, "columns")  # noqa: RUF021
+    return hasattr(X, "columns") or (isinstance(X, dict) and not sparse.issparse(X))
 
 
 class AdaptiveClassifier(DomainClassifier, _Adaptive):
@@ -173,8 +175,7 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
             if name != "self":
                 setattr(self, name, value)
 
-    def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
-        super()._prepare(fit, stacked)
+    def _class_weights(self, stacked: Stacked) -> Array | None:
         assert stacked.classes is not None
         known = ~np.isnan(stacked.y)
         y, wanted = stacked.classes[stacked.y[known].astype(int)], vars(self)["class_weight"]
@@ -238,30 +239,30 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
     ) -> Array:
         """The low and the high end of each row's interval, (rows, 2). `level` needs no refit."""
         outputs = self._outputs(X, sample_domain)
-        assert isinstance(self.model_.answering, Interval)
-        return self.model_.answering.at(self.level if level is None else level).bounds(outputs).T
+        assert isinstance(self.model_.output_rule, PredictionInterval)
+        return self.model_.output_rule.at(self.level if level is None else level).bounds(outputs).T
 
 
 @dataclass(frozen=True)
-class _OwnTeacher:
-    """A user's estimator, in the terms of the other teachers."""
+class _UserTeacher:
+    """Wraps a user's scikit-learn estimator, so that it predicts (outputs, rows)."""
 
     estimator: Any
-    n_classes: int = 0
+    n_classes: int = 0  # 0 for a number
 
     @property
     def name(self) -> str:
         return type(self.estimator).__name__
 
-    def fit(self, X: Matrix, layout: Layout) -> "_OwnTeacher":
-        n_classes = layout.response.n_outputs * isinstance(layout.response, Classes)
+    def fit(self, X: Matrix, layout: Layout) -> "_UserTeacher":
+        n_classes = layout.response.n_outputs if layout.response.is_classification else 0
         needed = "predict_proba" if n_classes else "predict"
         if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, needed)):
             raise InputError(f"The teacher {self.estimator!r} needs the methods fit and {needed}.")
         weighted = has_fit_parameter(self.estimator, "sample_weight")
         weights = {"sample_weight": layout.source_row_weights} if weighted else {}
         fitted = clone(self.estimator).fit(self._readable(X), layout.source_y, **weights)
-        return _OwnTeacher(fitted, n_classes)
+        return _UserTeacher(fitted, n_classes)
 
     def predict(self, X: Matrix) -> Array:
         predictions = np.zeros((self.n_classes or 1, X.shape[0]))

@@ -26,30 +26,39 @@ from kccadaml.atomic import write_together
 from kccadaml.columns.domains import Domains, matrix_domains
 from kccadaml.columns.sampling import sampling_warnings
 from kccadaml.errors import InputError, option
-from kccadaml.estimators.inputs import Stacked, has_minus_one, labelled_rows, read_domains, stack
+from kccadaml.estimators.inputs import Stacked, labelled_rows, read_domains, stack
 from kccadaml.estimators.validation import read_folds, with_context
-from kccadaml.evidence.answers import Decision
-from kccadaml.model.file import write_model
-from kccadaml.model.fit import finish, run_steps, start_fit
+from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.learners.kcca_daml.step5_adapt import GridSearch
+from kccadaml.learners.teacher_models import UserEstimator
+from kccadaml.model.fit import FitOptions, fit_model
 from kccadaml.model.model import Model
-from kccadaml.runner import Result
-from kccadaml.settings import Options, Settings, Shipping, Whole, checked, make_grid
+from kccadaml.parallel.runner import Result
+from kccadaml.settings import (
+    KernelOptions,
+    NonNegativeInt,
+    Options,
+    OutputOptions,
+    make_grid,
+    parse_options,
+)
+from kccadaml.storage.model_file import write_model
 
 log = logging.getLogger(__name__)
 
 
 class _Seed(Options):
-    random_state: Whole
+    random_state: NonNegativeInt
 
 
-def checked_matrix(estimator: Any, X: Any, reset: bool, gaps: bool = False) -> Matrix:
+def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False) -> Matrix:
     X = validate_data(
         estimator,
         X,
         reset=reset,
         accept_sparse="csr",
         dtype=[np.float64, np.float32],
-        ensure_all_finite="allow-nan" if gaps else True,
+        ensure_all_finite="allow-nan" if allow_nan else True,
     )
     if sparse.issparse(X):
         X = sparse.csr_matrix(X, copy=True)
@@ -67,14 +76,14 @@ class DomainEstimator(BaseEstimator):
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
         """Each row's class or value. The model is the target's, whatever `sample_domain` says."""
         outputs = self._outputs(X, sample_domain)
-        answers = self.model_.answering.answers(outputs)
+        answers = self.model_.output_rule.answers(outputs)
         return np.asarray(self.classes_[answers]) if is_classifier(self) else answers
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """Accuracy or R² on the labelled rows; given `sample_domain`, on the target's, if any."""
         predicted = self.predict(X)
         check_consistent_length(predicted, y, sample_weight)
-        rows, truth = labelled_rows(y, sample_domain, has_minus_one(self))
+        rows, truth = labelled_rows(y, sample_domain, self)
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         measure = accuracy_score if is_classifier(self) else r2_score
         return float(measure(truth, predicted[rows], sample_weight=weights))
@@ -92,49 +101,53 @@ class DomainEstimator(BaseEstimator):
         weights: Any,
         groups: Any,
         times: Any,
-        shipping: Shipping,
+        output_options: OutputOptions,
     ) -> Self:
         given = self.get_params(deep=False)
-        cells = make_grid(given["a"], given["lam"])
-        settings = checked(Settings, {name: given[name] for name in Settings.model_fields})
+        grid = make_grid(given["a"], given["lam"])
+        kernel = parse_options(
+            KernelOptions, {name: given[name] for name in KernelOptions.model_fields}
+        )
         if not isinstance(seed := given["random_state"], int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        seed = checked(_Seed, {"random_state": seed}).random_state
-        X = self._checked(X)
+        seed = parse_options(_Seed, {"random_state": seed}).random_state
+        X = self._validate_X(X)
         stacked = stack(y, sample_domain, weights, is_classifier(self))
         if (count := len(X) if not sparse.issparse(X) else X.shape[0]) != stacked.count:
             raise InputError(
                 f"Found inconsistent numbers of samples: {count:,} in X, {stacked.count:,} in y."
             )
-        run = partial(_run_on_joblib, given["n_jobs"])
         named = {"group": groups, "time": times}
         named = {role: name for role, name in named.items() if isinstance(name, str)}
         domains, rows = self._domains(X, stacked, named)
         domains = with_context(domains, rows, count, groups, times)
-        folds = read_folds(given["cv"], stacked, domains, rows)
-        fit = start_fit(domains, settings, cells, folds, seed, run)
-        for warning in sampling_warnings(fit["splits"].each[0].sampling):
-            log.warning("%s", warning)
-        class_weights = self._prepare(fit, stacked)
-        run_steps(fit, shipping)
-        fitted = finish(fit, shipping, class_weights=class_weights)
+        options = FitOptions(
+            kernel,
+            grid,
+            output_options,
+            read_folds(given["cv"], stacked, domains, rows),
+            seed,
+            self._user_estimators(),
+            self._class_weights(stacked),
+        )
+        fitted = fit_model(domains, options, partial(_run_on_joblib, given["n_jobs"]))
         if stacked.classes is not None:
             self.classes_ = stacked.classes
-        self.model_, self.cv_results_ = (
-            fitted.model,
-            _cv_results(fit["grid"][0], is_classifier(self)),
-        )
+        self.model_ = fitted.model
         self.best_params_, self.evidence_ = fitted.model.best_params, fitted.model.evidence
-        self.source_trust_ = {int(name): own for name, own in self.evidence_["trust"].items()}
+        self.cv_results_ = _cv_results(fitted.learners.kernel.searches[0], is_classifier(self))
+        self.source_trust_ = {int(name): trust for name, trust in self.evidence_["trust"].items()}
+        for warning in sampling_warnings(self.evidence_["sampling"]):
+            log.warning("%s", warning)
         return self
 
-    def _checked(self, X: Any) -> Any:
+    def _validate_X(self, X: Any) -> Any:
         return checked_matrix(
-            self, X, reset=True, gaps=self.__sklearn_tags__().input_tags.allow_nan
+            self, X, reset=True, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
         )
 
     def _domains(self, X: Any, stacked: Stacked, named: dict[str, str]) -> tuple[Domains, Array]:
-        """And for each of their rows, its number in X. `named` has the group and time columns."""
+        """The domains, and their rows' indices in X. `named` has the group and time columns."""
         if named:
             raise InputError(
                 f"{option(next(iter(named)))} names a column, but X is read as a matrix. "
@@ -143,13 +156,17 @@ class DomainEstimator(BaseEstimator):
         domains = matrix_domains(X[stacked.rows], stacked.y, stacked.domain, stacked.class_names)
         return replace(domains, weights=stacked.weights), stacked.rows
 
-    def _prepare(self, fit: dict[str, Any], stacked: Stacked) -> Array | None:
-        """Add a subclass's own inputs to the fit, and return its classes' weights."""
+    def _user_estimators(self) -> Sequence[UserEstimator]:
+        return ()
+
+    def _class_weights(self, stacked: Stacked) -> Array | None:
         return None
 
     def _features(self, X: Any, sample_domain: Any) -> Matrix:
         check_is_fitted(self, "model_")
-        X = checked_matrix(self, X, reset=False, gaps=self.__sklearn_tags__().input_tags.allow_nan)
+        X = checked_matrix(
+            self, X, reset=False, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
+        )
         if sample_domain is not None:
             read_domains(sample_domain, X.shape[0])
         assert self.model_.schema.matrix
@@ -157,7 +174,7 @@ class DomainEstimator(BaseEstimator):
 
     def _outputs(self, X: Any, sample_domain: Any) -> Array:
         features = self._features(X, sample_domain)
-        return self.model_.of_features(features)
+        return self.model_.outputs_for_features(features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -173,19 +190,19 @@ class DomainClassifier(ClassifierMixin, DomainEstimator):
     def predict_proba(self, X: Any, sample_domain: Any = None) -> Array:
         """Each class's probability, (rows, classes), in the order of `classes_`."""
         outputs = self._outputs(X, sample_domain)
-        assert isinstance(self.model_.answering, Decision)
-        return self.model_.answering.adjusted(outputs).T
+        assert isinstance(self.model_.output_rule, DecisionRule)
+        return self.model_.output_rule.adjusted(outputs).T
 
 
-def _run_on_joblib(
-    n_jobs: int | None, function: Callable[..., Result], shared: Sequence[Any], items: Sequence[Any]
-) -> list[Result]:
-    parallel = Parallel(n_jobs=n_jobs, prefer="threads")
-    return list(parallel(delayed(function)(*shared, item) for item in items))
+def _run_on_joblib(n_jobs: int | None, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    """`n_jobs` means what it does in scikit-learn, so `joblib.parallel_config` applies."""
+    # joblib's Dask backend sends a large argument once, but only if it can see the arguments.
+    calls = (delayed(call.func)(*call.args, **call.keywords) for call in map(partial, tasks))
+    return list(Parallel(n_jobs=n_jobs, prefer="threads")(calls))
 
 
-def _cv_results(search: Any, of_classes: bool) -> dict[str, Any]:
-    a, lam = search.cells.cell_a, search.cells.cell_lam
+def _cv_results(search: GridSearch, of_classes: bool) -> dict[str, Any]:
+    a, lam = search.grid.cell_a, search.grid.cell_lam
     cells = zip(a.tolist(), lam.tolist(), strict=True)
     return {
         "params": [{"a": one_a, "lam": one_lam} for one_a, one_lam in cells],

@@ -1,6 +1,7 @@
 """Turn what scikit-learn users pass into labels, domains and weights."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +11,20 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
-from kccadaml.responses import MOST_CLASSES
+from kccadaml.labels import LabelValues, check_class_limit, find_classes
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
+
+# scikit-learn's mark of an unlabelled row. See `kccadaml/labels.py`.
+PLACEHOLDERS = frozenset((-1, "-1"))
 
 
 @dataclass(frozen=True)
 class Stacked:
-    """The rows that count, and what is known of each."""
+    """All domains' rows, but for source rows of weight zero."""
 
     count: int  # of the rows given
-    rows: Array
+    rows: Array  # each one's index in X
     classes: Array | None
     y: Array  # class numbers or values, and NaN where unlabelled
     domain: Array
@@ -28,38 +32,41 @@ class Stacked:
 
     @property
     def class_names(self) -> list[str] | None:
-        return None if self.classes is None else [str(own) for own in self.classes.tolist()]
+        return None if self.classes is None else list(map(str, self.classes.tolist()))
 
 
 def stack(y: Any, sample_domain: Any, sample_weight: Any, as_classes: bool) -> Stacked:
-    y, blank, minus_one = _read(y)
-    domain = (
-        np.where(blank, -1, 0) if sample_domain is None else read_domains(sample_domain, len(y))
-    )
-    weights = _weights(sample_weight, y)
-    minus_one &= as_classes
-    if not minus_one[domain >= 0].any():
-        blank |= minus_one
-    _check_source(blank, domain)
-    if (domain >= 0).all():
-        _warn(
-            "There are no target rows, so this is a source-only model"
-            + ", and -1 is one of its classes" * bool(minus_one.any())
-            + ". Pass sample_domain, negative on the target's rows."
+    y, is_empty = _read(y)
+    if sample_domain is None:
+        domain = np.where(is_empty, -1, 0)
+    else:
+        domain = read_domains(sample_domain, len(y))
+    weights, in_source = _weights(sample_weight, y), domain >= 0
+    _check_source(is_empty, domain)
+    if not weights[in_source].any():
+        raise InputError("Every source row's sample weight is zero. Give some a weight.")
+    unusable, classes = is_empty | (weights == 0), None
+    if as_classes:
+        classes, numbers = encode_classes(y, unusable, in_source, PLACEHOLDERS)
+    else:
+        numbers = np.full(len(y), np.nan)
+        numbers[~unusable] = check_array(
+            y[~unusable], ensure_2d=False, dtype=np.float64, input_name="y"
         )
-    elif minus_one[domain >= 0].any() and (sample_domain is None or not blank.any()):
+
+    minus_one_is_a_class = classes is not None and not PLACEHOLDERS.isdisjoint(classes.tolist())
+    if in_source.all():
+        remark = ", and -1 is one of its classes" if minus_one_is_a_class else ""
+        _warn(
+            f"There are no target rows, so this is a source-only model{remark}. "
+            "Pass sample_domain, negative on the target's rows."
+        )
+    elif minus_one_is_a_class and (sample_domain is None or not is_empty.any()):
         _warn(
             "-1 is a class in the source, so rows marked -1 count as labelled. "
             "Mark unlabelled rows with None or NaN."
         )
-    if not weights[domain >= 0].any():
-        raise InputError("Every source row's sample weight is zero. Give some a weight.")
-    rows = np.flatnonzero((weights > 0) | (domain < 0))
-    known, numbers, classes = ~blank & (weights > 0), np.full(len(y), np.nan), None
-    if as_classes:
-        classes, numbers[known] = encode_classes(y[known])
-    else:
-        numbers[known] = check_array(y[known], ensure_2d=False, dtype=np.float64, input_name="y")
+    rows = np.flatnonzero((weights > 0) | ~in_source)
     return Stacked(
         len(y), rows, classes, numbers[rows], np.maximum(domain, -1)[rows], weights[rows]
     )
@@ -72,53 +79,58 @@ def _warn(message: str) -> None:
 def _weights(sample_weight: Any, y: Array) -> Array:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
     if weights.shape not in ((), y.shape) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError("sample_weight must hold one finite number a row, 0 or more.")
+        raise InputError("sample_weight must hold one finite number for each row, 0 or more.")
     return np.broadcast_to(weights, y.shape)
 
 
-def encode_classes(y: Array) -> tuple[Array, Array]:
+def encode_classes(
+    y: Array, is_empty: Array, in_source: Array, placeholders: Collection[Any] = ()
+) -> tuple[Array, Array]:
+    """The sorted classes, of y's type, and each row's class number, which is NaN if unlabelled."""
+    labels = _label_values(y, is_empty)
+    found = find_classes([labels[in_source]], [labels[~in_source]], placeholders)
+    is_labelled = ~np.isnan(labels.class_numbers(list(found), placeholders))
+    classes = np.unique(_checked_class_labels(y[is_labelled]))
+    if len(classes) < 2:
+        raise InputError("The labels hold one class only. Add labelled rows of another class.")
+    check_class_limit(len(classes), "y", "Merge classes, or use AdaptiveRegressor for a number.")
+    return classes, labels.class_numbers(classes.tolist(), placeholders)
+
+
+def _checked_class_labels(y: Array) -> Array:
     if y.dtype == object:
-        texts = [isinstance(label, str) for label in y]
-        if any(texts) and not all(texts):
+        is_text = [isinstance(label, str) for label in y]
+        if any(is_text) and not all(is_text):
             raise InputError("y mixes text and numbers as labels. Use one kind.")
-        y = y if all(texts) else np.array(y.tolist())
+        y = y if all(is_text) else np.array(y.tolist())
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise InputError("Input y contains infinity, which is not a class.")
     check_classification_targets(y)
-    classes, numbers = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise InputError("The labels hold one class only. Add labelled rows of another class.")
-    if len(classes) > MOST_CLASSES:
-        raise InputError(f"y has {len(classes):,} classes; the limit is {MOST_CLASSES:,}.")
-    return classes, numbers
+    return y
 
 
-def labelled_rows(
-    y: Any, sample_domain: Any, minus_one_is_a_label: bool | None
-) -> tuple[Array, Array]:
+def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Array, Array]:
     """The labelled rows, of the target if there are any, and their labels.
 
-    With None, -1 is a label if the source has it.
+    -1 is a label if the fitted `estimator` can predict it; without one, if the source has it.
     """
-    y, blank, minus_one = _read(y)
-    in_target = np.zeros(len(y), bool)
+    y, is_empty = _read(y)
+    labels, in_target = _label_values(y, is_empty), np.zeros(len(y), bool)
     if sample_domain is not None:
         in_target = read_domains(sample_domain, len(y)) < 0
-    if minus_one_is_a_label is None:
-        minus_one_is_a_label = bool(minus_one[~in_target].any())
-    rows = ~blank & (minus_one_is_a_label | ~minus_one) & (in_target | ~in_target.any())
-    if not rows.any():
+    if estimator is None:
+        classes = list(labels[~in_target].present())
+    else:  # a regressor has no classes, and can predict -1
+        classes = np.asarray(getattr(estimator, "classes_", [-1])).tolist()
+    is_labelled = ~np.isnan(labels.class_numbers(classes, PLACEHOLDERS))
+    rows = np.flatnonzero(is_labelled & in_target if in_target.any() else is_labelled)
+    if not len(rows):
         raise InputError("There is no labelled target row to score on. Use fewer folds.")
-    return np.flatnonzero(rows), np.array(y[rows].tolist())
+    return rows, np.array(y[rows].tolist())
 
 
-def has_minus_one(estimator: Any) -> bool:
-    """Whether -1 is one of the things that it predicts."""
-    return not hasattr(estimator, "classes_") or bool(_read(estimator.classes_)[2].any())
-
-
-def _read(y: Any) -> tuple[Array, Array, Array]:
-    """The labels, which of them are None, NaN or empty text, and which are -1."""
+def _read(y: Any) -> tuple[Array, Array]:
+    """The labels as an array, and which of them are None, NaN or empty text."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     # NumPy would turn the NaN in a list of strings into the label "nan".
@@ -127,13 +139,21 @@ def _read(y: Any) -> tuple[Array, Array, Array]:
     y = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
     if y.dtype == object:
         # pandas' NA is neither equal nor unequal to itself.
-        blank = np.array([label is None or str(label == label) != "True" for label in y], bool)
+        is_empty = np.array([label is None or str(label == label) != "True" for label in y], bool)
     else:
-        blank = y != y
-    blank[~blank] = y[~blank] == ""
-    minus_one = np.zeros(len(y), bool)
-    minus_one[~blank] = (y[~blank] == -1) | (y[~blank] == "-1")
-    return y, blank, minus_one
+        is_empty = y != y
+    is_empty[~is_empty] = y[~is_empty] == ""
+    return y, is_empty
+
+
+def _label_values(y: Array, is_empty: Array) -> LabelValues:
+    code_of: dict[Any, int] = {None: 0}
+    codes = np.zeros(len(y), int)
+    try:
+        codes[~is_empty] = [code_of.setdefault(v, len(code_of)) for v in y[~is_empty].tolist()]
+    except TypeError:
+        raise InputError("y holds lists or sets. Give each row one label.") from None
+    return LabelValues(list(code_of), codes)
 
 
 def read_domains(sample_domain: Any, count: int) -> Array:
@@ -151,7 +171,7 @@ def read_domains(sample_domain: Any, count: int) -> Array:
 
 
 def as_column(values: Any, name: str, count: int) -> Table:
-    """One value a row, read as a frame's column is."""
+    """One value for each row, read as a frame's column is."""
     if np.shape(values) != (count,):
         raise InputError(
             f"{name} must be one-dimensional, with one value for each of the {count:,} rows of X."
@@ -159,10 +179,10 @@ def as_column(values: Any, name: str, count: int) -> Table:
     return from_frame({name: values})
 
 
-def _check_source(blank: Array, domain: Array) -> None:
+def _check_source(is_empty: Array, domain: Array) -> None:
     if not (domain >= 0).any():
         raise InputError("There are no source rows. Give labelled rows a sample_domain >= 0.")
-    if len(missing := np.flatnonzero(blank & (domain >= 0))):
+    if len(missing := np.flatnonzero(is_empty & (domain >= 0))):
         raise InputError(
             f"{len(missing):,} source rows have no label, the first being row {missing[0]}. "
             "Label or drop them, or give them a negative sample_domain."

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from kccadaml.arrays import Array
 from kccadaml.estimators.base import DomainClassifier
-from kccadaml.settings import FOLDS, Shipping
+from kccadaml.settings import FOLDS, OutputOptions
 
 
 class KCCADAMLClassifier(DomainClassifier):
@@ -75,7 +75,9 @@ class KCCADAMLClassifier(DomainClassifier):
         `groups` has each row's entity, and `times` its date or number: the evidence is then for
         new entities, or for later rows.
         """
-        return self._fit(X, y, sample_domain, None, groups, times, Shipping(method="kcca_daml"))
+        return self._fit(
+            X, y, sample_domain, None, groups, times, OutputOptions(method="kcca_daml")
+        )
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Log-odds of the second class, (rows,), or a score for each class, (rows, classes)."""

@@ -9,22 +9,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from kccadaml.arrays import Array, winners
-from kccadaml.columns.wild import find_fences
+from kccadaml.arrays import Array
+from kccadaml.columns.outliers import find_outlier_bounds
+from kccadaml.errors import InputError
 from kccadaml.estimators.base import checked_matrix
 from kccadaml.estimators.inputs import encode_classes
 from kccadaml.kernels.kernel import plain_kernel
 from kccadaml.kernels.logistic import fit_with_intercept
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.responses import Classes
-from kccadaml.settings import KernelName, Options, Positive, checked
+from kccadaml.settings import KernelName, Options, PositiveFloat, parse_options
 
 
 class _Parameters(Options):
-    C: Positive
+    C: PositiveFloat
     kernel: KernelName
-    gamma: Positive | None
-    tol: Positive
+    gamma: PositiveFloat | None
+    tol: PositiveFloat
     max_iter: Annotated[int, Field(ge=1)]
 
 
@@ -70,17 +71,21 @@ class KernelLogisticRegression(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit on labelled rows."""
-        checked(_Parameters, {name: getattr(self, name) for name in _Parameters.model_fields})
+        parse_options(_Parameters, {name: getattr(self, name) for name in _Parameters.model_fields})
         X = checked_matrix(self, X, reset=True)
-        classes, numbers = encode_classes(column_or_1d(y, warn=True))
+        y = column_or_1d(y, warn=True)
+        every_row = np.ones(len(y), bool)
+        classes, numbers = encode_classes(y, is_empty=~every_row, in_source=every_row)
+        if np.isnan(numbers).any():
+            raise InputError("Input y contains None. Label every row, or use KCCADAMLClassifier.")
         check_consistent_length(X, numbers)
-        self._fences = find_fences(X, np.ones(len(numbers), bool))
-        X = self._fences.apply(X)
+        self._bounds = find_outlier_bounds(X, every_row)
+        X = self._bounds.apply(X)
         gamma = 1.0 if self.gamma is None and self.kernel == "linear" else self.gamma
-        kernel = plain_kernel(self.kernel, X, np.ones(X.shape[1]), gamma, sharpness=1.0)
+        kernel = plain_kernel(self.kernel, X, np.ones(X.shape[1]), gamma, median_distance=1.0)
         penalty = 1 / (2 * self.C * len(numbers))
         self.dual_coef_, self.intercept_, self.n_iter_ = fit_with_intercept(
-            kernel, X, numbers, len(classes), penalty, self.tol, self.max_iter
+            kernel, X, numbers.astype(int), len(classes), penalty, self.tol, self.max_iter
         )
         if self.n_iter_ == self.max_iter:
             warnings.warn(
@@ -105,12 +110,12 @@ class KernelLogisticRegression(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class."""
-        best = winners(self._scores(X))
-        return np.asarray(self.classes_[best])
+        scores = self._scores(X)
+        return np.asarray(self.classes_[self._predictor.response.point_predictions(scores)])
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "classes_")
-        X = self._fences.apply(checked_matrix(self, X, reset=False))
+        X = self._bounds.apply(checked_matrix(self, X, reset=False))
         return np.asarray(self._predictor.scores(X) + self.intercept_[:, None])
 
     def __sklearn_tags__(self) -> Any:

@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from kccadaml.arrays import Array
 from kccadaml.columns.row_context import read_groups
 from kccadaml.errors import InputError
-from kccadaml.estimators.inputs import as_column, has_minus_one, labelled_rows
+from kccadaml.estimators.inputs import as_column, labelled_rows
 from kccadaml.groups import group_codes
 
 
@@ -40,7 +40,7 @@ class TargetKFold(BaseCrossValidator):
         domain = self.sample_domain if sample_domain is None else sample_domain
         if domain is None:
             raise InputError("TargetKFold needs sample_domain. Pass it, or turn on routing.")
-        rows, labels = labelled_rows(y, domain, None)
+        rows, labels = labelled_rows(y, domain)
         entity, units = np.arange(len(rows)), "rows"
         if groups is not None:
             table = as_column(groups, "groups", len(y)).take(rows)
@@ -53,9 +53,9 @@ class TargetKFold(BaseCrossValidator):
                 f"n_splits must be from 2 to the {len(first)} labelled target {units}."
             )
         shuffled = np.random.default_rng(self.random_state).permutation(len(first))
-        dealt = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
+        by_class = shuffled[np.argsort(labels[first][shuffled], kind="stable")]
         for fold in range(self.n_splits):
-            test = rows[np.isin(entity, dealt[fold :: self.n_splits])]
+            test = rows[np.isin(entity, by_class[fold :: self.n_splits])]
             yield np.setdiff1d(np.arange(len(y)), test), test
 
 
@@ -72,7 +72,7 @@ class _TargetScorer:
     scorer: Any
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_domain: Any = None) -> float:
-        rows, labels = labelled_rows(y, sample_domain, has_minus_one(estimator))
+        rows, labels = labelled_rows(y, sample_domain, estimator)
         return float(self.scorer(estimator, _safe_indexing(X, rows), labels))
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, row_blocks, spread
+from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
 from kccadaml.problem import Candidate, Predictor, Split
 from kccadaml.responses import Response
 
 # Statistical.
 DOUBT = 0.003  # no member alone can rule a class out
 CONCENTRATION = 3.0  # of the Dirichlet prior on the weights
-LEAST_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
+MIN_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
 # Time.
-DRAWS, MOST_CELLS = 400, 20_000
+DRAWS, MAX_CELLS = 400, 20_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Mixture:
 
 
 def _mix(response: Response, predictions: Sequence[Array], weights: Array) -> Array:
-    scores = response.scores(np.array(predictions, np.float64), DOUBT)
+    scores = response.to_scores(np.array(predictions, np.float64), DOUBT)
     return response.predictions(np.tensordot(weights, scores, 1))
 
 
@@ -45,8 +45,8 @@ def combine(
     held_out = np.array([own.held_out for own in members.values()], np.float64)
     shares = np.array([prior[name] for name in members])
     draws = np.random.default_rng(0).dirichlet(CONCENTRATION * shares / shares.sum(), DRAWS)
-    rows = spread(len(labels), max(100, MOST_CELLS // response.n_scores))
-    scores, losses = response.scores(held_out[..., rows], DOUBT), np.zeros((DRAWS, len(rows)))
+    rows = evenly_spaced(len(labels), max(100, MAX_CELLS // response.n_scores))
+    scores, losses = response.to_scores(held_out[..., rows], DOUBT), np.zeros((DRAWS, len(rows)))
     for some in row_blocks(DRAWS, scores[0].size):
         losses[some] = response.training_losses(
             np.tensordot(draws[some], scores, 1), labels.y[rows]
@@ -56,11 +56,11 @@ def combine(
         counts = labels.weights[rows] * seen[rows]
         likelihood = response.log_likelihood(losses @ counts, counts.sum())
         weights = np.exp(likelihood - likelihood.max()) @ draws
-        weights[weights < LEAST_WEIGHT * weights.sum()] = 0
+        weights[weights < MIN_WEIGHT * weights.sum()] = 0
         return np.asarray(weights / weights.sum())
 
     own_held_out = np.zeros(held_out.shape[1:])
-    for number, seen in enumerate(split.validation.seen[:-1]):
+    for number, seen in enumerate(split.validation.train_masks[:-1]):
         held = fold == number
         own_held_out[:, held] = _mix(response, list(held_out[..., held]), weigh(seen))
     weights = weigh(fold >= 0)

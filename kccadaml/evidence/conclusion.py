@@ -1,4 +1,4 @@
-"""One split's candidates, combined and judged: the model to ship, and the evidence for it."""
+"""Combine one split's candidates and judge them: the model to ship, and the evidence for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,113 +7,132 @@ from typing import Any
 from scipy.special import expit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.answers import Answering, Decision, positive_class, threshold_class
 from kccadaml.evidence.combining import combine
-from kccadaml.evidence.intervals import Interval, fit_interval
+from kccadaml.evidence.decisions import DecisionRule, OutputRule, positive_class, threshold_class
+from kccadaml.evidence.intervals import PredictionInterval, fit_interval
 from kccadaml.evidence.metrics import metrics_of
-from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, weigh_evidence
-from kccadaml.fitting import Fit
-from kccadaml.learners.noise import Noise
+from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, compile_evidence
+from kccadaml.learners.fitting import LearnerFits
+from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
 from kccadaml.problem import Candidate, Layout, Problem, Split
-from kccadaml.settings import LEVEL, Shipping
+from kccadaml.settings import LEVEL, OutputOptions
 
-# A few labels move weights too little, so KCCA-DAML's starts high where the source has clusters.
-LEAST_SHARE, MOST_SHARE, CLUSTERED, CLUSTERED_WIDTH = 0.1, 0.9, 1.5, 0.25
-OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}  # of the rest
-SHARES_OF_A_BLANK_SOURCE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
+# The prior weights of the combined model's members. A few labels move them little, so KCCA-DAML's
+# is set from the source: it rises, along a sigmoid, with how far the classes form clusters.
+MIN_KCCA_WEIGHT, MAX_KCCA_WEIGHT = 0.1, 0.9
+CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
+# The other members share the rest, in one way if the source is informative and in another if not.
+OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
+OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
 
 
 @dataclass(frozen=True)
 class Conclusion:
     shipped: Candidate
     candidates: dict[str, Candidate]  # by their keys in the evidence
-    answering: Answering
+    output_rule: OutputRule
     evidence: dict[str, Any]
     trust: Array  # in each source
 
 
-def learners_of(fit: Fit, number: int) -> tuple[dict[str, Candidate], dict[str, float]]:
-    """The combined model's members for one split, and the weight that each has at first."""
-    members = {
-        "student": fit["students"][number].student,
-        "pooled": fit["pooled"][number],
-        "target_only": fit["students"][number].target_only,
-        KCCA_DAML: fit["grid"][number].candidate,
-    }
-    clustered = expit((fit["geometry"].clustering - CLUSTERED) / CLUSTERED_WIDTH)
-    share = LEAST_SHARE + (MOST_SHARE - LEAST_SHARE) * float(clustered)
-    blank = (
-        len(fit["splits"].each[number].labels) and not fit["students"][number].source_has_pattern
-    )
-    others = SHARES_OF_A_BLANK_SOURCE if blank else OTHER_SHARES
-    rest = {name: own * (1 - share) for name, own in others.items()}
-    return members, {**rest, KCCA_DAML: share}
-
-
 def conclude(
-    fit: Fit,
-    number: int,
+    learners: LearnerFits,
+    split_number: int,
     classes: Sequence[str] | None,
-    shipping: Shipping,
-    paper_only: bool,
+    options: OutputOptions,
     class_weights: Array | None = None,
 ) -> Conclusion:
-    """`number` is the split's. With `paper_only`, no learner but the paper's is asked for."""
-    layout, split, search = fit["geometry"].layout, fit["splits"].each[number], fit["grid"][number]
-    response, kernel_baselines = layout.response, fit["baselines"][number]
-    candidates = {KCCA_DAML: search.candidate, **kernel_baselines}
-    weights, trust = {KCCA_DAML: 1.0}, search.trust
-    if not paper_only:
-        studied, (members, prior) = fit["students"][number], learners_of(fit, number)
-        adapted, weights = combine(response, split, members, prior)
-        candidates, trust = {ADAPTED: adapted, KCCA_DAML: search.candidate}, studied.trust
-        unadapted = studied.source_only, studied.target_only, members["pooled"]
-        for name, own in zip(BASELINES, unadapted, strict=True):
-            pair = {"own": own, "kernel": kernel_baselines[name]}
-            shares = {"own": 1 - prior[KCCA_DAML], "kernel": prior[KCCA_DAML]}
-            candidates[name] = combine(response, split, pair, shares)[0]
-    method = next(iter(candidates)) if shipping.method == "auto" else shipping.method
-    answering: Answering
-    if classes:
-        answering = Decision.stated(classes, shipping, class_weights)
-        evidence = _judge_classes(layout, split, candidates, answering, classes, shipping)
+    problem, split = learners.problem, learners.splits[split_number]
+    search = learners.kernel.searches[split_number]
+    if learners.teacher_based:
+        candidates, weights = _combine_learners(learners, split_number)
+        default_method, trust = ADAPTED, learners.teacher_based.students[split_number].trust
     else:
-        problem, noise, level = fit["problem"], fit["noise"], shipping.level or LEVEL
-        answering = fit_interval(problem, noise, split, candidates[method].held_out, level)
+        candidates = {KCCA_DAML: search.candidate, **learners.kernel.baselines[split_number]}
+        default_method, trust, weights = KCCA_DAML, search.trust, {KCCA_DAML: 1.0}
+    method = default_method if options.method == "auto" else options.method
+
+    output_rule: OutputRule
+    if classes:
+        output_rule = DecisionRule.from_options(classes, options, class_weights)
+        evidence = _judge_classes(problem.layout, split, candidates, output_rule, classes, options)
+    else:
+        assert learners.noise is not None
+        held_out, level = candidates[method].held_out, options.level or LEVEL
+        output_rule = fit_interval(problem, learners.noise, split, held_out, level)
         if problem.segments:
-            candidates = {
-                name: add_excess(
-                    found, problem, split, name != "target_only", name != "source_only"
-                )
-                for name, found in candidates.items()
-            }
-        evidence = _judge_number(problem, noise, split, candidates, answering)
+            for name, candidate in candidates.items():
+                use_source, use_target = name != "target_only", name != "source_only"
+                candidates[name] = add_excess(candidate, problem, split, use_source, use_target)
+        evidence = _judge_number(problem, learners.noise, split, candidates, output_rule)
     evidence |= {
         "correlation": search.correlation,
         "method": method,
-        "metric": shipping.metric or metrics_of(response)[0],
+        "metric": options.metric or metrics_of(problem.layout.response)[0],
         "weights": weights,
     }
-    return Conclusion(candidates[method], candidates, answering, evidence, trust)
+    return Conclusion(candidates[method], candidates, output_rule, evidence, trust)
+
+
+def members_and_prior(
+    learners: LearnerFits, split_number: int
+) -> tuple[dict[str, Candidate], dict[str, float]]:
+    """The combined model's members for one split, and each one's prior weight."""
+    assert learners.teacher_based is not None
+    student_fit = learners.teacher_based.students[split_number]
+    members = {
+        "student": student_fit.student,
+        "pooled": learners.teacher_based.pooled[split_number],
+        "target_only": student_fit.target_only,
+        KCCA_DAML: learners.kernel.searches[split_number].candidate,
+    }
+    clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
+    kcca_weight = MIN_KCCA_WEIGHT + (MAX_KCCA_WEIGHT - MIN_KCCA_WEIGHT) * float(clustered)
+    shares = OTHER_SHARES
+    if len(learners.splits[split_number].labels) and not student_fit.teachers.source_is_informative:
+        shares = OTHER_SHARES_IF_UNINFORMATIVE
+    prior = {name: share * (1 - kcca_weight) for name, share in shares.items()}
+    return members, {**prior, KCCA_DAML: kcca_weight}
+
+
+def _combine_learners(
+    learners: LearnerFits, split_number: int
+) -> tuple[dict[str, Candidate], dict[str, float]]:
+    """The combined model, KCCA-DAML and the baselines; and the combined model's weights.
+
+    To be a fair rival, each baseline is combined too, with the kernel's baseline of its name.
+    """
+    assert learners.teacher_based is not None
+    response, split = learners.problem.layout.response, learners.splits[split_number]
+    members, prior = members_and_prior(learners, split_number)
+    adapted, weights = combine(response, split, members, prior)
+    candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
+    source_only = learners.teacher_based.students[split_number].source_only
+    baselines = members | {"source_only": source_only}
+    pair_prior = {"other": 1 - prior[KCCA_DAML], "kernel": prior[KCCA_DAML]}
+    for name in BASELINES:
+        pair = {"other": baselines[name], "kernel": learners.kernel.baselines[split_number][name]}
+        candidates[name], _ = combine(response, split, pair, pair_prior)
+    return candidates, weights
 
 
 def _judge_classes(
     layout: Layout,
     split: Split,
     candidates: dict[str, Candidate],
-    decision: Decision,
+    decision: DecisionRule,
     classes: Sequence[str],
-    shipping: Shipping,
+    options: OutputOptions,
 ) -> dict[str, Any]:
-    positive, threshold = positive_class(classes, shipping, layout, split.labels), None
-    if shipping.threshold is not None:
+    positive, threshold = positive_class(classes, options, layout, split.labels), None
+    if options.threshold is not None:
         threshold = {
-            "class": classes[threshold_class(classes, shipping)],
-            "value": shipping.threshold,
+            "class": classes[threshold_class(classes, options)],
+            "value": options.threshold,
         }
     held_out = {name: candidate.held_out for name, candidate in candidates.items()}
-    return weigh_evidence(layout.response, split, held_out, decision, positive) | {
+    return compile_evidence(layout.response, split, held_out, decision, positive) | {
         "positive": None if positive is None else classes[positive],
         "threshold": threshold,
         "outliers": 0,
@@ -122,14 +141,14 @@ def _judge_classes(
 
 def _judge_number(
     problem: Problem,
-    noise: Noise,
+    noise: NoiseModel,
     split: Split,
     candidates: dict[str, Candidate],
-    interval: Interval,
+    interval: PredictionInterval,
 ) -> dict[str, Any]:
     held_out = {name: candidate.held_out for name, candidate in candidates.items()}
     unmeasured = unmeasured_error(problem, split) if split.n_folds else (0.0, 0.0)
-    clipped = (split.as_given.y != split.labels.y) & ~explained_labels(problem, split)
-    return weigh_evidence(
+    clipped = (split.raw_labels.y != split.labels.y) & ~explained_labels(problem, split)
+    return compile_evidence(
         problem.layout.response, split, held_out, interval, None, noise.residuals, unmeasured
     ) | {"positive": None, "threshold": None, "outliers": int(clipped[split.fold >= 0].sum())}

@@ -6,47 +6,50 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kccadaml.groups import group_codes
-from kccadaml.learners.student import Studied, fit_students
-from kccadaml.learners.teachers import Panel
+from kccadaml.learners.student import StudentFit, fit_students
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Problem, Split, Splits
-from kccadaml.runner import Runner
 
-FEWEST_LABELS = 12
+MIN_LABELS = 12
 SHARES = (0.3, 0.6)  # of each fold's training rows, for the points before the last
 
 
 @dataclass(frozen=True)
-class Point:
+class CurvePoint:
     labels: int
     with_source: float
     without_source: float | None
 
 
-def trace_curve(
-    problem: Problem, teachers: Panel, students: list[Studied], splits: Splits, run: Runner
-) -> list[Point]:
-    """For the first split. Every point is the mean loss on the same held-out rows."""
-    split, response = splits.each[0], problem.layout.response
+def fit_learning_curve(
+    problem: Problem, full_fit: StudentFit, split: Split, run: Runner
+) -> list[CurvePoint]:
+    """Refit the student on fewer labels. Every point is the mean loss on the same held-out rows."""
+    response = problem.layout.response
     labels = split.validation.labels
-    if len(labels) < FEWEST_LABELS or split.n_folds < 4:
+    if len(labels) < MIN_LABELS or split.n_folds < 4:
         return []
-    smaller = Splits([_thinned(split, share) for share in SHARES])
-    fitted = [*fit_students(problem, teachers, smaller, run), students[0]]
+    smaller = Splits([_with_fewer_labels(split, share) for share in SHARES])
+    fitted = [*fit_students(problem, full_fit.teachers, smaller, run), full_fit]
 
     def loss(candidate: Candidate) -> float:
-        return float(response.losses(candidate.held_out, labels.y).mean())
+        return float(response.squared_losses(candidate.held_out, labels.y).mean())
 
-    return [Point(0, loss(students[0].source_only), None)] + [
-        Point(round(used.seen[:-1].sum(axis=1).mean()), loss(fit.student), loss(fit.target_only))
-        for used, fit in zip([*smaller.each, split], fitted, strict=True)
+    return [CurvePoint(0, loss(full_fit.source_only), None)] + [
+        CurvePoint(
+            round(used.train_masks[:-1].sum(axis=1).mean()),
+            loss(fit.student),
+            loss(fit.target_only),
+        )
+        for used, fit in zip([*smaller, split], fitted, strict=True)
     ]
 
 
-def _thinned(split: Split, share: float) -> Split:
+def _with_fewer_labels(split: Split, share: float) -> Split:
     """The same folds, each of which trains on a random share of its rows or entities."""
-    rng, seen = np.random.default_rng(0), np.zeros_like(split.seen)
+    rng, train_masks = np.random.default_rng(0), np.zeros_like(split.train_masks)
     units = group_codes(split.labels.groups, len(split.labels))
-    for number, allowed in enumerate(split.seen[:-1]):
+    for number, allowed in enumerate(split.train_masks[:-1]):
         choices = rng.permutation(np.unique(units[allowed]))
-        seen[number] = allowed & np.isin(units, choices[: math.ceil(share * len(choices))])
-    return replace(split, seen=seen)  # the final fit is not needed, so it gets no row
+        train_masks[number] = allowed & np.isin(units, choices[: math.ceil(share * len(choices))])
+    return replace(split, train_masks=train_masks)  # the final fit is not needed, so it gets no row

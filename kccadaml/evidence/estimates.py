@@ -8,20 +8,20 @@ import numpy as np
 from scipy.special import betaincinv, chdtri, ndtr, stdtrit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.metrics import Judged, by_class, measure_all, metrics_of
+from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
 from kccadaml.groups import effective_count, effective_rows, group_codes, group_sums
 from kccadaml.problem import Labels
-from kccadaml.responses import Classes, Response
+from kccadaml.responses import Response
 
 TAIL = 0.025
 SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows
 RARE_QUANTILE = 0.995  # of the source's residuals; it stands for an unseen large error
-DRAWS, MOST_UNITS = 2000, 500
+DRAWS, MAX_UNITS = 2000, 500
 
 
 def estimate(
     response: Response,
-    models: Mapping[str, Judged],
+    models: Mapping[str, ScoredRows],
     labels: Labels,
     training_share: float = 1.0,
     source_residuals: Array | None = None,
@@ -36,7 +36,7 @@ def estimate(
         name: {"metrics": measure_all(response, judged, labels.weights, labels.groups)}
         for name, judged in models.items()
     }
-    if isinstance(response, Classes):
+    if response.is_classification:
         errors = {name: _error_rate(judged, labels) for name, judged in models.items()}
         # The final fit has more labels than a fold's, and its error may fall as their root.
         improvement = math.sqrt(training_share)
@@ -54,7 +54,7 @@ def estimate(
     return results
 
 
-def _error_rate(judged: Judged, labels: Labels) -> tuple[float, float, float]:
+def _error_rate(judged: ScoredRows, labels: Labels) -> tuple[float, float, float]:
     """In percent, with Korn and Graubard's interval: the exact one on the effective rows."""
     wrong = (judged.answers != judged.y) * 1.0
     rate, count = (
@@ -93,7 +93,7 @@ def _rmses(
     measured = residuals**2 @ shares
     best = int(measured.argmin())
     errors = np.abs(residuals[best])
-    units = group_codes(labels.groups, len(errors)) % MOST_UNITS
+    units = group_codes(labels.groups, len(errors)) % MAX_UNITS
     sums = group_sums(np.vstack([np.ones(len(errors)), errors, residuals**2]) * shares, units)
     totals = sums @ rng.exponential(size=(sums.shape[1], DRAWS))
     maes, squares = totals[1] / totals[0], totals[2:] / totals[0]

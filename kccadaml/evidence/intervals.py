@@ -12,15 +12,15 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.errors import InputError, option
 from kccadaml.groups import effective_rows, group_codes, group_sums
-from kccadaml.learners.design import Design, Forms
-from kccadaml.learners.noise import SIZE_FLOOR, Noise
-from kccadaml.learners.segments import relative_spread
+from kccadaml.learners.features import Features, Preprocessor
+from kccadaml.learners.noise import SIZE_FLOOR, NoiseModel
+from kccadaml.learners.segments import excess_variation
 from kccadaml.learners.trees import Trees
 from kccadaml.problem import Labels, Problem, Split
-from kccadaml.settings import HIGHEST_LEVEL, LOWEST_LEVEL, checked_level
+from kccadaml.settings import HIGHEST_LEVEL, LOWEST_LEVEL, parse_level
 
 LEVELS = np.r_[np.linspace(LOWEST_LEVEL, 0.99, 99), 0.9925, 0.995, 0.9975, HIGHEST_LEVEL]
 # Normal priors, on a grid: the exponents of the source's size and of the value, and the change in
@@ -31,26 +31,26 @@ SLOPES, SLOPE_DEVIATION = np.array([-1.5, -1, -0.6, -0.3, 0.3, 0.6, 1, 1.5]), 0.
 FEATURE_CHANCE = 0.1  # that any one feature matters beyond those two
 FEATURE_CLIP = 2.0  # standard deviations
 SOURCE_TAIL_ROWS = 2  # the source's quantile counts as this many held-out rows beyond it
-FEWEST_ROWS = 5  # held out, to calibrate on
-MOST_FEATURES, SAMPLE = 300, 3000
+MIN_ROWS = 5  # held out, to calibrate on
+MAX_FEATURES, SAMPLE = 300, 3000
 
 
 @dataclass(frozen=True)
 class RowScale:
     """log scale(x) = exponent * log(the source's error size at x) + slopes . features(x)."""
 
-    design: Design
+    preprocessor: Preprocessor
     forest: Trees | None
     exponent: float
-    features: Array  # columns of the design's table
+    features: Array  # columns of the preprocessor's table
     centre: Array
     deviation: Array
     slopes: Array
 
     def terms(self, X: Matrix) -> tuple[Array, Array]:
         """The source's log-size, (rows,), and the standardised features, (rows, features)."""
-        table = Forms(self.design, X).table
-        sizes = self.forest.total(table)[0] if self.forest else np.ones(len(table))
+        table = Features(self.preprocessor, X).table
+        sizes = self.forest.predict(table)[0] if self.forest else np.ones(len(table))
         features = (table[:, self.features] - self.centre) / self.deviation
         return np.log(sizes + SIZE_FLOOR), np.clip(features, -FEATURE_CLIP, FEATURE_CLIP)
 
@@ -60,7 +60,7 @@ class RowScale:
 
 
 @dataclass(frozen=True)
-class Interval:
+class PredictionInterval:
     """Its outputs are (2, rows): each row's value, and its scale."""
 
     level: float  # the coverage in use
@@ -77,7 +77,7 @@ class Interval:
     def at(self, level: float | None) -> Self:
         if level is None:
             return self
-        level = checked_level(level)
+        level = parse_level(level)
         if not self.levels[0] <= level <= self.levels[-1]:
             raise InputError(
                 f"This model is from an earlier release, and has only {self.level:.0%} intervals. "
@@ -101,13 +101,13 @@ class Interval:
         half += ndtri((1 + self.level) / 2) * self.excess_spread * np.abs(values - base)
         return np.stack([self.answers((values - half)[None]), values + half])
 
-    def doubt(self, outputs: Array) -> Array:
+    def uncertainty(self, outputs: Array) -> Array:
         return np.asarray(np.diff(self.bounds(outputs), axis=0)[0])
 
 
 def fit_interval(
-    problem: Problem, noise: Noise, split: Split, held_out: Array, level: float
-) -> Interval:
+    problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
+) -> PredictionInterval:
     """`held_out` has the predictions of the clipped labels, (1, held-out rows)."""
     interval = _fit_ordinary(problem, noise, split, held_out, level)
     if not problem.segments:
@@ -117,25 +117,25 @@ def fit_interval(
         interval,
         never_negative=interval.never_negative and all(s.low == 0 for s in problem.segments),
         ordinary=np.array([y.min(), y.max()]),
-        excess_spread=relative_spread(problem, split),
+        excess_spread=excess_variation(problem, split),
     )
 
 
 def _fit_ordinary(
-    problem: Problem, noise: Noise, split: Split, held_out: Array, level: float
-) -> Interval:
+    problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
+) -> PredictionInterval:
     layout, validation = problem.layout, split.validation
-    labels = replace(validation.as_given, y=validation.labels.y)
+    labels = replace(validation.raw_labels, y=validation.labels.y)
     never_negative = bool(min(layout.source_y.min(), split.labels.y.min(initial=0)) >= 0)
     values = np.maximum(held_out[0], 0) if never_negative else held_out[0]
     errors = np.abs(values - labels.y)
     sample = problem.X[layout.sample_of_target(SAMPLE)]
     scale = _source_scale(noise, sample)
-    if len(labels) < FEWEST_ROWS or not errors.any():
+    if len(labels) < MIN_ROWS or not errors.any():
         # The spread of the source's labels has to serve.
         widths = np.maximum(ndtri((1 + LEVELS) / 2) * layout.source_y.std(), errors.max(initial=0))
         multipliers = widths / scale.predict(sample).mean()
-        return Interval(level, LEVELS, multipliers, 0.0, 1.0, never_negative, scale)
+        return PredictionInterval(level, LEVELS, multipliers, 0.0, 1.0, never_negative, scale)
     floor = max(float(np.quantile(values, 0.1)), 0.1 * float(values.mean()))
     grows = never_negative and floor > 0
     log_values = np.log(np.maximum(values, floor)) if grows else np.zeros(len(values))
@@ -155,7 +155,7 @@ def _fit_ordinary(
     multipliers = _quantiles(
         errors / np.exp(left_out + feature_left_out), labels, noise.standardised
     )
-    return Interval(
+    return PredictionInterval(
         level,
         LEVELS,
         multipliers / np.exp(centres @ [exponent, power]),
@@ -166,14 +166,14 @@ def _fit_ordinary(
     )
 
 
-def _source_scale(noise: Noise, sample: Matrix) -> RowScale:
+def _source_scale(noise: NoiseModel, sample: Matrix) -> RowScale:
     """The scale before any target label is seen."""
-    table = Forms(noise.design, sample).table.astype(np.float64)
+    table = Features(noise.preprocessor, sample).table.astype(np.float64)
     varying = np.flatnonzero(table.std(axis=0) > 1e-6)
-    features = varying[spread(len(varying), MOST_FEATURES)]
+    features = varying[evenly_spaced(len(varying), MAX_FEATURES)]
     moments = table[:, features].mean(axis=0), table[:, features].std(axis=0)
     return RowScale(
-        noise.design, noise.forest, EXPONENT_MEAN, features, *moments, np.zeros(len(features))
+        noise.preprocessor, noise.forest, EXPONENT_MEAN, features, *moments, np.zeros(len(features))
     )
 
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from kccadaml.arrays import Array, one_hot
 from kccadaml.groups import effective_rows, group_codes
-from kccadaml.responses import Classes, Number, Response
+from kccadaml.responses import Classes, Response
 
-RESAMPLES, FEWEST_RESAMPLES, MOST_RESAMPLED_CELLS = 400, 40, 10_000_000
+RESAMPLES, MIN_RESAMPLES, MAX_RESAMPLED_CELLS = 400, 40, 10_000_000
 MISTAKES = 50  # rows copied with a wrong label; each resample gets one of them
 CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
-class Judged:
+class ScoredRows:
     predictions: Array  # (outputs, rows)
     answers: Array  # the class that is decided on, or the value
     y: Array
@@ -33,14 +33,14 @@ class Metric:
     """`measure` takes shares (weightings, rows) that sum to one, and gives NaN if undefined."""
 
     title: str
-    response: type
-    measure: Callable[[Judged, Array], Array]
+    for_classes: bool
+    measure: Callable[[ScoredRows, Array], Array]
     unit: str = ""
     higher_is_better: bool = False
     of_one_class: bool = False
 
 
-def _error(own: Judged, shares: Array) -> Array:
+def _error(own: ScoredRows, shares: Array) -> Array:
     return np.asarray(100 * shares @ (own.answers != own.y))
 
 
@@ -50,12 +50,12 @@ def _over_classes(each: list[Array]) -> Array:
     return np.asarray(np.where(known, each, 0).sum(axis=0) / known.sum(axis=0))
 
 
-def _balanced_accuracy(own: Judged, shares: Array) -> Array:
+def _balanced_accuracy(own: ScoredRows, shares: Array) -> Array:
     right = own.answers == own.y
     return 100 * _over_classes([shares @ (is_ & right) / (shares @ is_) for is_ in own.truth])
 
 
-def _ranked(own: Judged, shares: Array, measure: Callable[[Array, Array], Array]) -> Array:
+def _ranked(own: ScoredRows, shares: Array, measure: Callable[[Array, Array], Array]) -> Array:
     """`measure` gets a class's and the others' shares at each distinct score, best first."""
     each, pairs = [], list(zip(own.predictions, own.truth, strict=True))
     for p, is_ in pairs if own.positive is None else [pairs[own.positive]]:
@@ -76,21 +76,21 @@ def _average_precision(hits: Array, misses: Array) -> Array:
     return np.asarray((hits * precision).sum(axis=1) / hits.sum(axis=1))
 
 
-def log_loss(own: Judged, shares: Array) -> Array:
+def log_loss(own: ScoredRows, shares: Array) -> Array:
     """A class that the model has never seen costs much, but not infinitely much."""
     given = (own.predictions * own.truth).sum(axis=0)
     return np.asarray(shares @ -np.log(np.maximum(given, 1e-15)))
 
 
-def _brier(own: Judged, shares: Array) -> Array:
-    return np.asarray(shares @ Classes(len(own.predictions)).losses(own.predictions, own.y))
+def _brier(own: ScoredRows, shares: Array) -> Array:
+    return np.asarray(shares @ Classes(len(own.predictions)).squared_losses(own.predictions, own.y))
 
 
-def _squared_error(own: Judged, shares: Array) -> Array:
+def _squared_error(own: ScoredRows, shares: Array) -> Array:
     return np.asarray(shares @ (own.answers - own.y) ** 2)
 
 
-def _r2(own: Judged, shares: Array) -> Array:
+def _r2(own: ScoredRows, shares: Array) -> Array:
     y = own.y - own.y.mean()
     variance = shares @ y**2 - (shares @ y) ** 2
     return np.where(
@@ -100,51 +100,51 @@ def _r2(own: Judged, shares: Array) -> Array:
 
 # The first of each response is its `error`.
 METRICS = {
-    "error": Metric("error", Classes, _error, "%"),
+    "error": Metric("error", True, _error, "%"),
     "auc": Metric(
-        "AUC", Classes, partial(_ranked, measure=_auc), higher_is_better=True, of_one_class=True
+        "AUC", True, partial(_ranked, measure=_auc), higher_is_better=True, of_one_class=True
     ),
     "average_precision": Metric(
         "average precision",
-        Classes,
+        True,
         partial(_ranked, measure=_average_precision),
         higher_is_better=True,
         of_one_class=True,
     ),
     "balanced_accuracy": Metric(
-        "balanced accuracy", Classes, _balanced_accuracy, "%", higher_is_better=True
+        "balanced accuracy", True, _balanced_accuracy, "%", higher_is_better=True
     ),
-    "log_loss": Metric("log-loss", Classes, log_loss),
-    "brier": Metric("Brier score", Classes, _brier),
-    "rmse": Metric("RMSE", Number, lambda own, shares: np.sqrt(_squared_error(own, shares))),
-    "mae": Metric("MAE", Number, lambda own, shares: shares @ np.abs(own.answers - own.y)),
-    "r2": Metric("R²", Number, _r2, higher_is_better=True),
+    "log_loss": Metric("log-loss", True, log_loss),
+    "brier": Metric("Brier score", True, _brier),
+    "rmse": Metric("RMSE", False, lambda own, shares: np.sqrt(_squared_error(own, shares))),
+    "mae": Metric("MAE", False, lambda own, shares: shares @ np.abs(own.answers - own.y)),
+    "r2": Metric("R²", False, _r2, higher_is_better=True),
 }
 
 
 def metrics_of(response: Response) -> list[str]:
-    return [name for name, metric in METRICS.items() if isinstance(response, metric.response)]
+    return [
+        name for name, metric in METRICS.items() if metric.for_classes == response.is_classification
+    ]
 
 
-def error_of(response: Response, own: Judged) -> float:
+def error_of(response: Response, own: ScoredRows) -> float:
     """In percent for classes, and the RMSE for a number."""
     shares = np.full((1, len(own.y)), 1 / len(own.y))
     return float(METRICS[metrics_of(response)[0]].measure(own, shares)[0])
 
 
 def measure_all(
-    response: Response, own: Judged, weights: Array, groups: Array | None = None
+    response: Response, own: ScoredRows, weights: Array, groups: Array | None = None
 ) -> dict[str, dict[str, Any]]:
     """Each metric's value, with a 95% bootstrap interval over groups, unless rows are very many."""
-    count = min(RESAMPLES, MOST_RESAMPLED_CELLS // own.predictions.size)
+    count = min(RESAMPLES, MAX_RESAMPLED_CELLS // own.predictions.size)
     rng, codes = np.random.default_rng(0), group_codes(groups, len(weights))
     size = codes.max() + 1
-    draws = rng.multinomial(
-        size, np.full(size, 1 / size), count if count >= FEWEST_RESAMPLES else 0
-    )
+    draws = rng.multinomial(size, np.full(size, 1 / size), count if count >= MIN_RESAMPLES else 0)
     resampled = weights * draws[:, codes]
     with_mistake = None
-    if isinstance(response, Classes):
+    if response.is_classification:
         mistake = weights.sum() / effective_rows((own.answers != own.y) * 1.0, weights, groups)
         with_mistake = _with_one_more_mistake(own, resampled, mistake, rng)
     # Resampling a few dozen rows understates their spread, so the tails are cut finer.
@@ -166,7 +166,7 @@ def measure_all(
     return results
 
 
-def _defined(metric: Metric, judged: Judged, weights: Array) -> Array:
+def _defined(metric: Metric, judged: ScoredRows, weights: Array) -> Array:
     """The metric under each weighting for which it is defined."""
     with np.errstate(invalid="ignore", divide="ignore"):
         values = metric.measure(judged, weights / weights.sum(axis=1, keepdims=True))
@@ -174,8 +174,8 @@ def _defined(metric: Metric, judged: Judged, weights: Array) -> Array:
 
 
 def _with_one_more_mistake(
-    judged: Judged, resampled: Array, weight: float, rng: np.random.Generator
-) -> tuple[Judged, Array]:
+    judged: ScoredRows, resampled: Array, weight: float, rng: np.random.Generator
+) -> tuple[ScoredRows, Array]:
     """Add a random row with a wrong label to each resample, for the interval's worse end.
 
     A sample with no mistake would otherwise prove a perfect model. Clopper and Pearson's interval
@@ -185,14 +185,14 @@ def _with_one_more_mistake(
     copied = rng.integers(n_rows, size=MISTAKES)
     wrong = (judged.answers[copied] + rng.integers(1, n_classes, MISTAKES)) % n_classes
     rows = np.r_[np.arange(n_rows), copied]
-    more = Judged(
+    more = ScoredRows(
         judged.predictions[:, rows], judged.answers[rows], np.r_[judged.y, wrong], judged.positive
     )
     chosen = np.eye(MISTAKES)[np.arange(len(resampled)) % MISTAKES]
     return more, np.hstack([resampled, chosen * rng.exponential(weight, (len(resampled), 1))])
 
 
-def by_class(own: Judged, weights: Array) -> list[dict[str, Any]]:
+def by_class(own: ScoredRows, weights: Array) -> list[dict[str, Any]]:
     """Each class's rows, and its precision and recall in percent."""
     results = []
     for number, is_ in enumerate(own.truth):

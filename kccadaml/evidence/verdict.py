@@ -8,27 +8,27 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.answers import Answering
+from kccadaml.evidence.decisions import OutputRule
 from kccadaml.evidence.estimates import TAIL, estimate
-from kccadaml.evidence.metrics import Judged
+from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.groups import effective_count, effective_rows, variance_of_mean
 from kccadaml.problem import Labels, Split
-from kccadaml.responses import Classes, Number, Response
+from kccadaml.responses import Response
 
 ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
 BASELINES = ("source_only", "target_only", "pooled")
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
-LEAST_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
-MOST_TIMES_THE_LABELS = 30  # beyond this, a forecast of the labels needed means nothing
-FEWEST_GROUPS = 3  # or rows, for a test
+MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
+MAX_TIMES_THE_LABELS = 30  # beyond this, a forecast of the labels needed means nothing
+MIN_GROUPS = 3  # or rows, for a test
 
 
-def weigh_evidence(
+def compile_evidence(
     response: Response,
     split: Split,
     held_out: Mapping[str, Array],
-    answering: Answering,
+    output_rule: OutputRule,
     positive: int | None = None,
     source_residuals: Array | None = None,
     unmeasured: tuple[float, float] = (0.0, 0.0),
@@ -38,16 +38,16 @@ def weigh_evidence(
     Adapting helped if that model beats every baseline, and hurt if any baseline beats it.
     `unmeasured` is a squared error that the held-out rows cannot show: as expected, and at worst.
     """
-    labels, ours = split.validation.as_given, next(iter(held_out.values()))
-    mean = response.outputs(labels.y) @ labels.weights / (labels.weights.sum() or 1)
+    labels, ours = split.validation.raw_labels, next(iter(held_out.values()))
+    mean = response.ideal_predictions(labels.y) @ labels.weights / (labels.weights.sum() or 1)
     constant, models = np.repeat(mean[:, None], len(labels), axis=1), {}
     for name, predictions in {**held_out, CONSTANT: constant}.items():
-        plain = name == CONSTANT and isinstance(response, Classes)
-        answers = predictions.argmax(axis=0) if plain else answering.answers(predictions)
-        models[name] = Judged(predictions, answers, labels.y, positive)
-    training_share = float(split.seen[:-1].mean()) if split.n_folds else 1.0
+        plain = name == CONSTANT and response.is_classification
+        answers = predictions.argmax(axis=0) if plain else output_rule.answers(predictions)
+        models[name] = ScoredRows(predictions, answers, labels.y, positive)
+    training_share = float(split.train_masks[:-1].mean()) if split.n_folds else 1.0
     evidence = estimate(response, models, labels, training_share, source_residuals)
-    if isinstance(response, Number) and len(labels):
+    if not response.is_classification and len(labels):
         drift = _drift(next(iter(models.values())), labels, split.sampling.get("extrapolation"))
         for estimated in evidence.values():
             _add_squared_error(estimated, unmeasured[0], unmeasured[1] + drift**2)
@@ -71,7 +71,7 @@ def _add_squared_error(estimated: dict[str, Any], expected: float, worst: float)
     estimated["high"] = rmse["high"] = math.hypot(rmse["high"], math.sqrt(worst))
 
 
-def _drift(judged: Judged, labels: Labels, extrapolation: float | None) -> float:
+def _drift(judged: ScoredRows, labels: Labels, extrapolation: float | None) -> float:
     """How much more bias the unlabelled rows may show, if later rows were clearly off to one side.
 
     That bias is taken to grow in proportion to the time ahead.
@@ -81,40 +81,31 @@ def _drift(judged: Judged, labels: Labels, extrapolation: float | None) -> float
     residuals, count = judged.answers - judged.y, effective_count(labels.weights, labels.groups)
     bias = abs(float(np.average(residuals, weights=labels.weights)))
     error = math.sqrt(variance_of_mean(residuals, labels.weights, labels.groups))
-    if count < FEWEST_GROUPS or bias <= stdtrit(count - 1, 1 - TAIL) * error:
+    if count < MIN_GROUPS or bias <= stdtrit(count - 1, 1 - TAIL) * error:
         return 0.0
     return (bias + error) * math.sqrt(extrapolation**2 - 1)
 
 
 def compare(response: Response, labels: Labels, ours: Array, theirs: Array) -> dict[str, Any]:
     """A paired t-test each way on the losses, over groups. The gain is in percent of their loss."""
-    if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < FEWEST_GROUPS:
+    if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < MIN_GROUPS:
         return {"verdict": UNCLEAR, "gain": None, "more_labels": None}
     shares, grouping = labels.weights / labels.weights.sum(), (labels.weights, labels.groups)
-    theirs_losses = response.losses(theirs, labels.y)
-    gains = theirs_losses - response.losses(ours, labels.y)
+    theirs_losses = response.squared_losses(theirs, labels.y)
+    gains = theirs_losses - response.squared_losses(ours, labels.y)
     gain, base = float(gains @ shares), float(theirs_losses @ shares) + 1e-12
     variance = variance_of_mean(gains, *grouping)
-    if isinstance(response, Classes):
-        foreseen = float(_foreseen_variance(ours, theirs) @ shares)
-        variance = max(variance, foreseen / effective_rows(gains, *grouping))
+    # A sample with no row of a rare class shows a steady small gain for the model that doubts that
+    # class more, and not the large loss that one such row would bring. The model's variance does.
+    model_variance = float(response.loss_difference_variance(ours, theirs) @ shares)
+    variance = max(variance, model_variance / effective_rows(gains, *grouping))
     critical = float(stdtrit(max(effective_count(*grouping) - 1, 1), 1 - SIGNIFICANCE))
-    margin, worthwhile = critical * math.sqrt(variance), abs(gain) > LEAST_GAIN * base
+    margin, worthwhile = critical * math.sqrt(variance), abs(gain) > MIN_GAIN * base
     verdict, more = (HELPED if gain > 0 else HURT), None
     if abs(gain) <= margin or not worthwhile:
         verdict = UNCLEAR
-        if worthwhile and (times := (margin / gain) ** 2) < MOST_TIMES_THE_LABELS:
+        if worthwhile and (times := (margin / gain) ** 2) < MAX_TIMES_THE_LABELS:
             more = 10 * math.ceil(len(labels) * (times - 1) / 10 + 1e-9)
     low, high = 100 * (gain - margin) / base, min(100.0, 100 * (gain + margin) / base)
     interval = {"value": 100 * gain / base, "low": low, "high": high}
     return {"verdict": verdict, "gain": interval, "more_labels": more}
-
-
-def _foreseen_variance(ours: Array, theirs: Array) -> Array:
-    """Of each row's gain, were its class drawn from our own probabilities.
-
-    A sample with no row of a rare class shows a steady small gain for whichever model doubts
-    that class more, and not the large loss that one such row would bring.
-    """
-    change = 2 * (ours - theirs)
-    return np.asarray((ours * change**2).sum(axis=0) - (ours * change).sum(axis=0) ** 2)

@@ -1,21 +1,21 @@
 """Statistical constants of the kernel and its fits. Sizes that only bound a cost are in limits."""
 
 # The columns' scales
-UNEVEN = 10  # a column this many times as wide as the typical one would rule the distances
+UNEVEN = 10  # a column this many times as wide as the typical one would dominate the distances
 MOSTLY_ZERO = 0.1  # below this share of non-zero cells, a column's width is its range
-CLEAR_WIN = 3  # standard errors by which the source's labels must prefer another scaling
+SCALING_Z = 3  # standard errors by which the source's labels must prefer another scaling
 TRIAL_RIDGE = 0.2  # of the regression that compares scalings; labels there may be noisy
 
-# The kernel. Model files rely on DEGREE and VIEW_SOFTNESS.
+# The kernel. Stored models depend on DEGREE and VIEW_SOFTNESS.
 DEGREE = 3
-VIEW_SOFTNESS = 0.1  # keeps rows near the centre from pointing anywhere at full length
+VIEW_SOFTNESS = 0.1  # so that a row near the centre, whose direction is noise, stays short
 COMPONENTS = 30  # enough to hold the classes' shape, and few enough to drop most noise
-WHITENING = 0.3  # a component is divided by its deviation to this power, so that none rules
-SHARPNESS, VIEW_SHARPNESS = 1.0, 1.2  # the median pair's squared distance, once scaled
+WHITENING = 0.3  # a component is divided by its deviation to this power, so that none dominates
+MEDIAN_DISTANCE, VIEW_MEDIAN_DISTANCE = 1.0, 1.2  # squared, between two rows, after scaling
 CONSTANT = 0.15  # added to the kernel, in place of an intercept
-FEWEST_REFERENCE_ROWS = 200  # fewer target rows show no shape, so source rows join them
-# Cells are kept within so many typical distances, past which rounding would swamp the ridges.
-REACH = {"rbf": 1e4, "cosine": 1e12, "linear": 30.0, "polynomial": 8.0}
+MIN_REFERENCE_ROWS = 200  # with fewer target rows, source rows help to shape the kernel
+# Values are clipped at this many typical distances, past which rounding would swamp the ridges.
+CLIP_DISTANCES = {"rbf": 1e4, "cosine": 1e12, "linear": 30.0, "polynomial": 8.0}
 
 # Landmarks
 TARGET_LANDMARKS = 2 / 3  # most come from the target, where the model is used
@@ -23,16 +23,16 @@ NEGLIGIBLE_RESIDUAL = 0.01  # of the kernel's diagonal; far below every ridge
 
 # The graph
 NEIGHBOURS = 10  # enough to connect a cluster, and few enough to stay inside it
-VIEW_SHARE = 0.2  # of a distance; the view steadies it where the columns are noisy
+VIEW_SHARE = 0.2  # of a distance; the view stabilises it where the columns are noisy
 FALL_OFF = 4  # the furthest neighbour weighs exp(-FALL_OFF)
-NEAR_DECAY = 0.95  # over four steps, the most whose returns can be counted cheaply
+NEAR_DECAY = 0.95  # of each step of a short walk
 FAR_STEPS, FAR_DECAY = 30, 0.9  # long enough for a few labels to reach whole clusters
 
-# Ridges, as the noise of a row's code against a kernel whose diagonal is near one
-SOURCE_RIDGE, LABELLED_RIDGE = 0.07, 0.05  # known labels are all but interpolated
-UNLABELLED_RIDGE = 0.7  # guesses count only where their neighbours agree
+# Ridges: the noise variance of a row's label, for a kernel whose diagonal is near one
+SOURCE_RIDGE, LABELLED_RIDGE = 0.07, 0.05  # known labels are nearly interpolated
+UNLABELLED_RIDGE = 0.7  # pseudo-labels count only where their neighbours agree
 
 # Penalties on the kernel norm, over the number of rows. Separable rows have no minimum without.
-PENALTIES = (0.01, 0.1, 1.0)  # the first is the method's own; the baselines try them all
+PENALTIES = (0.01, 0.1, 1.0)  # the first is KCCA-DAML's; the baselines try them all
 FIT_TOLERANCE = 1e-4  # probabilities then lie within a percent of the optimum's
-FREE_INTERCEPT = 1e3  # a constant this many times the top eigenvalue is all but unpenalised
+FREE_INTERCEPT = 1e3  # a constant this many times the top eigenvalue is nearly unpenalised

@@ -1,7 +1,8 @@
 """Kernels between rows: distances, the kernel itself, the columns' scales, and fitting them.
 
 The rbf kernel of an adapted model is the mean of two Gaussians: one on the columns, and one on
-the view, a row's direction within the target's leading principal components.
+the "view". That is a row's projection on the target's leading principal components, scaled to
+about unit length.
 """
 
 from collections.abc import Sequence
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, Rows, as_dense, row_blocks, spread
+from kccadaml.arrays import Array, Matrix, Rows, as_dense, evenly_spaced, row_blocks
 from kccadaml.groups import group_sums, leave_group_out
 from kccadaml.kernels import constants, limits
-from kccadaml.kernels.solver import analyse, times
+from kccadaml.kernels.solver import make_operator, multiply
 from kccadaml.problem import Layout
 
 
@@ -25,7 +26,7 @@ class Points:
     dense: Array
     rare: Matrix | None  # as wide as the rows, and empty in the common columns
     common: Rows
-    centre: Array  # what is left to subtract from `rare`
+    centre: Array  # the means that have not been subtracted from `rare`
     view: Array
 
     def __len__(self) -> int:
@@ -39,7 +40,7 @@ class Points:
     def squared_norms(self) -> Array:
         return squared_norms(self.dense) + (0 if self.rare is None else squared_norms(self.rare))
 
-    def along(self, axes: Array) -> Array:
+    def project(self, axes: Array) -> Array:
         """The centred rows' coordinates, (rows, axes), on `axes` (columns, axes)."""
         axes = axes.astype(self.dense.dtype)
         coordinates = self.dense @ axes[self.common]
@@ -53,13 +54,17 @@ class Points:
             values += ((factor * self.rare) @ other.rare.T).toarray()
         return values
 
-    def closeness(self, other: "Points") -> Array:
+    def negative_distances(self, other: "Points") -> Array:
         """Minus the squared distances on the columns, (rows, other's rows)."""
-        values = _closeness(self.dense, other.dense, self.squared_norms, other.squared_norms)
+        values = _negative_distances(
+            self.dense, other.dense, self.squared_norms, other.squared_norms
+        )
         return self.plus_rare_products(other, values, 2)
 
-    def view_closeness(self, other: "Points") -> Array:
-        return _closeness(self.view, other.view, *map(squared_norms, (self.view, other.view)))
+    def view_negative_distances(self, other: "Points") -> Array:
+        return _negative_distances(
+            self.view, other.view, *map(squared_norms, (self.view, other.view))
+        )
 
 
 def squared_norms(X: Matrix) -> Array:
@@ -74,16 +79,18 @@ def squared_distances(left: Matrix, right: Matrix) -> Array:
     return np.asarray(np.maximum(distances, 0))
 
 
-def _closeness(left: Array, right: Array, left_norms: Array, right_norms: Array) -> Array:
+def _negative_distances(left: Array, right: Array, left_norms: Array, right_norms: Array) -> Array:
     """2 l.r - |l|² - |r|² as one product, which saves two passes over the result."""
     first = np.column_stack([2 * left, -left_norms, np.ones_like(left_norms)])
     second = np.column_stack([right, np.ones_like(right_norms), -right_norms])
     return np.asarray(first @ second.T)
 
 
-def _gaussian(closeness: Array) -> Array:
+def _gaussian(negative_distances: Array) -> Array:
     # The floor keeps subnormal numbers, which are very slow, out of later products.
-    return np.asarray(np.exp(np.clip(closeness, -40, 0, out=closeness), out=closeness))
+    return np.asarray(
+        np.exp(np.clip(negative_distances, -40, 0, out=negative_distances), out=negative_distances)
+    )
 
 
 @dataclass(frozen=True)
@@ -93,29 +100,29 @@ class Kernel:
     centre: Array  # of the scaled columns; zero for the cosine kernel
     components: Array  # (columns, components), scaled to a median squared length of one
     view_scale: float = 1.0
-    constant: float = 0.0  # stands in for an intercept
+    constant: float = 0.0  # added to the kernel, in place of an intercept
 
     def points(self, X: Matrix, dtype: Any = np.float64, like: Points | None = None) -> Points:
-        """Points can be compared only with those that they were made `like`."""
+        """Scale the rows. To compare them with other points, pass those as `like`."""
         common = _common_columns(X) if like is None else like.common
         scale, centre, rare = self.scale[common], self.centre[common], None
         dense = np.empty((X.shape[0], len(scale)), dtype)
-        bound = np.finfo(dtype).max ** 0.12  # so that a polynomial of a wild cell stays finite
+        bound = np.finfo(dtype).max ** 0.12  # so that a polynomial of an outlier stays finite
         for rows in row_blocks(len(dense), len(scale), limits.CACHE_ELEMENTS * 10):
             # Centre before rounding, or a large offset would swallow the column.
             block = X[rows] if isinstance(common, slice) else X[rows][:, common]
             block = as_dense(block) * scale
             block -= centre
             np.clip(block, -bound, bound, out=dense[rows], casting="same_kind")
-        left = np.ones(len(self.scale))
-        left[common] = 0
-        if left.any():
+        is_rare = np.ones(len(self.scale))
+        is_rare[common] = 0
+        if is_rare.any():
             rare = sparse.csr_matrix(X, dtype=np.float64, copy=True)
-            rare.data = np.clip(rare.data * (self.scale * left)[rare.indices], -bound, bound)
+            rare.data = np.clip(rare.data * (self.scale * is_rare)[rare.indices], -bound, bound)
             rare.eliminate_zeros()
             rare = rare.astype(dtype)
-        points = Points(dense, rare, common, (self.centre * left).astype(dtype), np.empty(0))
-        view = points.along(self.components)
+        points = Points(dense, rare, common, (self.centre * is_rare).astype(dtype), np.empty(0))
+        view = points.project(self.components)
         view *= self.view_scale / np.sqrt(squared_norms(view) + constants.VIEW_SOFTNESS)[:, None]
         return replace(points, view=view)
 
@@ -128,9 +135,9 @@ class Kernel:
     def matrix(self, left: Points, right: Points) -> Array:
         """Kernel values, (left, right)."""
         if self.name == "rbf":
-            values = _gaussian(left.closeness(right))
+            values = _gaussian(left.negative_distances(right))
             if self.components.size:
-                values += _gaussian(left.view_closeness(right))
+                values += _gaussian(left.view_negative_distances(right))
                 values *= 0.5
         else:
             values = self._of_inner_products(left, right)
@@ -140,12 +147,12 @@ class Kernel:
     def _of_inner_products(self, left: Points, right: Points) -> Array:
         inner = left.plus_rare_products(right, left.dense @ right.dense.T, 1)
         if right.rare is not None:
-            inner -= left.along(right.centre[:, None])
+            inner -= left.project(right.centre[:, None])
             inner -= right.rare @ left.centre
         if self.name == "polynomial":
             return np.asarray((1 + inner / constants.DEGREE) ** constants.DEGREE)
         if self.name == "cosine":
-            lengths = [np.sqrt(own.squared_norms) for own in (left, right)]
+            lengths = np.sqrt(left.squared_norms), np.sqrt(right.squared_norms)
             inner *= _reciprocal(lengths[0])[:, None]
             inner *= _reciprocal(lengths[1])
         return inner
@@ -160,14 +167,16 @@ def _common_columns(X: Matrix) -> Rows:
 
 
 def plain_kernel(
-    name: str, X: Matrix, scale: Array, gamma: float | None, sharpness: float
+    name: str, X: Matrix, scale: Array, gamma: float | None, median_distance: float
 ) -> Kernel:
     """A kernel on the columns alone. Without `gamma`, its width follows the median distance."""
     kernel = Kernel(name, scale, _column_means(X) * scale, np.empty((X.shape[1], 0)))
     if gamma is None:
-        sample = kernel.points(X[spread(X.shape[0], limits.MEDIAN_ROWS)])
-        gamma = sharpness / _distinct_median(-sample.closeness(sample), sample.squared_norms)
-    centre = kernel.centre * np.sqrt(gamma) * (name != "cosine")
+        sample = kernel.points(X[evenly_spaced(X.shape[0], limits.MEDIAN_ROWS)])
+        gamma = median_distance / _distinct_median(
+            -sample.negative_distances(sample), sample.squared_norms
+        )
+    centre = np.zeros_like(kernel.centre) if name == "cosine" else kernel.centre * np.sqrt(gamma)
     return replace(kernel, scale=scale * np.sqrt(gamma), centre=centre)
 
 
@@ -178,81 +187,83 @@ def _distinct_median(distances: Array, norms: Array) -> float:
 
 
 def fit_kernel(X: Matrix, layout: Layout, name: str, scaling: str) -> tuple[Kernel, Matrix]:
-    """The kernel of an adapted model, shaped on the target, and X with far cells drawn in."""
+    """The kernel of an adapted model, fitted to the target, and X with far values clipped."""
     scale, rows = choose_scale(X, layout, scaling), _reference_rows(layout)
-    X = _within_reach(X, X[rows[spread(len(rows), limits.MEDIAN_ROWS)]], scale, name)
+    X = _clip_far_values(X, X[rows[evenly_spaced(len(rows), limits.MEDIAN_ROWS)]], scale, name)
     reference = X[rows]
-    kernel = plain_kernel(name, reference, scale, None, constants.SHARPNESS)
-    components = _components(kernel.points(reference, np.float32))
+    kernel = plain_kernel(name, reference, scale, None, constants.MEDIAN_DISTANCE)
+    components = _principal_axes(kernel.points(reference, np.float32))
     kernel = replace(kernel, components=components, constant=constants.CONSTANT)
-    view = kernel.points(reference[spread(len(rows), limits.MEDIAN_ROWS)]).view
+    view = kernel.points(reference[evenly_spaced(len(rows), limits.MEDIAN_ROWS)]).view
     width = _distinct_median(squared_distances(view, view), squared_norms(view))
-    return replace(kernel, view_scale=float(np.sqrt(constants.VIEW_SHARPNESS / width))), X
+    return replace(kernel, view_scale=float(np.sqrt(constants.VIEW_MEDIAN_DISTANCE / width))), X
 
 
 def _reference_rows(layout: Layout) -> Array:
-    """Target rows, made up with source rows when they are too few to show a shape."""
-    target = layout.n_source + spread(layout.n_target, limits.REFERENCE_ROWS)
-    missing = max(0, constants.FEWEST_REFERENCE_ROWS - layout.n_target)
-    source = spread(layout.n_source, missing) if missing else target[:0]
+    """The rows that the kernel is fitted to: the target's, and source rows if those are few."""
+    target = layout.n_source + evenly_spaced(layout.n_target, limits.REFERENCE_ROWS)
+    missing = max(0, constants.MIN_REFERENCE_ROWS - layout.n_target)
+    source = evenly_spaced(layout.n_source, missing) if missing else target[:0]
     return np.concatenate([source, target])
 
 
-def _within_reach(X: Matrix, sample: Matrix, scale: Array, name: str) -> Matrix:
-    """Clip cells at REACH times the sample's typical distance from its median row."""
-    common, middle = _common_columns(sample), np.zeros(X.shape[1])
-    middle[common] = np.median(as_dense(sample[:, common]), axis=0)
-    norms = Kernel(name, scale, middle * scale, np.empty((len(scale), 0))).points(sample)
-    away = norms.squared_norms[norms.squared_norms > 0]
-    if not len(away):
+def _clip_far_values(X: Matrix, sample: Matrix, scale: Array, name: str) -> Matrix:
+    """Clip cells at CLIP_DISTANCES times the sample's typical distance from its median row."""
+    common, median = _common_columns(sample), np.zeros(X.shape[1])
+    median[common] = np.median(as_dense(sample[:, common]), axis=0)
+    norms = Kernel(name, scale, median * scale, np.empty((len(scale), 0))).points(sample)
+    distances = norms.squared_norms[norms.squared_norms > 0]
+    if not len(distances):
         return X
-    reach = constants.REACH[name] * np.sqrt(2 * np.median(away)) * _reciprocal(scale)
+    radius = constants.CLIP_DISTANCES[name] * np.sqrt(2 * np.median(distances)) * _reciprocal(scale)
     low, high = _column_ranges(X)
-    wild = np.flatnonzero((scale > 0) & (np.maximum(high - middle, middle - low) > reach))
-    if not len(wild):
+    outlying = np.flatnonzero((scale > 0) & (np.maximum(high - median, median - low) > radius))
+    if not len(outlying):
         return X
-    clipped = np.clip(as_dense(X[:, wild]), (middle - reach)[wild], (middle + reach)[wild])
+    clipped = np.clip(
+        as_dense(X[:, outlying]), (median - radius)[outlying], (median + radius)[outlying]
+    )
     if isinstance(X, np.ndarray):
         X = X.astype(np.float64)
-        X[:, wild] = clipped
+        X[:, outlying] = clipped
         return X
     order = np.arange(X.shape[1])
-    order[wild] = X.shape[1] + np.arange(len(wild))
+    order[outlying] = X.shape[1] + np.arange(len(outlying))
     return sparse.hstack([X, sparse.csr_matrix(clipped)], format="csr")[:, order]
 
 
-def _components(points: Points) -> Array:
+def _principal_axes(points: Points) -> Array:
     """Leading principal axes, (columns, components). Sparse rows are centred implicitly."""
 
     def covariance(vectors: Array) -> Array:
-        coordinates = points.along(vectors.T).T
+        coordinates = points.project(vectors.T).T
         coordinates -= coordinates.mean(axis=1, keepdims=True)
         images = np.zeros_like(vectors)
         if points.rare is not None:
-            images += times(coordinates, points.rare)
+            images += multiply(coordinates, points.rare)
         images[:, points.common] = coordinates @ points.dense
         return images
 
     count = constants.COMPONENTS
-    leading = analyse(covariance, len(points.centre), count + 10, passes=4)
-    deviations = leading.values[:count] ** 0.25
+    leading = make_operator(covariance, len(points.centre), count + 10, passes=4)
+    deviations = leading.eigenvalues[:count] ** 0.25
     axes = leading.images[:count].T / deviations ** (2 + constants.WHITENING)
-    lengths = squared_norms(points.along(axes).astype(np.float64))
+    lengths = squared_norms(points.project(axes).astype(np.float64))
     return np.asarray(axes / np.sqrt(np.median(lengths[lengths > 0])) if lengths.any() else axes)
 
 
 def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
-    """A factor for each column, so that none rules the distances through its unit.
+    """A factor for each column, so that none dominates the distances through its unit.
 
     The likeliest scaling is kept unless another clearly predicts left-out source labels better.
     """
     low, high = _column_ranges(X)
-    extent, sample = high - low, X[spread(X.shape[0], limits.REFERENCE_ROWS)]
+    extent, sample = high - low, X[evenly_spaced(X.shape[0], limits.REFERENCE_ROWS)]
     # No column of this range can vary less, though a sample may miss its one odd row.
     deviation = np.maximum(column_deviations(sample), extent / np.sqrt(2 * X.shape[0]))
     options = {
         "none": np.ones(X.shape[1]),
-        "standard": _reciprocal(deviation * (extent > 0)),
+        "standard": _reciprocal(np.where(extent > 0, deviation, 0)),
         "range": _reciprocal(extent),
     }
     if scaling != "auto":
@@ -268,22 +279,24 @@ def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
 
 def best_scale(X: Matrix, layout: Layout, scales: Sequence[Array]) -> Array:
     """The first, unless another clearly predicts left-out source labels better."""
-    rows = spread(layout.n_source, limits.TRIAL_ROWS)
-    codes = layout.response.codes(layout.source_y[rows])
+    rows = evenly_spaced(layout.n_source, limits.TRIAL_ROWS)
+    codes = layout.response.label_codes(layout.source_y[rows])
     groups = layout.groups_of(rows)
-    losses = np.array([_left_out_loss(X[rows], scale, codes, groups) for scale in scales])
+    losses = np.array([_leave_one_out_loss(X[rows], scale, codes, groups) for scale in scales])
     losses = group_sums(losses, groups)
     gains = losses[0] - losses
-    noise = constants.CLEAR_WIN * gains.std(axis=1) / np.sqrt(gains.shape[1]) + 1e-6
-    clear_gains = gains.mean(axis=1) * (gains.mean(axis=1) > noise)
+    noise = constants.SCALING_Z * gains.std(axis=1) / np.sqrt(gains.shape[1]) + 1e-6
+    clear_gains = np.where(gains.mean(axis=1) > noise, gains.mean(axis=1), 0)
     return scales[int(clear_gains.argmax())]
 
 
-def _left_out_loss(X: Matrix, scale: Array, codes: Array, groups: Array | None) -> Array:
+def _leave_one_out_loss(X: Matrix, scale: Array, codes: Array, groups: Array | None) -> Array:
     """Each row's squared error under a kernel ridge regression on the other entities' rows."""
     points = plain_kernel("rbf", X, scale, 1.0, 1.0).points(X)
-    closeness = points.closeness(points)
-    kernel = _gaussian(closeness / _distinct_median(-closeness, points.squared_norms))
+    negative_distances = points.negative_distances(points)
+    kernel = _gaussian(
+        negative_distances / _distinct_median(-negative_distances, points.squared_norms)
+    )
     inverse = np.linalg.inv(kernel + constants.TRIAL_RIDGE * np.eye(len(kernel)))
     return np.asarray((leave_group_out(inverse, codes @ inverse, groups) ** 2).sum(axis=0))
 
@@ -303,7 +316,7 @@ def column_deviations(X: Matrix) -> Array:
 
 
 def _column_ranges(X: Matrix) -> tuple[Array, Array]:
-    low, high = (as_dense(own).ravel().astype(float) for own in (X.min(axis=0), X.max(axis=0)))
+    low, high = (as_dense(bound).ravel().astype(float) for bound in (X.min(axis=0), X.max(axis=0)))
     return low, high
 
 

@@ -12,14 +12,14 @@ TRIAL_ROWS = 500  # to compare scalings, at a cubic cost
 REFERENCE_ROWS = 5000  # for the columns' spreads and the principal components
 PRECONDITIONER_ROWS, PRECONDITIONER_RANK = 10_000, 128  # these affect speed alone
 SOURCE_ROWS, TARGET_ROWS = 30_000, 20_000  # that a fit learns from, beside the labelled ones
-ROWS_A_CLASS = 200  # that a sample of the source keeps of each class, if it can
+ROWS_PER_CLASS = 200  # that a sample of the source keeps of each class, if it can
 
 # The exact kernel or landmarks
 WIDE_LANDMARKS = 2000  # text and images gain up to here, at a cost that grows with the square
 NARROW_COLUMNS = 150  # up to here, what landmarks miss of the kernel is mostly noise
-ROWS_A_LANDMARK, NARROW_LANDMARKS = 10, (400, 1000)  # so a narrow table gets this few
+ROWS_PER_LANDMARK, NARROW_LANDMARKS = 10, (400, 1000)  # the count for such a table, and its range
 FEWER_LANDMARKS = (200, 400)  # are tried first, in case they explain the kernel
-LANDMARK_SAVING = 3  # with fewer rows than this a landmark, the exact kernel is as fast
+LANDMARK_SAVING = 3  # with fewer rows per landmark than this, the exact kernel is as fast
 
 # Sparse rows. BLAS is faster on the few common columns, which cause nearly all the work.
 COMMON_SHARE, COMMON_COLUMNS = 0.04, 2000
@@ -29,11 +29,11 @@ CACHE_ELEMENTS = 100_000  # kernel values that stay in a core's cache between pa
 BLOCK_ROWS = 256  # the fewest at which a matrix product runs at full speed
 BLOCKS_AT_ONCE = 16  # handed out together, so that no matrix is held twice
 BATCH_ELEMENTS = 8_000_000  # scores of the problems that are solved together
-SHARED_ROWS = 5000  # a fit to more rows is split among workers
-TWO_STEP_REACH = 400  # about how many rows two steps on the graph reach
-FEW_VECTORS, CACHE_BYTES = 48, 32_000_000  # below these, BLAS needs its operands arranged
+PARALLEL_ROWS = 5000  # a fit to more rows is split among workers
+TWO_STEP_NEIGHBOURS = 400  # about how many rows lie within two steps on the graph
+FEW_VECTORS, CACHE_BYTES = 48, 32_000_000  # below these, `multiply` reorders a product
 
-# Single precision is twice as fast, and is used within these bounds
+# Single precision (float32) is twice as fast, and is used within these bounds
 SINGLE_SQUARED_NORM = 1e3  # of a row, or its distances would be rounded away
 SINGLE_WEIGHT_NORM = 3e3  # of a predictor's weights, which magnify the kernel's rounding
 SINGLE_ROWS = 1000  # with fewer, there is no time to save
@@ -42,7 +42,7 @@ SINGLE_TOLERANCE = 1e-5  # of the solver
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def require(needed: float, job: str, remedy: str) -> None:
+def require_free_memory(needed: float, job: str, remedy: str) -> None:
     free = available_bytes()
     if needed > free:
         raise InputError(

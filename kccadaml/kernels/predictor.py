@@ -21,7 +21,7 @@ class Basis:
 @dataclass(frozen=True)
 class KernelPredictor:
     basis: Basis
-    weights: Array  # (scores, basis rows); their precision is that of the whole computation
+    weights: Array  # (scores, basis rows); their dtype sets the precision of prediction
     response: Response
 
     def scores(self, X: Matrix) -> Array:

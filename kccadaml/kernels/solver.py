@@ -2,14 +2,16 @@
 
 Each problem minimises, over coefficients b and for the response's loss,
 
-    sum_i weight_i * loss(offset_i + (b K)_i, y_i) + penalty * b K b'
+    sum_i sample_weight_i * loss(offset_i + (b K)_i, y_i) + penalty * b K b'
 
 With K a Gram matrix this is eq. 8 and 9; with K its square it is eq. 13. Inner products are taken
 under K, so the iterates are those of the method run on the weights themselves. An iteration costs
 one product with K, and the line search none. K is an `Operator`, known only by its products.
+The "image" of a vector v is v K.
 """
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -23,15 +25,15 @@ from kccadaml.responses import Response
 Product = Callable[[Array], Array]
 
 TOLERANCE = 1e-7  # the paper's
-WOLFE = 0.1  # Fletcher-Reeves needs the slope cut below a half
-MOST_TRIALS, LONGEST_MOVE = 30, 100  # of a line search; the move is in scores
-CAPPED = (
+WOLFE_CURVATURE = 0.1  # the strong Wolfe condition; Fletcher-Reeves needs it below a half
+MAX_TRIALS, MAX_SCORE_CHANGE = 30, 100  # in one line search
+NOT_CONVERGED = (
     "The solver stopped at its cap of %d iterations, so the fit may be a little off. "
     "A stronger penalty, or columns on like scales, would let it finish."
 )
 
 
-def times(vectors: Array, matrix: Matrix) -> Array:
+def multiply(vectors: Array, matrix: Matrix) -> Array:
     """`vectors @ matrix` as one product, in the matrix's precision so that it is not copied."""
     flat = vectors.reshape(int(np.prod(vectors.shape[:-1])), vectors.shape[-1])
     flat = flat.astype(matrix.dtype, copy=False)
@@ -44,14 +46,14 @@ def times(vectors: Array, matrix: Matrix) -> Array:
     return product.reshape(*vectors.shape[:-1], matrix.shape[1]).astype(vectors.dtype, copy=False)
 
 
-def factored(factor: Matrix, metric: Array | float, vectors: Array) -> Array:
+def factored_product(factor: Matrix, metric: Array | float, vectors: Array) -> Array:
     """The product with `factor diag(metric) factor'`, which is never formed."""
-    return times(times(vectors, factor) * metric, factor.T).astype(vectors.dtype, copy=False)
+    return multiply(multiply(vectors, factor) * metric, factor.T).astype(vectors.dtype, copy=False)
 
 
-def dense(matrix: Array) -> Product:
+def dense_product(matrix: Array) -> Product:
     """The product with a matrix that is held whole."""
-    return partial(times, matrix=matrix)
+    return partial(multiply, matrix=matrix)
 
 
 def _orthonormal(vectors: Array, images: Array, floor: float) -> Array:
@@ -66,53 +68,64 @@ def _orthonormal(vectors: Array, images: Array, floor: float) -> Array:
 
 @dataclass(frozen=True)
 class Operator:
-    """A matrix K with its leading directions Q, where Q K Q' = I and Q K K Q' = diag(values).
+    """A matrix K, with its leading eigenvectors Q as a preconditioner.
+
+    Q is (rank, size), and scaled so that Q K Q' = I and Q K K Q' = diag(eigenvalues).
 
     Where K = Z Z' and Z has more rows than columns, `features` holds Z in blocks of rows.
-    Coefficients then weigh Z's columns, and `product` is the identity.
+    The problem is then solved in the primal: coefficients weigh Z's columns, and `product` is the
+    identity.
     """
 
     product: Product
-    directions: Array
-    images: Array
-    values: Array
+    eigenvectors: Array
+    images: Array  # Q K
+    eigenvalues: Array
     features: Sequence[Array] = ()
 
+    @classmethod
+    def without_preconditioner(cls, product: Product, size: int) -> "Operator":
+        return cls(product, np.zeros((0, size)), np.zeros((0, size)), np.zeros(0))
+
     def from_rows(self, vectors: Array) -> Array:
+        """vectors Z in the primal, and else `vectors`."""
         if not self.features:
             return vectors
         parts = np.split(vectors, np.cumsum([len(block) for block in self.features])[:-1], axis=-1)
-        return np.asarray(sum(map(times, parts, self.features)))
+        return np.asarray(sum(map(multiply, parts, self.features)))
 
     def to_rows(self, vectors: Array) -> Array:
+        """vectors Z' in the primal, and else `vectors`."""
         if not self.features:
             return vectors
-        return np.concatenate([times(vectors, block.T) for block in self.features], axis=-1)
+        return np.concatenate([multiply(vectors, block.T) for block in self.features], axis=-1)
 
     def plus_constant(self, constant: float) -> "Operator":
-        """K + constant, for a centred K, whose directions are all orthogonal to the new one."""
-        size = self.directions.shape[1]
+        """K + constant, for a centred K, whose eigenvectors are all orthogonal to the new one."""
+        size = self.eigenvectors.shape[1]
         images = np.vstack([np.full(size, np.sqrt(constant)), self.images])
-        directions = self.directions - self.directions.mean(axis=1, keepdims=True)
+        eigenvectors = self.eigenvectors - self.eigenvectors.mean(axis=1, keepdims=True)
         return Operator(
             lambda vectors: self.product(vectors) + constant * vectors.sum(-1, keepdims=True),
-            np.vstack([images[0] / (constant * size), directions]),
+            np.vstack([images[0] / (constant * size), eigenvectors]),
             images,
-            np.concatenate([[constant * size], self.values]),
+            np.concatenate([[constant * size], self.eigenvalues]),
         )
 
 
-def on_features(blocks: Sequence[Array], rank: int) -> Operator:
-    """Z Z' for Z in `blocks` of rows. The directions only precondition, so a sample serves."""
+def feature_operator(blocks: Sequence[Array], rank: int) -> Operator:
+    """Z Z' for Z in `blocks` of rows. The eigenvectors only precondition, so a sample is enough."""
     size = sum(map(len, blocks))
-    sample = np.vstack([block[:: -(-size // limits.PRECONDITIONER_ROWS)] for block in blocks])
-    leading = analyse(dense(sample.T @ sample * (size / len(sample))), sample.shape[1], rank)
-    axes = leading.images / np.sqrt(leading.values)[:, None]
-    return Operator(np.asarray, axes, axes, leading.values, blocks)
+    sample = np.vstack([block[:: math.ceil(size / limits.PRECONDITIONER_ROWS)] for block in blocks])
+    leading = make_operator(
+        dense_product(sample.T @ sample * (size / len(sample))), sample.shape[1], rank
+    )
+    axes = leading.images / np.sqrt(leading.eigenvalues)[:, None]
+    return Operator(np.asarray, axes, axes, leading.eigenvalues, blocks)
 
 
-def analyse(product: Product, size: int, rank: int, passes: int = 1) -> Operator:
-    """Find the leading directions of a matrix by randomised subspace iteration."""
+def make_operator(product: Product, size: int, rank: int, passes: int = 1) -> Operator:
+    """Find the leading eigenvectors of a matrix by randomised subspace iteration."""
     vectors = np.random.default_rng(0).standard_normal((min(rank, size), size))
     for _ in range(passes):
         vectors = np.linalg.qr(product(vectors).T)[0].T
@@ -131,24 +144,24 @@ class Solution:
 
 
 @dataclass
-class _Batch:
-    """The problems not yet solved. Every field has one entry a problem."""
+class _State:
+    """The problems not yet solved. Each field's first axis is the problem."""
 
     index: Array
     ridge: Array  # twice the penalty
-    row_weights: Array
+    sample_weight: Array
     coefficients: Array
     scores: Array
-    expected: Array
-    errors: Array  # row_weights * (expected - targets)
+    fitted: Array  # inverse_link(scores)
+    score_gradient: Array  # sample_weight * (fitted - targets)
     direction: Array
     image: Array  # direction K
-    downhill_image: Array
-    curvature: Array  # as the preconditioner last saw it
-    descent: Array
+    descent_image: Array  # of the last preconditioned negative gradient
+    mean_hessian: Array  # as the preconditioner last saw it
+    descent: Array  # the last gradient's squared norm under the preconditioner
 
-    def keep(self, which: Array) -> "_Batch":
-        return _Batch(*(getattr(self, field.name)[which] for field in fields(self)))
+    def keep(self, which: Array) -> "_State":
+        return _State(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
 def minimise(
@@ -157,127 +170,149 @@ def minimise(
     targets: Array,
     penalty: Array,
     offset: Array | None = None,
-    row_weights: Array | None = None,
+    sample_weight: Array | None = None,
     tolerance: float = TOLERANCE,
     max_iterations: int = 1000,
 ) -> Solution:
-    """Solve one problem for each penalty, until its gradient's norm is below `tolerance`.
+    """Minimise  sum_i sample_weight_i * loss(offset_i + (b K)_i, y_i) + penalty * b K b'  over b.
 
-    `targets` is (scores, rows), `offset` (problems, scores, rows) and `row_weights`
-    (problems, rows), by default 1 / rows.
+    targets        (scores, rows), from `response.training_targets(y)`; all problems share them
+    penalty        (problems,)
+    offset         (problems, scores, rows); by default zero
+    sample_weight  (problems, rows); by default 1 / rows
+
+    A problem is solved once its gradient's norm is below `tolerance`.
     """
     dtype = np.float32 if tolerance >= limits.SINGLE_TOLERANCE else np.float64
     count, shape = len(penalty), (len(penalty), *targets.shape)
-    weights = np.full((count, shape[2]), 1 / shape[2]) if row_weights is None else row_weights
+    weights = np.full((count, shape[2]), 1 / shape[2]) if sample_weight is None else sample_weight
     weights = weights.astype(dtype)[:, None, :]
     targets = targets.astype(dtype)
     scores = np.zeros(shape, dtype) if offset is None else offset.astype(dtype)
-    expected = response.expected(scores)
-    zeros = partial(np.zeros, (*shape[:2], operator.directions.shape[1]), dtype)
-    batch = _Batch(
+    fitted = response.inverse_link(scores)
+    zeros = partial(np.zeros, (*shape[:2], operator.eigenvectors.shape[1]), dtype)
+    state = _State(
         index=np.arange(count),
         ridge=2 * penalty.astype(dtype),
-        row_weights=weights,
+        sample_weight=weights,
         coefficients=zeros(),
         scores=scores,
-        expected=expected,
-        errors=weights * (expected - targets),
+        fitted=fitted,
+        score_gradient=weights * (fitted - targets),
         direction=zeros(),
         image=zeros(),
-        downhill_image=zeros(),
-        curvature=np.zeros(shape[:2], dtype),
+        descent_image=zeros(),
+        mean_hessian=np.zeros(shape[:2], dtype),
         descent=np.full(count, np.inf, dtype),
     )
     # Huge offsets are rounded coarsely, and their gradients with them.
-    goal = tolerance * np.maximum(1, _largest(scores) / LONGEST_MOVE)
+    threshold = tolerance * np.maximum(1, _largest(scores) / MAX_SCORE_CHANGE)
     solution = Solution(zeros(), np.zeros(count, int))
-    leading = operator.directions.astype(dtype), operator.images.astype(dtype)
+    leading = operator.eigenvectors.astype(dtype), operator.images.astype(dtype)
     for iteration in range(max_iterations + 1):
-        gradient = _each(batch.ridge) * batch.coefficients
-        gradient += operator.from_rows(batch.errors)
+        gradient = _per_problem(state.ridge) * state.coefficients
+        gradient += operator.from_rows(state.score_gradient)
         image = operator.product(gradient)
         norm = np.sqrt(np.abs(_dot(gradient, image)))
-        solved = norm <= goal[batch.index]
+        solved = norm <= threshold[state.index]
         done = solved | (iteration == max_iterations)
         if iteration == max_iterations and not solved.all():
-            logging.getLogger(__name__).warning(CAPPED, max_iterations)
+            logging.getLogger(__name__).warning(NOT_CONVERGED, max_iterations)
         if done.any():
-            finished = batch.index[done]
-            solution.coefficients[finished] = batch.coefficients[done]
+            finished = state.index[done]
+            solution.coefficients[finished] = state.coefficients[done]
             solution.iterations[finished] = iteration
             if done.all():
                 break
-            batch, gradient, image = batch.keep(~done), gradient[~done], image[~done]
-        _turn(batch, response, gradient, image, *leading, operator.values / shape[2])
-        slope = _dot(gradient, batch.image)
-        _advance(batch, response, slope, operator.to_rows(batch.image), targets)
+            state, gradient, image = state.keep(~done), gradient[~done], image[~done]
+        _update_direction(
+            state, response, gradient, image, *leading, operator.eigenvalues / shape[2]
+        )
+        slope = _dot(gradient, state.image)
+        _line_search(state, response, slope, operator.to_rows(state.image), targets)
     return solution
 
 
-def _turn(
-    batch: _Batch,
+def _update_direction(
+    state: _State,
     response: Response,
     gradient: Array,
     image: Array,
-    directions: Array,
+    eigenvectors: Array,
     images: Array,
-    values: Array,
+    eigenvalues: Array,
 ) -> None:
-    """Set the next search direction (eq. 24, 25), with K's leading directions damped."""
-    curvature = np.einsum("pkn,pn->pk", response.curvature(batch.expected), batch.row_weights[:, 0])
-    now, before = curvature.sum(axis=1), batch.curvature.sum(axis=1)
+    """Set the next search direction (eq. 24, 25), preconditioned along K's leading eigenvectors."""
+    mean_hessian = np.einsum(
+        "pkn,pn->pk", response.hessian_diagonal(state.fitted), state.sample_weight[:, 0]
+    )
+    now, before = mean_hessian.sum(axis=1), state.mean_hessian.sum(axis=1)
     restart = (now > 2 * before) | (now < before / 2)
-    batch.curvature[restart] = curvature[restart]
-    stiffness = batch.curvature[:, :, None] * values + _each(batch.ridge)
-    damping = (1 - stiffness[:, :, -1:] / stiffness).astype(gradient.dtype)
-    excess = times(gradient, images.T) * damping
-    downhill, downhill_image = times(excess, directions), times(excess, images)
-    downhill -= gradient
-    downhill_image -= image
-    descent = -_dot(gradient, downhill_image)
-    # Plain Fletcher-Reeves jams after a poor step. Taking off the overlap with the last
+    state.mean_hessian[restart] = mean_hessian[restart]
+    hessian_eigenvalues = state.mean_hessian[:, :, None] * eigenvalues + _per_problem(state.ridge)
+    damping = (1 - hessian_eigenvalues[:, :, -1:] / hessian_eigenvalues).astype(gradient.dtype)
+    excess = multiply(gradient, images.T) * damping
+    descent_step, descent_image = multiply(excess, eigenvectors), multiply(excess, images)
+    descent_step -= gradient
+    descent_image -= image
+    descent = -_dot(gradient, descent_image)
+    # Plain Fletcher-Reeves stalls after a poor step. Subtracting the overlap with the last
     # gradient, which is zero on a quadratic, lets it restart by itself.
-    overlap = np.clip(-_dot(gradient, batch.downhill_image), 0, descent)
-    momentum = np.where(restart, 0, (descent - overlap) / batch.descent)
-    momentum[momentum * _dot(gradient, batch.image) > descent / 2] = 0  # it must stay downhill
-    batch.direction *= _each(momentum)
-    batch.direction += downhill
-    batch.image *= _each(momentum)
-    batch.image += downhill_image
-    batch.downhill_image = downhill_image
-    batch.descent = np.where(descent > 0, descent, np.inf)
+    overlap = np.clip(-_dot(gradient, state.descent_image), 0, descent)
+    momentum = np.where(restart, 0, (descent - overlap) / state.descent)
+    momentum[momentum * _dot(gradient, state.image) > descent / 2] = 0  # it must stay downhill
+    state.direction *= _per_problem(momentum)
+    state.direction += descent_step
+    state.image *= _per_problem(momentum)
+    state.image += descent_image
+    state.descent_image = descent_image
+    state.descent = np.where(descent > 0, descent, np.inf)
 
 
-def _advance(batch: _Batch, response: Response, slope: Array, moves: Array, targets: Array) -> None:
+def _line_search(
+    state: _State, response: Response, slope: Array, score_direction: Array, targets: Array
+) -> None:
     """Move to the minimum along each direction (eq. 29), by Newton steps within a bracket."""
-    penalty_slope = batch.ridge * _dot(batch.coefficients, batch.image)
-    penalty_bend = batch.ridge * np.abs(_dot(batch.direction, batch.image))
-    step, current = np.zeros_like(slope), slope.copy()
+    penalty_slope = state.ridge * _dot(state.coefficients, state.image)
+    penalty_curvature = state.ridge * np.abs(_dot(state.direction, state.image))
+    step, derivative = np.zeros_like(slope), slope.copy()
     low, high = np.zeros_like(slope), np.full_like(slope, np.inf)
-    # Saturated scores have no curvature, and Newton's step from them would have no end.
-    longest = (LONGEST_MOVE + _largest(batch.scores)) / np.maximum(_largest(moves), 1e-20)
-    todo: slice | Array = slice(None)
-    for _ in range(MOST_TRIALS):
-        image, weights = moves[todo], batch.row_weights[todo]
-        bends = response.curvature_along(batch.expected[todo], image)
-        bend = np.maximum(np.vecdot(bends, weights[:, 0]), 0) + penalty_bend[todo]
-        least = np.abs(current[todo]) / longest[todo] + np.finfo(bend.dtype).tiny
-        trial = step[todo] - current[todo] / np.maximum(bend, least)
-        outside = (trial < low[todo]) | (trial >= high[todo])
-        middle = np.where(np.isfinite(high[todo]), (low[todo] + high[todo]) / 2, low[todo])
+    # Saturated scores have no curvature, so Newton's step from them would be infinite.
+    max_step = (MAX_SCORE_CHANGE + _largest(state.scores)) / np.maximum(
+        _largest(score_direction), 1e-20
+    )
+    pending: slice | Array = slice(None)
+    for _ in range(MAX_TRIALS):
+        image, weights = score_direction[pending], state.sample_weight[pending]
+        row_curvatures = response.second_derivative_along(state.fitted[pending], image)
+        curvature = (
+            np.maximum(np.vecdot(row_curvatures, weights[:, 0]), 0) + penalty_curvature[pending]
+        )
+        min_curvature = (
+            np.abs(derivative[pending]) / max_step[pending] + np.finfo(curvature.dtype).tiny
+        )
+        trial = step[pending] - derivative[pending] / np.maximum(curvature, min_curvature)
+        outside = (trial < low[pending]) | (trial >= high[pending])
+        middle = np.where(
+            np.isfinite(high[pending]), (low[pending] + high[pending]) / 2, low[pending]
+        )
         trial = np.where(outside, middle, trial)
-        batch.scores[todo] += _each(trial - step[todo]) * image
-        step[todo] = trial
-        batch.expected[todo] = errors = response.expected(batch.scores[todo])
-        errors -= targets
-        errors *= weights
-        batch.errors[todo] = errors
-        current[todo] = _dot(errors, image) + penalty_slope[todo] + trial * penalty_bend[todo]
-        low, high = np.where(current < 0, step, low), np.where(current < 0, high, step)
-        todo = np.flatnonzero((np.abs(current) > -WOLFE * slope) & (slope < 0))
-        if not len(todo):
+        state.scores[pending] += _per_problem(trial - step[pending]) * image
+        step[pending] = trial
+        state.fitted[pending] = score_gradient = response.inverse_link(state.scores[pending])
+        score_gradient -= targets
+        score_gradient *= weights
+        state.score_gradient[pending] = score_gradient
+        derivative[pending] = (
+            _dot(score_gradient, image)
+            + penalty_slope[pending]
+            + trial * penalty_curvature[pending]
+        )
+        low, high = np.where(derivative < 0, step, low), np.where(derivative < 0, high, step)
+        pending = np.flatnonzero((np.abs(derivative) > -WOLFE_CURVATURE * slope) & (slope < 0))
+        if not len(pending):
             break
-    batch.coefficients += _each(step) * batch.direction
+    state.coefficients += _per_problem(step) * state.direction
 
 
 def _dot(left: Array, right: Array) -> Array:
@@ -288,5 +323,5 @@ def _largest(values: Array) -> Array:
     return np.asarray(np.abs(values).max(axis=(1, 2)))
 
 
-def _each(values: Array) -> Array:
+def _per_problem(values: Array) -> Array:
     return values[:, None, None]

@@ -1,49 +1,60 @@
-"""S-KLLM, T-KLLM and ST-KLLM: the same kernel, folds, choice and calibration, without adapting."""
+"""The paper's baselines: its kernel model, fitted without adapting.
+
+They learn from the source alone (S-KLLM), from the labelled target rows alone (T-KLLM), or from
+both (ST-KLLM), with KCCA-DAML's kernel, folds and calibration. Validation chooses their penalty.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.gram import Gram
-from kccadaml.kernels.limits import SHARED_ROWS
+from kccadaml.kernels.limits import PARALLEL_ROWS
 from kccadaml.kernels.logistic import fit_subsets
-from kccadaml.learners.choice import choose
+from kccadaml.learners.choice import choose_setting
 from kccadaml.learners.kcca_daml.geometry import Geometry
 from kccadaml.learners.kcca_daml.step2_target import fit_target
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Layout, Split, Splits
-from kccadaml.runner import Runner
 
 
 def fit_kernel_baselines(
-    geometry: Geometry, source: Array, splits: Splits, run: Runner
+    geometry: Geometry, source_weights: Array, splits: Splits, run: Runner
 ) -> list[dict[str, Candidate]]:
-    """`source` is step 1's result, which has weights for each penalty."""
-    sample = geometry.sample(splits.each, run)
+    """For each split, the three baselines by name. `source_weights` is step 1's result."""
+    sample = geometry.training_sample(splits, run)
     gram, layout = sample.gram, sample.layout
     # Solving all penalties together is cheaper, but a large source is worth several workers.
-    groups = [(own,) for own in PENALTIES] if layout.n_source > SHARED_ROWS else [PENALTIES]
-    jobs = [(split, group) for split in sample.splits for group in groups]
-    pooled = iter(run(fit_pooled, (gram, layout), jobs))
-    results = []
+    batches: list[Sequence[float]] = [PENALTIES]
+    if layout.n_source > PARALLEL_ROWS:
+        batches = [[penalty] for penalty in PENALTIES]
+    tasks = [
+        partial(fit_pooled_kernel, gram, layout, split, penalties)
+        for split in sample.splits
+        for penalties in batches
+    ]
+    pooled_weights, results = iter(run(tasks)), []
     for split in sample.splits:
-        fits = {
-            "source_only": np.repeat(source[:, None], split.n_folds + 1, axis=1),
+        weights_by_name = {
+            "source_only": np.repeat(source_weights[:, None], split.n_folds + 1, axis=1),
             "target_only": fit_target(gram, layout, split, PENALTIES),
-            "pooled": np.concatenate([next(pooled) for _ in groups]),
+            "pooled": np.concatenate([next(pooled_weights) for _ in batches]),
         }
         candidates = {}
-        for name, weights in fits.items():
+        for name, weights in weights_by_name.items():
             scores = gram.held_out_scores(weights, layout, split)
-            choice = choose(scores, split, layout.response, fallback=0)
+            choice = choose_setting(scores, split, layout.response, fallback=0)
             candidates[name] = geometry.candidate(weights[choice.index, -1], choice, splits)
         results.append(candidates)
     return results
 
 
-def fit_pooled(gram: Gram, layout: Layout, job: tuple[Split, Sequence[float]]) -> Array:
-    """Weights (penalties, fits, scores, basis) on the source and each fit's labelled rows."""
-    split, penalties = job
-    used = np.pad(split.seen, ((0, 0), (layout.n_source, 0)), constant_values=True)
-    return fit_subsets(gram, layout.response, layout.pooled(split.labels), used, penalties)
+def fit_pooled_kernel(
+    gram: Gram, layout: Layout, split: Split, penalties: Sequence[float]
+) -> Array:
+    """Weights (penalties, fits, scores, basis), on the source and each fit's training rows."""
+    masks = np.pad(split.train_masks, ((0, 0), (layout.n_source, 0)), constant_values=True)
+    return fit_subsets(gram, layout.response, layout.pooled(split.labels), masks, penalties)

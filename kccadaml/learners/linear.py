@@ -1,4 +1,7 @@
-"""Linear models with an intercept, several weightings of the rows at once."""
+"""Logistic or ridge regression with an intercept, under several weightings of the rows at once.
+
+The design matrix X is given as `blocks` of columns, each dense or sparse.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,42 +10,61 @@ from operator import matmul
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.kernels.solver import analyse, minimise, times
+from kccadaml.kernels.solver import make_operator, minimise, multiply
 from kccadaml.responses import Response
 
-INTERCEPT = 3.0  # a constant feature this long leaves the intercept all but unpenalised
+INTERCEPT_SCALING = 3.0  # a constant feature this large leaves the intercept nearly unpenalised
 TOLERANCE = 3e-4  # on the mean loss's gradient
-RANK = 24  # of the preconditioner
+PRECONDITIONER_RANK = 24
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearModel:
     weights: Array  # (scores, features)
     bias: Array  # (scores, 1)
 
     def scores(self, blocks: Sequence[Matrix]) -> Array:
-        """(scores, rows). In double precision, so that a row's do not depend on its neighbours."""
-        return _project(self.weights.astype(np.float64), blocks, matmul) + self.bias
-
-
-def _project(
-    weights: Array, blocks: Sequence[Matrix], product: Callable[..., Array] = times
-) -> Array:
-    parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=-1)
-    return np.asarray(sum(product(own, block.T) for own, block in zip(parts, blocks, strict=True)))
+        """(scores, rows). In float64, so that rounding does not depend on the batch of rows."""
+        return _times_transposed(self.weights.astype(np.float64), blocks, matmul) + self.bias
 
 
 def fit_linear(
-    blocks: Sequence[Matrix], response: Response, y: Array, weights: Array, strength: float
-) -> list[Linear]:
-    """For each row of `weights`, minimise sum_i weight_i loss_i + |w|² / (2 strength)."""
-    blocks = [*blocks, np.full((len(y), 1), INTERCEPT, np.float32)]
+    blocks: Sequence[Matrix], response: Response, y: Array, sample_weights: Array, C: float
+) -> list[LinearModel]:
+    """Minimise  sum_i sample_weight_i * loss(w . x_i, y_i) + |w|² / (2 C).
 
-    def lift(coefficients: Array) -> Array:
-        return np.concatenate([times(coefficients, block) for block in blocks], axis=-1)
+    `sample_weights` is (models, rows), with one model fitted for each of its rows. The solver
+    works on dual coefficients b, where w = b X.
+    """
+    blocks = [*blocks, np.full((len(y), 1), INTERCEPT_SCALING, np.float32)]
 
-    operator = analyse(lambda vectors: _project(lift(vectors), blocks), len(y), RANK)
-    totals = np.maximum(weights.sum(axis=1), 1e-9)
-    penalty, shares = 1 / (2 * strength * totals), weights / totals[:, None]
-    found = minimise(operator, response, response.targets(y), penalty, None, shares, TOLERANCE)
-    return [Linear(own[:, :-1], INTERCEPT * own[:, -1:]) for own in lift(found.coefficients)]
+    def primal(dual: Array) -> Array:
+        return np.concatenate([multiply(dual, block) for block in blocks], axis=-1)
+
+    def times_gram_matrix(dual: Array) -> Array:
+        return _times_transposed(primal(dual), blocks, multiply)
+
+    operator = make_operator(times_gram_matrix, len(y), PRECONDITIONER_RANK)
+    totals = np.maximum(sample_weights.sum(axis=1), 1e-9)
+    solution = minimise(
+        operator,
+        response,
+        response.training_targets(y),
+        penalty=1 / (2 * C * totals),
+        sample_weight=sample_weights / totals[:, None],
+        tolerance=TOLERANCE,
+    )
+    return [
+        LinearModel(weights[:, :-1], INTERCEPT_SCALING * weights[:, -1:])
+        for weights in primal(solution.coefficients)
+    ]
+
+
+def _times_transposed(
+    weights: Array, blocks: Sequence[Matrix], product: Callable[[Array, Matrix], Array]
+) -> Array:
+    """weights X', from (..., features) to (..., rows)."""
+    parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=-1)
+    return np.asarray(
+        sum(product(part, block.T) for part, block in zip(parts, blocks, strict=True))
+    )

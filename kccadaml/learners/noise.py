@@ -1,4 +1,4 @@
-"""A number's noise, from the source's out-of-fold residuals: its tail, and where it is large.
+"""Model a number's noise from the source's out-of-fold residuals: its tail, and where it is large.
 
 A few dozen target labels seldom include a rare large error. The source has thousands of rows.
 """
@@ -8,77 +8,86 @@ from dataclasses import dataclass
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.learners.design import Design
-from kccadaml.learners.lessons import (
-    BENT_STRENGTH,
-    FOLDS,
-    TEXT_STRENGTH,
-    Lesson,
-    cross_fit,
-    lesson_of,
+from kccadaml.learners.features import Preprocessor
+from kccadaml.learners.training_set import (
+    SOURCE_FOLDS,
+    TrainingSet,
+    cross_fit_linear,
+    source_training_set,
 )
-from kccadaml.learners.trees import ForestShape, Trees, boost, grow_forest, join
+from kccadaml.learners.trees import (
+    ForestShape,
+    Trees,
+    concatenate_trees,
+    fit_boosting,
+    fit_forest,
+)
 from kccadaml.problem import Problem
-from kccadaml.responses import Number
 
-MOST_ROWS = 4000
-ROUNDS, TOTAL_RATE = 30, 8.0  # of the boosting whose residuals are taken
-SIZE_FOREST = ForestShape(trees=8, leaf_rows=10, leaves=40)  # of each fold; predicts their size
-SIZE_FLOOR = 0.1  # of the mean residual, added to each predicted size
-FEWEST_ROWS = 30
+MIN_ROWS, MAX_ROWS = 30, 4000
+ROUNDS, TOTAL_LEARNING_RATE = 30, 8.0  # of the boosting whose residuals are taken
+SIZE_FOREST = ForestShape(n_trees=8, min_leaf_rows=10, max_leaves=40)  # for each fold
+SIZE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted size
 
 
 @dataclass(frozen=True)
-class Noise:
-    """Residuals are absolute values with a mean of one."""
-
-    residuals: Array
-    standardised: Array  # the same, each divided by its predicted size
-    design: Design
-    forest: Trees | None  # its total, plus SIZE_FLOOR, is a row's predicted size
+class NoiseModel:
+    residuals: Array  # absolute values, scaled to a mean of one
+    standardised: Array  # each divided by its predicted size, and scaled likewise
+    preprocessor: Preprocessor
+    forest: Trees | None  # its prediction plus SIZE_FLOOR is the size of a row's residual
 
 
-def fit_noise(problem: Problem) -> Noise | None:
-    """None for classes."""
-    if not isinstance(problem.layout.response, Number):
+def fit_noise(problem: Problem) -> NoiseModel | None:
+    """Fit a forest to the absolute residuals. Classes have no noise model."""
+    if problem.layout.response.is_classification:
         return None
-    design = Design.fit(problem.X, problem.roles)
-    source = lesson_of(problem, design, problem.layout.source, MOST_ROWS)
-    residuals = np.abs(_residuals(source)) if len(source.y) >= FEWEST_ROWS else np.zeros(0)
+    preprocessor = Preprocessor.fit(problem.X, problem.roles)
+    data = source_training_set(problem, preprocessor, problem.layout.source, MAX_ROWS)
+    residuals = np.abs(_out_of_fold_residuals(data)) if len(data) >= MIN_ROWS else np.zeros(0)
     if not residuals.any():  # nothing is known, so assume normal noise
-        normal = _unit_mean(np.abs(np.random.default_rng(0).normal(size=MOST_ROWS)))
-        return Noise(normal, normal, design, None)
+        normal = _unit_mean(np.abs(np.random.default_rng(0).normal(size=MAX_ROWS)))
+        return NoiseModel(normal, normal, preprocessor, None)
     residuals = _unit_mean(residuals)
-    if not design.has_table:
-        return Noise(residuals, residuals, design, None)
-    table, fold = source.forms.table, source.folds(FOLDS)
+    if not preprocessor.has_table:
+        return NoiseModel(residuals, residuals, preprocessor, None)
+    table, folds = data.features.table, data.folds
     sizes, forests = np.zeros(len(residuals)), []
-    for number in range(FOLDS):
-        train = fold != number
-        rows = table[train], residuals[None, train], source.weights[train]
-        forests.append(grow_forest(*rows, number, SIZE_FOREST)[0])
-        sizes[~train] = forests[-1].total(table[~train])[0]
+    for fold in range(SOURCE_FOLDS):
+        train = folds != fold
+        forest, _ = fit_forest(
+            table[train], residuals[None, train], data.sample_weight[train], fold, SIZE_FOREST
+        )
+        sizes[~train] = forest.predict(table[~train])[0]
+        forests.append(forest)
     standardised = _unit_mean(residuals / (sizes + SIZE_FLOOR))
-    return Noise(residuals, standardised, design, join(forests, 1 / FOLDS))
+    mean_forest = concatenate_trees(forests, 1 / SOURCE_FOLDS)
+    return NoiseModel(residuals, standardised, preprocessor, mean_forest)
 
 
-def _residuals(source: Lesson) -> Array:
-    """Out of fold, of the best mix of a linear model and boosting."""
-    design, y = source.forms.design, source.response.codes(source.y)[0]
-    form = ("text", TEXT_STRENGTH) if design.has_text else ("bent", BENT_STRENGTH)
-    linear = cross_fit(source, *form)[1][0]
-    if not design.has_table:
+def _out_of_fold_residuals(data: TrainingSet) -> Array:
+    """Those of the best convex mix of a linear model and boosting, in scores: (rows,)."""
+    preprocessor, y = data.features.preprocessor, data.response.label_codes(data.y)[0]
+    _, (linear,) = cross_fit_linear(data, "text" if preprocessor.has_text else "additive")
+    if not preprocessor.has_table:
         return np.asarray(y - linear)
-    table, fold, boosted = source.forms.table, source.folds(FOLDS), np.zeros(len(y))
-    for number in range(FOLDS):
-        train = fold != number
-        rows = table[train], source.response, source.y[train], source.weights[train]
-        trees = boost(*rows, np.zeros((1, train.sum()), np.float32), ROUNDS, TOTAL_RATE, seed=0)
-        boosted[~train] = trees.total(table[~train])[0]
-    step = boosted - linear
-    return np.asarray(
-        y - linear - np.clip((y - linear) @ step / (step @ step + 1e-30), 0, 1) * step
-    )
+    table, folds, boosted = data.features.table, data.folds, np.zeros(len(y))
+    for fold in range(SOURCE_FOLDS):
+        train = folds != fold
+        trees = fit_boosting(
+            table[train],
+            data.response,
+            data.y[train],
+            data.sample_weight[train],
+            initial_scores=np.zeros((1, 1), np.float32),
+            rounds=ROUNDS,
+            total_learning_rate=TOTAL_LEARNING_RATE,
+            seed=0,
+        )
+        boosted[~train] = trees.predict(table[~train])[0]
+    difference = boosted - linear
+    boosting_share = np.clip((y - linear) @ difference / (difference @ difference + 1e-30), 0, 1)
+    return np.asarray(y - linear - boosting_share * difference)
 
 
 def _unit_mean(values: Array) -> Array:

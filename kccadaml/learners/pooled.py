@@ -1,108 +1,139 @@
-"""One model of the source's and the labelled target's rows together, told which is which.
+"""The pooled model: fitted to the source's and the labelled target's rows, with a domain flag.
 
-It is boosting on a table, and a linear model on text or vectors.
+It is boosting on a table, and a linear model on text.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, spread
-from kccadaml.learners.design import Design, Forms
-from kccadaml.learners.lessons import ALL, MOST_ROWS, TEXT_STRENGTH, Lesson, Teacher
+from kccadaml.arrays import Array, Matrix, evenly_spaced
+from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.linear import fit_linear
-from kccadaml.learners.teachers import Panel
-from kccadaml.learners.trees import boost
+from kccadaml.learners.teacher_models import Teacher, zero_bias
+from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
+from kccadaml.learners.training_set import LINEAR_C, TrainingSet
+from kccadaml.learners.trees import fit_boosting
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Layout, Problem, Splits
 from kccadaml.responses import Number, Response
-from kccadaml.runner import Runner
 
-# Statistical.
+# Statistical constants.
 TARGET_WEIGHT = 5  # of a labelled target row, against a source row
-ROUNDS, REACH = 100, 10.0
-FEWEST_TO_RESCALE = 5  # labels
-# Time. Folds only weigh and judge the model, so they take fewer and longer steps.
+ROUNDS, TOTAL_LEARNING_RATE = 100, 10.0
+MIN_LABELS_TO_RESCALE = 5
+# Limits on time. The folds' models only serve validation, so they take fewer and larger steps.
 FOLD_ROUNDS = 30
-MOST_TARGET_ROWS, MOST_RESCALING_ROWS = 100_000, 1000
-MOST_TEXT_ROWS = 10_000  # of the source, where text leads
+MAX_TARGET_ROWS, MAX_RESCALING_ROWS = 100_000, 1000
+MAX_TEXT_ROWS = 10_000  # of the source, in a text task
 
 
 @dataclass(frozen=True)
-class Pooled:
-    response: Response
-    design: Design
-    model: Teacher
+class PooledModel:
+    response: Response  # for a number, with the target's level and scale
+    preprocessor: Preprocessor
+    model: Teacher  # which is a linear model or trees here too
 
     def predict(self, X: Matrix) -> Array:
-        return self.response.predictions(self.model.scores(Forms(self.design, X), self.response))
+        scores = self.model.scores(Features(self.preprocessor, X), self.response)
+        return self.response.predictions(scores)
 
 
-def fit_pooled(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -> list[Candidate]:
-    layout = problem.layout
-    jobs = [
-        (labels, FOLD_ROUNDS if fold < split.n_folds else ROUNDS)
-        for split in splits.each
-        for fold, labels in enumerate(split.training)
-    ]
-    models, candidates = iter(run(pool, (problem, teachers), jobs)), []
-    for split in splits.each:
-        held_out = [next(models).predict(problem.features_of(own)) for own in split.held_out]
-        final = replace(next(models), design=teachers.design)
-        candidates.append(
-            Candidate(
-                final,
-                np.hstack([np.zeros((layout.response.n_outputs, 0)), *held_out]),
-                final.predict(problem.X[layout.target]) if splits.hide_labels else None,
-            )
-        )
+def fit_pooled(
+    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
+) -> list[Candidate]:
+    """For each split, fit a model for each fold and a final one."""
+    tasks = []
+    for split in splits:
+        for fit, labels in enumerate(split.training):
+            rounds = FOLD_ROUNDS if fit < split.n_folds else ROUNDS
+            tasks.append(partial(fit_pooled_model, problem, teachers, labels, rounds))
+    models, candidates = iter(run(tasks)), []
+    for split in splits:
+        held_out = [next(models).predict(problem.features_of(rows)) for rows in split.held_out]
+        # A remote worker returns a copy of the preprocessor, which would be stored twice.
+        final = replace(next(models), preprocessor=teachers.preprocessor)
+        no_rows = np.zeros((problem.layout.response.n_outputs, 0))
+        on_target = None
+        if splits.has_hidden_labels:
+            on_target = final.predict(problem.X[problem.layout.target])
+        candidates.append(Candidate(final, np.hstack([no_rows, *held_out]), on_target))
     return candidates
 
 
-def pool(problem: Problem, panel: Panel, job: tuple[Labels, int]) -> Pooled:
-    (labels, rounds), layout, response = job, problem.layout, problem.layout.response
-    labels, own_response = labels[spread(len(labels), MOST_TARGET_ROWS)], response
-    if isinstance(response, Number) and _needs_rescaling(layout, labels):
-        own_response = _rescaled(problem, panel, labels[spread(len(labels), MOST_RESCALING_ROWS)])
-        labels = replace(labels, y=response.predictions(own_response.codes(labels.y))[0])
-    source = spread(layout.n_source, MOST_TEXT_ROWS if panel.text_leads else MOST_ROWS)
-    both = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
-    forms = Forms(panel.design, problem.X[both.rows])
+def fit_pooled_model(
+    problem: Problem, teachers: TeacherEnsemble, labels: Labels, rounds: int
+) -> PooledModel:
+    """Fit one model to the source and to `labels`."""
+    layout, response = problem.layout, problem.layout.response
+    labels, target_response = labels[evenly_spaced(len(labels), MAX_TARGET_ROWS)], response
+    if _needs_rescaling(layout, labels):
+        sample = labels[evenly_spaced(len(labels), MAX_RESCALING_ROWS)]
+        target_response = _fit_target_units(problem, teachers, sample)
+        in_source_units = response.predictions(target_response.label_codes(labels.y))[0]
+        labels = replace(labels, y=in_source_units)
+
+    source = evenly_spaced(layout.n_source, MAX_TEXT_ROWS if teachers.is_text_task else MAX_ROWS)
+    pooled = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
     # The source's weights were scaled up by the design effect, so the target's must be too.
     target_weight = TARGET_WEIGHT * layout.design_effect
-    weights = both.weights * np.where(both.rows < layout.n_source, 1, target_weight)
-    constant = Lesson(forms, response, both.y, weights).constant
-    # A flag for each source, all zero on the target, so that prediction needs none.
-    flags = [(own.start <= both.rows) & (both.rows < own.stop) for own in layout.sources]
-    domains = np.stack(flags, axis=1).astype(np.float32) * bool(len(labels))
-    if panel.text_leads:
-        blocks = [*forms.blocks("text"), domains]
-        (linear,) = fit_linear(blocks, response, both.y, weights[None], TEXT_STRENGTH)
-        linear = replace(linear, weights=linear.weights[:, : -len(flags)].copy())
-        model = Teacher("pooled", 0 * constant, linear, "text")
+    weights = pooled.weights * np.where(pooled.rows < layout.n_source, 1, target_weight)
+    features = Features(teachers.preprocessor, problem.X[pooled.rows])
+    data = TrainingSet(features, response, pooled.y, weights)
+
+    # There is a flag for each source. All are zero on the target, so prediction can drop them.
+    domain_flags = np.zeros((len(pooled), len(layout.sources)), np.float32)
+    if len(labels):
+        for number, rows in enumerate(layout.sources):
+            domain_flags[:, number] = (rows.start <= pooled.rows) & (pooled.rows < rows.stop)
+    if teachers.is_text_task:
+        model = _fit_linear_with_flags(data, domain_flags)
     else:
-        table, start = np.hstack([forms.table, domains]), np.repeat(constant, len(both), axis=1)
-        trees = boost(table, response, both.y, weights, start, rounds, REACH, seed=2)
-        model = Teacher("pooled", constant, trees=trees.going_left_from(forms.table.shape[1]))
-    return Pooled(own_response, panel.design, model)
+        model = _fit_boosting_with_flags(data, domain_flags, rounds)
+    return PooledModel(target_response, teachers.preprocessor, model)
+
+
+def _fit_linear_with_flags(data: TrainingSet, flags: Array) -> Teacher:
+    blocks = [*data.features.for_linear_model("text"), flags]
+    (model,) = fit_linear(blocks, data.response, data.y, data.sample_weight[None], LINEAR_C["text"])
+    without_flags = replace(model, weights=model.weights[:, : -flags.shape[1]].copy())
+    return Teacher("pooled", zero_bias(data.response), without_flags, "text")
+
+
+def _fit_boosting_with_flags(data: TrainingSet, flags: Array, rounds: int) -> Teacher:
+    table = data.features.table
+    trees = fit_boosting(
+        np.hstack([table, flags]),
+        data.response,
+        data.y,
+        data.sample_weight,
+        initial_scores=data.constant_scores,
+        rounds=rounds,
+        total_learning_rate=TOTAL_LEARNING_RATE,
+        seed=2,
+    )
+    return Teacher("pooled", data.constant_scores, trees=trees.keeping_features(table.shape[1]))
 
 
 def _needs_rescaling(layout: Layout, labels: Labels) -> bool:
-    """With very few labels, only if all of them lie outside the source's range."""
+    """A number does. With very few labels, only if all lie outside the source's range."""
+    if layout.response.is_classification or not len(labels):
+        return False
     inside = (layout.source_y.min() <= labels.y) & (labels.y <= layout.source_y.max())
-    return len(labels) >= FEWEST_TO_RESCALE or (len(labels) > 0 and not inside.any())
+    return len(labels) >= MIN_LABELS_TO_RESCALE or not inside.any()
 
 
-def _rescaled(problem: Problem, panel: Panel, labels: Labels) -> Number:
-    """The units in which the target's labels are on the source's level and scale.
+def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Labels) -> Number:
+    """Regress the target's labels on the teachers' mean score: label = centre + scale * score.
 
-    A slope below one on the teachers' scores may only mean that those are poor, so the scale
-    shrinks no further than the labels' own spread.
+    A flat slope may only mean that the teachers are poor. So the scale is at least the source's,
+    or twice the labels' standard deviation if that is less.
     """
-    plain = [own for own in panel.teachers if own.source == ALL and not own.own_scale]
-    forms = Forms(panel.design, problem.features_of(labels))
-    scores = replace(panel, teachers=plain).scores(forms).mean(axis=0, dtype=np.float64)[0]
+    features = Features(teachers.preprocessor, problem.features_of(labels))
+    scores = teachers.unadapted().scores(features).mean(axis=0, dtype=np.float64)[0]
     scale = float(problem.layout.source_y.std()) or 1.0
-    if len(labels) >= FEWEST_TO_RESCALE:
+    if len(labels) >= MIN_LABELS_TO_RESCALE:
         slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
         scale = max(float(slope), min(scale, 2 * float(labels.y.std()))) or 1.0
     return Number(float(labels.y.mean() - scale * scores.mean()), scale)

@@ -1,224 +1,322 @@
-"""The student: a Gaussian process on the labelled target rows, around the teachers' scores.
+"""The student: a Gaussian process on the labelled target rows, centred on the teachers' scores.
 
-    scores = trust * teachers' mean + offset + slopes on the teachers + a kernel's function
+    scores = a weighted sum of the teachers' scores + an intercept + a kernel function of the row
 
-It is eq. 9, held near the teachers as eq. 13 holds w near w_DAML.
+It parallels the paper's eq. 13, which fits a kernel model while holding it near a prior one.
+`gaussian_process.py` has the mathematics. This file builds its inputs, and the fitted predictor.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, row_blocks, spread
+from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
 from kccadaml.kernels.kernel import squared_norms
-from kccadaml.learners.design import Forms
-from kccadaml.learners.lessons import ALL
-from kccadaml.learners.process import NUMBER_PRIOR, TABLE_PRIOR, TEXT_PRIOR, Prior, Process, average
-from kccadaml.learners.teachers import Panel, correlation
+from kccadaml.learners.features import Features
+from kccadaml.learners.gaussian_process import (
+    NUMBER_PRIOR,
+    TABLE_PRIOR,
+    TEXT_PRIOR,
+    GaussianProcess,
+    Hyperprior,
+    average_hyperparameters,
+)
+from kccadaml.learners.teacher_models import ALL_SOURCES
+from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
-from kccadaml.responses import Number
-from kccadaml.runner import Runner
 
-# Statistical.
-IMPORTANCE_SHARE = 0.5  # of a column's weight in the kernel; the rest is alike for all
+# Statistical constants.
+IMPORTANCE_SHARE = 0.5  # of a feature's weight in the kernel follows the forest; the rest is equal
 FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
-LEAST_DEVIATION = 0.3  # a column that hardly varies in the target is not blown up
-TEXT_SIZE = 6.0  # among a text's features a kernel is nearly each row's own, so may be larger
-FEWEST_TO_JUDGE = 3  # labels, to say anything of a source
-# Time and memory.
-MOST_LABELS, SAMPLE, BLOCK_CELLS = 2500, 3000, 2_000_000
+MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
+TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
+MIN_LABELS_FOR_TRUST = 3
+# Limits on time and memory.
+MAX_LABELS, SAMPLE_ROWS, BLOCK_CELLS = 2500, 3000, 2_000_000
+
+
+class ScaledRows(NamedTuple):
+    dense: Array  # centred
+    terms: Matrix  # not centred, so that they stay sparse; None for a table
 
 
 @dataclass(frozen=True)
-class View:
-    """Rows as points of about unit length around the target's centre."""
+class StudentKernel:
+    """A linear and a radial kernel, on either the table's features or the text's.
 
-    of_text: bool
+    Rows are centred on the target's mean, and scaled to a norm of about one.
+    """
+
+    is_text: bool
     scale: Array  # of each dense feature
     centre: Array  # likewise
     term_scale: float
     term_centre: Array
 
-    def points(self, forms: Forms) -> tuple[Array, Matrix]:
-        """The dense part, and the terms. Those stay sparse, and so are not centred."""
-        near = forms.vectors if self.of_text else (forms.table + forms.ranked) / 2
-        terms = forms.terms[:, : len(self.term_centre)] * self.term_scale if self.of_text else None
-        return (near - self.centre) * self.scale, terms
+    def transform(self, features: Features) -> ScaledRows:
+        if not self.is_text:
+            return ScaledRows((_table_inputs(features) - self.centre) * self.scale, None)
+        terms = features.terms[:, : len(self.term_centre)] * self.term_scale
+        return ScaledRows((features.vectors - self.centre) * self.scale, terms)
 
-    def kernels(self, left: tuple[Array, Matrix], right: tuple[Array, Matrix]) -> Array:
-        """The linear and a radial kernel, (2, left rows, right rows)."""
-        inner, norms = left[0] @ right[0].T, [squared_norms(left[0]), squared_norms(right[0])]
+    def matrices(self, left: ScaledRows, right: ScaledRows) -> Array:
+        """The linear and the radial kernel matrix, (2, left rows, right rows)."""
+        inner = left.dense @ right.dense.T
+        left_norms, right_norms = squared_norms(left.dense), squared_norms(right.dense)
         if len(self.term_centre):
-            middle = self.term_centre @ self.term_centre
-            along = [own[1] @ self.term_centre for own in (left, right)]
-            inner += (left[1] @ right[1].T).toarray() - along[0][:, None] - along[1] + middle
-            norms[0] = norms[0] + squared_norms(left[1]) - 2 * along[0] + middle
-            norms[1] = norms[1] + squared_norms(right[1]) - 2 * along[1] + middle
-        distances = np.maximum(norms[0][:, None] + norms[1] - 2 * inner, 0)
-        # Long texts are all about equally far apart, so their kernel must fall off faster.
-        radial = np.exp(-distances if self.of_text else -np.sqrt(distances + 1e-4))
-        return np.stack([inner, radial])
+            # (x - c) . (z - c) = x . z - x . c - z . c + c . c, which keeps the terms sparse.
+            centre = self.term_centre
+            left_c, right_c, c_c = left.terms @ centre, right.terms @ centre, centre @ centre
+            inner += (left.terms @ right.terms.T).toarray() - left_c[:, None] - right_c + c_c
+            left_norms = left_norms + squared_norms(left.terms) - 2 * left_c + c_c
+            right_norms = right_norms + squared_norms(right.terms) - 2 * right_c + c_c
+        squared_distances = np.maximum(left_norms[:, None] + right_norms - 2 * inner, 0)
+        # Texts are all about equally far apart, so they get the Gaussian kernel, which falls off
+        # faster than a table's Laplacian one.
+        exponent = squared_distances if self.is_text else np.sqrt(squared_distances + 1e-4)
+        return np.stack([inner, np.exp(-exponent)])
 
 
-def _views(forms: Forms, importance: Array) -> list[View]:
-    design, views, none = forms.design, [], np.zeros(0, np.float32)
-    if design.has_table:
-        near = (forms.table + forms.ranked) / 2
-        deviation, is_number = near.std(axis=0), np.arange(near.shape[1]) < len(design.numbers)
-        scale = np.where(is_number, 1 / np.maximum(deviation, LEAST_DEVIATION), FLAG_WEIGHT)
-        scale = scale * np.sqrt(IMPORTANCE_SHARE * importance + 1 - IMPORTANCE_SHARE)
-        scale /= np.linalg.norm(scale * deviation) + 1e-3
-        views.append(View(False, scale.astype(np.float32), near.mean(axis=0), 0.0, none))
-    if design.has_text:
-        centre = np.asarray(forms.terms.mean(axis=0), np.float32).ravel()
-        variance = squared_norms(forms.terms).mean() - centre @ centre + forms.vectors.var(0).sum()
-        unit = float(max(variance, 1e-6) ** -0.5)
-        scale = np.full(len(design.vectors), unit, np.float32)
-        views.append(View(True, scale, forms.vectors.mean(axis=0), unit, centre * unit))
-    return views
+def _table_inputs(features: Features) -> Array:
+    """Halfway between the standardised and the quantile-transformed numbers; then the flags."""
+    return np.asarray((features.table + features.quantile_table) / 2)
+
+
+def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
+    inputs = _table_inputs(target)
+    deviation = inputs.std(axis=0)
+    is_number = np.arange(inputs.shape[1]) < len(target.preprocessor.numbers)
+    scale = np.where(is_number, 1 / np.maximum(deviation, MIN_DEVIATION), FLAG_WEIGHT)
+    scale = scale * np.sqrt(IMPORTANCE_SHARE * feature_importances + 1 - IMPORTANCE_SHARE)
+    scale /= np.linalg.norm(scale * deviation) + 1e-3
+    no_terms = np.zeros(0, np.float32)
+    return StudentKernel(False, scale.astype(np.float32), inputs.mean(axis=0), 0.0, no_terms)
+
+
+def _fit_text_kernel(target: Features) -> StudentKernel:
+    term_centre = np.asarray(target.terms.mean(axis=0), np.float32).ravel()
+    term_variance = squared_norms(target.terms).mean() - term_centre @ term_centre
+    factor = float(max(term_variance + target.vectors.var(axis=0).sum(), 1e-6) ** -0.5)
+    scale = np.full(len(target.preprocessor.vectors), factor, np.float32)
+    return StudentKernel(True, scale, target.vectors.mean(axis=0), factor, term_centre * factor)
 
 
 @dataclass(frozen=True)
 class Student:
-    panel: Panel
-    slopes: Array  # on each teacher's scores
+    """The fitted predictor: the formula at the top of this file."""
+
+    teachers: TeacherEnsemble
+    teacher_weights: Array  # (teachers,)
     bias: Array  # (scores, 1)
-    views: list[View]
-    sizes: Array  # (views, 2), of each kernel
-    rows: Matrix  # the labelled ones
-    coefficients: Array  # (scores, rows)
+    kernels: list[StudentKernel]
+    amplitudes: Array  # (kernels, 2): of each one's linear and radial matrix
+    training_X: Matrix
+    dual_coefficients: Array  # (scores, training rows)
 
     def predict(self, X: Matrix) -> Array:
-        design, response = self.panel.design, self.panel.response
-        labelled = [view.points(Forms(design, self.rows)) for view in self.views]
+        preprocessor = self.teachers.preprocessor
+        training = Features(preprocessor, self.training_X)
+        training_rows = [kernel.transform(training) for kernel in self.kernels]
         scores = np.repeat(self.bias, X.shape[0], axis=1)
-        for rows in row_blocks(
-            X.shape[0], self.rows.shape[0] + 100 + len(self.slopes) * len(scores), BLOCK_CELLS
-        ):
-            forms = Forms(design, X[rows])
-            scores[:, rows] += np.tensordot(self.slopes, self.panel.scores(forms), 1)
-            for view, sizes, known in zip(self.views, self.sizes, labelled, strict=True):
-                kernel = np.tensordot(sizes, view.kernels(known, view.points(forms)), 1)
-                scores[:, rows] += self.coefficients @ kernel
-        return response.predictions(scores)
+        cells_per_row = self.training_X.shape[0] + 100 + len(self.teacher_weights) * len(scores)
+        for block in row_blocks(X.shape[0], cells_per_row, BLOCK_CELLS):
+            features = Features(preprocessor, X[block])
+            teacher_scores = self.teachers.scores(features)
+            scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
+            for kernel, amplitudes, rows in zip(
+                self.kernels, self.amplitudes, training_rows, strict=True
+            ):
+                matrices = kernel.matrices(rows, kernel.transform(features))
+                scores[:, block] += self.dual_coefficients @ np.tensordot(amplitudes, matrices, 1)
+        return self.teachers.response.predictions(scores)
 
 
 @dataclass(frozen=True)
-class Studied:
-    """One split's student, and the two baselines that are its ends."""
+class StudentFit:
+    """One split's student, and the two baselines that it lies between."""
 
     student: Candidate
-    source_only: Candidate  # the teachers that do not adapt
+    source_only: Candidate  # the mean of the teachers that do not adapt
     target_only: Candidate  # a student with no teachers
-    trust: Array  # in each source
-    source_has_pattern: bool
+    trust: Array  # in each source, from 0 to 1; it is only reported
+    teachers: TeacherEnsemble
 
 
-def fit_students(problem: Problem, teachers: Panel, splits: Splits, run: Runner) -> list[Studied]:
+@dataclass(frozen=True)
+class StudentSetup:
+    """What a student's fit needs that depends on no target label."""
+
+    teachers: TeacherEnsemble
+    kernels: list[StudentKernel]
+    mean_teacher_scores: Array  # over the target's rows, (teachers, scores, 1)
+
+
+def fit_students(
+    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
+) -> list[StudentFit]:
+    """For each split, fit a student with the teachers, and another without."""
     layout = problem.layout
-    sample = Forms(teachers.design, problem.X[layout.sample_of_target(SAMPLE)])
-    alone = replace(teachers, teachers=[], importance=np.ones(len(teachers.importance)))
-    classrooms = [
-        _Classroom(own, _views(sample, own.importance), own.scores(sample).mean(2, keepdims=True))
-        for own in (teachers, alone)
-    ]
-    target = problem.X[layout.target] if splits.hide_labels else None
-    jobs = [
-        (own, problem.features_of(split.labels), split) for split in splits.each for own in range(2)
-    ]
-    fits = run(study, (classrooms, target), jobs)
-    plain = [own for own in teachers.teachers if own.source == ALL and not own.own_scale]
-    old = _teachers_mean(replace(teachers, teachers=plain), sample.X[:0])
-    old_target = None if target is None else old.predict(target)
+    sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
+    equal_importances = np.ones(len(teachers.feature_importances))
+    no_teachers = replace(teachers, members=[], feature_importances=equal_importances)
+    target_X = problem.X[layout.target] if splits.has_hidden_labels else None
+
+    def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
+        return [
+            partial(fit_student, target_X, setup, problem.features_of(split.labels), split)
+            for split in splits
+        ]
+
+    fits = run(
+        fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
+    )
+    source_model = _mean_of_teachers(teachers.unadapted(), no_rows=sample.X[:0])
+    source_on_target = None if target_X is None else source_model.predict(target_X)
     results = []
-    for split, taught, untaught in zip(splits.each, fits[::2], fits[1::2], strict=True):
-        held_out = old.predict(problem.features_of(split.validation.labels))
-        # A copy of the panel comes back from a remote worker, and would be stored twice.
-        assert isinstance(taught.predictor, Student)
-        student = replace(taught, predictor=replace(taught.predictor, panel=teachers))
-        trust = _trust(problem, teachers, split.labels[spread(len(split.labels), SAMPLE)])
+    for split, student, target_only in zip(splits, fits, fits[len(splits) :], strict=False):
+        # A remote worker returns a copy of the teachers, which would be stored twice.
+        assert isinstance(student.predictor, Student)
+        predictor = replace(student.predictor, teachers=teachers)
+        held_out = source_model.predict(problem.features_of(split.validation.labels))
+        labels = split.labels[evenly_spaced(len(split.labels), SAMPLE_ROWS)]
         results.append(
-            Studied(
-                student, Candidate(old, held_out, old_target), untaught, trust, teachers.has_pattern
+            StudentFit(
+                replace(student, predictor=predictor),
+                Candidate(source_model, held_out, source_on_target),
+                target_only,
+                _trust_in_sources(problem, teachers, labels),
+                teachers,
             )
         )
     return results
 
 
-def _trust(problem: Problem, panel: Panel, labels: Labels) -> Array:
-    """How much of each source's teachers' correlation with the labels carries over, 0 to 1."""
-    layout, trust = problem.layout, np.ones(len(problem.layout.sources))
-    if len(labels) < FEWEST_TO_JUDGE or np.ptp(labels.y) == 0:
-        return trust
-    for number, domain in enumerate(layout.sources):
-        own = [one for one in panel.teachers if one.source == (number if len(trust) > 1 else ALL)]
-        model, found = _teachers_mean(replace(panel, teachers=own), problem.X[:0]), []
-        home = domain.start + spread(domain.stop - domain.start, SAMPLE // 4)
-        for rows, y in ((home, layout.source_y[home]), (layout.n_source + labels.rows, labels.y)):
-            found.append(correlation(model.predict(problem.X[rows]), layout.response.outputs(y)))
-        trust[number] = np.clip(found[1] / max(found[0], 0.1), 0, 1)
-    return trust
+def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:
+    kernels = []
+    if teachers.preprocessor.has_table:
+        kernels.append(_fit_table_kernel(target, teachers.feature_importances))
+    if teachers.preprocessor.has_text:
+        kernels.append(_fit_text_kernel(target))
+    return StudentSetup(teachers, kernels, teachers.scores(target).mean(axis=2, keepdims=True))
 
 
-def _teachers_mean(panel: Panel, no_rows: Matrix) -> Student:
-    count, empty = len(panel.teachers), np.zeros((panel.response.n_scores, 0))
-    bias = np.zeros((len(empty), 1))
-    return Student(panel, np.full(count, 1 / count), bias, [], np.zeros((0, 2)), no_rows, empty)
+def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: Split) -> Candidate:
+    """Fit one split's folds and its final student. X has the features of `split.labels`."""
+    teachers, response = setup.teachers, setup.teachers.response
+    prior = _hyperprior(teachers)
+    used = evenly_spaced(len(split.labels), MAX_LABELS)
+    features, train_masks = Features(teachers.preprocessor, X[used]), split.train_masks[:, used]
 
+    # The logit of two classes is a difference of two log-probabilities, with twice their variance.
+    variance_factor = 2 if response.n_outputs == 2 else 1
+    teacher_scores = teachers.scores(features).astype(np.float64)
+    source_averages = _source_averages(teachers)
+    regressor_weights = _regressor_weights(teachers, source_averages, prior)
+    regressors = np.tensordot(regressor_weights, teacher_scores - setup.mean_teacher_scores, 1)
+    process = GaussianProcess(
+        response, split.labels[used], teacher_scores, regressors, variance_factor
+    )
 
-@dataclass(frozen=True)
-class _Classroom:
-    panel: Panel
-    views: list[View]
-    levels: Array  # each teacher's mean scores on the target, (teachers, scores, 1)
+    matrices = []
+    for kernel in setup.kernels:
+        rows = kernel.transform(features)
+        matrices.append(kernel.matrices(rows, rows))
+    is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
+    base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
+    kernels = base_amplitudes[:, None, None] * np.concatenate(matrices)
+    chosen = average_hyperparameters(process, kernels, is_text, source_averages, prior, train_masks)
 
-
-def study(
-    classrooms: Sequence[_Classroom], target: Matrix | None, job: tuple[int, Matrix, Split]
-) -> Candidate:
-    """Fit one split's folds and its final student."""
-    room, X, split = classrooms[job[0]], job[1], job[2]
-    panel, response = room.panel, room.panel.response
-    prior = TEXT_PRIOR if panel.text_leads else TABLE_PRIOR
-    prior = NUMBER_PRIOR if isinstance(response, Number) else prior
-    shared_score = 1 + (response.n_outputs == 2)  # the difference of two classes' scores
-    groups, directions = _directions(panel, prior)
-    used = spread(len(split.labels), MOST_LABELS)
-    forms = Forms(panel.design, X[used])
-    scores = panel.scores(forms).astype(np.float64)
-    slopes = np.tensordot(directions, scores - room.levels, 1)
-    process = Process(response, split.labels[used], scores, slopes, shared_score)
-    each = [view.kernels(*[view.points(forms)] * 2) for view in room.views]
-    of_text = np.repeat([view.of_text for view in room.views], 2)
-    units = shared_score * np.where(of_text, TEXT_SIZE, 1)
-    kernels = units[:, None, None] * np.concatenate(each)
-    sizes, offsets, means = average(process, kernels, of_text, groups, prior, split.seen[:, used])
     students = []
-    for seen, size, offset, mean in zip(split.seen[:, used], sizes, offsets, means, strict=True):
-        own, found = replace(process.on(seen), offset=offset), np.zeros((response.n_scores, 0))
-        if seen.any():
-            kernel = np.tensordot(size, kernels, 1)[seen][:, seen]
-            start = np.tensordot(mean, own.scores, 1)[None]
-            found = own.mode(kernel, start, np.ones((1, seen.sum())))[0][0]
-        tilt = (own.slopes * found).sum(axis=(1, 2)) @ directions
-        bias = own.offset * found.sum(axis=1, keepdims=True) - np.tensordot(tilt, room.levels, 1)
-        size = (units * size).reshape(-1, 2).astype(np.float32)
-        students.append(Student(panel, mean + tilt, bias, room.views, size, forms.X[seen], found))
-    held_out = [own.predict(X[split.fold == n]) for n, own in enumerate(students[:-1])]
-    final = students[-1]
+    for train, hyper in zip(train_masks, chosen, strict=True):
+        fold = replace(process.subset(train), intercept_variance=hyper.intercept_variance)
+        dual = np.zeros((response.n_scores, 0))
+        if train.any():
+            covariance = np.tensordot(hyper.amplitudes, kernels, 1)[train][:, train]
+            mean = np.tensordot(hyper.teacher_weights, fold.teacher_scores, 1)
+            (dual,), _ = fold.posterior_mode(covariance, mean[None], np.ones((1, train.sum())))
+        # The regressors and the intercept are linear terms, so they fold into plain weights.
+        extra_weights = (fold.regressors * dual).sum(axis=(1, 2)) @ regressor_weights
+        intercept = fold.intercept_variance * dual.sum(axis=1, keepdims=True)
+        student = Student(
+            teachers,
+            teacher_weights=hyper.teacher_weights + extra_weights,
+            bias=intercept - np.tensordot(extra_weights, setup.mean_teacher_scores, 1),
+            kernels=setup.kernels,
+            amplitudes=(base_amplitudes * hyper.amplitudes).reshape(-1, 2).astype(np.float32),
+            training_X=features.X[train],
+            dual_coefficients=dual,
+        )
+        students.append(student)
+
+    *fold_students, final = students
+    held_out = [student.predict(X[split.fold == n]) for n, student in enumerate(fold_students)]
     return Candidate(
         final,
         np.hstack([np.zeros((response.n_outputs, 0)), *held_out]),
-        None if target is None else final.predict(target),
+        None if target_X is None else final.predict(target_X),
     )
 
 
-def _directions(panel: Panel, prior: Prior) -> tuple[Array, Array]:
-    """Weights on the teachers: the mean of all sources' and of each one's; and the slopes."""
-    source = np.array([own.source for own in panel.teachers], int)
-    groups = source == np.union1d(source, [ALL])[:, None]
-    groups = groups / np.maximum(groups.sum(axis=1, keepdims=True), 1)
-    differences = np.vstack([np.eye(len(source))[source == ALL], groups[1:]]) - groups[0]
-    slopes = [np.sqrt(prior.slope) * groups[:1], np.sqrt(prior.difference) * differences]
-    return groups, np.vstack(slopes)
+def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
+    if not teachers.response.is_classification:
+        return NUMBER_PRIOR
+    return TEXT_PRIOR if teachers.is_text_task else TABLE_PRIOR
+
+
+def _source_averages(teachers: TeacherEnsemble) -> Array:
+    """Weights (sources, teachers) that average the teachers of all sources, then each source's."""
+    source = np.array([teacher.source for teacher in teachers.members], int)
+    belongs = source == np.union1d(source, [ALL_SOURCES])[:, None]
+    return np.asarray(belongs / np.maximum(belongs.sum(axis=1, keepdims=True), 1))
+
+
+def _regressor_weights(
+    teachers: TeacherEnsemble, source_averages: Array, prior: Hyperprior
+) -> Array:
+    """The sums of teachers' scores that the labels may reweight: (regressors, teachers).
+
+    The first is the teachers' mean. The others are each teacher's, and each single source's,
+    difference from it. Each is scaled by its coefficient's prior standard deviation.
+    """
+    source = np.array([teacher.source for teacher in teachers.members], int)
+    single_teachers = np.eye(len(source))[source == ALL_SOURCES]
+    differences = np.vstack([single_teachers, source_averages[1:]]) - source_averages[0]
+    return np.vstack(
+        [
+            np.sqrt(prior.mean_slope_variance) * source_averages[:1],
+            np.sqrt(prior.difference_slope_variance) * differences,
+        ]
+    )
+
+
+def _trust_in_sources(problem: Problem, teachers: TeacherEnsemble, labels: Labels) -> Array:
+    """For each source, how much of its teachers' correlation with labels holds on the target."""
+    layout, trust = problem.layout, np.ones(len(problem.layout.sources))
+    if len(labels) < MIN_LABELS_FOR_TRUST or np.ptp(labels.y) == 0:
+        return trust
+    ideal = layout.response.ideal_predictions
+    for number, domain in enumerate(layout.sources):
+        source = number if len(layout.sources) > 1 else ALL_SOURCES
+        model = _mean_of_teachers(teachers.of_source(source), no_rows=problem.X[:0])
+        rows = domain.start + evenly_spaced(domain.stop - domain.start, SAMPLE_ROWS // 4)
+        on_source = label_correlation(model.predict(problem.X[rows]), ideal(layout.source_y[rows]))
+        on_target = label_correlation(model.predict(problem.features_of(labels)), ideal(labels.y))
+        trust[number] = np.clip(on_target / max(on_source, 0.1), 0, 1)
+    return trust
+
+
+def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
+    """A predictor that averages their scores: a student with no kernel and no training rows."""
+    n_teachers, n_scores = len(teachers.members), teachers.response.n_scores
+    return Student(
+        teachers,
+        teacher_weights=np.full(n_teachers, 1 / n_teachers),
+        bias=np.zeros((n_scores, 1)),
+        kernels=[],
+        amplitudes=np.zeros((0, 2)),
+        training_X=no_rows,
+        dual_coefficients=np.zeros((n_scores, 0)),
+    )

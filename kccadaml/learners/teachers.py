@@ -1,194 +1,260 @@
-"""The teachers: several kinds of model, fitted once to the source alone.
+"""The teachers: an ensemble of several kinds of model, fitted once to the source alone.
 
-They are the paper's w_S in other families. No target label reaches them, so their scores on the
-labelled target rows need no folds.
+They do for other model families what the paper's w_S does for the kernel model. No target label
+reaches them, so their scores on the labelled target rows need no folds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.groups import effective_count
-from kccadaml.learners.design import Design, Forms
-from kccadaml.learners.lessons import (
-    ALL,
-    BENT_STRENGTH,
-    MOST_LINEAR_ROWS,
-    STRAIGHT_STRENGTH,
-    TEXT_STRENGTH,
-    Lesson,
-    Logs,
-    Taught,
-    Teach,
+from kccadaml.learners.features import Features, FeatureSet, Preprocessor
+from kccadaml.learners.teacher_models import (
+    ALL_SOURCES,
+    MAX_LINEAR_ROWS,
+    LogTransform,
     Teacher,
-    cross_fit,
-    lesson_of,
-    teach_boosting,
-    teach_forest,
-    teach_linear,
-    teach_logs,
-    teach_text_then_trees,
+    TeacherFit,
+    UserEstimator,
+    fit_boosting_teacher,
+    fit_forest_teacher,
+    fit_linear_teacher,
+    fit_stacked_teacher,
+    zero_bias,
 )
+from kccadaml.learners.training_set import (
+    TrainingSet,
+    cross_fit_linear,
+    out_of_fold_predictions,
+    source_training_set,
+)
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Problem
-from kccadaml.responses import Number, Response
-from kccadaml.runner import Runner
+from kccadaml.responses import Response
 
-# Trials in the source's own folds decide which teachers to fit.
-MOST_TRIAL_ROWS = 3000
-TEXT_MARGIN = 0.93  # of the table's loss, for text to lead
-LEAST_SKEW, LOG_MARGIN = 1.0, 0.5  # logarithms run wild on outliers, so they must halve the loss
-PATTERN = 2.5  # standard errors of a correlation with left-out labels
-FEWEST_OWN_ROWS = 20  # for a domain to be standardised on its own
-
-_STRAIGHT = partial(teach_linear, "straight", STRAIGHT_STRENGTH)
-_TEXT = partial(teach_linear, "text", TEXT_STRENGTH)
-_RANDOM_CUTS = partial(teach_boosting, True)
+# Cross-validation on a sample of the source decides which teachers to fit.
+MAX_TRIAL_ROWS = 3000
+MAX_TEXT_LOSS_RATIO = 0.93  # of the loss with text to that without, for a task to count as text
+MIN_SKEWNESS = 1.0  # of a label, for its logarithm to be tried
+MAX_LOG_LOSS_RATIO = 0.5  # the exponential magnifies errors, so the logarithm must halve the loss
+MIN_CORRELATION_Z = 2.5  # standard errors, for the source to count as informative
+MIN_ROWS_TO_STANDARDISE = 20  # a domain separately
+# A teacher learns from this many rows, or from more if they have no more than this many cells.
+MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 
 
 @dataclass(frozen=True)
-class Panel:
+class TeacherEnsemble:
     response: Response
-    design: Design
-    target_design: Design
-    teachers: list[Teacher]
-    importance: Array  # of each table feature to the forest, with a mean of one
-    text_leads: bool
-    has_pattern: bool
+    preprocessor: Preprocessor  # fitted to both domains
+    target_preprocessor: Preprocessor  # for the teachers with `per_domain_scaling`
+    members: list[Teacher]
+    feature_importances: Array  # of the table's features to the forest, with a mean of one
+    is_text_task: bool
+    source_is_informative: bool  # whether its features predict its labels better than chance
 
-    def scores(self, forms: Forms) -> Array:
-        """(teachers, scores, rows)."""
-        own = Forms(self.target_design, forms.X)
-        each = [t.scores(own if t.own_scale else forms, self.response) for t in self.teachers]
-        return np.reshape(each, (len(each), self.response.n_scores, forms.X.shape[0]))
-
-
-def fit_teachers(problem: Problem, run: Runner, estimators: Sequence[Any]) -> Panel:
-    """Teachers of all sources together and, if there are several, two of each one."""
-    layout, design = problem.layout, Design.fit(problem.X, problem.roles)
-    apart = min(layout.n_source, layout.n_target) >= FEWEST_OWN_ROWS and len(design.numbers) > 0
-    trial = lesson_of(problem, design, layout.source, MOST_TRIAL_ROWS)
-    of_text = _text_leads(trial)
-    courses = [(teach, own, ALL) for teach, own in _courses(design, of_text) if apart or not own]
-    if logs := _better_logs(trial, layout.source_y, of_text):
-        # The forest keeps to the label's own scale, on which its means are unbiased.
-        courses = [
-            (teach if teach is teach_forest else partial(teach_logs, teach, logs), own, source)
-            for teach, own, source in courses
+    def scores(self, features: Features) -> Array:
+        """(teachers, scores, rows), for target rows under `preprocessor`."""
+        target_scaled = Features(self.target_preprocessor, features.X)
+        scores = [
+            teacher.scores(target_scaled if teacher.per_domain_scaling else features, self.response)
+            for teacher in self.members
         ]
-    if len(layout.sources) > 1:
-        each = [_TEXT] if of_text else [_STRAIGHT, _RANDOM_CUTS]
-        courses += [(teach, False, n) for n in range(len(layout.sources)) for teach in each]
-    taught = run(teach_one, (problem, design), courses)
-    teachers = [teacher for teacher, _ in taught]
-    found = [own for _, own in taught if own is not None and own.any()]
-    importance = found[0] if found else np.ones(len(design.numbers) + len(design.flags))
-    target_design = Design.fit(problem.X, problem.roles, layout.target) if apart else design
-    if of_text and layout.n_target >= FEWEST_OWN_ROWS:
-        teachers += [
-            _levelled(own, problem, design) for own in teachers if own.source == ALL and not logs
-        ]
-    for estimator in estimators:
-        fitted = estimator.fit(problem.X[layout.source], layout)
-        teachers.append(Teacher(estimator.name, 0 * teachers[0].bias, estimator=fitted))
-    importance = importance * len(importance) / (importance.sum() or 1)
-    # Two sources that contradict each other show none together.
-    trials = (lesson_of(problem, design, own, MOST_TRIAL_ROWS) for own in layout.sources)
-    has_pattern = any(
-        _shows_a_pattern(own, of_text, layout.design_effect) for own in chain([trial], trials)
+        return np.reshape(scores, (len(scores), self.response.n_scores, features.X.shape[0]))
+
+    def of_source(self, source: int) -> "TeacherEnsemble":
+        return replace(self, members=[t for t in self.members if t.source == source])
+
+    def unadapted(self) -> "TeacherEnsemble":
+        """The teachers of all sources together that take no account of the target."""
+        members = self.of_source(ALL_SOURCES).members
+        return replace(self, members=[t for t in members if not t.per_domain_scaling])
+
+
+@dataclass(frozen=True)
+class TeacherSpec:
+    """How to fit one teacher. The other fields are as in `Teacher`."""
+
+    fit: Callable[[TrainingSet], TeacherFit]
+    per_domain_scaling: bool = False
+    source: int = ALL_SOURCES
+    log_transform: LogTransform | None = None
+
+
+LINEAR = TeacherSpec(partial(fit_linear_teacher, feature_set="linear"))
+ADDITIVE = TeacherSpec(partial(fit_linear_teacher, feature_set="additive"))
+VECTORS = TeacherSpec(partial(fit_linear_teacher, feature_set="vectors"))
+TEXT = TeacherSpec(partial(fit_linear_teacher, feature_set="text"))
+BOOSTING = TeacherSpec(partial(fit_boosting_teacher, random_splits=False))
+RANDOM_BOOSTING = TeacherSpec(partial(fit_boosting_teacher, random_splits=True))
+FOREST = TeacherSpec(fit_forest_teacher)
+STACKED = TeacherSpec(fit_stacked_teacher)
+
+
+def fit_teachers(
+    problem: Problem, run: Runner, user_estimators: Sequence[UserEstimator] = ()
+) -> TeacherEnsemble:
+    """Fit teachers to all sources together and, if there are several, one or two to each."""
+    layout, preprocessor = problem.layout, Preprocessor.fit(problem.X, problem.roles)
+    trial = source_training_set(problem, preprocessor, layout.source, MAX_TRIAL_ROWS)
+    is_text_task = _is_text_task(trial)
+    log_transform = _log_transform_if_better(trial, layout.source_y, is_text_task)
+    can_scale_per_domain = (
+        min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_STANDARDISE
+        and len(preprocessor.numbers) > 0
     )
-    return Panel(
-        layout.response,
-        design,
-        target_design,
-        teachers,
-        importance,
-        of_text,
-        has_pattern,
-    )
 
-
-def _courses(design: Design, of_text: bool) -> list[tuple[Teach, bool]]:
-    """How each teacher is taught, and whether on its own domain's scale."""
-    if of_text:
-        both = len(design.vectors) > 0 and len(design.terms) > 0
-        return [
-            (_TEXT, False),
-            *[(partial(teach_linear, "vectors", TEXT_STRENGTH), False)] * both,
-            *[(teach_text_then_trees, False)] * design.has_table,
-        ]
-    return [
-        (_STRAIGHT, False),
-        (partial(teach_boosting, False), False),
-        (teach_forest, False),
-        (_RANDOM_CUTS, False),
-        (partial(teach_linear, "bent", BENT_STRENGTH), False),
-        (_STRAIGHT, True),
-        (_RANDOM_CUTS, True),
-        *[(teach_text_then_trees, False)] * design.has_text,
+    specs = [
+        # The forest stays on the label's scale, where the means of its leaves are unbiased.
+        spec if spec is FOREST else replace(spec, log_transform=log_transform)
+        for spec in _choose_specs(preprocessor, is_text_task, can_scale_per_domain)
     ]
+    if len(layout.sources) > 1:
+        per_source = [TEXT] if is_text_task else [LINEAR, RANDOM_BOOSTING]
+        for source in range(len(layout.sources)):
+            specs += [replace(spec, source=source) for spec in per_source]
+    fits = run([partial(fit_teacher, problem, preprocessor, spec) for spec in specs])
 
+    members = [fit.teacher for fit in fits]
+    if is_text_task and layout.n_target >= MIN_ROWS_TO_STANDARDISE and not log_transform:
+        members += [
+            _centred_per_domain(teacher, problem, preprocessor)
+            for teacher in members
+            if teacher.source == ALL_SOURCES
+        ]
+    for estimator in user_estimators:
+        fitted = estimator.fit(problem.X[layout.source], layout)
+        members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
-def teach_one(problem: Problem, design: Design, course: tuple[Teach, bool, int]) -> Taught:
-    (teach, own_scale, source), layout = course, problem.layout
-    domain = layout.source if source == ALL else layout.sources[source]
-    design = Design.fit(problem.X, problem.roles, domain) if own_scale else design
-    teacher, importance = teach(lesson_of(problem, design, domain))
-    name = teacher.name + ", each domain on its own scale" * own_scale
-    return replace(teacher, name=name, own_scale=own_scale, source=source), importance
-
-
-def _levelled(teacher: Teacher, problem: Problem, design: Design) -> Teacher:
-    """The same as centring each domain's features on its own, for a linear model."""
-    layout, means = problem.layout, []
-    for start, size in ((0, layout.n_source), (layout.n_source, layout.n_target)):
-        X: Matrix = problem.X[start + spread(size, MOST_LINEAR_ROWS)]
-        means.append(teacher.scores(Forms(design, X), layout.response).mean(axis=1, keepdims=True))
-    name = f"{teacher.name}, each domain centred"
-    return replace(teacher, name=name, bias=teacher.bias + means[0] - means[1], own_scale=True)
-
-
-def _text_leads(lesson: Lesson) -> bool:
-    """Whether to treat the task as one of text: beside a table, text must clearly add to it."""
-    design = lesson.forms.design
-    if not (design.has_text and design.has_table):
-        return design.has_text
-    text, table = (
-        lesson.response.losses(lesson.response.predictions(cross_fit(lesson, *own)[1]), lesson.y)
-        for own in (("text", TEXT_STRENGTH), ("straight", STRAIGHT_STRENGTH))
+    target_preprocessor = preprocessor
+    if can_scale_per_domain:
+        target_preprocessor = Preprocessor.fit(problem.X, problem.roles, layout.target)
+    return TeacherEnsemble(
+        layout.response,
+        preprocessor,
+        target_preprocessor,
+        members,
+        _feature_importances(fits, preprocessor),
+        is_text_task,
+        _source_is_informative(problem, trial, is_text_task),
     )
-    return bool(text @ lesson.weights < TEXT_MARGIN * table @ lesson.weights)
 
 
-def _better_logs(lesson: Lesson, y: Array, of_text: bool) -> Logs | None:
-    """The label's logarithm, if a linear model predicts the label far better through it."""
-    if not isinstance(lesson.response, Number) or y.min() < 0:
-        return None
-    if np.mean((y - y.mean()) ** 3) <= LEAST_SKEW * y.std() ** 3:
-        return None
-    logs = Logs.fit(y)
-    model = ("text", TEXT_STRENGTH) if of_text else ("straight", STRAIGHT_STRENGTH)
-    plain = lesson.response.predictions(cross_fit(lesson, *model)[1])
-    logged = logs.values(cross_fit(lesson.on(logs), *model)[1])
-    losses = lesson.response.losses(np.array([plain, logged]), lesson.y) @ lesson.weights
-    return logs if losses[1] < LOG_MARGIN * losses[0] else None
+def _choose_specs(
+    preprocessor: Preprocessor, is_text_task: bool, can_scale_per_domain: bool
+) -> list[TeacherSpec]:
+    if is_text_task:
+        specs = [TEXT]
+        if len(preprocessor.vectors) and len(preprocessor.terms):
+            specs.append(VECTORS)
+    else:
+        specs = [LINEAR, BOOSTING, FOREST, RANDOM_BOOSTING, ADDITIVE]
+        if can_scale_per_domain:
+            specs += [replace(spec, per_domain_scaling=True) for spec in (LINEAR, RANDOM_BOOSTING)]
+    if preprocessor.has_text and preprocessor.has_table:
+        specs.append(STACKED)
+    return specs
 
 
-def _shows_a_pattern(lesson: Lesson, of_text: bool, design_effect: float) -> bool:
-    """Whether the source's labels can be told from shuffled ones."""
-    scores = cross_fit(lesson, *(("text", TEXT_STRENGTH) if of_text else ("bent", BENT_STRENGTH)))
-    found = correlation(lesson.response.predictions(scores[1]), lesson.response.outputs(lesson.y))
-    count = max(
-        len(lesson.y) / design_effect, effective_count(np.ones(len(lesson.y)), lesson.groups)
+def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec) -> TeacherFit:
+    layout = problem.layout
+    rows = layout.source if spec.source == ALL_SOURCES else layout.sources[spec.source]
+    if spec.per_domain_scaling:
+        preprocessor = Preprocessor.fit(problem.X, problem.roles, rows)
+    max_rows = max(MAX_ROWS, MAX_CELLS // (problem.X.shape[1] + layout.response.n_outputs))
+    data = source_training_set(problem, preprocessor, rows, max_rows)
+    fit = spec.fit(spec.log_transform.apply(data) if spec.log_transform else data)
+    teacher = replace(
+        fit.teacher,
+        per_domain_scaling=spec.per_domain_scaling,
+        source=spec.source,
+        log_transform=spec.log_transform,
     )
-    return bool(found * np.sqrt(count) > PATTERN)
+    return replace(fit, teacher=teacher)
 
 
-def correlation(predictions: Array, outputs: Array) -> float:
-    """Of predictions with the labels' own, both (outputs, rows)."""
-    said, true = ((own - own.mean(axis=1, keepdims=True)).ravel() for own in (predictions, outputs))
-    return float(said @ true / (np.linalg.norm(said) * np.linalg.norm(true) + 1e-300))
+def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Preprocessor) -> Teacher:
+    """A copy whose bias gives it the same mean score on the target as on the source.
+
+    For a linear model, that equals centring each domain's features separately.
+    """
+    layout = problem.layout
+
+    def mean_scores(first_row: int, n_rows: int) -> Array:
+        X = problem.X[first_row + evenly_spaced(n_rows, MAX_LINEAR_ROWS)]
+        scores = teacher.scores(Features(preprocessor, X), layout.response)
+        return np.asarray(scores.mean(axis=1, keepdims=True))
+
+    on_source = mean_scores(0, layout.n_source)
+    on_target = mean_scores(layout.n_source, layout.n_target)
+    return replace(teacher, bias=teacher.bias + on_source - on_target, per_domain_scaling=True)
+
+
+def _feature_importances(fits: Sequence[TeacherFit], preprocessor: Preprocessor) -> Array:
+    """The forest's, scaled to a mean of one. They are all one if no forest made a split."""
+    for fit in fits:
+        if (importances := fit.feature_importances) is not None and importances.any():
+            return np.asarray(importances * len(importances) / importances.sum())
+    return np.ones(len(preprocessor.numbers) + len(preprocessor.flags))
+
+
+def _is_text_task(trial: TrainingSet) -> bool:
+    """Whether there is text and, if there is a table too, the text clearly lowers the loss."""
+    preprocessor = trial.features.preprocessor
+    if not (preprocessor.has_text and preprocessor.has_table):
+        return preprocessor.has_text
+    with_text = _total_loss(trial, out_of_fold_predictions(trial, "text"))
+    without_text = _total_loss(trial, out_of_fold_predictions(trial, "linear"))
+    return with_text < MAX_TEXT_LOSS_RATIO * without_text
+
+
+def _log_transform_if_better(
+    trial: TrainingSet, source_y: Array, is_text_task: bool
+) -> LogTransform | None:
+    """For a skewed, non-negative number that a linear model predicts far better as a logarithm."""
+    if trial.response.is_classification or source_y.min() < 0:
+        return None
+    if np.mean((source_y - source_y.mean()) ** 3) <= MIN_SKEWNESS * source_y.std() ** 3:
+        return None
+    transform = LogTransform.fit(source_y)
+    feature_set: FeatureSet = "text" if is_text_task else "linear"
+    _, log_scores = cross_fit_linear(transform.apply(trial), feature_set)
+    with_logs = _total_loss(trial, transform.predictions(log_scores))
+    without_logs = _total_loss(trial, out_of_fold_predictions(trial, feature_set))
+    return transform if with_logs < MAX_LOG_LOSS_RATIO * without_logs else None
+
+
+def _total_loss(data: TrainingSet, predictions: Array) -> float:
+    return float(data.response.squared_losses(predictions, data.y) @ data.sample_weight)
+
+
+def _source_is_informative(problem: Problem, trial: TrainingSet, is_text_task: bool) -> bool:
+    """Whether a linear model's out-of-fold predictions correlate significantly with the labels."""
+
+    def is_significant(data: TrainingSet) -> bool:
+        predictions = out_of_fold_predictions(data, "text" if is_text_task else "additive")
+        correlation = label_correlation(predictions, data.response.ideal_predictions(data.y))
+        n_entities = effective_count(np.ones(len(data)), data.groups)
+        n_independent = max(len(data) / problem.layout.design_effect, n_entities)
+        return bool(correlation * np.sqrt(n_independent) > MIN_CORRELATION_Z)
+
+    # Two sources that contradict each other cancel out, so each is also tried alone.
+    preprocessor = trial.features.preprocessor
+    return is_significant(trial) or any(
+        is_significant(source_training_set(problem, preprocessor, rows, MAX_TRIAL_ROWS))
+        for rows in problem.layout.sources
+    )
+
+
+def label_correlation(predictions: Array, ideal_predictions: Array) -> float:
+    """Pearson's correlation of two arrays of (outputs, rows), with each output centred."""
+    predicted, observed = (
+        (values - values.mean(axis=1, keepdims=True)).ravel()
+        for values in (predictions, ideal_predictions)
+    )
+    norms = np.linalg.norm(predicted) * np.linalg.norm(observed)
+    return float(predicted @ observed / (norms + 1e-300))

@@ -1,4 +1,8 @@
-"""Forests and boosting. scikit-learn grows each tree, and only its plain arrays are kept."""
+"""Forests and gradient boosting. scikit-learn grows each tree, and only its arrays are kept.
+
+Those arrays can be stored without pickle, and predict without importing scikit-learn.
+X is always (rows, features) in float32.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,91 +14,40 @@ import numpy as np
 from kccadaml.arrays import Array, row_blocks
 from kccadaml.responses import Response
 
-# Statistical.
-FOREST_TREES, FOREST_LEAF = 40, 3  # the leaf in rows
-FOREST_LEAVES = 1024  # keeps prediction and the model file small when the source is large
-FEWEST_LEAVES, MOST_LEAVES, BOOSTING_LEAF = 10, 64, 10  # boosted trees grow with the rows
-BOOSTING_RIDGE = 3.0  # on a leaf's value, in rows of full curvature
-BOOSTING_SHARE = 0.5  # of the rows that one tree is grown on
-FEATURE_SHARE = 0.5  # of the features that one split tries
-# Time and memory.
-MOST_ROWS_A_TREE = 12_000
-MOST_FEATURES_A_SPLIT = 32
-BLOCK_NODES = 200_000  # rows x trees walked at once, which then fit the cache
-STEPS_BETWEEN_SWEEPS = 4
-FIRST_NODES = 127  # of a tree; past these, walking is cheaper than trying every split
-IDLE = (FIRST_NODES, 0, 0, 0)  # a split at a node that no row has reached
+# Statistical constants.
+FOREST_TREES, FOREST_MIN_LEAF_ROWS = 40, 3
+FOREST_MAX_LEAVES = 1024  # keeps prediction fast and the model file small on a large source
+BOOSTING_LEAVES = (10, 64)  # the range within which a tree's leaves grow with the rows
+BOOSTING_MIN_LEAF_ROWS = 10
+BOOSTING_L2 = 3.0  # the penalty on a leaf's value, added to its summed Hessian
+BOOSTING_SUBSAMPLE = 0.5  # the share of the rows that one tree is grown on
+FEATURE_SUBSAMPLE = 0.5  # the share of the features that one split tries
+# Limits on time and memory.
+MAX_ROWS_PER_TREE = 12_000
+MAX_FEATURES_PER_SPLIT = 32
+BLOCK_NODES = 200_000  # rows x trees that are predicted at once, and fit the CPU's cache
+TOP_NODES = 127  # of each tree; see `Trees.leaves`
+STEPS_PER_COMPACTION = 4  # between two removals of the rows that have reached a leaf
 
 
 @dataclass(frozen=True)
 class Trees:
-    """All trees' nodes in one list. A row's result is the sum of its leaves' values."""
+    """Several trees' nodes, in arrays of (nodes,). A row gets the sum of its leaves' values."""
 
-    roots: Array
+    roots: Array  # (trees,)
     feature: Array
     threshold: Array  # a greater value goes right; infinite at a leaf
-    left: Array  # the right child follows it; a leaf points to itself
+    left: Array  # the left child, which the right child follows; a leaf points to itself
     values: Array  # (nodes, outputs)
 
     def __post_init__(self) -> None:
-        """A model file may hold anything, and the walk below checks no index."""
+        """Check the children, since a model file may be damaged and `leaves` checks no index."""
         nodes = np.arange(len(self.left))
-        last = self.left + (self.threshold < np.inf)
-        if ((self.left <= nodes) & (last != nodes)).any() or last.max() > nodes[-1]:
-            raise ValueError("these are no trees")
+        right = self.left + (self.threshold < np.inf)
+        if ((self.left <= nodes) & (right != nodes)).any() or right.max() > nodes[-1]:
+            raise ValueError("the nodes do not form trees")
 
-    @cached_property
-    def _first_splits(self) -> list[Array]:
-        """Node, step to its left child, feature and threshold, each (splits, trees, 1).
-
-        Nodes count from their tree's root and fit a byte. A tree with fewer gets idle splits.
-        """
-        tree = np.searchsorted(self.roots, np.arange(len(self.left)), "right") - 1
-        node, left = np.arange(len(tree)) - self.roots[tree], self.left - self.roots[tree]
-        own = np.flatnonzero((node < left) & (left < FIRST_NODES))
-        turn = np.arange(len(own)) - np.searchsorted(tree[own], tree[own])
-        shape = turn.max(initial=-1) + 1, len(self.roots), 1
-        parts = node.astype(np.uint8), (left - node).astype(np.uint8), self.feature, self.threshold
-        splits = [np.full(shape, idle, p.dtype) for idle, p in zip(IDLE, parts, strict=True)]
-        for split, part in zip(splits, parts, strict=True):
-            split[turn, tree[own], 0] = part[own]
-        return splits
-
-    def leaves(self, X: Array) -> Array:
-        """(trees, rows), for single-precision rows.
-
-        Trying a split on every row is far cheaper than looking up each row's own, so the first
-        splits, often all of a boosted tree's, are tried in turn. Rows walk the rest.
-        """
-        columns, reached = np.ascontiguousarray(X.T), np.zeros((len(self.roots), len(X)), np.uint8)
-        for node, step, feature, threshold in zip(*self._first_splits, strict=True):
-            move = (columns.take(feature[:, 0], axis=0) > threshold).view(np.uint8)
-            move += step
-            move *= (reached == node).view(np.uint8)
-            reached += move
-        found = self.roots.astype(np.intp)[:, None] + reached
-        if np.diff(self.roots, append=len(self.left)).max() > FIRST_NODES:
-            self._walk(columns, found.reshape(-1))
-        return found
-
-    def _walk(self, columns: Array, found: Array) -> None:
-        """Move each tree's and row's node in `found` down to its leaf."""
-        cells, left, n_rows = columns.ravel(), self.left.astype(np.intp), columns.shape[1]
-        starts, is_inner = self.feature.astype(np.intp) * n_rows, left != np.arange(len(left))
-        place = np.flatnonzero(_at(is_inner, found))
-        node, row = _at(found, place), place % n_rows
-        while len(node):
-            for _ in range(STEPS_BETWEEN_SWEEPS):
-                cell = _at(starts, node)
-                cell += row
-                right = _at(cells, cell) > _at(self.threshold, node)
-                node = _at(left, node)
-                node += right
-            found[place] = node
-            going = np.flatnonzero(_at(is_inner, node))
-            node, place, row = _at(node, going), _at(place, going), _at(row, going)
-
-    def total(self, X: Array) -> Array:
+    def predict(self, X: Array) -> Array:
         """(outputs, rows)."""
         if not 0 <= self.feature.min() <= self.feature.max() < X.shape[1]:
             raise ValueError("these trees are for other features")
@@ -103,18 +56,87 @@ class Trees:
             total[:, rows] = self.values.take(self.leaves(X[rows]), axis=0).sum(0, np.float64).T
         return total
 
-    def going_left_from(self, first: int) -> "Trees":
-        """For rows that lack the features from `first` on, which count as their lowest."""
-        lacking = self.feature >= first
-        feature, threshold = self.feature * ~lacking, np.where(lacking, np.inf, self.threshold)
-        return replace(self, feature=feature, threshold=threshold)
+    def keeping_features(self, count: int) -> "Trees":
+        """For rows with only the first `count` features. Splits on later ones always go left."""
+        dropped = self.feature >= count
+        feature = np.where(dropped, 0, self.feature)
+        return replace(self, feature=feature, threshold=np.where(dropped, np.inf, self.threshold))
+
+    def leaves(self, X: Array) -> Array:
+        """Each row's leaf in each tree, (trees, rows).
+
+        Near the root, it is fastest to test every split on all rows, which reads whole columns.
+        That covers most boosted trees, at a quarter of the cost of following each row's path.
+        Below TOP_NODES there are too many splits for it, so rows follow their paths from there.
+        """
+        columns = np.ascontiguousarray(X.T)
+        nodes = self.roots.astype(np.intp)[:, None] + self._descend_top(columns)
+        if np.diff(self.roots, append=len(self.left)).max() > TOP_NODES:
+            self._descend_to_leaves(columns, nodes.reshape(-1))
+        return nodes
+
+    def _descend_top(self, columns: Array) -> Array:
+        """Each row's last node among a tree's first TOP_NODES, counted from its root."""
+        current = np.zeros((len(self.roots), columns.shape[1]), np.uint8)
+        for node, to_left_child, feature, threshold in zip(*self._top_splits, strict=True):
+            move = (columns.take(feature[:, 0], axis=0) > threshold).view(np.uint8)
+            move += to_left_child
+            move *= (current == node).view(np.uint8)  # only the rows at this node move
+            current += move
+        return current
+
+    @cached_property
+    def _top_splits(self) -> list[Array]:
+        """The node, distance to its left child, feature and threshold: each (splits, trees, 1).
+
+        Nodes count from their root, and fit a byte. A tree with fewer splits is padded with splits
+        at node TOP_NODES, where no row ever is.
+        """
+        tree = np.searchsorted(self.roots, np.arange(len(self.left)), "right") - 1
+        node, left = np.arange(len(tree)) - self.roots[tree], self.left - self.roots[tree]
+        splits = np.flatnonzero((node < left) & (left < TOP_NODES))
+        rank_in_tree = np.arange(len(splits)) - np.searchsorted(tree[splits], tree[splits])
+        shape = rank_in_tree.max(initial=-1) + 1, len(self.roots), 1
+
+        def padded(values: Array, padding: int = 0) -> Array:
+            result = np.full(shape, padding, values.dtype)
+            result[rank_in_tree, tree[splits], 0] = values[splits]
+            return result
+
+        return [
+            padded(node.astype(np.uint8), TOP_NODES),
+            padded((left - node).astype(np.uint8)),
+            padded(self.feature),
+            padded(self.threshold),
+        ]
+
+    def _descend_to_leaves(self, columns: Array, nodes: Array) -> None:
+        """Move each entry of `nodes`, the flattened (trees, rows), down to its leaf in place."""
+        cells, left, n_rows = columns.ravel(), self.left.astype(np.intp), columns.shape[1]
+        column_starts, is_split = (
+            self.feature.astype(np.intp) * n_rows,
+            left != np.arange(len(left)),
+        )
+        active = np.flatnonzero(_take(is_split, nodes))
+        node, row = _take(nodes, active), active % n_rows
+        while len(node):
+            for _ in range(STEPS_PER_COMPACTION):
+                cell = _take(column_starts, node)
+                cell += row
+                goes_right = _take(cells, cell) > _take(self.threshold, node)
+                node = _take(left, node)
+                node += goes_right
+            nodes[active] = node
+            left_over = np.flatnonzero(_take(is_split, node))
+            node, active, row = (_take(values, left_over) for values in (node, active, row))
 
 
-def _at(values: Array, index: Array) -> Array:
+def _take(values: Array, index: Array) -> Array:
     return values.take(index, mode="wrap")  # a third faster than checking bounds
 
 
-def join(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
+def concatenate_trees(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
+    """Trees whose prediction is `factor` times the sum of the parts'."""
     starts = np.cumsum([0, *(len(part.left) for part in parts)], dtype=np.int32)
     return Trees(
         np.concatenate([part.roots + start for part, start in zip(parts, starts, strict=False)]),
@@ -125,121 +147,130 @@ def join(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
     )
 
 
-def _grow(
-    X: Array, wanted: Array, weights: Array, state: np.random.RandomState, **shape: Any
+class ForestShape(NamedTuple):
+    n_trees: int
+    min_leaf_rows: int
+    max_leaves: int
+    tries_all_features: bool = False
+
+
+def fit_forest(
+    X: Array, outputs: Array, sample_weight: Array, seed: int, shape: ForestShape | None = None
+) -> tuple[Trees, Array]:
+    """Extremely randomised trees for `outputs`, (outputs, rows), and the features' importances."""
+    shape = shape or ForestShape(FOREST_TREES, FOREST_MIN_LEAF_ROWS, FOREST_MAX_LEAVES)
+    rng, trees, importances = np.random.default_rng(seed), [], np.zeros(X.shape[1])
+    random_states = _random_states(rng)
+    for _ in range(shape.n_trees):
+        rows, weights = np.arange(len(X)), sample_weight
+        if len(X) > MAX_ROWS_PER_TREE:
+            rows, weights = _subsample(rng, sample_weight, share=1)
+        tree, estimator = _fit_tree(
+            X[rows],
+            outputs[:, rows],
+            weights,
+            next(random_states),
+            splitter="random",
+            max_features=None if shape.tries_all_features else _max_features(X),
+            min_samples_leaf=shape.min_leaf_rows,
+            max_leaf_nodes=shape.max_leaves,
+        )
+        trees.append(tree)
+        importances += estimator.feature_importances_ / shape.n_trees
+    return concatenate_trees(trees, 1 / shape.n_trees), importances
+
+
+def fit_boosting(
+    X: Array,
+    response: Response,
+    y: Array,
+    sample_weight: Array,
+    initial_scores: Array,
+    rounds: int,
+    total_learning_rate: float,
+    seed: int,
+    random_splits: bool = False,
+) -> Trees:
+    """Minimise  sum_i sample_weight_i * loss(initial_scores_i + trees(x_i), y_i)  by Newton steps.
+
+    `initial_scores` is (scores, rows) or (scores, 1). Each round adds one tree, which serves every
+    class. Its splits are chosen on a subsample, and its leaves' values are fitted on all rows.
+    """
+    rng, targets = np.random.default_rng(seed), response.training_targets(y)
+    scores = np.broadcast_to(initial_scores, targets.shape).copy()
+    n_leaves = np.clip(np.sqrt(len(X)) / 6, *BOOSTING_LEAVES)
+    if random_splits:  # each is weaker, so a tree needs more of them
+        n_leaves *= 2
+    trees, learning_rate, random_states = [], total_learning_rate / rounds, _random_states(rng)
+    for _ in range(rounds):
+        fitted = response.inverse_link(scores)
+        negative_gradient, hessian = targets - fitted, response.hessian_diagonal(fitted)
+        row_hessian = np.maximum(hessian.mean(axis=0), 0.01)  # the classes share a row's weight
+        rows, weights = _subsample(rng, sample_weight, BOOSTING_SUBSAMPLE)
+        tree, estimator = _fit_tree(
+            X[rows],
+            negative_gradient[:, rows] / row_hessian[rows],
+            weights * row_hessian[rows],
+            next(random_states),
+            max_features=_max_features(X),
+            min_samples_leaf=min(BOOSTING_MIN_LEAF_ROWS, 1 + len(X) // 20),
+            max_leaf_nodes=int(n_leaves),
+            splitter="random" if random_splits else "best",
+        )
+        leaf, n_nodes = estimator.tree_.apply(X), len(tree.left)
+        numerator = _sum_by_leaf(negative_gradient, sample_weight, leaf, n_nodes)
+        denominator = _sum_by_leaf(hessian, sample_weight, leaf, n_nodes) + BOOSTING_L2
+        values = (learning_rate * numerator / denominator).astype(np.float32)
+        scores += values[:, leaf]
+        trees.append(replace(tree, values=values.T))
+    return concatenate_trees(trees)
+
+
+def _sum_by_leaf(values: Array, sample_weight: Array, leaf: Array, n_nodes: int) -> Array:
+    """From (scores, rows) to (scores, nodes)."""
+    return np.array([np.bincount(leaf, row * sample_weight, n_nodes) for row in values])
+
+
+def _fit_tree(
+    X: Array, outputs: Array, weights: Array, random_state: np.random.RandomState, **options: Any
 ) -> tuple[Trees, Any]:
-    """One least-squares tree on `wanted` (outputs, rows), and scikit-learn's form of it."""
-    from sklearn import config_context  # a second to import, which prediction is spared
+    """One least-squares tree for `outputs`, (outputs, rows): as arrays, and as an estimator."""
+    from sklearn import config_context  # it takes a second to import, and prediction needs none
     from sklearn.tree import DecisionTreeRegressor
 
     with config_context(skip_parameter_validation=True):
-        model = DecisionTreeRegressor(random_state=state, **shape)
-        tree = model.fit(X, wanted.T, weights, check_input=False).tree_
-    # Growing the best leaf first, as a limit on leaves does, numbers two children in a row.
+        estimator = DecisionTreeRegressor(random_state=random_state, **options)
+        tree = estimator.fit(X, outputs.T, weights, check_input=False).tree_
+    # Thresholds are rounded down, so that each float32 value stays on its side.
     is_leaf, rounded = tree.children_left < 0, tree.threshold.astype(np.float32)
     rounded = np.where(rounded > tree.threshold, np.nextafter(rounded, -np.inf), rounded)
-    plain = Trees(
+    # With `max_leaf_nodes`, scikit-learn numbers each right child directly after the left one.
+    arrays = Trees(
         np.zeros(1, np.int32),
         np.where(is_leaf, 0, tree.feature).astype(np.int32),
         np.where(is_leaf, np.inf, rounded).astype(np.float32),
         np.where(is_leaf, np.arange(len(is_leaf)), tree.children_left).astype(np.int32),
         tree.value[:, :, 0].astype(np.float32),
     )
-    return plain, model
+    return arrays, estimator
 
 
-def _states(rng: np.random.Generator) -> Iterator[np.random.RandomState]:
-    """One for each tree. Making a new one would take a fifth of a small tree's time."""
+def _random_states(rng: np.random.Generator) -> Iterator[np.random.RandomState]:
+    """One state, reseeded for each tree. A new one would take a fifth of a small tree's time."""
     state = np.random.RandomState(0)
     while True:
         state.seed(int(rng.integers(2**31)))
         yield state
 
 
-def _sample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
-    """Rows drawn in proportion to their weights, and weights that undo the draw."""
-    chance = np.minimum(1, weights * min(share, MOST_ROWS_A_TREE / len(weights)))
-    rows = np.flatnonzero((rng.random(len(weights)) < chance) | (len(weights) < 4 * BOOSTING_LEAF))
-    rows = rows if len(rows) else np.arange(len(weights))
-    return rows, np.maximum(weights[rows], weights[rows] / np.maximum(chance[rows], 1e-3))
+def _subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
+    """Rows drawn in proportion to their weights, and their inverse-probability weights."""
+    probability = np.minimum(1, weights * min(share, MAX_ROWS_PER_TREE / len(weights)))
+    rows = np.flatnonzero(rng.random(len(weights)) < probability)
+    if not len(rows) or len(weights) < 4 * BOOSTING_MIN_LEAF_ROWS:
+        rows = np.arange(len(weights))
+    return rows, np.maximum(weights[rows], weights[rows] / np.maximum(probability[rows], 1e-3))
 
 
-def _features_a_split(X: Array) -> int:
-    return min(MOST_FEATURES_A_SPLIT, int(np.ceil(FEATURE_SHARE * X.shape[1])))
-
-
-class ForestShape(NamedTuple):
-    trees: int
-    leaf_rows: int  # at least
-    leaves: int  # at most
-    tries_all_features: bool = False
-
-
-def grow_forest(
-    X: Array, wanted: Array, weights: Array, seed: int, shape: ForestShape | None = None
-) -> tuple[Trees, Array]:
-    """Extremely randomised trees whose total is their mean, and each feature's importance."""
-    shape = shape or ForestShape(FOREST_TREES, FOREST_LEAF, FOREST_LEAVES)
-    rng, parts, importance = np.random.default_rng(seed), [], np.zeros(X.shape[1])
-    states = _states(rng)
-    for _ in range(shape.trees):
-        rows, own = np.arange(len(X)), weights
-        if len(X) > MOST_ROWS_A_TREE:
-            rows, own = _sample(rng, weights, 1)
-        tree, model = _grow(
-            X[rows],
-            wanted[:, rows],
-            own,
-            next(states),
-            splitter="random",
-            max_features=None if shape.tries_all_features else _features_a_split(X),
-            min_samples_leaf=shape.leaf_rows,
-            max_leaf_nodes=shape.leaves,
-        )
-        parts.append(tree)
-        importance += model.feature_importances_ / shape.trees
-    return join(parts, 1 / shape.trees), importance
-
-
-def boost(
-    X: Array,
-    response: Response,
-    y: Array,
-    weights: Array,
-    start: Array,
-    rounds: int,
-    reach: float,
-    seed: int,
-    random_cuts: bool = False,
-) -> Trees:
-    """Newton boosting of the response's loss from the scores `start`, (scores, rows).
-
-    One tree a round serves every class. It is grown on a sample, and its leaves fitted on all.
-    `reach` is the learning rate times the rounds.
-    """
-    rng, scores, targets = np.random.default_rng(seed), start.copy(), response.targets(y)
-    leaves = int(np.clip(np.sqrt(len(X)) / 6, FEWEST_LEAVES, MOST_LEAVES) * (1 + random_cuts))
-    parts, rate, states = [], reach / rounds, _states(rng)
-    for _ in range(rounds):
-        expected = response.expected(scores)
-        pull, bend = targets - expected, response.curvature(expected)
-        stiffness = np.maximum(bend.mean(axis=0), 0.01)
-        rows, own = _sample(rng, weights, BOOSTING_SHARE)
-        tree, model = _grow(
-            X[rows],
-            pull[:, rows] / stiffness[rows],
-            own * stiffness[rows],
-            next(states),
-            max_features=_features_a_split(X),
-            min_samples_leaf=min(BOOSTING_LEAF, 1 + len(X) // 20),
-            max_leaf_nodes=leaves,
-            splitter="random" if random_cuts else "best",
-        )
-        leaf, size = model.tree_.apply(X), len(tree.left)
-        sums = [[np.bincount(leaf, row * weights, size) for row in part] for part in (pull, bend)]
-        values = (rate * np.array(sums[0]) / (np.array(sums[1]) + BOOSTING_RIDGE)).astype(
-            np.float32
-        )
-        scores += values[:, leaf]
-        parts.append(replace(tree, values=values.T))
-    return join(parts)
+def _max_features(X: Array) -> int:
+    return min(MAX_FEATURES_PER_SPLIT, int(np.ceil(FEATURE_SUBSAMPLE * X.shape[1])))

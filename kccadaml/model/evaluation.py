@@ -10,25 +10,24 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError
-from kccadaml.evidence.answers import Answering
+from kccadaml.evidence.decisions import OutputRule
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
-from kccadaml.evidence.intervals import Interval
-from kccadaml.evidence.metrics import METRICS, Judged
-from kccadaml.evidence.verdict import KCCA_DAML
+from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.problem import Labels
 from kccadaml.responses import Classes, Number
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.table import Table
 
 AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than expected"
-MOST_KEPT_CELLS = 200_000  # of predictions; past this, only the error is of every row
-MOST_UNSEEN_CLASSES = 100  # that are named
+MAX_KEPT_CELLS = 200_000  # of predictions; past this, only the error is of every row
+MAX_UNSEEN_CLASSES = 100  # that are named
 CHANCE_AUC, USEFUL_AUC = 0.5, 0.7
 
 
 def evaluate(
     schema: Schema,
-    answering: Answering,
+    output_rule: OutputRule,
     evidence: Mapping[str, Any],
     blocks: Iterable[tuple[Table, Array]],
     name: str,
@@ -36,18 +35,18 @@ def evaluate(
     """`blocks` are a file's rows, with the model's outputs for them. The result is plain JSON."""
     classes = schema.classes
     response = Classes(len(classes)) if classes else Number(0, 1)
-    rng, most = np.random.default_rng(0), max(2000, MOST_KEPT_CELLS // response.n_outputs)
+    rng, most = np.random.default_rng(0), max(2000, MAX_KEPT_CELLS // response.n_outputs)
     sample, rows, loss, unseen = None, 0, 0.0, Counter[str]()
     for block, outputs in blocks:
         block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
         y = schema.known_labels(block)
         known = ~np.isnan(y)
-        misses = (answering.answers(outputs) - y)[known]
+        misses = (output_rule.answers(outputs) - y)[known]
         rows, loss = rows + len(misses), loss + float(np.sum(misses != 0 if classes else misses**2))
         if classes and len(new := np.flatnonzero(y == len(classes))):
             found = read_categories(block.take(new), schema.label)
             unseen.update(dict(zip(found.spellings, found.counts.tolist(), strict=True)))
-            unseen = Counter(dict(unseen.most_common(MOST_UNSEEN_CLASSES)))
+            unseen = Counter(dict(unseen.most_common(MAX_UNSEEN_CLASSES)))
         # The rows with the lowest random keys are a uniform sample of all so far.
         more = np.vstack([outputs, y, _entities(schema, block), rng.random(len(y))])[:, known]
         sample = more if sample is None else np.hstack([sample, more])
@@ -57,26 +56,25 @@ def evaluate(
             f"{name} has no label in column {schema.label!r}. Label some rows, "
             "or use `kccadaml predict`."
         )
-    outputs, y, entities = sample[:-3], response.labels(sample[-3]), sample[-2]
+    outputs, y, entities = sample[:-3], response.cast_labels(sample[-3]), sample[-2]
     grouped = bool((entities >= 0).any())
     labels = Labels(np.arange(len(y)), y, np.ones(len(y)), entities if grouped else None)
-    # Earlier releases measured the second of two classes, and did not record that.
-    positive = evidence.get("positive", classes[1] if classes and len(classes) == 2 else None)
+    positive = evidence["positive"]
     place = classes.index(positive) if classes and positive is not None else None
-    judged = Judged(outputs, answering.answers(outputs), y, place)
+    judged = ScoredRows(outputs, output_rule.answers(outputs), y, place)
     result = estimate(response, {name: judged}, labels)[name]
     checks = {}
-    if isinstance(answering, Interval):
-        low, high = answering.bounds(outputs)
+    if isinstance(output_rule, PredictionInterval):
+        low, high = output_rule.bounds(outputs)
         inside = ((low <= y) & (y <= high)) * 1.0
         result["coverage"], count = (
             100 * float(inside.mean()),
             adjusted_effective_rows(inside, labels),
         )
         checks = _coverage_check(
-            exact_interval(inside.mean() * count, count)[1], answering, evidence
+            exact_interval(inside.mean() * count, count)[1], output_rule, evidence
         )
-        result["level"], whole = answering.level, (loss / rows) ** 0.5
+        result["level"], whole = output_rule.level, (loss / rows) ** 0.5
         factor = whole / result["error"] if result["error"] else 1.0
         result |= {"error": whole, "low": result["low"] * factor, "high": result["high"] * factor}
     else:
@@ -86,8 +84,8 @@ def evaluate(
     next(iter(result["metrics"].values())).update(
         value=result["error"], low=result["low"], high=result["high"]
     )
-    foretold = evidence[evidence.get("method", KCCA_DAML)]
-    checks = _metric_checks(result["metrics"], foretold, evidence.get("metric")) | checks
+    foretold = evidence[evidence["method"]]
+    checks = _metric_checks(result["metrics"], foretold, evidence["metric"]) | checks
     verdicts = {check["verdict"] for check in checks.values()}
     return result | {
         "rows": rows,
@@ -109,13 +107,13 @@ def _entities(schema: Schema, block: Table) -> Array:
 
 
 def _metric_checks(
-    found: Mapping[str, Any], foretold: Mapping[str, Any], chosen: str | None
+    found: Mapping[str, Any], foretold: Mapping[str, Any], chosen: str
 ) -> dict[str, Any]:
     """Compare the error, the chosen metric, the loss and the AUC with what the fit expected."""
     error, checks = next(iter(found)), {}
     metrics = {error: {**foretold, "value": foretold["error"]}} | foretold.get("metrics", {})
-    loss = "brier" if "brier" in metrics else "log_loss"  # earlier releases have only the second
-    for name in dict.fromkeys([error, chosen or error, loss, "auc"]):
+    loss = "brier" if "brier" in metrics else "log_loss"
+    for name in dict.fromkeys([error, chosen, loss, "auc"]):
         expected = {key: metrics.get(name, {}).get(key) for key in ("value", "low", "high")}
         if name in found and (verdict := _verdict(name, found[name], expected)):
             checks[name] = {"verdict": verdict, "expected": expected}
@@ -123,13 +121,13 @@ def _metric_checks(
 
 
 def _coverage_check(
-    highest: float, interval: Interval, evidence: Mapping[str, Any]
+    highest: float, interval: PredictionInterval, evidence: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Whether the intervals hold too few values, which one huge label in the fit cannot hide.
 
     Intervals that were calibrated on few rows or entities have a coverage that varies by chance.
     """
-    count = evidence.get("sampling", {}).get("entities") or evidence["rows"]
+    count = evidence["sampling"]["entities"] or evidence["rows"]
     if not count:
         return {}
     low, high = exact_interval(interval.level * count, count)

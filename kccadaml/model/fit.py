@@ -1,79 +1,84 @@
-"""From domains to a model: the one path of the estimators, the command line and the pipeline."""
+"""From labelled domains to a model: the one path of the command line and the estimators."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from kccadaml.arrays import Array
-from kccadaml.columns.domains import Described, Domains
+from kccadaml.columns.domains import DataDescription, Domains
 from kccadaml.columns.splitting import split_domains
-from kccadaml.evidence.answers import check_shipping
 from kccadaml.evidence.conclusion import Conclusion, conclude
-from kccadaml.fitting import Fit
+from kccadaml.evidence.decisions import check_output_options
 from kccadaml.folds import Folds
+from kccadaml.grid import Grid
+from kccadaml.learners.fitting import LearnerFits, fit_learners
+from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.model.model import Model
-from kccadaml.problem import Splits
-from kccadaml.runner import Runner, serial
-from kccadaml.settings import Grid, Settings, Shipping
+from kccadaml.parallel.runner import Runner, serial
+from kccadaml.problem import Problem, Splits
+from kccadaml.settings import FOLDS, KernelOptions, OutputOptions, make_grid
 
-# Chains of steps that need nothing from each other, by their last steps.
-CHAINS = {
-    "KCCA-DAML and the kernel's baselines": ("grid", "baselines", "noise"),
-    "the teachers, their student and the pooled model": ("students", "pooled"),
-}
+
+@dataclass(frozen=True)
+class FitOptions:
+    kernel: KernelOptions = field(default_factory=KernelOptions)
+    grid: Grid = field(default_factory=make_grid)
+    output: OutputOptions = field(default_factory=OutputOptions)
+    folds: Folds = FOLDS
+    seed: int = 0
+    # From Python only.
+    user_estimators: Sequence[UserEstimator] = ()
+    class_weights: Array | None = None
 
 
 @dataclass(frozen=True)
 class Fitted:
     model: Model
+    # The report page shows more than a model keeps.
     conclusion: Conclusion
-    fit: Fit
+    learners: LearnerFits
 
 
-def start_fit(
-    domains: Domains, settings: Settings, cells: Grid, folds: Folds, seed: int, run: Runner
-) -> Fit:
-    """The steps' inputs, for one split that has all the target's labels."""
-    training = domains.for_training()
-    arranged = training.arranged(seed)
-    split = split_domains(training, arranged, domains.y, folds)
-    return Fit(
-        problem=arranged.problem,
-        splits=Splits([split]),
-        described=Described(domains.schema, domains.usual, domains.source_names),
-        settings=settings,
-        cells=cells,
-        estimators=[],
-        run=run,
-    )
-
-
-def run_steps(
-    fit: Fit,
-    shipping: Shipping,
-    run: Runner = serial,
-    announce: Callable[[str], None] = lambda step: None,
-) -> None:
-    """Run the chains side by side."""
-    check_shipping(shipping, fit["described"].schema.classes)
-
-    def follow(chain: tuple[str, Sequence[str]]) -> list[Any]:
-        announce(f"Fitting {chain[0]}")
-        return [fit[step] for step in chain[1]]
-
-    run(follow, (), list(CHAINS.items())[: 1 if shipping.method == "kcca_daml" else None])
-
-
-def finish(
-    fit: Fit, shipping: Shipping, paper_only: bool = False, class_weights: Array | None = None
+def fit_model(
+    domains: Domains, options: FitOptions, run: Runner = serial, run_branches: Runner = serial
 ) -> Fitted:
-    """The first split's model."""
-    described, search = fit["described"], fit["grid"][0]
-    check_shipping(shipping, described.schema.classes)
-    paper_only |= shipping.method == "kcca_daml"
-    found = conclude(fit, 0, described.schema.classes, shipping, paper_only, class_weights)
-    cells, cell = search.cells, search.cell
-    best = {"a": float(cells.cell_a[cell]), "lam": float(cells.cell_lam[cell])}
-    trust = dict(zip(described.source_names, found.trust.tolist(), strict=True))
-    parts = described.schema, found.shipped.predictor, found.answering, described.usual
-    return Fitted(Model(*parts, best, found.evidence | {"trust": trust}), found, fit)
+    """The runners are as in `fit_learners`."""
+    check_output_options(options.output, domains.schema.classes)  # before the slow part
+    problem, splits = make_problem(domains, options.folds, options.seed)
+    learners = fit_learners(
+        problem,
+        splits,
+        options.kernel,
+        options.grid,
+        options.user_estimators,
+        only_kcca_daml=options.output.method == "kcca_daml",
+        run=run,
+        run_branches=run_branches,
+    )
+    return build_model(learners, domains.description, options.output, options.class_weights)
+
+
+def make_problem(domains: Domains, folds: Folds = FOLDS, seed: int = 0) -> tuple[Problem, Splits]:
+    """The learners' inputs, with one split that has all the target's labels."""
+    training = domains.for_training()
+    ordered = training.ordered(seed)
+    return ordered.problem, Splits([split_domains(training, ordered, domains.y, folds)])
+
+
+def build_model(
+    learners: LearnerFits,
+    data: DataDescription,
+    options: OutputOptions,
+    class_weights: Array | None = None,
+) -> Fitted:
+    """Combine and judge the first split's learners. The pipeline's `export` starts here."""
+    conclusion = conclude(learners, 0, data.schema.classes, options, class_weights)
+    trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=True))
+    model = Model(
+        schema=data.schema,
+        predictor=conclusion.shipped.predictor,
+        output_rule=conclusion.output_rule,
+        profiles=data.profiles,
+        best_params=learners.kernel.searches[0].best_params,
+        evidence=conclusion.evidence | {"trust": trust},
+    )
+    return Fitted(model, conclusion, learners)

@@ -3,24 +3,25 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, row_blocks
-from kccadaml.columns.checks import Usual, Watch
+from kccadaml.columns.checks import ColumnProfile, DriftMonitor
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
-from kccadaml.evidence.answers import Answering, Decision
-from kccadaml.evidence.intervals import Interval
+from kccadaml.evidence.decisions import DecisionRule, OutputRule
+from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.model.evaluation import evaluate
+from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Predictor
-from kccadaml.runner import Runner, serial
 from kccadaml.tables.reader import from_frame, stream_table
 from kccadaml.tables.table import Reading, Table
 
-MOST_BLOCK_ROWS, FEWEST_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
+MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,8 +34,8 @@ class Model:
 
     schema: Schema
     predictor: Predictor
-    answering: Answering
-    usual: list[Usual]
+    output_rule: OutputRule
+    profiles: list[ColumnProfile]
     best_params: dict[str, float]
     evidence: dict[str, Any]
 
@@ -46,16 +47,16 @@ class Model:
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
     ) -> Array:
         """Each row's class, as text, or its value."""
-        answers = self.answering.answers(self.outputs(data, encoding, decimal))
+        answers = self.output_rule.answers(self.outputs(data, encoding, decimal))
         return np.array(self.classes, dtype=object)[answers] if self.classes else answers
 
     def predict_proba(
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
     ) -> Array:
         """Each class's probability, (rows, classes), in the order of `classes`."""
-        if not isinstance(self.answering, Decision):
+        if not isinstance(self.output_rule, DecisionRule):
             raise InputError("This model predicts a number. Use predict or predict_interval.")
-        return self.answering.adjusted(self.outputs(data, encoding, decimal)).T
+        return self.output_rule.adjusted(self.outputs(data, encoding, decimal)).T
 
     def predict_interval(
         self,
@@ -66,9 +67,9 @@ class Model:
         decimal: str | None = None,
     ) -> Array:
         """The low and the high end of each row's interval, (rows, 2). `level` is its coverage."""
-        if not isinstance(self.answering, Interval):
+        if not isinstance(self.output_rule, PredictionInterval):
             raise InputError("This model predicts classes. Use predict or predict_proba.")
-        return self.answering.at(level).bounds(self.outputs(data, encoding, decimal)).T
+        return self.output_rule.at(level).bounds(self.outputs(data, encoding, decimal)).T
 
     def evaluate(
         self,
@@ -79,13 +80,16 @@ class Model:
         decimal: str | None = None,
     ) -> dict[str, Any]:
         """Score labelled rows against what the fit expected, as `kccadaml evaluate --json` does."""
-        answering, scored = self.at_level(level).answering, self._scored(data, encoding, decimal)
-        return evaluate(self.schema, answering, self.evidence, scored, _name(data))
+        output_rule, scored = (
+            self.at_level(level).output_rule,
+            self._scored(data, encoding, decimal),
+        )
+        return evaluate(self.schema, output_rule, self.evidence, scored, _name(data))
 
     def at_level(self, level: float | None) -> "Model":
         """With intervals of another coverage."""
-        if isinstance(self.answering, Interval):
-            return replace(self, answering=self.answering.at(level))
+        if isinstance(self.output_rule, PredictionInterval):
+            return replace(self, output_rule=self.output_rule.at(level))
         if level is not None:
             raise InputError(
                 f"{option('level')} is for a number's intervals, and this model predicts classes. "
@@ -94,18 +98,18 @@ class Model:
         return self
 
     def outputs(self, data: Any, encoding: str | None = None, decimal: str | None = None) -> Array:
-        """What `answering` takes, (outputs, rows)."""
+        """What `output_rule` takes, (outputs, rows)."""
         if self.schema.matrix and (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
-            return self.of_features(self.schema.matrix.encode(data))
+            return self.outputs_for_features(self.schema.matrix.encode(data))
         return np.hstack([outputs for _, outputs in self._scored(data, encoding, decimal)])
 
     def _scored(
         self, data: Any, encoding: str | None, decimal: str | None
     ) -> Iterator[tuple[Table, Array]]:
-        reading, watch = self.reading(encoding, decimal), Watch(self.usual)
+        reading, watch = self.reading(encoding, decimal), DriftMonitor(self.profiles)
         is_path = isinstance(data, str | os.PathLike)
         for table in self.blocks(Path(data), reading) if is_path else [from_frame(data, reading)]:
-            yield table, self.of_features(self.features(table, watch))
+            yield table, self.outputs_for_features(self.features(table, watch))
         watch.note(_name(data), self.schema.columns)
 
     def reading(
@@ -118,22 +122,25 @@ class Model:
     @property
     def block_rows(self) -> int:
         most = BLOCK_CELLS // len(self.schema.classes or [0])
-        return int(np.clip(most, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS))
+        return int(np.clip(most, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS))
 
     def blocks(self, path: Path, reading: Reading, part: Path | None = None) -> Iterator[Table]:
         return stream_table(path, self.schema.headers, reading, self.block_rows, part)
 
-    def features(self, table: Table, watch: Watch) -> Matrix:
+    def features(self, table: Table, watch: DriftMonitor) -> Matrix:
         X, signals = self.schema.encode(table)
         watch.add(signals)
         return X
 
-    def of_features(self, X: Matrix, run: Runner = serial) -> Array:
+    def outputs_for_features(self, X: Matrix, run: Runner = serial) -> Array:
         blocks = row_blocks(X.shape[0], 1, self.block_rows)
-        return np.hstack(run(lambda rows: self.of_block(X[rows]), (), list(blocks)))
+        return np.hstack(run([partial(self._outputs_for_rows, X, rows) for rows in blocks]))
 
-    def of_block(self, X: Matrix) -> Array:
-        return self.answering.outputs(self.predictor.predict(X), X)
+    def _outputs_for_rows(self, X: Matrix, rows: slice) -> Array:
+        return self.outputs_for_block(X[rows])
+
+    def outputs_for_block(self, X: Matrix) -> Array:
+        return self.output_rule.outputs(self.predictor.predict(X), X)
 
 
 def _name(data: Any) -> str:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.answers import Decision
+from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.model.model import Model
 
 FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r\n]"
@@ -19,14 +19,14 @@ NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"
 
 def predictions_table(model: Model, id_name: str, ids: Sequence[str], outputs: Array) -> pa.Table:
     """The id, `prediction`, and each class's probability or the interval's ends."""
-    answering = model.answering
-    answers = answering.answers(outputs)
-    if isinstance(answering, Decision):
+    output_rule = model.output_rule
+    answers = output_rule.answers(outputs)
+    if isinstance(output_rule, DecisionRule):
         names = [f"p_{name}" for name in model.classes or ()]
         first = pa.array(model.classes).take(answers)
-        rest = answering.adjusted(outputs).astype(np.float32)
+        rest = output_rule.adjusted(outputs).astype(np.float32)
     else:
-        names, first, rest = ["low", "high"], pa.array(answers), answering.bounds(outputs)
+        names, first, rest = ["low", "high"], pa.array(answers), output_rule.bounds(outputs)
     columns = [pa.array(ids, pa.large_string()), first, *map(pa.array, rest)]
     return pa.table(columns, names=[id_name, "prediction", *names])
 

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from kccadaml.arrays import Array, Matrix
 from kccadaml.kernels.kernel import squared_norms
-from kccadaml.learners.design import Design, Forms
+from kccadaml.learners.features import Features, Preprocessor
 
 POOL, COMPONENTS = 20_000, 30
 
@@ -36,8 +36,8 @@ def suggest_rows(X: Matrix, roles: Array, doubt: Array, count: int) -> Array:
 
 def _directions(X: Matrix, roles: Array) -> Array:
     """Each row's direction among the leading principal components, which drop most noise."""
-    forms = Forms(Design.fit(X, roles), X)
-    features = sparse.hstack([sparse.csr_matrix(own) for own in forms.blocks("text")], "csr")
+    blocks = Features(Preprocessor.fit(X, roles), X).for_linear_model("text")
+    features = sparse.hstack(list(map(sparse.csr_matrix, blocks)), "csr")
     axes, sizes, _ = randomized_svd(features, COMPONENTS + 1, random_state=0)
     points = (axes - axes.mean(axis=0)) * sizes
     lengths = squared_norms(points)

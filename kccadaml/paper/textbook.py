@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from kccadaml.arrays import Array, Matrix, as_dense, one_hot, row_blocks, winners
-from kccadaml.kernels.solver import analyse, factored, minimise, times
+from kccadaml.arrays import Array, Matrix, as_dense, one_hot, row_blocks
+from kccadaml.kernels.solver import factored_product, make_operator, minimise, multiply
 from kccadaml.learners.kcca_daml.geometry import Geometry
 from kccadaml.problem import Labels, Problem, Splits
-from kccadaml.responses import Classes
+from kccadaml.responses import Response
 
 HIDDEN_UNITS, LEARNING_RATE, UPDATES = 16, 0.5, 15_000
 LINEAR_PENALTY = 0.01  # over the number of rows; separable rows have no maximum without it
-STRETCH = 128  # rows whose changes to the input weights are written together
+BLOCK_ROWS = 128  # rows whose changes to the input weights are written together
 
 
 def predict_textbook(
@@ -24,17 +24,19 @@ def predict_textbook(
 ) -> list[dict[str, Array]]:
     """For each split, each model's class for every target row, after a fit to the pooled rows."""
     layout, response = problem.layout, problem.layout.response
-    if not splits.hide_labels or not isinstance(response, Classes):
-        return [{} for _ in splits.each]
+    if not splits.has_hidden_labels or not response.is_classification:
+        return [{} for _ in splits]
     X = _inputs(problem, geometry)
-    target, pooled = X[layout.target], [layout.pooled(split.labels) for split in splits.each]
+    target, pooled = X[layout.target], [layout.pooled(split.labels) for split in splits]
     outputs = fit_networks(X, pooled, response.n_outputs).outputs(target)
     return [
         {
-            "linear": winners(times(fit_linear(X, labels, response), target.T)),
-            "network": own.argmax(axis=1),
+            "linear": response.point_predictions(
+                multiply(fit_linear(X, labels, response), target.T)
+            ),
+            "network": values.argmax(axis=1),
         }
-        for labels, own in zip(pooled, outputs, strict=True)
+        for labels, values in zip(pooled, outputs, strict=True)
     ]
 
 
@@ -47,19 +49,19 @@ def _inputs(problem: Problem, geometry: Geometry) -> Matrix:
     return np.hstack([problem.X * kernel.scale - kernel.centre, ones], dtype=np.float32)
 
 
-def fit_linear(X: Matrix, labels: Labels, response: Classes, tolerance: float = 1e-5) -> Array:
+def fit_linear(X: Matrix, labels: Labels, response: Response, tolerance: float = 1e-5) -> Array:
     """Coefficients (scores, columns) that maximise the lightly penalised likelihood."""
     X, total = X[labels.rows], labels.weights.sum()
-    operator = analyse(partial(factored, X, 1.0), len(labels), rank=32)
+    operator = make_operator(partial(factored_product, X, 1.0), len(labels), rank=32)
     penalty, shares = np.array([LINEAR_PENALTY / total]), labels.weights[None] / total
-    targets = response.targets(labels.y)
+    targets = response.training_targets(labels.y)
     solution = minimise(operator, response, targets, penalty, None, shares, tolerance)
-    return times(solution.coefficients[0], X)
+    return multiply(solution.coefficients[0], X)
 
 
 @dataclass
 class Networks:
-    """Networks of one hidden layer of sigmoid units, which learn in step."""
+    """Networks of one hidden layer of sigmoid units, which are trained together."""
 
     input_weights: Array  # v, (networks, columns, hidden); the column of ones carries −γ
     output_weights: Array  # w, (networks, hidden, classes)
@@ -67,13 +69,13 @@ class Networks:
 
     def outputs(self, X: Matrix) -> Array:
         """(networks, rows, classes)."""
-        hidden = expit(np.array([X @ own for own in self.input_weights]))
+        hidden = expit(np.array([X @ values for values in self.input_weights]))
         return np.asarray(expit(hidden @ self.output_weights - self.output_thresholds))
 
-    def learn(self, rows: Sequence[Matrix], wanted: Array, rate: float) -> None:
-        """One step down the squared error of each of a few rows in turn, for each network.
+    def learn(self, rows: Sequence[Matrix], one_hot_y: Array, rate: float) -> None:
+        """For each network, take a gradient step on each of a few rows' squared errors in turn.
 
-        A step moves v along its own row, so it reaches later rows through their inner products
+        A step moves v along its row, so it affects later rows through their inner products
         with that row. v itself can therefore be written once, with the very same result.
         """
         inputs = np.array([X @ v for X, v in zip(rows, self.input_weights, strict=True)])
@@ -82,29 +84,31 @@ class Networks:
         for row in (slice(number, number + 1) for number in range(inputs.shape[1])):
             hidden = expit(inputs[:, row] + products[:, row] @ steps)
             output = expit(hidden @ w - thresholds)
-            output_step = rate * output * (1 - output) * (wanted[:, row] - output)  # η g
+            output_step = rate * output * (1 - output) * (one_hot_y[:, row] - output)  # η g
             steps[:, row] = hidden * (1 - hidden) * (output_step @ w.mT)  # η e
             w += hidden.mT * output_step
             thresholds -= output_step
-        for X, v, own in zip(rows, self.input_weights, steps, strict=True):
-            v += X.T @ own
+        for X, v, values in zip(rows, self.input_weights, steps, strict=True):
+            v += X.T @ values
 
 
-def fit_networks(X: Matrix, each: Sequence[Labels], n_classes: int) -> Networks:
+def fit_networks(X: Matrix, label_sets: Sequence[Labels], n_classes: int) -> Networks:
     """Back-propagation, row by row, for a fixed number of updates or one pass if that is more.
 
     X's last column is ones. There is one network for each set of labels.
     """
-    rng, size = np.random.default_rng(0), max(map(len, each))
+    rng, size = np.random.default_rng(0), max(map(len, label_sets))
     v = rng.normal(scale=0.1, size=(X.shape[1], HIDDEN_UNITS))
     v[-1] = 0
     w = rng.normal(size=(HIDDEN_UNITS, n_classes)) / np.sqrt(HIDDEN_UNITS)
     start = v, w, np.zeros((1, n_classes))
-    networks = Networks(*(np.repeat(own[None], len(each), 0).astype(X.dtype) for own in start))
+    networks = Networks(
+        *(np.repeat(values[None], len(label_sets), 0).astype(X.dtype) for values in start)
+    )
     for _ in range(max(1, UPDATES // size)):
-        turns = [labels[rng.permutation(size) % len(labels)] for labels in each]
-        wanted = np.array([one_hot(labels.y, n_classes).T for labels in turns])
-        for some in row_blocks(size, 1, STRETCH):
-            rows = [X[labels.rows[some]] for labels in turns]
-            networks.learn(rows, wanted[:, some], LEARNING_RATE)
+        shuffled = [labels[rng.permutation(size) % len(labels)] for labels in label_sets]
+        one_hot_y = np.array([one_hot(labels.y, n_classes).T for labels in shuffled])
+        for block in row_blocks(size, 1, BLOCK_ROWS):
+            rows = [X[labels.rows[block]] for labels in shuffled]
+            networks.learn(rows, one_hot_y[:, block], LEARNING_RATE)
     return networks

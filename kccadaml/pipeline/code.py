@@ -1,26 +1,27 @@
-"""Which of the project's files a stage runs, found by following its imports."""
+"""Find the project's files that a stage runs, by following its imports."""
 
 import ast
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from kccadaml.fingerprint import PACKAGE, PIPELINE
-from kccadaml.fitting import STEPS
-
-
-def stage_scripts() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((PIPELINE / "stages").glob("[a-z]*.py"))}
+from kccadaml.fingerprint import PACKAGE
 
 
 def files_run_by(script: Path) -> dict[str, Path]:
-    """By their names in the repository: the script, all it imports, and their templates."""
+    """The script, all that it imports, and their templates, by their names in the repository."""
     modules: set[Path] = set()
-    todo = set(imported_by(script)) | _files(STEPS[step].split(":")[0] for step in steps_of(script))
-    while todo:
-        modules |= todo
-        todo = {found for module in todo for found in imported_by(module)} - modules
-    packages = {parent for m in modules for parent in m.parents if parent.is_relative_to(PACKAGE)}
+    pending = set(imported_by(script))
+    while pending:
+        modules |= pending
+        pending = {imported for module in pending for imported in imported_by(module)} - modules
+    folders = {module.parent for module in modules}
+    packages = {
+        package
+        for folder in folders
+        for package in (folder, *folder.parents)
+        if package.is_relative_to(PACKAGE)
+    }
     modules |= {package / "__init__.py" for package in packages}
     modules |= {path for package in packages for path in package.glob("*.jinja")}
     named = {path.relative_to(PACKAGE.parent).as_posix(): path for path in modules}
@@ -29,31 +30,29 @@ def files_run_by(script: Path) -> dict[str, Path]:
 
 @cache
 def imported_by(path: Path) -> frozenset[Path]:
-    """Imports inside functions count too. The package's own __init__ loads nothing."""
-    if path == PACKAGE / "__init__.py":
-        return frozenset()
-    return _files(_names(path))
+    """The package's modules that it imports. Imports inside functions count too."""
+    names = _imported_names(ast.parse(path.read_bytes()).body)
+    return frozenset(file for name in names if (file := _file_of(name)))
 
 
-def steps_of(script: Path) -> list[str]:
-    """The steps that a stage names in its call of `produce`."""
-    calls = (
-        node for node in ast.walk(ast.parse(script.read_bytes())) if isinstance(node, ast.Call)
-    )
-    given = (own for call in calls if ast.unparse(call.func) == "produce" for own in call.args)
-    return [str(own.value) for own in given if isinstance(own, ast.Constant)]
-
-
-def _files(modules: Iterable[str]) -> frozenset[Path]:
-    stems = (PACKAGE.parent / name.replace(".", "/") for name in modules)
-    candidates = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
-    return frozenset(f for f in candidates if f.is_relative_to(PACKAGE) and f.is_file())
-
-
-def _names(path: Path) -> Iterator[str]:
-    for node in ast.walk(ast.parse(path.read_bytes())):
+def _imported_names(statements: Iterable[ast.AST]) -> Iterator[str]:
+    for node in statements:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
             yield node.module
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif not (isinstance(node, ast.expr) or _is_for_type_checking(node)):
+            yield from _imported_names(ast.iter_child_nodes(node))
+
+
+def _is_for_type_checking(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING"
+
+
+@cache
+def _file_of(module: str) -> Path | None:
+    if module.partition(".")[0] != PACKAGE.name:
+        return None
+    stem = PACKAGE.parent / module.replace(".", "/")
+    return next((f for f in (stem.with_suffix(".py"), stem / "__init__.py") if f.is_file()), None)

@@ -1,4 +1,4 @@
-"""Small Parquet tables, with a note of JSON."""
+"""Small Parquet tables, with JSON as their metadata."""
 
 import json
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kccadaml.atomic import replacing
+from kccadaml.atomic import atomic_write
 
 
-def write_parquet(path: Path, columns: Mapping[str, Any], note: Any = None) -> None:
-    with replacing(path) as temporary:
-        pq.write_table(pa.table(dict(columns), metadata={"note": json.dumps(note)}), temporary)
+def write_parquet(path: Path, columns: Mapping[str, Any], metadata: Any = None) -> None:
+    with atomic_write(path) as temporary:
+        pq.write_table(pa.table(dict(columns), metadata={"note": json.dumps(metadata)}), temporary)
 
 
 def read_parquet(path: Path) -> tuple[dict[str, list[Any]], Any]:

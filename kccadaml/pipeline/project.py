@@ -8,12 +8,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from kccadaml.atomic import replacing, write_text
+from kccadaml.atomic import atomic_write, write_text
 from kccadaml.errors import InputError
-from kccadaml.pipeline.params import read_yaml
 from kccadaml.pipeline.parquet import write_parquet
+from kccadaml.pipeline.raw_params import read_yaml
 from kccadaml.pipeline.template import project_params, project_pipeline
-from kccadaml.settings import Settings
+from kccadaml.settings import KernelOptions
 from kccadaml.tables.reader import read_table
 from kccadaml.tables.table import Reading, fold
 from kccadaml.tables.vectors import image_cells
@@ -23,26 +23,26 @@ IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/re
 
 
 @dataclass(frozen=True)
-class OwnTask:
+class UserTask:
     sources: list[Path]
     target: Path | None  # None where the one source holds the target too
     options: dict[str, Any]
-    shipping: dict[str, Any]
+    output_options: dict[str, Any]
 
 
-def create_project(folder: Path, own: OwnTask | None) -> None:
+def create_project(folder: Path, user_task: UserTask | None) -> None:
     """The folder may hold other files. They are neither changed nor committed."""
-    made = [".git", ".dvc", ".dvcignore", "data", "dvc.yaml", "params.yaml", ".gitignore"]
-    _check_free(folder, made)
+    created = [".git", ".dvc", ".dvcignore", "data", "dvc.yaml", "params.yaml", ".gitignore"]
+    _check_free(folder, created)
     existed = folder.exists()
     try:
-        task = _copy_in(own, folder) if own else None
+        task = _copy_in(user_task, folder) if user_task else None
         write_text(folder / "dvc.yaml", project_pipeline())
         write_text(folder / "params.yaml", project_params(task))
         write_text(folder / ".gitignore", IGNORED)
-        _version(folder, sorted({task["source"], task["target"]}) if task else [])
+        _start_version_control(folder, sorted({task["source"], task["target"]}) if task else [])
     except BaseException:
-        for path in [folder / name for name in made] if existed else [folder]:
+        for path in [folder / name for name in created] if existed else [folder]:
             if path.is_file():
                 path.unlink()
             shutil.rmtree(path, ignore_errors=True)
@@ -56,36 +56,41 @@ def upgrade_project(folder: Path) -> None:
     write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / "dvc.yaml", "rt")))
 
 
-def _copy_in(own: OwnTask, folder: Path) -> dict[str, Any]:
+def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
     """Copy the user's files into the project, and return the task that names the copies."""
-    options, several = dict(own.options), len(own.sources) > 1
-    names = [f"source/{n}-{path.stem}" for n, path in enumerate(own.sources, 1)] * several
-    pairs = zip(own.sources, names or ["source"], strict=True)
-    copies = [_copy(path, folder / "data" / name, options) for path, name in pairs]
+    options, several = dict(user_task.options), len(user_task.sources) > 1
+    copies = []
+    for number, path in enumerate(user_task.sources, 1):
+        name = f"source/{number}-{path.stem}" if several else "source"
+        copies.append(_copy(path, folder / "data" / name, options))
     if several:
         options["source_files"] = [path.name for path in copies]
     source = copies[0].parent if several else copies[0]
-    target = _copy(own.target, folder / "data/target", options) if own.target else source
+    target = (
+        _copy(user_task.target, folder / "data/target", options) if user_task.target else source
+    )
     return {
         "source": source.relative_to(folder).as_posix(),
         "target": target.relative_to(folder).as_posix(),
         "domains": options,
-        "model": {"method": "auto", **own.shipping, **Settings().model_dump()},
+        "model": {"method": "auto", **user_task.output_options, **KernelOptions().model_dump()},
     }
 
 
 def _copy(original: Path, stem: Path, options: dict[str, Any]) -> Path:
-    """A table that names image files takes them in, or DVC could not track them."""
+    """A table that names image files gets them embedded, or DVC could not track them."""
     embeds = original.is_file() and options.get("image")
     copy = Path(f"{stem}{'.parquet' if embeds else original.suffix.lower()}")
-    with replacing(copy) as temporary:
+    with atomic_write(copy) as temporary:
         if embeds:
-            reading = Reading(*(options.get(own.name, own.default) for own in fields(Reading)))
+            reading = Reading(
+                *(options.get(field.name, field.default) for field in fields(Reading))
+            )
             table = read_table(original, [options["label"]], reading)
             columns = {header: table.column(header) for header in table.headers.values()}
             for header in options["image"]:
                 cells = image_cells(table, header)
-                embedded = [own.read_bytes() if isinstance(own, Path) else own for own in cells]
+                embedded = [cell.read_bytes() if isinstance(cell, Path) else cell for cell in cells]
                 columns[table.headers[fold(header)]] = embedded
             write_parquet(temporary, columns)
         elif original.is_file():
@@ -104,7 +109,7 @@ def _check_free(folder: Path, names: list[str]) -> None:
         raise InputError(f"{folder} already holds {taken[0]}. Name a new or empty folder.")
 
 
-def _version(folder: Path, data: list[str]) -> None:
+def _start_version_control(folder: Path, data: list[str]) -> None:
     def call(*command: str, check: bool = True) -> bool:
         result = subprocess.run(
             command,

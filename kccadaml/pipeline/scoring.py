@@ -8,88 +8,98 @@ import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.evidence.conclusion import Conclusion, conclude
-from kccadaml.evidence.metrics import Judged, calibration_error, error_of, log_loss
+from kccadaml.evidence.metrics import ScoredRows, calibration_error, error_of, log_loss
 from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML
-from kccadaml.fitting import Fit
-from kccadaml.responses import Classes, Response
-from kccadaml.settings import Shipping
+from kccadaml.learners.fitting import LearnerFits
+from kccadaml.responses import Response
+from kccadaml.settings import OutputOptions
 
 HIDDEN, VALIDATION = "hidden labels", "validation"
 
 
-def score_task(fit: Fit, hidden: Array, paper_only: bool) -> dict[str, Any]:
-    """`hidden` has each target row's label, or NaN. A class is predicted where it is likeliest."""
-    records, cell_errors = zip(
-        *(_score_split(fit, n, hidden, paper_only) for n in range(len(fit["splits"].each))),
-        strict=True,
-    )
-    cells = fit["grid"][0].cells
+def score_task(
+    learners: LearnerFits, textbook: Sequence[Mapping[str, Array]], hidden: Array
+) -> dict[str, Any]:
+    """`hidden` has each target row's label, or NaN. The likeliest class counts as predicted."""
+    splits, grid = learners.splits, learners.kernel.searches[0].grid
+    scored = [_score_split(learners, n, textbook[n], hidden) for n in range(len(splits))]
+    records, cell_errors = zip(*scored, strict=True)
     result = {
-        "summary": _summary(records, HIDDEN if fit["splits"].hide_labels else VALIDATION),
+        "summary": _summary(records, HIDDEN if splits.has_hidden_labels else VALIDATION),
         "splits": records,
-        "a": cells.a,
-        "lambda": cells.lam,
-        "cell_error": np.mean(cell_errors, axis=0).reshape(len(cells.lam), -1).tolist(),
+        "a": grid.a,
+        "lambda": grid.lam,
+        "cell_error": np.mean(cell_errors, axis=0).reshape(len(grid.lam), -1).tolist(),
     }
     return dict(_rounded(result))
 
 
 def _score_split(
-    fit: Fit, number: int, hidden: Array, paper_only: bool
+    learners: LearnerFits, number: int, textbook: Mapping[str, Array], hidden: Array
 ) -> tuple[dict[str, Any], Array]:
-    response, search = fit["geometry"].layout.response, fit["grid"][number]
-    classes = [""] * response.n_outputs if isinstance(response, Classes) else None
-    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), fit["splits"].each[number].labels.rows)
-    truth = response.labels(hidden[rows])
+    """One split's record, and the error of each cell of the grid."""
+    response, search = learners.problem.layout.response, learners.kernel.searches[number]
+    classes = [""] * response.n_outputs if response.is_classification else None  # names are unused
+    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), learners.splits[number].labels.rows)
+    truth = response.cast_labels(hidden[rows])
 
-    def errors(found: Conclusion) -> dict[str, Any]:
+    def errors(conclusion: Conclusion) -> dict[str, Any]:
         if not len(rows):
-            return {name: found.evidence[name]["error"] for name in found.candidates}
-        return {name: error_of(response, own) for name, own in _judged(found, rows, truth).items()}
+            return {name: conclusion.evidence[name]["error"] for name in conclusion.candidates}
+        on_hidden = _on_hidden_rows(conclusion, rows, truth, list(conclusion.candidates))
+        return {name: error_of(response, scored) for name, scored in on_hidden.items()}
 
-    paper = conclude(fit, number, classes, Shipping(), paper_only=True)
-    record = {"error": errors(paper), **_foretold(paper)}
-    probable = _judged(paper, rows, truth, [KCCA_DAML, "pooled"])
-    if not paper_only:
-        combined = conclude(fit, number, classes, Shipping(), paper_only=False)
-        own = errors(combined)
-        record["error"] = {ADAPTED: own[ADAPTED], **record["error"]}
-        record["adapted_baselines"] = {name: own[name] for name in BASELINES}
-        record[ADAPTED] = _foretold(combined) | {"weights": combined.evidence["weights"]}
-        probable = _judged(combined, rows, truth, [ADAPTED]) | probable
-    cells = search.error
+    paper = conclude(learners.only_kcca_daml(), number, classes, OutputOptions())
+    record = {"error": errors(paper), **_expectation(paper)}
+    probabilistic = _on_hidden_rows(paper, rows, truth, [KCCA_DAML, "pooled"])
+    if learners.teacher_based:
+        combined = conclude(learners, number, classes, OutputOptions())
+        combined_errors = errors(combined)
+        record["error"] = {ADAPTED: combined_errors[ADAPTED], **record["error"]}
+        record["adapted_baselines"] = {name: combined_errors[name] for name in BASELINES}
+        record[ADAPTED] = _expectation(combined) | {"weights": combined.evidence["weights"]}
+        probabilistic = _on_hidden_rows(combined, rows, truth, [ADAPTED]) | probabilistic
+
+    cell_errors = search.error
     if len(rows):
-        cells = np.array([_error(response, own[rows], truth) for own in search.cell_predictions])
-        for name, answers in fit["textbook"][number].items():
-            record["error"][name] = _error(response, answers[rows], truth)
+        assert search.cell_predictions is not None
+        cell_errors = np.array([_error(response, p[rows], truth) for p in search.cell_predictions])
+        for name, predicted in textbook.items():
+            record["error"][name] = _error(response, predicted[rows], truth)
     if len(rows) and classes:
         shares = np.full(len(rows), 1 / len(rows))
-        record["log_loss"] = {name: float(log_loss(own, shares)) for name, own in probable.items()}
-        record["calibration_error"] = {
-            name: calibration_error(own.predictions, truth) for name, own in probable.items()
+        record["log_loss"] = {
+            name: float(log_loss(scored, shares)) for name, scored in probabilistic.items()
         }
-    record["error"]["oracle"] = cells.min()
-    cell = {"a": search.cells.cell_a[search.cell], "lambda": search.cells.cell_lam[search.cell]}
-    return cell | record, cells
+        record["calibration_error"] = {
+            name: calibration_error(scored.predictions, truth)
+            for name, scored in probabilistic.items()
+        }
+    record["error"]["oracle"] = cell_errors.min()
+    cell = {"a": search.best_params["a"], "lambda": search.best_params["lam"]}
+    return cell | record, cell_errors
 
 
-def _judged(
-    found: Conclusion, rows: Array, truth: Array, names: Sequence[str] = ()
-) -> dict[str, Judged]:
-    targets = {name: found.candidates[name].target for name in names or found.candidates}
-    return {
-        name: Judged(own[:, rows], found.answering.answers(own[:, rows]), truth)
-        for name, own in targets.items()
-        if own is not None
-    }
+def _on_hidden_rows(
+    conclusion: Conclusion, rows: Array, truth: Array, names: Sequence[str]
+) -> dict[str, ScoredRows]:
+    result = {}
+    for name in names:
+        if (on_target := conclusion.candidates[name].target) is not None:
+            predictions = on_target[:, rows]
+            answers = conclusion.output_rule.answers(predictions)
+            result[name] = ScoredRows(predictions, answers, truth)
+    return result
 
 
 def _error(response: Response, answers: Array, truth: Array) -> float:
-    return error_of(response, Judged(np.zeros((0, len(truth))), answers, truth))
+    no_probabilities = np.zeros((0, len(truth)))
+    return error_of(response, ScoredRows(no_probabilities, answers, truth))
 
 
-def _foretold(found: Conclusion) -> dict[str, Any]:
-    evidence = found.evidence
+def _expectation(conclusion: Conclusion) -> dict[str, Any]:
+    """What the labelled rows led the fit to expect."""
+    evidence = conclusion.evidence
     return {
         "expected": {key: evidence[evidence["method"]][key] for key in ("error", "low", "high")},
         "verdict": evidence["verdict"],
@@ -99,7 +109,7 @@ def _foretold(found: Conclusion) -> dict[str, Any]:
 
 def _summary(records: Sequence[dict[str, Any]], measured_on: str) -> dict[str, Any]:
     def gathered(parts: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
-        return {key: np.array([own[key] for own in parts], float) for key in parts[0]}
+        return {key: np.array([part[key] for part in parts], float) for key in parts[0]}
 
     def means(parts: Sequence[Mapping[str, Any]]) -> dict[str, float]:
         return {key: values.mean() for key, values in gathered(parts).items()}
@@ -118,12 +128,13 @@ def _summary(records: Sequence[dict[str, Any]], measured_on: str) -> dict[str, A
         if key in records[0]:
             summary[key] = means([record[key] for record in records])
     if ADAPTED in errors:
-        summary["adapted_expected"] = means([own[ADAPTED]["expected"] for own in records])["error"]
+        expected = [record[ADAPTED]["expected"] for record in records]
+        summary["adapted_expected"] = means(expected)["error"]
     return summary
 
 
 def _rounded(value: Any, key: str = "") -> Any:
-    """Plain JSON that hides a CPU's last bits. NaN would break `dvc metrics diff --json`."""
+    """Round, so that a CPU's last bits seldom show. NaN becomes None, or DVC would fail."""
     if isinstance(value, dict):
         return {name: _rounded(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):

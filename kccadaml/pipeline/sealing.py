@@ -9,26 +9,29 @@ from kccadaml.columns.domains import Domains
 from kccadaml.columns.splitting import split_domains
 from kccadaml.errors import InputError
 from kccadaml.groups import group_codes
+from kccadaml.ordering import OrderedRows
 from kccadaml.pipeline.params import Params
-from kccadaml.problem import Arranged, Splits
+from kccadaml.problem import Splits
 
 
 @dataclass(frozen=True)
-class Sealed:
+class SealedTask:
     domains: Domains  # with no label that a split does not draw
-    arranged: Arranged
+    ordered: OrderedRows
     splits: Splits
     hidden: Array  # each of the problem's target rows' label, or NaN
 
 
-def seal(domains: Domains, labelled: int | None, params: Params) -> Sealed:
+def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
     """With `labelled`, each split keeps that many target labels; without, all are used."""
     y, in_source = domains.y, domains.domain >= 0
     if labelled is None:
         masks, visible, scored = [~np.isnan(y)], y, np.zeros(np.count_nonzero(~in_source), bool)
     else:
         visible = np.where(in_source, y, np.nan)
-        blinded = replace(domains, y=visible).arranged(params.seed)  # by no target label
+        blinded = replace(domains, y=visible).ordered(
+            params.seed
+        )  # hidden labels must not decide the order
         drawable, scored = _drawable(blinded, ~np.isnan(y[blinded.target_order]), labelled)
         masks = [in_source.copy() for _ in range(params.repeats)]
         for mask, rows in zip(masks, _draw(blinded, drawable, labelled, params), strict=True):
@@ -37,39 +40,42 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> Sealed:
     if classes := domains.schema.classes:
         # Even the existence of a class must not be learnt from hidden labels.
         known = np.unique(y[drawn])
-        y = np.where(np.isin(y, known), np.searchsorted(known, y), y * 0 + len(known))
+        unseen = np.where(np.isnan(y), np.nan, len(known))
+        y = np.where(np.isin(y, known), np.searchsorted(known, y), unseen)
         schema = replace(domains.schema, classes=[classes[int(number)] for number in known])
         domains = replace(domains, schema=schema)
     domains = replace(domains, y=np.where(drawn, y, np.nan)).for_training()
-    arranged = replace(domains, y=domains.y + 0 * visible).arranged(params.seed)
+    ordered = replace(domains, y=np.where(np.isnan(visible), np.nan, domains.y)).ordered(
+        params.seed
+    )
     splits = [
         split_domains(
             replace(domains, y=np.where(mask, domains.y, np.nan)),
-            arranged,
+            ordered,
             np.where(mask, y, np.nan),
             params.folds,
             check=labelled is None,
         )
         for mask in masks
     ]
-    hidden = np.where(scored, y[arranged.target_order], np.nan)
-    return Sealed(domains, arranged, Splits(splits, labelled is not None), hidden)
+    hidden = np.where(scored, y[ordered.target_order], np.nan)
+    return SealedTask(domains, ordered, Splits(splits, labelled is not None), hidden)
 
 
-def _drawable(arranged: Arranged, known: Array, count: int) -> tuple[Array, Array]:
+def _drawable(ordered: OrderedRows, known: Array, count: int) -> tuple[Array, Array]:
     """Masks of the target rows that may be drawn, and of those that may be scored.
 
     With a time, labels are drawn from the earlier half, or more if needed, and the rest is scored.
     """
     drawable = scored = known
-    if arranged.times is not None and len(times := np.sort(arranged.times[known])):
+    if ordered.times is not None and len(times := np.sort(ordered.times[known])):
         last = times[min(max(count, len(times) // 2), len(times)) - 1]
-        drawable, scored = known & (arranged.times <= last), known & (arranged.times > last)
-        if arranged.groups is not None:  # and those are of other entities
-            even = group_codes(arranged.groups, len(known)) % 2 == 0
+        drawable, scored = known & (ordered.times <= last), known & (ordered.times > last)
+        if ordered.groups is not None:  # and those are of other entities
+            even = group_codes(ordered.groups, len(known)) % 2 == 0
             drawable, scored = drawable & even, scored & ~even
     if count >= known.sum() or not scored.any():
-        later = "" if arranged.times is None else "later ones "
+        later = "" if ordered.times is None else "later ones "
         raise InputError(
             f"labelled is {count}, but the target has {known.sum()} rows with a label, and some "
             f"{later}must stay hidden for scoring. Lower it."
@@ -77,18 +83,18 @@ def _drawable(arranged: Arranged, known: Array, count: int) -> tuple[Array, Arra
     return drawable, scored
 
 
-def _draw(arranged: Arranged, drawable: Array, count: int, params: Params) -> list[Array]:
-    """Uniform draws: a stratified one would pass on the hidden classes' shares.
+def _draw(ordered: OrderedRows, drawable: Array, count: int, params: Params) -> list[Array]:
+    """Uniform draws: a stratified one would leak the hidden classes' shares.
 
     Entities are drawn whole until there are `count` rows, so that the hidden rows are of new ones.
     """
     rows, draws = np.flatnonzero(drawable), []
-    entity = group_codes(None if arranged.groups is None else arranged.groups[rows], len(rows))
+    entity = group_codes(None if ordered.groups is None else ordered.groups[rows], len(rows))
     sizes = np.bincount(entity)
     for rng in np.random.default_rng(params.seed).spawn(params.repeats):
         order = rng.permutation(len(sizes))
         chosen = order[np.cumsum(sizes[order]) - sizes[order] < count]
-        if len(chosen) == len(sizes) and arranged.times is None:
+        if len(chosen) == len(sizes) and ordered.times is None:
             raise InputError(
                 f"labelled is {count}, which takes all {len(sizes)} of the target's entities, and "
                 "some must stay hidden for scoring. Lower it."

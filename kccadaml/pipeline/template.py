@@ -6,19 +6,19 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from kccadaml.fingerprint import PIPELINE
-from kccadaml.pipeline.params import read_yaml
+from kccadaml.pipeline.raw_params import read_yaml
 
 
 def project_pipeline(earlier: Any = None) -> str:
-    """It runs the installed package. What the user added to an `earlier` one is kept."""
+    """The dvc.yaml of a project, which runs the installed package.
+
+    What the user added to an `earlier` one is kept.
+    """
     pipeline = read_yaml(PIPELINE / "dvc.yaml", "rt")
     stages = pipeline["stages"]
     for name, stage in stages.items():
         body = stage.get("do", stage)
         body["cmd"] = " ".join(["kccadaml", "stage", name, *body["cmd"].split()[3:]])
-    # DVC cannot watch an installed package, so that is hashed on every run.
-    del stages["code"]["deps"]
-    stages["code"].insert(1, "always_changed", True, comment="to notice an upgrade")
     if earlier:
         stages.update({k: v for k, v in earlier.get("stages", {}).items() if k not in stages})
         pipeline.update({k: v for k, v in earlier.items() if k != "stages"})

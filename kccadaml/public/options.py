@@ -1,11 +1,11 @@
-"""The keys of `domains` for a task on a public data set."""
+"""The options under `domains` in params.yaml, for a task on a public data set."""
 
 from typing import Annotated, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from kccadaml.errors import InputError
-from kccadaml.settings import Names, Options, Whole, as_list
+from kccadaml.settings import Names, NonNegativeInt, Options, as_list
 
 Count: TypeAlias = Annotated[int, Field(ge=1)]
 
@@ -13,15 +13,17 @@ Count: TypeAlias = Annotated[int, Field(ge=1)]
 class NewsgroupOptions(Options):
     source_groups: Names
     target_groups: Names
-    labelled: Whole = 150
-    min_count: Whole = 30
+    labelled: NonNegativeInt = 150
+    min_count: NonNegativeInt = 30
     max_terms: Count = 100_000
 
     @model_validator(mode="after")
-    def _one_group_a_class(self) -> Self:
+    def _check_groups(self) -> Self:
         groups = [*self.source_groups, *self.target_groups]
         if not 2 <= len(self.source_groups) == len(self.target_groups):
-            raise InputError("source_groups and target_groups need one group a class, two or more.")
+            raise InputError(
+                "source_groups and target_groups need one group per class, two or more."
+            )
         if len(set(groups)) < len(groups):
             raise InputError("A group is named twice in source_groups and target_groups.")
         return self
@@ -34,10 +36,10 @@ class MnistOptions(Options):
     rows: Count = 800
     source_rows: Annotated[int, Field(ge=2)] = 375
     bias_columns: Count = 375
-    labelled: Whole = 100
+    labelled: NonNegativeInt = 100
 
     @model_validator(mode="after")
-    def _enough(self) -> Self:
+    def _check_sizes(self) -> Self:
         if len(set(self.classes)) < 2:
             raise InputError(f"classes must list two or more digits, not {self.classes!r}.")
         if self.rows <= self.source_rows:
@@ -47,12 +49,12 @@ class MnistOptions(Options):
 
 class DermatologyOptions(Options):
     rows_per_feature: Count = 10
-    labelled: Whole = 30
+    labelled: NonNegativeInt = 30
 
 
 class RealTableOptions(Options):
     table: str
-    labelled: Whole = 50
+    labelled: NonNegativeInt = 50
 
 
 PublicOptions: TypeAlias = NewsgroupOptions | MnistOptions | DermatologyOptions | RealTableOptions

@@ -18,7 +18,7 @@ QUESTIONS = {
     "pooled": "Is it better than pooling old and new rows?",
 }
 REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
-FEWEST_TO_JUDGE = 10  # rows of a class
+MIN_TO_JUDGE = 10  # rows of a class
 CLASSES_SHOWN = 12
 
 
@@ -143,11 +143,11 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
             "The error is no lower than always guessing the commonest class. Judge by AUC, and to "
             f"find more of a rare class set {option('threshold')} or {option('cost')}."
         )
-    rare = [c for c, n in zip(classes, own["classes"], strict=True) if n["rows"] < FEWEST_TO_JUDGE]
+    rare = [c for c, n in zip(classes, own["classes"], strict=True) if n["rows"] < MIN_TO_JUDGE]
     if rare:
         more = f" and {len(rare) - CLASSES_SHOWN} more" * (len(rare) > CLASSES_SHOWN)
         found.append(
-            f"Too rare to judge, with under {FEWEST_TO_JUDGE} labelled rows: "
+            f"Too rare to judge, with under {MIN_TO_JUDGE} labelled rows: "
             f"{', '.join(rare[:CLASSES_SHOWN])}{more}."
         )
     return found

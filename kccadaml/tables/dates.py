@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kccadaml.arrays import Array, spread
+from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.tables.cells import PER_SECOND, TEXT, matches, to_numpy
 from kccadaml.tables.numbers import MISSING, read_numbers
 from kccadaml.tables.table import Table, fold
@@ -101,7 +101,9 @@ def looks_like_dates(table: Table, header: str) -> bool:
     if cells.type != TEXT:
         return bool(pa.types.is_temporal(cells.type))
     filled = np.flatnonzero(to_numpy(pc.binary_length(cells).fill_null(0)))
-    text = _lowered(pc.utf8_trim_whitespace(cells.take(filled[spread(len(filled), SAMPLE_ROWS)])))
+    text = _lowered(
+        pc.utf8_trim_whitespace(cells.take(filled[evenly_spaced(len(filled), SAMPLE_ROWS)]))
+    )
     text = text.filter(pc.invert(pc.is_in(text, pa.array(MISSING, TEXT))))
     # Versions such as 1.2.10 are no dates: a short year goes with a day and month of two digits.
     dated = ~np.isnan(np.fmax(*_readings(text))) & ~matches(text, r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$")

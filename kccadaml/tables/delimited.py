@@ -24,7 +24,7 @@ from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import TEXT, Column, matches, to_numpy
 from kccadaml.tables.layout import LOOK_AHEAD, Record, data_rows, filled, find_header, read_header
 from kccadaml.tables.source import FORMATS, Source
-from kccadaml.tables.table import MOST_CELL_CHARACTERS, Table, long_cell, new_table
+from kccadaml.tables.table import MAX_CELL_CHARACTERS, Table, long_cell, new_table
 
 SEPARATORS = ",;\t|"
 # Our own output puts a quote before a cell that a spreadsheet would run.
@@ -43,7 +43,7 @@ class Dialect:
 def read_delimited(source: Source) -> Iterator[Table]:
     with source.text() as file:
         text = source.piece(file).removeprefix("\ufeff")
-        while text.isspace() and len(text) < MOST_CELL_CHARACTERS and (more := source.piece(file)):
+        while text.isspace() and len(text) < MAX_CELL_CHARACTERS and (more := source.piece(file)):
             text += more
         if text[:4000].count("\0") > 2:
             raise InputError(
@@ -72,7 +72,7 @@ def read_delimited(source: Source) -> Iterator[Table]:
 
 @contextmanager
 def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(MOST_CELL_CHARACTERS)
+    before = csv.field_size_limit(MAX_CELL_CHARACTERS)
     try:
         yield
     finally:
@@ -167,7 +167,7 @@ def _line_ends(text: str) -> int:
 def _until_quotes_close(source: Source, file: IO[str], text: str) -> str:
     """The further lines of a cell that the piece may have cut."""
     more, quotes = "", text.count('"')
-    while quotes % 2 and len(more) < MOST_CELL_CHARACTERS and (line := source.line(file)):
+    while quotes % 2 and len(more) < MAX_CELL_CHARACTERS and (line := source.line(file)):
         more += line
         quotes += line.count('"')
     return more

@@ -1,4 +1,7 @@
-"""The label column: classes or a number, and which rows have no label."""
+"""Read a file's label column, as classes or as a number.
+
+This file decides which spellings are the same value. `kccadaml/labels.py` then finds the classes.
+"""
 
 import difflib
 import logging
@@ -12,7 +15,7 @@ import pyarrow as pa
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
-from kccadaml.responses import MOST_CLASSES
+from kccadaml.labels import MAX_CLASSES, LabelValues, check_class_limit, find_classes
 from kccadaml.tables.categories import UNKNOWN, Categories, read_categories, spelling, value_of
 from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
@@ -20,12 +23,12 @@ from kccadaml.tables.numbers import possible_values, read_numbers, require_numbe
 from kccadaml.tables.table import Table, fold, new_table, shorten
 
 # These mean unlabelled unless a source has them: there they may well be classes.
-MAYBE_CLASSES = frozenset(("none", "-1", "-", "--", "–", "—", "."))
+PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", "."))
 SPREADSHEET_ERRORS = frozenset(("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"))
 NO_LABEL = UNKNOWN | SPREADSHEET_ERRORS
 MOSTLY = 0.8
-FEW_VALUES = 10  # so few can be grades, even with fractions: 0.5, 1, 1.5
-SELDOM = 3  # rows for each value, below which numbers are measurements
+FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
+MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 _YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
 log = logging.getLogger(__name__)
 
@@ -72,17 +75,14 @@ def read_known_labels(
     if classes is None:
         return _values(table, header, mark)
     names = {value_of(spelling(name)): name for name in classes}
-    number = {value_of(spelling(name)): place for place, name in enumerate(classes)}
-    found = read_categories(table, header)
-    keys = _matched(table, header, found, names, NO_LABEL | MAYBE_CLASSES)
-    y = [np.nan if key is None else number.get(key, len(classes)) for key in keys]
-    return np.array(y, np.float64)[found.codes]
+    labels = _match_spellings(table, header, read_categories(table, header), names, PLACEHOLDERS)
+    return labels.class_numbers([value_of(spelling(name)) for name in classes], PLACEHOLDERS)
 
 
 def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None:
-    own = [key for key in target.headers if not any(key in source for source in sources)]
-    close = difflib.get_close_matches(fold(header), own, n=1, cutoff=0.75)
-    close += [key for key in own if fold(header) in re.split(r"[\W_]+|(?<=\D)(?=\d)", key)]
+    extra = [key for key in target.headers if not any(key in source for source in sources)]
+    close = difflib.get_close_matches(fold(header), extra, n=1, cutoff=0.75)
+    close += [key for key in extra if fold(header) in re.split(r"[\W_]+|(?<=\D)(?=\d)", key)]
     if close:
         raise InputError(
             f"{target.name} has no column {header!r}; the closest is {target.headers[close[0]]!r}. "
@@ -104,11 +104,11 @@ def _are_measurements(sources: Sequence[Table], header: str, mark: str | None) -
         return False  # codes
     distinct = np.unique(values)
     fractions = np.count_nonzero(distinct != np.round(distinct))
-    seldom = len(values) < SELDOM * len(distinct)
+    seldom_repeat = len(values) < MIN_ROWS_PER_CLASS * len(distinct)
     if len(distinct) > FEW_VALUES:
-        if seldom or fractions > len(distinct) / 4 or len(distinct) > MOST_CLASSES:
+        if seldom_repeat or fractions > len(distinct) / 4 or len(distinct) > MAX_CLASSES:
             return True
-    elif seldom and fractions and len(distinct) > 2:
+    elif seldom_repeat and fractions and len(distinct) > 2:
         return True
     if (fractions and len(distinct) > 2) or _look_like_counts(values, distinct):
         log.warning(
@@ -148,20 +148,20 @@ def _read_numbers(
 
 def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: str) -> LabelColumn:
     names: dict[str, str] = {}  # each class's value, and its spelling
-    read: list[tuple[Categories, list[str | None]] | None] = []
+    columns: list[LabelValues] = []
     for position, table in enumerate((*sources, *targets)):
         if header not in table:
-            read.append(None)
+            columns.append(LabelValues([None], np.zeros(len(table), int)))
             continue
-        is_source = position < len(sources)
         found = read_categories(table, header)
         _check_count(header, len(found.values) - len(NO_LABEL.intersection(found.values)))
-        gaps = NO_LABEL if is_source else NO_LABEL | MAYBE_CLASSES
-        keys = _matched(table, header, found, names, gaps)
-        own = {key: name for key, name in zip(keys, found.spellings, strict=True) if key}
-        _check_alike(table, header, own, names, sources[0])
-        read.append((found, keys))
-        names = own | names
+        placeholders = PLACEHOLDERS if position >= len(sources) else frozenset()
+        columns.append(labels := _match_spellings(table, header, found, names, placeholders))
+        classes = find_classes(columns[: len(sources)], columns[len(sources) :], PLACEHOLDERS)
+        spellings = zip(labels.values, found.spellings, strict=True)
+        in_table = {value: name for value, name in spellings if value in classes}
+        _check_shared_classes(table, header, in_table, names, sources[0])
+        names = in_table | names
         if position == len(sources) - 1:
             _check_sources(sources, header, names)
     _check_count(header, len(names))
@@ -172,28 +172,26 @@ def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: st
             names[key + "."],
         )
     order = sorted(names, key=_natural)
-    number: dict[str | None, float] = {None: np.nan} | {key: i for i, key in enumerate(order)}
-    y = [
-        np.array([number[key] for key in part[1]], np.float64)[part[0].codes]
-        if part
-        else np.full(len(table), np.nan)
-        for table, part in zip((*sources, *targets), read, strict=True)
-    ]
+    y = [labels.class_numbers(order, PLACEHOLDERS) for labels in columns]
     return LabelColumn([names[key] for key in order], y)
 
 
-def _matched(
-    table: Table, header: str, found: Categories, names: dict[str, str], gaps: frozenset[str]
-) -> list[str | None]:
-    """The class of each of a table's values: one of `names`, a new one, or None for no label.
+def _match_spellings(
+    table: Table,
+    header: str,
+    found: Categories,
+    names: dict[str, str],
+    placeholders: frozenset[str],
+) -> LabelValues:
+    """Replace each value that is another spelling of a class in `names` by that class.
 
     A spreadsheet respells 007 as 7, 10% as 0.1 and 1-2 as 02-Jan, in a whole file at once. So
     values of one file never merge, and a new value joins a class of another that means the same.
     """
-    keys = [None if value in gaps and value not in names else value for value in found.values]
-    new = [i for i, key in enumerate(keys) if key is not None and key not in names]
+    keys = [None if value in NO_LABEL and value not in names else value for value in found.values]
+    new = [i for i, key in enumerate(keys) if key and key not in names and key not in placeholders]
     if not new or not names:
-        return keys
+        return LabelValues(keys, found.codes)
     meanings = _meanings([*names.values(), *(found.spellings[i] for i in new)])
     known = dict(zip(names, meanings, strict=False))
     for i, meaning in zip(new, meanings[len(names) :], strict=True):
@@ -219,7 +217,7 @@ def _matched(
                 f"{table.place(row, header)}: the label {found.spellings[i]!r} could be the class "
                 f"{options}, or a class of its own. Spell the labels alike in every file."
             )
-    return keys
+    return LabelValues(keys, found.codes)
 
 
 def _dates_written_alike(first: str, second: str) -> bool:
@@ -229,9 +227,9 @@ def _dates_written_alike(first: str, second: str) -> bool:
 
 
 def _note_once(table: Table, message: str, *parts: str) -> None:
-    said = table.stream.settled if table.stream else {}
-    if (message, parts) not in said:
-        said[message, parts] = True
+    logged = table.stream.settled if table.stream else {}
+    if (message, parts) not in logged:
+        logged[message, parts] = True
         log.warning(message, *parts)
 
 
@@ -255,18 +253,14 @@ def _meanings(spellings: list[str]) -> list[set[object]]:
 
 
 def _check_count(header: str, count: int) -> None:
-    if count > MOST_CLASSES:
-        raise InputError(
-            f"Column {header!r} has {count:,} classes, beyond the limit of {MOST_CLASSES:,}. "
-            f"Check {option('label')}, or merge classes."
-        )
+    check_class_limit(count, f"Column {header!r}", f"Check {option('label')}, or merge classes.")
 
 
-def _check_alike(
-    table: Table, header: str, own: dict[str, str], names: dict[str, str], first: Table
+def _check_shared_classes(
+    table: Table, header: str, in_table: dict[str, str], names: dict[str, str], first: Table
 ) -> None:
-    new = sorted(name for key, name in own.items() if key not in names)
-    if names and len(new) == len(own) > 1:
+    new = sorted(name for key, name in in_table.items() if key not in names)
+    if names and len(new) == len(in_table) > 1:
         raise InputError(
             f"The files share no class in column {header!r}: {first.name} has "
             f"{shorten(min(names.values()))!r}, and {table.name} {shorten(new[0])!r}. "
@@ -286,7 +280,7 @@ def _check_sources(sources: Sequence[Table], header: str, names: dict[str, str])
             f"Most rows of {name} have a value of their own in column {header!r}, so it holds no "
             f"classes. Check {option('label')}, or group its values."
         )
-    if marks := sorted(names[key] for key in MAYBE_CLASSES & names.keys() - {"-1"}):
+    if marks := sorted(names[key] for key in PLACEHOLDERS & names.keys() - {"-1"}):
         log.warning("%s counts as a class, since %s uses it.", ", ".join(marks), name)
 
 

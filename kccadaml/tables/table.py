@@ -15,13 +15,13 @@ from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import Column, Form, as_text, empty, joined
 
-MOST_ROWS = 5_000_000
-MOST_COLUMNS = 20_000
-MOST_CELLS = 200_000_000
-MOST_CELL_CHARACTERS = 1_000_000
-MOST_BYTES = 4_000_000_000
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 200_000_000
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_BYTES = 4_000_000_000
 # Any file may expand to the first size. Past it, it may grow by the ratio, as real data do.
-FREE_BYTES, MOST_EXPANSION = 1_000_000_000, 200
+FREE_BYTES, MAX_EXPANSION = 1_000_000_000, 200
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 Found = TypeVar("Found")
@@ -143,9 +143,9 @@ def new_table(name: str, headers: Sequence[str], columns: Sequence[Column], plac
     named = name_columns(name, headers)
     table = Table(name, named, dict(zip(named, columns, strict=True)), places)
     for header, column in zip(named.values(), columns, strict=True):
-        if column.cells.type == pa.large_string() and column.cells.nbytes > MOST_CELL_CHARACTERS:
+        if column.cells.type == pa.large_string() and column.cells.nbytes > MAX_CELL_CHARACTERS:
             lengths = pc.utf8_length(column.cells)
-            if (row := pc.index(pc.greater(lengths, MOST_CELL_CHARACTERS), True).as_py()) >= 0:
+            if (row := pc.index(pc.greater(lengths, MAX_CELL_CHARACTERS), True).as_py()) >= 0:
                 raise long_cell(table.place(row, header))
     return table
 
@@ -179,15 +179,15 @@ def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
 
 def long_cell(place: str) -> InputError:
     return InputError(
-        f"{place} has a cell beyond the limit of {MOST_CELL_CHARACTERS:,} characters. Shorten it."
+        f"{place} has a cell beyond the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
     )
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
     for count, most, what in (
-        (rows, MOST_ROWS, "rows"),
-        (columns, MOST_COLUMNS, "columns"),
-        (rows * columns, MOST_CELLS, "cells"),
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
     ):
         if count > most:
             raise InputError(
@@ -196,9 +196,9 @@ def check_size(name: str, rows: int, columns: int) -> None:
 
 
 def check_bytes(name: str, expanded: float, stored: float = np.inf) -> None:
-    most = min(MOST_BYTES, max(FREE_BYTES, MOST_EXPANSION * stored))
+    most = min(MAX_BYTES, max(FREE_BYTES, MAX_EXPANSION * stored))
     if expanded > most:
-        scope = "" if most == MOST_BYTES else " for a file of its size"
+        scope = "" if most == MAX_BYTES else " for a file of its size"
         raise InputError(
             f"{name} expands past the limit of {most / 1e9:.2g} GB{scope}. "
             "Use a part of it, or shorten its longest cells."

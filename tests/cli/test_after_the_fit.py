@@ -74,7 +74,7 @@ def test_suggested_rows_come_back_without_a_join_and_do_not_judge(cli, classes, 
     assert_allclose(rows["a"], pd.read_csv("t.csv")["a"][rows["row"] - 1])
     rows.assign(y=bent().truth[399 + rows["row"]]).to_csv("next.csv", index=False)
     done = cli(*FIT, "again", "--json", "--predictions", "p.csv", *flag, "next.csv")
-    assert "55 of those with a label. 15 were suggested" in done.err
+    assert "55 of those with a label. 15 came from `suggest`" in done.err
     assert json.loads(done.out)["rows"] == 40
     assert len(pd.read_csv("p.csv")) == 300
     cli("suggest", "again", "t.csv", "--labels", "next.csv", "-n", 999, "--output", "rest.csv")

@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
 
 from kccadaml import InputError
-from kccadaml.columns.checks import Watch
+from kccadaml.columns.checks import DriftMonitor
 from kccadaml.columns.domains import label_domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import PAIR_WEIGHT, fit_terms, tf_idf, tokens
@@ -100,7 +100,7 @@ def test_later_rows_unlike_the_fitted_are_noted_and_ordinary_ones_are_not(caplog
 
     def notes(later):
         caplog.clear()
-        watch = Watch(built.usual)
+        watch = DriftMonitor(built.profiles)
         watch.add(built.schema.encode(from_arrow("f", pa.table(later)))[1])
         watch.note("f", built.schema.columns)
         return caplog.text

@@ -10,18 +10,19 @@ from sklearn import model_selection as selection
 
 from kccadaml import AdaptiveRegressor, InputError, KCCADAMLClassifier, TargetKFold, load_model
 from kccadaml.evidence.estimates import estimate
-from kccadaml.evidence.metrics import Judged
+from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.evidence.verdict import compare
 from kccadaml.folds import make_split
 from kccadaml.groups import intraclass_correlation, leave_group_out
 from kccadaml.kernels.kernel import best_scale
-from kccadaml.learners.choice import choose
+from kccadaml.learners.choice import choose_setting
 from kccadaml.learners.kcca_daml.geometry import build_geometry
 from kccadaml.learners.teachers import fit_teachers
-from kccadaml.problem import Labels, arrange
+from kccadaml.ordering import order_rows
+from kccadaml.parallel.runner import serial
+from kccadaml.problem import Labels
 from kccadaml.responses import Classes, Number
-from kccadaml.runner import serial
-from kccadaml.settings import Settings
+from kccadaml.settings import KernelOptions
 from tests.helpers import blobs, drifting, hidden_rmse, visits, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -62,7 +63,7 @@ def test_ten_copies_of_each_entity_leave_the_intervals_as_wide(response):
 
     def widths(rows, groups):
         outputs = np.stack([1 - p, p])[-response.n_outputs :, rows]
-        judged = Judged(outputs, outputs.argmax(0) if len(outputs) > 1 else outputs[0], y[rows])
+        judged = ScoredRows(outputs, outputs.argmax(0) if len(outputs) > 1 else outputs[0], y[rows])
         found = estimate(response, {"": judged}, Labels(rows, y[rows], np.ones(len(rows)), groups))
         return np.array([m["high"] - m["low"] for m in found[""]["metrics"].values()])
 
@@ -80,9 +81,9 @@ def random_split(seed, by_entity, by_time):
     y = np.where((rng.random(150) < 0.6) | (domain == 0), rng.normal(size=150), np.nan)
     context = groups if by_entity else None, times if by_time else None
     X, ones, suggested = rng.normal(size=(150, 2)), np.ones(150), rng.random(150) < 0.1
-    arranged = arrange(X, np.zeros(2), y, domain, ones, None, 0, *context)
-    split = make_split(arranged, y, ones, suggested, 5)
-    given = arranged.target_order[split.labels.rows]
+    ordered = order_rows(X, np.zeros(2), y, domain, ones, None, 0, *context)
+    split = make_split(ordered, y, ones, suggested, 5)
+    given = ordered.target_order[split.labels.rows]
     return split, groups[given], times[given], suggested[given]
 
 
@@ -92,8 +93,8 @@ def test_no_fold_trains_on_its_own_entities_or_on_later_rows(seed, by_entity, by
     split, groups, times, suggested = random_split(seed, by_entity, by_time)
     assert split.n_folds >= 2
     assert (split.fold[suggested] < 0).all()
-    assert split.seen[-1].all()
-    for number, seen in enumerate(split.seen[:-1]):
+    assert split.train_masks[-1].all()
+    for number, seen in enumerate(split.train_masks[:-1]):
         held = split.fold == number
         assert not (by_entity and np.isin(groups[held], groups[seen]).any())
         assert not by_time or (times[seen] < times[held].min()).all()
@@ -103,7 +104,7 @@ def test_a_folds_setting_is_not_chosen_on_later_rows():
     split = random_split(0, False, True)[0]
     y, first = split.validation.labels.y, split.validation.fold == 0
     scores = np.stack([np.zeros(len(y)), y])[:, None]  # the second setting is exact
-    held_out = choose(scores, split, Number(0, 1), fallback=0).held_out[0]
+    held_out = choose_setting(scores, split, Number(0, 1), fallback=0).held_out[0]
     assert not held_out[first].any()
     assert_allclose(held_out[-5:], y[-5:])
 
@@ -113,11 +114,11 @@ def test_an_entitys_rows_share_their_weight_as_far_as_their_labels_agree():
     groups, domain = np.r_[groups, 40 + groups], np.repeat([0, -1], 220)
     for y, expected in ((rng.normal(size=80)[groups], 0.1), (rng.normal(size=440), 1)):
         rows = rng.normal(size=(440, 1)), np.zeros(1), y, domain, np.ones(440)
-        arranged = arrange(*rows, None, 0, groups)
-        split = make_split(arranged, y, np.ones(440), np.zeros(440, bool), 5)
-        for weights in (split.labels.weights, arranged.problem.layout.source_row_weights):
+        ordered = order_rows(*rows, None, 0, groups)
+        split = make_split(ordered, y, np.ones(440), np.zeros(440, bool), 5)
+        for weights in (split.labels.weights, ordered.problem.layout.source_row_weights):
             assert weights.min() / weights.max() == pytest.approx(expected, rel=0.25)
-        assert (split.as_given.weights == 1).all()
+        assert (split.raw_labels.weights == 1).all()
 
 
 def test_the_sources_own_validations_are_not_fooled_by_an_entitys_other_rows():
@@ -129,12 +130,16 @@ def test_the_sources_own_validations_are_not_fooled_by_an_entitys_other_rows():
     only_the_real_cause, found = np.eye(60)[0], {}
     for name, stated in (("rows", None), ("entities", groups)):
         noise, whole = (
-            arrange(x, np.zeros(x.shape[1]), y, domain, np.ones(400), 2, 0, stated).problem
+            order_rows(x, np.zeros(x.shape[1]), y, domain, np.ones(400), 2, 0, stated).problem
             for x in (X[:, 1:], X)
         )
         scale = best_scale(whole.X, whole.layout, [only_the_real_cause, np.ones(60)])
-        clustered = build_geometry(noise, Settings(), serial).clustering > 1
-        found[name] = [fit_teachers(noise, serial, []).has_pattern, clustered, scale.all()]
+        clustered = build_geometry(noise, KernelOptions(), serial).clustering > 1
+        found[name] = [
+            fit_teachers(noise, serial, []).source_is_informative,
+            clustered,
+            scale.all(),
+        ]
     assert found == {"rows": [True] * 3, "entities": [False] * 3}
 
 
@@ -245,12 +250,12 @@ def test_a_splitter_splits_the_labelled_target_rows(cv, grouped, rows):
 def test_a_splitters_training_rows_are_kept_to():
     rng, ones, domain = np.random.default_rng(0), np.ones(40), np.repeat([0, -1], 20)
     y = rng.normal(size=40)
-    arranged = arrange(rng.normal(size=(40, 1)), np.zeros(1), y, domain, ones, None, 0)
+    ordered = order_rows(rng.normal(size=(40, 1)), np.zeros(1), y, domain, ones, None, 0)
     pairs = [(20 + a, 20 + b) for a, b in selection.TimeSeriesSplit(3, gap=2).split(range(20))]
-    split = make_split(arranged, y, ones, ones < 0, pairs)
+    split = make_split(ordered, y, ones, ones < 0, pairs)
     for (train, test), seen, held in zip(pairs, split.training, split.held_out, strict=False):
-        assert_array_equal(np.sort(arranged.target_order[seen.rows]), train)
-        assert_array_equal(np.sort(arranged.target_order[held.rows]), test)
+        assert_array_equal(np.sort(ordered.target_order[seen.rows]), train)
+        assert_array_equal(np.sort(ordered.target_order[held.rows]), test)
 
 
 def test_groups_are_routed_to_the_estimator_and_the_splitter():

@@ -7,10 +7,11 @@ from sklearn import metrics
 
 from kccadaml.evidence.combining import combine
 from kccadaml.evidence.estimates import exact_interval
-from kccadaml.evidence.metrics import Judged, by_class, calibration_error, measure_all
+from kccadaml.evidence.metrics import ScoredRows, by_class, calibration_error, measure_all
 from kccadaml.evidence.verdict import compare
 from kccadaml.folds import make_split
-from kccadaml.problem import Candidate, Labels, Split, arrange
+from kccadaml.ordering import order_rows
+from kccadaml.problem import Candidate, Labels, Split
 from kccadaml.responses import Classes, Number
 
 TWO = Classes(2)
@@ -30,7 +31,7 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
     y, w = rng.integers(n_classes, size=80), rng.uniform(0.5, 2, 80)
     p = softmax(np.round(np.eye(n_classes)[y] + rng.normal(size=(80, n_classes))), axis=1).round(12)
     own, kept = (
-        Judged(p.T, p.argmax(axis=1), y, 1 if n_classes == 2 else None),
+        ScoredRows(p.T, p.argmax(axis=1), y, 1 if n_classes == 2 else None),
         slice(n_classes == 2, None),
     )
     truth = np.eye(n_classes)[y][:, kept]
@@ -53,7 +54,7 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
 
 def test_metrics_of_a_number_are_scikit_learns():
     y, miss = np.random.default_rng(0).normal(size=(2, 50))
-    found = measure_all(Number(0, 1), Judged((y + miss)[None], y + miss, y), np.ones(50))
+    found = measure_all(Number(0, 1), ScoredRows((y + miss)[None], y + miss, y), np.ones(50))
     measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
     assert_allclose([v["value"] for v in found.values()], [own(y, y + miss) for own in measures])
 
@@ -120,16 +121,16 @@ def test_combining_useless_members_does_not_flatter_the_estimate():
 
 def split_of(X, y, suggested=False):
     ones, domain = np.ones(len(y)), np.where(np.arange(len(y)) < 2, 0, -1)
-    arranged = arrange(X * 1.0, np.zeros(1), y, domain, ones, 2, 0)
-    return make_split(arranged, y, ones, np.broadcast_to(suggested, len(y)), 5), arranged
+    ordered = order_rows(X * 1.0, np.zeros(1), y, domain, ones, 2, 0)
+    return make_split(ordered, y, ones, np.broadcast_to(suggested, len(y)), 5), ordered
 
 
 def test_rows_that_are_common_anyway_all_count_and_share_a_fold():
     rng = np.random.default_rng(0)
     X, y = rng.integers(8, size=(500, 1)), np.r_[0, 1, rng.integers(2, size=60), [np.nan] * 438]
-    split, arranged = split_of(X, y)
+    split, ordered = split_of(X, y)
     assert len(split.labels) == 60
-    values = X[arranged.target_order][split.labels.rows, 0]
+    values = X[ordered.target_order][split.labels.rows, 0]
     assert all(len(set(split.fold[values == value])) == 1 for value in set(values))
 
 

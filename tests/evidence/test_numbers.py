@@ -11,7 +11,7 @@ from scipy import stats
 from kccadaml import AdaptiveRegressor, InputError, load_model
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.evidence.estimates import estimate
-from kccadaml.evidence.metrics import Judged
+from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.problem import Labels
 from kccadaml.responses import Number
 from tests.helpers import bent, write_task
@@ -110,7 +110,7 @@ def rmse_estimates(draw, source):
     labels = Labels(np.arange(30), np.zeros(30), np.ones(30))
     residuals = np.abs(draw(rng, 4000))
     for errors in draw(rng, (150, 30)):
-        judged = {"": Judged(errors[None], errors, labels.y)}
+        judged = {"": ScoredRows(errors[None], errors, labels.y)}
         result = estimate(
             Number(0, 1), judged, labels, 1, residuals / residuals.mean() if source else None
         )

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 
 from kccadaml import AdaptiveClassifier, InputError, load_model
 from kccadaml.cli.main import main
-from kccadaml.evidence.metrics import Judged, measure_all
+from kccadaml.evidence.metrics import ScoredRows, measure_all
 from kccadaml.responses import Classes
 from tests.helpers import blobs
 
@@ -82,7 +82,7 @@ def test_any_of_many_classes_can_be_positive():
 def test_a_sample_with_no_mistake_proves_no_perfect_model():
     y = np.arange(30) % 2
     p = np.where(y, 0.99, 0.01)
-    found = measure_all(Classes(2), Judged(np.stack([1 - p, p]), y, y, 1), np.ones(30))
+    found = measure_all(Classes(2), ScoredRows(np.stack([1 - p, p]), y, y, 1), np.ones(30))
     assert found["auc"]["low"] < 0.97 < found["auc"]["value"]
     assert found["brier"]["high"] > 0.1
 

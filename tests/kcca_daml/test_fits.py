@@ -17,7 +17,7 @@ FORMS = pytest.mark.parametrize("n_landmarks", [None, 60])
 @FORMS
 @pytest.mark.parametrize("task", [blobs(3), curve(level=2)])
 def test_hidden_labels_get_the_predictors_own_predictions(task, n_landmarks):
-    fit = Steps(task, hide_labels=True, n_landmarks=n_landmarks)
+    fit = Steps(task, has_hidden_labels=True, n_landmarks=n_landmarks)
     for candidate in (fit.search.candidate, *fit.baselines.values()):
         assert_allclose(candidate.target, fit.predictions(candidate), atol=2e-3)
         assert candidate.predictor.basis is fit.geometry.basis
@@ -38,7 +38,7 @@ def test_a_wrong_source_is_left_out_of_eq_13_too(n_landmarks):
 @pytest.mark.parametrize("level", [0, 20])
 def test_a_number_follows_the_source_at_the_targets_level(level, n_landmarks):
     fit = Steps(curve(level), n_landmarks=n_landmarks and 150)
-    assert fit.kcca.level[-1] * fit.layout.response.scale == pytest.approx(level, abs=0.6)
+    assert fit.kcca.label_shift[-1] * fit.layout.response.scale == pytest.approx(level, abs=0.6)
     assert fit.error() < 0.5 * min(1, fit.error(fit.baselines["target_only"]))
 
 
@@ -107,7 +107,7 @@ def test_a_source_with_no_columns_of_its_own_does_no_harm(form, n_landmarks):
 @pytest.mark.parametrize("n_target", [0, 1, 2])
 def test_with_next_to_no_target_the_source_is_learned(n_target, form, n_landmarks):
     task = blobs(3, n_target=n_target, labelled=0)
-    fit = Steps(replace(task, X=form(task.X)), hide_labels=True, n_landmarks=n_landmarks)
+    fit = Steps(replace(task, X=form(task.X)), has_hidden_labels=True, n_landmarks=n_landmarks)
     assert np.isnan(fit.search.loss).all()
     for candidate in (fit.search.candidate, fit.baselines["pooled"]):
         assert np.mean(candidate.predictor.predict(task.X).argmax(axis=0) == task.truth) > 0.95
@@ -119,7 +119,7 @@ def test_a_large_problem_keeps_its_labels_and_rare_classes(form, n_landmarks, mo
     sizes = {
         "SOURCE_ROWS": 100,
         "TARGET_ROWS": 150,
-        "ROWS_A_CLASS": 10,
+        "ROWS_PER_CLASS": 10,
         "NARROW_LANDMARKS": (40, 40),
     }
     for name, value in sizes.items():
@@ -128,8 +128,8 @@ def test_a_large_problem_keeps_its_labels_and_rare_classes(form, n_landmarks, mo
     task.y[12:900][task.y[12:900] == 2] = np.nan
     kept = ~np.isnan(task.y) | (task.domain < 0)
     task = replace(task, **{name: own[kept] for name, own in vars(task).items()})
-    fit = Steps(replace(task, X=form(task.X)), hide_labels=True, n_landmarks=n_landmarks)
-    sample = fit.geometry.sample([fit.split])
+    fit = Steps(replace(task, X=form(task.X)), has_hidden_labels=True, n_landmarks=n_landmarks)
+    sample = fit.geometry.training_sample([fit.split])
     assert 150 < sample.layout.n_target <= 162
     assert (sample.target_rows[sample.splits[0].labels.rows] == fit.split.labels.rows).all()
     assert np.bincount(sample.layout.source_y).tolist() == [50, 50, 4]

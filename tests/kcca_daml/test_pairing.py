@@ -4,22 +4,25 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kccadaml.arrays import class_codes
+from kccadaml.arrays import centred_one_hot
 from kccadaml.kernels.constants import LABELLED_RIDGE, SOURCE_RIDGE, UNLABELLED_RIDGE
-from kccadaml.kernels.ridge import factorise, factorise_source
+from kccadaml.kernels.ridge import factorise_joint, factorise_source
 from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.pairing import fit_large_source, pair
+from kccadaml.learners.kcca_daml.pairing import fit_pooled_guides, learn_pairing
 from kccadaml.learners.kcca_daml.regression import make_regression
+from kccadaml.learners.kcca_daml.trust import Trust
 from tests.kernels.steps import Steps, Task, blobs, curve
 
 
 def regression_of(fit, domains, trust=1.0):
     gram, layout = fit.gram, fit.layout
-    ridge = factorise(
+    ridge = factorise_joint(
         gram, layout.target, factorise_source(gram, domains, layout.source_row_weights)
     )
-    own = fit.geometry.graph.copies, fit.split.labels, np.float32([trust]), LABELLED_RIDGE
-    return make_regression(gram, layout, ridge, *own)
+    copies = fit.geometry.graph.copies
+    return make_regression(
+        gram, layout, ridge, copies, fit.split.labels, Trust(np.float32([trust]))
+    )
 
 
 @pytest.mark.parametrize("n_landmarks", [None, 30])
@@ -34,8 +37,8 @@ def test_the_shared_ridge_equals_a_naive_solve(domains, n_landmarks):
     noise = (SOURCE_RIDGE + gram.residual) / layout.source_row_weights[kept]
     noise = np.r_[noise, np.full(40, UNLABELLED_RIDGE + gram.residual)]
     noise[len(kept) + labels.rows] = LABELLED_RIDGE / labels.weights + gram.residual
-    K = gram.between(rows, rows).astype(float)
-    wanted = np.hstack([0.7 * class_codes(layout.source_y[kept], 3), codes])
+    K = gram.kernel_block(rows, rows).astype(float)
+    wanted = np.hstack([0.7 * centred_one_hot(layout.source_y[kept], 3), codes])
 
     def predict(use):
         system = K[np.ix_(use, use)] + np.diag(noise[use])
@@ -55,7 +58,7 @@ def test_copies_of_a_row_cannot_vouch_for_each_other(n_landmarks):
     copied = np.repeat(graph.copies == 4, graph.copies)
     assert copied.sum() == 4
     codes = np.float32([np.tile(code * copied, (2, 1)) for code in (0, 1)])
-    for scores in (regression.leave_one_out(codes), graph.near(codes)):
+    for scores in (regression.leave_one_out(codes), graph.neighbour_mean(codes)):
         assert_allclose(scores[0][:, copied], scores[1][:, copied], atol=1e-3)
         assert np.abs(scores[0] - scores[1]).max() > 0.02
 
@@ -63,7 +66,7 @@ def test_copies_of_a_row_cannot_vouch_for_each_other(n_landmarks):
 def test_the_pairing_is_a_distribution_pinned_at_the_labels():
     fit = Steps(blobs(3))
     regression, labels = regression_of(fit, fit.layout.sources), fit.split.labels
-    pairing = pair(fit.layout, regression, fit.geometry.graph, None) + 1 / 3
+    pairing = learn_pairing(fit.layout, regression, fit.geometry.graph, None) + 1 / 3
     assert_allclose(pairing.sum(axis=0), 1, atol=1e-5)
     assert_allclose(pairing[labels.y, labels.rows], 1, atol=1e-5)
     assert np.mean(pairing.argmax(axis=0) == fit.truth) > 0.95
@@ -88,5 +91,7 @@ def test_a_pooled_fit_has_a_say_only_for_a_large_trusted_source(monkeypatch):
     monkeypatch.setattr(constants, "LARGE_SOURCE", 20)
     fit = Steps(blobs())
     trust = np.array([[0.8, 0], [0, 1], [0, 0]] * 2)
-    found = fit_large_source(fit.gram, replace(fit.layout, source_sizes=(80, 10)), fit.split, trust)
+    found = fit_pooled_guides(
+        fit.gram, replace(fit.layout, source_sizes=(80, 10)), fit.split, trust
+    )
     assert_allclose([own.share for own in found[:3]], [0.6, 0, 0])

@@ -77,7 +77,11 @@ def test_the_textbook_models_run_only_where_hidden_classes_will_judge_them(form,
     monkeypatch.setattr(textbook, "UPDATES", 2000)
     task = blobs(3)
     task.X = form(task.X)
-    fit, *others = Steps(task, hide_labels=True), Steps(task), Steps(curve(), hide_labels=True)
+    fit, *others = (
+        Steps(task, has_hidden_labels=True),
+        Steps(task),
+        Steps(curve(), has_hidden_labels=True),
+    )
     (found,) = textbook.predict_textbook(fit.problem, fit.geometry, fit.splits)
     assert all(np.mean(found[name] == fit.truth) > 0.9 for name in ("linear", "network"))
     for own in others:

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 from kccadaml.kernels import constants as kernel_constants
 from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.pairing import _assign
+from kccadaml.learners.kcca_daml.pairing import _pseudo_labels
 from kccadaml.problem import Split
 from tests.kernels.steps import Steps, blobs, hide
 
@@ -72,11 +72,11 @@ def error(make_task, changes):
     ("make_task", "switched_off"),
     [
         (smeared_digits, {"ROUNDS": 0}),
-        (smeared_digits, {"LEAST_TRUST": 2}),  # no source
+        (smeared_digits, {"MIN_TRUST": 2}),  # no source
         (noisy_digits, {"COMPONENTS": 0}),  # no view
         (turned_spirals, {"GRAPH_SHARE": 0, "START_GRAPH_SHARE": 0}),
         (wrong_source, {"TRUST_LEVELS": np.ones(1)}),
-        (unlabelled_class, {"PRESENCE": np.inf}),  # no stand-in rows
+        (unlabelled_class, {"PRESENCE_Z": np.inf}),  # no stand-in rows
     ],
 )
 def test_each_part_lowers_the_error(make_task, switched_off):
@@ -96,5 +96,5 @@ def test_a_large_source_draws_the_pairing_to_the_pooled_fit(monkeypatch):
 
 def test_the_hold_tilts_the_odds_towards_the_expected_shares():
     scores, expected = np.random.default_rng(0).normal(size=(2, 500)), np.array([0.9, 0.1])
-    held, free = (_assign(scores, shares) for shares in (expected, np.array([0.5, 0.5])))
+    held, free = (_pseudo_labels(scores, shares) for shares in (expected, np.array([0.5, 0.5])))
     assert np.log(held[0] / held[1] * free[1] / free[0]) == pytest.approx(np.log(9) / 3, rel=0.1)

@@ -8,12 +8,13 @@ import numpy as np
 from kccadaml.folds import make_split
 from kccadaml.learners.kcca_daml.geometry import build_geometry
 from kccadaml.learners.kcca_daml.step1_source import fit_source
-from kccadaml.learners.kcca_daml.step3_kcca import correlate_domains
+from kccadaml.learners.kcca_daml.step3_kcca import fit_kcca
 from kccadaml.learners.kcca_daml.step5_adapt import search_grid
 from kccadaml.learners.kernel_baselines import fit_kernel_baselines
-from kccadaml.problem import Splits, arrange
-from kccadaml.runner import serial
-from kccadaml.settings import Settings, make_grid
+from kccadaml.ordering import order_rows
+from kccadaml.parallel.runner import serial
+from kccadaml.problem import Splits
+from kccadaml.settings import KernelOptions, make_grid
 
 
 @dataclass
@@ -52,20 +53,20 @@ def curve(level=0.0, sign=1, n_labels=20, seed=0):
 
 
 class Steps:
-    def __init__(self, task, weights=None, hide_labels=False, a=None, lam=None, **settings):
-        self.task, self.cells, self.settings = task, make_grid(a, lam), Settings(**settings)
+    def __init__(self, task, weights=None, has_hidden_labels=False, a=None, lam=None, **settings):
+        self.task, self.cells, self.settings = task, make_grid(a, lam), KernelOptions(**settings)
         weights = np.ones(len(task.y)) if weights is None else weights
         n_classes = None if task.truth.dtype.kind == "f" else int(task.truth.max()) + 1
         roles = np.zeros(task.X.shape[1], int)
-        arranged = arrange(task.X, roles, task.y, task.domain, weights, n_classes, 0)
-        self.problem, self.layout = arranged.problem, arranged.problem.layout
-        self.split = make_split(arranged, task.y, weights, np.zeros(len(weights), bool), 5)
-        self.hide_labels, self.truth = hide_labels, task.truth[arranged.target_order]
-        self.hidden = np.isnan(task.y[arranged.target_order])
+        ordered = order_rows(task.X, roles, task.y, task.domain, weights, n_classes, 0)
+        self.problem, self.layout = ordered.problem, ordered.problem.layout
+        self.split = make_split(ordered, task.y, weights, np.zeros(len(weights), bool), 5)
+        self.has_hidden_labels, self.truth = has_hidden_labels, task.truth[ordered.target_order]
+        self.hidden = np.isnan(task.y[ordered.target_order])
 
     @property
     def splits(self):
-        return Splits([self.split], self.hide_labels)
+        return Splits([self.split], self.has_hidden_labels)
 
     @cached_property
     def geometry(self):
@@ -81,7 +82,7 @@ class Steps:
 
     @cached_property
     def kcca(self):
-        return correlate_domains(self.geometry, self.source, self.splits, serial)[0]
+        return fit_kcca(self.geometry, self.source, self.splits, serial)[0]
 
     @cached_property
     def search(self):

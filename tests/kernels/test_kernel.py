@@ -11,8 +11,8 @@ from kccadaml.errors import InputError
 from kccadaml.kernels import constants, gram, graph, limits
 from kccadaml.kernels.kernel import choose_scale, plain_kernel, squared_distances
 from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.parallel.runner import serial
 from kccadaml.responses import Classes
-from kccadaml.runner import serial
 from kccadaml.settings import KERNELS
 from tests.kernels.steps import Steps, blobs
 
@@ -69,7 +69,7 @@ def test_blocks_build_the_whole_gram_matrix_and_landmarks_approach_it(monkeypatc
     whole, gaps = kernel.matrix(points, points), []
     for count in (20, 150, None):
         built = gram.build_gram(kernel, points, fit.layout, count, serial)
-        gaps.append(np.abs(built.between(slice(None), slice(None)) - whole).mean())
+        gaps.append(np.abs(built.kernel_block(slice(None), slice(None)) - whole).mean())
     assert gaps[2] < 1e-6 < gaps[1] < gaps[0] / 5
 
 
@@ -104,7 +104,7 @@ def test_single_precision_predicts_as_double_does_and_survives_a_wild_row(monkey
 def test_neighbours_match_an_exhaustive_search(size, form):
     X = sparse.random(size, 400, density=0.04, random_state=0).toarray()
     distances, index = NearestNeighbors(n_neighbors=10).fit(X).kneighbors()
-    found = graph.nearest(unscaled(form(X)).points(form(X)), serial)
+    found = graph.nearest_neighbours(unscaled(form(X)).points(form(X)), serial)
     assert (found[0] == index).all()
     assert_allclose(found[1], distances**2, rtol=1e-5)
 
@@ -117,4 +117,4 @@ def test_the_graph_mean_leaves_a_rows_own_value_out():
     walks = sum(np.linalg.matrix_power(step, k) for k in range(1, graph.NEAR_STEPS + 1))
     np.fill_diagonal(walks, 0)
     values = rng.normal(size=(2, 40)).astype(np.float32)
-    assert_allclose(built.near(values), values @ walks.T / walks.sum(axis=1), atol=1e-5)
+    assert_allclose(built.neighbour_mean(values), values @ walks.T / walks.sum(axis=1), atol=1e-5)

@@ -13,7 +13,7 @@ from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.kernel import plain_kernel
 from kccadaml.kernels.logistic import fit_subsets, fit_with_intercept
 from kccadaml.kernels.predictor import Basis, KernelPredictor
-from kccadaml.kernels.solver import analyse, dense, minimise, times
+from kccadaml.kernels.solver import dense_product, make_operator, minimise, multiply
 from kccadaml.learners.kcca_daml import step5_adapt as step5
 from kccadaml.responses import Classes
 from tests.kernels.steps import Steps, blobs, curve
@@ -46,7 +46,7 @@ def test_every_cell_reaches_scipys_optimum_of_eq_13(n_classes, n_landmarks):
     weights, cells = 1.0 + np.arange(210) % 5, {"a": [0.5, 1.5], "lam": [0.0625, 4, 1024]}
     fit = Steps(blobs(n_classes), weights, n_landmarks=n_landmarks, **cells)
     kcca, loss = fit.kcca, step5.source_loss(fit.gram, fit.layout)
-    (cells,) = step5.blends_of(kcca, -1, fit.cells, loss)
+    (cells,) = step5.blend_in_blocks(kcca, -1, fit.cells, loss)
     design, own = fit.gram.design[fit.layout.source].astype(float), fit.layout.source_row_weights
     start, end = kcca.target_weights[-1].astype(float), kcca.kcca_weights[-1]
     found, shares = step5.adapted_weights(fit.gram, loss, cells), kcca.trust[-1] * own / own.sum()
@@ -66,18 +66,18 @@ def test_eq_13_for_a_number_is_a_linear_solve_at_the_targets_level():
     fit = Steps(curve(level=3), a=1, lam=0.1)
     kcca, loss = fit.kcca, step5.source_loss(fit.gram, fit.layout)
     K, anchor = fit.gram.design[fit.layout.source].astype(float), kcca.kcca_weights[-1, 0]
-    share, wanted = kcca.trust[-1, 0] / len(K), loss.targets[0] + kcca.level[-1]
+    share, wanted = kcca.trust[-1, 0] / len(K), loss.targets[0] + kcca.label_shift[-1]
     system = share * K.T @ K + 0.2 * np.eye(len(anchor))
     expected = np.linalg.solve(system, share * wanted @ K + 0.2 * anchor)
-    found = step5.adapted_weights(fit.gram, loss, *step5.blends_of(kcca, -1, fit.cells, loss))
+    found = step5.adapted_weights(fit.gram, loss, *step5.blend_in_blocks(kcca, -1, fit.cells, loss))
     assert_allclose(found[0, 0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_source_weights_reach_scipys_optimum_of_eq_8(n_classes):
     fit = Steps(blobs(n_classes))
-    rows, y, expected = fit.layout.source, fit.layout.source_y, fit.layout.response.expected
-    features = np.linalg.cholesky(fit.gram.between(rows, rows).astype(float))
+    rows, y, expected = fit.layout.source, fit.layout.source_y, fit.layout.response.inverse_link
+    features = np.linalg.cholesky(fit.gram.kernel_block(rows, rows).astype(float))
     for weights, penalty in zip(fit.source, PENALTIES, strict=True):
         zeros = np.zeros((len(weights), 90))
         best = scipy_optimum(features, y, np.full(90, 1 / 90), zeros, penalty / 90)
@@ -92,7 +92,7 @@ def test_source_weights_for_a_number_match_weighted_kernel_ridge():
     layout, K = fit.layout, fit.gram.design[:250, :250].astype(float)
     for weights, penalty in zip(fit.source, PENALTIES, strict=True):
         model = KernelRidge(alpha=2 * penalty, kernel="precomputed")
-        model.fit(K, layout.response.codes(layout.source_y)[0], layout.source_row_weights)
+        model.fit(K, layout.response.label_codes(layout.source_y)[0], layout.source_row_weights)
         assert_allclose(weights[0, :250] @ K, model.predict(K), atol=0.05)
 
 
@@ -121,8 +121,8 @@ def test_a_linear_fit_with_a_free_intercept_matches_scikit_learn(form):
 
 def test_the_solver_says_when_it_stops_at_its_cap(caplog):
     fit, response = Steps(blobs()), Classes(2)
-    operator = analyse(fit.gram.product(fit.layout.source), 90, rank=4)
-    problem = operator, response, response.targets(fit.layout.source_y), np.array([1e-4])
+    operator = make_operator(fit.gram.product(fit.layout.source), 90, rank=4)
+    problem = operator, response, response.training_targets(fit.layout.source_y), np.array([1e-4])
     assert minimise(*problem).iterations[0] > 2
     assert not caplog.text
     minimise(*problem, max_iterations=2)
@@ -133,12 +133,12 @@ def test_the_solver_says_when_it_stops_at_its_cap(caplog):
 def test_gradient_and_curvature_match_finite_differences(n_classes):
     rng, step, response = np.random.default_rng(0), 1e-4, Classes(n_classes)
     y = rng.integers(n_classes, size=30)
-    truth = response.targets(y)
+    truth = response.training_targets(y)
     scores, direction = rng.normal(size=(2, *truth.shape))
     before, here, after = (log_losses(scores + t * direction, y)[0].sum() for t in (-step, 0, step))
-    p = response.expected(scores)
+    p = response.inverse_link(scores)
     assert np.sum((p - truth) * direction) == pytest.approx((after - before) / (2 * step))
-    bend = response.curvature_along(p[None], direction[None]).sum()
+    bend = response.second_derivative_along(p[None], direction[None]).sum()
     assert bend == pytest.approx((after - 2 * here + before) / step**2, rel=1e-4)
 
 
@@ -146,10 +146,10 @@ def test_gradient_and_curvature_match_finite_differences(n_classes):
 def test_times_is_a_matrix_product_on_every_path(count):
     rng = np.random.default_rng(count)
     vectors, matrix = rng.normal(size=(count, 1, 5)), rng.normal(size=(5, 4))
-    assert_allclose(times(vectors, matrix), vectors @ matrix)
+    assert_allclose(multiply(vectors, matrix), vectors @ matrix)
 
 
 def test_leading_directions_are_eigenvectors():
     rows = np.random.default_rng(0).normal(size=(50, 50)) * 0.6 ** np.arange(50)
-    found = analyse(dense(rows @ rows.T), 50, rank=12, passes=3).values
+    found = make_operator(dense_product(rows @ rows.T), 50, rank=12, passes=3).eigenvalues
     assert_allclose(found[:5], np.linalg.eigvalsh(rows @ rows.T)[::-1][:5], rtol=1e-6)

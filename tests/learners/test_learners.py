@@ -12,12 +12,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from kccadaml.columns.domains import matrix_domains
 from kccadaml.learners import linear, trees
-from kccadaml.learners.process import Process
-from kccadaml.model.fit import start_fit
+from kccadaml.learners.fitting import fit_teacher_based_learners
+from kccadaml.learners.gaussian_process import GaussianProcess
+from kccadaml.model.fit import make_problem
+from kccadaml.parallel.runner import serial
 from kccadaml.problem import Labels, Splits
 from kccadaml.responses import Classes, Number
-from kccadaml.runner import serial, threads
-from kccadaml.settings import Settings, make_grid
 from tests.helpers import blobs
 
 
@@ -28,7 +28,7 @@ def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter, leaves):
     X = np.float32(rng.integers(40, size=(900, 4)) * 1e-7 + 1)  # neighbours in single precision
     X[:, 2:] = rng.normal(size=(900, 2))
     grown = [
-        trees._grow(
+        trees._fit_tree(
             X[:500],
             rng.normal(size=(2, 500)),
             np.ones(500),
@@ -39,17 +39,21 @@ def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter, leaves):
         for n in range(3)
     ]
     expected = np.mean([model.predict(X) for _, model in grown], axis=0)
-    assert_allclose(trees.join([own for own, _ in grown], 1 / 3).total(X).T, expected, atol=1e-5)
+    assert_allclose(
+        trees.concatenate_trees([own for own, _ in grown], 1 / 3).predict(X).T, expected, atol=1e-5
+    )
 
 
 def test_boosting_is_as_good_as_scikit_learns():
     rng, response = np.random.default_rng(0), Classes(3)
     X = np.float32(rng.normal(size=(3000, 5)))
     y = np.digitize(X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.5, 3000), [-0.5, 0.5])
-    ours = trees.boost(X[:1000], response, y[:1000], np.ones(1000), np.zeros((3, 1000)), 100, 11, 0)
+    ours = trees.fit_boosting(
+        X[:1000], response, y[:1000], np.ones(1000), np.zeros((3, 1000)), 100, 11, 0
+    )
     theirs = HistGradientBoostingClassifier(max_leaf_nodes=10).fit(X[:1000], y[:1000])
-    found = response.predictions(ours.total(X[1000:])), theirs.predict_proba(X[1000:]).T
-    losses = response.losses(np.array(found), y[1000:]).mean(axis=1)
+    found = response.predictions(ours.predict(X[1000:])), theirs.predict_proba(X[1000:]).T
+    losses = response.squared_losses(np.array(found), y[1000:]).mean(axis=1)
     assert losses[0] < 1.05 * losses[1]
 
 
@@ -62,7 +66,7 @@ def test_linear_models_match_scikit_learn(response):
         y = np.digitize(y, [0, 1][: response.n_outputs - 1])
     blocks, whole = (
         [X[:, :2], sparse.csr_matrix(X[:, 2:])],
-        np.c_[X, np.full(200, linear.INTERCEPT)],
+        np.c_[X, np.full(200, linear.INTERCEPT_SCALING)],
     )
     for own, counts in zip(
         linear.fit_linear(blocks, response, y, weights, 0.3), weights, strict=True
@@ -83,15 +87,15 @@ def small_process(response):
     y = points[:, 0] + rng.normal(size=25)
     if isinstance(response, Classes):
         y = np.digitize(y, [0, 1][: response.n_outputs - 1])
-    labels, slopes = Labels(np.arange(25), y, np.ones(25)), 0.2 * rng.normal(size=(2, *shape))
-    process = Process(response, labels, np.zeros((0, *shape)), slopes, 0.5)
+    labels, regressors = Labels(np.arange(25), y, np.ones(25)), 0.2 * rng.normal(size=(2, *shape))
+    process = GaussianProcess(response, labels, np.zeros((0, *shape)), regressors, 0.5)
     return process, points @ points.T / 6, rng.normal(size=(1, *shape)) / 2
 
 
 @pytest.mark.parametrize("response", [Classes(2), Classes(3), Number(0, 1)])
 def test_the_students_mode_is_scipys(response):
     process, kernel, mean = small_process(response)
-    flat = process.slopes.reshape(2, -1)
+    flat = process.regressors.reshape(2, -1)
     covariance = np.kron(np.eye(response.n_scores), kernel + 0.5) + flat.T @ flat
     root = np.linalg.cholesky(covariance + 1e-9 * np.eye(len(covariance)))
 
@@ -100,15 +104,17 @@ def test_the_students_mode_is_scipys(response):
         return response.training_losses(scores, process.labels.y).sum() + z @ z / 2
 
     expected = root @ minimize(objective, np.zeros(len(root))).x
-    assert_allclose(process.mode(kernel, mean, np.ones((1, 25)))[1].ravel(), expected, atol=0.02)
+    assert_allclose(
+        process.posterior_mode(kernel, mean, np.ones((1, 25)))[1].ravel(), expected, atol=0.02
+    )
 
 
 @pytest.mark.parametrize("response", [Classes(2), Classes(3), Number(0, 1)])
 def test_the_students_leave_one_out_loss_is_that_of_refitting(response):
     process, kernel, mean = small_process(response)
-    change = process.mode(kernel, np.repeat(mean, 25, axis=0), 1 - np.eye(25))[1]
+    change = process.posterior_mode(kernel, np.repeat(mean, 25, axis=0), 1 - np.eye(25))[1]
     refitted = response.training_losses(mean[0] + np.einsum("iki->ki", change), process.labels.y)
-    found = process.left_out_loss(kernel, mean, np.ones((1, 25)))
+    found = process.leave_one_out_loss(kernel, mean, np.ones((1, 25)))
     assert found[0] == pytest.approx(refitted.sum(), rel=0.06)
 
 
@@ -117,36 +123,31 @@ def test_the_student_leaves_an_entity_out_whole(response):
     process, kernel, mean = small_process(response)
     groups = np.arange(25) % 7
     kernel = kernel + 2 * (groups[:, None] == groups)
-    change = process.mode(kernel, np.repeat(mean, 25, axis=0), groups[:, None] != groups)[1]
+    change = process.posterior_mode(kernel, np.repeat(mean, 25, axis=0), groups[:, None] != groups)[
+        1
+    ]
     refitted = response.training_losses(mean[0] + np.einsum("iki->ki", change), process.labels.y)
     grouped = replace(process, labels=replace(process.labels, groups=groups))
-    found, by_row = (p.left_out_loss(kernel, mean, np.ones((1, 25)))[0] for p in (grouped, process))
+    found, by_row = (
+        p.leave_one_out_loss(kernel, mean, np.ones((1, 25)))[0] for p in (grouped, process)
+    )
     assert abs(found - refitted.sum()) < abs(by_row - refitted.sum()) / 3
 
 
-def steps():
+def test_a_fold_never_sees_the_labels_that_it_holds_out():
     task = blobs(3, labelled=8)
     domains = matrix_domains(task.X, np.where(task.hidden, np.nan, task.y), task.domain, [*"abc"])
-    return start_fit(domains, Settings(), make_grid(), 5, 0, serial)
-
-
-def test_a_fold_never_sees_the_labels_that_it_holds_out():
-    right, wrong = steps(), steps()
-    split = right["splits"].each[0]
-    labels = replace(
-        split.labels, y=np.where(split.fold == 0, (split.labels.y + 1) % 3, split.labels.y)
+    problem, (split,) = make_problem(domains)
+    wrong_y = np.where(split.fold == 0, (split.labels.y + 1) % 3, split.labels.y)
+    right, wrong = (
+        fit_teacher_based_learners(problem, Splits([replace(split, labels=labels)]), [], serial)
+        for labels in (split.labels, replace(split.labels, y=wrong_y))
     )
-    wrong["splits"], first = Splits([replace(split, labels=labels)]), split.validation.fold == 0
+    first = split.validation.fold == 0
     for candidate in (
-        lambda fit: fit["students"][0].student,
-        lambda fit: fit["students"][0].target_only,
-        lambda fit: fit["pooled"][0],
+        lambda fits: fits.students[0].student,
+        lambda fits: fits.students[0].target_only,
+        lambda fits: fits.pooled[0],
     ):
         change = np.abs(candidate(right).held_out - candidate(wrong).held_out)
         assert change[:, first].max() < 0.005 < 0.05 < change[:, ~first].max()
-
-
-def test_threads_finish_work_that_hands_out_work():
-    with threads(2) as run:
-        found = run(lambda n: sum(run(pow, [n], range(4))), (), range(1, 7))
-    assert found == [1 + n + n**2 + n**3 for n in range(1, 7)]

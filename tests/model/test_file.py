@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kccadaml import InputError, load_model
-from kccadaml.model.file import write_model
+from kccadaml.storage.model_file import write_model
 from tests.helpers import TARGET
 
 VERSION_1 = Path(__file__).with_name("version_1")

@@ -6,7 +6,6 @@ import shutil
 
 from ruamel.yaml import YAML
 
-from kccadaml.pipeline.params import read_params
 from tests.helpers import ROOT, SOURCE, TARGET, blobs, write_csv
 
 FITTING = ("gram", "source", "kcca", "grid", "baselines", "teachers", "student", "export")
@@ -49,10 +48,11 @@ def set_params(folder, **changes):
 
 
 def stages_run(output):
-    return set(re.findall(r"Running stage '(.+)'", output))
+    """All but `code`, which always runs."""
+    return set(re.findall(r"Running stage '(.+)'", output)) - {"code"}
 
 
 def run_stages(task, *names):
     """In this process and its working directory, with no DVC."""
     for name in names:
-        runpy.run_path(str(ROOT / f"stages/{name}.py"))[name](read_params(), task)
+        runpy.run_path(str(ROOT / f"stages/{name}.py"))[name](task)

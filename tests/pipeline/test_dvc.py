@@ -73,6 +73,19 @@ def test_one_tasks_parameter_reruns_that_task_and_shows_in_a_diff_of_branches(pr
     assert not [key for key in changed if key.startswith("tickets")]
 
 
+def test_a_decision_parameter_reruns_no_fit(project):
+    set_params(project, tasks__blobs__model__cost={"1": 3})
+    assert stages_run(shell("dvc repro", project)) == {"export@blobs", "report"}
+
+
+def test_upgrading_a_reader_reruns_the_stages_that_read_files(project, tmp_path):
+    (tmp_path / "python_calamine-99.dist-info").mkdir()
+    metadata = "Name: python-calamine\nVersion: 99\n"
+    (tmp_path / "python_calamine-99.dist-info/METADATA").write_text(metadata)
+    ran = stages_run(shell("dvc repro", project, PYTHONPATH=str(tmp_path)))
+    assert ran == of("blobs", "encode", "domains") | of("tickets", "encode", "domains")
+
+
 def test_labelling_more_rows_reruns_only_what_labels_affect(project):
     path = project / "this_year.csv"
     path.write_text(path.read_text().replace(",\n", ",billing\n", 10))
@@ -86,7 +99,6 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
     with (project / "kccadaml/paper/textbook.py").open("a") as file:
         file.write("# edited\n")
     assert stages_run(shell("dvc repro", project)) == {
-        "code",
         "baselines@blobs",
         "baselines@tickets",
     }
@@ -94,7 +106,7 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
 
 def test_the_order_study_is_optional(project):
     set_params(project, order_study=["blobs"])
-    assert stages_run(shell("dvc repro", project)) == {"study@blobs", "report"}
+    assert stages_run(shell("dvc repro", project)) == {"study@blobs"}
     study = json.loads((project / "metrics/study/blobs.json").read_text())
     assert study["shuffled"]["fallback_cell"] > 30 > 10 > study["sorted"]["fallback_cell"]
 

@@ -8,15 +8,15 @@ from numpy.testing import assert_allclose
 
 from benchmarks.common.cluster import Cluster
 from kccadaml import AdaptiveClassifier, InputError, load_model
-from kccadaml.archive import load
-from kccadaml.fingerprint import library_versions
+from kccadaml.fingerprint import NUMERICAL_LIBRARIES
+from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.label_files import load_splits
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
-from kccadaml.pipeline.splits import load_splits
 from tests.helpers import bent, blobs, drifting, parse_csv, shell, visits, write_csv, write_task
 from tests.pipeline.project import FITTING, make_project, run_stages, set_params
 
-WORK = Path("data/work/blobs")
+WORK, FILES = Path("data/work/blobs"), TaskFiles("blobs")
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def score():
 
 
 def labelled_in_file(split):
-    positions = load(WORK / "rows/ids.npz")[1]
+    positions = FILES.target_rows.load().positions
     return np.isin(positions, split.labels.rows)
 
 
@@ -55,7 +55,7 @@ def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project
 def test_labels_that_no_split_draws_reach_nothing_even_from_the_users_file(project, few_trees):
     run_stages("blobs", "domains", *FITTING)
     before, (header, *rows) = fitted_bytes(), parse_csv(Path("new.csv").read_text())
-    drawn = np.any([labelled_in_file(split) for split in load_splits(WORK).each], axis=0)
+    drawn = np.any([labelled_in_file(split) for split in load_splits(FILES.splits)], axis=0)
     changed = [row if kept else [*row[:-1], "-5"] for row, kept in zip(rows, drawn, strict=True)]
     write_csv(Path("new.csv"), [header, *changed])
     run_stages("blobs", "domains", *FITTING)
@@ -73,7 +73,7 @@ def test_the_pipeline_on_dask_agrees_with_the_serial_estimator(
         tasks__blobs__domains__labelled=labelled,
     )
     run_stages("blobs", "domains", *FITTING)
-    task, known = blobs(3, shift=4, width=12), labelled_in_file(load_splits(WORK).each[0])
+    task, known = blobs(3, shift=4, width=12), labelled_in_file(load_splits(FILES.splits)[0])
     y = np.where(np.r_[np.ones(90, bool), known], task.truth, -1)
     estimator = AdaptiveClassifier(n_landmarks=n_landmarks).fit(task.X, y, task.domain)
     model, X = load_model("results/blobs/model.kcca"), task.X[90:]
@@ -110,8 +110,10 @@ def test_bad_parameters_stop_the_first_stage(project, change, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("grid other", "Unknown task 'other'. Use one of: blobs, tickets"),
-        ("download", "Unknown data set"),
+        ("gram other", "Unknown task 'other'. Use one of: blobs, tickets"),
+        ("grid other", "is missing. Check the task's name"),
+        ("download other", "Unknown data set"),
+        ("download", "the name of one dataset"),
         ("report blobs", "runs once"),
         ("domains tickets", "Check domains.label"),
     ],
@@ -131,8 +133,8 @@ def test_the_first_released_params_file_still_opens():
     """That file stands for users' stored parameters. Never change it."""
     params = read_params(Path(__file__).with_name("params_version_1.yaml"))
     assert (len(params.grid), params.repeats, params.order_study) == (165, 5, ["mnist"])
-    assert [task.options.labelled for task in params.tasks.values()] == [150, 100, 30, 20]
-    assert params.tasks["own"].settings.n_landmarks == 500
+    assert [task.domains.labelled for task in params.tasks.values()] == [150, 100, 30, 20]
+    assert params.tasks["own"].model.n_landmarks == 500
 
 
 def test_a_number_from_several_sources_with_a_chosen_method(project):
@@ -150,7 +152,7 @@ def test_a_number_from_several_sources_with_a_chosen_method(project):
     assert evidence["trust"]["own/s.csv"] > 0.6 > evidence["trust"]["own/wrong.csv"]
 
 
-def test_real_workers_give_the_embedded_runs_results_and_serve_joblib(project, monkeypatch):
+def test_real_workers_give_the_local_runs_results_and_serve_joblib(project, monkeypatch):
     run_stages("blobs", "domains", *FITTING)
     expected = Path("results/blobs/predictions.csv").read_bytes(), score()
     with Cluster() as cluster:
@@ -171,7 +173,14 @@ def test_every_stage_depends_on_the_libraries_versions(project):
     shell("python -m stages.code", project)
     listed = Path("data/code/grid.txt").read_text()
     assert f"numpy {np.__version__}" in listed
-    assert all(name in listed for name in library_versions())
+    assert all(name in listed for name in NUMERICAL_LIBRARIES)
+
+
+def test_a_task_with_no_encoder_is_encoded_without_importing_numpy(project):
+    imports = shell("python -X importtime -m stages.encode blobs", project)
+    assert "ruamel" in imports
+    assert "numpy" not in imports
+    assert json.loads((WORK / "encoders.json").read_text()) == {}
 
 
 def own_task(project, task, domains, model=None):
@@ -204,7 +213,7 @@ def test_the_sampling_warning_reaches_the_log_and_the_page(project, few_trees, c
 
 def test_hidden_labels_are_of_new_entities(project, few_trees):
     own_task(project, visits(), {"group": "patient", "labelled": 48})
-    for split in load_splits(WORK).each:
+    for split in load_splits(FILES.splits):
         assert labelled_in_file(split).reshape(-1, 5).sum(axis=1).tolist().count(5) == 10
         assert len(split.labels) == 50
     assert score()["summary"]["adapted"] > 3
@@ -213,8 +222,8 @@ def test_hidden_labels_are_of_new_entities(project, few_trees):
 def test_hidden_labels_are_of_later_rows(project, few_trees):
     own_task(project, drifting(), {"time": "day", "labelled": 30})
     sealed = np.array(read_parquet(Path("data/sealed/blobs.parquet"))[0]["label"], float)
-    assert np.flatnonzero(~np.isnan(sealed[load(WORK / "rows/ids.npz")[1]])).min() == 100
-    assert all(not labelled_in_file(split)[100:].any() for split in load_splits(WORK).each)
+    assert np.flatnonzero(~np.isnan(sealed[FILES.target_rows.load().positions])).min() == 100
+    assert all(not labelled_in_file(split)[100:].any() for split in load_splits(FILES.splits))
 
 
 def test_the_positive_class_is_a_parameter(project, few_trees):

@@ -17,11 +17,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from kccadaml.errors import InputError
 from kccadaml.fingerprint import PACKAGE
-from kccadaml.pretrained import encoder, networks, store, weights
+from kccadaml.pretrained import encoder, hub, networks, store, weights
 from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained, use_threads
 
 sentence_transformers = pytest.importorskip("sentence_transformers")
-hub = pytest.importorskip("huggingface_hub")
+huggingface_hub = pytest.importorskip("huggingface_hub")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 Image = pytest.importorskip("PIL.Image")
@@ -50,21 +50,21 @@ def folder(text, tmp_path):
 
 @pytest.fixture
 def batches(text, monkeypatch):
-    """The batches that reach the text network from now on."""
+    """The batches that the text network receives from now on."""
     network, seen = encoder._network("text", SMALL, text.revision), []
     forward = network.forward
 
-    def watched(texts):
+    def recording_forward(texts):
         seen.append(list(texts))
         return forward(seen[-1])
 
-    monkeypatch.setattr(network, "forward", watched)
+    monkeypatch.setattr(network, "forward", recording_forward)
     return seen
 
 
 @pytest.fixture
 def no_network(monkeypatch):
-    """The hub's address, for other processes, is a closed port."""
+    """Environment variables that point a subprocess's hub client at a closed port."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{closed.getsockname()[1]}"
@@ -72,7 +72,10 @@ def no_network(monkeypatch):
 
 
 def python(code, **environment):
-    command = [sys.executable, "-c", f"from kccadaml.pretrained.encoder import *\n{code}"]
+    """Run `code` in a new process, with the package's modules imported."""
+    imports = "from kccadaml.pretrained import hub, weights\n"
+    imports += "from kccadaml.pretrained.encoder import open_pretrained"
+    command = [sys.executable, "-c", f"{imports}\n{code}"]
     environment = {**os.environ, **environment}
     return subprocess.run(
         command, cwd=PACKAGE.parent, env=environment, capture_output=True, text=True, timeout=120
@@ -138,17 +141,17 @@ def test_an_image_classifier_without_a_pooler_gives_its_class_token(tmp_path):
     assert_allclose(vectors, expected.numpy(), atol=1e-5)
 
 
-def test_each_text_is_encoded_once_in_batches_of_like_length(text, batches):
+def test_each_text_is_encoded_once_in_batches_of_similar_length(text, batches):
     distinct = ["a" * length for length in range(1, 41)]
     texts = np.random.default_rng(0).permutation(distinct * 2).tolist()
     vectors = text.encode(texts, place)
     assert batches == [distinct[:7:-1], distinct[7::-1]]
-    again = text.encode([f" {one}\n" for one in texts] + ["new"], place)
+    again = text.encode([f" {cell}\n" for cell in texts] + ["new"], place)
     assert batches[2:] == [["new"]]
     assert_array_equal(again[:-1], vectors)
 
 
-def test_an_interrupted_run_keeps_what_it_did(text, batches, monkeypatch):
+def test_an_interrupted_run_keeps_its_finished_batches(text, batches, monkeypatch):
     network, texts = encoder._network("text", SMALL, text.revision), [*map(str, range(40))]
     forward = network.forward
 
@@ -176,10 +179,9 @@ def test_cached_vectors_need_neither_torch_nor_the_hub(text, no_network):
 
 def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_network, tmp_path):
     expected = weights.checked_folder(SMALL, text.revision)
-    hub.hf_hub_download(SMALL, "config.json")  # as another program would, which records "main"
     done = python(
-        f"from kccadaml.pretrained.weights import *; print(checked_folder({SMALL!r}, "
-        f"latest_revision({SMALL!r}))); open_pretrained('text', 'someone/something')",
+        f"print(weights.checked_folder({SMALL!r}, "
+        f"hub.latest_revision({SMALL!r}))); open_pretrained('text', 'someone/something')",
         **no_network,
     )
     assert done.stdout == f"{expected}\n"
@@ -188,22 +190,41 @@ def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_ne
 
 def test_writers_at_the_same_time_lose_nothing():
     def write(writer):
-        with store.open_store("") as own:
+        with store.open_store("") as opened:
             for number in range(50):
-                own.write(b"shelf", bytes([writer, number]), np.array([writer, number]))
-                own.save()
+                opened.write(b"encoder", bytes([writer, number]), np.array([writer, number]))
+                opened.flush()
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, range(3)))
     keys = [bytes([writer, number]) for writer in range(3) for number in range(250)]
-    with store.open_store("") as own:
-        found = {key: vector.tolist() for key, vector in own.read(b"shelf", keys)}
+    with store.open_store("") as opened:
+        found = {key: vector.tolist() for key, vector in opened.read(b"encoder", keys)}
     assert found == {key: list(key) for key in keys if key[1] < 50}
+
+
+def test_a_process_killed_while_writing_leaves_the_cache_usable():
+    done = python(
+        """
+import os, numpy as np
+from kccadaml.pretrained.store import open_store
+with open_store("") as store:
+    store.write(b"encoder", b"committed", np.ones(2))
+    store.flush()
+    store.database.execute("BEGIN IMMEDIATE")
+    # Larger than SQLite's page cache, so that uncommitted pages are written to the file.
+    store.database.execute("UPDATE vectors SET vector = zeroblob(10000000)")
+    os._exit(9)
+"""
+    )
+    assert done.returncode == 9
+    with store.open_store("") as opened:
+        assert dict(opened.read(b"encoder", [b"committed"]))[b"committed"].tolist() == [1, 1]
 
 
 def test_a_damaged_cache_is_explained(cache):
     cache.mkdir()
-    (cache / store.FILE).write_text("not a database" * 100)
+    (cache / store.FILE_NAME).write_text("not a database" * 100)
     with pytest.raises(InputError, match=r"Cannot use the cache of vectors.*Delete it"):
         open_pretrained("text", SMALL)
 
@@ -238,7 +259,7 @@ def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, fol
     (folder / "notes.txt").write_text("harmless")
     assert open_pretrained("text", folder).revision != local.revision
     assert_allclose(local.encode(TEXTS, place), text.encode(TEXTS, place), atol=1e-5)
-    edit(folder / "sentence_bert_config.json", lambda own: own.update(max_seq_length=16))
+    edit(folder / "sentence_bert_config.json", lambda settings: settings.update(max_seq_length=16))
     with pytest.raises(InputError, match="now gives other vectors"):
         local.encode(TEXTS, place)
     shutil.rmtree(folder)
@@ -249,14 +270,28 @@ def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, fol
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("modules.json", lambda own: own[1].update(type="custom.Pooling"), "outside code"),
-        ("modules.json", lambda own: own[0].update(path="../other"), "outside code"),
-        ("modules.json", lambda own: own[0].pop("type"), "settings .* are damaged"),
-        ("config.json", lambda own: own.update(attn_implementation="a/b"), "outside code"),
-        ("config.json", lambda own: own.update(transformers_weights="a.bin"), "safetensors"),
+        (
+            "modules.json",
+            lambda settings: settings[1].update(type="custom.Pooling"),
+            "outside code",
+        ),
+        ("modules.json", lambda settings: settings[0].update(path="../other"), "outside code"),
+        ("modules.json", lambda settings: settings[0].pop("type"), "settings .* are damaged"),
         (
             "config.json",
-            lambda own: own.update(model_type="new", auto_map={"AutoConfig": "custom.Config"}),
+            lambda settings: settings.update(attn_implementation="a/b"),
+            "outside code",
+        ),
+        (
+            "config.json",
+            lambda settings: settings.update(transformers_weights="a.bin"),
+            "safetensors",
+        ),
+        (
+            "config.json",
+            lambda settings: settings.update(
+                model_type="new", auto_map={"AutoConfig": "custom.Config"}
+            ),
             "Cannot use .* no code of its own",
         ),
     ],
@@ -286,11 +321,60 @@ def test_an_unknown_encoder_is_explained(name):
         open_pretrained("text", name)
 
 
-def test_a_huge_download_is_refused(text, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(weights, "MOST_DOWNLOAD_BYTES", 10**6)
+@pytest.fixture
+def empty_hub_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return tmp_path / "hub"
+
+
+def test_a_huge_download_is_refused(text, empty_hub_cache, monkeypatch):
+    monkeypatch.setattr(hub, "MAX_DOWNLOAD_BYTES", 10**6)
     with pytest.raises(InputError, match=r"takes 0\.1 GB.*hf download"):
         weights.checked_folder(SMALL, text.revision)
+    assert not list(empty_hub_cache.glob("*/snapshots/*/*"))
+
+
+@pytest.fixture
+def snapshot_from_another_program(text, tmp_path, monkeypatch):
+    """The small encoder in a new hub cache that has no list of the repository's files."""
+    source = weights.checked_folder(SMALL, text.revision)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return shutil.copytree(source, tmp_path.joinpath("hub", *source.parts[-3:]))
+
+
+def test_a_partial_download_is_completed_and_announced_once(
+    text, snapshot_from_another_program, caplog
+):
+    (snapshot_from_another_program / "modules.json").unlink()
+    for _ in range(2):
+        assert (weights.checked_folder(SMALL, text.revision) / "modules.json").is_file()
+    assert caplog.text.count("Downloading the encoder") == 1
+
+
+def test_another_programs_download_is_used_offline_if_it_has_weights(
+    text, snapshot_from_another_program, monkeypatch
+):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert weights.checked_folder(SMALL, text.revision) == snapshot_from_another_program
+    (snapshot_from_another_program / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=r"Cannot download the encoder .* unreachable"):
+        weights.checked_folder(SMALL, text.revision)
+
+
+def test_a_revision_that_was_looked_up_once_is_known_offline(empty_hub_cache, monkeypatch):
+    revision = hub.latest_revision(SMALL)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert hub.latest_revision(SMALL) == revision
+
+
+def test_a_hub_that_never_answers_gets_a_message():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        done = python(
+            "hub.TIMEOUT_SECONDS = 0.2; hub.latest_revision('someone/something')",
+            HF_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}",
+            no_proxy="127.0.0.1",
+        )
+    assert "someone/something from the Hugging Face hub: timed out. Check" in done.stderr
 
 
 @pytest.mark.parametrize(

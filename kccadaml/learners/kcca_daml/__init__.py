@@ -1,1 +1,14 @@
-"""KCCA-DAML: the geometry that all steps share, then the paper's five steps in order."""
+"""KCCA-DAML, the paper's method. docs/method.md has its equations.
+
+A model is a weight vector w on the kernel's basis rows, and its scores are K w.
+
+    geometry      the kernel, its Gram matrix K and the target's neighbour graph
+    step1_source  w_S, fitted to the source
+    step2_target  ŵ_T, fitted to the labelled target rows
+    step3_kcca    w_KCCA, fitted to all target rows, each paired with a source class or value;
+                  it uses `trust`, `regression` and `pairing`
+    step4_blend   w_DAML = ŵ_T + a (w_KCCA − ŵ_T)
+    step5_adapt   w, fitted to the source again but held near w_DAML by λ, for each λ and a
+
+"Codes" are labels as least squares regresses on them: see `Response.label_codes`.
+"""

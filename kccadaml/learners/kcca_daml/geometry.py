@@ -1,15 +1,16 @@
 """All that is computed from the rows before any target label is seen: kernel, Gram matrix, graph.
 
-A large problem is learned from an evenly spread sample of its rows, which the labelled target
-rows join once they are known. Weights are then on landmarks, so they serve every row.
+A large problem is learned from a sample of its rows, to which the labelled target rows are added
+once they are known. Weights are then on Nyström landmarks, so they can score any row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.groups import group_codes
 from kccadaml.kernels import limits
 from kccadaml.kernels.gram import Gram, build_gram, landmark_design, plan_landmarks, require_memory
@@ -18,14 +19,15 @@ from kccadaml.kernels.kernel import fit_kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.choice import Choice
 from kccadaml.learners.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
+from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Candidate, Layout, Problem, Split, Splits
-from kccadaml.responses import Classes
-from kccadaml.runner import Runner, serial
-from kccadaml.settings import Settings
+
+if TYPE_CHECKING:  # most stages that use a geometry read no parameters, and need no pydantic
+    from kccadaml.settings import KernelOptions
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSample:
     """The rows that the steps learn from. The layout and the splits count rows as `gram` does."""
 
     layout: Layout
@@ -38,18 +40,18 @@ class Sample:
 class Geometry:
     layout: Layout  # of all rows
     gram: Gram
-    graph: Graph | None  # a sampled target's waits for its labelled rows
+    graph: Graph | None  # None if the target is sampled: then `graph_of` builds it
     basis: Basis
     gram_layout: Layout  # of the rows that `gram` covers
     target: Matrix | None  # all target rows, where `gram` covers only a sample
-    clustering: float  # see `_clustering`
+    clustering: float  # see `_clustering_score`
 
-    def sample(self, splits: Sequence[Split] = (), run: Runner = serial) -> Sample:
-        """The Gram matrix's rows, joined by any labelled rows that it lacks."""
-        layout, gram = self.gram_layout, self.gram
-        covered = spread(self.layout.n_target, layout.n_target)
+    def training_sample(self, splits: Iterable[Split] = (), run: Runner = serial) -> TrainingSample:
+        """The Gram matrix's rows, and any labelled rows that its sample missed."""
+        layout, gram, splits = self.gram_layout, self.gram, list(splits)
+        covered = evenly_spaced(self.layout.n_target, layout.n_target)
         if self.target is None or gram.whitening is None or not splits:
-            return Sample(layout, gram, list(splits), covered)
+            return TrainingSample(layout, gram, splits, covered)
         rows = np.unique(np.concatenate([covered, *(split.labels.rows for split in splits)]))
         size, kernel = layout.n_source + len(rows), self.basis.kernel
         require_memory(self.target, size, layout.response.n_outputs, len(gram.basis))
@@ -61,13 +63,13 @@ class Geometry:
         points = kernel.points(self.target[rows[new]], landmarks.dense.dtype, like=landmarks)
         target_design[new] = landmark_design(kernel, points, landmarks, gram.whitening, run)
         renumbered = [
-            replace(own, labels=replace(own.labels, rows=np.searchsorted(rows, own.labels.rows)))
-            for own in splits
+            replace(s, labels=replace(s.labels, rows=np.searchsorted(rows, s.labels.rows)))
+            for s in splits
         ]
         layout, gram = replace(layout, n_target=len(rows)), replace(gram, design=design)
-        return Sample(layout, gram, renumbered, rows)
+        return TrainingSample(layout, gram, renumbered, rows)
 
-    def graph_of(self, sample: Sample, run: Runner) -> Graph:
+    def graph_of(self, sample: TrainingSample, run: Runner) -> Graph:
         if self.graph is not None:
             return self.graph
         assert self.target is not None
@@ -75,7 +77,7 @@ class Geometry:
         return build_graph(X, self.basis.kernel.fast_points(X), run)
 
     def predictor(self, weights: Array) -> KernelPredictor:
-        """From weights (scores, the Gram matrix's basis)."""
+        """The model with these weights, (scores, basis). It uses float32 where that is safe."""
         weights, kernel = self.gram.basis_weights(weights), self.basis.kernel
         if (
             not self.gram.exact
@@ -95,23 +97,23 @@ class Geometry:
         return flat.scores(self.target[rows]).reshape(*weights.shape[:-1], -1)
 
     def candidate(self, weights: Array, choice: Choice, splits: Splits) -> Candidate:
-        """From the final fit's weights under the chosen setting, not yet calibrated."""
-        weights, target = choice.sharpness * weights, None
-        if splits.hide_labels:
+        """Calibrate the final fit's weights under the chosen setting, and wrap them."""
+        weights, target = choice.inverse_temperature * weights, None
+        if splits.has_hidden_labels:
             target = self.layout.response.predictions(self.target_scores(weights).astype(float))
         return Candidate(self.predictor(weights), choice.held_out, target)
 
 
-def build_geometry(problem: Problem, settings: Settings, run: Runner) -> Geometry:
+def build_geometry(problem: Problem, options: "KernelOptions", run: Runner) -> Geometry:
+    """Fit the kernel, and compute its Gram matrix and the target's neighbour graph."""
     X, layout, target = problem.X, problem.layout, None
-    if (
-        isinstance(settings.n_landmarks, str)
-        or (settings.n_landmarks or np.inf) < limits.TARGET_ROWS
-    ):
+    wanted = options.n_landmarks
+    # Asking for the exact kernel, or for very many landmarks, turns sampling off.
+    if wanted == "auto" or (wanted is not None and wanted < limits.TARGET_ROWS):
         rows, layout = _sample_rows(layout)
         X = X[rows] if len(rows) < X.shape[0] else X
-    kernel, X = fit_kernel(X, layout, settings.kernel, settings.scale)
-    n_landmarks = plan_landmarks(kernel, X, settings.n_landmarks)
+    kernel, X = fit_kernel(X, layout, options.kernel, options.scale)
+    n_landmarks = plan_landmarks(kernel, X, options.n_landmarks)
     require_memory(X, X.shape[0], layout.response.n_outputs, n_landmarks)
     points, graph = kernel.fast_points(X), None
     if layout.n_target < problem.layout.n_target:
@@ -119,41 +121,41 @@ def build_geometry(problem: Problem, settings: Settings, run: Runner) -> Geometr
     else:
         graph = build_graph(X[layout.target], points[layout.target], run)
     gram = build_gram(kernel, points, layout, n_landmarks, run)
-    basis, clustering = Basis(kernel, X[gram.basis]), _clustering(gram, layout, X.shape[1])
+    basis, clustering = Basis(kernel, X[gram.basis]), _clustering_score(gram, layout, X.shape[1])
     return Geometry(problem.layout, gram, graph, basis, layout, target, clustering)
 
 
-def _clustering(gram: Gram, layout: Layout, width: int) -> float:
+def _clustering_score(gram: Gram, layout: Layout, n_features: int) -> float:
     """How far the source's classes form clusters, which is where the pairing gains.
 
-    It is the log-odds that near rows share a class, over those of any two rows. Among few
-    features that holds for any smooth boundary, so there it counts for less.
+    It is the log odds ratio of two neighbours sharing a class, against any two rows doing so. With
+    few features, any smooth boundary gives a high ratio, so there it is discounted.
     """
-    rows = spread(layout.n_source, limits.TRIAL_ROWS)
-    if not isinstance(layout.response, Classes) or len(rows) <= 2 * CLUSTER_NEIGHBOURS:
+    rows = evenly_spaced(layout.n_source, limits.TRIAL_ROWS)
+    if not layout.response.is_classification or len(rows) <= 2 * CLUSTER_NEIGHBOURS:
         return 0.0
-    kernel, y = gram.between(rows, rows), layout.source_y[rows]
+    kernel, y = gram.kernel_block(rows, rows), layout.source_y[rows]
     distances = kernel.diagonal() - 2 * kernel
     entities = group_codes(layout.groups_of(rows), len(rows))
     distances[entities[:, None] == entities] = np.inf
-    near = np.argsort(distances, axis=1, kind="stable")[:, :CLUSTER_NEIGHBOURS]
-    shares = np.clip([np.mean(y[near] == y[:, None]), np.mean(y == y[:, None])], 0.02, 0.98)
+    neighbours = np.argsort(distances, axis=1, kind="stable")[:, :CLUSTER_NEIGHBOURS]
+    shares = np.clip([np.mean(y[neighbours] == y[:, None]), np.mean(y == y[:, None])], 0.02, 0.98)
     odds = np.log(shares / (1 - shares))
-    return float((odds[0] - odds[1]) * min(1, np.log(width) / np.log(MANY_FEATURES)))
+    return float((odds[0] - odds[1]) * min(1, np.log(n_features) / np.log(MANY_FEATURES)))
 
 
 def _sample_rows(layout: Layout) -> tuple[Array, Layout]:
-    """An even sample, but for the source's rare classes: they keep more rows, at less weight."""
-    target = layout.n_source + spread(layout.n_target, limits.TARGET_ROWS)
+    """Sample the rows. Rare source classes are oversampled, and weighted down to compensate."""
+    target = layout.n_source + evenly_spaced(layout.n_target, limits.TARGET_ROWS)
     share = min(1, limits.SOURCE_ROWS / layout.n_source)
     domain = np.repeat(np.arange(len(layout.source_sizes)), layout.source_sizes)
-    group = domain * layout.response.n_outputs
-    if isinstance(layout.response, Classes):
-        group += layout.source_y
-    factors, order = np.zeros(layout.n_source), np.argsort(group, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        kept = own[spread(len(own), max(round(share * len(own)), limits.ROWS_A_CLASS))]
-        factors[kept] = share * len(own) / len(kept)
+    strata = domain * layout.response.n_outputs + layout.response.strata(layout.source_y)
+    factors, order = np.zeros(layout.n_source), np.argsort(strata, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        kept = members[
+            evenly_spaced(len(members), max(round(share * len(members)), limits.ROWS_PER_CLASS))
+        ]
+        factors[kept] = share * len(members) / len(kept)
     source = np.flatnonzero(factors)
     weights = (layout.source_row_weights * factors)[source]
     sizes = tuple(np.bincount(domain[source]).tolist())

@@ -1,84 +1,93 @@
 """Learn what each target row is paired with in the source: a mixture of classes, or a value.
 
-For classes, the pairing P, (classes, target rows), alternates with scores that leave each row's
-own guess out.
+For classes this is self-training with soft pseudo-labels P, (classes, target rows). Each round
+scores every row from the other rows' pseudo-labels, by a kernel ridge regression and by label
+propagation on the neighbour graph, and then updates P from those scores.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kccadaml.arrays import Array, class_codes, softmax
+from kccadaml.arrays import Array, centred_one_hot, softmax
 from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.graph import Graph
 from kccadaml.kernels.logistic import fit_subsets
 from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.regression import Regression
+from kccadaml.learners.kcca_daml.regression import PairingRegression
 from kccadaml.problem import Labels, Layout, Split
-from kccadaml.responses import Classes
 
 
 @dataclass(frozen=True)
-class Pooled:
-    """A logistic fit to a large source and the labels, and its say in the pairing from 0 to 1.
+class PooledGuide:
+    """A logistic fit to a large source and the target's labels, which is mixed into the scores.
 
-    A few labels cannot move a least-squares fit to very many source rows, so the rounds would
-    drift from a boundary that they had settled. Under log-loss, far rows hold nothing back.
+    A least-squares fit to very many source rows hardly responds to a few labels, so the rounds
+    would drift back to the source's boundary. Under log-loss, rows far from the boundary have no
+    gradient, so the labels can move it.
     """
 
-    weights: Array
-    share: float
+    weights: Array  # (scores, basis)
+    share: float  # of the pairing's scores, from 0 to 1
 
 
-def pair(layout: Layout, regression: Regression, graph: Graph, pooled: Pooled | None) -> Array:
+def learn_pairing(
+    layout: Layout, regression: PairingRegression, graph: Graph, guide: PooledGuide | None
+) -> Array:
     """The codes that the target rows are paired with, (outputs, target rows)."""
-    labels, n_classes = regression.labels, layout.response.n_outputs
-    if not isinstance(layout.response, Classes) or len(labels) == layout.n_target:
-        # Values form no clusters for rounds to sharpen: each row keeps the one expected of it.
-        return regression.pinned(regression.start.copy())
-    expected = _expected_shares(layout, regression.seeds)
-    scores = _standardised(_start(regression, graph))
-    share, steady = 0.0, np.zeros_like(scores)
-    if pooled is not None:
-        predictions = layout.response.predictions(
-            regression.gram.scores(pooled.weights, layout.target)
-        )
-        share, steady = pooled.share, _standardised(predictions)
-    scores += share * (steady - scores)
+    labels, response = regression.labels, layout.response
+    # Values form no clusters for self-training to sharpen, so each row keeps its prediction.
+    if not response.is_classification or len(labels) == layout.n_target:
+        return regression.with_known_labels(regression.initial_scores.copy())
+    class_shares = _expected_class_shares(layout, regression.seed_labels)
+
+    def codes_from(scores: Array) -> Array:
+        centred = _pseudo_labels(scores, class_shares) - 1 / response.n_outputs
+        return regression.with_known_labels(centred)
+
+    scores = _standardised(_initial_scores(regression, graph))
+    guide_share, guide_scores = 0.0, np.zeros_like(scores)
+    if guide is not None:
+        probabilities = response.predictions(regression.gram.scores(guide.weights, layout.target))
+        guide_share, guide_scores = guide.share, _standardised(probabilities)
+    scores += guide_share * (guide_scores - scores)
     for _ in range(constants.ROUNDS):
-        codes = regression.pinned(_assign(scores, expected) - 1 / n_classes)
+        codes = codes_from(scores)
         scores = (1 - constants.GRAPH_SHARE) * _standardised(regression.leave_one_out(codes))
         codes[:, labels.rows] *= 1 + (constants.LABEL_WEIGHT - 1) * labels.weights
-        scores += constants.GRAPH_SHARE * _standardised(graph.near(codes))
-        scores += share * constants.POOLED_IN_ROUNDS * (steady - scores)
-    return regression.pinned(_assign(scores, expected) - 1 / n_classes)
+        scores += constants.GRAPH_SHARE * _standardised(graph.neighbour_mean(codes))
+        scores += guide_share * constants.POOLED_SHARE_IN_ROUNDS * (guide_scores - scores)
+    return codes_from(scores)
 
 
-def fit_large_source(gram: Gram, layout: Layout, split: Split, trust: Array) -> list[Pooled | None]:
-    """A pooled fit for each of a split's fits, where one is needed. `trust` is (fits, sources)."""
+def fit_pooled_guides(
+    gram: Gram, layout: Layout, split: Split, trust: Array
+) -> list[PooledGuide | None]:
+    """One for each fit, if its trusted sources are large. `trust` is (fits, sources)."""
     trusted_rows = np.maximum((trust > 0) @ layout.source_sizes, 1)
     shares = trust.max(axis=1) * np.maximum(0, 1 - constants.LARGE_SOURCE / trusted_rows)
-    if not shares.any() or not isinstance(layout.response, Classes):
+    if not shares.any() or not layout.response.is_classification:
         return [None] * len(trust)
     labels = replace(split.labels, weights=constants.POOLED_LABEL_WEIGHT * split.labels.weights)
-    used = np.hstack([np.repeat(trust > 0, layout.source_sizes, axis=1), split.seen])
-    weights = fit_subsets(gram, layout.response, layout.pooled(labels), used, PENALTIES[1:2])[0]
-    return list(map(Pooled, weights, shares.tolist()))
+    masks = np.hstack([np.repeat(trust > 0, layout.source_sizes, axis=1), split.train_masks])
+    (weights,) = fit_subsets(gram, layout.response, layout.pooled(labels), masks, [PENALTIES[1]])
+    return list(map(PooledGuide, weights, shares.tolist()))
 
 
-def _start(regression: Regression, graph: Graph) -> Array:
-    """The regression's first scores, mixed with the labels spread over the graph."""
-    seeds, labels = np.zeros_like(regression.start), regression.seeds
-    totals = np.bincount(labels.y, labels.weights)[labels.y] + 1e-9
-    seeds[:, labels.rows] = class_codes(labels.y, len(seeds)) * labels.weights / totals
-    reached, share = graph.far(seeds), constants.START_GRAPH_SHARE
-    reached -= reached.mean(axis=1, keepdims=True)
-    return (1 - share) * _standardised(regression.start) + share * _standardised(reached)
+def _initial_scores(regression: PairingRegression, graph: Graph) -> Array:
+    """The regression's first scores, mixed with the labels propagated over the graph."""
+    seeds, labels = np.zeros_like(regression.initial_scores), regression.seed_labels
+    class_totals = np.bincount(labels.y, labels.weights)[labels.y] + 1e-9
+    seeds[:, labels.rows] = centred_one_hot(labels.y, len(seeds)) * labels.weights / class_totals
+    propagated, share = graph.propagate(seeds), constants.START_GRAPH_SHARE
+    propagated -= propagated.mean(axis=1, keepdims=True)
+    regressed = _standardised(regression.initial_scores)
+    return (1 - share) * regressed + share * _standardised(propagated)
 
 
-def _expected_shares(layout: Layout, labels: Labels) -> Array:
-    """The labelled rows' class shares, drawn towards the source's and towards even ones."""
+def _expected_class_shares(layout: Layout, labels: Labels) -> Array:
+    """The labelled rows' class shares, shrunk towards the source's and towards equal ones."""
     n_classes = layout.response.n_outputs
     source = np.bincount(layout.source_y, layout.source_row_weights, n_classes)
     counts = np.bincount(labels.y, labels.weights, n_classes).astype(float)
@@ -87,20 +96,21 @@ def _expected_shares(layout: Layout, labels: Labels) -> Array:
     return np.asarray(counts / counts.sum(), np.float32)
 
 
-def _assign(scores: Array, expected: Array) -> Array:
-    """P: a softmax with one offset a class, which damped Sinkhorn steps move towards `expected`."""
+def _pseudo_labels(scores: Array, class_shares: Array) -> Array:
+    """P: the softmax of `scores`, moved towards `class_shares` by damped Sinkhorn steps."""
     n_classes, n_rows = scores.shape
-    p = softmax(constants.SHARPNESS * (4 / n_classes) ** 0.25 * _standardised(scores))
-    factors = np.ones(n_classes, p.dtype)
+    P = softmax(constants.INVERSE_TEMPERATURE * (4 / n_classes) ** 0.25 * _standardised(scores))
+    factors = np.ones(n_classes, P.dtype)
     for _ in range(constants.SINKHORN_STEPS):
-        shares = factors * (p @ (1 / (factors @ p))) / n_rows
-        factors = (factors * expected / (shares + 1e-9)) ** constants.HOLD
-    p *= factors[:, None]
-    p /= p.sum(axis=0)
-    return p
+        shares = factors * (P @ (1 / (factors @ P))) / n_rows
+        factors = (factors * class_shares / (shares + 1e-9)) ** constants.SINKHORN_DAMPING
+    P *= factors[:, None]
+    P /= P.sum(axis=0)
+    return P
 
 
 def _standardised(scores: Array) -> Array:
+    """Centred over the classes, and scaled to a root mean square of one."""
     scores = scores - scores.mean(axis=0)
     scores /= np.sqrt(np.square(scores).mean()) + 1e-12
     return np.asarray(scores)

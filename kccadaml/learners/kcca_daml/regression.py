@@ -1,136 +1,152 @@
-"""One fit's use of the shared ridge regression: its trust, and a closer fit to its own labels."""
+"""The kernel ridge regression of step 3, for one fit.
+
+It regresses on the source's codes, scaled by trust, and on a code for every target row. Each row
+has a ridge, the variance of its noise: large for a pseudo-label, and small for a true label.
+
+`kernels/ridge.py` factorises the problem once for all fits, with the large ridge on every target
+row. A fit's few true labels then change its inverse A by a low-rank term (Woodbury's identity):
+
+    A + U' M U,   U = A[labelled rows],   M = (diag(1 / (large - small ridge)) - U[:, labelled])^-1
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, spread
+from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.kernels.constants import UNLABELLED_RIDGE
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.ridge import Ridge, target_ridge
-from kccadaml.kernels.solver import times
+from kccadaml.kernels.solver import multiply
 from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.trust import own_share
+from kccadaml.learners.kcca_daml.trust import Trust, unexplained_share
 from kccadaml.problem import Labels, Layout
-from kccadaml.responses import Classes
 
 
 @dataclass(frozen=True)
-class Regression:
-    """Codes and scores are (..., outputs, target rows)."""
+class PairingRegression:
+    """Unless stated otherwise, codes and scores are (outputs, target rows)."""
 
     gram: Gram
     ridge: Ridge
-    source_codes: Array  # shrunk by trust
-    source_scores: Array  # on the target rows
-    start: Array  # the scores given the source and the labelled rows alone
-    level: float  # by which a number is higher in the target than the source says
-    seeds: Labels  # the rows that `start` was corrected on
+    source_codes: Array  # (outputs, source rows), scaled by trust
+    source_scores: Array  # from a regression on those alone
+    initial_scores: Array  # those, corrected by the labelled target rows
+    label_shift: float  # how much higher a number is in the target than the source predicts
+    seed_labels: Labels  # the rows of that correction
     labels: Labels
-    known: Array  # the labels' codes
-    firmness: Array  # how far each label overrules a guess; less than 1 for a light one
-    # A smaller ridge on a few rows is a low-rank change to A: A + columns' coupling columns.
-    close_rows: Array
-    columns: Array
-    coupling: Array
-    diagonal: Array
+    label_codes: Array  # (outputs, labels)
+    label_confidence: Array  # how far each overrules its pseudo-label; below 1 for a low weight
+    tight_rows: Array  # the labelled rows that get the small ridge
+    U: Array
+    M: Array
+    diagonal: Array  # of A + U' M U
 
-    def pinned(self, codes: Array) -> Array:
-        """Set the labelled rows' codes, in place."""
+    def with_known_labels(self, codes: Array) -> Array:
+        """Set the labelled rows' codes to their labels', in place."""
         rows = self.labels.rows
-        codes[..., rows] += self.firmness * (self.known - codes[..., rows])
+        codes[..., rows] += self.label_confidence * (self.label_codes - codes[..., rows])
         return codes
 
     def leave_one_out(self, codes: Array) -> Array:
         """Each target row's scores from the codes of all rows but it and its unlabelled copies."""
-        coefficients = self.ridge.coefficients(self.gram, codes - self.source_scores)
-        coupled = times(coefficients[..., self.close_rows], self.coupling)
-        coefficients += times(coupled, self.columns)
-        return np.asarray(codes - coefficients / self.diagonal)
+        dual = self.ridge.dual_coefficients(self.gram, codes - self.source_scores)
+        dual += multiply(multiply(dual[..., self.tight_rows], self.M), self.U)
+        return np.asarray(codes - dual / self.diagonal)
 
     def weights(self, codes: Array) -> Array:
-        """The regression's weights, (outputs, basis)."""
-        pulled = codes.copy()
-        pulled[:, self.close_rows] += (codes - self.source_scores) @ self.columns.T @ self.coupling
-        return self.ridge.weights(self.gram, self.source_codes, pulled)
+        """The regression's weights, (outputs, basis).
+
+        The shared factorisation gives them too, if the labelled rows' codes are exaggerated.
+        """
+        adjusted = codes.copy()
+        adjusted[:, self.tight_rows] += (codes - self.source_scores) @ self.U.T @ self.M
+        return self.ridge.weights(self.gram, self.source_codes, adjusted)
 
 
 def make_regression(
-    gram: Gram,
-    layout: Layout,
-    ridge: Ridge,
-    copies: Array,
-    labels: Labels,
-    trust: Array,
-    label_ridge: float,
-) -> Regression:
-    """`copies` is the graph's. A label of weight w gets the ridge `label_ridge` / w."""
-    response, source = layout.response, ridge.source
-    row_trust = np.repeat(trust, layout.source_sizes)[source.rows]
-    codes = response.codes(layout.source_y[source.rows]) * row_trust
-    scores = gram.scores(source.weights(gram, codes), layout.target)
-    most = min(constants.CLOSE_LABELS, constants.CLOSE_ELEMENTS // max(1, layout.n_target))
-    close = labels[spread(len(labels), most)]
-    seeds = _with_stand_ins(close, scores) if isinstance(response, Classes) else close
-    correction, level = _correction(
-        gram, layout, scores, seeds, label_ridge / own_share(trust.max())
-    )
-    start = scores + gram.scores(correction, layout.target) + level
-    if not isinstance(response, Classes):
-        # Or the source's many rows would pull the regression back to their own level and shape.
-        codes = codes + gram.scores(correction, source.rows) + level
-        scores = gram.scores(source.weights(gram, codes), layout.target)
-    columns = ridge.rows_of_inverse(gram, close.rows)
-    ridges = label_ridge / np.maximum(close.weights, 1e-9)
-    slack = np.diag(1 / np.maximum(UNLABELLED_RIDGE - ridges, 1e-6)) - columns[:, close.rows]
-    coupling = np.linalg.inv(slack).astype(np.float32)
-    diagonal = ridge.diagonal + np.einsum("ln,ln->n", coupling @ columns, columns)
+    gram: Gram, layout: Layout, ridge: Ridge, copies: Array, labels: Labels, trust: Trust
+) -> PairingRegression:
+    """Set up the regression for these labels. `copies` is `Graph.copies`."""
+    response, source, label_ridge = layout.response, ridge.source, trust.label_ridge
+    row_trust = np.repeat(trust.by_source, layout.source_sizes)[source.rows]
+    source_codes = response.label_codes(layout.source_y[source.rows]) * row_trust
+    source_scores = gram.scores(source.weights(gram, source_codes), layout.target)
+
+    limit = min(constants.MAX_TIGHT_LABELS, constants.MAX_TIGHT_ELEMENTS // max(1, layout.n_target))
+    tight = labels[evenly_spaced(len(labels), limit)]
+    seeds = _with_missing_classes(tight, source_scores) if response.is_classification else tight
+    residual_ridge = label_ridge / unexplained_share(trust.by_source.max())
+    correction, shift = _fit_residuals(gram, layout, source_scores, seeds, residual_ridge)
+    initial_scores = source_scores + gram.scores(correction, layout.target) + shift
+    if response.shift_variance:
+        # Correct the source's codes too, or its many rows would undo the shift.
+        source_codes = source_codes + gram.scores(correction, source.rows) + shift
+        source_scores = gram.scores(source.weights(gram, source_codes), layout.target)
+
+    U = ridge.rows_of_inverse(gram, tight.rows)
+    small_ridges = label_ridge / np.maximum(tight.weights, 1e-9)
+    ridge_change = np.maximum(UNLABELLED_RIDGE - small_ridges, 1e-6)
+    M = np.linalg.inv(np.diag(1 / ridge_change) - U[:, tight.rows]).astype(np.float32)
+    diagonal = ridge.diagonal + np.einsum("ln,ln->n", M @ U, U)
     # A row's unlabelled copies are left out with it. Between copies, A is its diagonal - 1/ridge.
-    others = _unlabelled_copies(copies, labels) - 1
-    diagonal = np.maximum(diagonal + others * (diagonal - 1 / target_ridge(gram)), diagonal / 1000)
-    firmness = np.minimum(labels.weights * UNLABELLED_RIDGE / label_ridge, 1).astype(np.float32)
-    known = response.codes(labels.y)
-    return Regression(
-        *(gram, ridge, codes, scores, start, level, seeds, labels, known, firmness),
-        *(close.rows, columns, coupling, diagonal),
+    n_others = _unlabelled_copies(copies, labels) - 1
+    with_copies = diagonal + n_others * (diagonal - 1 / target_ridge(gram))
+    confidence = np.minimum(labels.weights * UNLABELLED_RIDGE / label_ridge, 1)
+    return PairingRegression(
+        gram=gram,
+        ridge=ridge,
+        source_codes=source_codes,
+        source_scores=source_scores,
+        initial_scores=initial_scores,
+        label_shift=shift,
+        seed_labels=seeds,
+        labels=labels,
+        label_codes=response.label_codes(labels.y),
+        label_confidence=confidence.astype(np.float32),
+        tight_rows=tight.rows,
+        U=U,
+        M=M,
+        diagonal=np.maximum(with_copies, diagonal / 1000),
     )
 
 
-def _correction(
+def _fit_residuals(
     gram: Gram, layout: Layout, scores: Array, labels: Labels, ridge: Array
 ) -> tuple[Array, float]:
-    """A ridge regression on what `scores` miss at the labels: its weights, and a number's level."""
-    rows = layout.n_source + labels.rows
-    free = 0 if isinstance(layout.response, Classes) else constants.LEVEL_VARIANCE
+    """A kernel ridge regression on the labels' codes minus `scores`: its weights and intercept."""
+    rows, shift_variance = layout.n_source + labels.rows, layout.response.shift_variance
     noise = np.diag((ridge + gram.residual) / np.maximum(labels.weights, 1e-9))
-    misses = layout.response.codes(labels.y) - scores[:, labels.rows]
-    coefficients = np.linalg.solve(gram.between(rows, rows) + noise + free, misses.T).T
-    return gram.lift(coefficients.astype(np.float32), rows), float(free * coefficients.sum())
+    residuals = layout.response.label_codes(labels.y) - scores[:, labels.rows]
+    dual = np.linalg.solve(gram.kernel_block(rows, rows) + noise + shift_variance, residuals.T).T
+    return gram.to_weights(dual.astype(np.float32), rows), float(shift_variance * dual.sum())
 
 
 def _unlabelled_copies(copies: Array, labels: Labels) -> Array:
+    """For each target row, the number of unlabelled rows equal to it. A labelled row gets 1."""
     node = np.repeat(np.arange(len(copies)), copies)
     counts = (copies - np.bincount(node[labels.rows], minlength=len(copies)))[node]
     counts[labels.rows] = 1
-    return np.minimum(counts, constants.MOST_COPIES).astype(np.float32)
+    return np.minimum(counts, constants.MAX_COPIES).astype(np.float32)
 
 
-def _with_stand_ins(labels: Labels, scores: Array) -> Labels:
-    """For a class with no label, add the rows that the source is surest of.
+def _with_missing_classes(labels: Labels, scores: Array) -> Labels:
+    """For each class with no label, add as pseudo-labels the rows that score highest for it.
 
-    Otherwise the other classes' labels would push it out of the whole target.
+    Otherwise the other classes' labels would push that class out of the whole target.
     """
     counts = np.bincount(labels.y, minlength=len(scores))
     if not len(labels) or counts.all() or not scores.any():
         return labels
-    guess, each = scores.argmax(axis=0), len(labels) // np.count_nonzero(counts)
-    guess[labels.rows] = -1
+    predicted, rows_per_class = scores.argmax(axis=0), len(labels) // np.count_nonzero(counts)
+    predicted[labels.rows] = -1
     # If the target has the class, it scores higher there than on rows known to be of others.
     excess = scores.mean(axis=1) - scores[:, labels.rows].mean(axis=1)
-    present = excess > constants.PRESENCE * scores.std(axis=1) / np.sqrt(len(labels))
+    present = excess > constants.PRESENCE_Z * scores.std(axis=1) / np.sqrt(len(labels))
     rows = labels.rows
     for missing in np.flatnonzero((counts == 0) & present):
-        claimed = np.flatnonzero(guess == missing)
-        rows = np.r_[rows, claimed[np.argsort(-scores[missing, claimed], kind="stable")[:each]]]
-    guess[labels.rows] = labels.y
-    return Labels(rows, guess[rows], np.r_[labels.weights, np.ones(len(rows) - len(labels))])
+        members = np.flatnonzero(predicted == missing)
+        best_first = members[np.argsort(-scores[missing, members], kind="stable")]
+        rows = np.r_[rows, best_first[:rows_per_class]]
+    predicted[labels.rows] = labels.y
+    return Labels(rows, predicted[rows], np.r_[labels.weights, np.ones(len(rows) - len(labels))])

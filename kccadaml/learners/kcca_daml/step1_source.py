@@ -10,8 +10,8 @@ from kccadaml.problem import Labels
 
 
 def fit_source(geometry: Geometry) -> Array:
-    """Weights (penalties, scores, basis). The first is w_S; the baselines use the others too."""
+    """Weights (penalties, scores, basis). The first is w_S; the others are for the baselines."""
     layout = geometry.gram_layout
     labels = Labels(np.arange(layout.n_source), layout.source_y, layout.source_row_weights)
-    used = np.ones((1, len(labels)), bool)
-    return fit_subsets(geometry.gram, layout.response, labels, used, PENALTIES)[:, 0]
+    all_rows = np.ones((1, len(labels)), bool)
+    return fit_subsets(geometry.gram, layout.response, labels, all_rows, PENALTIES)[:, 0]

@@ -10,6 +10,6 @@ from kccadaml.problem import Layout, Split
 
 
 def fit_target(gram: Gram, layout: Layout, split: Split, penalties: Sequence[float]) -> Array:
-    """Weights (penalties, fits, scores, basis), on the labels that each fit may see."""
+    """Weights (penalties, fits, scores, basis), from each fit's training rows."""
     labels = replace(split.labels, rows=layout.n_source + split.labels.rows)
-    return fit_subsets(gram, layout.response, labels, split.seen, penalties)
+    return fit_subsets(gram, layout.response, labels, split.train_masks, penalties)

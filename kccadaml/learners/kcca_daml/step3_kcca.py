@@ -1,113 +1,124 @@
 """Step 3: w_KCCA, whose target scores correlate most with the paired source scores (eq. 19, 20).
 
-Under a ridge, eq. 20's maximiser is the regression on the paired scores. Each fit judges the
-sources (`trust`), sets up that regression (`regression`) and learns the pairs (`pairing`).
+With a ridge penalty, the maximiser of eq. 20 is a kernel ridge regression on the paired scores.
+So each fit estimates its trust in the sources (`trust.py`), sets up that regression
+(`regression.py`), and learns the pairs (`pairing.py`).
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from kccadaml.arrays import Array, per_class
+from kccadaml.arrays import Array
 from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.graph import Graph
-from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise, factorise_source
+from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise_joint, factorise_source
 from kccadaml.learners.kcca_daml.geometry import Geometry
-from kccadaml.learners.kcca_daml.pairing import Pooled, fit_large_source, pair
+from kccadaml.learners.kcca_daml.pairing import PooledGuide, fit_pooled_guides, learn_pairing
 from kccadaml.learners.kcca_daml.regression import make_regression
 from kccadaml.learners.kcca_daml.step2_target import fit_target
-from kccadaml.learners.kcca_daml.trust import estimate_trust
+from kccadaml.learners.kcca_daml.trust import Trust, estimate_trust
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Labels, Layout, Split, Splits
-from kccadaml.responses import Classes
-from kccadaml.runner import Runner
 
 
 @dataclass(frozen=True)
-class Correlated:
+class KccaFit:
     """Steps 2 and 3 for each fold of one split, and last for its final fit."""
 
     target_weights: Array  # ŵ_T, (fits, scores, basis)
     kcca_weights: Array  # w_KCCA, likewise
     trust: Array  # (fits, sources)
-    level: Array  # (fits,): by how many scores a number is higher in the target
-    correlation: float | None  # of held-out scores with their labels' codes
+    label_shift: Array  # (fits,): how much higher a number is in the target, in scores
+    correlation: float | None  # of the held-out scores with their labels' codes
 
 
 @dataclass(frozen=True)
-class Judged:
-    """One fit, once its labels have judged the sources."""
+class PairingInputs:
+    """Those of one fit."""
 
     labels: Labels
-    trust: Array
-    label_ridge: float
-    pooled: Pooled | None
+    trust: Trust
+    guide: PooledGuide | None
 
 
-def correlate_domains(
-    geometry: Geometry, source: Array, splits: Splits, run: Runner
-) -> list[Correlated]:
-    """Steps 2 and 3. `source` is step 1's result."""
-    sample = geometry.sample(splits.each, run)
+def fit_kcca(
+    geometry: Geometry, source_weights: Array, splits: Splits, run: Runner
+) -> list[KccaFit]:
+    """Steps 2 and 3, for each split. `source_weights` is step 1's result."""
+    sample = geometry.training_sample(splits, run)
     gram, layout, graph = sample.gram, sample.layout, geometry.graph_of(sample, run)
-    row_weights = layout.source_row_weights
-    alone = [factorise_source(gram, [rows], row_weights) for rows in layout.sources]
-    predictions = np.array([_source_prediction(gram, layout, own) for own in alone])
-    each = run(judge_sources, (gram, layout, predictions), sample.splits)
-    fits = [fit for own in each for fit in own]
-    trust, level = np.array([fit.trust for fit in fits]), np.zeros(len(fits), np.float32)
-    weights = np.zeros((len(fits), layout.response.n_outputs, gram.design.shape[1]), np.float32)
-    # Fits that keep the same source domains share one factorisation.
-    for kept in np.unique(trust > 0, axis=0):
-        which = np.flatnonzero(((trust > 0) == kept).all(axis=1))
-        domains = [rows for rows, keep in zip(layout.sources, kept, strict=True) if keep]
-        one = len(domains) == 1
-        trusted = alone[kept.argmax()] if one else factorise_source(gram, domains, row_weights)
-        shared = gram, graph, layout, factorise(gram, layout.target, trusted)
-        results = run(pair_and_regress, shared, [fits[number] for number in which])
-        weights[which], level[which] = zip(*results, strict=True)
-    if isinstance(layout.response, Classes):
-        weights *= _source_margin(gram, layout, source[0])
-        weights = np.diff(weights, axis=1) if layout.response.n_scores == 1 else weights
-    edges = np.cumsum([0, *map(len, each)])
+    response, row_weights = layout.response, layout.source_row_weights
+    source_ridges = [factorise_source(gram, [rows], row_weights) for rows in layout.sources]
+    predictions = np.array([_source_prediction(gram, layout, ridge) for ridge in source_ridges])
+    fits_by_split = run(
+        [partial(judge_sources, gram, layout, predictions, split) for split in sample.splits]
+    )
+
+    fits = [fit for split_fits in fits_by_split for fit in split_fits]
+    trust, shift = np.array([fit.trust.by_source for fit in fits]), np.zeros(len(fits), np.float32)
+    weights = np.zeros((len(fits), response.n_outputs, gram.design.shape[1]), np.float32)
+    # Fits that trust the same source domains share one factorisation.
+    for is_trusted in np.unique(trust > 0, axis=0):
+        sharing = np.flatnonzero(((trust > 0) == is_trusted).all(axis=1))
+        domains = [layout.sources[number] for number in np.flatnonzero(is_trusted)]
+        if len(domains) == 1:
+            source_ridge = source_ridges[is_trusted.argmax()]
+        else:
+            source_ridge = factorise_source(gram, domains, row_weights)
+        ridge = factorise_joint(gram, layout.target, source_ridge)
+        results = run(
+            [partial(pair_and_regress, gram, graph, layout, ridge, fits[n]) for n in sharing]
+        )
+        weights[sharing], shift[sharing] = zip(*results, strict=True)
+    if response.is_classification:
+        weights *= _logits_per_code(gram, layout, source_weights[0])
+    weights = response.reduce_scores(weights)
+
+    edges = np.cumsum([0, *map(len, fits_by_split)])
     return [
-        Correlated(
+        KccaFit(
             fit_target(gram, layout, split, PENALTIES[:1])[0],
             weights[start:stop],
             trust[start:stop],
-            level[start:stop],
+            shift[start:stop],
             _held_out_correlation(gram, layout, split, weights[start:stop]),
         )
         for split, (start, stop) in zip(sample.splits, pairwise(edges), strict=True)
     ]
 
 
-def judge_sources(gram: Gram, layout: Layout, predictions: Array, split: Split) -> list[Judged]:
-    found = [estimate_trust(gram, layout, predictions, labels) for labels in split.training]
-    trust, ridges = zip(*found, strict=True)
-    pooled = fit_large_source(gram, layout, split, np.array(trust))
-    return list(map(Judged, split.training, trust, ridges, pooled))
+def judge_sources(
+    gram: Gram, layout: Layout, predictions: Array, split: Split
+) -> list[PairingInputs]:
+    """Estimate the trust in the sources for each of a split's fits."""
+    trusts = [estimate_trust(gram, layout, predictions, labels) for labels in split.training]
+    guides = fit_pooled_guides(gram, layout, split, np.array([t.by_source for t in trusts]))
+    return list(map(PairingInputs, split.training, trusts, guides))
 
 
 def pair_and_regress(
-    gram: Gram, graph: Graph, layout: Layout, ridge: Ridge, fit: Judged
+    gram: Gram, graph: Graph, layout: Layout, ridge: Ridge, fit: PairingInputs
 ) -> tuple[Array, float]:
-    """One fit's weights, (outputs, basis), and its change of level."""
-    own = make_regression(gram, layout, ridge, graph.copies, fit.labels, fit.trust, fit.label_ridge)
-    return own.weights(pair(layout, own, graph, fit.pooled)), own.level
+    """One fit's weights, (outputs, basis), and its label shift."""
+    regression = make_regression(gram, layout, ridge, graph.copies, fit.labels, fit.trust)
+    codes = learn_pairing(layout, regression, graph, fit.guide)
+    return regression.weights(codes), regression.label_shift
 
 
 def _source_prediction(gram: Gram, layout: Layout, source: SourceRidge) -> Array:
-    """What one source domain alone says of the target rows: (outputs, target rows)."""
-    codes = layout.response.codes(layout.source_y[source.rows])
+    """The codes that one source domain alone predicts: (outputs, target rows)."""
+    codes = layout.response.label_codes(layout.source_y[source.rows])
     return gram.scores(source.weights(gram, codes), layout.target)
 
 
-def _source_margin(gram: Gram, layout: Layout, source_weights: Array) -> float:
-    """The factor that turns a class's code into its mean source score under w_S."""
-    codes = layout.response.codes(layout.source_y)
-    scores = per_class(gram.scores(source_weights, layout.source))
+def _logits_per_code(gram: Gram, layout: Layout, source_weights: Array) -> float:
+    """The slope of w_S's source scores on their codes, which turns predicted codes into logits."""
+    codes = layout.response.label_codes(layout.source_y)
+    scores = layout.response.expand_scores(gram.scores(source_weights, layout.source))
     weighted = codes * layout.source_row_weights
     return max(1.0, float((scores * weighted).sum() / (codes * weighted).sum()))
 
@@ -115,8 +126,7 @@ def _source_margin(gram: Gram, layout: Layout, source_weights: Array) -> float:
 def _held_out_correlation(gram: Gram, layout: Layout, split: Split, weights: Array) -> float | None:
     if not split.n_folds:
         return None
-    scores = gram.held_out_scores(weights, layout, split)
-    codes = layout.response.codes(split.validation.labels.y)
-    scores = per_class(scores) if isinstance(layout.response, Classes) else scores
-    scores, codes = ((own - own.mean()).ravel() for own in (scores, codes))
+    scores = layout.response.expand_scores(gram.held_out_scores(weights, layout, split))
+    codes = layout.response.label_codes(split.validation.labels.y)
+    scores, codes = (scores - scores.mean()).ravel(), (codes - codes.mean()).ravel()
     return float(scores @ codes / (np.linalg.norm(scores) * np.linalg.norm(codes) + 1e-12))

@@ -5,35 +5,35 @@ from dataclasses import dataclass
 import numpy as np
 
 from kccadaml.arrays import Array, Rows
+from kccadaml.grid import Grid
 from kccadaml.kernels.gram import Gram
-from kccadaml.learners.kcca_daml.step3_kcca import Correlated
-from kccadaml.settings import Grid
+from kccadaml.learners.kcca_daml.step3_kcca import KccaFit
 
 
 @dataclass(frozen=True)
 class Blend:
-    """Some cells of one fit, with all that step 5 needs of it."""
+    """Some cells of one fit, with all that step 5 needs."""
 
     ends: Array  # ŵ_T and w_KCCA, (2, scores, basis)
-    a: Array
-    lam: Array
-    trust: Array
-    level: float
+    a: Array  # (cells,)
+    lam: Array  # (cells,)
+    trust: Array  # (sources,)
+    label_shift: float
 
     @property
     def weights(self) -> Array:
         """w_DAML, (cells, scores, basis)."""
-        return self._between(self.ends)
+        return self._interpolate(self.ends)
 
     def scores(self, gram: Gram, rows: Rows) -> Array:
-        """w_DAML's scores, (cells, scores, rows). They are linear in a, so two products serve."""
-        return self._between(gram.scores(self.ends, rows))
+        """w_DAML's scores, (cells, scores, rows). They are linear in a, as the weights are."""
+        return self._interpolate(gram.scores(self.ends, rows))
 
-    def _between(self, ends: Array) -> Array:
+    def _interpolate(self, ends: Array) -> Array:
         return np.asarray(ends[0] + self.a.astype(ends.dtype)[:, None, None] * (ends[1] - ends[0]))
 
 
-def blend(kcca: Correlated, fit: int, grid: Grid, cells: slice) -> Blend:
+def blend(kcca: KccaFit, fit: int, grid: Grid, cells: slice) -> Blend:
     ends = np.stack([kcca.target_weights[fit], kcca.kcca_weights[fit]])
     a, lam = grid.cell_a[cells], grid.cell_lam[cells]
-    return Blend(ends, a, lam, kcca.trust[fit], float(kcca.level[fit]))
+    return Blend(ends, a, lam, kcca.trust[fit], float(kcca.label_shift[fit]))

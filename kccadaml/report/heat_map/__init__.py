@@ -8,7 +8,7 @@ import numpy as np
 from kccadaml.report.rendering import render
 
 PALE, DARK = np.array([240, 246, 252]), np.array([16, 66, 129])
-LEAST_SPAN = 0.05  # of the lowest figure, so that noise is not painted as a landscape
+MIN_SPAN = 0.05  # of the lowest figure, so that noise is not painted as a landscape
 
 
 def render_heat_map(
@@ -23,7 +23,7 @@ def render_heat_map(
     values = np.array(figures, float)
     known = values[~np.isnan(values)]
     low, high = (known.min(), known.max()) if len(known) else (0, 1)
-    span = max(high - low, least_span, LEAST_SPAN * low, 1e-9)
+    span = max(high - low, least_span, MIN_SPAN * low, 1e-9)
     decimals = 1 if least_span else int(np.clip(2 - np.floor(np.log10(low + 1e-9)), 0, 3))
     cells = []
     for row, i in enumerate(np.argsort(lam)):

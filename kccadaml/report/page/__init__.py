@@ -1,9 +1,10 @@
 """One self-contained HTML page that says whether to trust a model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from kccadaml.evidence.metrics import METRICS, Judged
-from kccadaml.evidence.verdict import ADAPTED
+from kccadaml.evidence.curve import CurvePoint
+from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.model.fit import Fitted
 from kccadaml.report import wording
 from kccadaml.report.heat_map import render_heat_map
@@ -19,16 +20,23 @@ LEARNERS = {
 }
 
 
-def render_page(title: str, fitted: Fitted) -> str:
-    model, problem, search = fitted.model, fitted.fit["problem"], fitted.fit["grid"][0]
+def render_page(title: str, fitted: Fitted, curve: Sequence[CurvePoint]) -> str:
+    model, problem, search = (
+        fitted.model,
+        fitted.learners.problem,
+        fitted.learners.kernel.searches[0],
+    )
     evidence, classes, best = model.evidence, model.classes, model.best_params
     held_out = fitted.conclusion.shipped.held_out
-    y = fitted.fit["splits"].each[0].validation.as_given.y
+    y = fitted.learners.splits[0].validation.raw_labels.y
     positive = classes.index(evidence["positive"]) if classes and evidence["positive"] else None
-    judged, cells = Judged(held_out, model.answering.answers(held_out), y, positive), search.cells
+    judged, cells = (
+        ScoredRows(held_out, model.output_rule.answers(held_out), y, positive),
+        search.grid,
+    )
     loss_name = "Brier score" if classes else "Squared error ÷ the source's variance"
     losses = search.loss.reshape(len(cells.lam), -1).tolist()
-    checked, curve = {}, fitted.fit["curve"] if ADAPTED in evidence else []
+    checked = {}
     if evidence["rows"]:
         checked = {
             "replies": wording.replies(evidence),

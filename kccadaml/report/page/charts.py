@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, spread
-from kccadaml.evidence.curve import Point
-from kccadaml.evidence.metrics import Judged
+from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.evidence.curve import CurvePoint
+from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.report.wording import figure
 
-ROWS_A_BIN, MOST_BINS, MOST_POINTS = 12, 10, 300
+ROWS_PER_BIN, MAX_BINS, MAX_POINTS = 12, 10, 300
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _chart(
     return Chart(texts[0], texts[1], texts[2:], (x, y), series)
 
 
-def learning_curve(curve: Sequence[Point], of_classes: bool) -> Chart:
+def learning_curve(curve: Sequence[CurvePoint], of_classes: bool) -> Chart:
     labels = np.array([point.labels for point in curve])
     taught = np.array([point.with_source for point in curve])
     alone = np.array([point.without_source for point in curve[1:]], float)
@@ -59,13 +59,13 @@ def learning_curve(curve: Sequence[Point], of_classes: bool) -> Chart:
     )
 
 
-def class_charts(own: Judged, classes: Sequence[str]) -> list[Chart]:
+def class_charts(own: ScoredRows, classes: Sequence[str]) -> list[Chart]:
     """Of the positive class; with none, of every class's probability together."""
     which = slice(None) if own.positive is None else [own.positive]
     subject = "all classes together" if own.positive is None else f"class {classes[own.positive]}"
     p, truth = own.predictions[which].ravel(), own.truth[which].ravel()
     order, unit = np.argsort(-p, kind="stable"), np.array([0.0, 1.0])
-    count = int(np.clip(len(own.y) // ROWS_A_BIN, 2, MOST_BINS))
+    count = int(np.clip(len(own.y) // ROWS_PER_BIN, 2, MAX_BINS))
     # Bins of equal probability mass, so that the many near-zero entries do not fill them.
     mass = np.cumsum(p[order] + (0 if own.positive is None else 0.5))
     bins = np.minimum((count * mass / (mass[-1] or 1)).astype(int), count - 1)
@@ -74,7 +74,7 @@ def class_charts(own: Judged, classes: Sequence[str]) -> list[Chart]:
     )
     hits = np.flatnonzero(truth[order])
     found = np.arange(1, len(hits) + 1)
-    shown = spread(len(hits), MOST_POINTS)
+    shown = evenly_spaced(len(hits), MAX_POINTS)
     recall, precision = (found / max(1, len(hits)))[shown], (found / (hits + 1))[shown]
     return [
         _chart(
@@ -100,8 +100,8 @@ def class_charts(own: Judged, classes: Sequence[str]) -> list[Chart]:
     ]
 
 
-def value_chart(own: Judged) -> Chart:
-    shown = spread(len(own.y), MOST_POINTS)
+def value_chart(own: ScoredRows) -> Chart:
+    shown = evenly_spaced(len(own.y), MAX_POINTS)
     ends = float(min(own.y.min(), own.answers.min())), float(max(own.y.max(), own.answers.max()))
     return _chart(
         ("Predicted against true", "On the diagonal, a prediction is exact.", "predicted", "true"),

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.columns.number import NumberColumn
 from kccadaml.model.model import Model
 from kccadaml.problem import Problem, Role
 from kccadaml.report.wording import figure
 
-MOST_CLASSES_SHOWN, SHOWN, MOST_TRIED = 20, 12, 24
+MAX_CLASSES_SHOWN, SHOWN, MAX_TRIED = 20, 12, 24
 SHUFFLED_ROWS, SAMPLE = 250, 3000
 
 
@@ -30,13 +30,16 @@ def confusion(y: Array, predicted: Array, classes: Sequence[str]) -> dict[str, A
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (y, predicted), 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES_SHOWN])
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES_SHOWN])
     return {"shown": shown.tolist(), "counts": counts[np.ix_(shown, shown)].tolist()}
 
 
 def _samples(problem: Problem) -> list[Matrix]:
     layout = problem.layout
-    sides = spread(layout.n_source, SAMPLE), layout.n_source + spread(layout.n_target, SAMPLE)
+    sides = (
+        evenly_spaced(layout.n_source, SAMPLE),
+        layout.n_source + evenly_spaced(layout.n_target, SAMPLE),
+    )
     return [sparse.csr_matrix(problem.X[rows]) for rows in sides]
 
 
@@ -47,18 +50,18 @@ def _moments(X: Matrix) -> tuple[Array, Array]:
 
 
 def _predictions(model: Model, X: Matrix) -> Array:
-    return model.of_features(X)[: len(model.classes or [0])]  # without a number's scale
+    return model.outputs_for_features(X)[: len(model.classes or [0])]  # without a number's scale
 
 
 def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
     """Columns by how far shuffling each moves the predictions; terms by what they go with."""
     X, schema = _samples(problem)[1], model.schema
-    X = X[spread(X.shape[0], SAMPLE // 3)]
+    X = X[evenly_spaced(X.shape[0], SAMPLE // 3)]
     outputs, deviation = _predictions(model, X), _moments(X)[1]
     together = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
     strength = np.abs(together).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
     starts = schema.starts
-    tried = np.argsort(-np.maximum.reduceat(strength, starts[:-1]), kind="stable")[:MOST_TRIED]
+    tried = np.argsort(-np.maximum.reduceat(strength, starts[:-1]), kind="stable")[:MAX_TRIED]
     X, before = X[:SHUFFLED_ROWS], outputs[:, :SHUFFLED_ROWS]
     others, owner = (
         X[np.roll(np.arange(X.shape[0]), 1)],

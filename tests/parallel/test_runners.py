@@ -1,4 +1,4 @@
-"""The Dask runner, embedded and with real `dask scheduler` and `dask worker` processes."""
+"""Dask's local scheduler, and clusters of real `dask scheduler` and `dask worker` processes."""
 
 import os
 import shutil
@@ -9,11 +9,11 @@ import sys
 import threading
 import time
 from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 
 import dask
 import numpy as np
-import psutil
 import pytest
 from distributed import LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -21,21 +21,23 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.common.cluster import Cluster
 from kccadaml.errors import OPTION_SPELLING, InputError, option
 from kccadaml.fingerprint import PACKAGE, library_versions
-from kccadaml.pipeline import cluster as runners
-from kccadaml.pipeline.cluster import ADDRESS, dask_runner
+from kccadaml.parallel import cluster as runners
+from kccadaml.parallel.runner import ADDRESS, local_runner
+from kccadaml.parallel.scheduler import dask_runner
 
 SCRIPT = """
 import sys, time
-from kccadaml.console import speaking_plainly
-from kccadaml.pipeline import cluster
-with speaking_plainly(str), cluster.dask_runner("test") as run:
+from kccadaml.console import user_messages
+from functools import partial
+from kccadaml.parallel import cluster, scheduler
+with user_messages(str), scheduler.dask_runner() as run:
     {}
 """
 IMPATIENT = "cluster.SILENCE_SECONDS = cluster.CONNECT_SECONDS = 2"
 
 
 @pytest.fixture(autouse=True)
-def embedded_and_impatient(monkeypatch):
+def local_and_impatient(monkeypatch):
     monkeypatch.delenv(ADDRESS, raising=False)
     monkeypatch.setattr(runners, "NO_WORKER_SECONDS", 1)
 
@@ -47,11 +49,11 @@ def two_workers():
         yield started
 
 
-@pytest.fixture(params=["embedded", "remote"])
+@pytest.fixture(params=["local", "remote"])
 def run(request, monkeypatch):
     if request.param == "remote":
         monkeypatch.setenv(ADDRESS, request.getfixturevalue("two_workers").address)
-    with dask_runner("test") as runner:
+    with dask_runner() as runner:
         yield runner
 
 
@@ -60,6 +62,10 @@ def cluster(monkeypatch):
     with Cluster() as started:
         monkeypatch.setenv(ADDRESS, started.address)
         yield started
+
+
+def calls(function, shared, items):
+    return [partial(function, *shared, item) for item in items]
 
 
 def script(body):
@@ -91,11 +97,11 @@ def killing(process):
 
 def test_results_come_in_order_and_items_arrive_untouched(run):
     matrix = np.random.default_rng(0).normal(size=(4, 4))
-    products = run(np.dot, [matrix], list(matrix))
+    products = run(calls(np.dot, [matrix], list(matrix)))
     assert np.array(products) == pytest.approx(matrix @ matrix.T)
     # Dask would take the last of these for a call.
     items = [(Path("a"), Path("b")), (Path("a"), Path("b")), None, [1], (len, "abc")]
-    assert run(lambda first, item: (first, item), [(len, "x")], items) == [
+    assert run(calls(lambda first, item: (first, item), [(len, "x")], items)) == [
         ((len, "x"), item) for item in items
     ]
 
@@ -109,44 +115,73 @@ def test_a_tasks_error_reaches_the_caller_as_it_is(run):
     context.run(OPTION_SPELLING.set, "--{}".format)
     for kind in (InputError, OSError, RuntimeError):
         with pytest.raises(kind) as caught:
-            context.run(run, refuse, [kind], range(4))
+            context.run(run, calls(refuse, [kind], range(4)))
         assert (caught.type, str(caught.value)) == (kind, "part 2 lacks --label")
-    assert run(pow, [2], [3]) == [8]
+    assert run([partial(pow, 2, 3)]) == [8]
 
 
-def test_tasks_get_one_blas_thread_and_the_caller_keeps_its_own(run):
+@pytest.mark.parametrize("remote", [False, True])
+def test_tasks_get_one_blas_thread_and_the_caller_gets_its_threads_back(
+    remote, two_workers, monkeypatch
+):
     def blas_threads(item=None):
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
+    if remote:
+        monkeypatch.setenv(ADDRESS, two_workers.address)
     with threadpool_limits(2):
-        assert run(blas_threads, [], [np.zeros(1)] * 2) == [{1}, {1}]
+        with dask_runner() as run:
+            assert run(calls(blas_threads, [], [np.zeros(1)] * 2)) == [{1}, {1}]
         assert blas_threads() == {2}
 
 
 def test_both_workers_take_tasks(two_workers, monkeypatch):
     monkeypatch.setenv(ADDRESS, two_workers.address)
-    with dask_runner("test") as run:
-        pids = run(lambda item: time.sleep(0.1) or os.getpid(), [], range(12))
+    with dask_runner() as run:
+        pids = run([lambda: time.sleep(0.1) or os.getpid()] * 12)
     assert set(pids) == {worker.pid for worker in two_workers.workers}
     limits = two_workers.client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit)
     assert set(limits.values()) == {10**9}
 
 
-def test_without_tasks_dask_is_not_even_imported():
-    out, _ = script("print(run(pow, [2], []), 'dask' in sys.modules)").communicate(timeout=60)
-    assert out == "[] False\n"
+def test_the_local_scheduler_opens_no_port_and_needs_no_distributed():
+    code = (
+        "import sys, psutil; from kccadaml.parallel.scheduler import dask_runner\n"
+        "with dask_runner() as run: print(run([psutil.Process().net_connections] * 2))\n"
+        "print('dask' in sys.modules, 'distributed' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"[[], []]\nTrue False\n"
 
 
-@pytest.mark.parametrize("encrypted", [False, True])
-def test_the_embedded_cluster_listens_on_loopback_only(encrypted):
-    with (
-        dask.config.set({"distributed.comm.require-encryption": encrypted}),
-        dask_runner("test", jobs=1) as run,
-    ):
-        assert len(set(run(lambda item: threading.get_ident(), [], range(6)))) == 1
-        assert run.client.scheduler.address.startswith("tls:" if encrypted else "tcp:")
-        connections = psutil.Process().net_connections()
-    assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+@pytest.mark.parametrize("jobs", [1, 2, 3])
+def test_tasks_may_hand_out_tasks_and_exactly_the_given_number_work_at_once(jobs):
+    working, counts, together = set(), [], threading.Barrier(jobs, timeout=30)
+
+    def work(number):
+        working.add(number)
+        if number < jobs:
+            together.wait()
+        time.sleep(0.01)
+        counts.append(len(working))
+        working.remove(number)
+        return number
+
+    with local_runner(jobs) as run:
+
+        def branch(first):
+            return run(calls(work, [], range(first, first + 6)))
+
+        assert run(calls(branch, [], [0, 6])) == [[*range(6)], [*range(6, 12)]]
+    assert max(counts) == jobs
+
+
+def test_an_argument_that_all_tasks_share_is_sent_once(two_workers, monkeypatch):
+    monkeypatch.setenv(ADDRESS, two_workers.address)
+    matrix = np.ones((3, 3))
+    with dask_runner() as run:
+        for _ in range(2):
+            run(calls(np.dot, [matrix], list(np.eye(3))))
+        assert list(run.sent) == [id(matrix)]
 
 
 def test_required_encryption_with_a_plain_address_is_explained(two_workers, monkeypatch):
@@ -154,9 +189,9 @@ def test_required_encryption_with_a_plain_address_is_explained(two_workers, monk
     with (
         dask.config.set({"distributed.comm.require-encryption": True}),
         pytest.raises(InputError, match="starts with tls://"),
-        dask_runner("test") as run,
+        dask_runner() as run,
     ):
-        run(pow, [2], [3])
+        run([partial(pow, 2, 3)])
 
 
 def test_an_adaptive_cluster_with_no_workers_gets_one(monkeypatch, caplog):
@@ -171,30 +206,31 @@ def test_an_adaptive_cluster_with_no_workers_gets_one(monkeypatch, caplog):
         monkeypatch.setenv(ADDRESS, adaptive.scheduler_address)
         # Slower than the patience for a cluster that nobody manages.
         adaptive.adapt(minimum=0, maximum=1, interval="3s")
-        with dask_runner("test") as run:
-            assert run(pow, [2], [3, 4]) == [8, 16]
+        with dask_runner() as run:
+            assert run(calls(pow, [2], [3, 4])) == [8, 16]
     assert caplog.text.count("to start a worker") == 1
 
 
 def test_a_lost_worker_changes_nothing_and_losing_the_last_is_explained(cluster):
     cluster.add_workers(2)
-    with dask_runner("test") as run:
-        assert run(killing(cluster.workers[0]), [2], range(12)) == list(range(0, 24, 2))
+    with dask_runner() as run:
+        assert run(calls(killing(cluster.workers[0]), [2], range(12))) == list(range(0, 24, 2))
         assert len(cluster.client.nthreads()) == 1
         with pytest.raises(InputError, match=r"has no workers.*Finished stages are kept"):
-            run(killing(cluster.workers[1]), [2], range(12))
+            run(calls(killing(cluster.workers[1]), [2], range(12)))
 
 
 def test_a_lost_scheduler_is_explained(cluster):
     cluster.add_workers(1)
-    with pytest.raises(InputError, match="Lost the Dask scheduler"), dask_runner("test") as run:
-        run(killing(cluster.scheduler), [2], range(12))
+    with pytest.raises(InputError, match="Lost the Dask scheduler"), dask_runner() as run:
+        run(calls(killing(cluster.scheduler), [2], range(12)))
 
 
 def test_a_frozen_scheduler_gets_one_message_and_the_process_ends(cluster):
     cluster.add_workers(1)
     process = script(
-        f"run(pow, [2], [3]); {IMPATIENT}; print(flush=True); run(time.sleep, [], [0.5] * 100)"
+        f"run([partial(pow, 2, 3)]); {IMPATIENT}; print(flush=True); "
+        "run([partial(time.sleep, 0.5)] * 100)"
     )
     try:
         process.stdout.readline()
@@ -215,7 +251,7 @@ def test_a_closed_or_silent_port_gets_one_message(listening, monkeypatch):
         if listening:
             reserved.listen()
         monkeypatch.setenv(ADDRESS, f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
-        _, err = script(f"{IMPATIENT}; run(pow, [2], [3])").communicate(timeout=60)
+        _, err = script(f"{IMPATIENT}; run([partial(pow, 2, 3)])").communicate(timeout=60)
     assert err.startswith("Error: No Dask scheduler answers")
     assert err.count("\n") == 1
 
@@ -228,20 +264,20 @@ def test_a_worker_with_other_code_or_without_the_package_is_refused(cluster, tmp
     (tmp_path / "none/kccadaml/__init__.py").touch()
     for folder, message in [("other", "another version of kccadaml"), ("none", "cannot load")]:
         cluster.add_workers(1, **ahead_on_path(tmp_path / folder))
-        with pytest.raises(InputError, match=message), dask_runner("test") as run:
-            run(pow, [2], [3])
+        with pytest.raises(InputError, match=message), dask_runner() as run:
+            run([partial(pow, 2, 3)])
         worker = cluster.workers.pop()
         worker.kill()
         worker.wait()
 
 
 def test_a_late_worker_with_another_library_is_refused(cluster, tmp_path, monkeypatch):
-    assert library_versions()["numpy"] == np.__version__
+    assert library_versions(["numpy"])["numpy"] == np.__version__
     (tmp_path / "scipy-0.1.dist-info").mkdir()
     (tmp_path / "scipy-0.1.dist-info/METADATA").write_text("Name: scipy\nVersion: 0.1\n")
     monkeypatch.setattr(runners, "NO_WORKER_SECONDS", 60)
     late = threading.Timer(0.5, cluster.add_workers, [1], ahead_on_path(tmp_path))
     late.start()
-    with pytest.raises(InputError, match=r"of scipy: 0\.1, against"), dask_runner("test") as run:
-        run(pow, [2], [3])
+    with pytest.raises(InputError, match=r"of scipy: 0\.1, against"), dask_runner() as run:
+        run([partial(pow, 2, 3)])
     late.join()

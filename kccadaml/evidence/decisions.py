@@ -8,12 +8,12 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.errors import InputError, option, option_with
-from kccadaml.evidence.intervals import Interval
+from kccadaml.errors import InputError, check_choice, option, option_with
+from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import metrics_of
 from kccadaml.problem import Labels, Layout
 from kccadaml.responses import Classes, Number, Response
-from kccadaml.settings import Shipping, check_choice
+from kccadaml.settings import OutputOptions
 from kccadaml.tables.categories import spelling, value_of
 
 SOURCE_LABELS = 20  # the source's class shares count as this many target labels
@@ -22,24 +22,26 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Decision:
+class DecisionRule:
     """The class with the greatest probability times cost."""
 
     costs: Array  # of missing a row of each class
     class_weights: Array  # these move the probabilities too, as weighting the rows would
 
     @classmethod
-    def stated(cls, classes: Sequence[str], shipping: Shipping, weights: Array | None) -> Self:
+    def from_options(
+        cls, classes: Sequence[str], output_options: OutputOptions, weights: Array | None
+    ) -> Self:
         costs = np.ones(len(classes))
-        if shipping.threshold is not None:
-            if len(classes) > 2 or shipping.cost:
+        if output_options.threshold is not None:
+            if len(classes) > 2 or output_options.cost:
                 raise InputError(
                     f"{option('threshold')} is for two classes, and without costs. To predict a "
                     f"class more often, leave it out and raise that class's {option('cost')}."
                 )
-            costs[:] = shipping.threshold
-            costs[threshold_class(classes, shipping)] = 1 - shipping.threshold
-        for name, cost in (shipping.cost or {}).items():
+            costs[:] = output_options.threshold
+            costs[threshold_class(classes, output_options)] = 1 - output_options.threshold
+        for name, cost in (output_options.cost or {}).items():
             costs[_place(name, classes)] = cost
         return cls(costs, np.ones(len(classes)) if weights is None else weights)
 
@@ -53,15 +55,15 @@ class Decision:
     def answers(self, predictions: Array) -> Array:
         return np.asarray((predictions * (self.costs * self.class_weights)[:, None]).argmax(axis=0))
 
-    def doubt(self, predictions: Array) -> Array:
+    def uncertainty(self, predictions: Array) -> Array:
         """One less the lead of each row's chosen class."""
         weighted = predictions * (self.costs * self.class_weights)[:, None]
         second, first = np.sort(weighted / weighted.sum(axis=0), axis=0)[-2:]
         return np.asarray(1 - (first - second))
 
 
-def threshold_class(classes: Sequence[str], shipping: Shipping) -> int:
-    return 1 if shipping.positive is None else _place(shipping.positive, classes)
+def threshold_class(classes: Sequence[str], output_options: OutputOptions) -> int:
+    return 1 if output_options.positive is None else _place(output_options.positive, classes)
 
 
 def _place(name: str, classes: Sequence[str]) -> int:
@@ -74,17 +76,17 @@ def _place(name: str, classes: Sequence[str]) -> int:
 
 
 def positive_class(
-    classes: Sequence[str], shipping: Shipping, layout: Layout, labels: Labels
+    classes: Sequence[str], output_options: OutputOptions, layout: Layout, labels: Labels
 ) -> int | None:
     """The class that one-class figures are for: the stated one, or else the rarer of two."""
-    if shipping.positive is not None:
-        return _place(shipping.positive, classes)
+    if output_options.positive is not None:
+        return _place(output_options.positive, classes)
     if len(classes) > 2:
         return None
     source = np.bincount(layout.source_y, layout.source_row_weights, 2)
     counts = np.bincount(labels.y, labels.weights, 2) + SOURCE_LABELS * source / source.sum()
     rarer = int(counts[1] <= counts[0])
-    if shipping.threshold is not None and rarer == 0:
+    if output_options.threshold is not None and rarer == 0:
         log.warning(
             "%s applies to %r, which is the commoner class. To apply it to %r, add %s.",
             *(option("threshold"), classes[1], classes[0], option_with("positive", classes[0])),
@@ -92,19 +94,19 @@ def positive_class(
     return rarer
 
 
-Answering: TypeAlias = Decision | Interval
+OutputRule: TypeAlias = DecisionRule | PredictionInterval
 
 
-def check_shipping(shipping: Shipping, classes: Sequence[str] | None) -> None:
+def check_output_options(output_options: OutputOptions, classes: Sequence[str] | None) -> None:
     """Before the fit, so that a slip costs no time."""
     response: Response = Classes(len(classes)) if classes else Number(0, 1)
-    if shipping.metric is not None:
-        check_choice("metric", shipping.metric, metrics_of(response))
+    if output_options.metric is not None:
+        check_choice("metric", output_options.metric, metrics_of(response))
     if classes:
-        Decision.stated(classes, shipping, None)
-        threshold_class(classes, shipping)  # raises if the positive class is unknown
+        DecisionRule.from_options(classes, output_options, None)
+        threshold_class(classes, output_options)  # raises if the positive class is unknown
     for name in ("level",) if classes else ("threshold", "cost", "positive"):
-        if getattr(shipping, name) not in (None, {}):
+        if getattr(output_options, name) not in (None, {}):
             wanted, found = ("a number", "classes") if classes else ("classes", "a number")
             raise InputError(
                 f"{option(name)} is for {wanted}, and the label is read as {found}. "

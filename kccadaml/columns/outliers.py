@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, spread
+from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.errors import InputError
 
 # A cell is wild if it lies FAR spans beyond the bulk, and past a GAP, which a long tail lacks.
 FAR, GAP = 10, 3
 TRIMMED = 0.02  # of the values at each end, to leave the bulk
-FEWEST_VALUES = 10  # besides the commonest, to tell a bulk by
+MIN_VALUES = 10  # besides the commonest, to tell a bulk by
 LARGEST = 1e30  # single precision has room for sums of these
 POOL = 2000
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Fences:
+class OutlierBounds:
     """Each column's bounds. They are ±LARGEST unless it had a wild cell."""
 
     low: Array
@@ -35,7 +35,7 @@ class Fences:
         return held
 
 
-def ordinary_range(domains: Sequence[Array], place: Callable[[int], str]) -> tuple[float, float]:
+def inlier_range(domains: Sequence[Array], place: Callable[[int], str]) -> tuple[float, float]:
     """Bounds for one column, given each domain's values. `place` names a cell for the note."""
     values = np.concatenate(domains)
     low, high = bulk_range(values) or (-np.inf, np.inf)
@@ -75,7 +75,7 @@ def bulk_range(values: Array, trimmed: float = TRIMMED) -> tuple[float, float] |
     values = np.sort(values[~np.isnan(values)])
     middle = values[len(values) // 2] if len(values) else 0
     others = values[values != middle] / 2 - middle / 2  # halves cannot overflow
-    if len(others) < FEWEST_VALUES:
+    if len(others) < MIN_VALUES:
         return None
     trim = max(2, int(trimmed * len(others)))
     span = max(others[-1 - trim], 0) - min(others[trim], 0)
@@ -87,27 +87,29 @@ def bulk_range(values: Array, trimmed: float = TRIMMED) -> tuple[float, float] |
     return float(ordinary[0]), float(ordinary[-1])
 
 
-def find_fences(X: Matrix, in_source: Array, names: Sequence[str] | None = None) -> Fences:
+def find_outlier_bounds(
+    X: Matrix, in_source: Array, names: Sequence[str] | None = None
+) -> OutlierBounds:
     """For a matrix. A column with hardly any values is judged by the others'."""
-    fences = Fences(np.full(X.shape[1], -LARGEST), np.full(X.shape[1], LARGEST))
+    fences = OutlierBounds(np.full(X.shape[1], -LARGEST), np.full(X.shape[1], LARGEST))
     dense = isinstance(X, np.ndarray)
-    stored = X[spread(len(X), POOL)].ravel() if dense else X.data
+    stored = X[evenly_spaced(len(X), POOL)].ravel() if dense else X.data
     pool = np.sort(stored[(stored != 0) & ~np.isnan(stored)]).astype(np.float64)
-    pool, columns = pool[spread(len(pool), POOL)], X if dense else X.tocsc()
+    pool, columns = pool[evenly_spaced(len(pool), POOL)], X if dense else X.tocsc()
     pool = np.clip(pool, *(bulk_range(pool) or (-LARGEST, LARGEST)))
     rows = np.r_[np.flatnonzero(in_source), np.flatnonzero(~in_source)]
     for column in range(X.shape[1]) if dense else _suspects(X, pool):
         values = columns[:, column] if dense else columns[:, [column]].toarray()[:, 0]
         values = values[rows].astype(np.float64)
         domains = np.split(values, [np.count_nonzero(in_source)])
-        if np.count_nonzero(values != np.nanmedian(values[:POOL])) < FEWEST_VALUES:
+        if np.count_nonzero(values != np.nanmedian(values[:POOL])) < MIN_VALUES:
             domains.append(pool)
         name = repr(names[column]) if names is not None else column
 
         def place(cell: int, name: str | int = name) -> str:
             return f"X, row {rows[min(cell, len(rows) - 1)]}, column {name}"
 
-        fences.low[column], fences.high[column] = ordinary_range(domains, place)
+        fences.low[column], fences.high[column] = inlier_range(domains, place)
     return fences
 
 
@@ -116,7 +118,7 @@ def _suspects(X: Matrix, pool: Array) -> list[int]:
     sizes, count = np.abs(X.data), np.bincount(X.indices, minlength=X.shape[1])
     logs = np.bincount(X.indices, np.log(sizes + 1e-300), X.shape[1])
     usual = np.exp(logs / np.maximum(count, 1))
-    usual[count < FEWEST_VALUES] = np.abs(pool).max(initial=0)
+    usual[count < MIN_VALUES] = np.abs(pool).max(initial=0)
     largest = abs(X).max(axis=0).toarray().ravel()
     odd = (largest / FAR > usual) | (count > X.shape[0] / 2) | (largest > LARGEST)
     return list(np.flatnonzero(odd).tolist())

@@ -1,0 +1,55 @@
+"""Decide which labels are classes and which mean "unlabelled", and number the classes.
+
+Files (`tables/labels.py`) and Python's `y` (`estimators/inputs.py`) are both interpreted here.
+Each first turns its cells into values that are equal exactly where the class is the same.
+
+A placeholder is a value such as -1, which users write for "unlabelled" but also use as a class.
+It is a class if the source has it, since every source row is labelled.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kccadaml.arrays import Array
+from kccadaml.errors import InputError
+
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class LabelValues:
+    """A dictionary-encoded column: row i has values[codes[i]], which is None if it is empty."""
+
+    values: Sequence[Any]
+    codes: Array
+
+    def __getitem__(self, rows: Array) -> "LabelValues":
+        return LabelValues(self.values, self.codes[rows])
+
+    def present(self) -> set[Any]:
+        return {self.values[code] for code in np.unique(self.codes).tolist()} - {None}
+
+    def class_numbers(self, classes: Sequence[Hashable], placeholders: Collection[Any]) -> Array:
+        """Each row's index in `classes`: NaN if unlabelled, and len(classes) for another class."""
+        numbers: dict[Any, float] = dict.fromkeys([None, *placeholders], np.nan)
+        numbers |= {value: number for number, value in enumerate(classes)}
+        by_code = np.array([numbers.get(value, len(classes)) for value in self.values], np.float64)
+        return np.asarray(by_code[self.codes])
+
+
+def find_classes(
+    sources: Iterable[LabelValues], targets: Iterable[LabelValues], placeholders: Collection[Any]
+) -> set[Any]:
+    in_source = {value for labels in sources for value in labels.present()}
+    in_target = {value for labels in targets for value in labels.present()}
+    return in_source | in_target.difference(placeholders)
+
+
+def check_class_limit(count: int, subject: str, remedy: str) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"{subject} has {count:,} classes, beyond the limit of {MAX_CLASSES:,}. {remedy}"
+        )

@@ -1,0 +1,173 @@
+"""Preprocess a problem's features for the linear models, the trees and the student.
+
+"Table" features are numbers and flags. "Text" features are tf-idf terms and embedding vectors,
+whether of texts or of images: they are many, and each carries little signal.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
+from kccadaml.problem import Role
+
+# The inputs of a linear model. See `Features.for_linear_model`.
+FeatureSet: TypeAlias = Literal["linear", "additive", "vectors", "text"]
+
+# Statistical constants.
+CLIP = 4.0  # standard deviations; a linear model should not extrapolate further
+SPLINE_KNOTS = (-1.0, -1 / 3, 1 / 3, 1.0)  # in normal scores, where an additive model may bend
+SPLINE_WEIGHT = 0.5  # below one, so that the spline's terms are penalised more than the linear ones
+TABLE_WEIGHT_IN_TEXT = 0.15  # of a standardised column, beside a text vector of norm one
+TERM_NORM = 1.5  # of the median row's tf-idf terms, beside embedding vectors of norm one
+# Limits on time and memory.
+N_QUANTILES = 33
+SAMPLE_ROWS = 20_000
+MAX_DENSE_FLAGS = 300  # rarer flags stay sparse, and only the linear models get them
+MAX_SPLINE_NUMBERS = 100  # with more numbers than this, the additive model gets no splines
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    """A fitted standard scaler and quantile transformer, and the feature indices of each role."""
+
+    numbers: Array
+    flags: Array
+    rare_flags: Array
+    terms: Array
+    vectors: Array
+    mean: Array  # of each number
+    deviation: Array
+    quantiles: Array  # (numbers, N_QUANTILES), of the standardised numbers
+    normal_scores: Array  # the standard normal quantile that each of those maps to
+    term_scale: float
+
+    @classmethod
+    def fit(cls, X: Matrix, roles: Array, rows: slice = slice(None)) -> Self:
+        """The numbers' statistics are those of `rows`. Everything else is fitted on all of X."""
+        numbers, flags, terms, vectors = (np.flatnonzero(roles == role) for role in Role)
+        sample = X[evenly_spaced(X.shape[0], SAMPLE_ROWS)]
+        flag_counts = np.asarray((sample[:, flags] != 0).sum(axis=0)).ravel()
+        flags = flags[np.argsort(-flag_counts, kind="stable")]
+        squared_norms = np.asarray(sparse.csr_matrix(sample[:, terms]).power(2).sum(axis=1))
+        term_scale = 1.0
+        if squared_norms.any():
+            term_scale = TERM_NORM / float(np.median(squared_norms[squared_norms > 0])) ** 0.5
+
+        index = np.arange(X.shape[0])[rows]
+        values = as_dense(X[index[evenly_spaced(len(index), SAMPLE_ROWS)]][:, numbers])
+        values = values.astype(np.float64)
+        mean, deviation = values.mean(axis=0), values.std(axis=0)
+        # A huge deviation standardises a constant column to zero.
+        deviation = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1e300)
+        return cls(
+            numbers,
+            np.sort(flags[:MAX_DENSE_FLAGS]),
+            np.sort(flags[MAX_DENSE_FLAGS:]),
+            terms,
+            vectors,
+            mean,
+            deviation,
+            *_fit_quantile_transform((values - mean) / deviation),
+            term_scale,
+        )
+
+    @property
+    def has_table(self) -> bool:
+        return len(self.numbers) + len(self.flags) > 0
+
+    @property
+    def has_text(self) -> bool:
+        return len(self.terms) + len(self.vectors) > 0
+
+
+def _fit_quantile_transform(values: Array) -> tuple[Array, Array]:
+    """Each column's quantiles and their normal scores, both (columns, N_QUANTILES).
+
+    Tied values get their mid-rank.
+    """
+    columns = np.sort(values, axis=0).T
+    quantiles = columns[:, np.linspace(0, len(values) - 1, N_QUANTILES).round().astype(int)]
+    twice_mid_ranks = [
+        np.searchsorted(column, points) + np.searchsorted(column, points, "right")
+        for column, points in zip(columns, quantiles, strict=True)
+    ]
+    levels = np.reshape(twice_mid_ranks, quantiles.shape) / (2 * len(values))
+    return quantiles, ndtri(np.clip(levels, 0.01, 0.99))
+
+
+@dataclass(frozen=True)
+class Features:
+    """The rows X, preprocessed on first use. Each result is (rows, features), in float32."""
+
+    preprocessor: Preprocessor
+    X: Matrix
+
+    @cached_property
+    def table(self) -> Array:
+        """The numbers, standardised and clipped, and then the flags."""
+        parts = [np.clip(self._standardised, -CLIP, CLIP), self._flags]
+        return np.ascontiguousarray(np.hstack(parts, dtype=np.float32))
+
+    @cached_property
+    def quantile_table(self) -> Array:
+        """The numbers, quantile-transformed to a normal distribution, and then the flags."""
+        return np.ascontiguousarray(np.hstack([self._normal_scores, self._flags]))
+
+    @cached_property
+    def vectors(self) -> Array:
+        return as_dense(self.X[:, self.preprocessor.vectors]).astype(np.float32)
+
+    @cached_property
+    def terms(self) -> Matrix:
+        terms = sparse.csr_matrix(self.X[:, self.preprocessor.terms])
+        return (terms * self.preprocessor.term_scale).astype(np.float32)
+
+    def for_linear_model(self, feature_set: FeatureSet) -> list[Matrix]:
+        """The design matrix, as blocks of columns, so that dense and sparse ones need no joining.
+
+        linear    the table
+        additive  the table, and a piecewise linear spline of each number
+        vectors   the embedding vectors, and the table at a low weight
+        text      those, and the tf-idf terms
+        """
+        rare_flags = []
+        if len(self.preprocessor.rare_flags):
+            rare_flags.append((self.X[:, self.preprocessor.rare_flags] != 0).astype(np.float32))
+        if feature_set == "linear":
+            return [self.table, *rare_flags]
+        if feature_set == "additive":
+            return [np.hstack([self.table, *self._spline_basis()]), *rare_flags]
+        table = [TABLE_WEIGHT_IN_TEXT * block for block in (self.quantile_table, *rare_flags)]
+        if feature_set == "vectors":
+            return [*table, self.vectors]
+        return [*table, self.vectors, self.terms]
+
+    def _spline_basis(self) -> list[Array]:
+        if len(self.preprocessor.numbers) > MAX_SPLINE_NUMBERS:
+            return []
+        hinges = [np.maximum(self._normal_scores - knot, 0) for knot in SPLINE_KNOTS]
+        return [SPLINE_WEIGHT * block for block in (self._normal_scores, *hinges)]
+
+    @cached_property
+    def _standardised(self) -> Array:
+        numbers = as_dense(self.X[:, self.preprocessor.numbers])
+        return np.asarray((numbers - self.preprocessor.mean) / self.preprocessor.deviation)
+
+    @cached_property
+    def _flags(self) -> Array:
+        return np.asarray(as_dense(self.X[:, self.preprocessor.flags]) != 0, np.float32)
+
+    @cached_property
+    def _normal_scores(self) -> Array:
+        fitted = self.preprocessor
+        result = np.empty(self._standardised.shape[::-1], np.float32)
+        for column, values in enumerate(self._standardised.T):
+            result[column] = np.interp(
+                values, fitted.quantiles[column], fitted.normal_scores[column]
+            )
+        return result.T

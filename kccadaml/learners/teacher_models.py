@@ -1,0 +1,154 @@
+"""One teacher, a model of the source's labels, and the functions that fit each kind."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from kccadaml.arrays import Array, Matrix
+from kccadaml.learners.features import Features, FeatureSet
+from kccadaml.learners.linear import LinearModel, fit_linear
+from kccadaml.learners.training_set import LINEAR_C, TrainingSet, cross_fit_linear
+from kccadaml.learners.trees import Trees, fit_boosting, fit_forest
+from kccadaml.problem import Layout, Predictor
+from kccadaml.responses import Number, Response
+
+# Statistical constants.
+ROUNDS, TOTAL_LEARNING_RATE = 100, 11.0  # of boosting; the rate of one round is their ratio
+NUMBER_ROUNDS_FACTOR = 2  # a number may be nearly free of noise, so one teacher boosts longer
+PROBABILITY_SMOOTHING = 0.01  # a forest's probability of zero must not become a logit of -inf
+ZERO_SHIFT = 0.05  # of the labels' mean; added before the logarithm if a label is zero
+# A limit on time.
+MAX_LINEAR_ROWS = 40_000
+
+ALL_SOURCES = -1  # in place of one source domain's number
+
+
+@dataclass(frozen=True)
+class LogTransform:
+    """Model log(label + shift) in place of a skewed label."""
+
+    shift: float
+    response: Number  # standardises the logarithms
+    max_log: float  # caps predictions, so that the exponential cannot run far past the labels
+
+    @classmethod
+    def fit(cls, y: Array) -> Self:
+        shift = 0.0 if y.min() > 0 else ZERO_SHIFT * float(y.mean())
+        logs = np.log(y + shift)
+        response = Number(float(logs.mean()), float(logs.std()))
+        return cls(shift, response, float(logs.max() + logs.std()))
+
+    def apply(self, data: TrainingSet) -> TrainingSet:
+        return replace(data, response=self.response, y=np.log(data.y + self.shift))
+
+    def predictions(self, scores: Array) -> Array:
+        """In the label's units, from the scores of a model of the logarithms."""
+        return np.exp(np.minimum(self.response.predictions(scores), self.max_log)) - self.shift
+
+
+class UserEstimator(Protocol):
+    """A further teacher that the user supplies from Python."""
+
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, source_X: Matrix, layout: Layout) -> Predictor: ...
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Its scores are the sum of `bias` and of those parts that it has."""
+
+    name: str
+    bias: Array  # (scores, 1)
+    linear: LinearModel | None = None
+    feature_set: FeatureSet | None = None  # of `linear`
+    trees: Trees | None = None
+    is_forest: bool = False  # then the trees give predictions; boosted trees give scores
+    # Whether each domain is standardised separately, which is a simple form of adaptation.
+    per_domain_scaling: bool = False
+    source: int = ALL_SOURCES  # the source domain that it was fitted to
+    log_transform: LogTransform | None = None  # then its parts model the label's logarithm
+    estimator: Predictor | None = None  # a fitted `UserEstimator`, which no model file can hold
+
+    def scores(self, features: Features, response: Response) -> Array:
+        """(scores, rows)."""
+        scores = np.repeat(self.bias.astype(np.float64), features.X.shape[0], axis=1)
+        if self.linear and self.feature_set:
+            scores += self.linear.scores(features.for_linear_model(self.feature_set))
+        if self.trees:
+            output = self.trees.predict(features.table)
+            scores += (
+                response.to_scores(output, PROBABILITY_SMOOTHING) if self.is_forest else output
+            )
+        if self.estimator is not None:
+            scores += response.to_scores(self.estimator.predict(features.X), PROBABILITY_SMOOTHING)
+        if self.log_transform:
+            return response.to_scores(self.log_transform.predictions(scores), smoothing=0)
+        return scores
+
+
+@dataclass(frozen=True)
+class TeacherFit:
+    teacher: Teacher
+    feature_importances: Array | None = None  # only a forest gives them
+
+
+def zero_bias(response: Response) -> Array:
+    return np.zeros((response.n_scores, 1), np.float32)
+
+
+def fit_linear_teacher(data: TrainingSet, feature_set: FeatureSet) -> TeacherFit:
+    data = data.sample(MAX_LINEAR_ROWS)
+    blocks = data.features.for_linear_model(feature_set)
+    (model,) = fit_linear(
+        blocks, data.response, data.y, data.sample_weight[None], LINEAR_C[feature_set]
+    )
+    name = f"linear model on {feature_set} features"
+    return TeacherFit(Teacher(name, zero_bias(data.response), model, feature_set))
+
+
+def fit_boosting_teacher(data: TrainingSet, random_splits: bool) -> TeacherFit:
+    factor = 1 if random_splits or data.response.is_classification else NUMBER_ROUNDS_FACTOR
+    trees = fit_boosting(
+        data.features.table,
+        data.response,
+        data.y,
+        data.sample_weight,
+        initial_scores=data.constant_scores,
+        rounds=factor * ROUNDS,
+        total_learning_rate=factor * TOTAL_LEARNING_RATE,
+        seed=1 if random_splits else 0,
+        random_splits=random_splits,
+    )
+    name = "boosting with random splits" if random_splits else "boosting"
+    return TeacherFit(Teacher(name, data.constant_scores, trees=trees))
+
+
+def fit_forest_teacher(data: TrainingSet) -> TeacherFit:
+    outputs = data.response.ideal_predictions(data.y)
+    trees, importances = fit_forest(data.features.table, outputs, data.sample_weight, seed=0)
+    teacher = Teacher("forest", zero_bias(data.response), trees=trees, is_forest=True)
+    return TeacherFit(teacher, importances)
+
+
+def fit_stacked_teacher(data: TrainingSet) -> TeacherFit:
+    """A linear model of the text, and then boosting on the table.
+
+    Boosting starts from out-of-fold scores: in-sample ones would leave it too little to correct.
+    """
+    data = data.sample(MAX_LINEAR_ROWS)
+    model, out_of_fold_scores = cross_fit_linear(data, "text")
+    trees = fit_boosting(
+        data.features.table,
+        data.response,
+        data.y,
+        data.sample_weight,
+        initial_scores=out_of_fold_scores,
+        rounds=ROUNDS // 2,
+        total_learning_rate=TOTAL_LEARNING_RATE / 2,
+        seed=0,
+    )
+    bias = zero_bias(data.response)
+    return TeacherFit(Teacher("text, then boosting", bias, model, "text", trees))

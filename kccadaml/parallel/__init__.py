@@ -1,0 +1,1 @@
+"""Run independent tasks side by side on Dask: on local threads, or on a cluster."""

@@ -1,0 +1,60 @@
+"""A task's target labels as Parquet tables: those that each split may use, and the sealed ones."""
+
+from pathlib import Path
+
+import numpy as np
+
+from kccadaml.arrays import Array
+from kccadaml.pipeline.artefacts import require_file
+from kccadaml.pipeline.parquet import read_parquet, write_parquet
+from kccadaml.problem import Labels, Split, Splits
+
+
+def save_splits(path: Path, splits: Splits) -> None:
+    columns = {
+        "split": np.repeat(np.arange(len(splits)), [len(split.labels) for split in splits]),
+        "row": np.concatenate([split.labels.rows for split in splits]),
+        "label": np.concatenate([split.labels.y for split in splits]),
+        "weight": np.concatenate([split.labels.weights for split in splits]),
+        "raw_label": np.concatenate([split.raw_labels.y for split in splits]),
+        "raw_weight": np.concatenate([split.raw_labels.weights for split in splits]),
+        "fold": np.concatenate([split.fold for split in splits]),
+        "in_training": [row for split in splits for row in split.train_masks.T.tolist()],
+    }
+    if groups := [split.labels.groups for split in splits if split.labels.groups is not None]:
+        columns["group"] = np.concatenate(groups)
+    metadata = {
+        "sampling": [split.sampling for split in splits],
+        "has_hidden_labels": splits.has_hidden_labels,
+        "type": splits[0].labels.y.dtype.name,
+    }
+    write_parquet(path, columns, metadata)
+
+
+def load_splits(path: Path) -> Splits:
+    columns, metadata = read_parquet(require_file(path))
+    number, rows, fold = (np.array(columns[name], np.int64) for name in ("split", "row", "fold"))
+    groups = np.array(columns["group"], np.int64) if "group" in columns else None
+    labels, raw_labels = (
+        Labels(rows, np.array(columns[y], metadata["type"]), np.array(columns[weights]), groups)
+        for y, weights in (("label", "weight"), ("raw_label", "raw_weight"))
+    )
+    splits = []
+    for index, sampling in enumerate(metadata["sampling"]):
+        kept = np.flatnonzero(number == index)
+        shape = len(kept), fold[kept].max(initial=-1) + 2
+        train_masks = (
+            np.array([columns["in_training"][row] for row in kept], bool).reshape(shape).T.copy()
+        )
+        splits.append(Split(labels[kept], fold[kept], train_masks, raw_labels[kept], sampling))
+    return Splits(splits, metadata["has_hidden_labels"])
+
+
+def save_sealed_labels(path: Path, labels: Array) -> None:
+    write_parquet(path, {"label": labels})
+
+
+def load_sealed_labels(path: Path) -> Array:
+    """Each of the problem's target rows' label, or NaN."""
+    columns, _ = read_parquet(require_file(path))
+    return np.array(columns["label"], float)

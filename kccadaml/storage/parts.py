@@ -1,0 +1,131 @@
+"""The names under which a model file stores each class and its fields.
+
+Stored names are the format, and never change. Names in the code may: they are mapped here.
+A field that is not listed is stored under its name in the code, so renaming it needs an entry.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kccadaml.archive import Fields, field_values
+from kccadaml.columns.checks import ColumnProfile
+from kccadaml.columns.inference import KINDS
+from kccadaml.columns.matrix import MatrixColumns
+from kccadaml.columns.outliers import OutlierBounds
+from kccadaml.columns.schema import Schema
+from kccadaml.columns.vectors import Embedding
+from kccadaml.evidence.combining import Mixture
+from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.evidence.intervals import PredictionInterval, RowScale
+from kccadaml.kernels.kernel import Kernel
+from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.learners.features import Preprocessor
+from kccadaml.learners.linear import LinearModel
+from kccadaml.learners.pooled import PooledModel
+from kccadaml.learners.segments import ExcessModel, SumPredictor
+from kccadaml.learners.student import Student, StudentKernel
+from kccadaml.learners.teacher_models import LogTransform, Teacher
+from kccadaml.learners.teachers import TeacherEnsemble
+from kccadaml.learners.trees import Trees
+from kccadaml.model.model import Model
+from kccadaml.pretrained.encoder import Pretrained
+from kccadaml.problem import Rules
+from kccadaml.responses import Classes, Number
+from kccadaml.tables.table import Reading
+
+
+@dataclass(frozen=True)
+class Part:
+    """A class, and how its stored form differs. Each mapping is from the code to the file."""
+
+    kind: type
+    field_names: dict[str, str] = field(default_factory=dict)
+    values: dict[str, dict[Any, Any]] = field(default_factory=dict)  # by the field's name
+
+
+# All that a file can hold, by its stored name.
+PARTS = {
+    "model": Part(Model, {"output_rule": "answering", "profiles": "usual"}),
+    "schema": Part(Schema),
+    "reading": Part(Reading),
+    **{f"{kind.kind} column": Part(kind) for kind in KINDS},
+    "matrix columns": Part(MatrixColumns, {"bounds": "fences"}),
+    "fences": Part(OutlierBounds),
+    "embedding": Part(Embedding),
+    "pretrained": Part(Pretrained),
+    "usual": Part(ColumnProfile),
+    "classes": Part(Classes, {"n_classes": "n_outputs"}),
+    "number": Part(Number),
+    "decision": Part(DecisionRule),
+    "interval": Part(PredictionInterval),
+    "row scale": Part(RowScale, {"preprocessor": "design"}),
+    "mixture": Part(Mixture),
+    "kernel predictor": Part(KernelPredictor),
+    "basis": Part(Basis),
+    "kernel": Part(Kernel),
+    "student": Part(
+        Student,
+        {
+            "teachers": "panel",
+            "teacher_weights": "slopes",
+            "kernels": "views",
+            "amplitudes": "sizes",
+            "training_X": "rows",
+            "dual_coefficients": "coefficients",
+        },
+    ),
+    "view": Part(StudentKernel, {"is_text": "of_text"}),
+    "panel": Part(
+        TeacherEnsemble,
+        {
+            "preprocessor": "design",
+            "target_preprocessor": "target_design",
+            "members": "teachers",
+            "feature_importances": "importance",
+            "is_text_task": "text_leads",
+            "source_is_informative": "has_pattern",
+        },
+    ),
+    "teacher": Part(
+        Teacher,
+        {
+            "feature_set": "form",
+            "is_forest": "forest",
+            "per_domain_scaling": "own_scale",
+            "log_transform": "logs",
+        },
+        values={"feature_set": {None: "", "linear": "straight", "additive": "bent"}},
+    ),
+    "logs": Part(LogTransform, {"max_log": "highest"}),
+    "design": Part(Preprocessor, {"mean": "centre", "quantiles": "knots"}),
+    "linear": Part(LinearModel),
+    "trees": Part(Trees),
+    "pooled": Part(PooledModel, {"preprocessor": "design"}),
+    "sum": Part(SumPredictor),
+    "excess": Part(ExcessModel),
+    "rules": Part(Rules),
+}
+STORED_NAMES = {part.kind: name for name, part in PARTS.items()}
+
+
+def describe_part(instance: Any) -> tuple[str, Fields]:
+    """Its stored name and fields. Raises KeyError for a class that no file can hold."""
+    name, values = STORED_NAMES[type(instance)], field_values(instance)
+    part = PARTS[name]
+    for key, mapping in part.values.items():
+        values[key] = mapping.get(values[key], values[key])
+    return name, {part.field_names.get(key, key): value for key, value in values.items()}
+
+
+def build_part(name: str, stored: Fields) -> Any:
+    """The inverse of `describe_part`."""
+    part = PARTS[name]
+    names_in_code = _inverted(part.field_names)
+    values = {names_in_code.get(key, key): value for key, value in stored.items()}
+    for key, mapping in part.values.items():
+        values[key] = _inverted(mapping).get(values[key], values[key])
+    return part.kind(**values)
+
+
+def _inverted(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    return {value: key for key, value in mapping.items()}
