@@ -1,20 +1,14 @@
-"""Fetch files into a cache that outlives the pipeline's outputs, checking every hash."""
+"""Download data-set files into the cache folder with pooch, which checks their hashes."""
 
-import hashlib
-import http.client
 import logging
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import urllib.request
 from importlib.util import find_spec
 from pathlib import Path
 
-from tqdm import tqdm
-
-from kccadaml.atomic import replacing
 from kccadaml.cache import cache_folder
 from kccadaml.errors import InputError
 from kccadaml.public.catalogue import Remote
@@ -24,44 +18,73 @@ log = logging.getLogger(__name__)
 
 
 def fetch(remote: Remote) -> Path:
+    """Return the file's path in the cache, after downloading it if it is missing or damaged."""
+    import pooch  # imported here, since most commands that load this module fetch nothing
+
     path = cache_folder() / remote.sha256[:16] / remote.name
-    if path.exists():
-        if _sha256(path) == remote.sha256:
-            return path
-        log.warning("The cached %s is damaged; fetching it again.", remote.name)
-    with replacing(path) as temporary:
-        try:
-            _copy(remote, temporary)
-        except (OSError, http.client.HTTPException) as error:
-            raise InputError(
-                f"Cannot fetch {remote.address}: {getattr(error, 'reason', error)}. Check the "
-                "connection, or set the data set's location to a folder that holds the file."
-            ) from None
-        if (found := _sha256(temporary)) != remote.sha256:
-            raise InputError(
-                f"{remote.name} from {remote.address} is corrupt or another version: its sha256 "
-                f"is {found}, not {remote.sha256}. Try again, or set the data set's sha256."
-            )
+
+    def downloader(address: str, destination: str, _registry: object) -> None:
+        if path.exists():
+            log.warning("The cached %s is damaged; fetching it again.", remote.name)
+        _download(address, Path(destination))
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    try:
+        pooch.retrieve(
+            remote.address, f"sha256:{remote.sha256}", path.name, path.parent, downloader=downloader
+        )
+    except InputError:
+        raise
+    except ValueError as error:  # pooch's first sentence gives the expected and the actual hash
+        raise InputError(
+            f"{remote.name} from {remote.address} is corrupt or another version. "
+            f"{str(error).split('. ')[0]}. Try again, or set the data set's sha256."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot use the cached file {path}: {error.strerror or 'Permission denied'}. Set "
+            "KCCADAML_CACHE to a writable folder with free space."
+        ) from None
     return path
 
 
-def _copy(remote: Remote, destination: Path) -> None:
-    if remote.address.startswith("pip:"):
-        _pip_download(remote.address.removeprefix("pip:"), destination)
-    elif remote.address.startswith(("http://", "https://")):
-        with urllib.request.urlopen(remote.address, timeout=TIMEOUT_SECONDS) as response:
-            size = int(response.headers.get("Content-Length", 0)) or None
-            with (
-                tqdm.wrapattr(response, "read", total=size, desc=remote.name) as watched,
-                destination.open("wb") as file,
-            ):
-                shutil.copyfileobj(watched, file)
-    else:
-        shutil.copyfile(Path(remote.address).expanduser(), destination)
+def _download(address: str, destination: Path) -> None:
+    """Copy a pip requirement's wheel, a URL or a local file to `destination`."""
+    from pooch import HTTPDownloader
+
+    # pooch's temporary file is readable by its owner alone. A new file follows the umask, so that
+    # several users can share a cache folder.
+    destination.unlink()
+    try:
+        if address.startswith("pip:"):
+            _pip_download(address.removeprefix("pip:"), destination)
+        elif address.startswith(("http://", "https://")):
+            HTTPDownloader(
+                progressbar=True,
+                chunk_size=2**16,
+                timeout=TIMEOUT_SECONDS,
+                headers={"Accept-Encoding": "identity"},  # the hash is of the file as published
+            )(address, destination, None)
+        else:
+            shutil.copyfile(Path(address).expanduser(), destination)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot fetch {address}: {_root_cause(error)}. Check the connection, or set the "
+            "data set's location to a folder that holds the file."
+        ) from None
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """The innermost exception: requests wraps "Connection refused" in several layers of detail."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return error
 
 
 def _pip_download(requirement: str, destination: Path) -> None:
-    """pip knows the user's index and proxy. The wheel is read as an archive, never installed."""
+    """Download a wheel with pip, which applies the user's index and proxy. Nothing is installed."""
     if not find_spec("pip"):
         raise InputError(
             f"Fetching {requirement} needs pip, and this Python has none. Run `{sys.executable} "
@@ -70,8 +93,8 @@ def _pip_download(requirement: str, destination: Path) -> None:
         )
     with tempfile.TemporaryDirectory() as folder:
         options = ["--no-deps", "--only-binary=:all:", "--retries", "2", "--dest", folder]
-        plainly = ["--disable-pip-version-check", "--no-color", "--quiet"]
-        command = [sys.executable, "-m", "pip", "download", *options, *plainly, requirement]
+        quiet = ["--disable-pip-version-check", "--no-color", "--quiet"]
+        command = [sys.executable, "-m", "pip", "download", *options, *quiet, requirement]
         result = subprocess.run(
             command, stderr=subprocess.PIPE, text=True, errors="replace", check=False
         )
@@ -81,13 +104,12 @@ def _pip_download(requirement: str, destination: Path) -> None:
 
 
 def _pip_cause(messages: str) -> str:
-    """pip ends on "No matching distribution" even when its warnings show a broken connection."""
+    """Extract the cause of a failure from pip's stderr.
+
+    A connection warning takes priority, because pip's final error is "No matching distribution"
+    even when it could not connect.
+    """
     broken = re.findall(r"connection broken by '(.*)':", messages)
     errors = re.findall(r"(?im)^error: (.*)", messages)
     cause = (broken or errors or messages.strip().splitlines() or ["pip failed"])[-1]
     return re.sub(r"<[^<>]* object at \w+>[:,] ", "", cause).rstrip(".")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

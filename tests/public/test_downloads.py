@@ -1,4 +1,4 @@
-"""A failed download through pip names its true cause."""
+"""Downloads land in the cache folder, and a failed one reports its real cause."""
 
 import hashlib
 import socket
@@ -16,7 +16,7 @@ UNKNOWN = Remote(NAME, "0" * 64, "pip:tiny==1")
 
 
 @pytest.fixture(autouse=True)
-def only_this_folder(tmp_path, monkeypatch):
+def isolated_cache_and_pip(tmp_path, monkeypatch):
     monkeypatch.setenv("KCCADAML_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
@@ -47,13 +47,50 @@ def test_a_refused_connection_is_not_called_a_missing_wheel(monkeypatch):
     assert " object at " not in str(caught.value)
 
 
-def test_a_notice_is_never_the_cause():
+def test_pips_upgrade_notice_is_not_reported_as_the_cause():
     messages = "ERROR: No space left on device.\n\n[notice] To update, run: pip install -U pip\n"
     assert _pip_cause(messages) == "No space left on device"
 
 
-def test_an_environment_without_pip_is_told_so(monkeypatch):
+def test_a_missing_pip_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "pip", None)
     with pytest.raises(InputError, match=r"needs pip.*ensurepip") as caught:
         fetch(UNKNOWN)
     assert "connection" not in str(caught.value)
+
+
+@pytest.fixture
+def local_file(tmp_path):
+    (tmp_path / "data.txt").write_bytes(b"data")
+    return Remote("data.txt", hashlib.sha256(b"data").hexdigest(), str(tmp_path / "data.txt"))
+
+
+def test_a_refused_http_connection_gets_a_short_cause():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}/a"
+        with pytest.raises(InputError, match=r"/a: \[\w+ \d+\] [\w ]+refused[\w ]*\. Check"):
+            fetch(Remote("a", "0" * 64, address))
+
+
+@pytest.mark.parametrize("address", ["http://", "http://[/a", "nul\0"])
+def test_a_malformed_address_is_not_called_a_corrupt_file(address):
+    with pytest.raises(InputError, match="Cannot fetch"):
+        fetch(Remote("a", "0" * 64, address))
+
+
+def test_a_wrong_hash_is_reported_with_the_actual_one(local_file):
+    with pytest.raises(InputError, match=f"corrupt.*{local_file.sha256}\\. Try again"):
+        fetch(Remote(local_file.name, "0" * 64, local_file.address))
+
+
+def test_a_cached_file_keeps_its_path_and_normal_permissions(local_file, tmp_path):
+    path = fetch(local_file)
+    assert path == tmp_path / "cache" / local_file.sha256[:16] / "data.txt"
+    assert path.stat().st_mode == (tmp_path / "data.txt").stat().st_mode
+
+
+def test_an_unusable_cache_folder_is_explained(local_file, tmp_path):
+    (tmp_path / "cache").write_text("a file, not a folder")
+    with pytest.raises(InputError, match=r"Cannot use the cached file.*KCCADAML_CACHE"):
+        fetch(local_file)
