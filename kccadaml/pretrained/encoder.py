@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
-from kccadaml.pretrained import images, networks, weights
+from kccadaml.pretrained import hub, images, networks, weights
 from kccadaml.pretrained.networks import Network, use_threads
 from kccadaml.pretrained.store import Store, agree, open_store
 
@@ -61,7 +61,9 @@ class Pretrained:
             if key := self._content_key(cell, row, place):
                 rows.setdefault(key, []).append(row)
         with open_store(networks.libraries()) as store:
-            revision = weights.revision_now(self.name, self.revision)
+            revision = self.revision
+            if weights.is_local(self.name):  # unlike the hub, a folder keeps no old revisions
+                revision = weights.folder_revision(Path(self.name))
             fingerprint = _fingerprint(store, self.modality, self.name, revision)
             if not agree(fingerprint, self.fingerprint):
                 raise self._changed()
@@ -130,11 +132,11 @@ class Pretrained:
 def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
     """The encoder in a folder, or else of that name on the hub, at the revision first used here."""
     with open_store(networks.libraries()) as store:
-        name = weights.full_name(name_or_folder)
-        if Path(name).is_absolute():
+        name = weights.resolve_name(name_or_folder)
+        if weights.is_local(name):
             revision = weights.folder_revision(Path(name))
         else:
-            revision = store.revision(name) or weights.latest_revision(name)
+            revision = store.revision(name) or hub.latest_revision(name)
         fingerprint = _fingerprint(store, modality, name, revision)
         store.keep_revision(name, revision)
     return Pretrained(modality, name, revision, fingerprint)

@@ -17,11 +17,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from kccadaml.errors import InputError
 from kccadaml.fingerprint import PACKAGE
-from kccadaml.pretrained import encoder, networks, store, weights
+from kccadaml.pretrained import encoder, hub, networks, store, weights
 from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained, use_threads
 
 sentence_transformers = pytest.importorskip("sentence_transformers")
-hub = pytest.importorskip("huggingface_hub")
+huggingface_hub = pytest.importorskip("huggingface_hub")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 Image = pytest.importorskip("PIL.Image")
@@ -72,7 +72,10 @@ def no_network(monkeypatch):
 
 
 def python(code, **environment):
-    command = [sys.executable, "-c", f"from kccadaml.pretrained.encoder import *\n{code}"]
+    """Run `code` in a new process, with the package's modules imported."""
+    imports = "from kccadaml.pretrained import hub, weights\n"
+    imports += "from kccadaml.pretrained.encoder import open_pretrained"
+    command = [sys.executable, "-c", f"{imports}\n{code}"]
     environment = {**os.environ, **environment}
     return subprocess.run(
         command, cwd=PACKAGE.parent, env=environment, capture_output=True, text=True, timeout=120
@@ -176,10 +179,9 @@ def test_cached_vectors_need_neither_torch_nor_the_hub(text, no_network):
 
 def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_network, tmp_path):
     expected = weights.checked_folder(SMALL, text.revision)
-    hub.hf_hub_download(SMALL, "config.json")  # as another program would, which records "main"
     done = python(
-        f"from kccadaml.pretrained.weights import *; print(checked_folder({SMALL!r}, "
-        f"latest_revision({SMALL!r}))); open_pretrained('text', 'someone/something')",
+        f"print(weights.checked_folder({SMALL!r}, "
+        f"hub.latest_revision({SMALL!r}))); open_pretrained('text', 'someone/something')",
         **no_network,
     )
     assert done.stdout == f"{expected}\n"
@@ -286,11 +288,60 @@ def test_an_unknown_encoder_is_explained(name):
         open_pretrained("text", name)
 
 
-def test_a_huge_download_is_refused(text, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr(weights, "MOST_DOWNLOAD_BYTES", 10**6)
+@pytest.fixture
+def empty_hub_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return tmp_path / "hub"
+
+
+def test_a_huge_download_is_refused(text, empty_hub_cache, monkeypatch):
+    monkeypatch.setattr(hub, "MAX_DOWNLOAD_BYTES", 10**6)
     with pytest.raises(InputError, match=r"takes 0\.1 GB.*hf download"):
         weights.checked_folder(SMALL, text.revision)
+    assert not list(empty_hub_cache.glob("*/snapshots/*/*"))
+
+
+@pytest.fixture
+def snapshot_from_another_program(text, tmp_path, monkeypatch):
+    """The small encoder in a new hub cache that has no list of the repository's files."""
+    source = weights.checked_folder(SMALL, text.revision)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return shutil.copytree(source, tmp_path.joinpath("hub", *source.parts[-3:]))
+
+
+def test_a_partial_download_is_completed_and_announced_once(
+    text, snapshot_from_another_program, caplog
+):
+    (snapshot_from_another_program / "modules.json").unlink()
+    for _ in range(2):
+        assert (weights.checked_folder(SMALL, text.revision) / "modules.json").is_file()
+    assert caplog.text.count("Downloading the encoder") == 1
+
+
+def test_another_programs_download_is_used_offline_if_it_has_weights(
+    text, snapshot_from_another_program, monkeypatch
+):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert weights.checked_folder(SMALL, text.revision) == snapshot_from_another_program
+    (snapshot_from_another_program / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=r"Cannot download the encoder .* unreachable"):
+        weights.checked_folder(SMALL, text.revision)
+
+
+def test_a_revision_that_was_looked_up_once_is_known_offline(empty_hub_cache, monkeypatch):
+    revision = hub.latest_revision(SMALL)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert hub.latest_revision(SMALL) == revision
+
+
+def test_a_hub_that_never_answers_gets_a_message():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        done = python(
+            "hub.TIMEOUT_SECONDS = 0.2; hub.latest_revision('someone/something')",
+            HF_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}",
+            no_proxy="127.0.0.1",
+        )
+    assert "someone/something from the Hugging Face hub: timed out. Check" in done.stderr
 
 
 @pytest.mark.parametrize(
