@@ -1,1 +1,1 @@
-"""The public data sets, and the tasks that are cut from them."""
+"""Download the public data sets, and split them into source and target domains."""

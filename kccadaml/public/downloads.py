@@ -100,7 +100,7 @@ def _pip_download(requirement: str, destination: Path) -> None:
         )
         if result.returncode:
             raise OSError(_pip_cause(result.stderr))
-        shutil.move(next(Path(folder).glob("*.whl")), destination)
+        shutil.copyfile(next(Path(folder).glob("*.whl")), destination)
 
 
 def _pip_cause(messages: str) -> str:

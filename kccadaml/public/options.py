@@ -1,4 +1,4 @@
-"""The keys of `domains` for a task on a public data set."""
+"""The options under `domains` in params.yaml, for a task on a public data set."""
 
 from typing import Annotated, Self, TypeAlias
 
@@ -18,10 +18,12 @@ class NewsgroupOptions(Options):
     max_terms: Count = 100_000
 
     @model_validator(mode="after")
-    def _one_group_a_class(self) -> Self:
+    def _check_groups(self) -> Self:
         groups = [*self.source_groups, *self.target_groups]
         if not 2 <= len(self.source_groups) == len(self.target_groups):
-            raise InputError("source_groups and target_groups need one group a class, two or more.")
+            raise InputError(
+                "source_groups and target_groups need one group per class, two or more."
+            )
         if len(set(groups)) < len(groups):
             raise InputError("A group is named twice in source_groups and target_groups.")
         return self
@@ -37,7 +39,7 @@ class MnistOptions(Options):
     labelled: Whole = 100
 
     @model_validator(mode="after")
-    def _enough(self) -> Self:
+    def _check_sizes(self) -> Self:
         if len(set(self.classes)) < 2:
             raise InputError(f"classes must list two or more digits, not {self.classes!r}.")
         if self.rows <= self.source_rows:

@@ -1,4 +1,4 @@
-"""Source and target domains from the public data sets: the paper's (its section 6), and others."""
+"""Split public data sets into source and target: the paper's tasks (section 6) and real tables."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,7 +41,7 @@ def public_domains(
 ) -> Domains:
     rng = np.random.default_rng(seed)
     if isinstance(options, RealTableOptions):
-        names = [name for name, own in REAL_TABLES.items() if own.dataset == dataset]
+        names = [name for name, table in REAL_TABLES.items() if table.dataset == dataset]
         check_choice("table", options.table, names)
         real = REAL_TABLES[options.table]
         return _domains(*real.read(files[0]), label=real.label, label_kind=real.label_kind)
@@ -53,9 +53,10 @@ def public_domains(
 
 
 def newsgroup_domains(posts: Sequence[tuple[str, str]], options: NewsgroupOptions) -> Domains:
+    """Split posts so that each class is one newsgroup in the source and another in the target."""
     known = sorted({group for group, _ in posts})
     pairs = zip(options.source_groups, options.target_groups, strict=True)
-    classes = [f"{old} / {new}" for old, new in pairs]
+    classes = [f"{source} / {target}" for source, target in pairs]
     tables = []
     for groups in (options.source_groups, options.target_groups):
         for group in groups:
@@ -68,14 +69,19 @@ def newsgroup_domains(posts: Sequence[tuple[str, str]], options: NewsgroupOption
 
 
 def mnist_domains(X: Array, y: Array, options: MnistOptions, rng: np.random.Generator) -> Domains:
-    """The rows with the most ink in a random set of pixels are the source."""
+    """Split images X, (n_rows, n_pixels), with digits y, (n_rows,), by a sampling bias.
+
+    The source is the rows with the highest total intensity over a random subset of the pixels.
+    """
     rows = rng.permutation(np.flatnonzero(np.isin(y, options.classes)))[: options.rows]
-    for name, asked, most in (
+    for name, requested, available in (
         ("rows", options.rows, len(rows)),
         ("bias_columns", options.bias_columns, X.shape[1]),
     ):
-        if asked > most:
-            raise InputError(f"{name} is {asked}, but this copy has only {most}. Lower it.")
+        if requested > available:
+            raise InputError(
+                f"{name} is {requested}, but this copy has only {available}. Lower it."
+            )
     X, y = X[rows], y[rows]
     ink = X[:, rng.choice(X.shape[1], options.bias_columns, replace=False)].sum(axis=1, dtype=float)
     source = np.argsort(-ink, kind="stable")[: options.source_rows]
@@ -85,26 +91,32 @@ def mnist_domains(X: Array, y: Array, options: MnistOptions, rng: np.random.Gene
 def _dermatology_domains(
     X: Array, y: Array, options: DermatologyOptions, rng: np.random.Generator
 ) -> Domains:
-    """For each of nine features, the highest rows not yet taken join the source."""
+    """Split features X, (n_rows, 33), with diseases y, (n_rows,), by a sampling bias.
+
+    For each of BIAS_FEATURES in turn, the remaining rows with the highest values join the source.
+    """
     if options.rows_per_feature * len(BIAS_FEATURES) >= len(y):
         raise InputError(f"rows_per_feature leaves none of the {len(y)} rows as target. Lower it.")
-    left, source = rng.permutation(len(y)), []
+    remaining, source = rng.permutation(len(y)), []
     for feature in BIAS_FEATURES:
-        values = X[left, DERMATOLOGY_FEATURES.index(feature)]
+        values = X[remaining, DERMATOLOGY_FEATURES.index(feature)]
         highest = np.argsort(-values, kind="stable")[: options.rows_per_feature]
-        source.append(left[highest])
-        left = np.delete(left, highest)
+        source.append(remaining[highest])
+        remaining = np.delete(remaining, highest)
     return _numeric_domains(X, y, DERMATOLOGY_FEATURES, np.concatenate(source))
 
 
 def _numeric_domains(X: Array, y: Array, names: Sequence[str], source: Array) -> Domains:
+    """Split X, (n_rows, n_features), and y, (n_rows,), given the source's row indices."""
     table = pa.table({"label": y, **dict(zip(names, X.T, strict=True))})
     in_source = np.isin(np.arange(len(y)), source)
     return _domains(table.filter(in_source), table.filter(~in_source), number=names)
 
 
-def _domains(source: pa.Table, target: pa.Table, **stated: Any) -> Domains:
-    """The target's labels are there for scoring, so they must not shape the features."""
-    options = TableOptions(**{"label": "label", "label_kind": "classes", "labelled": 0, **stated})
+def _domains(source: pa.Table, target: pa.Table, **overrides: Any) -> Domains:
+    """Build the domains. `labelled=0` keeps the target's labels from influencing the features."""
+    options = TableOptions(
+        **{"label": "label", "label_kind": "classes", "labelled": 0, **overrides}
+    )
     tables = [from_arrow("the source", source)], [from_arrow("the target", target)]
     return label_domains(*tables, options, Reading())

@@ -69,7 +69,7 @@ def test_idx_files(publish):
     assert_array_equal(y, digits)
 
 
-def test_the_newsgroups_archive_loses_the_headers_that_give_the_group_away(publish):
+def test_the_newsgroups_archive_drops_the_headers_that_leak_the_label(publish):
     data, post = io.BytesIO(), b"From: a\nNewsgroups: rec.autos\nSubject: brakes\n\nThey squeal\xe9"
     with tarfile.open(fileobj=data, mode="w:gz") as archive:
         member = tarfile.TarInfo("20news-bydate-train/rec.autos/1")
@@ -86,7 +86,7 @@ def test_dermatology_drops_age_and_gives_the_source_ninety_rows(publish):
     assert np.sum(built.domain >= 0) == 90
 
 
-def test_a_corrupt_download_is_refused_and_a_damaged_cache_is_mended(publish, tmp_path, cache):
+def test_a_corrupt_download_is_refused_and_a_damaged_cache_is_refetched(publish, tmp_path, cache):
     (remote,) = publish("dermatology", dermatology())
     (tmp_path / remote.name).write_bytes(dermatology()[:-5])
     with pytest.raises(InputError, match="corrupt"):
@@ -139,7 +139,7 @@ def test_an_unknown_group_is_named():
         )
 
 
-def test_a_real_table_is_cut_at_its_shift(tmp_path):
+def test_a_real_table_is_split_into_source_and_target(tmp_path):
     rows = [f"{'MFI'[n % 3]},{n % 3 // 2}.{n},{'0.5,' * 6}{n % 7}" for n in range(1, 31)]
     with zipfile.ZipFile(tmp_path / "w.whl", "w") as wheel:
         wheel.writestr(
