@@ -1,4 +1,4 @@
-"""Where downloads and encoded vectors outlive a project."""
+"""The folder for downloaded data sets and cached vectors, shared by all projects."""
 
 import os
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Pretrained text and image encoders. Only running one needs the `encoders` extra."""
+"""Pretrained text and image encoders. The `encoders` extra is needed only to run one."""

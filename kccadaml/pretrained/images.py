@@ -1,4 +1,7 @@
-"""An image cell as the upright, opaque RGB picture that a viewer would show."""
+"""Load an image from a path or bytes as upright, opaque RGB, the way a viewer would show it.
+
+In these functions, `place()` describes the cell's location in its table, for error messages.
+"""
 
 import io
 import warnings
@@ -13,15 +16,15 @@ from kccadaml.errors import InputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MOST_PIXELS = 120_000_000
-MOST_BYTES = 500_000_000
-# Scaling a sliver up to the network's size would take gigabytes.
-MOST_ASPECT = 50
-# Of Pillow's other formats, EPS starts an outside program.
+MAX_PIXELS = 120_000_000
+MAX_BYTES = 500_000_000
+# Scaling a very thin image's short side up to the network's input size would take gigabytes.
+MAX_ASPECT_RATIO = 50
+# An allowlist, because Pillow decodes some formats (EPS) by running an external program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 
 
-def content(cell: str | bytes | Path, place: Callable[[], str]) -> bytes:
+def read_bytes(cell: str | bytes | Path, place: Callable[[], str]) -> bytes:
     """The bytes of the image's file."""
     if isinstance(cell, bytes):
         return cell
@@ -33,10 +36,10 @@ def content(cell: str | bytes | Path, place: Callable[[], str]) -> bytes:
                 "relative to the table's file, or leave the cell empty."
             )
         size = path.stat().st_size
-        if size > MOST_BYTES:
-            raise _enormous(cell, place, f"{MOST_BYTES // 10**6} MB")
+        if size > MAX_BYTES:
+            raise _too_large_error(cell, place, f"{MAX_BYTES // 10**6} MB")
         if not size:
-            raise _damaged(cell, place)
+            raise _damaged_error(cell, place)
         return path.read_bytes()
     except OSError as error:
         raise InputError(
@@ -45,29 +48,29 @@ def content(cell: str | bytes | Path, place: Callable[[], str]) -> bytes:
         ) from None
 
 
-def picture(cell: str | bytes | Path, place: Callable[[], str]) -> "Image":
+def load_rgb(cell: str | bytes | Path, place: Callable[[], str]) -> "Image":
     from PIL import Image, ImageOps
 
-    file = io.BytesIO(content(cell, place))
+    file = io.BytesIO(read_bytes(cell, place))
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(file, formats=FORMATS)
-            if image.width * image.height > MOST_PIXELS:
+            if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return _middle(_rgb(ImageOps.exif_transpose(image)))
+            return _crop_to_max_aspect_ratio(_to_rgb(ImageOps.exif_transpose(image)))
     except Image.DecompressionBombError:
-        raise _enormous(cell, place, f"{MOST_PIXELS // 10**6} million pixels") from None
+        raise _too_large_error(cell, place, f"{MAX_PIXELS // 10**6} million pixels") from None
     except MemoryError:
         raise
-    except Exception:  # noqa: BLE001  Pillow's decoders raise many kinds
-        raise _damaged(cell, place) from None
+    except Exception:  # noqa: BLE001  Pillow's decoders raise many exception types
+        raise _damaged_error(cell, place) from None
 
 
-def _rgb(image: "Image") -> "Image":
+def _to_rgb(image: "Image") -> "Image":
     from PIL import Image
 
-    if image.mode[0] in "IF":
-        # Pillow would clip deep greys at 255, which leaves nearly every pixel white.
+    if image.mode.startswith(("I", "F")):
+        # Greyscale of over 8 bits. Rescale it: Pillow would clip at 255, leaving it nearly white.
         grey = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
         low, high = min(grey.min(), 0), max(grey.max(), 1 if image.mode == "F" else 65535)
         image = Image.fromarray(np.rint((grey - low) * (255 / (high - low))).astype(np.uint8))
@@ -77,24 +80,24 @@ def _rgb(image: "Image") -> "Image":
     return image.convert("RGB")
 
 
-def _middle(image: "Image") -> "Image":
-    width, height = (min(side, MOST_ASPECT * min(image.size)) for side in image.size)
+def _crop_to_max_aspect_ratio(image: "Image") -> "Image":
+    width, height = (min(side, MAX_ASPECT_RATIO * min(image.size)) for side in image.size)
     if (width, height) == image.size:
         return image
     left, top = (image.width - width) // 2, (image.height - height) // 2
     return image.crop((left, top, left + width, top + height))
 
 
-def _named(cell: str | bytes | Path) -> str:
+def _describe(cell: str | bytes | Path) -> str:
     return "the image" if isinstance(cell, bytes) else str(cell)
 
 
-def _damaged(cell: str | bytes | Path, place: Callable[[], str]) -> InputError:
+def _damaged_error(cell: str | bytes | Path, place: Callable[[], str]) -> InputError:
     return InputError(
-        f"{place()}: {_named(cell)} is damaged, or in none of these formats: "
+        f"{place()}: {_describe(cell)} is damaged, or in none of these formats: "
         f"{', '.join(FORMATS)}. Save it again as one of them, or leave the cell empty."
     )
 
 
-def _enormous(cell: str | bytes | Path, place: Callable[[], str], limit: str) -> InputError:
-    return InputError(f"{place()}: {_named(cell)} has over {limit}. Scale it down.")
+def _too_large_error(cell: str | bytes | Path, place: Callable[[], str], limit: str) -> InputError:
+    return InputError(f"{place()}: {_describe(cell)} has over {limit}. Scale it down.")

@@ -1,4 +1,8 @@
-"""The cache of vectors: one SQLite file that any number of processes may share."""
+"""The vector cache: one SQLite file, which any number of processes may share.
+
+SQLite provides the locking and the recovery after a kill. A key-value layer over it, such as
+diskcache, is slower, since it runs several statements for each vector.
+"""
 
 import hashlib
 import sqlite3
@@ -11,124 +15,129 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.cache import cache_folder
 from kccadaml.errors import InputError
+from kccadaml.pretrained.networks import fingerprints_match
 
-# Raise the number when the same cell and encoder would give another vector.
-FILE = "vectors-1.sqlite"
-# Of a vector's length. Another CPU or a GPU moves it far less, and other weights far more.
-TOLERANCE = 5e-3
-SAVE_SECONDS = 2
-KEYS_A_QUERY = 500
-TABLES = """
+# Increase the number after a change that gives another vector for the same cell and encoder.
+FILE_NAME = "vectors-1.sqlite"
+FLUSH_INTERVAL_SECONDS = 2  # a commit for every batch would triple the CPU time of writing
+KEYS_PER_QUERY = 500
+# Other installed versions share the file, so these names must not change.
+SCHEMA = """
+-- The revision that each encoder name is pinned to.
 CREATE TABLE IF NOT EXISTS revisions (name TEXT PRIMARY KEY, revision TEXT);
+-- `encoder` is "MODALITY REVISION", and `libraries` lists the versions that ran it.
 CREATE TABLE IF NOT EXISTS fingerprints (
     encoder TEXT, libraries TEXT, width INTEGER, vectors BLOB, PRIMARY KEY (encoder, libraries)
 );
+-- `shelf` holds the result of `encoder_key`, and `content` the SHA-256 of the text or image.
 CREATE TABLE IF NOT EXISTS vectors (
     shelf BLOB, content BLOB, vector BLOB, PRIMARY KEY (shelf, content)
 );
 """
 
 
-def agree(found: Array, expected: Array) -> bool:
-    """Whether two fingerprints differ by no more than rounding."""
-    if found.shape != expected.shape:
-        return False
-    gaps = np.linalg.norm(found - expected, axis=1)
-    return bool(np.all(gaps <= TOLERANCE * np.linalg.norm(found, axis=1)))
+def encoder_key(revision: str, fingerprint: Array) -> bytes:
+    """The key under which one encoder's vectors are cached."""
+    return hashlib.sha256(revision.encode() + _to_bytes(fingerprint)).digest()[:12]
 
 
 class Store:
-    def __init__(self, database: sqlite3.Connection, libraries: str) -> None:
-        self.database, self.libraries = database, libraries
-        self.unsaved: list[tuple[bytes, bytes, bytes]] = []
-        self.saved_at = time.monotonic()
+    """An open cache. Use `open_store`, which also commits the buffered vectors."""
 
-    def revision(self, name: str) -> str | None:
-        rows = self._all("SELECT revision FROM revisions WHERE name = ?", name)
+    def __init__(self, database: sqlite3.Connection, libraries: str) -> None:
+        self.database = database
+        self.libraries = libraries
+        self.buffer: list[tuple[bytes, bytes, bytes]] = []
+        self.flushed_at = time.monotonic()
+
+    def pinned_revision(self, name: str) -> str | None:
+        rows = self._query("SELECT revision FROM revisions WHERE name = ?", name)
         return str(rows[0][0]) if rows else None
 
-    def keep_revision(self, name: str, revision: str) -> None:
-        if self.revision(name) != revision:
-            self._all("REPLACE INTO revisions VALUES (?, ?)", name, revision)
+    def pin_revision(self, name: str, revision: str) -> None:
+        if self.pinned_revision(name) != revision:  # avoids a write lock in the usual case
+            self._query("REPLACE INTO revisions VALUES (?, ?)", name, revision)
 
     def fingerprint(self, modality: str, revision: str) -> Array | None:
-        return self._fingerprints(f"{modality} {revision}").get(self.libraries)
+        """The encoder's fingerprint under the installed library versions, if it is cached."""
+        return self._fingerprints_by_libraries(f"{modality} {revision}").get(self.libraries)
 
-    def keep_fingerprint(self, modality: str, revision: str, found: Array) -> Array:
-        """Returns an earlier one that agrees, so a harmless upgrade keeps the cached vectors."""
+    def save_fingerprint(self, modality: str, revision: str, computed: Array) -> Array:
+        """Record the fingerprint for the installed library versions, and return what was recorded.
+
+        If it matches a fingerprint from other versions, that one is recorded instead. The
+        `encoder_key` then stays the same, and the cached vectors survive a harmless upgrade.
+        """
         encoder = f"{modality} {revision}"
         with self.database:
-            self._all("BEGIN IMMEDIATE")
-            earlier = self._fingerprints(encoder).values()
-            kept = next((other for other in earlier if agree(found, other)), found)
-            values = encoder, self.libraries, kept.shape[1], _packed(kept)
-            self._all("REPLACE INTO fingerprints VALUES (?, ?, ?, ?)", *values)
-        return kept
+            self._query("BEGIN IMMEDIATE")
+            earlier = self._fingerprints_by_libraries(encoder).values()
+            saved = next((old for old in earlier if fingerprints_match(computed, old)), computed)
+            values = encoder, self.libraries, saved.shape[1], _to_bytes(saved)
+            self._query("REPLACE INTO fingerprints VALUES (?, ?, ?, ?)", *values)
+        return saved
 
-    @staticmethod
-    def shelf(revision: str, fingerprint: Array) -> bytes:
-        """The key of one encoder's vectors."""
-        return hashlib.sha256(revision.encode() + _packed(fingerprint)).digest()[:12]
-
-    def read(self, shelf: bytes, keys: Sequence[bytes]) -> Iterator[tuple[bytes, Array]]:
-        for start in range(0, len(keys), KEYS_A_QUERY):
-            some = keys[start : start + KEYS_A_QUERY]
-            marks = ", ".join("?" * len(some))
+    def read(self, encoder: bytes, hashes: Sequence[bytes]) -> Iterator[tuple[bytes, Array]]:
+        """Yield (content hash, vector) for those of `hashes` that are cached, in any order."""
+        for start in range(0, len(hashes), KEYS_PER_QUERY):
+            chunk = hashes[start : start + KEYS_PER_QUERY]
+            marks = ", ".join("?" * len(chunk))
             query = f"SELECT content, vector FROM vectors WHERE shelf = ? AND content IN ({marks})"
-            for key, vector in self._all(query, shelf, *some):
-                yield key, np.frombuffer(vector, "<f4")
+            for content_hash, vector in self._query(query, encoder, *chunk):
+                yield content_hash, np.frombuffer(vector, "<f4")
 
-    def write(self, shelf: bytes, key: bytes, vector: Array) -> None:
-        self.unsaved.append((shelf, key, _packed(vector)))
-        if time.monotonic() > self.saved_at + SAVE_SECONDS:
-            self.save()
+    def write(self, encoder: bytes, content_hash: bytes, vector: Array) -> None:
+        """Buffer a vector, so that no write lock is held while the network runs."""
+        self.buffer.append((encoder, content_hash, _to_bytes(vector)))
+        if time.monotonic() > self.flushed_at + FLUSH_INTERVAL_SECONDS:
+            self.flush()
 
-    def save(self) -> None:
-        """In one short transaction, so that other processes never wait for a network."""
-        if self.unsaved:
+    def flush(self) -> None:
+        """Commit the buffered vectors in one transaction."""
+        if self.buffer:
             with self.database:
-                self._all("BEGIN IMMEDIATE")
+                self._query("BEGIN IMMEDIATE")
                 query = "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)"
-                self.database.executemany(query, self.unsaved)
-        self.unsaved, self.saved_at = [], time.monotonic()
+                self.database.executemany(query, self.buffer)
+        self.buffer, self.flushed_at = [], time.monotonic()
 
-    def _fingerprints(self, encoder: str) -> dict[str, Array]:
+    def _fingerprints_by_libraries(self, encoder: str) -> dict[str, Array]:
         query = "SELECT libraries, width, vectors FROM fingerprints WHERE encoder = ?"
         return {
             libraries: np.frombuffer(vectors, "<f4").reshape(-1, width).astype(np.float32)
-            for libraries, width, vectors in self._all(query, encoder)
+            for libraries, width, vectors in self._query(query, encoder)
         }
 
-    def _all(self, query: str, *values: object) -> list[sqlite3.Row]:
+    def _query(self, query: str, *values: object) -> list[sqlite3.Row]:
         return self.database.execute(query, values).fetchall()
 
 
 @contextmanager
 def open_store(libraries: str) -> Iterator[Store]:
-    """The cache, as these libraries see it. What was written is saved however the block ends."""
-    path = cache_folder() / FILE
+    """Open the cache for these library versions. Writes are committed even if the block raises."""
+    path = cache_folder() / FILE_NAME
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise _unusable(error.strerror) from None
+        raise _cache_error(error.strerror) from None
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
-            database.executescript(TABLES)
+            database.executescript(SCHEMA)
             store = Store(database, libraries)
             try:
                 yield store
             finally:
-                store.save()
+                store.flush()
     except sqlite3.Error as error:
-        raise _unusable(error) from None
+        raise _cache_error(error) from None
 
 
-def _unusable(cause: object) -> InputError:
+def _cache_error(cause: object) -> InputError:
     return InputError(
-        f"Cannot use the cache of vectors, {cache_folder() / FILE}: {cause}. Delete it if it is "
-        "damaged, or set KCCADAML_CACHE to a folder with room."
+        f"Cannot use the cache of vectors, {cache_folder() / FILE_NAME}: {cause}. Delete it if it "
+        "is damaged, or set KCCADAML_CACHE to a folder with free space."
     )
 
 
-def _packed(vectors: Array) -> bytes:
+def _to_bytes(vectors: Array) -> bytes:
     return vectors.astype("<f4").tobytes()

@@ -50,21 +50,21 @@ def folder(text, tmp_path):
 
 @pytest.fixture
 def batches(text, monkeypatch):
-    """The batches that reach the text network from now on."""
+    """The batches that the text network receives from now on."""
     network, seen = encoder._network("text", SMALL, text.revision), []
     forward = network.forward
 
-    def watched(texts):
+    def recording_forward(texts):
         seen.append(list(texts))
         return forward(seen[-1])
 
-    monkeypatch.setattr(network, "forward", watched)
+    monkeypatch.setattr(network, "forward", recording_forward)
     return seen
 
 
 @pytest.fixture
 def no_network(monkeypatch):
-    """The hub's address, for other processes, is a closed port."""
+    """Environment variables that point a subprocess's hub client at a closed port."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{closed.getsockname()[1]}"
@@ -141,17 +141,17 @@ def test_an_image_classifier_without_a_pooler_gives_its_class_token(tmp_path):
     assert_allclose(vectors, expected.numpy(), atol=1e-5)
 
 
-def test_each_text_is_encoded_once_in_batches_of_like_length(text, batches):
+def test_each_text_is_encoded_once_in_batches_of_similar_length(text, batches):
     distinct = ["a" * length for length in range(1, 41)]
     texts = np.random.default_rng(0).permutation(distinct * 2).tolist()
     vectors = text.encode(texts, place)
     assert batches == [distinct[:7:-1], distinct[7::-1]]
-    again = text.encode([f" {one}\n" for one in texts] + ["new"], place)
+    again = text.encode([f" {cell}\n" for cell in texts] + ["new"], place)
     assert batches[2:] == [["new"]]
     assert_array_equal(again[:-1], vectors)
 
 
-def test_an_interrupted_run_keeps_what_it_did(text, batches, monkeypatch):
+def test_an_interrupted_run_keeps_its_finished_batches(text, batches, monkeypatch):
     network, texts = encoder._network("text", SMALL, text.revision), [*map(str, range(40))]
     forward = network.forward
 
@@ -190,22 +190,41 @@ def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_ne
 
 def test_writers_at_the_same_time_lose_nothing():
     def write(writer):
-        with store.open_store("") as own:
+        with store.open_store("") as opened:
             for number in range(50):
-                own.write(b"shelf", bytes([writer, number]), np.array([writer, number]))
-                own.save()
+                opened.write(b"encoder", bytes([writer, number]), np.array([writer, number]))
+                opened.flush()
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, range(3)))
     keys = [bytes([writer, number]) for writer in range(3) for number in range(250)]
-    with store.open_store("") as own:
-        found = {key: vector.tolist() for key, vector in own.read(b"shelf", keys)}
+    with store.open_store("") as opened:
+        found = {key: vector.tolist() for key, vector in opened.read(b"encoder", keys)}
     assert found == {key: list(key) for key in keys if key[1] < 50}
+
+
+def test_a_process_killed_while_writing_leaves_the_cache_usable():
+    done = python(
+        """
+import os, numpy as np
+from kccadaml.pretrained.store import open_store
+with open_store("") as store:
+    store.write(b"encoder", b"committed", np.ones(2))
+    store.flush()
+    store.database.execute("BEGIN IMMEDIATE")
+    # Larger than SQLite's page cache, so that uncommitted pages are written to the file.
+    store.database.execute("UPDATE vectors SET vector = zeroblob(10000000)")
+    os._exit(9)
+"""
+    )
+    assert done.returncode == 9
+    with store.open_store("") as opened:
+        assert dict(opened.read(b"encoder", [b"committed"]))[b"committed"].tolist() == [1, 1]
 
 
 def test_a_damaged_cache_is_explained(cache):
     cache.mkdir()
-    (cache / store.FILE).write_text("not a database" * 100)
+    (cache / store.FILE_NAME).write_text("not a database" * 100)
     with pytest.raises(InputError, match=r"Cannot use the cache of vectors.*Delete it"):
         open_pretrained("text", SMALL)
 
@@ -240,7 +259,7 @@ def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, fol
     (folder / "notes.txt").write_text("harmless")
     assert open_pretrained("text", folder).revision != local.revision
     assert_allclose(local.encode(TEXTS, place), text.encode(TEXTS, place), atol=1e-5)
-    edit(folder / "sentence_bert_config.json", lambda own: own.update(max_seq_length=16))
+    edit(folder / "sentence_bert_config.json", lambda settings: settings.update(max_seq_length=16))
     with pytest.raises(InputError, match="now gives other vectors"):
         local.encode(TEXTS, place)
     shutil.rmtree(folder)
@@ -251,14 +270,28 @@ def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, fol
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("modules.json", lambda own: own[1].update(type="custom.Pooling"), "outside code"),
-        ("modules.json", lambda own: own[0].update(path="../other"), "outside code"),
-        ("modules.json", lambda own: own[0].pop("type"), "settings .* are damaged"),
-        ("config.json", lambda own: own.update(attn_implementation="a/b"), "outside code"),
-        ("config.json", lambda own: own.update(transformers_weights="a.bin"), "safetensors"),
+        (
+            "modules.json",
+            lambda settings: settings[1].update(type="custom.Pooling"),
+            "outside code",
+        ),
+        ("modules.json", lambda settings: settings[0].update(path="../other"), "outside code"),
+        ("modules.json", lambda settings: settings[0].pop("type"), "settings .* are damaged"),
         (
             "config.json",
-            lambda own: own.update(model_type="new", auto_map={"AutoConfig": "custom.Config"}),
+            lambda settings: settings.update(attn_implementation="a/b"),
+            "outside code",
+        ),
+        (
+            "config.json",
+            lambda settings: settings.update(transformers_weights="a.bin"),
+            "safetensors",
+        ),
+        (
+            "config.json",
+            lambda settings: settings.update(
+                model_type="new", auto_map={"AutoConfig": "custom.Config"}
+            ),
             "Cannot use .* no code of its own",
         ),
     ],

@@ -1,4 +1,4 @@
-"""However a picture is saved, the network sees what a viewer would show."""
+"""Images of every format and mode load as the RGB pixels that a viewer would show."""
 
 import io
 import struct
@@ -17,15 +17,15 @@ RGB = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
 GREY = RGB[..., 0]
 
 
-def saved(picture, kind="PNG", **options):
+def file_bytes(picture, kind="PNG", **options):
     file = io.BytesIO()
     picture = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
     picture.save(file, kind, **options)
     return file.getvalue()
 
 
-def seen(cell):
-    return np.asarray(images.picture(cell, lambda: "line 7"))
+def load_pixels(cell):
+    return np.asarray(images.load_rgb(cell, lambda: "line 7"))
 
 
 @pytest.mark.parametrize(
@@ -39,65 +39,78 @@ def seen(cell):
     ],
 )
 def test_greys_of_any_depth(grey, kind):
-    assert_array_equal(seen(saved(grey, kind)), np.dstack([GREY] * 3))
+    assert_array_equal(load_pixels(file_bytes(grey, kind)), np.dstack([GREY] * 3))
 
 
 def test_cmyk():
     inks = np.dstack([255 - RGB, np.zeros_like(GREY)])
-    assert_array_equal(seen(saved(Image.frombytes("CMYK", (9, 6), inks.tobytes()), "TIFF")), RGB)
+    assert_array_equal(
+        load_pixels(file_bytes(Image.frombytes("CMYK", (9, 6), inks.tobytes()), "TIFF")), RGB
+    )
 
 
 def test_transparent_pixels_are_white():
-    shown = GREY > 128
-    alpha = shown.astype(np.uint8) * 255
-    assert_array_equal(seen(saved(np.dstack([RGB, alpha]))), np.where(shown[..., None], RGB, 255))
-    assert_array_equal(seen(saved(np.dstack([GREY, alpha])))[..., 0], np.where(shown, GREY, 255))
-    palette = Image.fromarray(shown.astype(np.uint8))
+    opaque = GREY > 128
+    alpha = opaque.astype(np.uint8) * 255
+    assert_array_equal(
+        load_pixels(file_bytes(np.dstack([RGB, alpha]))), np.where(opaque[..., None], RGB, 255)
+    )
+    assert_array_equal(
+        load_pixels(file_bytes(np.dstack([GREY, alpha])))[..., 0], np.where(opaque, GREY, 255)
+    )
+    palette = Image.fromarray(opaque.astype(np.uint8))
     palette.putpalette([0, 0, 0, 9, 9, 9])
-    assert_array_equal(seen(saved(palette, transparency=0))[..., 0], np.where(shown, 9, 255))
+    assert_array_equal(
+        load_pixels(file_bytes(palette, transparency=0))[..., 0], np.where(opaque, 9, 255)
+    )
 
 
 def test_a_photo_taken_sideways_is_turned_upright():
     exif = Image.Exif()
     exif[0x0112] = 6
-    assert_array_equal(seen(saved(np.rot90(RGB), exif=exif)), RGB)
+    assert_array_equal(load_pixels(file_bytes(np.rot90(RGB), exif=exif)), RGB)
 
 
-def test_a_sliver_is_cut_to_its_middle():
+def test_a_very_thin_image_is_centre_cropped():
     line = np.arange(250, dtype=np.uint8)[None]
-    assert_array_equal(seen(saved(line))[..., 0], line[:, 100:150])
+    assert_array_equal(load_pixels(file_bytes(line))[..., 0], line[:, 100:150])
 
 
 @pytest.mark.parametrize("side", [11_000, 100_000])
 def test_an_enormous_image_is_refused_by_its_header(side):
-    small = saved(GREY)
+    small = file_bytes(GREY)
     header = b"IHDR" + struct.pack(">II", side, side) + small[24:29]
     with pytest.raises(InputError, match="line 7: the image has over 120 million pixels"):
-        seen(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])
+        load_pixels(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:])
 
 
-def test_files_that_are_no_image_are_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(images, "MOST_BYTES", 10**6)
-    files = {"cut": saved(RGB)[:100], "empty": b"", "eps": saved(RGB, "EPS"), "big": bytes(10**7)}
+def test_errors_name_the_file_that_is_not_an_image(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "MAX_BYTES", 10**6)
+    files = {
+        "cut": file_bytes(RGB)[:100],
+        "empty": b"",
+        "eps": file_bytes(RGB, "EPS"),
+        "big": bytes(10**7),
+    }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
         cause = "has over 1 MB" if name == "big" else "is damaged"
         with pytest.raises(InputError, match=f"line 7: .*{name} {cause}"):
-            seen(tmp_path / name)
+            load_pixels(tmp_path / name)
     for path in (tmp_path, tmp_path / "absent", tmp_path / "nul\0", tmp_path / ("long" * 100)):
         with pytest.raises(InputError, match=r"line 7: (there is no image file|cannot read)"):
-            seen(path)
+            load_pixels(path)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "WEBP", "BMP"])
 def test_random_damage_gives_a_picture_or_a_message(kind):
-    rng, whole = np.random.default_rng(0), np.frombuffer(saved(RGB, kind), np.uint8)
+    rng, whole = np.random.default_rng(0), np.frombuffer(file_bytes(RGB, kind), np.uint8)
     refused = 0
     for _ in range(20):
         damaged = whole[: rng.integers(len(whole) // 2, 2 * len(whole))].copy()
         damaged[rng.integers(len(damaged))] ^= 1
         try:
-            assert seen(damaged.tobytes()).shape[2] == 3
+            assert load_pixels(damaged.tobytes()).shape[2] == 3
         except InputError:
             refused += 1
     assert 0 < refused < 20
