@@ -31,7 +31,7 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
         for name in ("adapted", "source_only")
     )
     response = fitted.learners.problem.layout.response
-    real = error_of(response, ScoredRows(ours, output_rule.answers(ours), truth))
+    real = error_of(response, ScoredRows(ours, output_rule.point_predictions(ours), truth))
     result = {
         "covered": foretold["low"] <= real <= foretold["high"],
         "ratio": foretold["error"] / real,
@@ -46,7 +46,7 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
             low, high = output_rule.at(level).bounds(outputs)
             result[f"held {level}"] = np.mean((low <= truth) & (truth <= high))
             # Against the narrowest interval of one width that holds as many, in hindsight.
-            needed = np.quantile(np.abs(output_rule.answers(outputs) - truth), level)
+            needed = np.quantile(np.abs(output_rule.point_predictions(outputs) - truth), level)
             result[f"width {level}"] = np.mean(high - low) / (2 * needed)
     if target is not None:
         later = target.take(task.hidden - (len(task.truth) - len(target)))

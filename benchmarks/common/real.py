@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import data
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.domains import Domains, label_domains
+from kccadaml.columns.domains import Domains, domains_from_tables
 from kccadaml.columns.options import TableOptions
 from kccadaml.model.fit import FitOptions, Fitted, fit_model
 from kccadaml.public.real_tables import REAL_TABLES, RealTable
@@ -60,7 +60,7 @@ def all_labelled(real: RealTable, source: Any, target: Any, flags: dict[str, str
         {"label": real.label, "label_kind": real.label_kind, "labelled": 0, **flags}
     )
     sides = [from_arrow("source", source)], [from_arrow("target", target)]
-    return label_domains(*sides, options, Reading())
+    return domains_from_tables(*sides, options, Reading())
 
 
 def real_draw(name: str, seed: int, tables: tuple[Any, Any] | None = None) -> RealDraw:

@@ -32,7 +32,7 @@ def job_count(arguments: Namespace) -> int:
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
-    """Before any work, so that a slip costs neither time nor a file."""
+    """Check that they can be written, and would overwrite no input, before any work is done."""
     taken = {Path(os.path.realpath(path)) for path in inputs}
     for path in filter(None, outputs):
         try:

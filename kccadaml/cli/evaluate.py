@@ -9,7 +9,7 @@ from kccadaml.columns.checks import DriftMonitor
 from kccadaml.console import print_result
 from kccadaml.errors import InputError
 from kccadaml.model.evaluation import WORSE, evaluate
-from kccadaml.model.streaming import over_blocks
+from kccadaml.model.streaming import map_blocks
 from kccadaml.parallel.runner import local_runner
 from kccadaml.report.wording import evaluation_text
 from kccadaml.storage.model_file import load_model
@@ -21,11 +21,11 @@ def run(arguments: Namespace) -> None:
     jobs, name = job_count(arguments), str(arguments.file)
     model = load_model(arguments.model).at_level(arguments.level)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
-    blocks, watch = model.blocks(arguments.file, reading), DriftMonitor(model.profiles)
+    blocks, monitor = model.blocks(arguments.file, reading), DriftMonitor(model.profiles)
     with local_runner(jobs) as runner:
-        scored = over_blocks(model, blocks, lambda _, *pair: pair, watch, runner, jobs)
+        scored = map_blocks(model, blocks, lambda _, *pair: pair, monitor, runner, jobs)
         result = evaluate(model.schema, model.output_rule, model.evidence, scored, name)
-    watch.note(name, model.schema.columns)
+    monitor.warn(name, model.schema.columns)
     print_result(
         json.dumps(result, indent=2) if arguments.json else evaluation_text(result, model.classes)
     )

@@ -51,24 +51,24 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Score a model on labelled rows, against what was expected.")
     suggest = command("suggest", "Write the rows most worth labelling next, ready to fill in.")
     suggest.add_argument("-n", type=int, default=20, help="how many (default: 20)")
-    for user in (predict, evaluate, suggest):
-        user.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
-        user.add_argument("file", type=Path, help="a table with the model's columns")
-    for user in (predict, evaluate):
+    for subparser in (predict, evaluate, suggest):
+        subparser.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
+        subparser.add_argument("file", type=Path, help="a table with the model's columns")
+    for subparser in (predict, evaluate):
         text = "the coverage of a number's intervals (default: the fit's)"
-        user.add_argument("--level", metavar="SHARE", help=text)
+        subparser.add_argument("--level", metavar="SHARE", help=text)
     text = "exit with 3 if the model is worse than expected, as for a scheduled job"
     evaluate.add_argument("--fail-if-worse", action="store_true", help=text)
     for writer in (predict, suggest):
         _add_file(writer, "--output", "default: standard output")
-    for user in (fit, suggest):
+    for subparser in (fit, suggest):
         text = "target rows from suggest, with their labels filled in; repeats"
-        _add_file(user, "--labels", text, action="append", default=[])
-    for user in (fit, evaluate):
-        user.add_argument("--json", action="store_true", help="print the result as JSON")
-    for user in (fit, predict, evaluate, suggest):
-        user.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
-        _add_reading(user)
+        _add_file(subparser, "--labels", text, action="append", default=[])
+    for subparser in (fit, evaluate):
+        subparser.add_argument("--json", action="store_true", help="print the result as JSON")
+    for subparser in (fit, predict, evaluate, suggest):
+        subparser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+        _add_reading(subparser)
 
     example = command(
         "example", "Write real tables to try it on: aerofoil noise at two wind speeds."

@@ -14,7 +14,7 @@ from kccadaml.cli.common import check_outputs, job_count, output_tables
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.errors import InputError
 from kccadaml.model.model import Model
-from kccadaml.model.streaming import over_blocks, predict_part, predicted
+from kccadaml.model.streaming import map_blocks, predict_part, prediction_block
 from kccadaml.parallel.runner import local_runner
 from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.storage.model_file import load_model
@@ -30,20 +30,22 @@ def run(arguments: Namespace) -> None:
     check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
     model = load_model(arguments.model).at_level(arguments.level)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
-    watch = DriftMonitor(model.profiles)
+    monitor = DriftMonitor(model.profiles)
     if by_parts:
-        _predict_parts(model, reading, file, output, watch, jobs)
+        _predict_parts(model, reading, file, output, monitor, jobs)
     else:
         blocks = tqdm(
             model.blocks(file, reading), "Predicting", unit=" blocks", delay=3, disable=None
         )
         with local_runner(jobs) as runner:
-            output_tables(over_blocks(model, blocks, predicted, watch, runner, jobs), output)
-    watch.note(str(file), model.schema.columns)
+            output_tables(
+                map_blocks(model, blocks, prediction_block, monitor, runner, jobs), output
+            )
+    monitor.warn(str(file), model.schema.columns)
 
 
 def _predict_parts(
-    model: Model, reading: Reading, folder: Path, output: Path, watch: DriftMonitor, jobs: int
+    model: Model, reading: Reading, folder: Path, output: Path, monitor: DriftMonitor, jobs: int
 ) -> None:
     """On Dask. Workers read and write the parts themselves, so they need the same paths."""
     if output.exists() and any(
@@ -73,8 +75,8 @@ def _predict_parts(
             for path, (part, first_row) in work.items()
         ]
         with dask_runner(jobs) as runner:
-            for tallies in runner(tasks):
-                watch.merge(tallies)
+            for counts in runner(tasks):
+                monitor.merge(counts)
         if not all(path.exists() for path in work):
             raise InputError(f"The workers did not write to this {output}. Share it with them.")
         for leftover in draft.glob(".*"):  # of a worker that died

@@ -28,11 +28,11 @@ def run(arguments: Namespace) -> None:
     if arguments.n < 1:
         raise InputError(f"-n must be 1 or more, not {arguments.n}.")
     model = load_model(arguments.model)
-    schema, watch = model.schema, DriftMonitor(model.profiles)
+    schema, monitor = model.schema, DriftMonitor(model.profiles)
     reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
     table = read_table(arguments.file, schema.headers, reading)
-    X, unlabelled = model.features(table, watch), np.isnan(schema.known_labels(table))
-    watch.note(table.name, schema.columns)
+    X, unlabelled = model.features(table, monitor), np.isnan(schema.known_labels(table))
+    monitor.warn(table.name, schema.columns)
     for path in arguments.labels:
         done = read_table(path, schema.headers, model.reading(None, None, no_header=False))
         keys = row_hashes(schema.encode(done)[0], 0)[~np.isnan(schema.known_labels(done))]
@@ -47,14 +47,16 @@ def run(arguments: Namespace) -> None:
             X[rows], schema.roles, model.output_rule.uncertainty(outputs), arguments.n
         )
     id_name, ids = schema.row_ids(table)
-    ours = predictions_table(model, id_name, [ids[row] for row in rows[picks]], outputs[:, picks])
-    output_tables([_to_fill_in(model, ours, table.take(rows[picks]), output)], output)
+    predictions = predictions_table(
+        model, id_name, [ids[row] for row in rows[picks]], outputs[:, picks]
+    )
+    output_tables([_to_fill_in(model, predictions, table.take(rows[picks]), output)], output)
 
 
-def _to_fill_in(model: Model, ours: pa.Table, table: Table, output: Path | None) -> pa.Table:
+def _to_fill_in(model: Model, predictions: pa.Table, table: Table, output: Path | None) -> pa.Table:
     """The predictions, the rows' own columns, a mark, and last the empty label."""
-    columns = dict(zip(ours.column_names, ours.columns, strict=True))
-    images = {own.name for own in model.schema.columns if isinstance(own, ImageColumn)}
+    columns = dict(zip(predictions.column_names, predictions.columns, strict=True))
+    images = {column.name for column in model.schema.columns if isinstance(column, ImageColumn)}
     as_parquet = output is not None and output.suffix.lower() == ".parquet"
     for key, header in table.headers.items():
         form = table.form(header)
@@ -65,7 +67,9 @@ def _to_fill_in(model: Model, ours: pa.Table, table: Table, output: Path | None)
                 raise InputError(f"CSV cannot hold column {header!r}. Add --output FILE.parquet.")
         elif header in images and form != "bytes":  # paths are relative to their own table
             start, cells = output.parent if output else Path(), table.text(header).to_pylist()
-            columns[header] = [own and os.path.relpath(table.folder / own, start) for own in cells]
+            columns[header] = [
+                os.path.relpath(table.folder / cell, start) if cell else "" for cell in cells
+            ]
         else:
             columns[header] = table.column(header) if as_parquet else table.text(header)
     blank = pa.nulls(len(table), pa.string())

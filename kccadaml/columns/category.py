@@ -1,4 +1,4 @@
-"""Categories: a flag for each value that recurs."""
+"""Categories, one-hot encoded. A value needs two rows to become a level."""
 
 import logging
 from collections import Counter
@@ -26,14 +26,14 @@ class CategoryColumn(Column):
     kind = "category"
 
     @classmethod
-    def claims(cls, cells: RawColumn) -> bool:
+    def recognises(cls, raw: RawColumn) -> bool:
         return True
 
     @classmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
+    def fit(cls, raw: RawColumn) -> Self | str:
         parts: list[Counter[str]] = []
-        for table in cells.tables:
-            found, counts = read_categories(table, cells.header), Counter[str]()
+        for table in raw.tables:
+            found, counts = read_categories(table, raw.header), Counter[str]()
             for value, count in zip(found.values, found.counts, strict=True):
                 counts["" if value in UNKNOWN else value] += int(count)
             if counts.keys() - {""}:
@@ -41,9 +41,13 @@ class CategoryColumn(Column):
         if not parts:
             return EMPTY
         counts = sum(parts, Counter())
-        # Within each file, as two exports may well use the same ids.
+        # Distinct values are counted within each file, since two exports may well use the same ids.
         distinct = sum(len(part.keys() - {""}) for part in parts) / (counts.total() - counts[""])
-        if not cells.stated and len(counts) > 2 and distinct > (0.45 if cells.named_as_id else 0.9):
+        if (
+            not raw.kind_is_stated
+            and len(counts) > 2
+            and distinct > (0.45 if raw.named_as_id else 0.9)
+        ):
             return ID_LIKE
         commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MAX_LEVELS]
         levels = sorted(value for value in commonest if counts[value] > 1)
@@ -51,17 +55,17 @@ class CategoryColumn(Column):
             return CONSTANT
         new = sum(count for value, count in parts[-1].items() if value not in parts[0])
         if new > MOSTLY * parts[-1].total():
-            log.warning("Column %r has other values in each file. Were they renamed?", cells.header)
-        return cls(cells.header, 1.0, levels)
+            log.warning("Column %r has other values in each file. Were they renamed?", raw.header)
+        return cls(raw.header, 1.0, levels)
 
     def encode(self, table: Table) -> Encoded:
         cells = read_categories(table, self.name)
-        gap = cells.positions(sorted(UNKNOWN)) >= 0
-        found = self.level_indices(cells.positions(self.levels), gap)
+        is_missing = cells.positions(sorted(UNKNOWN)) >= 0
+        found = self.level_indices(cells.positions(self.levels), is_missing)
         known = found >= 0
         parts = np.full(known.sum(), self.weight), found[known], np.r_[0, np.cumsum(known)]
         flags = sparse.csr_matrix(parts, shape=(len(table), len(self.levels)))
-        return Encoded(flags, np.where(gap, np.nan, found))
+        return Encoded(flags, np.where(is_missing, np.nan, found))
 
     def level_indices(self, spelt_as: Array, is_missing: Array) -> Array:
         """Each row's level, or -1. All spellings of a missing value share the empty level."""

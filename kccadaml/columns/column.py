@@ -1,4 +1,4 @@
-"""What every kind of column offers."""
+"""The interface of a column's encoder. There is one subclass for each kind of column."""
 
 import re
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.problem import Role
 from kccadaml.tables.table import Table, fold
 
-MOSTLY = 0.8  # of a column's cells, to settle its kind
+MOSTLY = 0.8  # the share of a column's cells that decides its kind
 ID_LIKE = "looks like an id; to use it, state its kind"
 EMPTY, CONSTANT, IGNORED = "empty", "constant", "ignored as asked"
 _ID_NAME = re.compile(
@@ -26,25 +26,27 @@ class RawColumn:
     header: str
     tables: Sequence[Table]
     options: TableOptions
-    stated: bool  # whether the user gave its kind
+    kind_is_stated: bool  # whether the user gave its kind
 
     @property
     def named_as_id(self) -> bool:
         return bool(_ID_NAME.search(fold(self.header))) or self.header.endswith(("ID", "Id"))
 
-    def typed(self, form: str) -> bool:
+    def has_form(self, form: str) -> bool:
+        """Whether any of the files gave it this type."""
         return any(table.form(self.header) == form for table in self.tables)
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """`signal` sums each cell up for the checks: NaN in a gap, else alike where cells are.
+    """A column's features, and one number for each cell, which the checks in `checks.py` use.
 
-    Unless the column is `continuous`, a negative one means a value that the model does not know.
+    That `summary` is NaN for a missing value, and equal for equal cells. Unless the column is
+    `continuous`, it is negative for a value that the model does not know.
     """
 
     features: Matrix
-    signal: Array
+    summary: Array
 
 
 @dataclass(frozen=True)
@@ -54,19 +56,19 @@ class Column(ABC):
     name: str
     weight: float  # multiplies its features
 
-    kind: ClassVar[str]  # the option that states it, and its name in the model file
+    kind: ClassVar[str]  # the option that states it
     continuous: ClassVar[bool] = False
-    unit_length: ClassVar[bool] = False  # many features that weigh one in all, as a text's do
+    is_unit_vector: ClassVar[bool] = False  # whether a row's features have a norm of one
 
     @classmethod
     @abstractmethod
-    def claims(cls, cells: RawColumn) -> bool:
-        """Whether a column of no stated kind is of this one."""
+    def recognises(cls, raw: RawColumn) -> bool:
+        """Whether a column whose kind the user did not state looks like this kind."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
-        """The encoder, or why the column is not used."""
+    def fit(cls, raw: RawColumn) -> Self | str:
+        """The fitted encoder, or the reason that the column is not used."""
 
     @abstractmethod
     def encode(self, table: Table) -> Encoded: ...

@@ -31,34 +31,37 @@ class DateColumn(Column):
     kind = "date"
 
     @classmethod
-    def claims(cls, cells: RawColumn) -> bool:
+    def recognises(cls, raw: RawColumn) -> bool:
         # One file is enough: a spreadsheet may have turned the other's dates into day numbers.
-        return any(looks_like_dates(table, cells.header) for table in cells.tables)
+        return any(looks_like_dates(table, raw.header) for table in raw.tables)
 
     @classmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
-        day_first = proved_day_first(cells.tables, cells.header)
-        each = [_read(table, cells.header, day_first).seconds for table in cells.tables]
-        seconds = np.sort(np.concatenate(each))
+    def fit(cls, raw: RawColumn) -> Self | str:
+        day_first = infer_day_first(raw.tables, raw.header)
+        by_table = [_read(table, raw.header, day_first).seconds for table in raw.tables]
+        seconds = np.sort(np.concatenate(by_table))
         if np.isnan(seconds).all():
             return EMPTY
-        found = _parts(seconds)
-        # Time itself helps for a date of birth, but misleads where the target simply comes later.
-        old, new = (own[~np.isnan(own)] for own in (each[0], each[-1]))
+        found = _calendar_parts(seconds)
+        # The absolute time is useful for a date of birth. But if the target simply comes later, it
+        # only tells the domains apart.
+        old, new = (values[~np.isnan(values)] for values in (by_table[0], by_table[-1]))
         if len(old) and len(new) and not old.min() <= np.quantile(new, 0.75) <= old.max():
             del found["time"]
-        varying = {name: own for name, own in found.items() if np.nanmax(own) > np.nanmin(own)}
+        varying = {
+            name: values for name, values in found.items() if np.nanmax(values) > np.nanmin(values)
+        }
         if not varying:
             return CONSTANT
         centre, deviation = np.array(
             [(np.nanmean(v), np.nanstd(v)) if n in MEASURES else (0, 1) for n, v in varying.items()]
         ).T
-        return cls(cells.header, 1.0, list(varying), centre, deviation, day_first)
+        return cls(raw.header, 1.0, list(varying), centre, deviation, day_first)
 
     def encode(self, table: Table) -> Encoded:
         dates = _read(table, self.name, self.day_first)
         note_if_ambiguous(dates, table, self.name)
-        found = _parts(dates.seconds)
+        found = _calendar_parts(dates.seconds)
         features = (
             np.stack([found[name] for name in self.parts], 1) - self.centre
         ) / self.deviation
@@ -72,10 +75,10 @@ class DateColumn(Column):
         ]
 
 
-def proved_day_first(tables: Sequence[Table], header: str) -> bool | None:
-    """Whether the day comes before the month, by the last table whose cells show it."""
-    proofs = (read_dates(table, header).day_first for table in reversed(tables) if header in table)
-    return next((proof for proof in proofs if proof is not None), None)
+def infer_day_first(tables: Sequence[Table], header: str) -> bool | None:
+    """Whether the day comes before the month, from the last table that shows it."""
+    orders = (read_dates(table, header).day_first for table in reversed(tables) if header in table)
+    return next((order for order in orders if order is not None), None)
 
 
 def note_if_ambiguous(dates: Dates, table: Table, header: str) -> None:
@@ -98,13 +101,13 @@ def _read(table: Table, header: str, day_first: bool | None) -> Dates:
     return dates
 
 
-def _parts(seconds: Array) -> dict[str, Array]:
-    gap, days = np.isnan(seconds), np.nan_to_num(seconds) // DAY
+def _calendar_parts(seconds: Array) -> dict[str, Array]:
+    is_missing, days = np.isnan(seconds), np.nan_to_num(seconds) // DAY
     months = days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
     measures = months % 12 + 1, seconds % DAY / 3600, seconds / DAY
     parts = {name: (days + 3) % 7 == number for number, name in enumerate(WEEKDAYS)}
     parts |= dict(zip(MEASURES, measures, strict=True))
     return {
-        **{name: np.where(gap, np.nan, own) for name, own in parts.items()},
-        "(empty)": gap * 1.0,
+        **{name: np.where(is_missing, np.nan, values) for name, values in parts.items()},
+        "(empty)": is_missing.astype(float),
     }

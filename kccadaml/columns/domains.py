@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.checks import ColumnProfile, fault_in_target, note_faults
+from kccadaml.columns.checks import ColumnProfile, reason_to_drop, warn_of_faults
+from kccadaml.columns.column import Column
 from kccadaml.columns.inference import SUGGESTED, infer_columns, require_features
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
@@ -42,11 +44,13 @@ class DataDescription:
 
 @dataclass(frozen=True)
 class Domains:
+    """The encoded rows of all domains, as the files give them. Arrays have one entry per row."""
+
     X: Matrix
     y: Array  # class numbers or values, and NaN where unlabelled
     domain: Array  # each source's number from 0, and -1 for the target
     weights: Array
-    suggested: Array
+    suggested: Array  # whether `kccadaml suggest` chose the row
     schema: Schema
     source_names: list[str]
     ids: list[str]  # of the target file's rows, which come first among the target's
@@ -80,21 +84,22 @@ def read_domains(paths: Sequence[Path], labels: Sequence[Path], options: TableOp
     tables = [first, *(read_table(path, expected, reading) for path in paths[1:])]
     more = [read_table(path, expected, replace(reading, no_header=False)) for path in labels]
     # A file from `kccadaml suggest` is known by its mark, wherever it was named.
-    while len(tables) > 2 and (marked := [own for own in tables if SUGGESTED in own]):
+    while len(tables) > 2 and (marked := [table for table in tables if SUGGESTED in table]):
         more.append(marked[-1])
-        tables = [own for own in tables if own is not marked[-1]]
-    sources, target = _by_domain(tables, options)
-    return label_domains(sources, [target, *more], options, reading)
+        tables = [table for table in tables if table is not marked[-1]]
+    sources, target = _split_by_domain(tables, options)
+    return domains_from_tables(sources, [target, *more], options, reading)
 
 
-def label_domains(
+def domains_from_tables(
     sources: Sequence[Table], targets: Sequence[Table], options: TableOptions, reading: Reading
 ) -> Domains:
+    """Read the label column, drop unlabelled source rows, and build the domains."""
     found = read_labels(sources, targets, options.label, options.label_kind)
     ys = list(found.y)
     kept = [np.flatnonzero(~np.isnan(y)) for y in ys[: len(sources)]]
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]
-    sources = [own.take(rows) for own, rows in zip(sources, kept, strict=True) if len(rows)]
+    sources = [table.take(rows) for table, rows in zip(sources, kept, strict=True) if len(rows)]
     domains = build_domains(sources, targets, ys, found.classes, options)
     label = sources[0].headers[fold(options.label)]
     schema = replace(domains.schema, label=label, reading=reading, label_mark=found.mark)
@@ -108,55 +113,85 @@ def build_domains(
     classes: list[str] | None,
     options: TableOptions,
 ) -> Domains:
-    """With no target at all, the last source stands in for its columns."""
-    tables, target = [*sources, *targets], targets[0] if targets else sources[-1]
+    """Infer and encode the columns. `ys` has each table's labels, the sources' first."""
+    tables = [*sources, *targets]
+    target = tables[len(sources)] if targets else sources[-1]  # with none, a source stands in
     columns, id_header, unused = infer_columns(
         sources if targets else sources[:-1], target, options
     )
-    shared = all(own.name in table for own in columns for table in sources)
-    if shared and all(isinstance(own, NumberColumn) and not own.gaps for own in columns):
-        # The kernel decides whether to scale, as it does for an array.
-        columns = [replace(own, centre=0.0, deviation=1.0) for own in columns]  # type: ignore[call-arg]
-    schema = Schema(options.label, classes, id_header, columns, unused)
-    parts, signals = zip(
-        *(schema.encode(own, absent=n < len(sources)) for n, own in enumerate(tables)), strict=True
-    )
-    X = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-    sizes, y = [len(table) for table in tables], np.concatenate(ys)
-    domain = np.repeat([*range(len(sources)), *[-1] * len(targets)], sizes)
-    in_source, kept, profiles = domain >= 0, [], []
-    # Where labels are hidden for scoring, they must not shape the features.
-    visible = y if options.labelled is None else np.where(in_source, y, np.nan)
-    for column, signal in zip(
-        columns, map(np.concatenate, zip(*signals, strict=True)), strict=True
-    ):
-        old, new = signal[in_source], signal[~in_source]
-        fault = fault_in_target(column, new, visible[~in_source]) if targets else None
-        kept.append(fault is None)
-        if fault:
-            unused[column.name] = fault
-        else:
-            note_faults(column, old, new, y[in_source], classes is not None)
-            profiles.append(ColumnProfile.fit(column, [own for own in (old, new) if len(own)]))
-    if not all(kept):
-        X = X[:, np.repeat(kept, schema.widths)]
-        schema = replace(schema, columns=[c for c, keep in zip(columns, kept, strict=True) if keep])
-        require_features(schema.columns, unused, target)
-    suggested = [_suggested(table) for table in tables]
-    names, ids = [table.name for table in sources], schema.row_ids(target)[1]
+    schema = Schema(options.label, classes, id_header, _unscaled_if_plain(columns, sources), unused)
+    encoded = [schema.encode(table, allow_absent=True) for table in sources]
+    encoded += [schema.encode(table) for table in targets]
+    blocks, summaries_by_table = zip(*encoded, strict=True)
+    X = sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    summaries = [np.concatenate(parts) for parts in zip(*summaries_by_table, strict=True)]
+    y = np.concatenate(ys)
+    domain = np.repeat([*range(len(sources)), *(-1 for _ in targets)], list(map(len, tables)))
+
+    # Where labels are hidden for scoring, they must not decide which columns are kept.
+    visible_y = y if options.labelled is None else np.where(domain >= 0, y, np.nan)
+    schema, X, profiles = _check_columns(schema, X, summaries, visible_y, in_source=domain >= 0)
+    require_features(schema.columns, schema.unused, target)
+
     group, time = (name and target.headers[fold(name)] for name in (options.group, options.time))
     schema = replace(schema, group=group, time=time)
-    context = read_context(sources, targets, schema, ~in_source & ~np.isnan(y))
-    rows = X, y, domain, np.ones(len(y)), np.concatenate(suggested)
-    return _balanced(Domains(*rows, schema, names, ids, profiles, context))
+    domains = Domains(
+        X,
+        y,
+        domain,
+        weights=np.ones(len(y)),
+        suggested=np.concatenate([_suggested(table) for table in tables]),
+        schema=schema,
+        source_names=[table.name for table in sources],
+        ids=schema.row_ids(target)[1],
+        profiles=profiles,
+        context=read_context(sources, targets, schema, labelled=(domain < 0) & ~np.isnan(y)),
+    )
+    return _weight_table_against_text(domains)
+
+
+def _unscaled_if_plain(columns: list[Column], sources: Sequence[Table]) -> list[Column]:
+    """Treat a table of complete numbers as an array: the kernel decides whether to scale it."""
+    plain = [
+        column
+        for column in columns
+        if isinstance(column, NumberColumn)
+        and not column.flags_missing
+        and all(column.name in table for table in sources)
+    ]
+    if len(plain) < len(columns):
+        return columns
+    return [replace(column, centre=0.0, deviation=1.0) for column in plain]
+
+
+def _check_columns(
+    schema: Schema, X: Matrix, summaries: Sequence[Array], y: Array, in_source: Array
+) -> tuple[Schema, Matrix, list[ColumnProfile]]:
+    """Drop the columns that cannot serve the target. Check and profile the others."""
+    kept, unused, profiles = [], dict(schema.unused), []
+    for column, summary in zip(schema.columns, summaries, strict=True):
+        source, target = summary[in_source], summary[~in_source]
+        reason = reason_to_drop(column, target, y[~in_source]) if len(target) else None
+        kept.append(reason is None)
+        if reason:
+            unused[column.name] = reason
+        else:
+            warn_of_faults(column, source, target, y[in_source], schema.classes is not None)
+            profiles.append(
+                ColumnProfile.fit(column, [source, target] if len(target) else [source])
+            )
+    if not all(kept):
+        X = X[:, np.repeat(kept, schema.widths)]
+    return replace(schema, columns=list(compress(schema.columns, kept)), unused=unused), X, profiles
 
 
 def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None) -> Domains:
     """From an array or a sparse matrix, whose rows may come in any order."""
     matrix = MatrixColumns.fit(X, domain >= 0)
     schema = Schema("y", classes, None, [], {}, matrix=matrix)
-    ones, names = np.ones(len(y)), list(map(str, np.unique(domain[domain >= 0])))
-    return Domains(matrix.encode(X), y, domain, ones, ones < 0, schema, names, [], [])
+    weights, suggested = np.ones(len(y)), np.zeros(len(y), bool)
+    names = list(map(str, np.unique(domain[domain >= 0])))
+    return Domains(matrix.encode(X), y, domain, weights, suggested, schema, names, [], [])
 
 
 def _suggested(table: Table) -> Array:
@@ -165,17 +200,17 @@ def _suggested(table: Table) -> Array:
     return np.asarray(read_categories(table, SUGGESTED).positions([*UNKNOWN, "0", "no"]) < 0)
 
 
-def _balanced(domains: Domains) -> Domains:
-    """Weigh the columns. Without that, a few noisy numbers would drown a text in the kernel."""
+def _weight_table_against_text(domains: Domains) -> Domains:
+    """Scale the other columns beside a text, or a few noisy numbers would dominate the kernel."""
     schema = domains.schema
-    whole = np.array([column.unit_length for column in schema.columns])
-    if whole.all() or not whole.any():
+    is_text = np.array([column.is_unit_vector for column in schema.columns])
+    if is_text.all() or not is_text.any():
         return domains
     problem = domains.ordered(seed=0).problem
     widths = schema.widths
-    deviations = column_deviations(problem.X[:, ~np.repeat(whole, widths)])
+    deviations = column_deviations(problem.X[:, ~np.repeat(is_text, widths)])
     unit = 1 / max(float(np.linalg.norm(deviations)), 1.0)
-    candidates = [np.repeat(np.where(whole, 1, unit * s), widths) for s in SHARES_BESIDE_TEXT]
+    candidates = [np.repeat(np.where(is_text, 1, unit * s), widths) for s in SHARES_BESIDE_TEXT]
     factors = best_scale(problem.X, problem.layout, candidates)
     pairs = zip(schema.columns, factors[np.cumsum(widths) - 1].tolist(), strict=True)
     columns = [replace(column, weight=column.weight * factor) for column, factor in pairs]
@@ -184,8 +219,8 @@ def _balanced(domains: Domains) -> Domains:
     )
 
 
-def _by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table], Table]:
-    """The sources and the target, where a column may tell several in one file apart."""
+def _split_by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table], Table]:
+    """The sources and the target. With the `domain` option, one file may hold several."""
     header = options.domain
     if header is None:
         if len(tables) < 2:
@@ -207,11 +242,11 @@ def _by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table],
                 f"limit of {MAX_SOURCES} domains. Check {option('domain')}, or merge some."
             )
         for code in np.argsort(found.values):
-            own = table.take(np.flatnonzero(found.codes == code))
+            part = table.take(np.flatnonzero(found.codes == code))
             name = f"{table.name} ({found.spellings[code] or 'empty'})"
-            parts.append((found.values[code], replace(own, name=name)))
+            parts.append((found.values[code], replace(part, name=name)))
     if len(tables) > 1:
-        return [own for _, own in parts], tables[-1]
+        return [part for _, part in parts], tables[-1]
     if options.target_domain is None:
         marks = sorted(UNKNOWN)
         wanted = [
@@ -225,4 +260,4 @@ def _by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table],
             f"({', '.join(value for value, _ in parts[:8])}). Name the target with "
             f"{option('target_domain')}."
         )
-    return [own for value, own in parts if value != wanted[0]], dict(parts)[wanted[0]]
+    return [part for value, part in parts if value != wanted[0]], dict(parts)[wanted[0]]

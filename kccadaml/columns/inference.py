@@ -16,7 +16,7 @@ from kccadaml.errors import InputError, option
 from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
 from kccadaml.tables.table import Table, fold
 
-# The first that claims a column gets it.
+# A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (
     ImageColumn,
     VectorColumn,
@@ -45,10 +45,10 @@ def infer_columns(
         kind = stated.get(key)
         if kind in ("label", "id", "domain", "group") or _written_by_suggest(key, sources, target):
             continue
-        cells = RawColumn(
-            header, [own for own in tables if header in own], options, kind is not None
+        raw = RawColumn(
+            header, [table for table in tables if header in table], options, kind is not None
         )
-        found = _infer(cells, kind, target)
+        found = _infer(raw, kind, target)
         if isinstance(found, Column):
             columns.append(found)
         else:
@@ -82,17 +82,17 @@ def require_features(columns: Sequence[Column], unused: dict[str, str], target: 
 
 
 def _written_by_suggest(key: str, sources: Sequence[Table], target: Table) -> bool:
-    ours = key in ("row", "prediction", "low", "high") or key.startswith("p_")
-    return key == SUGGESTED or (SUGGESTED in target and ours and key not in sources[0])
+    is_output_column = key in ("row", "prediction", "low", "high") or key.startswith("p_")
+    return key == SUGGESTED or (SUGGESTED in target and is_output_column and key not in sources[0])
 
 
 def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, str]:
     stated = {fold(options.label): "label"}
-    given = {name: [own] for name in ("id", "domain") if (own := getattr(options, name))}
+    given = {name: [getattr(options, name)] for name in ("id", "domain") if getattr(options, name)}
     given |= {name: getattr(options, name, []) for name in ("ignore", *(k.kind for k in KINDS))}
     for kind, headers in given.items():
         for header in headers:
-            holder = next((own for own in tables if header in own and kind != "id"), tables[-1])
+            holder = next((t for t in tables if header in t and kind != "id"), tables[-1])
             holder.column(header, f"Check {option(kind)}.")
             if (earlier := stated.setdefault(fold(header), kind)) != kind:
                 raise InputError(
@@ -108,22 +108,22 @@ def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, s
     return stated
 
 
-def _infer(cells: RawColumn, kind: str | None, target: Table) -> Column | str:
+def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
     if kind == "ignore":
         return IGNORED
-    if cells.header not in target:
+    if raw.header not in target:
         return ONLY_IN_SOURCE
     if kind:
-        return next(own for own in KINDS if own.kind == kind).fit(cells)
-    if fold(cells.header).startswith("unnamed"):
+        return next(encoder for encoder in KINDS if encoder.kind == kind).fit(raw)
+    if fold(raw.header).startswith("unnamed"):
         return "it has no header"
-    if any(cells.header in table.index for table in cells.tables):
+    if any(raw.header in table.index for table in raw.tables):
         return ID_LIKE
-    if cells.typed("other"):
+    if raw.has_form("other"):
         return "of a type that cannot be read"
-    if cells.typed("bytes") or _names_images(target, cells.header):
+    if raw.has_form("bytes") or _names_images(target, raw.header):
         return f"images? To use them, give {option('image')}"
-    return next(own for own in KINDS if own.claims(cells)).fit(cells)
+    return next(encoder for encoder in KINDS if encoder.recognises(raw)).fit(raw)
 
 
 def _names_images(table: Table, header: str) -> bool:
@@ -135,7 +135,7 @@ def _note_differences(
     sources: Sequence[Table], columns: Sequence[Column], unused: dict[str, str]
 ) -> None:
     old = [name for name, why in unused.items() if why == ONLY_IN_SOURCE]
-    new = [own.name for own in columns if not any(own.name in table for table in sources)]
+    new = [column.name for column in columns if not any(column.name in table for table in sources)]
     if old:
         log.warning("Only the source has %s: not used.", listed(list(map(repr, old))))
     if new:

@@ -1,4 +1,4 @@
-"""Find a number's outlying labels, since one would rule a squared loss.
+"""Find a number's outlying labels, since one would dominate a squared loss.
 
 Each domain is judged around its own level, so a shift is no outlier. The learners get outliers
 clipped. Where a feature explains them they are signal, and `learners/segments.py` adds them back.
@@ -35,13 +35,13 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
     kept = clipped.copy()  # the labels with only their unexplained outliers clipped
     if (tight != y)[known].any():
         known = known[np.lexsort((y[known], row_hashes(X[known], 0)))]  # ignore the file's order
-    ordinary = known[tight[known] == y[known]]
+    inliers = known[tight[known] == y[known]]
     for far in (known[y[known] < tight[known]], known[y[known] > tight[known]]):
-        if rules := _explaining_rules(X, far, ordinary):
+        if rules := _explaining_rules(X, far, inliers):
             inside = rules.matches(X)
             explained = far[inside[far]]
             # An explained outlier can be mistyped too, so the excess gets bounds of its own.
-            low, high = _bulk((y - tight)[explained], np.ptp(y[ordinary]), TRIMMED)
+            low, high = _inlier_range((y - tight)[explained], np.ptp(y[inliers]), TRIMMED)
             excess = np.clip(y - tight, min(low, 0), max(high, 0))
             clipped[explained] = tight[explained]
             kept[explained] = np.where(excess == y - tight, y, tight + excess)[explained]
@@ -50,7 +50,7 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
             segments.append(Segment(rules, min(low, 0), max(high, 0), X[rows], excess[rows]))
     require_within_limit(kept, lambda row: f"The label {name!r}")
     if len(outliers := known[kept[known] != y[known]]):
-        usual = y[ordinary[domain[ordinary] == domain[outliers[0]]]]
+        usual = y[inliers[domain[inliers] == domain[outliers[0]]]]
         more = f", as are {len(outliers) - 1} more" if len(outliers) > 1 else ""
         log.warning(
             "The label %r: %.10g is far outside the usual %.6g to %.6g, and no column explains it. "
@@ -71,7 +71,7 @@ def _clipped(y: Array, domain: Array, trimmed: float) -> Array:
     clipped, span = y.copy(), high - low
     for rows, median in zip(members, medians, strict=True):
         unit = abs(median / source_median) if source_median and len(rows) < MIN_FOR_A_SPAN else 1
-        domain_low, domain_high = _bulk(deviations[rows], span * max(1, unit), trimmed)
+        domain_low, domain_high = _inlier_range(deviations[rows], span * max(1, unit), trimmed)
         inside = (min(low, domain_low) <= deviations[rows]) & (
             deviations[rows] <= max(high, domain_high)
         )
@@ -85,7 +85,7 @@ def _median(labels: Array, source_median: float) -> float:
     return float(middle[np.abs(middle - source_median).argmin()])
 
 
-def _bulk(values: Array, least_span: float, trimmed: float) -> tuple[float, float]:
+def _inlier_range(values: Array, least_span: float, trimmed: float) -> tuple[float, float]:
     """`bulk_range`, also for a few values: those that are not far beyond most of the others."""
     if found := bulk_range(values, trimmed):
         return found
@@ -97,19 +97,19 @@ def _bulk(values: Array, least_span: float, trimmed: float) -> tuple[float, floa
     return float(kept.min()), float(kept.max())
 
 
-def _explaining_rules(X: Matrix, far: Array, ordinary: Array) -> Rules | None:
-    """Greedily, each rule for the far rows that the earlier ones leave."""
+def _explaining_rules(X: Matrix, far: Array, inliers: Array) -> Rules | None:
+    """Find rules greedily, each for those `far` rows (outliers) that no earlier rule matches."""
     found: list[tuple[int, int, float]] = []
     rules = None
-    while len(found) < MAX_RULES and (rule := _explaining_rule(X, far, ordinary)):
+    while len(found) < MAX_RULES and (rule := _explaining_rule(X, far, inliers)):
         found.append(rule)
         rules = Rules(*map(np.array, zip(*found, strict=True)))
         far = far[~rules.matches(X[far])]
     return rules
 
 
-def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, float] | None:
-    """A feature, a sign and a cut, such that sign * feature <= cut picks `far` rows beyond chance.
+def _explaining_rule(X: Matrix, far: Array, inliers: Array) -> tuple[int, int, float] | None:
+    """A feature, sign and cut such that sign * feature <= cut matches `far` rows beyond chance.
 
     For the k far rows nearest one end of a feature, among m rows in all, Fisher's p-value is at
     most C(far, k) C(m, k) / C(rows, k).
@@ -118,7 +118,7 @@ def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, 
         return None
     tried, others = (
         X[far[evenly_spaced(len(far), MAX_ROWS)]],
-        X[ordinary[evenly_spaced(len(ordinary), MAX_ROWS)]],
+        X[inliers[evenly_spaced(len(inliers), MAX_ROWS)]],
     )
     features = np.arange(X.shape[1])
     if not isinstance(X, np.ndarray) and len(features) > MAX_TERMS:
@@ -129,14 +129,12 @@ def _explaining_rule(X: Matrix, far: Array, ordinary: Array) -> tuple[int, int, 
     best, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), None
     for place, sign in ((place, sign) for place in range(len(features)) for sign in (1, -1)):
         cuts, rest = np.sort(sign * tried[:, place]), np.sort(sign * others[:, place])
-        ordinary_within = np.searchsorted(rest, cuts, "right")
-        log_p = (
-            _log_choose(len(k), k) + _log_choose(k + ordinary_within, k) - _log_choose(n_rows, k)
-        )
+        inliers_within = np.searchsorted(rest, cuts, "right")
+        log_p = _log_choose(len(k), k) + _log_choose(k + inliers_within, k) - _log_choose(n_rows, k)
         outliers = k * len(far) / len(k)
-        log_p[outliers < MIN_SHARE * (outliers + ordinary_within * len(ordinary) / len(rest))] = 0
+        log_p[outliers < MIN_SHARE * (outliers + inliers_within * len(inliers) / len(rest))] = 0
         if log_p[last := log_p.argmin()] < best:
-            cut = (cuts[last] + rest[min(ordinary_within[last], len(rest) - 1)]) / 2
+            cut = (cuts[last] + rest[min(inliers_within[last], len(rest) - 1)]) / 2
             best, rule = log_p[last], (int(features[place]), sign, float(cut))
     return rule
 

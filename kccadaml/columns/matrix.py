@@ -1,4 +1,4 @@
-"""An array or a sparse matrix from Python, taken whole as if it were one column."""
+"""An array or a sparse matrix from Python, encoded as a whole and not column by column."""
 
 import warnings
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from kccadaml.problem import Role
 @dataclass(frozen=True)
 class MatrixColumns:
     bounds: OutlierBounds
-    fill: Array  # stands in for a gap
-    gaps: Array  # the columns that get a flag for one
+    fill: Array  # replaces a missing value
+    flagged: Array  # the columns that get a flag for a missing value
     roles: Array
 
     @classmethod
@@ -32,11 +32,13 @@ class MatrixColumns:
                 return cls(bounds, np.zeros(X.shape[1]), np.zeros(0, int), roles)
             fill, missing = np.nan_to_num(np.nanmedian(X, axis=0)), np.isnan(X)
         # A column that one domain lacks altogether would only flag the domain.
-        sides = [own for own in (missing[in_source], missing[~in_source]) if len(own)]
-        gaps = np.flatnonzero(sum(own.sum(axis=0) * ~own.all(axis=0) for own in sides) > 1)
+        n_missing = np.zeros(X.shape[1], int)
+        for in_domain in (missing[in_source], missing[~in_source]):
+            n_missing += np.where(in_domain.all(axis=0), 0, in_domain.sum(axis=0))
+        flagged = np.flatnonzero(n_missing > 1)
         binary = ((X == 0) | (X == 1) | missing).all(axis=0)
-        roles = np.r_[np.where(binary, Role.FLAG, Role.NUMBER), np.full(len(gaps), Role.FLAG)]
-        return cls(bounds, fill, gaps, roles.astype(np.int64))
+        roles = np.r_[np.where(binary, Role.FLAG, Role.NUMBER), np.full(len(flagged), Role.FLAG)]
+        return cls(bounds, fill, flagged, roles.astype(np.int64))
 
     @property
     def names(self) -> list[str]:
@@ -49,11 +51,11 @@ class MatrixColumns:
                 f"X has shape {X.shape}, and the model needs {len(self.fill)} columns."
             )
         if not isinstance(X, np.ndarray):
-            X = X.toarray() if len(self.gaps) else sparse.csr_matrix(X, dtype=np.float64)
+            X = X.toarray() if len(self.flagged) else sparse.csr_matrix(X, dtype=np.float64)
         X = self.bounds.apply(X)
         if not isinstance(X, np.ndarray):
             X.data = np.where(np.isnan(X.data), self.fill[X.indices], X.data)
             return X
         missing = np.isnan(X)
         filled = np.where(missing, self.fill, X) if missing.any() else X
-        return np.hstack([filled, missing[:, self.gaps]]) if len(self.gaps) else filled
+        return np.hstack([filled, missing[:, self.flagged]]) if len(self.flagged) else filled

@@ -1,4 +1,4 @@
-"""Numbers: the value, and a flag for a gap."""
+"""Numbers: standardised and imputed, and a flag for a missing value."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,60 +21,62 @@ MAX_BANDS, ROWS_PER_BAND = 15, 5
 
 @dataclass(frozen=True)
 class NumberColumn(Column):
-    fill: float  # stands in for a gap
+    fill: float  # replaces a missing value
     centre: float
     deviation: float = 1.0
-    gaps: bool = False
-    low: float = -LARGEST
+    flags_missing: bool = False
+    low: float = -LARGEST  # outliers are clipped to these bounds
     high: float = LARGEST
-    mark: str | None = None  # the decimal mark, for a later file that does not show its own
+    mark: str | None = None  # the decimal mark, for a later file that does not show one
 
     kind = "number"
     continuous = True
 
     @classmethod
-    def claims(cls, cells: RawColumn) -> bool:
-        if cells.typed("category") or cells.typed("date") or _are_codes(cells):
+    def recognises(cls, raw: RawColumn) -> bool:
+        if raw.has_form("category") or raw.has_form("date") or _are_codes(raw):
             return False
-        numbers = [read_numbers(table, cells.header) for table in cells.tables]
+        numbers = [read_numbers(table, raw.header) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
         unreadable = sum(int(part.unreadable.sum()) for part in numbers)
         if readable <= MOSTLY * (readable + unreadable):
             return False
-        return unreadable < 2 or not _are_bands(cells)  # a lone bad cell is a typo, to be named
+        return unreadable < 2 or not _are_binned_values(raw)  # one is a typo
 
     @classmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
-        header, others = cells.header, ", ".join(map(option, ("id", "category", "ignore")))
+    def fit(cls, raw: RawColumn) -> Self | str:
+        header, others = raw.header, ", ".join(map(option, ("id", "category", "ignore")))
         remedy = f"Correct or empty it, or give the column one of {others}."
-        parts = [require_numbers(table, header, remedy) for table in cells.tables]
+        parts = [require_numbers(table, header, remedy) for table in raw.tables]
         present = [part[~np.isnan(part)] for part in parts]
         values = np.sort(np.concatenate(present))
-        gaps = sum(
-            len(all_) - len(own) for all_, own in zip(parts, present, strict=True) if len(own)
+        n_missing = sum(
+            len(part) - len(known) for part, known in zip(parts, present, strict=True) if len(known)
         )
         if not len(values):
             return EMPTY
-        if not cells.stated and values[0] == values[-1] and not gaps:
+        if not raw.kind_is_stated and values[0] == values[-1] and not n_missing:
             return CONSTANT
-        if not cells.stated and all(_counts_rows(cells, part) for part in present if len(part)):
+        if not raw.kind_is_stated and all(
+            _looks_like_row_ids(raw, part) for part in present if len(part)
+        ):
             return ID_LIKE
         starts = np.cumsum([0, *map(len, parts)])
 
         def place(cell: int) -> str:
             number = int(np.searchsorted(starts, cell, "right")) - 1
-            return cells.tables[number].place(cell - starts[number], header)
+            return raw.tables[number].place(cell - starts[number], header)
 
         low, high = inlier_range(parts, place)
         values = np.clip(values, low, high)
-        marks = (read_numbers(table, header).mark for table in reversed(cells.tables))
+        marks = (read_numbers(table, header).mark for table in reversed(raw.tables))
         return cls(
             header,
             1.0,
             float(np.median(values)),
             float(values.mean()),
             float(values.std()) or 1.0,
-            gaps > 1,
+            n_missing > 1,
             low,
             high,
             next(filter(None, marks), None),
@@ -82,40 +84,43 @@ class NumberColumn(Column):
 
     def encode(self, table: Table) -> Encoded:
         values = require_numbers(table, self.name, mark=self.mark)
-        gap = np.isnan(values)
-        filled = np.clip(np.where(gap, self.fill, values), self.low, self.high)
+        is_missing = np.isnan(values)
+        filled = np.clip(np.where(is_missing, self.fill, values), self.low, self.high)
         features = [(filled - self.centre) * (self.weight / self.deviation)]
-        if self.gaps:
-            features.append(gap * self.weight)
+        if self.flags_missing:
+            features.append(is_missing * self.weight)
         return Encoded(np.stack(features, axis=1), values)
 
     @property
     def features(self) -> list[tuple[str, Role]]:
-        return [(self.name, Role.NUMBER), (f"{self.name}: (empty)", Role.FLAG)][: 1 + self.gaps]
+        features = [(self.name, Role.NUMBER)]
+        if self.flags_missing:
+            features.append((f"{self.name}: (empty)", Role.FLAG))
+        return features
 
 
-def _are_bands(cells: RawColumn) -> bool:
+def _are_binned_values(raw: RawColumn) -> bool:
     """A few values that repeat, such as 0, 1, 2 and 3+."""
-    values = {v for table in cells.tables for v in read_categories(table, cells.header).values}
-    return len(values) <= min(MAX_BANDS, sum(map(len, cells.tables)) / ROWS_PER_BAND)
+    values = {v for table in raw.tables for v in read_categories(table, raw.header).values}
+    return len(values) <= min(MAX_BANDS, sum(map(len, raw.tables)) / ROWS_PER_BAND)
 
 
-def _are_codes(cells: RawColumn) -> bool:
+def _are_codes(raw: RawColumn) -> bool:
     """Whole numbers with leading zeros, such as postcodes."""
-    for table in cells.tables:
-        if table.form(cells.header) == "text":
-            text = table.text(cells.header)
+    for table in raw.tables:
+        if table.form(raw.header) == "text":
+            text = table.text(raw.header)
             padded = pc.sum(pc.match_substring_regex(text, LEADING_ZERO)).as_py() or 0
             if padded > 1 and not pc.any(pc.match_substring_regex(text, r"\d[.,]\d")).as_py():
                 return True
     return False
 
 
-def _counts_rows(cells: RawColumn, values: Array) -> bool:
-    """Whole numbers that do not repeat, and are named as ids are, or packed as a counter's."""
+def _looks_like_row_ids(raw: RawColumn, values: Array) -> bool:
+    """Whole numbers that do not repeat, and are named like an id or are nearly consecutive."""
     if (values != np.round(values)).any() or len(np.unique(values)) < 0.95 * len(values):
         return False
-    packed = len(values) >= 10 and np.median(np.diff(np.sort(values))) <= 2
-    # Measurements packed this closely would now and then repeat.
+    consecutive = len(values) >= 10 and np.median(np.diff(np.sort(values))) <= 2
+    # Measurements this dense would sometimes repeat.
     never_repeat = len(np.unique(values)) > 0.99 * len(values)
-    return bool(cells.named_as_id or (packed and never_repeat))
+    return bool(raw.named_as_id or (consecutive and never_repeat))

@@ -1,4 +1,4 @@
-"""What is known of the rows beside their features: whose each one is, and when it was taken."""
+"""What is known of the rows beside their features: each one's entity, and its time."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
-from kccadaml.columns.date import DateColumn, note_if_ambiguous, proved_day_first
+from kccadaml.columns.date import DateColumn, infer_day_first, note_if_ambiguous
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import UNKNOWN, read_categories
@@ -56,7 +56,7 @@ def read_context(
         ):
             continue
         if _are_dates(targets, name):
-            day_first = proved_day_first(tables, name)
+            day_first = infer_day_first(tables, name)
             seconds = [_seconds(table, name, day_first) for table in targets]
             context.dates[name] = np.concatenate([np.full(n_source, np.nan), *seconds])
         # An unused column of two values is likely a mark on the labelled rows, not a cause.
@@ -97,7 +97,7 @@ def read_times(
     """
     everywhere, parts = [*sources, *tables], []
     as_dates = _are_dates(everywhere, header)
-    day_first = proved_day_first(everywhere, header) if as_dates else None
+    day_first = infer_day_first(everywhere, header) if as_dates else None
     for table in tables:
         if header not in table:
             parts.append(np.full(len(table), np.nan))

@@ -1,7 +1,7 @@
 """Check whether the labelled target rows can be told from the unlabelled ones.
 
-Cross-validation speaks only for rows like the labelled ones. If those are whole patients, the
-first weeks or one site, it says little about the rest.
+Cross-validation estimates the error only on rows like the labelled ones. If those are whole
+patients, the first weeks or one site, it shows little about the rest.
 
 Each test gives a log Bayes factor against "the labelled rows are a random sample". Under that
 hypothesis a Bayes factor has a mean of about one at most, so it passes ODDS times the number of
@@ -64,9 +64,9 @@ def find_differences(rows: RowsToCheck) -> list[dict[str, str | None]]:
     labelled = rows.labelled
     if rows.smaller_side < MIN_ROWS:
         return []
-    ordered = {**rows.numbers, **rows.dates}
-    by_range = {name: _by_range(values, labelled) for name, values in ordered.items()}
-    by_value = {name: _by_value(values, labelled) for name, values in ordered.items()} | {
+    numeric = {**rows.numbers, **rows.dates}
+    by_range = {name: _by_range(values, labelled) for name, values in numeric.items()}
+    by_value = {name: _by_value(values, labelled) for name, values in numeric.items()} | {
         name: _by_value(codes[codes >= 0], labelled[codes >= 0])
         for name, codes in rows.categories.items()
     }
@@ -82,7 +82,7 @@ def find_differences(rows: RowsToCheck) -> list[dict[str, str | None]]:
 
     times = [name for name in leading(by_range, TIME_SHARE) if name in rows.times]
     # A patient's weight identifies the patient too, but the id is the column to name.
-    entities = sorted(leading(by_value, ENTITY_SHARE), key=lambda name: name in ordered)
+    entities = sorted(leading(by_value, ENTITY_SHARE), key=lambda name: name in numeric)
     entities = [
         name for name in entities if name not in times and by_value[name] > by_range.get(name, 0)
     ]
@@ -186,7 +186,7 @@ def _by_neighbours(X: Matrix, labelled: Array) -> float:
     distances = squared_norms(X) - 2 * as_dense(X[: len(rarer_rows)] @ X.T)
     distances += 1e-9 * np.random.default_rng(0).random(distances.shape)  # breaks ties fairly
     np.fill_diagonal(distances, np.inf)
-    # A hub that is nearest to many rows counts once.
+    # A row that is nearest to many rows counts once.
     neighbours = np.unique(distances.argmin(axis=1))
     found, chance = np.mean(neighbours < len(rarer_rows)), (len(rarer_rows) - 1) / (X.shape[0] - 1)
     information = float(rel_entr([found, 1 - found], [chance, 1 - chance]).sum())

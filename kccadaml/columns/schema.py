@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.columns.column import Column
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.problem import Role
@@ -47,7 +47,7 @@ class Schema:
 
     @property
     def starts(self) -> Array:
-        """The place of each column's first feature, and last the number of features."""
+        """The index of each column's first feature, and last the number of features."""
         return np.cumsum([0, *self.widths])
 
     @cached_property
@@ -56,22 +56,23 @@ class Schema:
             return self.matrix.roles
         return np.array([role for column in self.columns for _, role in column.features], np.int64)
 
-    def encode(self, table: Table, absent: bool = False) -> tuple[Matrix, list[Array]]:
-        """The features, and each column's signal. With `absent`, a column may be missing."""
-        for name in () if absent else self.names:
-            table.column(name, "The model needs it: add it, with empty cells if unknown.")
+    def encode(self, table: Table, allow_absent: bool = False) -> tuple[Matrix, list[Array]]:
+        """The features, and each column's `Encoded.summary`. An absent column becomes zeros."""
+        if not allow_absent:
+            for name in self.names:
+                table.column(name, "The model needs it: add it, with empty cells if unknown.")
         if self.matrix:
             X = np.stack([require_numbers(table, name) for name in self.names], axis=1)
             return self.matrix.encode(X), []
-        blocks, signals = [], []
+        blocks, summaries = [], []
         for column, width in zip(self.columns, self.widths, strict=True):
             encoded = column.encode(table) if column.name in table else None
             blocks.append(encoded.features if encoded else sparse.csr_matrix((len(table), width)))
-            signals.append(encoded.signal if encoded else np.full(len(table), np.nan))
+            summaries.append(encoded.summary if encoded else np.full(len(table), np.nan))
         if Role.TERM in self.roles or np.sum(self.roles == Role.FLAG) > MAX_DENSE_FLAGS:
-            return sparse.hstack([sparse.csr_matrix(own) for own in blocks], format="csr"), signals
-        dense = [own.toarray() if sparse.issparse(own) else own for own in blocks]
-        return np.hstack(dense, dtype=np.float64), signals
+            return sparse.hstack(list(map(sparse.csr_matrix, blocks)), format="csr"), summaries
+        dense = list(map(as_dense, blocks))
+        return np.hstack(dense, dtype=np.float64), summaries
 
     def known_labels(self, table: Table) -> Array:
         """Class numbers or values, and NaN where there is none."""
@@ -104,9 +105,13 @@ class Schema:
         names: dict[str, list[str]] = {}
         for name, kind in self.describe():
             names.setdefault(kind, []).append(name)
-        return "\n".join(["Columns:", *(f"  {listed(own)}: {kind}" for kind, own in names.items())])
+        return "\n".join(
+            ["Columns:", *(f"  {listed(alike)}: {kind}" for kind, alike in names.items())]
+        )
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_PER_LINE:,} more" * (len(names) > NAMES_PER_LINE)
-    return ", ".join(names[:NAMES_PER_LINE]) + more
+def listed(names: Sequence[str], limit: int = NAMES_PER_LINE) -> str:
+    shown = ", ".join(names[:limit])
+    if len(names) <= limit:
+        return shown
+    return f"{shown} and {len(names) - limit:,} more"

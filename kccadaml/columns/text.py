@@ -20,7 +20,7 @@ from kccadaml.problem import Role
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.table import Table, fold
 
-PAIR_WEIGHT = 0.5  # of a word pair against a word: pairs are many, and each says little
+PAIR_WEIGHT = 0.5  # of a word pair against a word: pairs are many, and each is weak evidence
 
 # These scripts put no space between words, so their characters count singly and in pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
@@ -52,17 +52,17 @@ class TextColumn(Column):
     embedding: Embedding | None = None
 
     kind = "text"
-    unit_length = True
+    is_unit_vector = True
 
     @classmethod
-    def claims(cls, cells: RawColumn) -> bool:
-        """Most values have three words or more and few repeat, or two and none repeats."""
-        parts = [read_categories(table, cells.header) for table in cells.tables]
+    def recognises(cls, raw: RawColumn) -> bool:
+        """Most values have three words or more and few repeat, or have two and none repeats."""
+        parts = [read_categories(table, raw.header) for table in raw.tables]
         counts = [
             c for p in parts for v, c in zip(p.values, p.counts, strict=True) if v not in UNKNOWN
         ]
         values = sorted({value for part in parts for value in part.values} - UNKNOWN)
-        if not values or cells.named_as_id:
+        if not values or raw.named_as_id:
             return False
         sample, distinct = (
             [values[i] for i in evenly_spaced(len(values), 500)],
@@ -75,17 +75,17 @@ class TextColumn(Column):
         return bool(np.mean(wordy) > 0.5 and (len(values) > 50 or distinct > 0.3))
 
     @classmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
-        options = cells.options
-        texts = [text for table in cells.tables for text in table.text(cells.header).to_pylist()]
+    def fit(cls, raw: RawColumn) -> Self | str:
+        options = raw.options
+        texts = [text for table in raw.tables for text in table.text(raw.header).to_pylist()]
         terms, idf = fit_terms(texts, options.min_count, options.max_terms, options.word_pairs)
         if not any(texts):
             return EMPTY
         if not options.encoder:
-            return cls(cells.header, 1.0, terms, idf) if terms else "no term recurs"
+            return cls(raw.header, 1.0, terms, idf) if terms else "no term recurs"
         encoder = open_pretrained("text", options.encoder)
-        vectors = [_vectors(encoder, table, cells.header) for table in cells.tables]
-        return cls(cells.header, 1.0, terms, idf, encoder, Embedding.fit(np.vstack(vectors)))
+        vectors = [_vectors(encoder, table, raw.header) for table in raw.tables]
+        return cls(raw.header, 1.0, terms, idf, encoder, Embedding.fit(np.vstack(vectors)))
 
     def encode(self, table: Table) -> Encoded:
         texts = table.text(self.name).to_pylist()
@@ -135,7 +135,7 @@ def fit_terms(
 
 def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:
     """Rows of (1 + log count) * idf at unit length. scikit-learn's takes seconds to import."""
-    numbers, pairs = {term: n for n, term in enumerate(terms)}, any(" " in own for own in terms)
+    numbers, pairs = {term: n for n, term in enumerate(terms)}, any(" " in term for term in terms)
     found, ends = array("i"), [0]
     for text in texts:
         found.extend([numbers[term] for term in _terms_of(text, pairs) if term in numbers])

@@ -13,15 +13,15 @@ from kccadaml.problem import Role
 from kccadaml.tables.table import Table
 from kccadaml.tables.vectors import image_cells, read_vectors
 
-SHORTEST_EMBEDDING = 16  # in a shorter list, the length is a measurement and must be kept
+SHORTEST_EMBEDDING = 16  # a shorter vector holds measurements, so its norm must be kept
 
 
 @dataclass(frozen=True)
 class Embedding:
-    """Centres vectors, and brings them to unit length. A row of zeros or NaN is a gap."""
+    """Centres vectors, and brings them to unit length. A row of zeros or NaN is missing."""
 
     centre: Array
-    length: float  # of a typical centred vector, or 0 where each is divided by its own
+    length: float  # divides short vectors; 0 if each vector is normalised separately
 
     @classmethod
     def fit(cls, vectors: Array) -> Self:
@@ -29,7 +29,7 @@ class Embedding:
         # Sorted, so that the order of the rows cannot change the sums' last bits.
         centre = np.sort(vectors, axis=0).mean(axis=0, dtype=np.float64)
         typical = float(np.median(np.linalg.norm(vectors - centre, axis=1))) or 1.0
-        return cls(centre, typical * (len(centre) < SHORTEST_EMBEDDING))
+        return cls(centre, typical if len(centre) < SHORTEST_EMBEDDING else 0.0)
 
     def apply(self, vectors: Array) -> Array:
         centred = np.nan_to_num(vectors - self.centre) * _present(vectors)[:, None]
@@ -48,8 +48,8 @@ def _present(vectors: Array) -> Array:
 
 
 def _encoded(embedding: Embedding, weight: float, vectors: Array) -> Encoded:
-    signal = np.where(_present(vectors), np.abs(vectors[:, 0]), np.nan)
-    return Encoded(weight * embedding.apply(vectors), signal)
+    summary = np.where(_present(vectors), np.abs(vectors[:, 0]), np.nan)
+    return Encoded(weight * embedding.apply(vectors), summary)
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,21 @@ class VectorColumn(Column):
     embedding: Embedding
 
     kind = "vector"
-    unit_length = True
+    is_unit_vector = True
 
     @classmethod
-    def claims(cls, cells: RawColumn) -> bool:
-        return cells.typed("list")
+    def recognises(cls, raw: RawColumn) -> bool:
+        return raw.has_form("list")
 
     @classmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
-        parts = [read_vectors(table, cells.header) for table in cells.tables]
+    def fit(cls, raw: RawColumn) -> Self | str:
+        parts = [read_vectors(table, raw.header) for table in raw.tables]
         parts = [part for part in parts if _present(part).any()]
         if not parts:
             return EMPTY
         # A table whose lists have another length is named when it is encoded.
         alike = [np.nan_to_num(p[_present(p)]) for p in parts if p.shape[1] == parts[-1].shape[1]]
-        return cls(cells.header, 1.0, Embedding.fit(np.vstack(alike)))
+        return cls(raw.header, 1.0, Embedding.fit(np.vstack(alike)))
 
     def encode(self, table: Table) -> Encoded:
         vectors, width = read_vectors(table, self.name), len(self.embedding.centre)
@@ -99,18 +99,18 @@ class ImageColumn(Column):
     embedding: Embedding
 
     kind = "image"
-    unit_length = True
+    is_unit_vector = True
 
     @classmethod
-    def claims(cls, cells: RawColumn) -> bool:
+    def recognises(cls, raw: RawColumn) -> bool:
         """Never, since that would download a model unasked."""
         return False
 
     @classmethod
-    def fit(cls, cells: RawColumn) -> Self | str:
-        encoder = open_pretrained("image", cells.options.image_encoder or DEFAULT_IMAGE)
-        vectors = np.vstack([_image_vectors(encoder, own, cells.header) for own in cells.tables])
-        return cls(cells.header, 1.0, encoder, Embedding.fit(vectors)) if vectors.any() else EMPTY
+    def fit(cls, raw: RawColumn) -> Self | str:
+        encoder = open_pretrained("image", raw.options.image_encoder or DEFAULT_IMAGE)
+        vectors = np.vstack([_image_vectors(encoder, table, raw.header) for table in raw.tables])
+        return cls(raw.header, 1.0, encoder, Embedding.fit(vectors)) if vectors.any() else EMPTY
 
     def encode(self, table: Table) -> Encoded:
         return _encoded(self.embedding, self.weight, _image_vectors(self.encoder, table, self.name))

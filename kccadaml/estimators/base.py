@@ -76,8 +76,8 @@ class DomainEstimator(BaseEstimator):
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
         """Each row's class or value. The model is the target's, whatever `sample_domain` says."""
         outputs = self._outputs(X, sample_domain)
-        answers = self.model_.output_rule.answers(outputs)
-        return np.asarray(self.classes_[answers]) if is_classifier(self) else answers
+        predicted = self.model_.output_rule.point_predictions(outputs)
+        return np.asarray(self.classes_[predicted]) if is_classifier(self) else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """Accuracy or R² on the labelled rows; given `sample_domain`, on the target's, if any."""

@@ -1,4 +1,4 @@
-"""Average several candidates, with weights that their held-out predictions decide."""
+"""Average several candidates, with weights that their test-out predictions decide."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from kccadaml.problem import Candidate, Predictor, Split
 from kccadaml.responses import Response
 
 # Statistical.
-DOUBT = 0.003  # no member alone can rule a class out
+SMOOTHING = 0.003  # of probabilities, so that no member alone can rule a class out
 CONCENTRATION = 3.0  # of the Dirichlet prior on the weights
 MIN_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
 # Time.
@@ -30,44 +30,51 @@ class Mixture:
 
 
 def _mix(response: Response, predictions: Sequence[Array], weights: Array) -> Array:
-    scores = response.to_scores(np.array(predictions, np.float64), DOUBT)
+    scores = response.to_scores(np.array(predictions, np.float64), SMOOTHING)
     return response.predictions(np.tensordot(weights, scores, 1))
 
 
 def combine(
     response: Response, split: Split, members: Mapping[str, Candidate], prior: Mapping[str, float]
 ) -> tuple[Candidate, dict[str, float]]:
-    """The posterior mean of the weights, given the held-out labels.
+    """Bayesian stacking: the combined candidate, and its members' weights.
 
-    The result's own held-out predictions use weights from the rows that each fold may see.
+    The weights have a Dirichlet prior around `prior`. Their posterior mean, given the held-out
+    labels, is found by importance sampling. The result's held-out predictions are nested: each fold
+    is predicted with the weights that its training rows give.
     """
     labels, fold = split.validation.labels, split.validation.fold
-    held_out = np.array([own.held_out for own in members.values()], np.float64)
+    held_out = np.array([member.held_out for member in members.values()], np.float64)
     shares = np.array([prior[name] for name in members])
     draws = np.random.default_rng(0).dirichlet(CONCENTRATION * shares / shares.sum(), DRAWS)
     rows = evenly_spaced(len(labels), max(100, MAX_CELLS // response.n_scores))
-    scores, losses = response.to_scores(held_out[..., rows], DOUBT), np.zeros((DRAWS, len(rows)))
-    for some in row_blocks(DRAWS, scores[0].size):
-        losses[some] = response.training_losses(
-            np.tensordot(draws[some], scores, 1), labels.y[rows]
+    scores, losses = (
+        response.to_scores(held_out[..., rows], SMOOTHING),
+        np.zeros((DRAWS, len(rows))),
+    )
+    for block in row_blocks(DRAWS, scores[0].size):
+        losses[block] = response.training_losses(
+            np.tensordot(draws[block], scores, 1), labels.y[rows]
         )
 
-    def weigh(seen: Array) -> Array:
-        counts = labels.weights[rows] * seen[rows]
+    def posterior_weights(train: Array) -> Array:
+        counts = labels.weights[rows] * train[rows]
         likelihood = response.log_likelihood(losses @ counts, counts.sum())
         weights = np.exp(likelihood - likelihood.max()) @ draws
         weights[weights < MIN_WEIGHT * weights.sum()] = 0
         return np.asarray(weights / weights.sum())
 
-    own_held_out = np.zeros(held_out.shape[1:])
-    for number, seen in enumerate(split.validation.train_masks[:-1]):
-        held = fold == number
-        own_held_out[:, held] = _mix(response, list(held_out[..., held]), weigh(seen))
-    weights = weigh(fold >= 0)
-    kept = [own for own, weight in zip(members.values(), weights, strict=True) if weight]
-    mixture = Mixture(response, [own.predictor for own in kept], weights[weights > 0])
-    targets = [own.target for own in kept if own.target is not None]
+    combined_held_out = np.zeros(held_out.shape[1:])
+    for number, train in enumerate(split.validation.train_masks[:-1]):
+        test = fold == number
+        combined_held_out[:, test] = _mix(
+            response, list(held_out[..., test]), posterior_weights(train)
+        )
+    weights = posterior_weights(fold >= 0)
+    kept = [member for member, weight in zip(members.values(), weights, strict=True) if weight]
+    mixture = Mixture(response, [member.predictor for member in kept], weights[weights > 0])
+    targets = [member.target for member in kept if member.target is not None]
     target = _mix(response, targets, mixture.weights) if targets else None
-    return Candidate(mixture, own_held_out, target), dict(
+    return Candidate(mixture, combined_held_out, target), dict(
         zip(members, weights.tolist(), strict=True)
     )

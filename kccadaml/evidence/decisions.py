@@ -1,4 +1,8 @@
-"""From predictions to answers: a class under the user's costs, or a value with its interval."""
+"""Turn predictions into outputs: a class under the user's costs, or a value and its interval.
+
+An `OutputRule` does that. Its `outputs` are what a model computes for each row, and its other
+methods read them.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -10,9 +14,8 @@ import numpy as np
 from kccadaml.arrays import Array, Matrix
 from kccadaml.errors import InputError, check_choice, option, option_with
 from kccadaml.evidence.intervals import PredictionInterval
-from kccadaml.evidence.metrics import metrics_of
+from kccadaml.evidence.metrics import metric_names
 from kccadaml.problem import Labels, Layout
-from kccadaml.responses import Classes, Number, Response
 from kccadaml.settings import OutputOptions
 from kccadaml.tables.categories import spelling, value_of
 
@@ -42,7 +45,7 @@ class DecisionRule:
             costs[:] = output_options.threshold
             costs[threshold_class(classes, output_options)] = 1 - output_options.threshold
         for name, cost in (output_options.cost or {}).items():
-            costs[_place(name, classes)] = cost
+            costs[_class_index(name, classes)] = cost
         return cls(costs, np.ones(len(classes)) if weights is None else weights)
 
     def outputs(self, predictions: Array, X: Matrix) -> Array:
@@ -52,27 +55,27 @@ class DecisionRule:
         weighted = predictions * self.class_weights[:, None]
         return np.asarray(weighted / weighted.sum(axis=0))
 
-    def answers(self, predictions: Array) -> Array:
+    def point_predictions(self, predictions: Array) -> Array:
         return np.asarray((predictions * (self.costs * self.class_weights)[:, None]).argmax(axis=0))
 
     def uncertainty(self, predictions: Array) -> Array:
-        """One less the lead of each row's chosen class."""
+        """One minus the margin between each row's two best classes."""
         weighted = predictions * (self.costs * self.class_weights)[:, None]
         second, first = np.sort(weighted / weighted.sum(axis=0), axis=0)[-2:]
         return np.asarray(1 - (first - second))
 
 
 def threshold_class(classes: Sequence[str], output_options: OutputOptions) -> int:
-    return 1 if output_options.positive is None else _place(output_options.positive, classes)
+    return 1 if output_options.positive is None else _class_index(output_options.positive, classes)
 
 
-def _place(name: str, classes: Sequence[str]) -> int:
+def _class_index(name: str, classes: Sequence[str]) -> int:
     """A class may be spelt as a file may spell it: in any letter case, or 1.0 for 1."""
-    places = {value_of(spelling(known)): number for number, known in enumerate(classes)}
-    if name in classes or value_of(spelling(name)) not in places:
+    indices = {value_of(spelling(known)): number for number, known in enumerate(classes)}
+    if name in classes or value_of(spelling(name)) not in indices:
         check_choice("class", name, classes)
         return classes.index(name)
-    return places[value_of(spelling(name))]
+    return indices[value_of(spelling(name))]
 
 
 def positive_class(
@@ -80,7 +83,7 @@ def positive_class(
 ) -> int | None:
     """The class that one-class figures are for: the stated one, or else the rarer of two."""
     if output_options.positive is not None:
-        return _place(output_options.positive, classes)
+        return _class_index(output_options.positive, classes)
     if len(classes) > 2:
         return None
     source = np.bincount(layout.source_y, layout.source_row_weights, 2)
@@ -98,10 +101,9 @@ OutputRule: TypeAlias = DecisionRule | PredictionInterval
 
 
 def check_output_options(output_options: OutputOptions, classes: Sequence[str] | None) -> None:
-    """Before the fit, so that a slip costs no time."""
-    response: Response = Classes(len(classes)) if classes else Number(0, 1)
+    """Check the options against the label. This is quick, so it can run before the fit."""
     if output_options.metric is not None:
-        check_choice("metric", output_options.metric, metrics_of(response))
+        check_choice("metric", output_options.metric, metric_names(for_classes=bool(classes)))
     if classes:
         DecisionRule.from_options(classes, output_options, None)
         threshold_class(classes, output_options)  # raises if the positive class is unknown

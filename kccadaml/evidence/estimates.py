@@ -33,17 +33,17 @@ def estimate(
     if not len(labels):
         return {name: {"error": None, "low": None, "high": None} for name in models}
     results: dict[str, dict[str, Any]] = {
-        name: {"metrics": measure_all(response, judged, labels.weights, labels.groups)}
-        for name, judged in models.items()
+        name: {"metrics": measure_all(response, scored, labels.weights, labels.groups)}
+        for name, scored in models.items()
     }
     if response.is_classification:
-        errors = {name: _error_rate(judged, labels) for name, judged in models.items()}
-        # The final fit has more labels than a fold's, and its error may fall as their root.
+        errors = {name: _error_rate(scored, labels) for name, scored in models.items()}
+        # The final fit has more labels than a fold, and its error may fall as their square root.
         improvement = math.sqrt(training_share)
-        for name, judged in models.items():
-            results[name]["classes"] = by_class(judged, labels.weights)
+        for name, scored in models.items():
+            results[name]["classes"] = by_class(scored, labels.weights)
     else:
-        residuals = np.array([judged.answers - judged.y for judged in models.values()])
+        residuals = np.array([scored.point_predictions - scored.y for scored in models.values()])
         errors = dict(zip(models, _rmses(residuals, labels, source_residuals), strict=True))
         # Much of an RMSE is noise that more labels do not remove.
         improvement = training_share**0.25
@@ -54,9 +54,9 @@ def estimate(
     return results
 
 
-def _error_rate(judged: ScoredRows, labels: Labels) -> tuple[float, float, float]:
+def _error_rate(scored: ScoredRows, labels: Labels) -> tuple[float, float, float]:
     """In percent, with Korn and Graubard's interval: the exact one on the effective rows."""
-    wrong = (judged.answers != judged.y) * 1.0
+    wrong = (scored.point_predictions != scored.y) * 1.0
     rate, count = (
         float(np.average(wrong, weights=labels.weights)),
         adjusted_effective_rows(wrong, labels),
@@ -114,7 +114,7 @@ def _rmses(
     upper += rng.beta(1, count, DRAWS) * np.maximum(largest**2 - upper[best], 0)
     tail = _expanded_tail(effective_count(labels.weights, labels.groups))
     values = np.sqrt(measured + unseen_tail)
-    # A bootstrap of a handful of rows cannot reach even the bounds that normal errors would give.
+    # A bootstrap of a handful of rows is narrower even than the bounds for normal errors.
     degrees_of_freedom = adjusted_effective_rows(errors, labels)
     factors = degrees_of_freedom / chdtri(degrees_of_freedom, np.array([[TAIL], [1 - TAIL]]))
     normal = measured + measured[best] * (factors - 1)

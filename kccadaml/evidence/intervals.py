@@ -1,4 +1,4 @@
-"""Prediction intervals for a number: each row's own width, calibrated on held-out target rows.
+"""Prediction intervals for a number: a width for each row, calibrated on held-out target rows.
 
     half-width = multiplier(level) * max(value, floor) ** power * scale(x)
 
@@ -47,7 +47,7 @@ class RowScale:
     deviation: Array
     slopes: Array
 
-    def terms(self, X: Matrix) -> tuple[Array, Array]:
+    def regressors(self, X: Matrix) -> tuple[Array, Array]:
         """The source's log-size, (rows,), and the standardised features, (rows, features)."""
         table = Features(self.preprocessor, X).table
         sizes = self.forest.predict(table)[0] if self.forest else np.ones(len(table))
@@ -55,7 +55,7 @@ class RowScale:
         return np.log(sizes + SIZE_FLOOR), np.clip(features, -FEATURE_CLIP, FEATURE_CLIP)
 
     def predict(self, X: Matrix) -> Array:
-        log_sizes, features = self.terms(X)
+        log_sizes, features = self.regressors(X)
         return np.asarray(np.exp(self.exponent * log_sizes + features @ self.slopes))
 
 
@@ -70,9 +70,9 @@ class PredictionInterval:
     floor: float
     never_negative: bool
     scale: RowScale | None
-    # With segments: the clipped labels' range, and the relative spread of a value beyond it.
-    ordinary: Array | None = None
-    excess_spread: float = 0.0
+    # With segments: the clipped labels' range, and the coefficient of variation beyond it.
+    inlier_range: Array | None = None
+    excess_variation: float = 0.0
 
     def at(self, level: float | None) -> Self:
         if level is None:
@@ -89,17 +89,17 @@ class PredictionInterval:
         scales = self.scale.predict(X) if self.scale else np.ones(X.shape[0])
         return np.vstack([predictions, scales])
 
-    def answers(self, outputs: Array) -> Array:
+    def point_predictions(self, outputs: Array) -> Array:
         return np.asarray(np.maximum(outputs[0], 0 if self.never_negative else -np.inf))
 
     def bounds(self, outputs: Array) -> Array:
         """(2, rows)."""
-        values = self.answers(outputs)
-        base = values if self.ordinary is None else np.clip(values, *self.ordinary)
+        values = self.point_predictions(outputs)
+        base = values if self.inlier_range is None else np.clip(values, *self.inlier_range)
         multiplier = np.interp(self.level, self.levels, self.multipliers)
         half = multiplier * np.maximum(base, self.floor) ** self.power * outputs[1]
-        half += ndtri((1 + self.level) / 2) * self.excess_spread * np.abs(values - base)
-        return np.stack([self.answers((values - half)[None]), values + half])
+        half += ndtri((1 + self.level) / 2) * self.excess_variation * np.abs(values - base)
+        return np.stack([self.point_predictions((values - half)[None]), values + half])
 
     def uncertainty(self, outputs: Array) -> Array:
         return np.asarray(np.diff(self.bounds(outputs), axis=0)[0])
@@ -109,19 +109,19 @@ def fit_interval(
     problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
 ) -> PredictionInterval:
     """`held_out` has the predictions of the clipped labels, (1, held-out rows)."""
-    interval = _fit_ordinary(problem, noise, split, held_out, level)
+    interval = _fit_without_segments(problem, noise, split, held_out, level)
     if not problem.segments:
         return interval
     y = np.r_[problem.layout.source_y, split.labels.y]
     return replace(
         interval,
         never_negative=interval.never_negative and all(s.low == 0 for s in problem.segments),
-        ordinary=np.array([y.min(), y.max()]),
-        excess_spread=excess_variation(problem, split),
+        inlier_range=np.array([y.min(), y.max()]),
+        excess_variation=excess_variation(problem, split),
     )
 
 
-def _fit_ordinary(
+def _fit_without_segments(
     problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
 ) -> PredictionInterval:
     layout, validation = problem.layout, split.validation
@@ -132,14 +132,14 @@ def _fit_ordinary(
     sample = problem.X[layout.sample_of_target(SAMPLE)]
     scale = _source_scale(noise, sample)
     if len(labels) < MIN_ROWS or not errors.any():
-        # The spread of the source's labels has to serve.
+        # Fall back on the standard deviation of the source's labels.
         widths = np.maximum(ndtri((1 + LEVELS) / 2) * layout.source_y.std(), errors.max(initial=0))
         multipliers = widths / scale.predict(sample).mean()
         return PredictionInterval(level, LEVELS, multipliers, 0.0, 1.0, never_negative, scale)
     floor = max(float(np.quantile(values, 0.1)), 0.1 * float(values.mean()))
     grows = never_negative and floor > 0
     log_values = np.log(np.maximum(values, floor)) if grows else np.zeros(len(values))
-    log_sizes, features = scale.terms(problem.features_of(labels))
+    log_sizes, features = scale.regressors(problem.features_of(labels))
     tried_powers = POWERS if grows else np.zeros_like(POWERS)
     exponents, powers = (grid.ravel() for grid in np.meshgrid(EXPONENTS, tried_powers))
     log_prior = -(((exponents - EXPONENT_MEAN) / EXPONENT_DEVIATION) ** 2) / 2
@@ -207,8 +207,8 @@ def _posterior(
     )
     likelihood = -count * np.log(np.maximum(total, 1e-300)) - logs
     posterior = softmax(likelihood + log_prior[:, None], axis=0)
-    without_own_group = posterior[:, 1 + group_codes(labels.groups, len(errors))]
-    return posterior[:, 0], (without_own_group * log_scales).sum(axis=0)
+    without_group = posterior[:, 1 + group_codes(labels.groups, len(errors))]
+    return posterior[:, 0], (without_group * log_scales).sum(axis=0)
 
 
 def _quantiles(errors: Array, labels: Labels, source_errors: Array) -> Array:

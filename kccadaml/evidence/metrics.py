@@ -18,8 +18,10 @@ CALIBRATION_BINS = 10
 
 @dataclass(frozen=True)
 class ScoredRows:
+    """A model's predictions for some rows, and their labels."""
+
     predictions: Array  # (outputs, rows)
-    answers: Array  # the class that is decided on, or the value
+    point_predictions: Array  # the chosen class, or the value
     y: Array
     positive: int | None = None  # the class that is ranked; None for the mean over all
 
@@ -40,121 +42,147 @@ class Metric:
     of_one_class: bool = False
 
 
-def _error(own: ScoredRows, shares: Array) -> Array:
-    return np.asarray(100 * shares @ (own.answers != own.y))
+def _error(scored: ScoredRows, shares: Array) -> Array:
+    return np.asarray(100 * shares @ (scored.point_predictions != scored.y))
 
 
-def _over_classes(each: list[Array]) -> Array:
+def _over_classes(by_class_values: list[Array]) -> Array:
     """The mean over the classes for which a figure is defined."""
-    known = ~np.isnan(each)
-    return np.asarray(np.where(known, each, 0).sum(axis=0) / known.sum(axis=0))
+    known = ~np.isnan(by_class_values)
+    return np.asarray(np.where(known, by_class_values, 0).sum(axis=0) / known.sum(axis=0))
 
 
-def _balanced_accuracy(own: ScoredRows, shares: Array) -> Array:
-    right = own.answers == own.y
-    return 100 * _over_classes([shares @ (is_ & right) / (shares @ is_) for is_ in own.truth])
-
-
-def _ranked(own: ScoredRows, shares: Array, measure: Callable[[Array, Array], Array]) -> Array:
-    """`measure` gets a class's and the others' shares at each distinct score, best first."""
-    each, pairs = [], list(zip(own.predictions, own.truth, strict=True))
-    for p, is_ in pairs if own.positive is None else [pairs[own.positive]]:
-        order = np.argsort(-p, kind="stable")
-        starts = np.flatnonzero(np.diff(p[order], prepend=np.inf))
-        sides = (np.add.reduceat((shares * side)[:, order], starts, 1) for side in (is_, ~is_))
-        each.append(measure(*sides))
-    return _over_classes(each)
-
-
-def _auc(hits: Array, misses: Array) -> Array:
-    beaten = (misses * (hits.cumsum(axis=1) - hits / 2)).sum(axis=1)
-    return np.asarray(beaten / (hits.sum(axis=1) * misses.sum(axis=1)))
-
-
-def _average_precision(hits: Array, misses: Array) -> Array:
-    precision = hits.cumsum(axis=1) / ((hits + misses).cumsum(axis=1) + 1e-300)
-    return np.asarray((hits * precision).sum(axis=1) / hits.sum(axis=1))
-
-
-def log_loss(own: ScoredRows, shares: Array) -> Array:
-    """A class that the model has never seen costs much, but not infinitely much."""
-    given = (own.predictions * own.truth).sum(axis=0)
-    return np.asarray(shares @ -np.log(np.maximum(given, 1e-15)))
-
-
-def _brier(own: ScoredRows, shares: Array) -> Array:
-    return np.asarray(shares @ Classes(len(own.predictions)).squared_losses(own.predictions, own.y))
-
-
-def _squared_error(own: ScoredRows, shares: Array) -> Array:
-    return np.asarray(shares @ (own.answers - own.y) ** 2)
-
-
-def _r2(own: ScoredRows, shares: Array) -> Array:
-    y = own.y - own.y.mean()
-    variance = shares @ y**2 - (shares @ y) ** 2
-    return np.where(
-        variance > 1e-9 * np.mean(y**2), 1 - _squared_error(own, shares) / variance, np.nan
+def _balanced_accuracy(scored: ScoredRows, shares: Array) -> Array:
+    correct = scored.point_predictions == scored.y
+    return 100 * _over_classes(
+        [shares @ (in_class & correct) / (shares @ in_class) for in_class in scored.truth]
     )
 
 
-# The first of each response is its `error`.
+def _ranking_metric(
+    scored: ScoredRows, shares: Array, measure: Callable[[Array, Array], Array]
+) -> Array:
+    """`measure` gets a class's and the others' shares at each distinct score, best first."""
+    by_class_values, pairs = [], list(zip(scored.predictions, scored.truth, strict=True))
+    for p, in_class in pairs if scored.positive is None else [pairs[scored.positive]]:
+        order = np.argsort(-p, kind="stable")
+        starts = np.flatnonzero(np.diff(p[order], prepend=np.inf))
+        sides = (
+            np.add.reduceat((shares * side)[:, order], starts, 1) for side in (in_class, ~in_class)
+        )
+        by_class_values.append(measure(*sides))
+    return _over_classes(by_class_values)
+
+
+def _auc(positives: Array, negatives: Array) -> Array:
+    beaten = (negatives * (positives.cumsum(axis=1) - positives / 2)).sum(axis=1)
+    return np.asarray(beaten / (positives.sum(axis=1) * negatives.sum(axis=1)))
+
+
+def _average_precision(positives: Array, negatives: Array) -> Array:
+    precision = positives.cumsum(axis=1) / ((positives + negatives).cumsum(axis=1) + 1e-300)
+    return np.asarray((positives * precision).sum(axis=1) / positives.sum(axis=1))
+
+
+def log_loss(scored: ScoredRows, shares: Array) -> Array:
+    """A class that the model has never seen costs much, but not infinitely much."""
+    given = (scored.predictions * scored.truth).sum(axis=0)
+    return np.asarray(shares @ -np.log(np.maximum(given, 1e-15)))
+
+
+def _brier(scored: ScoredRows, shares: Array) -> Array:
+    response = Classes(len(scored.predictions))
+    return np.asarray(shares @ response.squared_losses(scored.predictions, scored.y))
+
+
+def _squared_error(scored: ScoredRows, shares: Array) -> Array:
+    return np.asarray(shares @ (scored.point_predictions - scored.y) ** 2)
+
+
+def _r2(scored: ScoredRows, shares: Array) -> Array:
+    y = scored.y - scored.y.mean()
+    variance = shares @ y**2 - (shares @ y) ** 2
+    return np.where(
+        variance > 1e-9 * np.mean(y**2), 1 - _squared_error(scored, shares) / variance, np.nan
+    )
+
+
+# The first for classes, and the first for a number, is what the evidence calls `error`.
 METRICS = {
-    "error": Metric("error", True, _error, "%"),
+    "error": Metric("error", for_classes=True, measure=_error, unit="%"),
     "auc": Metric(
-        "AUC", True, partial(_ranked, measure=_auc), higher_is_better=True, of_one_class=True
+        "AUC",
+        for_classes=True,
+        measure=partial(_ranking_metric, measure=_auc),
+        higher_is_better=True,
+        of_one_class=True,
     ),
     "average_precision": Metric(
         "average precision",
-        True,
-        partial(_ranked, measure=_average_precision),
+        for_classes=True,
+        measure=partial(_ranking_metric, measure=_average_precision),
         higher_is_better=True,
         of_one_class=True,
     ),
     "balanced_accuracy": Metric(
-        "balanced accuracy", True, _balanced_accuracy, "%", higher_is_better=True
+        "balanced accuracy",
+        for_classes=True,
+        measure=_balanced_accuracy,
+        unit="%",
+        higher_is_better=True,
     ),
-    "log_loss": Metric("log-loss", True, log_loss),
-    "brier": Metric("Brier score", True, _brier),
-    "rmse": Metric("RMSE", False, lambda own, shares: np.sqrt(_squared_error(own, shares))),
-    "mae": Metric("MAE", False, lambda own, shares: shares @ np.abs(own.answers - own.y)),
-    "r2": Metric("R²", False, _r2, higher_is_better=True),
+    "log_loss": Metric("log-loss", for_classes=True, measure=log_loss),
+    "brier": Metric("Brier score", for_classes=True, measure=_brier),
+    "rmse": Metric(
+        "RMSE",
+        for_classes=False,
+        measure=lambda scored, shares: np.sqrt(_squared_error(scored, shares)),
+    ),
+    "mae": Metric(
+        "MAE",
+        for_classes=False,
+        measure=lambda scored, shares: shares @ np.abs(scored.point_predictions - scored.y),
+    ),
+    "r2": Metric("R²", for_classes=False, measure=_r2, higher_is_better=True),
 }
 
 
+def metric_names(for_classes: bool) -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.for_classes == for_classes]
+
+
 def metrics_of(response: Response) -> list[str]:
-    return [
-        name for name, metric in METRICS.items() if metric.for_classes == response.is_classification
-    ]
+    return metric_names(response.is_classification)
 
 
-def error_of(response: Response, own: ScoredRows) -> float:
+def error_of(response: Response, scored: ScoredRows) -> float:
     """In percent for classes, and the RMSE for a number."""
-    shares = np.full((1, len(own.y)), 1 / len(own.y))
-    return float(METRICS[metrics_of(response)[0]].measure(own, shares)[0])
+    shares = np.full((1, len(scored.y)), 1 / len(scored.y))
+    return float(METRICS[metrics_of(response)[0]].measure(scored, shares)[0])
 
 
 def measure_all(
-    response: Response, own: ScoredRows, weights: Array, groups: Array | None = None
+    response: Response, scored: ScoredRows, weights: Array, groups: Array | None = None
 ) -> dict[str, dict[str, Any]]:
     """Each metric's value, with a 95% bootstrap interval over groups, unless rows are very many."""
-    count = min(RESAMPLES, MAX_RESAMPLED_CELLS // own.predictions.size)
+    count = min(RESAMPLES, MAX_RESAMPLED_CELLS // scored.predictions.size)
     rng, codes = np.random.default_rng(0), group_codes(groups, len(weights))
     size = codes.max() + 1
     draws = rng.multinomial(size, np.full(size, 1 / size), count if count >= MIN_RESAMPLES else 0)
     resampled = weights * draws[:, codes]
     with_mistake = None
     if response.is_classification:
-        mistake = weights.sum() / effective_rows((own.answers != own.y) * 1.0, weights, groups)
-        with_mistake = _with_one_more_mistake(own, resampled, mistake, rng)
+        is_wrong = (scored.point_predictions != scored.y).astype(float)
+        mistake = weights.sum() / effective_rows(is_wrong, weights, groups)
+        with_mistake = _with_one_more_mistake(scored, resampled, mistake, rng)
     # Resampling a few dozen rows understates their spread, so the tails are cut finer.
     tail, results = 0.025 * size / (size + 40), {}
     for name in metrics_of(response):
         metric = METRICS[name]
-        values = _defined(metric, own, weights[None])
+        values = _measure_where_defined(metric, scored, weights[None])
         ends: list[float | None] = [None, None]
-        better = _defined(metric, own, resampled)
-        worse = _defined(metric, *with_mistake) if with_mistake else better
+        better = _measure_where_defined(metric, scored, resampled)
+        worse = _measure_where_defined(metric, *with_mistake) if with_mistake else better
         for_low, for_high = (worse, better) if metric.higher_is_better else (better, worse)
         if len(values) and len(for_low) and len(for_high):
             ends = [
@@ -166,43 +194,46 @@ def measure_all(
     return results
 
 
-def _defined(metric: Metric, judged: ScoredRows, weights: Array) -> Array:
+def _measure_where_defined(metric: Metric, scored: ScoredRows, weights: Array) -> Array:
     """The metric under each weighting for which it is defined."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = metric.measure(judged, weights / weights.sum(axis=1, keepdims=True))
+        values = metric.measure(scored, weights / weights.sum(axis=1, keepdims=True))
     return np.asarray(values[~np.isnan(values)])
 
 
 def _with_one_more_mistake(
-    judged: ScoredRows, resampled: Array, weight: float, rng: np.random.Generator
+    scored: ScoredRows, resampled: Array, weight: float, rng: np.random.Generator
 ) -> tuple[ScoredRows, Array]:
     """Add a random row with a wrong label to each resample, for the interval's worse end.
 
     A sample with no mistake would otherwise prove a perfect model. Clopper and Pearson's interval
     makes the same allowance.
     """
-    n_classes, n_rows = judged.predictions.shape
+    n_classes, n_rows = scored.predictions.shape
     copied = rng.integers(n_rows, size=MISTAKES)
-    wrong = (judged.answers[copied] + rng.integers(1, n_classes, MISTAKES)) % n_classes
+    wrong = (scored.point_predictions[copied] + rng.integers(1, n_classes, MISTAKES)) % n_classes
     rows = np.r_[np.arange(n_rows), copied]
     more = ScoredRows(
-        judged.predictions[:, rows], judged.answers[rows], np.r_[judged.y, wrong], judged.positive
+        scored.predictions[:, rows],
+        scored.point_predictions[rows],
+        np.r_[scored.y, wrong],
+        scored.positive,
     )
     chosen = np.eye(MISTAKES)[np.arange(len(resampled)) % MISTAKES]
     return more, np.hstack([resampled, chosen * rng.exponential(weight, (len(resampled), 1))])
 
 
-def by_class(own: ScoredRows, weights: Array) -> list[dict[str, Any]]:
+def by_class(scored: ScoredRows, weights: Array) -> list[dict[str, Any]]:
     """Each class's rows, and its precision and recall in percent."""
     results = []
-    for number, is_ in enumerate(own.truth):
-        said = own.answers == number
-        found = 100 * float(weights @ (is_ & said))
+    for number, in_class in enumerate(scored.truth):
+        predicted = scored.point_predictions == number
+        found = 100 * float(weights @ (in_class & predicted))
         results.append(
             {
-                "rows": int(is_.sum()),
-                "precision": found / float(weights @ said) if said.any() else None,
-                "recall": found / float(weights @ is_) if is_.any() else None,
+                "rows": int(in_class.sum()),
+                "precision": found / float(weights @ predicted) if predicted.any() else None,
+                "recall": found / float(weights @ in_class) if in_class.any() else None,
             }
         )
     return results

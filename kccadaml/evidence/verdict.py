@@ -1,4 +1,4 @@
-"""What held-out predictions say of a model and its baselines. The result is plain JSON."""
+"""Compare a model with its baselines on held-out predictions. The result is ignores_costs JSON."""
 
 import math
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ BASELINES = ("source_only", "target_only", "pooled")
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
 MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
-MAX_TIMES_THE_LABELS = 30  # beyond this, a forecast of the labels needed means nothing
+MAX_LABEL_FACTOR = 30  # beyond this, a forecast of the labels needed means nothing
 MIN_GROUPS = 3  # or rows, for a test
 
 
@@ -42,9 +42,13 @@ def compile_evidence(
     mean = response.ideal_predictions(labels.y) @ labels.weights / (labels.weights.sum() or 1)
     constant, models = np.repeat(mean[:, None], len(labels), axis=1), {}
     for name, predictions in {**held_out, CONSTANT: constant}.items():
-        plain = name == CONSTANT and response.is_classification
-        answers = predictions.argmax(axis=0) if plain else output_rule.answers(predictions)
-        models[name] = ScoredRows(predictions, answers, labels.y, positive)
+        ignores_costs = name == CONSTANT and response.is_classification
+        decided = (
+            predictions.argmax(axis=0)
+            if ignores_costs
+            else output_rule.point_predictions(predictions)
+        )
+        models[name] = ScoredRows(predictions, decided, labels.y, positive)
     training_share = float(split.train_masks[:-1].mean()) if split.n_folds else 1.0
     evidence = estimate(response, models, labels, training_share, source_residuals)
     if not response.is_classification and len(labels):
@@ -71,14 +75,17 @@ def _add_squared_error(estimated: dict[str, Any], expected: float, worst: float)
     estimated["high"] = rmse["high"] = math.hypot(rmse["high"], math.sqrt(worst))
 
 
-def _drift(judged: ScoredRows, labels: Labels, extrapolation: float | None) -> float:
+def _drift(scored: ScoredRows, labels: Labels, extrapolation: float | None) -> float:
     """How much more bias the unlabelled rows may show, if later rows were clearly off to one side.
 
     That bias is taken to grow in proportion to the time ahead.
     """
     if extrapolation is None:
         return 0.0
-    residuals, count = judged.answers - judged.y, effective_count(labels.weights, labels.groups)
+    residuals, count = (
+        scored.point_predictions - scored.y,
+        effective_count(labels.weights, labels.groups),
+    )
     bias = abs(float(np.average(residuals, weights=labels.weights)))
     error = math.sqrt(variance_of_mean(residuals, labels.weights, labels.groups))
     if count < MIN_GROUPS or bias <= stdtrit(count - 1, 1 - TAIL) * error:
@@ -104,8 +111,8 @@ def compare(response: Response, labels: Labels, ours: Array, theirs: Array) -> d
     verdict, more = (HELPED if gain > 0 else HURT), None
     if abs(gain) <= margin or not worthwhile:
         verdict = UNCLEAR
-        if worthwhile and (times := (margin / gain) ** 2) < MAX_TIMES_THE_LABELS:
-            more = 10 * math.ceil(len(labels) * (times - 1) / 10 + 1e-9)
+        if worthwhile and (label_factor := (margin / gain) ** 2) < MAX_LABEL_FACTOR:
+            more = 10 * math.ceil(len(labels) * (label_factor - 1) / 10 + 1e-9)
     low, high = 100 * (gain - margin) / base, min(100.0, 100 * (gain + margin) / base)
     interval = {"value": 100 * gain / base, "low": low, "high": high}
     return {"verdict": verdict, "gain": interval, "more_labels": more}

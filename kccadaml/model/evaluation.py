@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from kccadaml.errors import InputError
 from kccadaml.evidence.decisions import OutputRule
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
 from kccadaml.evidence.intervals import PredictionInterval
-from kccadaml.evidence.metrics import METRICS, ScoredRows
+from kccadaml.evidence.metrics import METRICS, ScoredRows, metrics_of
 from kccadaml.problem import Labels
-from kccadaml.responses import Classes, Number
+from kccadaml.responses import Classes, Number, Response
 from kccadaml.tables.categories import UNKNOWN, read_categories
 from kccadaml.tables.table import Table
 
@@ -23,6 +24,17 @@ AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than 
 MAX_KEPT_CELLS = 200_000  # of predictions; past this, only the error is of every row
 MAX_UNSEEN_CLASSES = 100  # that are named
 CHANCE_AUC, USEFUL_AUC = 0.5, 0.7
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """One pass over the labelled rows: exact totals, and a uniform sample for the other metrics."""
+
+    n_rows: int
+    total_loss: float  # the number of mistakes, or the sum of squared errors
+    unseen_classes: dict[str, int]
+    outputs: Array  # (outputs, sampled rows)
+    labels: Labels  # of the sampled rows
 
 
 def evaluate(
@@ -33,71 +45,88 @@ def evaluate(
     name: str,
 ) -> dict[str, Any]:
     """`blocks` are a file's rows, with the model's outputs for them. The result is plain JSON."""
-    classes = schema.classes
+    classes, positive = schema.classes, evidence["positive"]
     response = Classes(len(classes)) if classes else Number(0, 1)
-    rng, most = np.random.default_rng(0), max(2000, MAX_KEPT_CELLS // response.n_outputs)
-    sample, rows, loss, unseen = None, 0, 0.0, Counter[str]()
-    for block, outputs in blocks:
-        block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
-        y = schema.known_labels(block)
-        known = ~np.isnan(y)
-        misses = (output_rule.answers(outputs) - y)[known]
-        rows, loss = rows + len(misses), loss + float(np.sum(misses != 0 if classes else misses**2))
-        if classes and len(new := np.flatnonzero(y == len(classes))):
-            found = read_categories(block.take(new), schema.label)
-            unseen.update(dict(zip(found.spellings, found.counts.tolist(), strict=True)))
-            unseen = Counter(dict(unseen.most_common(MAX_UNSEEN_CLASSES)))
-        # The rows with the lowest random keys are a uniform sample of all so far.
-        more = np.vstack([outputs, y, _entities(schema, block), rng.random(len(y))])[:, known]
-        sample = more if sample is None else np.hstack([sample, more])
-        sample = sample[:, np.sort(np.argsort(sample[-1])[:most])]
-    if sample is None or not rows:
-        raise InputError(
-            f"{name} has no label in column {schema.label!r}. Label some rows, "
-            "or use `kccadaml predict`."
-        )
-    outputs, y, entities = sample[:-3], response.cast_labels(sample[-3]), sample[-2]
-    grouped = bool((entities >= 0).any())
-    labels = Labels(np.arange(len(y)), y, np.ones(len(y)), entities if grouped else None)
-    positive = evidence["positive"]
-    place = classes.index(positive) if classes and positive is not None else None
-    judged = ScoredRows(outputs, output_rule.answers(outputs), y, place)
-    result = estimate(response, {name: judged}, labels)[name]
-    checks = {}
-    if isinstance(output_rule, PredictionInterval):
-        low, high = output_rule.bounds(outputs)
-        inside = ((low <= y) & (y <= high)) * 1.0
-        result["coverage"], count = (
-            100 * float(inside.mean()),
-            adjusted_effective_rows(inside, labels),
-        )
-        checks = _coverage_check(
-            exact_interval(inside.mean() * count, count)[1], output_rule, evidence
-        )
-        result["level"], whole = output_rule.level, (loss / rows) ** 0.5
-        factor = whole / result["error"] if result["error"] else 1.0
-        result |= {"error": whole, "low": result["low"] * factor, "high": result["high"] * factor}
-    else:
-        count = adjusted_effective_rows((judged.answers != y) * 1.0, labels) if grouped else rows
-        result["low"], result["high"] = exact_interval(loss / rows * count, count)
-        result |= {"error": 100 * loss / rows, "positive": positive, "unseen_classes": dict(unseen)}
-    next(iter(result["metrics"].values())).update(
-        value=result["error"], low=result["low"], high=result["high"]
+    scan = _scan(schema, response, output_rule, blocks, name)
+    scored = ScoredRows(
+        scan.outputs,
+        output_rule.point_predictions(scan.outputs),
+        scan.labels.y,
+        classes.index(positive) if classes and positive is not None else None,
     )
-    foretold = evidence[evidence["method"]]
-    checks = _metric_checks(result["metrics"], foretold, evidence["metric"]) | checks
-    verdicts = {check["verdict"] for check in checks.values()}
+    result = estimate(response, {name: scored}, scan.labels)[name]
+    checks: dict[str, Any] = {}
+    # The sample gave all metrics. The error is now replaced by that of every row.
+    if isinstance(output_rule, PredictionInterval):
+        result["coverage"], checks = _coverage(scan, output_rule, evidence)
+        result["level"], rmse = output_rule.level, (scan.total_loss / scan.n_rows) ** 0.5
+        factor = rmse / result["error"] if result["error"] else 1.0
+        result |= {"error": rmse, "low": result["low"] * factor, "high": result["high"] * factor}
+    else:
+        result |= _error_rate(scan, scored)
+        result |= {"positive": positive, "unseen_classes": scan.unseen_classes}
+    error_metric = result["metrics"][metrics_of(response)[0]]
+    error_metric.update(value=result["error"], low=result["low"], high=result["high"])
+
+    expected = evidence[evidence["method"]]
+    checks = _metric_checks(result["metrics"], expected, evidence["metric"]) | checks
+    verdicts, entities = {check["verdict"] for check in checks.values()}, scan.labels.groups
     return result | {
-        "rows": rows,
-        "entities": len(np.unique(entities)) if grouped else None,
-        "expected": {key: foretold[key] for key in ("error", "low", "high")},
+        "rows": scan.n_rows,
+        "entities": None if entities is None else len(np.unique(entities)),
+        "expected": {key: expected[key] for key in ("error", "low", "high")},
         "checks": checks,
         "verdict": next((v for v in (WORSE, BETTER, AS_EXPECTED) if v in verdicts), None),
     }
 
 
+def _scan(
+    schema: Schema,
+    response: Response,
+    output_rule: OutputRule,
+    blocks: Iterable[tuple[Table, Array]],
+    name: str,
+) -> _Scan:
+    classes = schema.classes
+    rng, max_kept = np.random.default_rng(0), max(2000, MAX_KEPT_CELLS // response.n_outputs)
+    sample, n_rows, total_loss, unseen = None, 0, 0.0, Counter[str]()
+    for block, outputs in blocks:
+        block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
+        y = schema.known_labels(block)
+        known = ~np.isnan(y)
+        residuals = (output_rule.point_predictions(outputs) - y)[known]
+        n_rows += len(residuals)
+        total_loss += float(np.sum(residuals != 0 if classes else residuals**2))
+        if classes and len(new := np.flatnonzero(y == len(classes))):
+            found = read_categories(block.take(new), schema.label)
+            unseen.update(dict(zip(found.spellings, found.counts.tolist(), strict=True)))
+            unseen = Counter(dict(unseen.most_common(MAX_UNSEEN_CLASSES)))
+        # Reservoir sampling: the rows with the lowest random keys are a uniform sample so far.
+        more = np.vstack([outputs, y, _entities(schema, block), rng.random(len(y))])[:, known]
+        sample = more if sample is None else np.hstack([sample, more])
+        sample = sample[:, np.sort(np.argsort(sample[-1])[:max_kept])]
+    if sample is None or not n_rows:
+        raise InputError(
+            f"{name} has no label in column {schema.label!r}. Label some rows, "
+            "or use `kccadaml predict`."
+        )
+    outputs, (y, entities, _) = sample[:-3], sample[-3:]
+    groups = entities if (entities >= 0).any() else None
+    labels = Labels(np.arange(len(y)), response.cast_labels(y), np.ones(len(y)), groups)
+    return _Scan(n_rows, total_loss, dict(unseen), outputs, labels)
+
+
+def _error_rate(scan: _Scan, scored: ScoredRows) -> dict[str, float]:
+    count: float = scan.n_rows
+    if scan.labels.groups is not None:
+        is_wrong = (scored.point_predictions != scored.y).astype(float)
+        count = adjusted_effective_rows(is_wrong, scan.labels)
+    low, high = exact_interval(scan.total_loss / scan.n_rows * count, count)
+    return {"error": 100 * scan.total_loss / scan.n_rows, "low": low, "high": high}
+
+
 def _entities(schema: Schema, block: Table) -> Array:
-    """A number for each row's entity that is alike in all blocks, or a negative one of its own."""
+    """Each row's entity as a hash, equal across blocks. A row with none gets a unique negative."""
     alone = -1.0 - block.start - np.arange(len(block))
     if schema.group is None or schema.group not in block:
         return alone
@@ -107,11 +136,13 @@ def _entities(schema: Schema, block: Table) -> Array:
 
 
 def _metric_checks(
-    found: Mapping[str, Any], foretold: Mapping[str, Any], chosen: str
+    found: Mapping[str, Any], expected_by_fit: Mapping[str, Any], chosen: str
 ) -> dict[str, Any]:
     """Compare the error, the chosen metric, the loss and the AUC with what the fit expected."""
     error, checks = next(iter(found)), {}
-    metrics = {error: {**foretold, "value": foretold["error"]}} | foretold.get("metrics", {})
+    metrics = {error: {**expected_by_fit, "value": expected_by_fit["error"]}} | expected_by_fit.get(
+        "metrics", {}
+    )
     loss = "brier" if "brier" in metrics else "log_loss"
     for name in dict.fromkeys([error, chosen, loss, "auc"]):
         expected = {key: metrics.get(name, {}).get(key) for key in ("value", "low", "high")}
@@ -120,23 +151,29 @@ def _metric_checks(
     return checks
 
 
-def _coverage_check(
-    highest: float, interval: PredictionInterval, evidence: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Whether the intervals hold too few values, which one huge label in the fit cannot hide.
+def _coverage(
+    scan: _Scan, interval: PredictionInterval, evidence: Mapping[str, Any]
+) -> tuple[float, dict[str, Any]]:
+    """The percentage of labels inside their intervals, and a check of whether it is too low.
 
-    Intervals that were calibrated on few rows or entities have a coverage that varies by chance.
+    One huge label in the fit widens the expected RMSE, but cannot hide a drift from this check.
     """
-    count = evidence["sampling"]["entities"] or evidence["rows"]
-    if not count:
-        return {}
-    low, high = exact_interval(interval.level * count, count)
+    lower, upper = interval.bounds(scan.outputs)
+    inside = ((lower <= scan.labels.y) & (scan.labels.y <= upper)).astype(float)
+    coverage, count = 100 * float(inside.mean()), adjusted_effective_rows(inside, scan.labels)
+    n_calibration = evidence["sampling"]["entities"] or evidence["rows"]
+    if not n_calibration:
+        return coverage, {}
+    # Intervals that were calibrated on few rows or entities have a coverage that varies by chance.
+    low, high = exact_interval(interval.level * n_calibration, n_calibration)
+    _, highest_plausible = exact_interval(inside.mean() * count, count)
+    verdict = WORSE if highest_plausible < low else AS_EXPECTED
     expected = {"value": 100 * interval.level, "low": low, "high": high}
-    return {"coverage": {"verdict": WORSE if highest < low else AS_EXPECTED, "expected": expected}}
+    return coverage, {"coverage": {"verdict": verdict, "expected": expected}}
 
 
 def _verdict(name: str, found: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
-    """By whether the two 95% intervals meet."""
+    """As expected if the two 95% intervals overlap, and else better or worse."""
     if found["value"] is None:
         return None
     low, high = (found["value"] if found[end] is None else found[end] for end in ("low", "high"))

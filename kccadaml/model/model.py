@@ -47,8 +47,8 @@ class Model:
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
     ) -> Array:
         """Each row's class, as text, or its value."""
-        answers = self.output_rule.answers(self.outputs(data, encoding, decimal))
-        return np.array(self.classes, dtype=object)[answers] if self.classes else answers
+        predicted = self.output_rule.point_predictions(self.outputs(data, encoding, decimal))
+        return np.array(self.classes, dtype=object)[predicted] if self.classes else predicted
 
     def predict_proba(
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
@@ -106,11 +106,11 @@ class Model:
     def _scored(
         self, data: Any, encoding: str | None, decimal: str | None
     ) -> Iterator[tuple[Table, Array]]:
-        reading, watch = self.reading(encoding, decimal), DriftMonitor(self.profiles)
+        reading, monitor = self.reading(encoding, decimal), DriftMonitor(self.profiles)
         is_path = isinstance(data, str | os.PathLike)
         for table in self.blocks(Path(data), reading) if is_path else [from_frame(data, reading)]:
-            yield table, self.outputs_for_features(self.features(table, watch))
-        watch.note(_name(data), self.schema.columns)
+            yield table, self.outputs_for_features(self.features(table, monitor))
+        monitor.warn(_name(data), self.schema.columns)
 
     def reading(
         self, encoding: str | None, decimal: str | None, no_header: bool | None = None
@@ -121,15 +121,15 @@ class Model:
 
     @property
     def block_rows(self) -> int:
-        most = BLOCK_CELLS // len(self.schema.classes or [0])
-        return int(np.clip(most, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS))
+        limit = BLOCK_CELLS // len(self.schema.classes or [0])
+        return int(np.clip(limit, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS))
 
     def blocks(self, path: Path, reading: Reading, part: Path | None = None) -> Iterator[Table]:
         return stream_table(path, self.schema.headers, reading, self.block_rows, part)
 
-    def features(self, table: Table, watch: DriftMonitor) -> Matrix:
+    def features(self, table: Table, monitor: DriftMonitor) -> Matrix:
         X, signals = self.schema.encode(table)
-        watch.add(signals)
+        monitor.add(signals)
         return X
 
     def outputs_for_features(self, X: Matrix, run: Runner = serial) -> Array:

@@ -20,23 +20,27 @@ NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"
 def predictions_table(model: Model, id_name: str, ids: Sequence[str], outputs: Array) -> pa.Table:
     """The id, `prediction`, and each class's probability or the interval's ends."""
     output_rule = model.output_rule
-    answers = output_rule.answers(outputs)
+    predicted = output_rule.point_predictions(outputs)
     if isinstance(output_rule, DecisionRule):
         names = [f"p_{name}" for name in model.classes or ()]
-        first = pa.array(model.classes).take(answers)
-        rest = output_rule.adjusted(outputs).astype(np.float32)
+        prediction = pa.array(model.classes).take(predicted)
+        details = output_rule.adjusted(outputs).astype(np.float32)
     else:
-        names, first, rest = ["low", "high"], pa.array(answers), output_rule.bounds(outputs)
-    columns = [pa.array(ids, pa.large_string()), first, *map(pa.array, rest)]
+        names, prediction, details = (
+            ["low", "high"],
+            pa.array(predicted),
+            output_rule.bounds(outputs),
+        )
+    columns = [pa.array(ids, pa.large_string()), prediction, *map(pa.array, details)]
     return pa.table(columns, names=[id_name, "prediction", *names])
 
 
 def as_csv(table: pa.Table, header: bool = True) -> bytes:
-    """Arrow's own writer would quote every text, and cannot guard against formulas."""
+    """Arrow's writer would quote every text, and cannot guard against formulas."""
     columns = [_cells(column.combine_chunks()) for column in table.columns]
     if header:
         names = _cells(pa.array(table.column_names))
-        columns = [pa.concat_arrays([names[n : n + 1], own]) for n, own in enumerate(columns)]
+        columns = [pa.concat_arrays([names[n : n + 1], cells]) for n, cells in enumerate(columns)]
     lines = pc.binary_join_element_wise(*columns, _text(","))
     lines = pc.binary_join_element_wise(lines, _text(""), _text("\n"))
     whole = pa.LargeListArray.from_arrays([0, len(lines)], lines)
@@ -48,8 +52,10 @@ def _cells(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         return cells
     # A spreadsheet would run a cell that starts like a formula, unless a quote leads.
-    runs = pc.and_not(*(pc.match_substring_regex(cells, own) for own in (FORMULA, NUMBER)))
-    cells = pc.if_else(runs, pc.binary_join_element_wise(_text("'"), cells, _text("")), cells)
+    is_formula = pc.and_not(
+        *(pc.match_substring_regex(cells, pattern) for pattern in (FORMULA, NUMBER))
+    )
+    cells = pc.if_else(is_formula, pc.binary_join_element_wise(_text("'"), cells, _text("")), cells)
     doubled = pc.replace_substring(cells, '"', '""')
     quoted = pc.binary_join_element_wise(_text(""), doubled, _text(""), _text('"'))
     return pc.if_else(pc.match_substring_regex(cells, '[",\r\n]'), quoted, cells)

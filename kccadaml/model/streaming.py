@@ -20,30 +20,30 @@ from kccadaml.tables.table import Reading, Table
 Result = TypeVar("Result")
 
 
-def over_blocks(
+def map_blocks(
     model: Model,
     blocks: Iterable[Table],
     use: Callable[[Model, Table, Array], Result],
-    watch: DriftMonitor,
+    monitor: DriftMonitor,
     run: Runner = serial,
     at_once: int = 1,
 ) -> Iterator[Result]:
     """`use(model, block, outputs)` for each block, in order."""
 
     def work(block: Table) -> tuple[Result, DriftMonitor]:
-        block_watch = DriftMonitor(model.profiles)
+        block_monitor = DriftMonitor(model.profiles)
         return use(
-            model, block, model.outputs_for_block(model.features(block, block_watch))
-        ), block_watch
+            model, block, model.outputs_for_block(model.features(block, block_monitor))
+        ), block_monitor
 
     waiting = iter(blocks)
     while batch := list(islice(waiting, at_once)):
-        for result, block_watch in run([partial(work, block) for block in batch]):
-            watch.merge(block_watch.tallies)
+        for result, block_monitor in run([partial(work, block) for block in batch]):
+            monitor.merge(block_monitor.counts)
             yield result
 
 
-def predicted(model: Model, block: Table, outputs: Array) -> pa.Table:
+def prediction_block(model: Model, block: Table, outputs: Array) -> pa.Table:
     return predictions_table(model, *model.schema.row_ids(block), outputs)
 
 
@@ -51,8 +51,10 @@ def predict_part(
     model: Model, reading: Reading, folder: Path, part: Path, first_row: int, output: Path
 ) -> list[Array]:
     """Predict one part of a folder, from file to file. Only the drift counts are returned."""
-    watch, blocks = DriftMonitor(model.profiles), model.blocks(folder, reading, part)
+    monitor, blocks = DriftMonitor(model.profiles), model.blocks(folder, reading, part)
     blocks = (replace(block, start=block.start + first_row) for block in blocks)
     with atomic_write(output) as temporary:
-        write_tables(over_blocks(model, blocks, predicted, watch), temporary, as_parquet=True)
-    return watch.tallies
+        write_tables(
+            map_blocks(model, blocks, prediction_block, monitor), temporary, as_parquet=True
+        )
+    return monitor.counts

@@ -15,18 +15,18 @@ from kccadaml.learners.features import Features, Preprocessor
 POOL, COMPONENTS = 20_000, 30
 
 
-def suggest_rows(X: Matrix, roles: Array, doubt: Array, count: int) -> Array:
-    """Cluster the rows, weighted by the model's doubt, and take the one nearest each centre.
+def suggest_rows(X: Matrix, roles: Array, uncertainty: Array, count: int) -> Array:
+    """Cluster the rows, weighted by the model's uncertainty, and take the one nearest each centre.
 
-    The most doubtful rows alone are oddities, and teach less than a random pick.
+    Pure uncertainty sampling picks outliers, which help less than a random pick.
     """
-    pool = np.argsort(-doubt, kind="stable")[: max(POOL, count)]
+    pool = np.argsort(-uncertainty, kind="stable")[: max(POOL, count)]
     if count >= len(pool):
         return pool
     points = _directions(X[pool], roles)
     # It warns when duplicate rows leave fewer clusters than were asked for.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        weights = doubt[pool] / (doubt.max() or 1) + 1e-9
+        weights = uncertainty[pool] / (uncertainty.max() or 1) + 1e-9
         clusters = KMeans(count, n_init=1, random_state=0).fit(points, sample_weight=weights)
     picked = np.zeros(len(pool), bool)
     for centre in clusters.cluster_centers_:

@@ -87,14 +87,14 @@ def _on_hidden_rows(
     for name in names:
         if (on_target := conclusion.candidates[name].target) is not None:
             predictions = on_target[:, rows]
-            answers = conclusion.output_rule.answers(predictions)
-            result[name] = ScoredRows(predictions, answers, truth)
+            decided = conclusion.output_rule.point_predictions(predictions)
+            result[name] = ScoredRows(predictions, decided, truth)
     return result
 
 
-def _error(response: Response, answers: Array, truth: Array) -> float:
+def _error(response: Response, decided: Array, truth: Array) -> float:
     no_probabilities = np.zeros((0, len(truth)))
-    return error_of(response, ScoredRows(no_probabilities, answers, truth))
+    return error_of(response, ScoredRows(no_probabilities, decided, truth))
 
 
 def _expectation(conclusion: Conclusion) -> dict[str, Any]:

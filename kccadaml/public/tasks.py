@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.arrays import Array
-from kccadaml.columns.domains import Domains, label_domains
+from kccadaml.columns.domains import Domains, domains_from_tables
 from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError, check_choice
 from kccadaml.public.datasets import (
@@ -118,4 +118,4 @@ def _domains(source: pa.Table, target: pa.Table, **overrides: Any) -> Domains:
         **{"label": "label", "label_kind": "classes", "labelled": 0, **overrides}
     )
     tables = [from_arrow("the source", source)], [from_arrow("the target", target)]
-    return label_domains(*tables, options, Reading())
+    return domains_from_tables(*tables, options, Reading())

@@ -18,7 +18,7 @@ QUESTIONS = {
     "pooled": "Is it better than pooling old and new rows?",
 }
 REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
-MIN_TO_JUDGE = 10  # rows of a class
+MIN_CLASS_ROWS = 10  # rows of a class
 CLASSES_SHOWN = 12
 
 
@@ -35,11 +35,11 @@ def figure(value: float | None, unit: str = "", scale: float = 0.0) -> str:
 
 
 def estimate_text(measured: Mapping[str, Any], name: str) -> str:
-    own, unit = measured["metrics"][name], METRICS[name].unit
-    if own["value"] is None or own["low"] is None:
-        return figure(own["value"], unit)
-    low, high = figure(own["low"], unit), figure(own["high"], unit)
-    return f"{figure(own['value'], unit)} (95% interval {low} to {high})"
+    metric, unit = measured["metrics"][name], METRICS[name].unit
+    if metric["value"] is None or metric["low"] is None:
+        return figure(metric["value"], unit)
+    low, high = figure(metric["low"], unit), figure(metric["high"], unit)
+    return f"{figure(metric['value'], unit)} (95% interval {low} to {high})"
 
 
 def metric_title(name: str, positive: str | None, classes: Sequence[str] | None) -> str:
@@ -83,27 +83,31 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
     """For each baseline: the question, the verdict, the reply and its grounds."""
     results = []
     for name in BASELINES:
-        own, grounds = evidence[name], f"Too few {_units(evidence)}."
-        if gain := own["gain"]:
+        baseline, grounds = evidence[name], f"Too few {_units(evidence)}."
+        if gain := baseline["gain"]:
             side = "lower" if gain["value"] >= 0 else "higher"
             ends = sorted(gain[end] * (1 if side == "lower" else -1) for end in ("low", "high"))
             grounds = (
                 f"The loss is {abs(gain['value']):.0f}% {side} "
                 f"(80% interval {round(ends[0])}% to {round(ends[1])}%)."
             )
-        if own["verdict"] != HURT and evidence["sampling"]["differences"]:
+        if baseline["verdict"] != HURT and evidence["sampling"]["differences"]:
             grounds += " But the labelled rows are unlike the rest."
-        elif own["verdict"] == HURT:
+        elif baseline["verdict"] == HURT:
             grounds += f" To ship that model, use {option('method')} {name}."
-        elif own["more_labels"]:
+        elif baseline["more_labels"]:
             whose = "" if evidence["sampling"]["entities"] is None else ", of new entities,"
-            grounds += f" About {own['more_labels']:,} more labels{whose} would tell."
-        elif own["verdict"] == UNCLEAR and gain:
+            grounds += f" About {baseline['more_labels']:,} more labels{whose} would tell."
+        elif baseline["verdict"] == UNCLEAR and gain:
             grounds += " That is too close for more labels to be likely to tell."
-        reply = {"question": QUESTIONS[name], "reply": REPLIES[own["verdict"]], "grounds": grounds}
-        if own["verdict"] == HELPED and looks_far_ahead(evidence["sampling"]):
+        reply = {
+            "question": QUESTIONS[name],
+            "reply": REPLIES[baseline["verdict"]],
+            "grounds": grounds,
+        }
+        if baseline["verdict"] == HELPED and looks_far_ahead(evidence["sampling"]):
             reply["reply"] += ", in the short run"
-        results.append({**reply, "verdict": own["verdict"]})
+        results.append({**reply, "verdict": baseline["verdict"]})
     return results
 
 
@@ -122,7 +126,7 @@ def headline(evidence: Mapping[str, Any]) -> str:
 
 
 def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list[str]:
-    own, found = evidence[evidence["method"]], []
+    shipped, found = evidence[evidence["method"]], []
     if evidence["method"] in BASELINES:
         found.append(
             f"The replies are for the combined model, but {evidence['method']} is shipped."
@@ -138,17 +142,18 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
         found.append(
             f"Class {threshold['class']} is predicted from a probability of {threshold['value']:g}."
         )
-    if own["error"] >= evidence[CONSTANT]["error"] > 0:
+    if shipped["error"] >= evidence[CONSTANT]["error"] > 0:
         found.append(
             "The error is no lower than always guessing the commonest class. Judge by AUC, and to "
             f"find more of a rare class set {option('threshold')} or {option('cost')}."
         )
-    rare = [c for c, n in zip(classes, own["classes"], strict=True) if n["rows"] < MIN_TO_JUDGE]
+    rare = [
+        c for c, n in zip(classes, shipped["classes"], strict=True) if n["rows"] < MIN_CLASS_ROWS
+    ]
     if rare:
-        more = f" and {len(rare) - CLASSES_SHOWN} more" * (len(rare) > CLASSES_SHOWN)
         found.append(
-            f"Too rare to judge, with under {MIN_TO_JUDGE} labelled rows: "
-            f"{', '.join(rare[:CLASSES_SHOWN])}{more}."
+            f"Too rare to judge, with under {MIN_CLASS_ROWS} labelled rows: "
+            f"{listed(rare, CLASSES_SHOWN)}."
         )
     return found
 
@@ -168,10 +173,11 @@ def details(
     rows += [
         (
             f"class {name}",
-            f"precision {figure(own['precision'], '%')}, recall {figure(own['recall'], '%')}, "
-            f"{own['rows']:,} rows",
+            f"precision {figure(figures['precision'], '%')}, "
+            f"recall {figure(figures['recall'], '%')}, "
+            f"{figures['rows']:,} rows",
         )
-        for name, own in each[:CLASSES_SHOWN]
+        for name, figures in each[:CLASSES_SHOWN]
     ]
     return _aligned(rows)
 
@@ -187,14 +193,14 @@ def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> 
     if not evidence["rows"]:
         return "\n".join([f"Expected {title}: unknown", verdict, no_evidence(evidence)])
     (shipped, _), *others = model_names(evidence).items()
-    lines = [f"{own['question']} {own['reply']}.\n  {own['grounds']}" for own in replies(evidence)]
+    lines = ["{question} {reply}.\n  {grounds}".format(**reply) for reply in replies(evidence)]
     lines += ["", f"Expected {title}: {estimate_text(evidence[shipped], lead)}"]
     lines += _aligned([(name, estimate_text(evidence[key], lead)) for key, name in others])
     lines += [f"On the same {held_out_rows_text(evidence)}:"]
     lines += details(evidence[shipped], classes, lead, evidence["positive"])
     if len(evidence["trust"]) > 1:
         lines.append("Trust in each source, from 0 to 1:")
-        lines += _aligned([(name, f"{own:.2f}") for name, own in evidence["trust"].items()])
+        lines += _aligned([(name, f"{trust:.2f}") for name, trust in evidence["trust"].items()])
     return "\n".join(
         [
             *lines,
@@ -232,13 +238,13 @@ def evaluation_text(result: Mapping[str, Any], classes: Sequence[str] | None) ->
                 )
             elif check["verdict"] == verdict:
                 unit, expected = METRICS[name].unit, check["expected"]
-                foretold = "better than chance"
+                expectation = "better than chance"
                 if expected["low"] is not None:
                     ends = (figure(expected[key], unit) for key in ("value", "low", "high"))
-                    foretold = "{} ({} to {})".format(*ends)
+                    expectation = "{} ({} to {})".format(*ends)
                 found = figure(result["metrics"][name]["value"], unit)
                 grounds.append(
-                    (metric_title(name, positive, classes), f"{found}, against {foretold}")
+                    (metric_title(name, positive, classes), f"{found}, against {expectation}")
                 )
-        lines += [f"That is {verdict}. Against what the fit foretold:", *_aligned(grounds)]
+        lines += [f"That is {verdict}. Against what the fit expected:", *_aligned(grounds)]
     return "\n".join(lines)

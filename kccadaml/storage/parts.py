@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kccadaml.archive import Fields, field_values
+from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.checks import ColumnProfile
-from kccadaml.columns.inference import KINDS
+from kccadaml.columns.date import DateColumn
 from kccadaml.columns.matrix import MatrixColumns
+from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
-from kccadaml.columns.vectors import Embedding
+from kccadaml.columns.text import TextColumn
+from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
 from kccadaml.evidence.combining import Mixture
 from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.evidence.intervals import PredictionInterval, RowScale
@@ -48,16 +51,23 @@ PARTS = {
     "model": Part(Model, {"output_rule": "answering", "profiles": "usual"}),
     "schema": Part(Schema),
     "reading": Part(Reading),
-    **{f"{kind.kind} column": Part(kind) for kind in KINDS},
-    "matrix columns": Part(MatrixColumns, {"bounds": "fences"}),
+    "image column": Part(ImageColumn),
+    "vector column": Part(VectorColumn),
+    "date column": Part(DateColumn),
+    "number column": Part(NumberColumn, {"flags_missing": "gaps"}),
+    "text column": Part(TextColumn),
+    "category column": Part(CategoryColumn),
+    "matrix columns": Part(MatrixColumns, {"bounds": "fences", "flagged": "gaps"}),
     "fences": Part(OutlierBounds),
     "embedding": Part(Embedding),
     "pretrained": Part(Pretrained),
-    "usual": Part(ColumnProfile),
+    "usual": Part(ColumnProfile, {"plausible": "far"}),
     "classes": Part(Classes, {"n_classes": "n_outputs"}),
     "number": Part(Number),
     "decision": Part(DecisionRule),
-    "interval": Part(PredictionInterval),
+    "interval": Part(
+        PredictionInterval, {"inlier_range": "ordinary", "excess_variation": "excess_spread"}
+    ),
     "row scale": Part(RowScale, {"preprocessor": "design"}),
     "mixture": Part(Mixture),
     "kernel predictor": Part(KernelPredictor),

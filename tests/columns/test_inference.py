@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 from kccadaml import InputError
 from kccadaml.columns.checks import DriftMonitor
-from kccadaml.columns.domains import label_domains
+from kccadaml.columns.domains import domains_from_tables
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import PAIR_WEIGHT, fit_terms, tf_idf, tokens
 from kccadaml.tables.reader import from_arrow
@@ -21,7 +21,9 @@ BASE = {"y": ["a", "b"] * 30, "x": [str(n % 7) for n in ROWS]}
 def build(source, target=None, **options):
     columns = {"old.csv": source, "new.csv": target or source}
     tables = [from_arrow(name, pa.table(own)) for name, own in columns.items()]
-    return label_domains(tables[:1], tables[1:], TableOptions(label="y", **options), Reading())
+    return domains_from_tables(
+        tables[:1], tables[1:], TableOptions(label="y", **options), Reading()
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,9 +102,9 @@ def test_later_rows_unlike_the_fitted_are_noted_and_ordinary_ones_are_not(caplog
 
     def notes(later):
         caplog.clear()
-        watch = DriftMonitor(built.profiles)
-        watch.add(built.schema.encode(from_arrow("f", pa.table(later)))[1])
-        watch.note("f", built.schema.columns)
+        monitor = DriftMonitor(built.profiles)
+        monitor.add(built.schema.encode(from_arrow("f", pa.table(later)))[1])
+        monitor.note("f", built.schema.columns)
         return caplog.text
 
     assert not any(notes(rows(count)) for count in (2, 6, 20, 60, 600) for _ in range(10))

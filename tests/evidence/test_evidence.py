@@ -36,17 +36,18 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
     )
     truth = np.eye(n_classes)[y][:, kept]
     expected = {
-        "error": 100 * metrics.zero_one_loss(y, own.answers, sample_weight=w),
+        "error": 100 * metrics.zero_one_loss(y, own.point_predictions, sample_weight=w),
         "auc": metrics.roc_auc_score(truth, p[:, kept], sample_weight=w),
         "average_precision": metrics.average_precision_score(truth, p[:, kept], sample_weight=w),
-        "balanced_accuracy": 100 * metrics.balanced_accuracy_score(y, own.answers, sample_weight=w),
+        "balanced_accuracy": 100
+        * metrics.balanced_accuracy_score(y, own.point_predictions, sample_weight=w),
         "log_loss": metrics.log_loss(y, p, sample_weight=w),
         "brier": metrics.brier_score_loss(y, p, sample_weight=w, scale_by_half=False),
     }
     found = measure_all(Classes(n_classes), own, w)
     assert {name: v["value"] for name, v in found.items()} == pytest.approx(expected)
     assert all(v["low"] < v["value"] < v["high"] for v in found.values())
-    each = metrics.precision_recall_fscore_support(y, own.answers, sample_weight=w)[:2]
+    each = metrics.precision_recall_fscore_support(y, own.point_predictions, sample_weight=w)[:2]
     assert_allclose(
         [[c["precision"], c["recall"]] for c in by_class(own, w)], 100 * np.transpose(each)
     )

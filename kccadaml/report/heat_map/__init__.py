@@ -8,7 +8,7 @@ import numpy as np
 from kccadaml.report.rendering import render
 
 PALE, DARK = np.array([240, 246, 252]), np.array([16, 66, 129])
-MIN_SPAN = 0.05  # of the lowest figure, so that noise is not painted as a landscape
+MIN_SPAN = 0.05  # of the lowest figure, so that tiny differences get similar colours
 
 
 def render_heat_map(
@@ -42,7 +42,7 @@ def render_heat_map(
             )
     template = Path(__file__).with_name("heat_map.svg.jinja")
     names = [
-        [np.format_float_positional(v, 4, fractional=False, trim="-") for v in sorted(own)]
-        for own in (a, lam)
+        [np.format_float_positional(v, 4, fractional=False, trim="-") for v in sorted(axis)]
+        for axis in (a, lam)
     ]
     return render(template, a=names[0], lam=names[1], cells=cells, title=title)

@@ -31,7 +31,7 @@ def render_page(title: str, fitted: Fitted, curve: Sequence[CurvePoint]) -> str:
     y = fitted.learners.splits[0].validation.raw_labels.y
     positive = classes.index(evidence["positive"]) if classes and evidence["positive"] else None
     judged, cells = (
-        ScoredRows(held_out, model.output_rule.answers(held_out), y, positive),
+        ScoredRows(held_out, model.output_rule.point_predictions(held_out), y, positive),
         search.grid,
     )
     loss_name = "Brier score" if classes else "Squared error ÷ the source's variance"
@@ -44,7 +44,7 @@ def render_page(title: str, fitted: Fitted, curve: Sequence[CurvePoint]) -> str:
             "models": wording.model_names(evidence),
             "curve": learning_curve(curve, bool(classes)) if curve else None,
             "charts": class_charts(judged, classes) if classes else [value_chart(judged)],
-            "confusion": confusion(y, judged.answers, classes) if classes else None,
+            "confusion": confusion(y, judged.point_predictions, classes) if classes else None,
             "heat_map": render_heat_map(
                 cells.a, cells.lam, losses, (best["a"], best["lam"]), loss_name
             ),

@@ -37,16 +37,16 @@ def _chart(
     spans = [(high - low) or 1 for low, high in ends]
     x, y = ([figure(v, scale=high - low) for v in np.linspace(low, high, 3)] for low, high in ends)
     series = []
-    for name, style, *both in lines:
-        unit = [(own - low) / span for own, (low, _), span in zip(both, ends, spans, strict=True)]
-        series.append(Series(name, style, list(zip(*(own.tolist() for own in unit), strict=True))))
+    for name, style, xs, ys in lines:
+        unit_x, unit_y = (xs - ends[0][0]) / spans[0], (ys - ends[1][0]) / spans[1]
+        series.append(Series(name, style, list(zip(unit_x.tolist(), unit_y.tolist(), strict=True))))
     return Chart(texts[0], texts[1], texts[2:], (x, y), series)
 
 
 def learning_curve(curve: Sequence[CurvePoint], of_classes: bool) -> Chart:
     labels = np.array([point.labels for point in curve])
-    taught = np.array([point.with_source for point in curve])
-    alone = np.array([point.without_source for point in curve[1:]], float)
+    with_source = np.array([point.with_source for point in curve])
+    without_source = np.array([point.without_source for point in curve[1:]], float)
     return _chart(
         (
             "Loss against the number of labels",
@@ -54,22 +54,30 @@ def learning_curve(curve: Sequence[CurvePoint], of_classes: bool) -> Chart:
             "labelled target rows",
             "Brier score" if of_classes else "relative squared error",
         ),
-        [(0, labels.max() + labels.max() % 2), (0, 1.1 * max(taught.max(), alone.max()))],
-        [("with the old data", "ours", labels, taught), ("without", "other", labels[1:], alone)],
+        [
+            (0, labels.max() + labels.max() % 2),
+            (0, 1.1 * max(with_source.max(), without_source.max())),
+        ],
+        [
+            ("with the old data", "ours", labels, with_source),
+            ("without", "other", labels[1:], without_source),
+        ],
     )
 
 
-def class_charts(own: ScoredRows, classes: Sequence[str]) -> list[Chart]:
+def class_charts(scored: ScoredRows, classes: Sequence[str]) -> list[Chart]:
     """Of the positive class; with none, of every class's probability together."""
-    which = slice(None) if own.positive is None else [own.positive]
-    subject = "all classes together" if own.positive is None else f"class {classes[own.positive]}"
-    p, truth = own.predictions[which].ravel(), own.truth[which].ravel()
+    which = slice(None) if scored.positive is None else [scored.positive]
+    subject = (
+        "all classes together" if scored.positive is None else f"class {classes[scored.positive]}"
+    )
+    p, truth = scored.predictions[which].ravel(), scored.truth[which].ravel()
     order, unit = np.argsort(-p, kind="stable"), np.array([0.0, 1.0])
-    count = int(np.clip(len(own.y) // ROWS_PER_BIN, 2, MAX_BINS))
+    count = int(np.clip(len(scored.y) // ROWS_PER_BIN, 2, MAX_BINS))
     # Bins of equal probability mass, so that the many near-zero entries do not fill them.
-    mass = np.cumsum(p[order] + (0 if own.positive is None else 0.5))
+    mass = np.cumsum(p[order] + (0 if scored.positive is None else 0.5))
     bins = np.minimum((count * mass / (mass[-1] or 1)).astype(int), count - 1)
-    said, seen = (
+    predicted, observed = (
         np.array([v[order][bins == b].mean() for b in np.unique(bins)]) for v in (p, truth)
     )
     hits = np.flatnonzero(truth[order])
@@ -85,7 +93,7 @@ def class_charts(own: ScoredRows, classes: Sequence[str]) -> list[Chart]:
                 "observed",
             ),
             [(0, 1), (0, 1)],
-            [("", "guide", unit, unit), ("", "ours", said, seen)],
+            [("", "guide", unit, unit), ("", "ours", predicted, observed)],
         ),
         _chart(
             (
@@ -100,14 +108,17 @@ def class_charts(own: ScoredRows, classes: Sequence[str]) -> list[Chart]:
     ]
 
 
-def value_chart(own: ScoredRows) -> Chart:
-    shown = evenly_spaced(len(own.y), MAX_POINTS)
-    ends = float(min(own.y.min(), own.answers.min())), float(max(own.y.max(), own.answers.max()))
+def value_chart(scored: ScoredRows) -> Chart:
+    shown = evenly_spaced(len(scored.y), MAX_POINTS)
+    ends = (
+        float(min(scored.y.min(), scored.point_predictions.min())),
+        float(max(scored.y.max(), scored.point_predictions.max())),
+    )
     return _chart(
         ("Predicted against true", "On the diagonal, a prediction is exact.", "predicted", "true"),
         [ends, ends],
         [
             ("", "guide", np.array(ends), np.array(ends)),
-            ("", "ours dots", own.answers[shown], own.y[shown]),
+            ("", "ours dots", scored.point_predictions[shown], scored.y[shown]),
         ],
     )

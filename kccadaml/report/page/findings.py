@@ -54,14 +54,14 @@ def _predictions(model: Model, X: Matrix) -> Array:
 
 
 def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
-    """Columns by how far shuffling each moves the predictions; terms by what they go with."""
+    """Columns by permutation importance, and terms by their correlation with the predictions."""
     X, schema = _samples(problem)[1], model.schema
     X = X[evenly_spaced(X.shape[0], SAMPLE // 3)]
     outputs, deviation = _predictions(model, X), _moments(X)[1]
-    together = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
-    strength = np.abs(together).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
+    covariance = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
+    association = np.abs(covariance).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
     starts = schema.starts
-    tried = np.argsort(-np.maximum.reduceat(strength, starts[:-1]), kind="stable")[:MAX_TRIED]
+    tried = np.argsort(-np.maximum.reduceat(association, starts[:-1]), kind="stable")[:MAX_TRIED]
     X, before = X[:SHUFFLED_ROWS], outputs[:, :SHUFFLED_ROWS]
     others, owner = (
         X[np.roll(np.arange(X.shape[0]), 1)],
@@ -69,20 +69,20 @@ def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
     )
     mixed = [X.multiply(owner != column) + others.multiply(owner == column) for column in tried]
     after = np.split(_predictions(model, sparse.vstack(mixed, format="csr")), len(tried), axis=1)
-    moves = np.array([np.abs(own - before).sum() for own in after])
+    moves = np.array([np.abs(shuffled - before).sum() for shuffled in after])
     order = np.argsort(-moves, kind="stable")[:SHOWN]
     names = [name for column in schema.columns for name, _ in column.features]
-    terms = np.flatnonzero((schema.roles == Role.TERM) & (strength > 0))
-    terms = terms[np.argsort(-strength[terms], kind="stable")[:SHOWN]]
+    terms = np.flatnonzero((schema.roles == Role.TERM) & (association > 0))
+    terms = terms[np.argsort(-association[terms], kind="stable")[:SHOWN]]
 
-    def leaning(term: int) -> str:
+    def associated_with(term: int) -> str:
         if schema.classes:
-            return schema.classes[int(together[:, term].argmax())]
-        return "higher" if together[0, term] > 0 else "lower"
+            return schema.classes[int(covariance[:, term].argmax())]
+        return "higher" if covariance[0, term] > 0 else "lower"
 
     return {
         "columns": [(schema.columns[tried[n]].name, moves[n] / (moves.sum() or 1)) for n in order],
-        "terms": [(names[term], leaning(term)) for term in terms.tolist()],
+        "terms": [(names[term], associated_with(term)) for term in terms.tolist()],
     }
 
 
@@ -90,10 +90,14 @@ def shifts(model: Model, problem: Problem) -> list[Shift]:
     """Numbers by their means; terms and categories by the share of rows that have them."""
     schema = model.schema
     owners = [
-        own for own, width in zip(schema.columns, schema.widths, strict=True) for _ in range(width)
+        column
+        for column, width in zip(schema.columns, schema.widths, strict=True)
+        for _ in range(width)
     ]
     names = [name for column in schema.columns for name, _ in column.features]
-    is_number = (schema.roles == Role.NUMBER) & [isinstance(own, NumberColumn) for own in owners]
+    is_number = (schema.roles == Role.NUMBER) & [
+        isinstance(column, NumberColumn) for column in owners
+    ]
     is_share = np.isin(schema.roles, [Role.FLAG, Role.TERM])
     sides = [X.multiply(is_number) + (X != 0).multiply(is_share) for X in _samples(problem)]
     source, target = (_moments(sparse.csr_matrix(X))[0] for X in sides)

@@ -1,0 +1,60 @@
+"""The names in a model file are its format. Renaming a field in the code must not change them."""
+
+from dataclasses import fields
+
+from kccadaml.columns.inference import KINDS
+from kccadaml.storage.parts import PARTS, STORED_NAMES
+
+STORED_FIELDS = {
+    "model": "schema predictor answering usual best_params evidence",
+    "schema": "label classes id columns unused reading label_mark matrix group time",
+    "reading": "encoding decimal no_header",
+    "image column": "name weight encoder embedding",
+    "vector column": "name weight embedding",
+    "date column": "name weight parts centre deviation day_first",
+    "number column": "name weight fill centre deviation gaps low high mark",
+    "text column": "name weight terms idf encoder embedding",
+    "category column": "name weight levels",
+    "matrix columns": "fences fill gaps roles",
+    "fences": "low high",
+    "embedding": "centre length",
+    "pretrained": "modality name revision fingerprint",
+    "usual": "edges shares far",
+    "classes": "n_outputs",
+    "number": "centre scale",
+    "decision": "costs class_weights",
+    "interval": (
+        "level levels multipliers power floor never_negative scale ordinary excess_spread"
+    ),
+    "row scale": "design forest exponent features centre deviation slopes",
+    "mixture": "response members weights",
+    "kernel predictor": "basis weights response",
+    "basis": "kernel rows",
+    "kernel": "name scale centre components view_scale constant",
+    "student": "panel slopes bias views sizes rows coefficients",
+    "view": "of_text scale centre term_scale term_centre",
+    "panel": ("response design target_design teachers importance text_leads has_pattern"),
+    "teacher": "name bias linear form trees forest own_scale source logs estimator",
+    "logs": "shift response highest",
+    "design": (
+        "numbers flags rare_flags terms vectors centre deviation knots normal_scores term_scale"
+    ),
+    "linear": "weights bias",
+    "trees": "roots feature threshold left values",
+    "pooled": "response design model",
+    "sum": "parts",
+    "excess": "rules features forest scale",
+    "rules": "features signs cuts",
+}
+
+
+def test_every_part_is_stored_under_the_formats_names():
+    found = {
+        name: {part.field_names.get(f.name, f.name) for f in fields(part.kind) if f.init}
+        for name, part in PARTS.items()
+    }
+    assert found == {name: set(names.split()) for name, names in STORED_FIELDS.items()}
+
+
+def test_every_kind_of_column_can_be_stored():
+    assert STORED_NAMES.keys() >= set(KINDS)
