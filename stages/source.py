@@ -1,7 +1,5 @@
 """Step 1: w_S, and the source's fits under the baselines' other penalties."""
 
-from threadpoolctl import threadpool_limits
-
 from kccadaml.learners.kcca_daml.step1_source import fit_source
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
@@ -9,8 +7,7 @@ from kccadaml.pipeline.entry import start
 
 def source(task: str) -> None:
     files = TaskFiles(task)
-    with threadpool_limits(1, "blas"):  # as in the other stages, so that the results repeat
-        files.source_weights.save(fit_source(files.geometry.load()))
+    files.source_weights.save(fit_source(files.geometry.load()))
 
 
 if __name__ == "__main__":

@@ -8,9 +8,13 @@ from typing import Any
 
 from kccadaml import __version__
 from kccadaml.console import user_messages
+from kccadaml.startup import tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """`argv` is None when this is the `kccadaml` command itself."""
+    if argv is None:
+        tune_process()
     parser = _parser()
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on a list of files at the first flag, and flags may stand between them.

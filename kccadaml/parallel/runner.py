@@ -8,8 +8,8 @@ A task is a call with no arguments, usually a `functools.partial`:
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import Context, copy_context
-from functools import partial
+from contextvars import copy_context
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -43,37 +43,53 @@ def run_both(
 def local_runner(jobs: int | None = None, progress: bool = False) -> Iterator[Runner]:
     """Dask's threaded scheduler, with `jobs` threads at work: by default, one for each core.
 
-    A task may hand out tasks too. It gives up its slot while it waits for them, so the limit holds.
     BLAS gets one thread: its pool spins while it waits, which is very slow on a busy machine.
     """
-    from dask.system import CPU_COUNT  # importing kccadaml must not load Dask
-    from dask.threaded import get
+    with threadpool_limits(1, "blas"):
+        yield _LocalRunner(jobs, progress)
 
-    n_threads = jobs or CPU_COUNT
-    free_slots = threading.Semaphore(n_threads - 1)  # the calling thread holds the first
 
-    def in_slot(context: Context, task: Callable[[], Result], bar: Any) -> Result:
-        with free_slots:
-            result = context.run(task)  # the context says how messages spell an option
+class _LocalRunner:
+    """A working thread holds a slot, and gives it up while it waits for tasks of its own.
+
+    So tasks may hand out further tasks, and still only `jobs` threads work at once.
+    """
+
+    def __init__(self, jobs: int | None, progress: bool) -> None:
+        self.jobs, self.progress = jobs, progress
+
+    def __call__(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        if len(tasks) < 2:  # Dask takes longer to import than a small stage takes to run
+            return serial(tasks)
+        from dask.threaded import get
+
+        with progress_bar(tasks, shown=self.progress) as bar:
+            # The context says how error messages spell an option.
+            graph = {
+                ("task", number): (partial(copy_context().run, self._run_in_slot, task, bar),)
+                for number, task in enumerate(tasks)
+            }
+            self._free_slots.release()
+            try:
+                return list(get(graph, list(graph), num_workers=self._n_threads))
+            finally:
+                self._free_slots.acquire()
+
+    def _run_in_slot(self, task: Callable[[], Result], bar: Any) -> Result:
+        with self._free_slots:
+            result = task()
         bar.update()
         return result
 
-    def run(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        if len(tasks) < 2:
-            return serial(tasks)
-        with progress_bar(tasks, shown=progress) as bar:
-            graph = {
-                ("task", number): (partial(in_slot, copy_context(), task, bar),)
-                for number, task in enumerate(tasks)
-            }
-            free_slots.release()
-            try:
-                return list(get(graph, list(graph), num_workers=n_threads))
-            finally:
-                free_slots.acquire()
+    @cached_property
+    def _n_threads(self) -> int:
+        from dask.system import CPU_COUNT
 
-    with threadpool_limits(1, "blas"):
-        yield run
+        return self.jobs or CPU_COUNT
+
+    @cached_property
+    def _free_slots(self) -> threading.Semaphore:
+        return threading.Semaphore(self._n_threads - 1)  # the first caller holds the other
 
 
 def progress_bar(tasks: Sequence[Callable[[], Any]], shown: bool = True) -> Any:

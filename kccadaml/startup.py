@@ -1,0 +1,15 @@
+"""Settings that make a short process cheaper. A pipeline run starts a dozen of them."""
+
+import atexit
+import gc
+import os
+
+
+def tune_process() -> None:
+    """Call this before importing NumPy, and only in a process that kccadaml started."""
+    # Tasks fill the cores, so BLAS gets one thread. Its idle threads would spin as it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports create many objects and no garbage. Collecting among them, while they load and again
+    # at exit, takes a quarter of the time that imports cost.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
