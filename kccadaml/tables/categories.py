@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.tables.cells import as_text, matches, to_numpy
-from kccadaml.tables.table import Table, fold, tidy
+from kccadaml.tables.table import Table, clean_text, fold
 
 UNKNOWN = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"))
 TRUTHS = {"true": "1", "false": "0"}  # tools save one column both ways
@@ -71,7 +71,7 @@ def read_categories(table: Table, header: str) -> Categories:
 
 
 def spelling(cell: str) -> str:
-    cell = tidy(cell)
+    cell = clean_text(cell)
     if (number := _FRACTION.fullmatch(cell)) and not _MAY_BE_THOUSANDS.fullmatch(cell):
         return number[1] if not number[2].strip("0") else f"{number[1]}.{number[2]}"
     return cell

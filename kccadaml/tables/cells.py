@@ -19,7 +19,7 @@ from kccadaml.arrays import Array
 Form = Literal["text", "number", "date", "list", "bytes", "category", "other"]
 TEXT = pa.large_string()
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-EXACT_WHOLE = 2**53  # a float holds every whole number up to this
+MAX_EXACT_INTEGER = 2**53  # a float holds every whole number up to this
 _SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PurePath, UUID)
 
 
@@ -87,28 +87,28 @@ def expanded_bytes(cells: pa.Array | pa.ChunkedArray) -> int:
     return expanded_bytes(cells.flatten()) if is_list(kind) else int(cells.nbytes)
 
 
-def empty(rows: int) -> Column:
+def empty_column(rows: int) -> Column:
     return Column(pa.nulls(rows, TEXT))
 
 
-def unusable(rows: int, type_name: object) -> Column:
+def unsupported_column(rows: int, type_name: object) -> Column:
     return Column(pa.nulls(rows), "other", type_name=str(type_name))
 
 
-def of_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
+def column_from_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
     """Every type keeps its value, or has the form "other"."""
     if isinstance(cells, pa.ChunkedArray):
-        return joined([of_arrow(chunk) for chunk in cells.chunks or [pa.nulls(0)]])
+        return concat_columns([column_from_arrow(chunk) for chunk in cells.chunks or [pa.nulls(0)]])
     kind = cells.type
     if types.is_dictionary(kind):
-        values = of_arrow(cells.dictionary).take(cells.indices)
+        values = column_from_arrow(cells.dictionary).take(cells.indices)
         return values if values.form in ("other", "bytes") else replace(values, form="category")
     if types.is_run_end_encoded(kind):
-        return of_arrow(pc.run_end_decode(cells))
+        return column_from_arrow(pc.run_end_decode(cells))
     if isinstance(kind, pa.BaseExtensionType):
         return _of_extension(cells)
     if types.is_null(kind):
-        return empty(len(cells))
+        return empty_column(len(cells))
     if _is_string_or_binary(kind):
         try:  # some writers store their text as bytes
             return Column(cells.cast(pa.large_binary()).cast(TEXT))
@@ -129,7 +129,7 @@ def of_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
         inner = inner.value_type
     if _is_number(inner) or types.is_null(inner):
         return Column(cells, "list")
-    return unusable(len(cells), kind)
+    return unsupported_column(len(cells), kind)
 
 
 def _of_extension(cells: pa.ExtensionArray) -> Column:
@@ -138,7 +138,11 @@ def _of_extension(cells: pa.ExtensionArray) -> Column:
         ids = [cell and str(UUID(bytes=cell)) for cell in cells.storage.to_pylist()]
         return Column(pa.array(ids, TEXT))
     # A period is stored as a count, which is not what it shows.
-    return unusable(len(cells), name) if name == "pandas.period" else of_arrow(cells.storage)
+    return (
+        unsupported_column(len(cells), name)
+        if name == "pandas.period"
+        else column_from_arrow(cells.storage)
+    )
 
 
 def _is_string_or_binary(kind: pa.DataType) -> bool:
@@ -152,7 +156,7 @@ def _is_number(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def of_values(values: Sequence[Any]) -> Column:
+def column_from_values(values: Sequence[Any]) -> Column:
     """From Python objects, with None or NaN for a gap. Mixed scalars become text."""
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) > 1:
@@ -166,14 +170,16 @@ def of_values(values: Sequence[Any]) -> Column:
     # Left to itself, Arrow would read a number among dates as a date.
     if len(kinds) <= 1 or numeric or not scalars:
         try:
-            return of_arrow(pa.array(values, from_pandas=True))
+            return column_from_arrow(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
             if kinds <= {list, tuple, np.ndarray}:
                 return _of_sequences(values)
     if not scalars:
-        return unusable(len(values), " and ".join(sorted(kind.__name__ for kind in kinds)))
+        return unsupported_column(
+            len(values), " and ".join(sorted(kind.__name__ for kind in kinds))
+        )
     typed = pa.array([_typed_number(value) for value in values], pa.float64())
-    return Column(pa.array([written(value) for value in values], TEXT), typed=typed)
+    return Column(pa.array([format_value(value) for value in values], TEXT), typed=typed)
 
 
 def _of_sequences(values: Sequence[Any]) -> Column:
@@ -181,7 +187,7 @@ def _of_sequences(values: Sequence[Any]) -> Column:
     try:
         rows = [None if row is None else np.asarray(row, np.float64).ravel() for row in values]
     except (TypeError, ValueError, OverflowError):
-        return unusable(len(values), "list of mixed values")
+        return unsupported_column(len(values), "list of mixed values")
     return Column(pa.array(rows, pa.large_list(pa.float64())), "list")
 
 
@@ -197,7 +203,7 @@ def _typed_number(value: Any) -> float | None:
     return float(value) if isinstance(value, float | np.floating | Decimal) else None
 
 
-def written(value: Any) -> str:
+def format_value(value: Any) -> str:
     """One value as a text file would hold it."""
     if isinstance(value, dt.timedelta):
         value = value.total_seconds()
@@ -206,13 +212,13 @@ def written(value: Any) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
-def joined(parts: Sequence[Column]) -> Column:
+def concat_columns(parts: Sequence[Column]) -> Column:
     """One column from its parts, whose types may differ, as those of JSON and Parquet parts do."""
     if len(parts) == 1:
         return parts[0]
     rows = sum(len(part.cells) for part in parts)
     if other := next((part for part in parts if part.form == "other"), None):
-        return unusable(rows, other.type_name)
+        return unsupported_column(rows, other.type_name)
     filled = [part for part in parts if part.cells.null_count < len(part.cells)] or parts[:1]
     if all(part.typed is None for part in filled):
         try:
@@ -223,7 +229,9 @@ def joined(parts: Sequence[Column]) -> Column:
         except pa.ArrowException:
             pass  # no one type holds them all
     if any(part.form in ("list", "bytes") for part in filled):
-        return unusable(rows, " and ".join(sorted({str(part.cells.type) for part in filled})))
+        return unsupported_column(
+            rows, " and ".join(sorted({str(part.cells.type) for part in filled}))
+        )
     text = [
         as_text(_cast(part.cells, part.cells.type if part.form != "list" else TEXT))
         for part in parts

@@ -22,9 +22,9 @@ import pyarrow.csv
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import TEXT, Column, matches, to_numpy
-from kccadaml.tables.layout import LOOK_AHEAD, Record, data_rows, filled, find_header, read_header
-from kccadaml.tables.source import FORMATS, Source
-from kccadaml.tables.table import MOST_CELL_CHARACTERS, Table, long_cell, new_table
+from kccadaml.tables.input_file import FORMATS, InputFile
+from kccadaml.tables.layout import HEAD_ROWS, Record, data_rows, filled, find_header, read_header
+from kccadaml.tables.table import MAX_CELL_CHARACTERS, Table, long_cell_error, new_table
 
 SEPARATORS = ",;\t|"
 # Our own output puts a quote before a cell that a spreadsheet would run.
@@ -40,10 +40,10 @@ class Dialect:
     named: int  # cells up to the last one that has a header
 
 
-def read_delimited(source: Source) -> Iterator[Table]:
+def read_delimited(source: InputFile) -> Iterator[Table]:
     with source.text() as file:
         text = source.piece(file).removeprefix("\ufeff")
-        while text.isspace() and len(text) < MOST_CELL_CHARACTERS and (more := source.piece(file)):
+        while text.isspace() and len(text) < MAX_CELL_CHARACTERS and (more := source.piece(file)):
             text += more
         if text[:4000].count("\0") > 2:
             raise InputError(
@@ -72,14 +72,14 @@ def read_delimited(source: Source) -> Iterator[Table]:
 
 @contextmanager
 def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(MOST_CELL_CHARACTERS)
+    before = csv.field_size_limit(MAX_CELL_CHARACTERS)
     try:
         yield
     finally:
         csv.field_size_limit(before)
 
 
-def _head(source: Source, text: str, separator: str) -> list[Record]:
+def _head(source: InputFile, text: str, separator: str) -> list[Record]:
     """The first filled rows, read leniently, each with the line on which it ends."""
 
     def rows(padded: bool) -> list[Record]:
@@ -90,10 +90,10 @@ def _head(source: Source, text: str, separator: str) -> list[Record]:
         head: list[Record] = []
         with _long_cells():
             try:
-                head.extend(islice(filled((reader.line_num, row) for row in reader), LOOK_AHEAD))
+                head.extend(islice(filled((reader.line_num, row) for row in reader), HEAD_ROWS))
             except csv.Error:
                 if not head:
-                    raise long_cell(f"{source.name}, line {reader.line_num}") from None
+                    raise long_cell_error(f"{source.name}, line {reader.line_num}") from None
         return head
 
     if separator != " ":
@@ -105,7 +105,7 @@ def _head(source: Source, text: str, separator: str) -> list[Record]:
     return [(line, cells if cells[-1] else cells[:-1]) for line, cells in rows(padded=True)]
 
 
-def _separator(source: Source, text: str) -> str:
+def _separator(source: InputFile, text: str) -> str:
     def fit(separator: str) -> tuple[float, ...]:
         """How well a separator explains the first rows."""
         if not (head := _head(source, text, separator)):
@@ -136,7 +136,7 @@ def _has_row_names(header: list[str], rows: list[Record], separator: str, text: 
 
 
 def _blocks(
-    source: Source, file: IO[str], text: str, line: int, separator: str, header: list[str]
+    source: InputFile, file: IO[str], text: str, line: int, separator: str, header: list[str]
 ) -> Iterator[Table]:
     named = max(i for i, name in enumerate(header, 1) if name.strip())
     dialect = Dialect(separator, len(header), named)
@@ -152,10 +152,10 @@ def _blocks(
             lines = _line_ends(text)
         else:
             split, lines = _split_irregular(source, file, text, line, dialect)
-        columns, places = split
+        columns, row_numbers = split
         if "'" in text:
             columns = [_rewritten(cells, "'", _PROTECTED) for cells in columns]
-        block = new_table(source.name, header, list(map(Column, columns)), line + places)
+        block = new_table(source.name, header, list(map(Column, columns)), line + row_numbers)
         yield replace(block, unit="line", semicolons=separator == ";")
         text, line = source.piece(file), line + lines
 
@@ -164,10 +164,10 @@ def _line_ends(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
-def _until_quotes_close(source: Source, file: IO[str], text: str) -> str:
+def _until_quotes_close(source: InputFile, file: IO[str], text: str) -> str:
     """The further lines of a cell that the piece may have cut."""
     more, quotes = "", text.count('"')
-    while quotes % 2 and len(more) < MOST_CELL_CHARACTERS and (line := source.line(file)):
+    while quotes % 2 and len(more) < MAX_CELL_CHARACTERS and (line := source.line(file)):
         more += line
         quotes += line.count('"')
     return more
@@ -225,15 +225,15 @@ def _split_by_arrow(text: str, dialect: Dialect, quoted: bool) -> Split | None:
     except ValueError:
         return None
     columns = [column.combine_chunks() for column in arrow.columns]
-    places = np.arange(arrow.num_rows)
+    row_numbers = np.arange(arrow.num_rows)
     if quoted and _line_ends(text) > arrow.num_rows - (text[-1] not in "\r\n"):
         extra = sum(to_numpy(pc.count_substring_regex(c, r"\r\n|\r|\n")) for c in columns)
-        places += np.cumsum(extra) - extra
-    return columns, places
+        row_numbers += np.cumsum(extra) - extra
+    return columns, row_numbers
 
 
 def _split_irregular(
-    source: Source, file: IO[str], text: str, line: int, dialect: Dialect
+    source: InputFile, file: IO[str], text: str, line: int, dialect: Dialect
 ) -> tuple[Split, int]:
     """The piece's rows, and the lines that they took, which may run on past the piece."""
     if dialect.separator == " ":
@@ -242,8 +242,8 @@ def _split_irregular(
     if dialect.separator == "\t":
         rows = list(filled((n, row.rstrip("\r\n").split("\t")) for n, row in enumerate(lines)))
         if not any(_is_ragged(cells, dialect) for _, cells in rows):
-            columns, places = _transposed(rows, dialect)
-            return ([_unquoted(cells) for cells in columns], places), len(lines)
+            columns, row_numbers = _transposed(rows, dialect)
+            return ([_unquoted(cells) for cells in columns], row_numbers), len(lines)
     rest = iter(lambda: source.line(file), "")
     reader = csv.reader(
         chain(lines, rest), delimiter=dialect.separator, skipinitialspace=True, strict=True
@@ -256,7 +256,7 @@ def _split_irregular(
                 cells = next(reader)
             except csv.Error as error:
                 if "limit" in str(error) and reader.line_num == at + 1:
-                    raise long_cell(place) from None
+                    raise long_cell_error(place) from None
                 raise InputError(
                     f"{place} has a quote that does not close its cell. "
                     'Double ("") the quotes inside a cell.'

@@ -10,8 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column, of_arrow, of_values, unusable
-from kccadaml.tables.table import Reading, Table, check_size, fold, new_table, tidy
+from kccadaml.tables.cells import (
+    TEXT,
+    Column,
+    column_from_arrow,
+    column_from_values,
+    unsupported_column,
+)
+from kccadaml.tables.table import Reading, Table, check_size, clean_text, fold, new_table
 
 NAME = "The table"
 
@@ -32,7 +38,9 @@ def from_frame(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
 
 def from_arrow(name: str, arrow: pa.Table) -> Table:
     check_size(name, *arrow.shape)
-    table = _of_columns(name, arrow.column_names, [of_arrow(cells) for cells in arrow.columns])
+    table = _of_columns(
+        name, arrow.column_names, [column_from_arrow(cells) for cells in arrow.columns]
+    )
     return with_index(table, arrow.schema)
 
 
@@ -48,8 +56,11 @@ def with_index(table: Table, schema: pa.Schema) -> Table:
             key = fold(str(name))
             if isinstance(level, dict) and name is not None and key not in headers:
                 # An evenly spaced index is stored as its start and step alone.
-                values = level["start"] + level["step"] * (table.places - 1)
-                headers[key], columns[key] = tidy(str(name)), of_arrow(pa.array(values))
+                values = level["start"] + level["step"] * (table.row_numbers - 1)
+                headers[key], columns[key] = (
+                    clean_text(str(name)),
+                    column_from_arrow(pa.array(values)),
+                )
             if name is not None and key in headers:
                 index.append(headers[key])
     except (KeyError, TypeError, ValueError):
@@ -75,7 +86,7 @@ def _table(frame: Any) -> Table:
         return from_arrow(NAME, pa.table(frame))
     headers = [_header(name) for name, _ in named]
     table = _of_columns(NAME, headers, [_column(cells) for _, cells in named])
-    return replace(table, index=tuple(tidy(_header(name)) for name in index))
+    return replace(table, index=tuple(clean_text(_header(name)) for name in index))
 
 
 def _header(name: object) -> str:
@@ -84,12 +95,12 @@ def _header(name: object) -> str:
 
 def _column(cells: Any) -> Column:
     if isinstance(cells, pa.Array | pa.ChunkedArray):
-        return of_arrow(cells)
+        return column_from_arrow(cells)
     if isinstance(cells, str | bytes | Mapping):
         raise TypeError("each column must be a list of cells")
     kind = str(getattr(cells, "dtype", "object")).lower()
     if kind == "object" or kind.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
-        return of_values(list(cells))
+        return column_from_values(list(cells))
     if isinstance(cells, np.ndarray) and re.match(
         r"(datetime|timedelta)64\[[mhw]\]|timedelta64\[d", kind
     ):
@@ -108,8 +119,8 @@ def _column(cells: Any) -> Column:
             cells.to_arrow() if hasattr(cells, "to_arrow") else pa.array(cells, from_pandas=True)
         )
     except (pa.ArrowException, TypeError, ValueError):
-        return unusable(len(cells), kind)
-    return of_arrow(arrow)
+        return unsupported_column(len(cells), kind)
+    return column_from_arrow(arrow)
 
 
 def _of_columns(name: str, headers: list[str], columns: list[Column]) -> Table:

@@ -13,12 +13,18 @@ import pyarrow.json
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import EXACT_WHOLE, TEXT, of_arrow, of_values, written
-from kccadaml.tables.source import Source
+from kccadaml.tables.cells import (
+    MAX_EXACT_INTEGER,
+    TEXT,
+    column_from_arrow,
+    column_from_values,
+    format_value,
+)
+from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.table import Table, check_size, new_table
 
 
-def is_json(source: Source) -> bool:
+def is_json(source: InputFile) -> bool:
     with source.text() as file:
         start = file.read(1000)
     # By its name too, so that a stray first line is not blamed on CSV's rules.
@@ -26,7 +32,7 @@ def is_json(source: Source) -> bool:
     return named or bool(re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
-def read_json(source: Source) -> Iterator[Table]:
+def read_json(source: InputFile) -> Iterator[Table]:
     with source.text(newline=None) as file:
         text, line = source.piece(file).removeprefix("\ufeff"), 1
         if not _is_lines(source, text):
@@ -40,14 +46,14 @@ def read_json(source: Source) -> Iterator[Table]:
             text, line = source.piece(file), line + text.count("\n")
 
 
-def _is_lines(source: Source, text: str) -> bool:
+def _is_lines(source: InputFile, text: str) -> bool:
     first, _, rest = text.strip().partition("\n")
     if not (first.startswith("{") and first.rstrip().endswith("}")):
         return False
     return bool(rest) or bool(re.search(r"(?i)\.(jsonl|ndjson)", source.name))
 
 
-def _parsed(source: Source, text: str, line: int) -> Any:
+def _parsed(source: InputFile, text: str, line: int) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -58,7 +64,7 @@ def _parsed(source: Source, text: str, line: int) -> Any:
         ) from None
 
 
-def _by_arrow(source: Source, text: str, line: int, dated: set[str]) -> Table | None:
+def _by_arrow(source: InputFile, text: str, line: int, dated: set[str]) -> Table | None:
     """The fast way, for lines whose keys each keep one type."""
     data = text.encode()
     # Arrow makes a whole column for every key, and recurses into every bracket.
@@ -82,21 +88,21 @@ def _by_arrow(source: Source, text: str, line: int, dated: set[str]) -> Table | 
     except (pa.ArrowException, UnicodeError):
         return None
     floats = (cells for cells in arrow.columns if pa.types.is_floating(cells.type))
-    rounded = any((pc.max(pc.abs(cells)).as_py() or 0) >= EXACT_WHOLE for cells in floats)
+    rounded = any((pc.max(pc.abs(cells)).as_py() or 0) >= MAX_EXACT_INTEGER for cells in floats)
     if rounded or arrow.num_rows != lines:
         return None
-    columns = [of_arrow(cells) for cells in arrow.columns]
+    columns = [column_from_arrow(cells) for cells in arrow.columns]
     return new_table(source.name, arrow.column_names, columns, line + np.arange(lines))
 
 
-def _by_line(source: Source, text: str, line: int) -> Table:
+def _by_line(source: InputFile, text: str, line: int) -> Table:
     lines = {number: row for number, row in enumerate(text.split("\n"), line) if row.strip()}
     rows = [_parsed(source, row, number) for number, row in lines.items()]
     return _of_objects(source, rows, np.array(list(lines), np.int64), "line")
 
 
-def _of_objects(source: Source, rows: Sequence[Any], places: Array, unit: str) -> Table:
-    for place, row in zip(places, rows, strict=True):
+def _of_objects(source: InputFile, rows: Sequence[Any], row_numbers: Array, unit: str) -> Table:
+    for place, row in zip(row_numbers, rows, strict=True):
         if not isinstance(row, dict):
             raise InputError(
                 f"{source.name}, {unit} {place} is not a JSON object. "
@@ -104,11 +110,11 @@ def _of_objects(source: Source, rows: Sequence[Any], places: Array, unit: str) -
             )
     keys = list({key: None for row in rows for key in row})
     check_size(source.name, len(rows), len(keys))
-    columns = [of_values([row.get(key) for row in rows]) for key in keys]
-    return new_table(source.name, list(map(written, keys)), columns, places)
+    columns = [column_from_values([row.get(key) for row in rows]) for key in keys]
+    return new_table(source.name, list(map(format_value, keys)), columns, row_numbers)
 
 
-def _document(source: Source, found: Any) -> Table:
+def _document(source: InputFile, found: Any) -> Table:
     """A list of objects or of rows, perhaps under a key; or columns, as pandas writes them."""
     header = None
     if isinstance(found, dict):
@@ -131,17 +137,17 @@ def _document(source: Source, found: Any) -> Table:
     elif found and isinstance(found[0], list):
         numbered = range(1, len(found[0]) + 1)
         header, found = (numbered, found) if source.reading.no_header else (found[0], found[1:])
-    places = np.arange(1, len(found) + 1)
+    row_numbers = np.arange(1, len(found) + 1)
     if header is None or all(isinstance(row, dict) for row in found):
-        return _of_objects(source, found, places, "row")
-    for place, row in zip(places, found, strict=True):
+        return _of_objects(source, found, row_numbers, "row")
+    for place, row in zip(row_numbers, found, strict=True):
         if not isinstance(row, list) or len(row) != len(header):
             raise InputError(
                 f"{source.name}, row {place} is not a list of {len(header)} cells, as the header "
                 "is. Mend that row."
             )
-    columns = [of_values(cells) for cells in zip(*found, strict=True)]
-    return new_table(source.name, list(map(written, header)), columns, places)
+    columns = [column_from_values(cells) for cells in zip(*found, strict=True)]
+    return new_table(source.name, list(map(format_value, header)), columns, row_numbers)
 
 
 def _of_nested(found: dict[str, Any], expected: Sequence[str]) -> list[Any]:

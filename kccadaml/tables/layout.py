@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import matches, to_numpy
+from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.numbers import MISSING, read_numbers
-from kccadaml.tables.source import Source
 from kccadaml.tables.table import Table, check_size, fold, shorten
 
 Record = tuple[int, list[str]]  # a row's number in the file, and its cells
-LOOK_AHEAD = 60
+HEAD_ROWS = 60
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"[\W\d]*\d[\W\d]*([eE][-+]?\d+)?")
 _TOTAL = re.compile(
@@ -44,7 +44,7 @@ def find_header(head: Sequence[Record], expected: Collection[str]) -> tuple[int,
     return best, len(found[best])
 
 
-def read_header(source: Source, head: Sequence[Record], unit: str) -> tuple[list[str], int]:
+def read_header(source: InputFile, head: Sequence[Record], unit: str) -> tuple[list[str], int]:
     """The columns' names, and how many of the first rows come before the data."""
     if not head:
         raise InputError(f"{source.name} is empty. It needs a header row and rows of data.")
@@ -85,7 +85,7 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     return (len(numbers) >= len(names) / 2 and not ordered) or recurring > len(names) / 2
 
 
-def data_rows(source: Source, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
+def data_rows(source: InputFile, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
     """Blocks of text without blank rows, repeated headers and totals."""
     held = None  # the last block may end in a total
     for block in blocks:
@@ -125,10 +125,10 @@ def _rest_are_amounts(cells: list[str]) -> bool:
     return all(len(cell) < 40 and _AMOUNT.fullmatch(cell) for cell in rest)
 
 
-def _without_totals(source: Source, block: Table) -> Table:
+def _without_totals(source: InputFile, block: Table) -> Table:
     while len(block) > 1:
         cells, above = _row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
-        place = f"{source.name}, {block.unit} {block.places[-1]}"
+        place = f"{source.name}, {block.unit} {block.row_numbers[-1]}"
         at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
         rest = [cell for i, cell in enumerate(cells) if i != at]
         bare = any(rest) and "" in rest and _rest_are_amounts(rest)

@@ -14,9 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column, expanded_bytes, of_arrow, unusable
+from kccadaml.tables.cells import (
+    TEXT,
+    Column,
+    column_from_arrow,
+    expanded_bytes,
+    unsupported_column,
+)
 from kccadaml.tables.frames import with_index
-from kccadaml.tables.source import Source
+from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.table import Table, check_bytes, check_size, fold, new_table
 
 MAGIC = b"PAR1"
@@ -50,13 +56,13 @@ def parquet_parts(path: Path) -> list[Path]:
     return [file for file in visible_files(path) if is_part(file)] if path.is_dir() else []
 
 
-def read_parquet(source: Source, parts: list[Source]) -> Iterator[Table]:
+def read_parquet(source: InputFile, parts: list[InputFile]) -> Iterator[Table]:
     """`parts` is the file itself, or the files of its folder."""
     stored = sum(part.stored_bytes for part in parts)
     if source.whole:
         _check_stated_size(source, parts, stored)
 
-    def measured() -> Iterator[tuple[Source, pa.RecordBatch, pa.Schema]]:
+    def measured() -> Iterator[tuple[InputFile, pa.RecordBatch, pa.Schema]]:
         size = 0
         for part in parts:
             for batch, schema in _batches(part):
@@ -83,7 +89,7 @@ def _opened(file: Any, **options: Any) -> Any:
     return pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, **options)
 
 
-def _damaged(part: Source, error: Exception) -> InputError:
+def _damaged(part: InputFile, error: Exception) -> InputError:
     cause = " ".join(str(error).split())[:200]
     return InputError(f"{part.name} is a damaged Parquet file ({cause}). Export it again.")
 
@@ -98,7 +104,7 @@ def _stated_bytes(file: Any, group: Any, leaves: list[int]) -> int:
     )
 
 
-def _check_stated_size(source: Source, parts: list[Source], stored: int) -> None:
+def _check_stated_size(source: InputFile, parts: list[InputFile], stored: int) -> None:
     rows = size = 0
     for part in parts:
         with part.open() as opened:
@@ -114,7 +120,7 @@ def _check_stated_size(source: Source, parts: list[Source], stored: int) -> None
     check_bytes(source.name, size, stored)
 
 
-def _batches(part: Source) -> Iterator[tuple[pa.RecordBatch, pa.Schema]]:
+def _batches(part: InputFile) -> Iterator[tuple[pa.RecordBatch, pa.Schema]]:
     """Repeated text stays in its dictionary, so that its size is known before it is taken."""
     with part.open() as opened:
         try:
@@ -160,7 +166,7 @@ def _repetitive(opened: Any, file: Any, group: int, chunks: list[Any]) -> list[s
     return list(coded)
 
 
-def _wanted(part: Source, schema: pa.Schema) -> list[str] | None:
+def _wanted(part: InputFile, schema: pa.Schema) -> list[str] | None:
     """A streamed file gives only the expected columns, unless a message may need the others."""
     expected = {fold(name) for name in part.expected}
     names = [name for name in schema.names if fold(name) in expected]
@@ -169,13 +175,17 @@ def _wanted(part: Source, schema: pa.Schema) -> list[str] | None:
 
 
 def _table(
-    source: Source, part: Source, batch: pa.RecordBatch, schema: pa.Schema, start: int
+    source: InputFile, part: InputFile, batch: pa.RecordBatch, schema: pa.Schema, start: int
 ) -> Table:
     names, columns = list(batch.schema.names), []
     categories = {field.name for field in schema if pa.types.is_dictionary(field.type)}
     for field, cells in zip(batch.schema, batch.columns, strict=True):
         is_period = (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period"
-        column = unusable(len(cells), "pandas.period") if is_period else of_arrow(cells)
+        column = (
+            unsupported_column(len(cells), "pandas.period")
+            if is_period
+            else column_from_arrow(cells)
+        )
         if column.form == "category" and field.name not in categories:
             column = replace(column, form="text")
         columns.append(column)
@@ -186,5 +196,5 @@ def _table(
             cell = pa.scalar("" if value == "__HIVE_DEFAULT_PARTITION__" else value, TEXT)
             names.append(key)
             columns.append(Column(pa.repeat(cell, batch.num_rows)))
-    places = start + np.arange(1, batch.num_rows + 1)
-    return with_index(new_table(source.name, names, columns, places), schema)
+    row_numbers = start + np.arange(1, batch.num_rows + 1)
+    return with_index(new_table(source.name, names, columns, row_numbers), schema)

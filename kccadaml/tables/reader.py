@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column, empty
+from kccadaml.tables.cells import TEXT, Column, empty_column
 from kccadaml.tables.delimited import read_delimited
 from kccadaml.tables.frames import from_arrow, from_frame
+from kccadaml.tables.input_file import FORMATS, InputFile
 from kccadaml.tables.json_rows import is_json, read_json
 from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet, visible_files
-from kccadaml.tables.source import FORMATS, Source
-from kccadaml.tables.table import Reading, Stream, Table, check_size, fold, new_table, stacked
+from kccadaml.tables.table import Reading, Stream, Table, check_size, concat_tables, fold, new_table
 from kccadaml.tables.workbook import read_workbook
 
 __all__ = ["from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
@@ -45,13 +45,13 @@ _FOREIGN = {
 
 def read_table(path: Path, expected: Sequence[str], reading: Reading = _UNSTATED) -> Table:
     """`expected` names columns that the header should hold, with the label first."""
-    source = Source(Path(path), expected, reading, whole=True)
+    source = InputFile(Path(path), expected, reading, whole=True)
     blocks, rows = [], 0
     for block in _blocks(source):
         blocks.append(block)
         rows += len(block)
         check_size(source.name, rows, len(block.headers))
-    return stacked(blocks)
+    return concat_tables(blocks)
 
 
 def stream_table(
@@ -65,12 +65,12 @@ def stream_table(
 
     `part` limits a folder to one of its Parquet parts, which may then have no rows.
     """
-    source = Source(Path(path), expected, reading, whole=False)
+    source = InputFile(Path(path), expected, reading, whole=False)
     stream, start = Stream(lambda: _blocks(source), from_start=part is None), 0
     headers: dict[str, str] = {}
     for block in _resized(_blocks(source, part), rows):
         headers = headers | block.headers  # a key that JSON leaves out is an empty cell
-        columns = {key: block.columns.get(key) or empty(len(block)) for key in headers}
+        columns = {key: block.columns.get(key) or empty_column(len(block)) for key in headers}
         yield replace(block, headers=headers, columns=columns, start=start, stream=stream)
         start += len(block)
 
@@ -85,13 +85,13 @@ def _resized(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
             count += len(held[-1])
             size += sum(column.cells.nbytes for column in held[-1].columns.values())
             if count == rows or size > BLOCK_BYTES:
-                yield stacked(held)
+                yield concat_tables(held)
                 held, count, size = [], 0, 0
     if held:
-        yield stacked(held)
+        yield concat_tables(held)
 
 
-def _blocks(source: Source, part: Path | None = None) -> Iterator[Table]:
+def _blocks(source: InputFile, part: Path | None = None) -> Iterator[Table]:
     """No block is empty, and a whole file has at least one."""
     folder = (source.path if source.path.is_dir() else source.path.parent).absolute()
     found = False
@@ -103,7 +103,7 @@ def _blocks(source: Source, part: Path | None = None) -> Iterator[Table]:
         raise InputError(f"{source.name} has a header but no rows. Add rows of data.")
 
 
-def _file(source: Source) -> Iterator[Table]:
+def _file(source: InputFile) -> Iterator[Table]:
     with source.open() as file:
         start = file.read(300)
     if start.startswith(MAGIC) and (b"\0" in start or source.path.suffix == ".parquet"):
@@ -120,14 +120,14 @@ def _file(source: Source) -> Iterator[Table]:
     return read_json(source) if is_json(source) else read_delimited(source)
 
 
-def _folder(source: Source, only: Path | None) -> Iterator[Table]:
+def _folder(source: InputFile, only: Path | None) -> Iterator[Table]:
     if parts := [only] if only else parquet_parts(source.path):
-        files = [Source(part, source.expected, source.reading, source.whole) for part in parts]
+        files = [InputFile(part, source.expected, source.reading, source.whole) for part in parts]
         return read_parquet(source, files)
     return iter([_images(source)])
 
 
-def _images(source: Source) -> Table:
+def _images(source: InputFile) -> Table:
     """Each image is a row. The folder that it is in, if any, is its label."""
     files = [path.relative_to(source.path) for path in visible_files(source.path)]
     files = [path for path in files if "__MACOSX" not in path.parts]
@@ -150,5 +150,5 @@ def _images(source: Source) -> Table:
         raise InputError(
             f"{source.name} has a file whose name is not valid text ({error}). Rename it."
         ) from None
-    places = np.arange(1, len(images) + 1)
-    return new_table(source.name, ["image", label], list(map(Column, cells)), places)
+    row_numbers = np.arange(1, len(images) + 1)
+    return new_table(source.name, ["image", label], list(map(Column, cells)), row_numbers)

@@ -14,7 +14,7 @@ from typing import Any
 from xml.parsers import expat
 
 from kccadaml.errors import InputError
-from kccadaml.tables.source import Source
+from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.table import check_size
 
 Cell = tuple[int, int]  # row and column, from 0
@@ -38,7 +38,7 @@ class Sheet:
 Sheets = dict[str, Callable[[], Sheet]]  # the visible ones by title, each read on demand
 
 
-def open_sheets(source: Source, data: bytes) -> Sheets:
+def open_sheets(source: InputFile, data: bytes) -> Sheets:
     if not data.startswith(b"PK"):
         return _xls(source, data)
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -66,7 +66,7 @@ def open_sheets(source: Source, data: bytes) -> Sheets:
     return {s.name: reader(s.name) for s in book.sheets_metadata if (s.typ, s.visible) == shown}
 
 
-def _check(source: Source, sheet: Sheet, before: int = 0) -> int:
+def _check(source: InputFile, sheet: Sheet, before: int = 0) -> int:
     check_size(source.name, sheet.height, sheet.width)
     size = before + CELL_BYTES * sheet.height * sheet.width + sheet.text_bytes
     source.check_expanded(size)
@@ -107,7 +107,7 @@ def _digits(number_format: str) -> int:
     return len(number_format) if re.fullmatch("00+", number_format) else 0
 
 
-def _xlsx(source: Source, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
+def _xlsx(source: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     links = _elements(archive, "xl/_rels/workbook.xml.rels")
     targets = {link["Id"]: posixpath.join("/xl", link["Target"])[1:] for _, link in links[1:]}
     parts = {
@@ -178,7 +178,7 @@ def _xlsx(source: Source, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     return survey
 
 
-def _ods(source: Source, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
+def _ods(source: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     """Calamine builds every sheet of this format on opening it, so all are measured at once."""
     sheets: dict[str, Sheet] = {}
     sheet = Sheet()
@@ -222,7 +222,7 @@ def _ods(source: Source, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     return sheets.__getitem__
 
 
-def _xls(source: Source, data: bytes) -> Sheets:
+def _xls(source: InputFile, data: bytes) -> Sheets:
     import xlrd
 
     if "EncryptedPackage".encode("utf-16-le") in data:

@@ -13,21 +13,21 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
-from kccadaml.tables.cells import Column, Form, as_text, empty, joined
+from kccadaml.tables.cells import Column, Form, as_text, concat_columns, empty_column
 
-MOST_ROWS = 5_000_000
-MOST_COLUMNS = 20_000
-MOST_CELLS = 200_000_000
-MOST_CELL_CHARACTERS = 1_000_000
-MOST_BYTES = 4_000_000_000
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 200_000_000
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_BYTES = 4_000_000_000
 # Any file may expand to the first size. Past it, it may grow by the ratio, as real data do.
-FREE_BYTES, MOST_EXPANSION = 1_000_000_000, 200
+ALWAYS_ALLOWED_BYTES, MAX_EXPANSION = 1_000_000_000, 200
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 Found = TypeVar("Found")
 
 
-def tidy(text: str) -> str:
+def clean_text(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
     return " ".join(text.split())
@@ -35,7 +35,7 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """The form in which headers, labels and categories are compared."""
-    return tidy(unicodedata.normalize("NFKC", text)).casefold()
+    return clean_text(unicodedata.normalize("NFKC", text)).casefold()
 
 
 def shorten(text: str, most: int = 40) -> str:
@@ -67,7 +67,7 @@ class Table:
     name: str
     headers: dict[str, str]
     columns: dict[str, Column]
-    places: Array  # each row's number in the file
+    row_numbers: Array  # each row's number in the file
     unit: str = "row"
     decimal: str | None = None  # "." or ",", where the user has said
     semicolons: bool = False
@@ -77,7 +77,7 @@ class Table:
     stream: Stream | None = None
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.row_numbers)
 
     def __contains__(self, header: str) -> bool:
         return fold(header) in self.columns
@@ -118,12 +118,12 @@ class Table:
             ) from None
 
     def place(self, row: int, header: str) -> str:
-        return f"{self.name}, {self.unit} {self.places[row]}, column {header!r}"
+        return f"{self.name}, {self.unit} {self.row_numbers[row]}, column {header!r}"
 
     def take(self, rows: Array | slice) -> "Table":
         rows = rows if isinstance(rows, slice) else np.asarray(rows, np.int64)
         columns = {key: column.take(rows) for key, column in self.columns.items()}
-        return replace(self, columns=columns, places=self.places[rows])
+        return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
     def settle(self, question: object, proof: Callable[["Table"], Found | None]) -> Found | None:
         """What the table proves; or, of a streamed file, its first block that proves anything."""
@@ -139,36 +139,40 @@ class Table:
         return settled
 
 
-def new_table(name: str, headers: Sequence[str], columns: Sequence[Column], places: Array) -> Table:
+def new_table(
+    name: str, headers: Sequence[str], columns: Sequence[Column], row_numbers: Array
+) -> Table:
     named = name_columns(name, headers)
-    table = Table(name, named, dict(zip(named, columns, strict=True)), places)
+    table = Table(name, named, dict(zip(named, columns, strict=True)), row_numbers)
     for header, column in zip(named.values(), columns, strict=True):
-        if column.cells.type == pa.large_string() and column.cells.nbytes > MOST_CELL_CHARACTERS:
+        if column.cells.type == pa.large_string() and column.cells.nbytes > MAX_CELL_CHARACTERS:
             lengths = pc.utf8_length(column.cells)
-            if (row := pc.index(pc.greater(lengths, MOST_CELL_CHARACTERS), True).as_py()) >= 0:
-                raise long_cell(table.place(row, header))
+            if (row := pc.index(pc.greater(lengths, MAX_CELL_CHARACTERS), True).as_py()) >= 0:
+                raise long_cell_error(table.place(row, header))
     return table
 
 
-def stacked(tables: Sequence[Table]) -> Table:
+def concat_tables(tables: Sequence[Table]) -> Table:
     """The rows of every table in turn. A column that one lacks is empty there."""
     headers: dict[str, str] = {}
     for table in tables:
         headers = headers | table.headers | headers
     check_size(tables[0].name, 0, len(headers))
     columns = {
-        key: joined([table.columns.get(key) or empty(len(table)) for table in tables])
+        key: concat_columns(
+            [table.columns.get(key) or empty_column(len(table)) for table in tables]
+        )
         for key in headers
     }
-    places = np.concatenate([table.places for table in tables])
-    return replace(tables[0], headers=headers, columns=columns, places=places)
+    row_numbers = np.concatenate([table.row_numbers for table in tables])
+    return replace(tables[0], headers=headers, columns=columns, row_numbers=row_numbers)
 
 
 def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
     """Folded header to header. A column with no header is named by its position."""
     named: dict[str, str] = {}
     for position, header in enumerate(headers, 1):
-        header = tidy(header) or f"unnamed {position}"
+        header = clean_text(header) or f"unnamed {position}"
         if fold(header) in named:
             raise InputError(
                 f"{name} has two columns named {shorten(header)!r}. Rename one of them."
@@ -177,17 +181,17 @@ def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
     return named
 
 
-def long_cell(place: str) -> InputError:
+def long_cell_error(place: str) -> InputError:
     return InputError(
-        f"{place} has a cell beyond the limit of {MOST_CELL_CHARACTERS:,} characters. Shorten it."
+        f"{place} has a cell beyond the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
     )
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
     for count, most, what in (
-        (rows, MOST_ROWS, "rows"),
-        (columns, MOST_COLUMNS, "columns"),
-        (rows * columns, MOST_CELLS, "cells"),
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
     ):
         if count > most:
             raise InputError(
@@ -196,9 +200,9 @@ def check_size(name: str, rows: int, columns: int) -> None:
 
 
 def check_bytes(name: str, expanded: float, stored: float = np.inf) -> None:
-    most = min(MOST_BYTES, max(FREE_BYTES, MOST_EXPANSION * stored))
+    most = min(MAX_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * stored))
     if expanded > most:
-        scope = "" if most == MOST_BYTES else " for a file of its size"
+        scope = "" if most == MAX_BYTES else " for a file of its size"
         raise InputError(
             f"{name} expands past the limit of {most / 1e9:.2g} GB{scope}. "
             "Use a part of it, or shorten its longest cells."

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column, of_values, written
-from kccadaml.tables.layout import LOOK_AHEAD, Record, data_rows, filled, find_header, read_header
+from kccadaml.tables.cells import TEXT, Column, column_from_values, format_value
+from kccadaml.tables.input_file import InputFile
+from kccadaml.tables.layout import HEAD_ROWS, Record, data_rows, filled, find_header, read_header
 from kccadaml.tables.sheets import Cell, Sheet, open_sheets
-from kccadaml.tables.source import Source
 from kccadaml.tables.table import Table, new_table, shorten
 
 LONG_NUMBER = 1e15  # a spreadsheet keeps 15 digits
 
 
-def read_workbook(source: Source) -> Iterator[Table]:
+def read_workbook(source: InputFile) -> Iterator[Table]:
     sheet = _best_sheet(source)
     _restore(source, sheet)
     head = _head(sheet)
@@ -34,10 +34,10 @@ def read_workbook(source: Source) -> Iterator[Table]:
     names = [header[i].strip() or f"unnamed {i + 1}" for i in used]
     if source.reading.no_header:  # a table need not start in column A
         names = [str(i - used[0] + 1) for i in used]
-    text = [Column(pa.array(list(map(written, values[i])), TEXT)) for i in used]
+    text = [Column(pa.array(list(map(format_value, values[i])), TEXT)) for i in used]
     whole = new_table(source.name, names, text, numbers + 1)
     for table in data_rows(source, [whole], [header[i] for i in used]):
-        kept = np.searchsorted(numbers, table.places - 1).tolist()
+        kept = np.searchsorted(numbers, table.row_numbers - 1).tolist()
         columns = {
             key: _typed(source, table.headers[key], [values[i][row] for row in kept])
             for key, i in zip(table.headers, used, strict=True)
@@ -50,11 +50,13 @@ def _is_filled(cells: Any) -> bool:
 
 
 def _head(sheet: Sheet) -> list[Record]:
-    rows = ((n, list(map(written, row))) for n, row in enumerate(sheet.rows, 1) if _is_filled(row))
-    return list(islice(filled(rows), LOOK_AHEAD))
+    rows = (
+        (n, list(map(format_value, row))) for n, row in enumerate(sheet.rows, 1) if _is_filled(row)
+    )
+    return list(islice(filled(rows), HEAD_ROWS))
 
 
-def _best_sheet(source: Source) -> Sheet:
+def _best_sheet(source: InputFile) -> Sheet:
     """The first visible sheet that holds most of the expected columns."""
     source.check_unpacked()
     with source.open() as file:
@@ -81,7 +83,7 @@ def _best_sheet(source: Source) -> Sheet:
     return best
 
 
-def _restore(source: Source, sheet: Sheet) -> None:
+def _restore(source: InputFile, sheet: Sheet) -> None:
     """Make the values what the sheet shows, and say where they cannot be."""
 
     def note(cells: list[Cell], what: str) -> None:
@@ -94,8 +96,8 @@ def _restore(source: Source, sheet: Sheet) -> None:
         if row < len(rows) and column < width:
             rows[row][column] = ""
     for (row, column), digits in sheet.padded.items():
-        if row < len(rows) and column < width and written(rows[row][column]).isdecimal():
-            rows[row][column] = written(rows[row][column]).zfill(digits)
+        if row < len(rows) and column < width and format_value(rows[row][column]).isdecimal():
+            rows[row][column] = format_value(rows[row][column]).zfill(digits)
     tall = [(first, last) for first, last in sheet.merged if last[0] > first[0]]
     for (top, column), (bottom, _) in tall:
         for cells in rows[top + 1 : bottom + 1] if column < width else ():
@@ -120,7 +122,7 @@ def _reference(row: int, column: int) -> str:
     return f"{letters}{row + 1}"
 
 
-def _typed(source: Source, header: str, cells: list[Any]) -> Column:
+def _typed(source: InputFile, header: str, cells: list[Any]) -> Column:
     place = f"{source.name}, column {header!r}"
     cells = [None if cell == "" else cell for cell in cells]
     if any(type(c) in (float, int) and LONG_NUMBER <= abs(c) < 1e22 for c in cells):
@@ -134,4 +136,4 @@ def _typed(source: Source, header: str, cells: list[Any]) -> Column:
             f"{place} has {dates:,} dates among other values. "
             "A spreadsheet may have made them from what was typed, such as 1-2."
         )
-    return of_values(cells)
+    return column_from_values(cells)

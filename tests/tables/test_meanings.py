@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kccadaml.errors import InputError
-from kccadaml.tables import source
+from kccadaml.tables import input_file
 from kccadaml.tables.categories import read_categories
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.labels import read_known_labels, read_labels
@@ -67,7 +67,7 @@ def test_doubt_is_settled_by_the_cells_then_the_user_then_the_model(tmp_path):
 
 @pytest.mark.parametrize("step", [1, -1], ids=["proof last", "proof first"])
 def test_a_cells_meaning_does_not_depend_on_its_block(step, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "PIECE_CHARACTERS", 50)
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", 50)
     rows = ([["1.234", "01/02/1970"]] * 30 + [["0,5", "13/01/1970"]])[::step]
     (tmp_path / "t").write_bytes(as_csv([["a", "b"], *rows], delimiter="\t"))
     values, days = [], []

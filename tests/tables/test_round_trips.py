@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kccadaml.errors import InputError
-from kccadaml.tables import source
+from kccadaml.tables import input_file
 from kccadaml.tables.numbers import require_numbers
 from kccadaml.tables.reader import read_table, stream_table
-from kccadaml.tables.table import stacked
+from kccadaml.tables.table import concat_tables
 from tests.tables.writers import FORMATS, random_columns
 
 CHECKSUMMED = ("gz", "bz2", "xz", "zip", "zipped parquet")
@@ -28,15 +28,15 @@ def test_a_table_comes_back_whole_and_in_blocks(kind, tmp_path, monkeypatch):
     path = tmp_path / "t"
     for seed in range(8):
         # Small pieces put their seams inside rows and quoted cells.
-        monkeypatch.setattr(source, "PIECE_CHARACTERS", [4_000_000, 200][seed % 2])
+        monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", [4_000_000, 200][seed % 2])
         columns = random_columns(seed)
         path.write_bytes(FORMATS[kind](columns))
         whole = read_table(path, ["label"])
         check(whole, columns)
         blocks = list(stream_table(path, ["label", "key", "size", "words"], rows=10))
         assert [block.start for block in blocks] == list(range(0, len(whole), 10))
-        check(stacked(blocks), columns)
-        assert_array_equal(stacked(blocks).places, whole.places)
+        check(concat_tables(blocks), columns)
+        assert_array_equal(concat_tables(blocks).row_numbers, whole.row_numbers)
 
 
 def damaged(data, rng):

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kccadaml.errors import InputError
-from kccadaml.tables import source
+from kccadaml.tables import input_file
 from kccadaml.tables import table as limits
 from kccadaml.tables.categories import read_categories
 from kccadaml.tables.numbers import require_numbers
@@ -159,9 +159,9 @@ def test_a_file_with_no_header(read):
 
 
 @pytest.mark.parametrize("piece", [4_000_000, 5])
-def test_places_count_the_lines_of_the_file(piece, read, monkeypatch):
-    monkeypatch.setattr(source, "PIECE_CHARACTERS", piece)
-    assert list(read('\na,b\n"x\r\ny\nz",1\n\nq,2\n,\nr,3').places) == [3, 7, 9]
+def test_row_numbers_count_the_lines_of_the_file(piece, read, monkeypatch):
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", piece)
+    assert list(read('\na,b\n"x\r\ny\nz",1\n\nq,2\n,\nr,3').row_numbers) == [3, 7, 9]
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_broken_file_is_named_with_its_cause(data, message, read):
 )
 @pytest.mark.parametrize("limit", ["ROWS", "COLUMNS", "CELLS"])
 def test_limits_hold_for_every_format(limit, kind, read, monkeypatch):
-    monkeypatch.setattr(limits, f"MOST_{limit}", 2)
+    monkeypatch.setattr(limits, f"MAX_{limit}", 2)
     with pytest.raises(InputError, match=f"limit of 2 {limit.lower()}"):
         read(FORMATS[kind](random_columns(0)), ["label"])
 
@@ -207,14 +207,14 @@ def test_limits_hold_for_every_format(limit, kind, read, monkeypatch):
 @pytest.mark.parametrize("kind", ["csv", "gz", "json lines", "parquet"])
 def test_a_stream_has_no_limit_on_rows(kind, tmp_path, monkeypatch):
     for limit in ("ROWS", "CELLS"):
-        monkeypatch.setattr(limits, f"MOST_{limit}", 5)
+        monkeypatch.setattr(limits, f"MAX_{limit}", 5)
     columns = random_columns(0)
     (tmp_path / "t").write_bytes(FORMATS[kind](columns))
     assert sum(map(len, stream_table(tmp_path / "t", ["label"]))) == len(columns["key"])
 
 
 def test_a_packed_file_is_refused_by_its_expanded_size(read, monkeypatch):
-    monkeypatch.setattr(limits, "FREE_BYTES", 100_000)
+    monkeypatch.setattr(limits, "ALWAYS_ALLOWED_BYTES", 100_000)
     with pytest.raises(InputError, match="expands past the limit"):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 100_000))
 
@@ -225,7 +225,7 @@ def test_json_keeps_ids_and_text_as_written(read):
     assert cells(read(text.replace("678901,", ",")))["b"] == ["2024-01-02", "2024-01-03"]
     mixed = read('{"a": 1.101, "o": {"x": 1}}\n\n{"a": "2,5"}\n')
     assert list(require_numbers(mixed, "a")) == [1.101, 2.5]
-    assert (mixed.form("o"), list(mixed.places)) == ("other", [1, 3])
+    assert (mixed.form("o"), list(mixed.row_numbers)) == ("other", [1, 3])
 
 
 def test_a_pipe_is_read(tmp_path):

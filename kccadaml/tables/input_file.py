@@ -19,11 +19,11 @@ import webencodings
 from chardetng_py import EncodingDetector
 
 from kccadaml.errors import InputError, option
-from kccadaml.tables.table import MOST_BYTES, Reading, check_bytes
+from kccadaml.tables.table import MAX_BYTES, Reading, check_bytes
 
 FORMATS = "Use CSV, TSV, JSON, Parquet, .xlsx, .xls or .ods."
 SAMPLE_BYTES = 65_536
-PIECE_CHARACTERS, MOST_LINE_CHARACTERS = 4_000_000, 64_000_000
+CHUNK_CHARACTERS, MAX_LINE_CHARACTERS = 4_000_000, 64_000_000
 # Windows writes these encodings with additions of its own.
 _ON_WINDOWS = {"gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
@@ -31,7 +31,7 @@ _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 log = logging.getLogger(__name__)
 
 
-class Source:
+class InputFile:
     """One file being read. `whole` says that all its rows will be held at once."""
 
     def __init__(self, path: Path, expected: Sequence[str], reading: Reading, whole: bool) -> None:
@@ -52,9 +52,9 @@ class Source:
             return None
         with self.path.open("rb") as file:
             pieces = []
-            while piece := file.read(PIECE_CHARACTERS):
+            while piece := file.read(CHUNK_CHARACTERS):
                 pieces.append(piece)
-                check_bytes(self.name, len(pieces) * PIECE_CHARACTERS)
+                check_bytes(self.name, len(pieces) * CHUNK_CHARACTERS)
         return b"".join(pieces)
 
     @cached_property
@@ -62,7 +62,7 @@ class Source:
         return self.path.stat().st_size if self._piped is None else len(self._piped)
 
     def check_expanded(self, size: float) -> None:
-        if size > MOST_BYTES and self.stored_bytes > MOST_BYTES:
+        if size > MAX_BYTES and self.stored_bytes > MAX_BYTES:
             raise InputError(f"{self.name} is larger than the limit of 4 GB. Use a part of it.")
         check_bytes(self.name, size, self.stored_bytes)
 
@@ -70,7 +70,7 @@ class Source:
         """Measure the file without keeping it."""
         self.check_expanded(self.stored_bytes)
         with self.open() as file:
-            while not isinstance(file, io.BufferedReader) and file.read(PIECE_CHARACTERS):
+            while not isinstance(file, io.BufferedReader) and file.read(CHUNK_CHARACTERS):
                 self.check_expanded(file.tell())
 
     @contextmanager
@@ -163,14 +163,14 @@ class Source:
 
     def line(self, text: IO[str]) -> str:
         """The rest of the current line."""
-        line = text.readline(MOST_LINE_CHARACTERS)
-        if len(line) == MOST_LINE_CHARACTERS:
+        line = text.readline(MAX_LINE_CHARACTERS)
+        if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(
-                f"{self.name} has a line beyond the limit of {MOST_LINE_CHARACTERS:,} characters. "
+                f"{self.name} has a line beyond the limit of {MAX_LINE_CHARACTERS:,} characters. "
                 "Put each row on a line of its own, and shorten the longest cells."
             )
         return line
 
     def piece(self, text: IO[str]) -> str:
         """The next few megabytes of whole lines."""
-        return text.read(PIECE_CHARACTERS) + self.line(text)
+        return text.read(CHUNK_CHARACTERS) + self.line(text)
