@@ -1,17 +1,14 @@
-"""CSV, TSV and their kin.
+"""CSV, TSV and other delimited text, parsed by `pyarrow.csv` a few megabytes at a time.
 
-Arrow splits each piece of the file whose quotes and rows are regular. It forgives a quote that
-never closes and counts no lines, so any other piece goes to the `csv` module, which does both.
+Arrow does not detect the separator, count lines or report an unclosed quote, so that is done here.
 """
 
-import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain, islice
+from dataclasses import replace
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -20,273 +17,276 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kccadaml.arrays import Array
-from kccadaml.errors import InputError, option
+from kccadaml.errors import InputError
 from kccadaml.tables.cells import TEXT, Column, matches, to_numpy
-from kccadaml.tables.input_file import FORMATS, InputFile
-from kccadaml.tables.layout import HEAD_ROWS, Record, data_rows, filled, find_header, read_header
-from kccadaml.tables.table import MAX_CELL_CHARACTERS, Table, long_cell_error, new_table
+from kccadaml.tables.input_file import InputFile
+from kccadaml.tables.layout import HEAD_ROWS, Row, data_rows, find_header, non_blank, read_header
+from kccadaml.tables.table import MAX_CELL_CHARACTERS, Table, check_size, new_table
 
 SEPARATORS = ",;\t|"
-# Our own output puts a quote before a cell that a spreadsheet would run.
-_PROTECTED = r"^'(\s*[-=+@＝＋－＠])"
-_QUOTED = r'"(?:[^"]|"")*"'
-Split = tuple[list[pa.Array], Array]  # columns, and each row's line within the piece, from 0
+HEAD_LINES = 5 * HEAD_ROWS  # a row can take several lines
+# Our CSV output writes '=1+1 for =1+1, so that a spreadsheet does not run it as a formula.
+_ESCAPED_FORMULA = r"^'(\s*[-=+@＝＋－＠])"
+_STATED_SEPARATOR = re.compile(r'"?sep=([\t -!#-~])"?[ \t]*(?=[\r\n])')  # Arrow takes ASCII only
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
 
 
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    width: int
-    named: int  # cells up to the last one that has a header
-
-
-def read_delimited(source: InputFile) -> Iterator[Table]:
-    with source.text() as file:
-        text = source.piece(file).removeprefix("\ufeff")
-        while text.isspace() and len(text) < MAX_CELL_CHARACTERS and (more := source.piece(file)):
-            text += more
-        if text[:4000].count("\0") > 2:
-            raise InputError(
-                f"{source.name} is not a text table. {FORMATS} If it is UTF-16 or UTF-32 text, "
-                f"set {option('encoding')} to utf-16-le, utf-16-be or utf-32."
-            )
-        if stated := re.match(r'"?sep=([^"\r\n])"?[ \t]*(?=[\r\n])', text):
+def read_delimited(file: InputFile) -> Iterator[Table]:
+    with file.open_text() as stream:
+        text = file.read_chunk(stream).removeprefix("\ufeff")
+        if stated := _STATED_SEPARATOR.match(text):
             separator, text = stated[1], text[stated.end() :]
         else:
-            separator = _separator(source, text)
-        head = _head(source, text, separator)
-        header, above = read_header(source, head, "line")
-        header = [re.sub(_PROTECTED, r"\1", name) for name in header]
-        if _has_row_names(header, head[above:], separator, text):
+            separator = _guess_separator(file, text)
+        head = _head(file, text, separator)
+        header, rows_above = read_header(file, head, "line")
+        header = [re.sub(_ESCAPED_FORMULA, r"\1", name) for name in header]
+        if _has_row_names(header, head[rows_above:], separator, text):
             header = ["", *header]
-            source.note(f"{source.name} has no header for its first column, as R writes row names.")
-        skipped = head[above - 1][0] if above else 0
-        lines = io.StringIO(text, newline="")
-        text = text[sum(map(len, islice(lines, skipped))) :] or source.piece(file)
-        del lines
-        blocks = _blocks(source, file, text, skipped + 1, separator, header)
-        unnamed = [i for i, name in enumerate(header) if not name.strip()]
-        for block in data_rows(source, blocks, header):
-            yield _without_blank_columns(block, unnamed)
+            file.note(f"{file.name} has no header for its first column, as R writes row names.")
+        lines_above = head[rows_above - 1][0] if rows_above else 0
+        text = text[sum(map(len, islice(io.StringIO(text, newline=""), lines_above))) :]
+        blocks = _blocks(file, stream, text, lines_above + 1, separator, header)
+        for block in data_rows(file, blocks, header):
+            yield _without_blank_unnamed_columns(block, header)
 
 
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(MAX_CELL_CHARACTERS)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
+def _parse(
+    file: InputFile, text: str, separator: str, width: int = 1, quoting: bool = True
+) -> tuple[list[pa.Array], Array]:
+    """At least `width` columns, with null where a row is short, and each row's count of lines."""
+    if not text:
+        return [pa.nulls(0, TEXT)] * width, np.zeros(0, np.int64)
+    data, longer_rows = text.encode(), []
+
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
+        longer_rows.append(row.actual_columns)
+        return "skip"
+
+    names = [str(number) for number in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char='"' if quoting else False,
+            newlines_in_values=quoting,
+            ignore_empty_lines=False,
+            pad_short_rows=True,
+            invalid_row_handler=skip,
+        ),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+    )
+    if longer_rows:  # parse again, with enough columns for the longest row
+        check_size(file.name, 0, max(longer_rows))
+        file.check_expanded_size(8 * max(longer_rows) * (len(table) + len(longer_rows)))
+        return _parse(file, text, separator, max(longer_rows), quoting)
+    columns = [column.combine_chunks() for column in table.columns]
+    line_counts = np.ones(len(table), np.int64)
+    if '"' in text and _count_lines(text) > len(table):  # some cells hold line breaks
+        for cells in columns:
+            line_counts += to_numpy(pc.count_substring_regex(cells, r"\r\n|\r|\n").fill_null(0))
+    return columns, line_counts
 
 
-def _head(source: InputFile, text: str, separator: str) -> list[Record]:
-    """The first filled rows, read leniently, each with the line on which it ends."""
+def _count_lines(text: str) -> int:
+    lone_returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + lone_returns + (not text.endswith(("\r", "\n")))
 
-    def rows(padded: bool) -> list[Record]:
-        lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
-        if separator == " ":
-            lines = (line.replace("\t", " ").replace('\\"', '""') for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded)
-        head: list[Record] = []
-        with _long_cells():
-            try:
-                head.extend(islice(filled((reader.line_num, row) for row in reader), HEAD_ROWS))
-            except csv.Error:
-                if not head:
-                    raise long_cell_error(f"{source.name}, line {reader.line_num}") from None
+
+def _head(file: InputFile, text: str, separator: str) -> list[Row]:
+    """The first rows that are not blank, each numbered by the line on which it ends."""
+    filled_lines = islice(re.finditer(r"[^\s,;|][^\r\n]*", text), HEAD_LINES)
+    sample = text[: max((line.end() for line in filled_lines), default=0)]
+    sample = "".join(_split_at_bad_quote(sample, separator))
+
+    def rows(text: str) -> list[Row]:
+        columns, line_counts = _parse(file, text, separator)
+        padded = zip(*(cells.to_pylist() for cells in columns), strict=True)
+        cells = ([cell for cell in row if cell is not None] for row in padded)
+        numbered = zip(np.cumsum(line_counts).tolist(), cells, strict=True)
+        return list(islice(non_blank(numbered), HEAD_ROWS))
+
+    head = rows(sample)
+    # Two spaces in a row either surround an empty cell, or only align the columns.
+    if separator != " " or (len({len(cells) for _, cells in head}) == 1 and all(head[0][1][1:])):
         return head
-
-    if separator != " ":
-        return rows(padded=True)
-    # Two spaces may hold an empty cell between them, or only align the columns.
-    head = rows(padded=False)
-    if len({len(cells) for _, cells in head}) == 1 and all(head[0][1][1:]):
-        return head
-    return [(line, cells if cells[-1] else cells[:-1]) for line, cells in rows(padded=True)]
+    return [(line, cells if cells[-1] else cells[:-1]) for line, cells in rows(_unaligned(sample))]
 
 
-def _separator(source: InputFile, text: str) -> str:
-    def fit(separator: str) -> tuple[float, ...]:
-        """How well a separator explains the first rows."""
-        if not (head := _head(source, text, separator)):
-            return (-1,)
-        position, found = find_header(head, () if source.reading.no_header else source.expected)
-        first, *widths = (len(cells) for _, cells in head[position:])
-        width, count = Counter(widths or [first]).most_common(1)[0]
-        regular = count / max(1, len(widths)) if width in (first, first + (first > 1)) else 0
-        # Prose has spaces too, so they must explain nearly every row, and come last.
-        if separator == " " and (regular < 0.8 or first == 1):
-            return (-1,)
-        return found, first > 1 and regular > 0.5, first > 1 and separator != " ", regular
+def _guess_separator(file: InputFile, text: str) -> str:
+    """The separator that finds most expected names, and then gives rows of the header's width."""
 
-    preferred = "\t" if ".tsv" in source.name.lower() else ""
-    fits = {separator: fit(separator) for separator in preferred + SEPARATORS}
-    best = max(fits, key=fits.__getitem__)
-    return best if any(fits[best][1:2]) or fits[best] >= fit(" ") else " "
+    def score(separator: str) -> tuple[float, ...]:
+        try:
+            head = _head(file, text, separator)
+        except InputError:  # too many columns, which a long cell split wrongly also gives
+            if separator in text.partition("\n")[0]:
+                raise
+            head = []
+        if not head:
+            return -1, False
+        position, names_found = find_header(head, () if file.reading.no_header else file.expected)
+        header_width, *widths = (len(cells) for _, cells in head[position:])
+        splits = header_width > 1
+        usual_width, count = Counter(widths or [header_width]).most_common(1)[0]
+        # Rows have one more cell than the header if they start with R's row names.
+        fits = usual_width == header_width or (splits and usual_width == header_width + 1)
+        regular_share = count / max(1, len(widths)) if fits else 0
+        # Prose has spaces too, so they must fit nearly every row, and they lose ties.
+        if separator == " " and (regular_share < 0.8 or not splits):
+            return -1, False
+        return (
+            names_found,
+            splits and regular_share > 0.5,
+            splits and separator != " ",
+            regular_share,
+        )
+
+    candidates = "\t" + SEPARATORS if ".tsv" in file.name.lower() else SEPARATORS
+    scores = {separator: score(separator) for separator in candidates}
+    best = max(scores, key=scores.__getitem__)
+    gives_regular_columns = scores[best][1]
+    return best if gives_regular_columns or scores[best] >= score(" ") else " "
 
 
-def _has_row_names(header: list[str], rows: list[Record], separator: str, text: str) -> bool:
+def _has_row_names(header: list[str], rows: list[Row], separator: str, text: str) -> bool:
     """R starts each row with its name, and gives that column no header."""
     names = [cells[0] for _, cells in rows]
     longer = sum(len(cells) == len(header) + 1 for _, cells in rows) > 0.8 * len(rows)
     if not longer or not any(cells[-1].strip() for _, cells in rows) or len(set(names)) < len(rows):
         return False
-    # Between commas, the extra cell could be an unquoted decimal comma.
+    # Between commas, the extra cell could come from a decimal comma, so R's quotes must be there.
     return separator != "," or f'\n"{names[0]}",' in text
 
 
 def _blocks(
-    source: InputFile, file: IO[str], text: str, line: int, separator: str, header: list[str]
+    file: InputFile, stream: IO[str], text: str, line: int, separator: str, header: list[str]
 ) -> Iterator[Table]:
-    named = max(i for i, name in enumerate(header, 1) if name.strip())
-    dialect = Dialect(separator, len(header), named)
-    while text:
-        text = (text + _until_quotes_close(source, file, text)).removesuffix("\x1a")
+    """A table for `text`, which starts on `line`, and for each further chunk of `stream`."""
+    while text := (text or file.read_chunk(stream)).removesuffix("\x1a"):  # DOS's end-of-file mark
         if "\0" in text:
-            line += _line_ends(text[: text.index("\0")])
+            line += _count_lines(text[: text.index("\0") + 1]) - 1
             raise InputError(
-                f"{source.name}, line {line} has a NUL character, which text does not hold. "
+                f"{file.name}, line {line} has a NUL character, which text does not hold. "
                 "Remove it, or export the file again."
             )
-        if split := _split_regular(text, dialect):
-            lines = _line_ends(text)
-        else:
-            split, lines = _split_irregular(source, file, text, line, dialect)
-        columns, row_numbers = split
-        if "'" in text:
-            columns = [_rewritten(cells, "'", _PROTECTED) for cells in columns]
-        block = new_table(source.name, header, list(map(Column, columns)), line + row_numbers)
+        columns, line_counts, bad_quote = _parse_chunk(file, stream, text, separator, header)
+        lines = line + np.cumsum(line_counts) - line_counts
+        line += int(line_counts.sum())
+        if (ragged := _ragged_rows(columns, header)).size:
+            count = sum(cells[ragged[0]].is_valid for cells in columns)
+            raise InputError(
+                f"{file.name}, line {lines[ragged[0]]} has {count} cells, but the "
+                f"{'table' if file.reading.no_header else 'header'} has {_named_width(header)}. "
+                "Mend that row; a cell that holds the separator needs quotes."
+            )
+        if bad_quote:
+            raise InputError(
+                f"{file.name}, line {line} has a quote that does not close its cell. "
+                'Double ("") the quotes inside a cell.'
+            )
+        filled = [Column(_unescape_formulas(c.fill_null(""))) for c in columns[: len(header)]]
+        block = new_table(file.name, header, filled, lines)
         yield replace(block, unit="line", semicolons=separator == ";")
-        text, line = source.piece(file), line + lines
+        text = ""
 
 
-def _line_ends(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+def _parse_chunk(
+    file: InputFile, stream: IO[str], text: str, separator: str, header: list[str]
+) -> tuple[list[pa.Array], Array, bool]:
+    """As `_parse`, up to the first row with a bad quote, and whether there is such a row."""
+    valid, invalid = _split_at_bad_quote(text, separator)
+    if more := _rest_of_quoted_cell(file, stream, invalid):
+        text += more
+        valid, invalid = _split_at_bad_quote(text, separator)
+    if separator == "\t" and '"' in text:
+        # Many tools write TSV with no quoting, so a line that has every cell is a row.
+        columns, line_counts = _parse(file, text, separator, len(header), quoting=False)
+        if not _ragged_rows(columns, header).size:
+            return [_strip_quotes(cells.fill_null("")) for cells in columns], line_counts, False
+    columns, line_counts = _parse(file, valid, separator, len(header))
+    if separator == " " and _ragged_rows(columns, header).size:
+        columns, line_counts = _parse(file, _unaligned(valid), separator, len(header))
+    return columns, line_counts, bool(invalid)
 
 
-def _until_quotes_close(source: InputFile, file: IO[str], text: str) -> str:
-    """The further lines of a cell that the piece may have cut."""
+def _named_width(header: list[str]) -> int:
+    return max(number for number, name in enumerate(header, 1) if name.strip())
+
+
+def _ragged_rows(columns: list[pa.Array], header: list[str]) -> Array:
+    """Rows that end before the last named column or have text past the header, unless blank."""
+
+    def has_text(cells: pa.Array) -> Array:
+        return to_numpy(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False))
+
+    too_short = to_numpy(columns[_named_width(header) - 1].is_null())
+    rows = np.flatnonzero(np.any([too_short, *map(has_text, columns[len(header) :])], axis=0))
+    if not rows.size:
+        return rows
+    return rows[np.any([has_text(cells.take(rows)) for cells in columns], axis=0)]
+
+
+def _split_at_bad_quote(text: str, separator: str) -> tuple[str, str]:
+    r"""The leading rows whose quoting is valid CSV, and the rest.
+
+    Two common departures are first made valid: spaces before an opening quote, and the \" that
+    R and MySQL write for a quote inside a cell.
+    """
+    between = r" \t" if separator == " " else rf"\x{ord(separator):02x}"
+    cell = rf'(?:{_QUOTED}| *(?:[^" {between}\r\n][^{between}\r\n]*)?)'
+    valid_rows = rf"^(?:{cell}(?:[{between}]{cell})*(?:[\r\n]|$))*"
+    padding = "" if separator == " " else " *"
+
+    def invalid_rest(text: str) -> str:
+        return str(pc.replace_substring_regex(pa.scalar(text, TEXT), valid_rows, "").as_py())
+
+    if '"' not in text or not (rest := invalid_rest(text)):
+        return text, ""
+    repairs = [
+        re.sub(rf"(?<![^{between}\r\n]){padding}({_QUOTED})", r"\1", variant)
+        for variant in (rest, rest.replace('\\"', '""'))
+    ]
+    repaired = min(repairs, key=lambda repair: len(invalid_rest(repair)))
+    invalid = invalid_rest(repaired)
+    return text.removesuffix(rest) + repaired.removesuffix(invalid), invalid
+
+
+def _rest_of_quoted_cell(file: InputFile, stream: IO[str], text: str) -> str:
+    """If `text` ends inside quotes, the further lines that it takes to close them."""
     more, quotes = "", text.count('"')
-    while quotes % 2 and len(more) < MAX_CELL_CHARACTERS and (line := source.line(file)):
+    while quotes % 2 and len(more) < MAX_CELL_CHARACTERS and (line := file.read_line(stream)):
         more += line
         quotes += line.count('"')
     return more
 
 
-def _rewritten(cells: pa.Array, start: str, pattern: str) -> pa.Array:
-    if pc.any(pc.starts_with(cells, start)).as_py():
-        return pc.replace_substring_regex(cells, pattern, r"\1")
-    return cells
+def _unaligned(text: str) -> str:
+    """Columns that are aligned with spaces or tabs, rewritten with one space between cells."""
+    indent, quoted, gap = r"(?<![^\r\n])[ \t]+", rf"(?<!\S)({_QUOTED})", r"([ \t]+)"
+    return re.sub(f"{indent}|{quoted}|{gap}", lambda m: " " if m[2] else m[1] or "", text)
 
 
-def _split_regular(text: str, dialect: Dialect) -> Split | None:
-    if '"' not in text:
-        return _split_by_arrow(text, dialect, quoted=False)
-    # Many tools write tab-separated text with no quoting, so a line with every cell is a row.
-    if dialect.separator == "\t" and (split := _split_by_arrow(text, dialect, quoted=False)):
-        return [_unquoted(cells) for cells in split[0]], split[1]
-    ends = rf"\x{{{ord(dialect.separator):x}}}\r\n"
-    indent = "" if dialect.separator == " " else " *"
-    cell = rf'(?:{_QUOTED}|{indent}(?:[^" {ends}][^{ends}]*)?)'
-    # R and MySQL write a quote inside a cell as \".
-    for reading in (text, text.replace('\\"', '""')) if '\\"' in text else (text,):
-        if matches(pa.array([reading], TEXT), rf"^{cell}(?:[{ends}]{cell})*$")[0]:
-            split = _split_by_arrow(reading, dialect, quoted=True)
-            # Between tabs, quotes that join lines may be stray, which takes a closer look.
-            joins = split and dialect.separator == "\t" and len(split[1]) < _line_ends(text)
-            return None if joins else split
-    return None
-
-
-def _unquoted(cells: pa.Array) -> pa.Array:
+def _strip_quotes(cells: pa.Array) -> pa.Array:
+    """Unquote the cells that are wholly in quotes."""
     cells = pc.utf8_ltrim(cells, " ")
-    if not (quoted := matches(cells, f"^{_QUOTED}$") | matches(cells, r'^"([^"]|\\")*"$')).any():
+    if not (quoted := matches(cells, rf'^(?:{_QUOTED}|"(?:[^"]|\\")*")$')).any():
         return cells
     inner = pc.replace_substring_regex(pc.utf8_slice_codeunits(cells, 1, -1), r'["\\]"', '"')
     return pc.if_else(quoted, inner, cells)
 
 
-def _split_by_arrow(text: str, dialect: Dialect, quoted: bool) -> Split | None:
-    data, names = text.encode(), [str(number) for number in range(dialect.width)]
-    try:
-        arrow = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(data) + 1, column_names=names
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.separator,
-                quote_char=quoted and '"',
-                newlines_in_values=quoted,
-                ignore_empty_lines=False,
-            ),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
-        )
-    except ValueError:
-        return None
-    columns = [column.combine_chunks() for column in arrow.columns]
-    row_numbers = np.arange(arrow.num_rows)
-    if quoted and _line_ends(text) > arrow.num_rows - (text[-1] not in "\r\n"):
-        extra = sum(to_numpy(pc.count_substring_regex(c, r"\r\n|\r|\n")) for c in columns)
-        row_numbers += np.cumsum(extra) - extra
-    return columns, row_numbers
+def _unescape_formulas(cells: pa.Array) -> pa.Array:
+    if pc.any(pc.starts_with(cells, "'")).as_py():  # far faster than the regular expression
+        return pc.replace_substring_regex(cells, _ESCAPED_FORMULA, r"\1")
+    return cells
 
 
-def _split_irregular(
-    source: InputFile, file: IO[str], text: str, line: int, dialect: Dialect
-) -> tuple[Split, int]:
-    """The piece's rows, and the lines that they took, which may run on past the piece."""
-    if dialect.separator == " ":
-        text = text.replace("\t", " ").replace('\\"', '""')
-    lines = io.StringIO(text, newline="").readlines()
-    if dialect.separator == "\t":
-        rows = list(filled((n, row.rstrip("\r\n").split("\t")) for n, row in enumerate(lines)))
-        if not any(_is_ragged(cells, dialect) for _, cells in rows):
-            columns, row_numbers = _transposed(rows, dialect)
-            return ([_unquoted(cells) for cells in columns], row_numbers), len(lines)
-    rest = iter(lambda: source.line(file), "")
-    reader = csv.reader(
-        chain(lines, rest), delimiter=dialect.separator, skipinitialspace=True, strict=True
-    )
-    rows = []
-    with _long_cells():
-        while (at := reader.line_num) < len(lines):
-            place = f"{source.name}, line {line + at}"
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                if "limit" in str(error) and reader.line_num == at + 1:
-                    raise long_cell_error(place) from None
-                raise InputError(
-                    f"{place} has a quote that does not close its cell. "
-                    'Double ("") the quotes inside a cell.'
-                ) from None
-            if any(map(str.strip, cells)):
-                if _is_ragged(cells, dialect):
-                    raise InputError(
-                        f"{place} has {len(cells)} cells, but the "
-                        f"{'table' if source.reading.no_header else 'header'} has {dialect.named}. "
-                        "Mend that row; a cell that holds the separator needs quotes."
-                    )
-                rows.append((at, cells))
-    return _transposed(rows, dialect), reader.line_num
-
-
-def _is_ragged(cells: list[str], dialect: Dialect) -> bool:
-    return len(cells) < dialect.named or any(map(str.strip, cells[dialect.width :]))
-
-
-def _transposed(rows: list[Record], dialect: Dialect) -> Split:
-    columns = [
-        pa.array([cells[i] if i < len(cells) else "" for _, cells in rows], TEXT)
-        for i in range(dialect.width)
+def _without_blank_unnamed_columns(block: Table, header: list[str]) -> Table:
+    keys = [
+        key
+        for key, name in zip(block.headers, header, strict=True)
+        if name.strip() or matches(block.text(key), ".").any()
     ]
-    return columns, np.array([number for number, _ in rows], np.int64)
-
-
-def _without_blank_columns(block: Table, unnamed: list[int]) -> Table:
-    keys = list(block.headers)
-    blank = {keys[i] for i in unnamed if not matches(block.text(keys[i]), ".").any()}
-    kept = [key for key in keys if key not in blank]
-    headers = {key: block.headers[key] for key in kept}
-    return replace(block, headers=headers, columns={key: block.columns[key] for key in kept})
+    return block.with_headers({key: block.headers[key] for key in keys})

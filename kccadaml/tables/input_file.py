@@ -1,4 +1,4 @@
-"""A file's bytes, unpacked if they are packed, and its text."""
+"""Open a user's file as bytes, decompressed if need be, or as text."""
 
 import bz2
 import errno
@@ -15,98 +15,106 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-import webencodings
-from chardetng_py import EncodingDetector
-
 from kccadaml.errors import InputError, option
 from kccadaml.tables.table import MAX_BYTES, Reading, check_bytes
 
-FORMATS = "Use CSV, TSV, JSON, Parquet, .xlsx, .xls or .ods."
+USE_A_SUPPORTED_FORMAT = "Use CSV, TSV, JSON, Parquet, .xlsx, .xls or .ods."
 SAMPLE_BYTES = 65_536
 CHUNK_CHARACTERS, MAX_LINE_CHARACTERS = 4_000_000, 64_000_000
-# Windows writes these encodings with additions of its own.
-_ON_WINDOWS = {"gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
-_PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
-_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
+# What tables are saved in. With more candidates, short files get guessed as rare encodings.
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258"),
+    *("gb18030", "cp950", "cp932", "cp949", "cp874", "euc-jp"),
+    *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-u", "cp866"),
+)
+_WORD = re.compile(rb"(?:[\x80-\xff]\d?|[@-~])+")  # in GB18030 a digit can be part of a character
+_COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 log = logging.getLogger(__name__)
 
 
 class InputFile:
-    """One file being read. `whole` says that all its rows will be held at once."""
+    """A file or folder being read, and the header names that the caller expects in it.
 
-    def __init__(self, path: Path, expected: Sequence[str], reading: Reading, whole: bool) -> None:
+    If `streamed`, its rows are not all held at once, so the size limits apply to each block.
+    """
+
+    def __init__(
+        self, path: Path, expected: Sequence[str], reading: Reading, streamed: bool
+    ) -> None:
         self.path, self.name = path, str(path)
-        self.expected, self.reading, self.whole = expected, reading, whole
-        self._said: set[str] = set()
+        self.expected, self.reading, self.streamed = expected, reading, streamed
+        self._logged: set[str] = set()
 
     def note(self, message: str) -> None:
-        """Said once, however often the file is read."""
-        if message not in self._said:
-            self._said.add(message)
+        """Log a warning once, even if the file is read several times."""
+        if message not in self._logged:
+            self._logged.add(message)
             log.warning("%s", message)
 
     @cached_property
-    def _piped(self) -> bytes | None:
-        """A pipe can be read only once."""
+    def _pipe_content(self) -> bytes | None:
+        """A pipe can be read only once, so its content is kept. None for a regular file."""
         if self.path.is_file():
             return None
-        with self.path.open("rb") as file:
-            pieces = []
-            while piece := file.read(CHUNK_CHARACTERS):
-                pieces.append(piece)
-                check_bytes(self.name, len(pieces) * CHUNK_CHARACTERS)
-        return b"".join(pieces)
+        content = io.BytesIO()
+        with self.path.open("rb") as pipe:
+            while content.write(pipe.read(CHUNK_CHARACTERS)):
+                check_bytes(self.name, content.tell())
+        return content.getvalue()
 
     @cached_property
     def stored_bytes(self) -> int:
-        return self.path.stat().st_size if self._piped is None else len(self._piped)
+        return self.path.stat().st_size if self._pipe_content is None else len(self._pipe_content)
 
-    def check_expanded(self, size: float) -> None:
+    def check_expanded_size(self, size: float) -> None:
         if size > MAX_BYTES and self.stored_bytes > MAX_BYTES:
             raise InputError(f"{self.name} is larger than the limit of 4 GB. Use a part of it.")
         check_bytes(self.name, size, self.stored_bytes)
 
-    def check_unpacked(self) -> None:
-        """Measure the file without keeping it."""
-        self.check_expanded(self.stored_bytes)
-        with self.open() as file:
-            while not isinstance(file, io.BufferedReader) and file.read(CHUNK_CHARACTERS):
-                self.check_expanded(file.tell())
+    def check_decompressed_size(self) -> None:
+        """Decompress the file without keeping the result, and stop once it passes the limit."""
+        self.check_expanded_size(self.stored_bytes)
+        with self.open() as stream:
+            while not isinstance(stream, io.BufferedReader) and stream.read(CHUNK_CHARACTERS):
+                self.check_expanded_size(stream.tell())
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
             with ExitStack() as stack:
-                file = self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
-                yield stack.enter_context(self._unpacked(stack.enter_context(file)))
+                piped = self._pipe_content
+                raw = self.path.open("rb") if piped is None else io.BytesIO(piped)
+                yield stack.enter_context(self._decompressed(stack.enter_context(raw)))
         except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError) as error:
-            # An invalid argument is a damaged archive asking for a place before its start.
+            # EINVAL comes from a damaged archive that seeks to a negative offset.
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 message = f"Cannot read {self.name}: {error.strerror}. Check the path."
             else:
                 message = f"{self.name} is damaged or cut short ({error}). Copy or pack it again."
             raise InputError(message) from None
 
-    def _unpacked(self, file: IO[bytes]) -> IO[bytes]:
-        start = file.read(8)
-        file.seek(0)
-        for mark, packer in _PACKERS.items():
-            if re.match(mark, start):
-                unpacked: IO[bytes] = packer.open(file)
-                return unpacked
+    def _decompressed(self, raw: IO[bytes]) -> IO[bytes]:
+        start = raw.read(8)
+        raw.seek(0)
+        for signature, module in _COMPRESSORS.items():
+            if re.match(signature, start):
+                stream: IO[bytes] = module.open(raw)
+                return stream
         if not start.startswith(b"PK\x03\x04"):
-            return file
+            return raw
         try:
-            archive = zipfile.ZipFile(file)
-            if not _WORKBOOK_PARTS.intersection(archive.namelist()):
+            archive = zipfile.ZipFile(raw)
+            if not _WORKBOOK_MEMBERS.intersection(archive.namelist()):
                 return archive.open(self._only_table(archive))
         except (zipfile.BadZipFile, RuntimeError, UnicodeError) as error:
             raise InputError(
                 f"{self.name} is not a readable Excel workbook or zip file ({error}). "
                 "Save it again, with no password."
             ) from None
-        file.seek(0)
-        return file
+        raw.seek(0)
+        return raw
 
     def _only_table(self, archive: zipfile.ZipFile) -> str:
         names = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX)|/$", n)]
@@ -119,19 +127,32 @@ class InputFile:
             )
         return names[0]
 
+    def _encoding_sample(self) -> bytes:
+        """Bytes that show the encoding. Empty if the whole file is plain ASCII."""
+        with self.open() as stream:
+            while block := stream.read(SAMPLE_BYTES):
+                if b"\0" in block:  # UTF-16 and UTF-32 cannot be split into words as bytes
+                    return block
+                if not block.isascii():
+                    # chardet's statistics are those of prose. Numbers and repeated values would
+                    # outweigh the few accented words of a table, so each word is given once.
+                    words = _WORD.findall(block + stream.readline(SAMPLE_BYTES))
+                    return b"\n".join(dict.fromkeys(words)) + b"\n"
+        return b""
+
     @cached_property
     def encoding(self) -> str:
-        if self.reading.encoding:
-            return self.reading.encoding
-        with self.open() as file:  # plain ASCII says nothing, so the sample starts past it
-            blocks = iter(lambda: file.read(SAMPLE_BYTES), b"")
-            sample = next((block for block in blocks if not block.isascii()), b"")
-        # As a browser does it, with a browser's libraries.
-        detector = EncodingDetector()
-        detector.feed(sample, last=len(sample) < SAMPLE_BYTES)
-        guess = detector.guess(tld=None, allow_utf8=True).replace("cp874", "windows-874")
-        found = webencodings.decode(sample, guess)[1]
-        encoding: str = _ON_WINDOWS.get(found.codec_info.name, found.codec_info.name)
+        if self.reading.encoding or not (sample := self._encoding_sample()):
+            return self.reading.encoding or "utf-8"
+        import chardet  # slow to import
+
+        guess = chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)
+        encoding = guess["encoding"] or "utf-8"
+        if not guess["encoding"] and sample.count(b"\0") > 2:
+            raise InputError(
+                f"{self.name} is not a text table. {USE_A_SUPPORTED_FORMAT} If it is text, name "
+                f"its encoding with {option('encoding')}."
+            )
         if not encoding.startswith("utf"):
             self.note(
                 f"{self.name} is not UTF-8; read as {encoding}. "
@@ -140,11 +161,11 @@ class InputFile:
         return encoding
 
     @contextmanager
-    def text(self, newline: str | None = "") -> Iterator[IO[str]]:
+    def open_text(self, newline: str | None = "") -> Iterator[IO[str]]:
         encoding = self.encoding
-        with self.open() as file:
+        with self.open() as stream:
             try:
-                text = io.TextIOWrapper(file, encoding, newline=newline)
+                text = io.TextIOWrapper(stream, encoding, newline=newline)
             except LookupError:
                 raise InputError(
                     f"Unknown encoding {encoding!r}. Try utf-8, cp1252 or gb18030."
@@ -152,25 +173,28 @@ class InputFile:
             try:
                 yield text
             except UnicodeError as error:
-                after = file.tell() - len(getattr(error, "object", "")) + getattr(error, "start", 0)
-                file.seek(0)
-                sizes = (min(SAMPLE_BYTES, after - at) for at in range(0, after, SAMPLE_BYTES))
-                line = 1 + sum(file.read(size).count(b"\n") for size in sizes)
+                # The error holds the bytes that were read last. Count the lines before the fault.
+                end = stream.tell() - len(getattr(error, "object", "")) + getattr(error, "start", 0)
+                stream.seek(0)
+                sizes = (min(SAMPLE_BYTES, end - start) for start in range(0, end, SAMPLE_BYTES))
+                line = 1 + sum(stream.read(size).count(b"\n") for size in sizes)
                 raise InputError(
                     f"{self.name}, line {line} is not valid {encoding.upper()} text. "
                     f"Save the file as UTF-8, or name its encoding with {option('encoding')}."
                 ) from None
 
-    def line(self, text: IO[str]) -> str:
-        """The rest of the current line."""
-        line = text.readline(MAX_LINE_CHARACTERS)
-        if len(line) == MAX_LINE_CHARACTERS:
+    def read_line(self, text: IO[str], already_read: int = 0) -> str:
+        """The rest of the current line, of which `already_read` characters came before."""
+        line = text.readline(MAX_LINE_CHARACTERS - already_read)
+        if already_read + len(line) == MAX_LINE_CHARACTERS:
             raise InputError(
                 f"{self.name} has a line beyond the limit of {MAX_LINE_CHARACTERS:,} characters. "
                 "Put each row on a line of its own, and shorten the longest cells."
             )
         return line
 
-    def piece(self, text: IO[str]) -> str:
+    def read_chunk(self, text: IO[str]) -> str:
         """The next few megabytes of whole lines."""
-        return text.read(CHUNK_CHARACTERS) + self.line(text)
+        chunk = text.read(CHUNK_CHARACTERS)
+        last_line_start = max(chunk.rfind("\n"), chunk.rfind("\r")) + 1
+        return chunk + self.read_line(text, len(chunk) - last_line_start)

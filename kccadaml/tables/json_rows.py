@@ -24,47 +24,47 @@ from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.table import Table, check_size, new_table
 
 
-def is_json(source: InputFile) -> bool:
-    with source.text() as file:
-        start = file.read(1000)
+def is_json(file: InputFile) -> bool:
+    with file.open_text() as stream:
+        start = stream.read(1000)
     # By its name too, so that a stray first line is not blamed on CSV's rules.
-    named = source.path.suffix.lower() in (".json", ".jsonl", ".ndjson") and '{"' in start
+    named = file.path.suffix.lower() in (".json", ".jsonl", ".ndjson") and '{"' in start
     return named or bool(re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
-def read_json(source: InputFile) -> Iterator[Table]:
-    with source.text(newline=None) as file:
-        text, line = source.piece(file).removeprefix("\ufeff"), 1
-        if not _is_lines(source, text):
-            source.check_unpacked()
-            yield _document(source, _parsed(source, text + file.read(), 1))
+def read_json(file: InputFile) -> Iterator[Table]:
+    with file.open_text(newline=None) as stream:
+        text, line = file.read_chunk(stream).removeprefix("\ufeff"), 1
+        if not _is_lines(file, text):
+            file.check_decompressed_size()
+            yield _document(file, _parsed(file, text + stream.read(), 1))
             return
         dated: set[str] = set()  # keys that Arrow would rewrite as timestamps
         while text:
-            block = _by_arrow(source, text, line, dated) or _by_line(source, text, line)
+            block = _by_arrow(file, text, line, dated) or _by_line(file, text, line)
             yield replace(block, unit="line")
-            text, line = source.piece(file), line + text.count("\n")
+            text, line = file.read_chunk(stream), line + text.count("\n")
 
 
-def _is_lines(source: InputFile, text: str) -> bool:
+def _is_lines(file: InputFile, text: str) -> bool:
     first, _, rest = text.strip().partition("\n")
     if not (first.startswith("{") and first.rstrip().endswith("}")):
         return False
-    return bool(rest) or bool(re.search(r"(?i)\.(jsonl|ndjson)", source.name))
+    return bool(rest) or bool(re.search(r"(?i)\.(jsonl|ndjson)", file.name))
 
 
-def _parsed(source: InputFile, text: str, line: int) -> Any:
+def _parsed(file: InputFile, text: str, line: int) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         raise InputError(
-            f"{source.name}, line {line} is not valid JSON ({getattr(error, 'msg', error)}). "
+            f"{file.name}, line {line} is not valid JSON ({getattr(error, 'msg', error)}). "
             "Mend it, or export the file again."
         ) from None
 
 
-def _by_arrow(source: InputFile, text: str, line: int, dated: set[str]) -> Table | None:
+def _by_arrow(file: InputFile, text: str, line: int, dated: set[str]) -> Table | None:
     """The fast way, for lines whose keys each keep one type."""
     data = text.encode()
     # Arrow makes a whole column for every key, and recurses into every bracket.
@@ -92,29 +92,29 @@ def _by_arrow(source: InputFile, text: str, line: int, dated: set[str]) -> Table
     if rounded or arrow.num_rows != lines:
         return None
     columns = [column_from_arrow(cells) for cells in arrow.columns]
-    return new_table(source.name, arrow.column_names, columns, line + np.arange(lines))
+    return new_table(file.name, arrow.column_names, columns, line + np.arange(lines))
 
 
-def _by_line(source: InputFile, text: str, line: int) -> Table:
+def _by_line(file: InputFile, text: str, line: int) -> Table:
     lines = {number: row for number, row in enumerate(text.split("\n"), line) if row.strip()}
-    rows = [_parsed(source, row, number) for number, row in lines.items()]
-    return _of_objects(source, rows, np.array(list(lines), np.int64), "line")
+    rows = [_parsed(file, row, number) for number, row in lines.items()]
+    return _of_objects(file, rows, np.array(list(lines), np.int64), "line")
 
 
-def _of_objects(source: InputFile, rows: Sequence[Any], row_numbers: Array, unit: str) -> Table:
+def _of_objects(file: InputFile, rows: Sequence[Any], row_numbers: Array, unit: str) -> Table:
     for place, row in zip(row_numbers, rows, strict=True):
         if not isinstance(row, dict):
             raise InputError(
-                f"{source.name}, {unit} {place} is not a JSON object. "
+                f"{file.name}, {unit} {place} is not a JSON object. "
                 'Write each row as {"column": value, …}.'
             )
     keys = list({key: None for row in rows for key in row})
-    check_size(source.name, len(rows), len(keys))
+    check_size(file.name, len(rows), len(keys))
     columns = [column_from_values([row.get(key) for row in rows]) for key in keys]
-    return new_table(source.name, list(map(format_value, keys)), columns, row_numbers)
+    return new_table(file.name, list(map(format_value, keys)), columns, row_numbers)
 
 
-def _document(source: InputFile, found: Any) -> Table:
+def _document(file: InputFile, found: Any) -> Table:
     """A list of objects or of rows, perhaps under a key; or columns, as pandas writes them."""
     header = None
     if isinstance(found, dict):
@@ -129,25 +129,25 @@ def _document(source: InputFile, found: Any) -> Table:
         elif len(tables) == 1:
             found = tables[0]
         elif all(isinstance(value, dict) for value in values):
-            found = _of_nested(found, source.expected)
+            found = _of_nested(found, file.expected)
         else:
             found = [found]
     elif not isinstance(found, list):
         found = [found]
     elif found and isinstance(found[0], list):
         numbered = range(1, len(found[0]) + 1)
-        header, found = (numbered, found) if source.reading.no_header else (found[0], found[1:])
+        header, found = (numbered, found) if file.reading.no_header else (found[0], found[1:])
     row_numbers = np.arange(1, len(found) + 1)
     if header is None or all(isinstance(row, dict) for row in found):
-        return _of_objects(source, found, row_numbers, "row")
+        return _of_objects(file, found, row_numbers, "row")
     for place, row in zip(row_numbers, found, strict=True):
         if not isinstance(row, list) or len(row) != len(header):
             raise InputError(
-                f"{source.name}, row {place} is not a list of {len(header)} cells, as the header "
+                f"{file.name}, row {place} is not a list of {len(header)} cells, as the header "
                 "is. Mend that row."
             )
     columns = [column_from_values(cells) for cells in zip(*found, strict=True)]
-    return new_table(source.name, list(map(format_value, header)), columns, row_numbers)
+    return new_table(file.name, list(map(format_value, header)), columns, row_numbers)
 
 
 def _of_nested(found: dict[str, Any], expected: Sequence[str]) -> list[Any]:

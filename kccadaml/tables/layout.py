@@ -15,7 +15,7 @@ from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.numbers import MISSING, read_numbers
 from kccadaml.tables.table import Table, check_size, fold, shorten
 
-Record = tuple[int, list[str]]  # a row's number in the file, and its cells
+Row = tuple[int, list[str]]  # a row's number in the file, and its cells
 HEAD_ROWS = 60
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"[\W\d]*\d[\W\d]*([eE][-+]?\d+)?")
@@ -27,11 +27,11 @@ _TOTAL = re.compile(
 _SUBTOTAL = r"(?i)^\s*(sub[- ]?total|zwischensumme|sous-total|小计|小計):?\s*$"
 
 
-def filled(records: Iterable[Record]) -> Iterator[Record]:
+def non_blank(records: Iterable[Row]) -> Iterator[Row]:
     return (record for record in records if any(map(str.strip, record[1])))
 
 
-def find_header(head: Sequence[Record], expected: Collection[str]) -> tuple[int, int]:
+def find_header(head: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
     """The header's position among the first rows, and how many expected names it holds."""
     wanted = {fold(name) for name in expected}
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
@@ -44,30 +44,30 @@ def find_header(head: Sequence[Record], expected: Collection[str]) -> tuple[int,
     return best, len(found[best])
 
 
-def read_header(source: InputFile, head: Sequence[Record], unit: str) -> tuple[list[str], int]:
+def read_header(file: InputFile, head: Sequence[Row], unit: str) -> tuple[list[str], int]:
     """The columns' names, and how many of the first rows come before the data."""
     if not head:
-        raise InputError(f"{source.name} is empty. It needs a header row and rows of data.")
-    if source.reading.no_header:
+        raise InputError(f"{file.name} is empty. It needs a header row and rows of data.")
+    if file.reading.no_header:
         width = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
-        check_size(source.name, 0, width)
+        check_size(file.name, 0, width)
         return [str(number) for number in range(1, width + 1)], 0
-    position = find_header(head, source.expected)[0]
+    position = find_header(head, file.expected)[0]
     number, header = head[position]
-    check_size(source.name, 0, len(header))
-    wanted = {fold(name) for name in source.expected}
+    check_size(file.name, 0, len(header))
+    wanted = {fold(name) for name in file.expected}
     found = wanted.intersection(map(fold, header))
     vouched = (
         any(not _NUMBER.fullmatch(name) for name in found) or 1 < len(found) >= len(wanted) - 1
     )
     if not vouched and _looks_like_data(header, [cells for _, cells in head[position + 1 :]]):
         raise InputError(
-            f"{source.name}, {unit} {number} looks like data, not a header: "
+            f"{file.name}, {unit} {number} looks like data, not a header: "
             f"{shorten(', '.join(header))}. Add a header, or set {option('no_header')}, "
             "which names the columns 1, 2, 3 and so on."
         )
     if position:
-        source.note(f"Skipped what is above the header in {source.name}, {unit} {number}.")
+        file.note(f"Skipped what is above the header in {file.name}, {unit} {number}.")
     return header, position + 1
 
 
@@ -85,25 +85,25 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     return (len(numbers) >= len(names) / 2 and not ordered) or recurring > len(names) / 2
 
 
-def data_rows(source: InputFile, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
+def data_rows(file: InputFile, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
     """Blocks of text without blank rows, repeated headers and totals."""
     held = None  # the last block may end in a total
     for block in blocks:
         keep = ~_rows_like(block, [""] * len(header))
-        if not source.reading.no_header:  # joined exports repeat their header
+        if not file.reading.no_header:  # joined exports repeat their header
             keep &= ~_rows_like(block, header)
         for row in np.flatnonzero(
             matches(next(iter(block.columns.values())).cells, _SUBTOTAL)
         ).tolist():
             if _rest_are_amounts(_row(block, row)[1:]):
                 keep[row] = False
-                source.note(f"Skipped the subtotal rows of {source.name}.")
+                file.note(f"Skipped the subtotal rows of {file.name}.")
         if keep.any():
             if held is not None:
                 yield held
             held = block if keep.all() else block.take(np.flatnonzero(keep))
     if held is not None:
-        yield _without_totals(source, held)
+        yield _without_totals(file, held)
 
 
 def _rows_like(block: Table, cells: list[str]) -> Array:
@@ -125,10 +125,10 @@ def _rest_are_amounts(cells: list[str]) -> bool:
     return all(len(cell) < 40 and _AMOUNT.fullmatch(cell) for cell in rest)
 
 
-def _without_totals(source: InputFile, block: Table) -> Table:
+def _without_totals(file: InputFile, block: Table) -> Table:
     while len(block) > 1:
         cells, above = _row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
-        place = f"{source.name}, {block.unit} {block.row_numbers[-1]}"
+        place = f"{file.name}, {block.unit} {block.row_numbers[-1]}"
         at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
         rest = [cell for i, cell in enumerate(cells) if i != at]
         bare = any(rest) and "" in rest and _rest_are_amounts(rest)
@@ -140,9 +140,9 @@ def _without_totals(source: InputFile, block: Table) -> Table:
             is_total = doubtful and ((bare and not any(cells[:at])) or _adds_up(block))
         if not is_total:
             if doubtful:
-                source.note(f"{place} is read as data. If it is a totals row, delete it.")
+                file.note(f"{place} is read as data. If it is a totals row, delete it.")
             break
-        source.note(f"Skipped {place}, which is a totals row.")
+        file.note(f"Skipped {place}, which is a totals row.")
         block = above
     return block
 

@@ -38,19 +38,19 @@ class Sheet:
 Sheets = dict[str, Callable[[], Sheet]]  # the visible ones by title, each read on demand
 
 
-def open_sheets(source: InputFile, data: bytes) -> Sheets:
+def open_sheets(file: InputFile, data: bytes) -> Sheets:
     if not data.startswith(b"PK"):
-        return _xls(source, data)
+        return _xls(file, data)
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     archive = zipfile.ZipFile(io.BytesIO(data))
-    source.check_expanded(sum(member.file_size for member in archive.infolist()))
+    file.check_expanded_size(sum(member.file_size for member in archive.infolist()))
     parts = set(archive.namelist())
     if not parts & {"content.xml", "xl/workbook.xml"}:
         raise InputError(
-            f"{source.name} is not an .xlsx or .ods workbook. Save it as one, or as CSV."
+            f"{file.name} is not an .xlsx or .ods workbook. Save it as one, or as CSV."
         )
-    surveys = _ods(source, archive) if "content.xml" in parts else _xlsx(source, archive)
+    surveys = _ods(file, archive) if "content.xml" in parts else _xlsx(file, archive)
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
     def reader(title: str) -> Callable[[], Sheet]:
@@ -66,10 +66,10 @@ def open_sheets(source: InputFile, data: bytes) -> Sheets:
     return {s.name: reader(s.name) for s in book.sheets_metadata if (s.typ, s.visible) == shown}
 
 
-def _check(source: InputFile, sheet: Sheet, before: int = 0) -> int:
-    check_size(source.name, sheet.height, sheet.width)
+def _check(file: InputFile, sheet: Sheet, before: int = 0) -> int:
+    check_size(file.name, sheet.height, sheet.width)
     size = before + CELL_BYTES * sheet.height * sheet.width + sheet.text_bytes
-    source.check_expanded(size)
+    file.check_expanded_size(size)
     return size
 
 
@@ -85,8 +85,8 @@ def _scan(
     parser.StartElementHandler = lambda tag, given: start(tag.rpartition(":")[2], given)
     parser.CharacterDataHandler = text
     for name in [name for name in archive.namelist() if name.lower() == part.lower()][:1]:
-        with archive.open(name) as file:
-            while piece := file.read(1 << 20):
+        with archive.open(name) as stream:
+            while piece := stream.read(1 << 20):
                 parser.Parse(piece)
 
 
@@ -107,7 +107,7 @@ def _digits(number_format: str) -> int:
     return len(number_format) if re.fullmatch("00+", number_format) else 0
 
 
-def _xlsx(source: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
+def _xlsx(file: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     links = _elements(archive, "xl/_rels/workbook.xml.rels")
     targets = {link["Id"]: posixpath.join("/xl", link["Target"])[1:] for _, link in links[1:]}
     parts = {
@@ -172,13 +172,13 @@ def _xlsx(source: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]
                 sheet.padded[row, column] = width
 
         _scan(archive, parts[title], start, text)
-        _check(source, sheet)
+        _check(file, sheet)
         return sheet
 
     return survey
 
 
-def _ods(source: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
+def _ods(file: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     """Calamine builds every sheet of this format on opening it, so all are measured at once."""
     sheets: dict[str, Sheet] = {}
     sheet = Sheet()
@@ -218,15 +218,15 @@ def _ods(source: InputFile, archive: zipfile.ZipFile) -> Callable[[str], Sheet]:
     _scan(archive, "content.xml", start, text)
     size = 0
     for each in sheets.values():
-        size = _check(source, each, size)
+        size = _check(file, each, size)
     return sheets.__getitem__
 
 
-def _xls(source: InputFile, data: bytes) -> Sheets:
+def _xls(file: InputFile, data: bytes) -> Sheets:
     import xlrd
 
     if "EncryptedPackage".encode("utf-16-le") in data:
-        raise InputError(f"{source.name} is locked with a password. Save it without one.")
+        raise InputError(f"{file.name} is locked with a password. Save it without one.")
     book = xlrd.open_workbook(
         file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
     )
@@ -254,7 +254,7 @@ def _xls(source: InputFile, data: bytes) -> Sheets:
         def read() -> Sheet:
             sheet = Sheet(height=page.nrows, width=page.ncols)
             sheet.rows = [list(values(page, row, sheet)) for row in range(page.nrows)]
-            _check(source, sheet)
+            _check(file, sheet)
             sheet.rows = [row + [""] * (page.ncols - len(row)) for row in sheet.rows]
             sheet.merged = [((a, c), (b - 1, d - 1)) for a, b, c, d in page.merged_cells]
             lines = (*page.rowinfo_map.values(), *page.colinfo_map.values())

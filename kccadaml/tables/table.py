@@ -125,6 +125,11 @@ class Table:
         columns = {key: column.take(rows) for key, column in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
+    def with_headers(self, headers: dict[str, str]) -> "Table":
+        """Only these columns, in this order. One that the table lacks is empty."""
+        columns = {key: self.columns.get(key) or empty_column(len(self)) for key in headers}
+        return replace(self, headers=headers, columns=columns)
+
     def settle(self, question: object, proof: Callable[["Table"], Found | None]) -> Found | None:
         """What the table proves; or, of a streamed file, its first block that proves anything."""
         if self.stream is None:
@@ -153,19 +158,16 @@ def new_table(
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:
-    """The rows of every table in turn. A column that one lacks is empty there."""
+    """The rows of every table in turn. A column that one table lacks is empty in its rows."""
     headers: dict[str, str] = {}
     for table in tables:
-        headers = headers | table.headers | headers
+        for key, header in table.headers.items():
+            headers.setdefault(key, header)
     check_size(tables[0].name, 0, len(headers))
-    columns = {
-        key: concat_columns(
-            [table.columns.get(key) or empty_column(len(table)) for table in tables]
-        )
-        for key in headers
-    }
+    tables = [table.with_headers(headers) for table in tables]
+    columns = {key: concat_columns([table.columns[key] for table in tables]) for key in headers}
     row_numbers = np.concatenate([table.row_numbers for table in tables])
-    return replace(tables[0], headers=headers, columns=columns, row_numbers=row_numbers)
+    return replace(tables[0], columns=columns, row_numbers=row_numbers)
 
 
 def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:

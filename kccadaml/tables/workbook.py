@@ -12,34 +12,34 @@ import pyarrow as pa
 from kccadaml.errors import InputError
 from kccadaml.tables.cells import TEXT, Column, column_from_values, format_value
 from kccadaml.tables.input_file import InputFile
-from kccadaml.tables.layout import HEAD_ROWS, Record, data_rows, filled, find_header, read_header
+from kccadaml.tables.layout import HEAD_ROWS, Row, data_rows, non_blank, find_header, read_header
 from kccadaml.tables.sheets import Cell, Sheet, open_sheets
 from kccadaml.tables.table import Table, new_table, shorten
 
 LONG_NUMBER = 1e15  # a spreadsheet keeps 15 digits
 
 
-def read_workbook(source: InputFile) -> Iterator[Table]:
-    sheet = _best_sheet(source)
-    _restore(source, sheet)
+def read_workbook(file: InputFile) -> Iterator[Table]:
+    sheet = _best_sheet(file)
+    _restore(file, sheet)
     head = _head(sheet)
-    header, above = read_header(source, head, "row")
+    header, above = read_header(file, head, "row")
     first = head[above - 1][0] if above else 0
     numbers = np.array([n for n in range(first, len(sheet.rows)) if _is_filled(sheet.rows[n])], int)
     values = list(zip(*(sheet.rows[number] for number in numbers), strict=True))
     if not values:
         return
-    named = [bool(name.strip()) and not source.reading.no_header for name in header]
+    named = [bool(name.strip()) and not file.reading.no_header for name in header]
     used = [i for i, cells in enumerate(values) if named[i] or _is_filled(cells)]
     names = [header[i].strip() or f"unnamed {i + 1}" for i in used]
-    if source.reading.no_header:  # a table need not start in column A
+    if file.reading.no_header:  # a table need not start in column A
         names = [str(i - used[0] + 1) for i in used]
     text = [Column(pa.array(list(map(format_value, values[i])), TEXT)) for i in used]
-    whole = new_table(source.name, names, text, numbers + 1)
-    for table in data_rows(source, [whole], [header[i] for i in used]):
+    whole = new_table(file.name, names, text, numbers + 1)
+    for table in data_rows(file, [whole], [header[i] for i in used]):
         kept = np.searchsorted(numbers, table.row_numbers - 1).tolist()
         columns = {
-            key: _typed(source, table.headers[key], [values[i][row] for row in kept])
+            key: _typed(file, table.headers[key], [values[i][row] for row in kept])
             for key, i in zip(table.headers, used, strict=True)
         }
         yield replace(table, columns=columns)
@@ -49,47 +49,47 @@ def _is_filled(cells: Any) -> bool:
     return bool(cells.count("") < len(cells))
 
 
-def _head(sheet: Sheet) -> list[Record]:
+def _head(sheet: Sheet) -> list[Row]:
     rows = (
         (n, list(map(format_value, row))) for n, row in enumerate(sheet.rows, 1) if _is_filled(row)
     )
-    return list(islice(filled(rows), HEAD_ROWS))
+    return list(islice(non_blank(rows), HEAD_ROWS))
 
 
-def _best_sheet(source: InputFile) -> Sheet:
+def _best_sheet(file: InputFile) -> Sheet:
     """The first visible sheet that holds most of the expected columns."""
-    source.check_unpacked()
-    with source.open() as file:
-        data = file.read()
+    file.check_decompressed_size()
+    with file.open() as stream:
+        data = stream.read()
     best, best_title, most = Sheet(), "", -1
     try:
-        sheets = open_sheets(source, data)
+        sheets = open_sheets(file, data)
         for title, read in sheets.items():
             sheet = read()
             head = _head(sheet)
-            if head and (found := find_header(head, source.expected)[1]) > most:
+            if head and (found := find_header(head, file.expected)[1]) > most:
                 best, best_title, most = sheet, title, found
-            if most == len(source.expected):
+            if most == len(file.expected):
                 break
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # noqa: BLE001  # damage shows as anything, even a Rust panic
         raise InputError(
-            f"{source.name} is not a readable Excel or OpenDocument workbook "
+            f"{file.name} is not a readable Excel or OpenDocument workbook "
             f"({shorten(str(error), 100)}). Save it again, as .xlsx or CSV with no password."
         ) from None
     if len(sheets) > 1 and best_title:
-        source.note(f"{source.name} has several sheets; reading {best_title!r}.")
+        file.note(f"{file.name} has several sheets; reading {best_title!r}.")
     return best
 
 
-def _restore(source: InputFile, sheet: Sheet) -> None:
+def _restore(file: InputFile, sheet: Sheet) -> None:
     """Make the values what the sheet shows, and say where they cannot be."""
 
     def note(cells: list[Cell], what: str) -> None:
         if cells:
             more = f" and {len(cells) - 1:,} more" if len(cells) > 1 else ""
-            source.note(f"{source.name}, cell {_reference(*cells[0])}{more}: {what}")
+            file.note(f"{file.name}, cell {_reference(*cells[0])}{more}: {what}")
 
     rows, width = sheet.rows, len(sheet.rows[0]) if sheet.rows else 0
     for row, column in sheet.errors:
@@ -112,7 +112,7 @@ def _restore(source: InputFile, sheet: Sheet) -> None:
     wide = [first for first, last in sheet.merged if last[1] > first[1]]
     note(wide, "a cell merged across columns counts in the first of them alone.")
     if sheet.hidden:
-        source.note(f"{source.name} has hidden rows or columns. They are read like the others.")
+        file.note(f"{file.name} has hidden rows or columns. They are read like the others.")
 
 
 def _reference(row: int, column: int) -> str:
@@ -122,17 +122,17 @@ def _reference(row: int, column: int) -> str:
     return f"{letters}{row + 1}"
 
 
-def _typed(source: InputFile, header: str, cells: list[Any]) -> Column:
-    place = f"{source.name}, column {header!r}"
+def _typed(file: InputFile, header: str, cells: list[Any]) -> Column:
+    place = f"{file.name}, column {header!r}"
     cells = [None if cell == "" else cell for cell in cells]
     if any(type(c) in (float, int) and LONG_NUMBER <= abs(c) < 1e22 for c in cells):
-        source.note(
+        file.note(
             f"{place} has numbers of more than 15 digits, which a spreadsheet rounds. "
             "If they are ids, store them as text."
         )
     dates = sum(isinstance(cell, dt.date) for cell in cells)
     if 0 < dates < (len(cells) - cells.count(None)) / 2:
-        source.note(
+        file.note(
             f"{place} has {dates:,} dates among other values. "
             "A spreadsheet may have made them from what was typed, such as 1-2."
         )

@@ -114,6 +114,37 @@ def test_a_windows_encoding_is_guessed_and_named(encoding, texts, read, caplog):
     assert f"read as {encoding}. If that is wrong, set encoding=" in caplog.text
 
 
+@pytest.mark.parametrize("byte_order_mark", ["", "\ufeff"], ids=["no mark", "mark"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("word", ["plain", "Île", "我的订单还没有送到", "😀"])
+def test_utf_16_and_utf_32_need_no_flag(word, encoding, byte_order_mark, read, caplog):
+    for rows in (1, 9000):
+        for text in ("a,b\n" + f"{word},1\n" * rows, f'{{"a": "{word}", "b": 1}}\n' * (rows + 1)):
+            table = read((byte_order_mark + text).encode(encoding))
+            assert cells(table.take(slice(0, 1))) == {"a": [word], "b": ["1"]}
+    assert not caplog.text
+
+
+def test_utf_8_is_recognised_if_the_sample_ends_inside_a_character(read, monkeypatch):
+    monkeypatch.setattr(input_file, "SAMPLE_BYTES", 8)
+    assert cells(read("a,b\ncafé,1\n"))["a"] == ["café"]
+
+
+def test_the_limit_on_a_line_counts_all_of_the_line(read, monkeypatch):
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", 50)
+    monkeypatch.setattr(input_file, "MAX_LINE_CHARACTERS", 100)
+    with pytest.raises(InputError, match="line beyond the limit of 100 characters"):
+        read("a,b\n1," + "x" * 101 + "\n")
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_stray_quote_does_not_hide_a_cell_that_spans_chunks(separator, read, monkeypatch):
+    text = 'a,b\n1,5" nail\n2,"x\n\ny"\n3, "z"\n'.replace(",", separator)
+    for size in range(4, len(text)):
+        monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", size)
+        assert cells(read(text))["b"] == ['5" nail', "x\n\ny", "z"]
+
+
 def test_an_encoding_can_be_stated(read):
     data = "a,b\né,1\n".encode("utf-16-le")
     assert cells(read(data, ["a"], Reading("utf-16-le"))) == {"a": ["é"], "b": ["1"]}
@@ -178,7 +209,7 @@ def test_row_numbers_count_the_lines_of_the_file(piece, read, monkeypatch):
         (b"a,b\n1," + b"x" * 1_000_001 + b"\n", "limit of 1,000,000 characters"),
         (("a,b\n" + "é,é\n" * 20_000).encode() + b"\xff,1\n", "line 20002 is not valid UTF-8"),
         (b"a,b\n1,2\n3,4\0\n", "line 3 has a NUL"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "encoding= to utf-16-le"),
+        (bytes(range(32)) * 9 + b"\0\xd8\xff", "is not a text table"),
         (FRAME.to_parquet()[:200], "damaged Parquet"),
         (workbook()[:200], "not a readable Excel"),
         (gzip.compress(as_csv(CLEAN))[:-9], "cut short"),
