@@ -1,4 +1,4 @@
-"""Arrow arrays and Python values, brought to the few forms that a column can have."""
+"""Arrow arrays and Python values, converted to the few forms that a column can have."""
 
 import datetime as dt
 import numbers
@@ -18,8 +18,7 @@ from kccadaml.arrays import Array
 
 Form = Literal["text", "number", "date", "list", "bytes", "category", "other"]
 TEXT = pa.large_string()
-PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-MAX_EXACT_INTEGER = 2**53  # a float holds every whole number up to this
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PurePath, UUID)
 
 
@@ -27,7 +26,8 @@ _SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PureP
 class Column:
     cells: pa.Array
     form: Form = "text"
-    # In text that mixes types, the cells that were typed as numbers: their 1.101 is in no doubt.
+    # If numbers and text were mixed, `cells` is text and this keeps the values of the numbers, so
+    # that 1.101 is never taken to have a thousands mark.
     typed: pa.Array | None = None
     type_name: str = ""  # of a column that cannot be used
 
@@ -54,7 +54,7 @@ def as_floats(cells: pa.Array) -> pa.Array:
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    """With "" for a gap, and every digit of a whole number."""
+    """With "" for a missing value, and whole numbers in full, with no exponent."""
     if types.is_floating(cells.type):
         values = to_numpy(cells)
         whole = (np.abs(values) < 2.0**63) & (values == np.trunc(values))
@@ -65,26 +65,22 @@ def as_text(cells: pa.Array) -> pa.Array:
     return cells.cast(TEXT).fill_null("")
 
 
-def is_list(kind: pa.DataType) -> bool:
+def is_list(dtype: pa.DataType) -> bool:
     tests = (types.is_list, types.is_large_list, types.is_fixed_size_list)
-    return any(test(kind) for test in (*tests, types.is_list_view, types.is_large_list_view))
+    return any(test(dtype) for test in (*tests, types.is_list_view, types.is_large_list_view))
 
 
-def expanded_bytes(cells: pa.Array | pa.ChunkedArray) -> int:
-    """The size with every repeated value written out, found without writing them out."""
-    kind = cells.type
-    if isinstance(cells, pa.ChunkedArray):
-        return sum(map(expanded_bytes, cells.chunks))
-    if isinstance(kind, pa.BaseExtensionType):
+def expanded_bytes(cells: pa.Array) -> int:
+    """The size once dictionaries are decoded, computed without decoding them."""
+    dtype = cells.type
+    if isinstance(dtype, pa.BaseExtensionType):
         return expanded_bytes(cells.storage)
-    if types.is_dictionary(kind) and _is_string_or_binary(kind.value_type):
+    if types.is_dictionary(dtype) and _is_string_or_binary(dtype.value_type):
         lengths = pc.binary_length(cells.dictionary.cast(pa.large_binary()))
         return int(pc.sum(lengths.take(cells.indices)).as_py() or 0) + 8 * len(cells)
-    if kind in (pa.string_view(), pa.binary_view()):  # older Arrow has no `nbytes` for these
-        return int(cells.get_total_buffer_size())
-    if types.is_struct(kind):
+    if types.is_struct(dtype):
         return sum(map(expanded_bytes, cells.flatten()))
-    return expanded_bytes(cells.flatten()) if is_list(kind) else int(cells.nbytes)
+    return expanded_bytes(cells.flatten()) if is_list(dtype) else int(cells.nbytes)
 
 
 def empty_column(rows: int) -> Column:
@@ -96,48 +92,50 @@ def unsupported_column(rows: int, type_name: object) -> Column:
 
 
 def column_from_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
-    """Every type keeps its value, or has the form "other"."""
+    """An unsupported type gets the form "other", which is an error only if the column is used."""
     if isinstance(cells, pa.ChunkedArray):
         return concat_columns([column_from_arrow(chunk) for chunk in cells.chunks or [pa.nulls(0)]])
-    kind = cells.type
-    if types.is_dictionary(kind):
+    dtype = cells.type
+    if types.is_dictionary(dtype):
         values = column_from_arrow(cells.dictionary).take(cells.indices)
         return values if values.form in ("other", "bytes") else replace(values, form="category")
-    if types.is_run_end_encoded(kind):
+    if types.is_run_end_encoded(dtype):
         return column_from_arrow(pc.run_end_decode(cells))
-    if isinstance(kind, pa.BaseExtensionType):
-        return _of_extension(cells)
-    if types.is_null(kind):
+    if isinstance(dtype, pa.BaseExtensionType):
+        return _column_from_extension(cells)
+    if types.is_null(dtype):
         return empty_column(len(cells))
-    if _is_string_or_binary(kind):
+    if _is_string_or_binary(dtype):
         try:  # some writers store their text as bytes
             return Column(cells.cast(pa.large_binary()).cast(TEXT))
         except pa.ArrowInvalid:
             return Column(cells.cast(pa.large_binary()), "bytes")
-    if types.is_duration(kind):
-        return Column(pc.divide(as_floats(cells.cast(pa.int64())), PER_SECOND[kind.unit]), "number")
-    if _is_number(kind):
-        return Column(cells.cast(pa.float32()) if types.is_float16(kind) else cells, "number")
-    if types.is_timestamp(kind) or types.is_date(kind) or types.is_time(kind):
+    if types.is_duration(dtype):
+        return Column(
+            pc.divide(as_floats(cells.cast(pa.int64())), TICKS_PER_SECOND[dtype.unit]), "number"
+        )
+    if _is_number(dtype):
+        return Column(cells.cast(pa.float32()) if types.is_float16(dtype) else cells, "number")
+    if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_time(dtype):
         return Column(cells, "date")
-    if types.is_struct(kind) and {field.name for field in kind} == {"bytes", "path"}:
-        parts = dict(zip((field.name for field in kind), cells.flatten(), strict=True))
+    if types.is_struct(dtype) and {field.name for field in dtype} == {"bytes", "path"}:
+        parts = dict(zip((field.name for field in dtype), cells.flatten(), strict=True))
         pair = [parts["bytes"].cast(pa.large_binary()), parts["path"].cast(TEXT)]
         return Column(pa.StructArray.from_arrays(pair, ["bytes", "path"]), "bytes")
-    inner = kind
+    inner = dtype
     while is_list(inner):
         inner = inner.value_type
     if _is_number(inner) or types.is_null(inner):
         return Column(cells, "list")
-    return unsupported_column(len(cells), kind)
+    return unsupported_column(len(cells), dtype)
 
 
-def _of_extension(cells: pa.ExtensionArray) -> Column:
+def _column_from_extension(cells: pa.ExtensionArray) -> Column:
     name = cells.type.extension_name
     if name == "arrow.uuid":
         ids = [cell and str(UUID(bytes=cell)) for cell in cells.storage.to_pylist()]
         return Column(pa.array(ids, TEXT))
-    # A period is stored as a count, which is not what it shows.
+    # A period is stored as an ordinal, which would be misread as a number.
     return (
         unsupported_column(len(cells), name)
         if name == "pandas.period"
@@ -145,45 +143,45 @@ def _of_extension(cells: pa.ExtensionArray) -> Column:
     )
 
 
-def _is_string_or_binary(kind: pa.DataType) -> bool:
+def _is_string_or_binary(dtype: pa.DataType) -> bool:
     strings = (pa.string(), TEXT, pa.string_view())
     binaries = (pa.binary(), pa.large_binary(), pa.binary_view())
-    return kind in strings or kind in binaries or types.is_fixed_size_binary(kind)
+    return dtype in strings or dtype in binaries or types.is_fixed_size_binary(dtype)
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def _is_number(dtype: pa.DataType) -> bool:
     tests = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
-    return any(test(kind) for test in tests)
+    return any(test(dtype) for test in tests)
 
 
 def column_from_values(values: Sequence[Any]) -> Column:
-    """From Python objects, with None or NaN for a gap. Mixed scalars become text."""
-    kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) > 1:
-        values = [None if _is_gap(value) else value for value in values]
-        kinds = set(map(type, values)) - {type(None)}
-    if kinds == {dt.date, dt.datetime}:
+    """From Python objects, with None or NaN where missing. Mixed scalars become text."""
+    classes = set(map(type, values)) - {type(None)}
+    if len(classes) > 1:
+        values = [None if _is_missing(value) else value for value in values]
+        classes = set(map(type, values)) - {type(None)}
+    if classes == {dt.date, dt.datetime}:
         values = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
-        kinds = {dt.datetime}
-    scalars = all(issubclass(kind, _SCALARS) for kind in kinds)
-    numeric = kinds <= {int, float, np.int64, np.float64}
+        classes = {dt.datetime}
+    scalars = all(issubclass(cls, _SCALARS) for cls in classes)
+    numeric = classes <= {int, float, np.int64, np.float64}
     # Left to itself, Arrow would read a number among dates as a date.
-    if len(kinds) <= 1 or numeric or not scalars:
+    if len(classes) <= 1 or numeric or not scalars:
         try:
             return column_from_arrow(pa.array(values, from_pandas=True))
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
-            if kinds <= {list, tuple, np.ndarray}:
-                return _of_sequences(values)
+            if classes <= {list, tuple, np.ndarray}:
+                return _column_from_sequences(values)
     if not scalars:
         return unsupported_column(
-            len(values), " and ".join(sorted(kind.__name__ for kind in kinds))
+            len(values), " and ".join(sorted(cls.__name__ for cls in classes))
         )
     typed = pa.array([_typed_number(value) for value in values], pa.float64())
     return Column(pa.array([format_value(value) for value in values], TEXT), typed=typed)
 
 
-def _of_sequences(values: Sequence[Any]) -> Column:
-    """Arrays of several types or dimensions."""
+def _column_from_sequences(values: Sequence[Any]) -> Column:
+    """Vectors from arrays that differ in type or have several dimensions."""
     try:
         rows = [None if row is None else np.asarray(row, np.float64).ravel() for row in values]
     except (TypeError, ValueError, OverflowError):
@@ -191,10 +189,10 @@ def _of_sequences(values: Sequence[Any]) -> Column:
     return Column(pa.array(rows, pa.large_list(pa.float64())), "list")
 
 
-def _is_gap(value: Any) -> bool:
+def _is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return bool(value != value)
-    return type(value).__name__ in ("NAType", "NaTType")  # pandas' own
+    return type(value).__name__ in ("NAType", "NaTType")  # pandas' missing values
 
 
 def _typed_number(value: Any) -> float | None:
@@ -223,11 +221,11 @@ def concat_columns(parts: Sequence[Column]) -> Column:
     if all(part.typed is None for part in filled):
         try:
             schemas = [pa.schema([("cells", part.cells.type)]) for part in filled]
-            kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-            cells = pa.concat_arrays([_cast(part.cells, kind) for part in parts])
+            dtype = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+            cells = pa.concat_arrays([_cast(part.cells, dtype) for part in parts])
             return Column(cells, filled[0].form)
         except pa.ArrowException:
-            pass  # no one type holds them all
+            pass  # they have no common type, so they become text
     if any(part.form in ("list", "bytes") for part in filled):
         return unsupported_column(
             rows, " and ".join(sorted({str(part.cells.type) for part in filled}))
@@ -243,5 +241,5 @@ def concat_columns(parts: Sequence[Column]) -> Column:
     return Column(pa.concat_arrays(text), typed=pa.concat_arrays([as_floats(t) for t in typed]))
 
 
-def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    return pa.nulls(len(cells), kind) if cells.null_count == len(cells) else cells.cast(kind)
+def _cast(cells: pa.Array, dtype: pa.DataType) -> pa.Array:
+    return pa.nulls(len(cells), dtype) if cells.null_count == len(cells) else cells.cast(dtype)

@@ -1,23 +1,30 @@
-"""Dates and times as people write them, as the seconds that the clock on the wall showed."""
+"""Read dates and times as seconds since 1970 in local time: a time zone is ignored, not applied.
 
+Arrow parses ISO 8601 timestamps. Any other cell is split into its date and its time of day.
+dateutil then parses each distinct date, of which even a long column has only a few thousand.
+"""
+
+import datetime as dt
+import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from dateutil import parser
 
 from kccadaml.arrays import Array, spread
-from kccadaml.tables.cells import PER_SECOND, TEXT, matches, to_numpy
+from kccadaml.tables.cells import TEXT, TICKS_PER_SECOND, matches, to_numpy
 from kccadaml.tables.numbers import MISSING, read_numbers
 from kccadaml.tables.table import Table, fold
 
 DAY = 86_400
-SAMPLE_ROWS, MOSTLY = 300, 0.8
-# Spreadsheets count days from 30 December 1899. Outside 1910 to 2099, a number is no date.
-EPOCH_DAY, FIRST_DAY, LAST_DAY = 25_569, 3_654, 73_051
-CENTURY_TURN = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+SAMPLE_ROWS, MIN_DATE_SHARE = 300, 0.8
+# Spreadsheets number days from 30 December 1899. These are 1970, and the range 1910 to 2099.
+EPOCH_SERIAL, FIRST_SERIAL, LAST_SERIAL = 25_569, 3_654, 73_051
 
-_MONTH_NAMES = (
+_MONTHS = (
     "jan january januar janvier janv enero ene",
     "feb february februar février févr febrero",
     "mar march märz mär mrz mars marzo",
@@ -31,69 +38,70 @@ _MONTH_NAMES = (
     "nov november novembre noviembre",
     "dec december dez dezember décembre déc diciembre dic",
 )
-_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_MONTHS |= {f"{month:{pad}}": month for month in range(1, 13) for pad in ("", "02")}
-_NAME, _DAY, _YEAR = (
-    r"(?P<month>\pL{3,10})\.?",
-    r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?",
-    r"(?P<year>\d{4}|\d\d)",
-)
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_ISO = r"^\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?z?$"
 _TIME = (
-    r"(?P<early>上午|下午|午前|午後|오전|오후)? ?(?P<hour>\d\d?)"
-    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)? ?(?P<late>[ap]\.?m\.?)?"
-    r" ?(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[-+]\d\d?(?::?\d\d)?)?(?: ?[\[(].*[\])])?"
+    r"(?P<prefix>上午|下午|午前|午後|오전|오후)? ?(?P<hour>\d\d?)"
+    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<suffix>[ap]\.?m\.?)?"
+    r"| ?(?P<hour_suffix>[ap]\.?m\.?))"
 )
-_EITHER_ORDER = rf"(?P<day>\d\d?)(?P<mark>[-/.]) ?(?P<month>\d\d?)[-/.] ?{_YEAR}"
-_DATES = (
-    r"(?P<year>\d{4}) ?[-/.年년] ?(?P<month>\d\d?) ?[-/.月월] ?(?P<day>\d\d?) ?[日일.]?",
-    _EITHER_ORDER,
-    rf"{_DAY}(?: de | of |[-/ ])?{_NAME}(?: de |, |[-/ ])?{_YEAR}",
-    rf"{_NAME}[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
-    rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+_ZONE = r" ?(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[-+]\d\d?(?::?\d\d)?)?(?: ?[\[(].*[\])])?"
+_DATE_AND_TIME = rf"^(?P<date>.{{0,40}}?)(?:(?:^|t|:|,? +| at ){_TIME}{_ZONE}(?P<year> \d{{4}})?)?$"
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
+_SEPARATOR = re.compile(r"[-/.,年月日년월일]|(?<=\d)(st|nd|rd|th)| de ")
+# dateutil takes almost any number for a date, so it is given only cells of these shapes.
+_UNAMBIGUOUS = re.compile(
+    r"\d{4}( ?[-/.年月년월] ?\d\d?){2} ?[日일.]?"  # 2024/3/1
+    r"|(19|20)\d\d([-/年]\d\d月?|\d{4})"  # 2024-03, 20240301
+    rf"|(?=.*({'|'.join(' '.join(_MONTHS).split())})).*(\d{{4}}|\d\D+\d\d).*"  # 1 mar 24
 )
-_PATTERNS = (
-    *(rf"^{_WEEKDAY}{date}(?:(?:t|,? +| at ){_TIME})?$" for date in _DATES),
-    r"^(?P<year>(?:19|20)\d\d)[-/年](?P<month>\d\d)月?$",
-    rf"^{_NAME}[- ](?P<year>\d{{4}})$",
-    rf"^{_TIME}$",
-)
+
+
+class _Vocabulary(parser.parserinfo):
+    MONTHS = [tuple(names.split()) for names in _MONTHS]  # noqa: RUF012
+
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """POSIX's rule. dateutil's depends on today's date, so a model's input would change."""
+        if century_specified or year >= 100:
+            return year
+        return year + (2000 if year < 69 else 1900)
+
+
+_VOCABULARY = _Vocabulary()
 
 
 @dataclass(frozen=True)
 class Dates:
-    seconds: Array  # since 1970; NaN where empty or unreadable. A time alone falls on its first day
+    seconds: Array  # NaN where empty or unreadable. A time with no date is on 1 January 1970
     unreadable: Array
-    day_first: bool | None = None  # as the cells prove
-    ambiguous: bool = False  # nothing settled whether 01/02/2024 is in January
+    day_first: bool | None = None  # None unless a cell such as 13/01/2024 shows the order
+    ambiguous: bool = False  # the order was guessed for a cell such as 01/02/2024
 
 
 def read_dates(table: Table, header: str, day_first: bool | None = None) -> Dates:
-    """`day_first` settles what the cells leave in doubt."""
+    """`day_first` applies only if no cell shows the order of day and month."""
     cells = table.column(header)
     if pa.types.is_temporal(cells.type):
-        return Dates(_typed_seconds(cells), np.zeros(len(table), bool))
+        return Dates(_temporal_seconds(cells), np.zeros(len(table), bool))
     distinct = table.text(header).dictionary_encode()
-    text, rows = _lowered(distinct.dictionary), to_numpy(distinct.indices)
-    present = ~to_numpy(pc.is_in(text, pa.array(MISSING, TEXT)))
-    readings = _readings(text)
-    proved, doubtful = _order(readings), np.abs(readings[0] - readings[1]) > 0
-    if proved is not None or doubtful.any():
-        own = proved
-        proved = table.settle(
-            ("order", fold(header)), lambda block: own if block is table else _proof(block, header)
+    text, rows = _normalised(distinct.dictionary), to_numpy(distinct.indices)
+    if_month_first, if_day_first = both = _parse(text)
+    shown = _shows_day_first(both)
+    order_matters = bool((np.abs(if_month_first - if_day_first) > 0).any())
+    if shown is not None or order_matters:
+        shown = table.decide_for_file(
+            ("order", fold(header)), lambda block: _block_shows_day_first(block, header), shown
         )
-    order = day_first if proved is None else proved
-    usual = ~matches(text, r"^\D*\d\d?/") if order is None else order
-    seconds = np.where(usual, readings[1], readings[0])
-    if order is None:  # the cells prove both orders equally
-        seconds = np.where(np.isnan(seconds), np.fmax(*readings), seconds)
-    seconds, present = seconds[rows], present[rows]
-    if (left := np.flatnonzero(present & np.isnan(seconds))).size:
-        seconds[left] = _day_numbers(table.take(left), header)
-    return Dates(
-        seconds, present & np.isnan(seconds), proved, order is None and bool(doubtful.any())
-    )
+    day_first = day_first if shown is None else shown
+    if day_first is None:  # by custom, the month is first in 1/2/24, and the day in 1.2.24
+        seconds = np.where(matches(text, r"^\D*\d\d?/"), if_month_first, if_day_first)
+        seconds = np.where(np.isnan(seconds), np.fmax(*both), seconds)
+    else:
+        seconds = if_day_first if day_first else if_month_first
+    seconds, present = seconds[rows], ~to_numpy(pc.is_in(text, pa.array(MISSING, TEXT)))[rows]
+    if (unread := np.flatnonzero(present & np.isnan(seconds))).size:
+        seconds[unread] = _from_serial_numbers(table.take(unread), header)
+    return Dates(seconds, present & np.isnan(seconds), shown, day_first is None and order_matters)
 
 
 def looks_like_dates(table: Table, header: str) -> bool:
@@ -101,96 +109,109 @@ def looks_like_dates(table: Table, header: str) -> bool:
     if cells.type != TEXT:
         return bool(pa.types.is_temporal(cells.type))
     filled = np.flatnonzero(to_numpy(pc.binary_length(cells).fill_null(0)))
-    text = _lowered(pc.utf8_trim_whitespace(cells.take(filled[spread(len(filled), SAMPLE_ROWS)])))
+    sample = cells.take(filled[spread(len(filled), SAMPLE_ROWS)])
+    text = _normalised(pc.utf8_trim_whitespace(sample))
     text = text.filter(pc.invert(pc.is_in(text, pa.array(MISSING, TEXT))))
-    # Versions such as 1.2.10 are no dates: a short year goes with a day and month of two digits.
-    dated = ~np.isnan(np.fmax(*_readings(text))) & ~matches(text, r"^(\d\.\d\d?|\d\d\.\d)\.\d\d$")
-    return bool(len(text) and dated.mean() > MOSTLY)
+    # A plain number, or a version such as 1.2.10, is a date only in a column that is stated to be.
+    candidates = text.filter(~matches(text, r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$"))
+    if len(candidates) <= MIN_DATE_SHARE * len(text):
+        return False
+    return bool(np.isfinite(np.fmax(*_parse(candidates))).sum() > MIN_DATE_SHARE * len(text))
 
 
-def _typed_seconds(cells: pa.Array) -> Array:
+def _temporal_seconds(cells: pa.Array) -> Array:
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
     elif getattr(cells.type, "tz", None):
         cells = pc.local_timestamp(cells)
     ticks = cells.view(pa.int32() if cells.type.bit_width == 32 else pa.int64())
-    return np.asarray(to_numpy(ticks) / PER_SECOND[cells.type.unit])
+    return np.asarray(to_numpy(ticks) / TICKS_PER_SECOND[cells.type.unit])
 
 
-def _lowered(text: pa.Array) -> pa.Array:
+def _normalised(text: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.utf8_normalize(text, "NFKC")
     return pc.utf8_lower(text)
 
 
-def _readings(text: pa.Array) -> Array:
-    """(2, cells): the seconds with the month first and with the day first, or NaN."""
+def _parse(text: pa.Array) -> Array:
+    """(2, cells): each cell's seconds if the month is first, and if the day is first; or NaN."""
     seconds = np.full((2, len(text)), np.nan)
-    iso = matches(text, r"^\d{4}-\d\d-\d\d([t ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?z?$")
+    iso = matches(text, _ISO)
     try:
         stamps = pc.ascii_upper(pc.ascii_rtrim(text.filter(iso), "z")).cast(pa.timestamp("us"))
-        seconds[:, iso] = _typed_seconds(stamps)
+        seconds[:, iso] = _temporal_seconds(stamps)
     except pa.ArrowInvalid:
-        iso[:] = False  # a day that does not exist, which the patterns single out
-    left = np.flatnonzero(~iso & matches(text, r"\d[^\d.,]|\d\.\d+\.|\d\. |[^\d.,+-]\d"))
-    for pattern in _PATTERNS:
-        if not len(left):
-            break
-        found = matches(text.take(left), pattern)
-        if found.any():
-            parts = pc.extract_regex(text.take(left[found]), pattern)
-            fields = {field.name: parts.field(field.name) for field in parts.type}
-            seconds[:, left[found]] = _seconds(fields)
-            if "mark" in fields:
-                swapped = fields | {"day": fields["month"], "month": fields["day"]}
-                seconds[0, left[found]] = _seconds(swapped)
-            left = left[~found]
+        iso[:] = False  # one impossible day fails the whole cast, so all are parsed below
+    if (others := ~iso & matches(text, r"\d") & matches(text, _DATE_AND_TIME)).any():
+        parts = pc.extract_regex(text.filter(others), _DATE_AND_TIME)
+        dates = pc.binary_join_element_wise(
+            parts.field("date"), parts.field("year"), pa.scalar("", TEXT)
+        ).dictionary_encode()
+        midnights = np.array([_parse_date(date) for date in dates.dictionary.to_pylist()])
+        seconds[:, others] = midnights[to_numpy(dates.indices)].T + _time_of_day(parts)
     return seconds
 
 
-def _seconds(fields: dict[str, pa.Array]) -> Array:
-    def number(name: str, default: float) -> Array:
-        if name not in fields:
-            return np.array(default)
-        cells = pc.replace_substring(fields[name], ",", ".")
-        cells = pc.if_else(pc.equal(cells, ""), None, cells)
-        return to_numpy(cells.cast(pa.float64()).fill_null(default))
-
-    clock, valid = np.zeros(1), np.ones(1, bool)
-    if "hour" in fields:
-        hour, minute, second = number("hour", 0), number("minute", 0), number("second", 0)
-        after = matches(fields["late"], "p") | matches(fields["early"], "下|後|후")
-        halved = matches(fields["late"], ".") | matches(fields["early"], ".")
-        timed = halved | matches(fields["minute"], ".") | ~matches(fields["hour"], ".")
-        clock = 3600 * np.where(halved, hour % 12 + 12 * after, hour) + 60 * minute + second
-        valid = timed & (clock <= DAY) & (minute < 60) & (second < 61) & ~(halved & (hour > 12))
-    if "year" not in fields:
-        return np.where(valid, clock, np.nan)
-    year, day = number("year", 0), number("day", 1)
-    short = to_numpy(pc.utf8_length(fields["year"])) == 2
-    year = year + short * np.where(year < CENTURY_TURN, 2000, 1900)
-    named = pc.index_in(fields["month"], pa.array(list(_MONTHS), TEXT)).fill_null(len(_MONTHS))
-    month = np.array([*_MONTHS.values(), 0])[to_numpy(named)]
-    months = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
-    valid = valid & (month > 0) & (day >= 1) & (first + day <= following)
-    return np.where(valid, DAY * (first + day - 1) + clock, np.nan)
+@lru_cache(maxsize=100_000)  # the blocks of a streamed file repeat their dates
+def _parse_date(date: str) -> tuple[float, float]:
+    """The seconds at its midnight if the month is first, and if the day is first; or NaN."""
+    date = _WEEKDAY.sub("", date)
+    if year_last := _YEAR_LAST.fullmatch(date):
+        first, second, year = year_last.groups()
+        year = f"{_VOCABULARY.convertyear(int(year), len(year) == 4):04}"
+        return _midnight(f"{year}-{first}-{second}"), _midnight(f"{year}-{second}-{first}")
+    if not date:
+        return 0, 0
+    if not _UNAMBIGUOUS.fullmatch(date):
+        return np.nan, np.nan
+    # Spaces between the parts keep dateutil from reading 3.5 or 5,2024 as a fraction.
+    seconds = _midnight(_SEPARATOR.sub(" ", date))
+    return seconds, seconds
 
 
-def _order(readings: Array) -> bool | None:
-    """Whether more cells can only be read with the day first than with the month first."""
-    lead = int(np.isnan(readings[0]).sum() - np.isnan(readings[1]).sum())
-    return None if lead == 0 else lead > 0
+def _midnight(date: str) -> float:
+    no_year = dt.datetime(2, 1, 1)  # dateutil takes what a date leaves out from this one
+    try:
+        parsed = parser.parse(date, _VOCABULARY, default=no_year, ignoretz=True)
+    except (ValueError, OverflowError):
+        return np.nan
+    if parsed.year == no_year.year or parsed.time() != dt.time():
+        return np.nan
+    return float((parsed - dt.datetime(1970, 1, 1)).total_seconds())
 
 
-def _proof(block: Table, header: str) -> bool | None:
+def _time_of_day(parts: pa.StructArray) -> Array:
+    """Seconds since midnight from the groups of `_TIME`: 0 with no time, NaN if it is invalid."""
+    hour, minute, second = (
+        to_numpy(pc.utf8_lpad(pc.replace_substring(parts.field(name), ",", "."), 1, "0").cast("f8"))
+        for name in ("hour", "minute", "second")
+    )
+    am_or_pm = pc.binary_join_element_wise(
+        *map(parts.field, ("prefix", "suffix", "hour_suffix")), pa.scalar("", TEXT)
+    )
+    twelve_hour, afternoon = matches(am_or_pm, "."), matches(am_or_pm, "p|下|後|후")
+    seconds = 3600 * np.where(twelve_hour, hour % 12 + 12 * afternoon, hour) + 60 * minute + second
+    valid = (seconds <= DAY) & (minute < 60) & (second < 61) & ~(twelve_hour & (hour > 12))
+    return np.where(valid, seconds, np.nan)
+
+
+def _shows_day_first(both: Array) -> bool | None:
+    """Whether more cells are valid with the day first than with the month first. None if equal."""
+    invalid_month_first, invalid_day_first = np.isnan(both).sum(axis=1).tolist()
+    if invalid_month_first == invalid_day_first:
+        return None
+    return bool(invalid_month_first > invalid_day_first)
+
+
+def _block_shows_day_first(block: Table, header: str) -> bool | None:
     if header not in block or block.find(header).cells.type != TEXT:
         return None
-    return _order(_readings(_lowered(block.text(header).unique())))
+    return _shows_day_first(_parse(_normalised(block.text(header).unique())))
 
 
-def _day_numbers(table: Table, header: str) -> Array:
-    """Dates that a spreadsheet has turned into numbers."""
+def _from_serial_numbers(table: Table, header: str) -> Array:
+    """Dates that a spreadsheet has turned into day numbers."""
     days = read_numbers(table, header, ".").values
-    seconds = np.round((days - EPOCH_DAY) * DAY)
-    return np.where((days >= FIRST_DAY) & (days < LAST_DAY), seconds, np.nan)
+    seconds = np.round((days - EPOCH_SERIAL) * DAY)
+    return np.where((days >= FIRST_SERIAL) & (days < LAST_SERIAL), seconds, np.nan)

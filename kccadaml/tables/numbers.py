@@ -13,8 +13,8 @@ from kccadaml.tables.cells import TEXT, as_floats, matches, to_numpy
 from kccadaml.tables.table import Table, fold, shorten
 
 MISSING = UNKNOWN | {"none", "nil", "nat", "-", "--", "–", "—", "."}
-SAMPLE_ROWS, LONGEST_NUMBER = 1000, 60
-_WRITTEN = {
+SAMPLE_ROWS, MAX_NUMBER_CHARACTERS = 1000, 60
+_NUMBER_WITH_MARK = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?$",
 }
@@ -32,9 +32,9 @@ _REWRITES = (
     (r"\p{Zs}*%$", "e-2"),
     *((f"(?i)^{word}$", digit) for word, digit in TRUTHS.items()),
 )
-# The rewrites are slow, and most cells are either bare numbers or could never be numbers.
-_BARE = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
-_ORNAMENTED = r"(?i)^(true|false|([^\pL]|e|USD|EUR|GBP|CHF)+)$"
+# The rewrites are slow, and most cells are either undecorated numbers or could never be numbers.
+_UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
+_MAY_BE_DECORATED = r"(?i)^(true|false|([^\pL]|e|USD|EUR|GBP|CHF)+)$"
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Numbers:
 
 
 def read_numbers(table: Table, header: str, mark: str | None = None) -> Numbers:
-    """`mark` is the decimal mark to use where the column proves none and the user states none."""
+    """`mark` is the decimal mark to use if no cell shows one and the user states none."""
     cells = table.column(header)
     if (
         cells.type == TEXT
@@ -80,109 +80,123 @@ def require_numbers(
 
 def possible_values(cells: pa.Array) -> list[set[float]]:
     """What each cell of text could mean, under either decimal mark."""
-    readings = np.array([_parse(_bare(cells), mark) for mark in _WRITTEN]).T
+    readings = np.array([_parse(_strip_decoration(cells), mark) for mark in _NUMBER_WITH_MARK]).T
     return [set(values[np.isfinite(values)].tolist()) for values in readings]
 
 
 def _from_text(table: Table, header: str, mark: str | None) -> tuple[Array, Array, str | None]:
-    """The values, which cells hold anything, and the mark."""
-    cells = _filled(table, header)
+    """The values, a mask of the cells that are not missing, and the decimal mark."""
+    cells = _text_with_nulls(table, header)
     present = to_numpy(cells.is_valid())
-    if (values := _plain(cells)) is not None:
+    if (values := _cast_to_floats(cells)) is not None:
         present &= ~np.isnan(values)
         if not pc.any(pc.match_substring(cells, ".")).as_py():
             return values, present, None
-        proved = _proved(cells[:SAMPLE_ROWS].drop_null())
-        if proved and _settled(table, header, proved) == ".":
+        shown = _mark_shown(cells[:SAMPLE_ROWS].drop_null())
+        if shown and _mark_for_file(table, header, shown) == ".":
             return values, present, "."
     distinct = cells.fill_null("").dictionary_encode()
-    bare, rows = _bare(distinct.dictionary), to_numpy(distinct.indices)
-    marked = matches(bare, "[.,]") & (matches(bare, _WRITTEN["."]) | matches(bare, _WRITTEN[","]))
-    mark = _decimal_mark(table, header, bare, rows, mark) if marked.any() else None
-    return _parse(bare, mark or ".")[rows], present, mark
+    stripped, rows = _strip_decoration(distinct.dictionary), to_numpy(distinct.indices)
+    marked = matches(stripped, "[.,]") & (
+        matches(stripped, _NUMBER_WITH_MARK["."]) | matches(stripped, _NUMBER_WITH_MARK[","])
+    )
+    mark = _decimal_mark(table, header, stripped, rows, mark) if marked.any() else None
+    return _parse(stripped, mark or ".")[rows], present, mark
 
 
-def _filled(table: Table, header: str) -> pa.Array:
-    """The column's text, with null for each way of writing a gap."""
+def _text_with_nulls(table: Table, header: str) -> pa.Array:
+    """The column's text, with null for each spelling of a missing value."""
     cells = table.text(header)
     gaps = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING, TEXT))
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
 
-def _plain(cells: pa.Array) -> Array | None:
+def _cast_to_floats(cells: pa.Array) -> Array | None:
     """The values, if every cell is written as programs write numbers."""
     try:
-        cells[:SAMPLE_ROWS].cast(pa.float64())  # failing takes long, so fail early
+        cells[:SAMPLE_ROWS].cast(pa.float64())  # a long cast is slow to fail, so try a sample
         return to_numpy(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
 
 
-def _bare(cells: pa.Array) -> pa.Array:
-    """The cells without their ornaments."""
-    short = to_numpy(pc.utf8_length(cells)) <= LONGEST_NUMBER
-    ornamented = short & ~matches(cells, _BARE) & matches(cells, _ORNAMENTED)
-    if not ornamented.any():
+def _strip_decoration(cells: pa.Array) -> pa.Array:
+    """The cells without currency signs, percent signs, digit grouping by spaces and the like."""
+    short = to_numpy(pc.utf8_length(cells)) <= MAX_NUMBER_CHARACTERS
+    decorated = short & ~matches(cells, _UNDECORATED) & matches(cells, _MAY_BE_DECORATED)
+    if not decorated.any():
         return cells
-    rewritten = pc.utf8_normalize(cells.filter(ornamented), "NFKC")
+    rewritten = pc.utf8_normalize(cells.filter(decorated), "NFKC")
     for pattern, replacement in _REWRITES:
         if matches(rewritten, pattern).any():
             rewritten = pc.replace_substring_regex(rewritten, pattern, replacement)
-    return pc.replace_with_mask(cells, pa.array(ornamented), rewritten)
+    return pc.replace_with_mask(cells, pa.array(decorated), rewritten)
 
 
-def _proved(bare: pa.Array, rows: Array | slice = slice(None)) -> str | None:
-    """The decimal mark that most cells prove."""
-    point, comma = (matches(bare, _WRITTEN[mark])[rows] for mark in ".,")
+def _mark_shown(stripped: pa.Array, rows: Array | slice = slice(None)) -> str | None:
+    """The decimal mark with which more cells are valid numbers. None if there is no such mark."""
+    point, comma = (matches(stripped, _NUMBER_WITH_MARK[mark])[rows] for mark in ".,")
     lead = np.count_nonzero(point & ~comma) - np.count_nonzero(comma & ~point)
     return None if lead == 0 else "." if lead > 0 else ","
 
 
-def _untyped(table: Table, header: str) -> Array:
+def _text_rows(table: Table, header: str) -> Array:
+    """The rows whose cell the file did not store as a number."""
     typed = table.find(header).typed
     return np.arange(len(table)) if typed is None else np.flatnonzero(to_numpy(typed.is_null()))
 
 
-def _settled(table: Table, header: str, own: str | None) -> str | None:
-    """The mark that the file's column proves, given that which this block of it proves."""
-    return table.settle(("mark", fold(header)), lambda b: own if b is table else _proof(b, header))
+def _mark_for_file(table: Table, header: str, shown_here: str | None) -> str | None:
+    return table.decide_for_file(
+        ("mark", fold(header)), lambda block: _mark_shown_by_column(block, header), shown_here
+    )
 
 
-def _proof(block: Table, header: str) -> str | None:
+def _mark_shown_by_column(block: Table, header: str) -> str | None:
     if header not in block or block.find(header).cells.type != TEXT:
         return None
     distinct = block.text(header).dictionary_encode()
-    return _proved(_bare(distinct.dictionary), to_numpy(distinct.indices)[_untyped(block, header)])
+    return _mark_shown(
+        _strip_decoration(distinct.dictionary),
+        to_numpy(distinct.indices)[_text_rows(block, header)],
+    )
 
 
-def _decimal_mark(table: Table, header: str, bare: pa.Array, rows: Array, mark: str | None) -> str:
-    untyped = _untyped(table, header)
-    proved = _settled(table, header, _proved(bare, rows[untyped]))
-    # A stated mark settles doubt only: the other file of a pair may use the other mark.
-    if settled := proved or table.decimal or mark:
-        return settled
-    either = matches(bare, _WRITTEN["."]) & matches(bare, _WRITTEN[","]) & matches(bare, "[.,]")
-    if not (doubtful := untyped[either[rows[untyped]]]).size:
+def _decimal_mark(
+    table: Table, header: str, stripped: pa.Array, rows: Array, mark: str | None
+) -> str:
+    text_rows = _text_rows(table, header)
+    shown = _mark_for_file(table, header, _mark_shown(stripped, rows[text_rows]))
+    # The cells outrank the user's option, as the source and the target may use different marks.
+    if known := shown or table.decimal or mark:
+        return known
+    either = (
+        matches(stripped, _NUMBER_WITH_MARK["."])
+        & matches(stripped, _NUMBER_WITH_MARK[","])
+        & matches(stripped, "[.,]")
+    )
+    if not (ambiguous := text_rows[either[rows[text_rows]]]).size:
         return "."
-    cell = bare[int(rows[doubtful[0]])].as_py()
+    cell = stripped[int(rows[ambiguous[0]])].as_py()
     if "." in cell and table.unit == "line" and not table.semicolons:
         return "."
-    if elsewhere := table.settle("marks", _mark_of_the_file):
-        return elsewhere
+    shown_here = _mark_shown_by_table(table) if table.start == 0 else None
+    if shown_by_others := table.decide_for_file("marks", _mark_shown_by_table, shown_here):
+        return shown_by_others
     if "." in cell and not table.semicolons:
         return "."
     raise InputError(
-        f"{table.place(int(doubtful[0]), header)}: {cell!r} could have a decimal mark or a "
+        f"{table.place(int(ambiguous[0]), header)}: {cell!r} could have a decimal mark or a "
         f"thousands mark. Say which mark is decimal with {option('decimal')}: '.' or ','."
     )
 
 
-def _mark_of_the_file(table: Table) -> str | None:
-    marks = {_proof(table, key) for key in table.headers} - {None}
+def _mark_shown_by_table(table: Table) -> str | None:
+    marks = {_mark_shown_by_column(table, key) for key in table.headers} - {None}
     return marks.pop() if len(marks) == 1 else None
 
 
-def _parse(bare: pa.Array, mark: str) -> Array:
-    readable = pc.match_substring_regex(bare, _WRITTEN[mark])
-    plain = pc.replace_substring(pc.replace_substring(bare, _THOUSANDS[mark], ""), ",", ".")
+def _parse(stripped: pa.Array, mark: str) -> Array:
+    readable = pc.match_substring_regex(stripped, _NUMBER_WITH_MARK[mark])
+    plain = pc.replace_substring(pc.replace_substring(stripped, _THOUSANDS[mark], ""), ",", ".")
     return to_numpy(pc.if_else(readable, plain, None).cast(pa.float64()))

@@ -20,14 +20,15 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_BYTES = 4_000_000_000
-# Any file may expand to the first size. Past it, it may grow by the ratio, as real data do.
+# Against decompression bombs: past the first size, a file may expand by at most the ratio.
 ALWAYS_ALLOWED_BYTES, MAX_EXPANSION = 1_000_000_000, 200
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
-Found = TypeVar("Found")
+Answer = TypeVar("Answer")
 
 
 def clean_text(text: str) -> str:
+    """Without invisible characters, and with single spaces between words."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
     return " ".join(text.split())
@@ -44,7 +45,7 @@ def shorten(text: str, most: int = 40) -> str:
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user has said about a file."""
+    """The user's options for reading a file."""
 
     encoding: str | None = None
     decimal: str | None = None  # "." or ","
@@ -53,24 +54,24 @@ class Reading:
 
 @dataclass(frozen=True)
 class Stream:
-    """What the blocks of one file share, so that all of them are read alike."""
+    """State shared by the blocks of a streamed file, so that all are interpreted alike."""
 
     reread: Callable[[], Iterator["Table"]]
     from_start: bool = True  # False for one part of a folder
-    settled: dict[object, Any] = field(default_factory=dict)
+    settled: dict[object, Any] = field(default_factory=dict)  # see `Table.decide_for_file`
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns by folded header."""
+    """A file, a frame or one block of a file. Both dicts are keyed by `fold(header)`."""
 
     name: str
     headers: dict[str, str]
     columns: dict[str, Column]
-    row_numbers: Array  # each row's number in the file
-    unit: str = "row"
-    decimal: str | None = None  # "." or ",", where the user has said
-    semicolons: bool = False
+    row_numbers: Array  # each row's number in the file, for messages
+    unit: str = "row"  # what those numbers count: "row" or "line"
+    decimal: str | None = None  # "." or ",", if the user stated it
+    semicolons: bool = False  # the separator was ";", which suggests decimal commas
     folder: Path = field(default_factory=Path.cwd)  # relative paths of images start here
     start: int = 0  # data rows before this block
     index: tuple[str, ...] = ()  # headers that came from a named pandas index
@@ -118,6 +119,7 @@ class Table:
             ) from None
 
     def place(self, row: int, header: str) -> str:
+        """Where a cell is, for a message."""
         return f"{self.name}, {self.unit} {self.row_numbers[row]}, column {header!r}"
 
     def take(self, rows: Array | slice) -> "Table":
@@ -130,18 +132,23 @@ class Table:
         columns = {key: self.columns.get(key) or empty_column(len(self)) for key in headers}
         return replace(self, headers=headers, columns=columns)
 
-    def settle(self, question: object, proof: Callable[["Table"], Found | None]) -> Found | None:
-        """What the table proves; or, of a streamed file, its first block that proves anything."""
+    def decide_for_file(
+        self, question: object, ask: Callable[["Table"], Answer | None], answer_here: Answer | None
+    ) -> Answer | None:
+        """One answer for all blocks of a file, such as which decimal mark a column uses.
+
+        It is that of the first block for which `ask` is not None. The file is read again to find
+        that block, unless this is its first block and `answer_here`, its answer, is not None.
+        """
         if self.stream is None:
-            return proof(self)
+            return answer_here
         if question not in self.stream.settled:
-            found = proof(self) if self.start == 0 and self.stream.from_start else None
-            if found is None:
-                proofs = map(proof, self.stream.reread())
-                found = next((each for each in proofs if each is not None), None)
-            self.stream.settled[question] = found
-        settled: Found | None = self.stream.settled[question]
-        return settled
+            if answer_here is None or self.start > 0 or not self.stream.from_start:
+                answers = map(ask, self.stream.reread())
+                answer_here = next((each for each in answers if each is not None), None)
+            self.stream.settled[question] = answer_here
+        answer: Answer | None = self.stream.settled[question]
+        return answer
 
 
 def new_table(
@@ -190,22 +197,22 @@ def long_cell_error(place: str) -> InputError:
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
-    for count, most, what in (
+    for count, limit, what in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
         (rows * columns, MAX_CELLS, "cells"),
     ):
-        if count > most:
+        if count > limit:
             raise InputError(
-                f"{name} has more than the limit of {most:,} {what}. Use a part of it."
+                f"{name} has more than the limit of {limit:,} {what}. Use a part of it."
             )
 
 
 def check_bytes(name: str, expanded: float, stored: float = np.inf) -> None:
-    most = min(MAX_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * stored))
-    if expanded > most:
-        scope = "" if most == MAX_BYTES else " for a file of its size"
+    limit = min(MAX_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * stored))
+    if expanded > limit:
+        scope = "" if limit == MAX_BYTES else " for a file of its size"
         raise InputError(
-            f"{name} expands past the limit of {most / 1e9:.2g} GB{scope}. "
+            f"{name} expands past the limit of {limit / 1e9:.2g} GB{scope}. "
             "Use a part of it, or shorten its longest cells."
         )

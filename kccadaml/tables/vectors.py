@@ -14,7 +14,7 @@ from kccadaml.tables.table import Table, check_bytes
 
 
 def read_vectors(table: Table, header: str) -> Array:
-    """(rows, width) in float32, with a row of NaN for a gap. With only gaps, the width is 0."""
+    """(rows, width) in float32, with NaN in a missing row. If all are missing, the width is 0."""
     cells = table.column(header)
     if not is_list(cells.type):
         if (filled := np.flatnonzero(to_numpy(pc.not_equal(table.text(header), "")))).size:
@@ -23,11 +23,11 @@ def read_vectors(table: Table, header: str) -> Array:
                 "Store vectors as lists, in Parquet or JSON."
             )
         return np.empty((len(table), 0), np.float32)
-    ends = np.arange(len(cells) + 1)
+    offsets = np.arange(len(cells) + 1)
     while is_list(cells.type):  # a matrix is read row by row
         lengths = to_numpy(pc.list_value_length(cells).fill_null(0))
-        ends, cells = np.concatenate([[0], np.cumsum(lengths)])[ends], cells.flatten()
-    lengths = np.diff(ends)
+        offsets, cells = np.concatenate([[0], np.cumsum(lengths)])[offsets], cells.flatten()
+    lengths = np.diff(offsets)
     filled = np.flatnonzero(lengths)
     widths, counts = np.unique(lengths[filled], return_counts=True)
     width = int(widths[counts.argmax()]) if len(filled) else 0
@@ -41,9 +41,9 @@ def read_vectors(table: Table, header: str) -> Array:
     with np.errstate(over="ignore"):
         values = to_numpy(cells if pa.types.is_floating(cells.type) else as_floats(cells))
         vectors[filled] = values.reshape(len(filled), width)
-    if (wild := np.flatnonzero(np.isinf(vectors).any(axis=1))).size:
+    if (overflowed := np.flatnonzero(np.isinf(vectors).any(axis=1))).size:
         raise InputError(
-            f"{table.place(wild[0], header)} has a number that is infinite or beyond 3e38. "
+            f"{table.place(overflowed[0], header)} has a number that is infinite or beyond 3e38. "
             "Correct it."
         )
     return vectors
@@ -52,18 +52,17 @@ def read_vectors(table: Table, header: str) -> Array:
 def image_cells(table: Table, header: str) -> list[Path | bytes | None]:
     """Each row's image as a path or as the bytes of its file, or None."""
 
-    def located(name: str | None) -> Path | None:
+    def resolve(name: str | None) -> Path | None:
         if name is None or name.lower() in UNKNOWN:
             return None
         path = table.folder / name
-        # A table made on Windows has its own slashes.
-        return (
-            table.folder / name.replace("\\", "/") if "\\" in name and not path.exists() else path
-        )
+        if "\\" in name and not path.exists():  # the table was made on Windows
+            return table.folder / name.replace("\\", "/")
+        return path
 
     cells = table.column(header)
     if pa.types.is_struct(cells.type):
-        return [cell and (cell["bytes"] or located(cell["path"])) for cell in cells.to_pylist()]
+        return [cell and (cell["bytes"] or resolve(cell["path"])) for cell in cells.to_pylist()]
     if pa.types.is_large_binary(cells.type):
         return [cell or None for cell in cells.to_pylist()]
-    return [located(name) for name in table.text(header).to_pylist()]
+    return [resolve(name) for name in table.text(header).to_pylist()]

@@ -17,14 +17,14 @@ from kccadaml.tables.reader import from_arrow, stream_table
 from kccadaml.tables.table import Reading
 from tests.tables.writers import as_csv, reader
 
-GAP = np.nan
+NAN = np.nan
 
 
 def column(cells, name="t", header="y"):
     return from_arrow(name, pa.table({header: cells}))
 
 
-def written(cells, **dialect):
+def csv_with(cells, **dialect):
     return as_csv([["a", "b"], *([cell, "x"] for cell in cells)], **dialect)
 
 
@@ -34,38 +34,38 @@ def written(cells, **dialect):
         (["1,234.5", "2,000", "1e3"], [1234.5, 2000, 1000], "."),
         (["1.234,5", "2.000", "-,5"], [1234.5, 2000, -0.5], ","),
         (["$5", "12%", "(3)", "−4", "1 000 000", "７"], [5, 0.12, -3, -4, 1e6, 7], None),
-        (["NA", "?", "7", "<NA>", "+3"], [GAP, GAP, 7, GAP, 3], None),
+        (["NA", "?", "7", "<NA>", "+3"], [NAN, NAN, 7, NAN, 3], None),
         (["TRUE", "false", "EUR 2.5"], [1, 0, 2.5], "."),
         (["1.234", "5"], [1.234, 5], "."),
     ],
 )
 def test_numbers_as_people_write_them(cells, values, mark, tmp_path):
-    numbers = read_numbers(reader(tmp_path)(written(cells)), "a")
+    numbers = read_numbers(reader(tmp_path)(csv_with(cells)), "a")
     assert_array_equal(numbers.values, values)
     assert (numbers.mark, numbers.unreadable.any()) == (mark, False)
 
 
 @pytest.mark.parametrize("cell", ["oops", "inf", "1e999", "0x10", "1_0", "1.2.3"])
-def test_what_is_no_number_is_named(cell):
+def test_a_cell_that_is_not_a_number_is_reported(cell):
     with pytest.raises(InputError, match=f"row 2, column 'y': '{cell}' is not a finite number"):
         require_numbers(column(["1.5", cell]), "y")
 
 
-def test_doubt_is_settled_by_the_cells_then_the_user_then_the_model(tmp_path):
-    read, doubtful = reader(tmp_path), written(["5", "1,234"], delimiter=";")
+def test_the_decimal_mark_comes_from_the_cells_then_the_user_then_the_model(tmp_path):
+    read, ambiguous = reader(tmp_path), csv_with(["5", "1,234"], delimiter=";")
     with pytest.raises(InputError, match=r"t.csv, line 3, column 'a': '1,234'.*decimal="):
-        require_numbers(read(doubtful), "a")
-    assert list(require_numbers(read(doubtful), "a", mark=".")) == [5, 1234]
+        require_numbers(read(ambiguous), "a")
+    assert list(require_numbers(read(ambiguous), "a", mark=".")) == [5, 1234]
     stated = Reading(decimal=",")
-    assert list(require_numbers(read(doubtful, ["a"], stated), "a", mark=".")) == [5, 1.234]
-    assert list(require_numbers(read(written(["0.5", "1.234"]), ["a"], stated), "a")) == [
+    assert list(require_numbers(read(ambiguous, ["a"], stated), "a", mark=".")) == [5, 1.234]
+    assert list(require_numbers(read(csv_with(["0.5", "1.234"]), ["a"], stated), "a")) == [
         0.5,
         1.234,
     ]
     assert list(require_numbers(read("a;b\n1,234;0,5\n"), "a")) == [1.234]
 
 
-@pytest.mark.parametrize("step", [1, -1], ids=["proof last", "proof first"])
+@pytest.mark.parametrize("step", [1, -1], ids=["evidence last", "evidence first"])
 def test_a_cells_meaning_does_not_depend_on_its_block(step, tmp_path, monkeypatch):
     monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", 50)
     rows = ([["1.234", "01/02/1970"]] * 30 + [["0,5", "13/01/1970"]])[::step]
@@ -77,7 +77,7 @@ def test_a_cells_meaning_does_not_depend_on_its_block(step, tmp_path, monkeypatc
     assert (values[::step], days[::step]) == ([1234] * 30 + [0.5], [31] * 30 + [12])
 
 
-def test_categories_fold_what_is_only_spelling():
+def test_categories_ignore_case_spaces_and_trailing_zeros():
     cells = ["Red", " RED", "Red", "007", "7", "7.0", "", None, "1,000", "1", "TRUE", "2,5"]
     found = read_categories(column(cells), "y")
     assert found.values == ["red", "007", "7", "", "1.000", "1", "2.5"]
@@ -99,9 +99,13 @@ STYLES = [
     "%d %b %Y",
     "%d-%b-%y",
     "%B %d, %Y",
+    "%b %d,%Y",
+    "%Y年%m.%d",
     "%a, %d %b %Y %H:%M:%S GMT",
     "%Y年%m月%d日",
     "%Y-%m",
+    "%a %b %d %H:%M:%S +0000 %Y",
+    "%d/%b/%Y:%H:%M:%S -0700",
 ]
 
 
@@ -113,9 +117,22 @@ def test_dates_match_the_standard_library(style):
     expected = [(dt.datetime.strptime(cell, style) - epoch).total_seconds() for cell in cells]
     table = column([*cells, "NA", "31/02/2024"])
     dates = read_dates(table, "y")
-    assert_array_equal(dates.seconds, [*expected, GAP, GAP])
+    assert_array_equal(dates.seconds, [*expected, NAN, NAN])
     assert list(np.flatnonzero(dates.unreadable)) == [201]
     assert looks_like_dates(table, "y") and not dates.ambiguous
+
+
+def test_eight_digits_are_a_date_only_in_a_column_that_is_read_as_dates():
+    table = column(["19700102", "19701301"])
+    assert_array_equal(read_dates(table, "y").seconds, [86400, NAN])
+    assert not looks_like_dates(column(["19700102"]), "y")
+
+
+@pytest.mark.parametrize(
+    "cell", ["1 de marzo de 1970", "1. März 70", "1 mars 1970", "1970년 3월 1일"]
+)
+def test_months_in_other_languages(cell):
+    assert read_dates(column([cell]), "y").seconds[0] == 59 * 86400
 
 
 def test_the_order_of_day_and_month():
@@ -146,7 +163,7 @@ def test_times_zones_and_day_numbers():
     "cells",
     [["45000"], [45000], ["1.5", "2.5"], ["1.2.10"], ["3 apples 20"], ["12-15"], ["5 ft"], [""]],
 )
-def test_what_only_resembles_a_date(cells):
+def test_cells_that_only_resemble_dates(cells):
     assert not looks_like_dates(column(cells), "y")
 
 
@@ -157,8 +174,8 @@ def labels(old, new, **options):
 @pytest.mark.parametrize(
     ("old", "new", "classes", "expected"),
     [
-        (["a", "b", "NA"], ["", "?", "-1", "None", " A ", "c"], "a b c", [GAP] * 4 + [0, 2]),
-        (["None", "mild"], ["none", "null"], "mild None", [1, GAP]),
+        (["a", "b", "NA"], ["", "?", "-1", "None", " A ", "c"], "a b c", [NAN] * 4 + [0, 2]),
+        (["None", "mild"], ["none", "null"], "mild None", [1, NAN]),
         (["-1", "1"], ["-1", "1.0"], "-1 1", [0, 1]),
         ([True, False], [1.0, 0.0], "false true", [1, 0]),
         (["1", "1,000"], ["1,000", "1"], "1 1,000", [1, 0]),
@@ -199,7 +216,7 @@ def test_measurements_are_a_number_and_repeats_are_classes(caplog):
     for old in (rng.normal(10, 1, 2000).round(1), rng.integers(10**6, size=40), [0.1, 0.7, 2.3]):
         found = labels(old, ["-1", "NA", "2"])
         assert found.classes is None
-        assert_array_equal(np.concatenate(found.y), [*old, -1, GAP, 2])
+        assert_array_equal(np.concatenate(found.y), [*old, -1, NAN, 2])
     assert labels([0, 1, 2] * 20, [-1]).classes == ["0", "1", "2"]
     assert "label_kind" not in caplog.text
     assert labels(rng.poisson(3, 500), [1]).classes[:2] == ["0", "1"]
@@ -216,7 +233,7 @@ def test_a_number_label_keeps_its_decimal_mark():
 def test_rows_and_targets_without_labels(caplog):
     old = column(["a", "b", "NA", ""], "old", "label")
     found = read_labels([old, old], [column([1], "new", "x")], "label")
-    assert_array_equal(np.concatenate(found.y), [0, 1, GAP, GAP] * 2 + [GAP])
+    assert_array_equal(np.concatenate(found.y), [0, 1, NAN, NAN] * 2 + [NAN])
     assert "Left out 2 rows of old" in caplog.text and "all its rows are unlabelled" in caplog.text
     with pytest.raises(InputError, match="the closest is 'Labels'"):
         read_labels([old], [column([1], "new", "Labels")], "label")
@@ -224,7 +241,7 @@ def test_rows_and_targets_without_labels(caplog):
 
 def test_labels_for_scoring_a_model():
     table = column(["B", "new", "NA", "-1", "7", "1"])
-    assert_array_equal(read_known_labels(table, "y", ["007", "b", "True"]), [1, 3, GAP, GAP, 0, 2])
+    assert_array_equal(read_known_labels(table, "y", ["007", "b", "True"]), [1, 3, NAN, NAN, 0, 2])
     assert np.isnan(read_known_labels(table, "absent", None)).all()
 
 
