@@ -1,4 +1,4 @@
-"""The table in a workbook, with a note for whatever was lost or changed on the way."""
+"""Find the table in a workbook, and warn about cells that may not hold what the user sees."""
 
 import datetime as dt
 from collections.abc import Iterator
@@ -7,12 +7,11 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column, column_from_values, format_value
+from kccadaml.tables.cells import Column, as_text, column_from_values, format_value
 from kccadaml.tables.input_file import InputFile
-from kccadaml.tables.layout import HEAD_ROWS, Row, data_rows, non_blank, find_header, read_header
+from kccadaml.tables.layout import HEAD_ROWS, Row, data_rows, find_header, non_blank, read_header
 from kccadaml.tables.sheets import Cell, Sheet, open_sheets
 from kccadaml.tables.table import Table, new_table, shorten
 
@@ -21,55 +20,58 @@ LONG_NUMBER = 1e15  # a spreadsheet keeps 15 digits
 
 def read_workbook(file: InputFile) -> Iterator[Table]:
     sheet = _best_sheet(file)
-    _restore(file, sheet)
+    _match_display(file, sheet)
     head = _head(sheet)
-    header, above = read_header(file, head, "row")
-    first = head[above - 1][0] if above else 0
-    numbers = np.array([n for n in range(first, len(sheet.rows)) if _is_filled(sheet.rows[n])], int)
-    values = list(zip(*(sheet.rows[number] for number in numbers), strict=True))
-    if not values:
+    header, rows_above = read_header(file, head, "row")
+    first = head[rows_above - 1][0] if rows_above else 0
+    rows = [row for row in range(first, len(sheet.rows)) if _has_value(sheet.rows[row])]
+    if not rows:
         return
-    named = [bool(name.strip()) and not file.reading.no_header for name in header]
-    used = [i for i, cells in enumerate(values) if named[i] or _is_filled(cells)]
-    names = [header[i].strip() or f"unnamed {i + 1}" for i in used]
-    if file.reading.no_header:  # a table need not start in column A
-        names = [str(i - used[0] + 1) for i in used]
-    text = [Column(pa.array(list(map(format_value, values[i])), TEXT)) for i in used]
-    whole = new_table(file.name, names, text, numbers + 1)
-    for table in data_rows(file, [whole], [header[i] for i in used]):
-        kept = np.searchsorted(numbers, table.row_numbers - 1).tolist()
+    values: list[Any] = list(zip(*(sheet.rows[row] for row in rows), strict=True))
+    if file.reading.no_header:
+        used = [i for i, cells in enumerate(values) if _has_value(cells)]
+        names = [str(i - used[0] + 1) for i in used]  # the table need not start in column A
+    else:
+        used = [i for i, cells in enumerate(values) if header[i].strip() or _has_value(cells)]
+        names = [header[i].strip() or f"unnamed {i + 1}" for i in used]
+    # Totals and repeated headers are found in the cells' text. Only the other rows decide a type.
+    values = [[None if cell == "" else cell for cell in cells] for cells in values]
+    text = [Column(as_text(column_from_values(values[i]).cells)) for i in used]
+    all_rows = new_table(file.name, names, text, np.array(rows) + 1)
+    for table in data_rows(file, [all_rows], [header[i] for i in used]):
+        kept = np.searchsorted(all_rows.row_numbers, table.row_numbers).tolist()
         columns = {
-            key: _typed(file, table.headers[key], [values[i][row] for row in kept])
+            key: _typed_column(file, table.headers[key], [values[i][row] for row in kept])
             for key, i in zip(table.headers, used, strict=True)
         }
         yield replace(table, columns=columns)
 
 
-def _is_filled(cells: Any) -> bool:
+def _has_value(cells: Any) -> bool:
     return bool(cells.count("") < len(cells))
 
 
 def _head(sheet: Sheet) -> list[Row]:
     rows = (
-        (n, list(map(format_value, row))) for n, row in enumerate(sheet.rows, 1) if _is_filled(row)
+        (n, list(map(format_value, row))) for n, row in enumerate(sheet.rows, 1) if _has_value(row)
     )
     return list(islice(non_blank(rows), HEAD_ROWS))
 
 
 def _best_sheet(file: InputFile) -> Sheet:
-    """The first visible sheet that holds most of the expected columns."""
+    """The first visible sheet that holds most_found of the expected columns."""
     file.check_decompressed_size()
     with file.open() as stream:
         data = stream.read()
-    best, best_title, most = Sheet(), "", -1
+    best, best_title, most_found = Sheet(), "", -1
     try:
         sheets = open_sheets(file, data)
         for title, read in sheets.items():
             sheet = read()
             head = _head(sheet)
-            if head and (found := find_header(head, file.expected)[1]) > most:
-                best, best_title, most = sheet, title, found
-            if most == len(file.expected):
+            if head and (found := find_header(head, file.expected)[1]) > most_found:
+                best, best_title, most_found = sheet, title, found
+            if most_found == len(file.expected):
                 break
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
@@ -83,19 +85,19 @@ def _best_sheet(file: InputFile) -> Sheet:
     return best
 
 
-def _restore(file: InputFile, sheet: Sheet) -> None:
-    """Make the values what the sheet shows, and say where they cannot be."""
+def _match_display(file: InputFile, sheet: Sheet) -> None:
+    """Clear error values, restore leading zeros and fill merged cells. Warn about what is lost."""
 
     def note(cells: list[Cell], what: str) -> None:
         if cells:
             more = f" and {len(cells) - 1:,} more" if len(cells) > 1 else ""
-            file.note(f"{file.name}, cell {_reference(*cells[0])}{more}: {what}")
+            file.note(f"{file.name}, cell {_a1_reference(*cells[0])}{more}: {what}")
 
     rows, width = sheet.rows, len(sheet.rows[0]) if sheet.rows else 0
     for row, column in sheet.errors:
         if row < len(rows) and column < width:
             rows[row][column] = ""
-    for (row, column), digits in sheet.padded.items():
+    for (row, column), digits in sheet.zero_padded.items():
         if row < len(rows) and column < width and format_value(rows[row][column]).isdecimal():
             rows[row][column] = format_value(rows[row][column]).zfill(digits)
     tall = [(first, last) for first, last in sheet.merged if last[0] > first[0]]
@@ -104,27 +106,26 @@ def _restore(file: InputFile, sheet: Sheet) -> None:
             cells[column] = rows[top][column]
     note(sheet.errors, "an error value, such as #DIV/0! or #N/A, is read as empty.")
     note(
-        sheet.formulas,
+        sheet.uncomputed,
         "a formula with no stored value is read as empty. "
         "Open the file in a spreadsheet and save it, to store the values.",
     )
     note([first for first, _ in tall], "a merged cell gives its value to each of its rows.")
     wide = [first for first, last in sheet.merged if last[1] > first[1]]
     note(wide, "a cell merged across columns counts in the first of them alone.")
-    if sheet.hidden:
+    if sheet.has_hidden_cells:
         file.note(f"{file.name} has hidden rows or columns. They are read like the others.")
 
 
-def _reference(row: int, column: int) -> str:
+def _a1_reference(row: int, column: int) -> str:
     letters = ""
     while column >= 0:
         letters, column = chr(65 + column % 26) + letters, column // 26 - 1
     return f"{letters}{row + 1}"
 
 
-def _typed(file: InputFile, header: str, cells: list[Any]) -> Column:
+def _typed_column(file: InputFile, header: str, cells: list[Any]) -> Column:
     place = f"{file.name}, column {header!r}"
-    cells = [None if cell == "" else cell for cell in cells]
     if any(type(c) in (float, int) and LONG_NUMBER <= abs(c) < 1e22 for c in cells):
         file.note(
             f"{place} has numbers of more than 15 digits, which a spreadsheet rounds. "
