@@ -255,11 +255,11 @@ def _split_at_bad_quote(text: str, separator: str) -> tuple[str, str]:
 
 def _rest_of_quoted_cell(file: InputFile, stream: IO[str], text: str) -> str:
     """If `text` ends inside quotes, the further lines that it takes to close them."""
-    more, quotes = "", text.count('"')
-    while quotes % 2 and len(more) < MAX_CELL_CHARACTERS and (line := file.read_line(stream)):
-        more += line
+    more, quotes = io.StringIO(), text.count('"')
+    while quotes % 2 and more.tell() < MAX_CELL_CHARACTERS and (line := file.read_line(stream)):
+        more.write(line)
         quotes += line.count('"')
-    return more
+    return more.getvalue()
 
 
 def _unaligned(text: str) -> str:

@@ -38,33 +38,29 @@ def from_frame(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
 
 def from_arrow(name: str, arrow: pa.Table) -> Table:
     check_size(name, *arrow.shape)
-    table = _of_columns(
-        name, arrow.column_names, [column_from_arrow(cells) for cells in arrow.columns]
-    )
-    return with_index(table, arrow.schema)
+    columns = list(map(column_from_arrow, arrow.columns))
+    return apply_pandas_index(_from_columns(name, arrow.column_names, columns), arrow.schema)
 
 
-def with_index(table: Table, schema: pa.Schema) -> Table:
+def apply_pandas_index(table: Table, schema: pa.Schema) -> Table:
     """Drop the index that pandas stored, unless it has a name."""
     unnamed = {key for key in table.headers if re.fullmatch(r"__index_level_\d+__", key)}
     headers = {key: header for key, header in table.headers.items() if key not in unnamed}
-    columns = {key: table.columns[key] for key in headers}
+    columns = table.with_headers(headers).columns
     index = []
     try:
         for level in json.loads((schema.metadata or {})[b"pandas"])["index_columns"]:
             name = level if isinstance(level, str) else level["name"]
             key = fold(str(name))
             if isinstance(level, dict) and name is not None and key not in headers:
-                # An evenly spaced index is stored as its start and step alone.
+                # A RangeIndex is stored as its start and step, not as a column.
                 values = level["start"] + level["step"] * (table.row_numbers - 1)
-                headers[key], columns[key] = (
-                    clean_text(str(name)),
-                    column_from_arrow(pa.array(values)),
-                )
+                headers[key] = clean_text(str(name))
+                columns[key] = column_from_arrow(pa.array(values))
             if name is not None and key in headers:
                 index.append(headers[key])
     except (KeyError, TypeError, ValueError):
-        pass  # pandas did not write this
+        pass  # the table has no pandas metadata
     return replace(table, headers=headers, columns=columns, index=tuple(index))
 
 
@@ -72,7 +68,7 @@ def _table(frame: Any) -> Table:
     index = {}
     if isinstance(frame, Mapping):
         named = list(frame.items())
-    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
+    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas
         check_size(NAME, *frame.shape)
         named = list(frame.items())
         taken = {fold(_header(name)) for name, _ in named}
@@ -80,12 +76,12 @@ def _table(frame: Any) -> Table:
             if name is not None and fold(_header(name)) not in taken:
                 index[name] = frame.index.get_level_values(level)
         named = [*index.items(), *named]
-    elif hasattr(frame, "get_columns"):
+    elif hasattr(frame, "get_columns"):  # polars
         named = [(series.name, series) for series in frame.get_columns()]
     else:
         return from_arrow(NAME, pa.table(frame))
     headers = [_header(name) for name, _ in named]
-    table = _of_columns(NAME, headers, [_column(cells) for _, cells in named])
+    table = _from_columns(NAME, headers, [_column(cells) for _, cells in named])
     return replace(table, index=tuple(clean_text(_header(name)) for name in index))
 
 
@@ -98,17 +94,16 @@ def _column(cells: Any) -> Column:
         return column_from_arrow(cells)
     if isinstance(cells, str | bytes | Mapping):
         raise TypeError("each column must be a list of cells")
-    kind = str(getattr(cells, "dtype", "object")).lower()
-    if kind == "object" or kind.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
+    dtype = str(getattr(cells, "dtype", "object")).lower()
+    if dtype == "object" or dtype.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
         return column_from_values(list(cells))
-    if isinstance(cells, np.ndarray) and re.match(
-        r"(datetime|timedelta)64\[[mhw]\]|timedelta64\[d", kind
-    ):
+    has_coarse_unit = re.match(r"(datetime|timedelta)64\[[mhw]\]|timedelta64\[d", dtype)
+    if isinstance(cells, np.ndarray) and has_coarse_unit:
         return _column(cells.astype(f"{cells.dtype.kind}8[s]"))  # Arrow has no unit above a second
-    if kind.startswith("period"):
+    if dtype.startswith("period"):
         return _column(cells.array.to_timestamp())
-    if kind == "category" and cells.dtype.categories.dtype.kind == "O":
-        # Its values may be of mixed types, or the intervals that `cut` makes.
+    if dtype == "category" and cells.dtype.categories.dtype.kind == "O":
+        # Arrow cannot convert categories of mixed types, or the intervals of `pandas.cut`.
         coded = getattr(cells, "array", cells)
         values = _column(coded.categories)
         if values.form == "other":
@@ -119,11 +114,11 @@ def _column(cells: Any) -> Column:
             cells.to_arrow() if hasattr(cells, "to_arrow") else pa.array(cells, from_pandas=True)
         )
     except (pa.ArrowException, TypeError, ValueError):
-        return unsupported_column(len(cells), kind)
+        return unsupported_column(len(cells), dtype)
     return column_from_arrow(arrow)
 
 
-def _of_columns(name: str, headers: list[str], columns: list[Column]) -> Table:
+def _from_columns(name: str, headers: list[str], columns: list[Column]) -> Table:
     lengths = [len(column.cells) for column in columns]
     for header, length in zip(headers, lengths, strict=True):
         if length != lengths[0]:

@@ -13,7 +13,14 @@ from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import matches, to_numpy
 from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.numbers import MISSING, read_numbers
-from kccadaml.tables.table import Table, check_size, fold, shorten
+from kccadaml.tables.table import (
+    MAX_CELL_CHARACTERS,
+    Table,
+    check_size,
+    fold,
+    long_cell_error,
+    shorten,
+)
 
 Row = tuple[int, list[str]]  # a row's number in the file, and its cells
 HEAD_ROWS = 60
@@ -39,7 +46,7 @@ def find_header(head: Sequence[Row], expected: Collection[str]) -> tuple[int, in
     typical = Counter(counts).most_common(1)[0][0]
     # Title rows are narrower than the table, even one that mentions a column's name.
     wide = [i for i, count in enumerate(counts) if count > typical / 2 and count >= min(2, typical)]
-    # A name that is a number may well turn up among the data.
+    # An expected name that is a number does not count, as a data row may hold it by chance.
     best = max(wide, key=lambda i: (sum(not _NUMBER.fullmatch(name) for name in found[i]), -i))
     return best, len(found[best])
 
@@ -55,12 +62,16 @@ def read_header(file: InputFile, head: Sequence[Row], unit: str) -> tuple[list[s
     position = find_header(head, file.expected)[0]
     number, header = head[position]
     check_size(file.name, 0, len(header))
+    if max(map(len, header)) > MAX_CELL_CHARACTERS:
+        raise long_cell_error(f"{file.name}, {unit} {number}")
     wanted = {fold(name) for name in file.expected}
     found = wanted.intersection(map(fold, header))
-    vouched = (
+    has_expected_names = (
         any(not _NUMBER.fullmatch(name) for name in found) or 1 < len(found) >= len(wanted) - 1
     )
-    if not vouched and _looks_like_data(header, [cells for _, cells in head[position + 1 :]]):
+    if not has_expected_names and _looks_like_data(
+        header, [cells for _, cells in head[position + 1 :]]
+    ):
         raise InputError(
             f"{file.name}, {unit} {number} looks like data, not a header: "
             f"{shorten(', '.join(header))}. Add a header, or set {option('no_header')}, "
@@ -76,37 +87,37 @@ def _looks_like_data(header: list[str], rows: list[list[str]]) -> bool:
     numbers = [float(name.replace(",", ".")) for name in names if _NUMBER.fullmatch(name)]
     steps = np.sign([second - first for first, second in pairwise(numbers)])
     whole = all(number.is_integer() for number in numbers)
-    # Years, wavelengths and column numbers are names, and come in order.
+    # Numbers can be names, such as years or wavelengths, but then they are sorted.
     ordered = abs(steps.sum()) == len(steps) and (whole or len(numbers) > 7)
     rows = [row for row in rows if row != header]
-    recurring = sum(
+    repeated_below = sum(
         any(row[i : i + 1] == [name] for row in rows) for i, name in enumerate(header) if name
     )
-    return (len(numbers) >= len(names) / 2 and not ordered) or recurring > len(names) / 2
+    return (len(numbers) >= len(names) / 2 and not ordered) or repeated_below > len(names) / 2
 
 
 def data_rows(file: InputFile, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
     """Blocks of text without blank rows, repeated headers and totals."""
-    held = None  # the last block may end in a total
+    previous = None  # each block waits for the next, since only the last can end in a totals row
     for block in blocks:
-        keep = ~_rows_like(block, [""] * len(header))
-        if not file.reading.no_header:  # joined exports repeat their header
-            keep &= ~_rows_like(block, header)
-        for row in np.flatnonzero(
-            matches(next(iter(block.columns.values())).cells, _SUBTOTAL)
-        ).tolist():
-            if _rest_are_amounts(_row(block, row)[1:]):
+        keep = ~_rows_equal_to(block, [""] * len(header))
+        if not file.reading.no_header:  # concatenated exports repeat their header
+            keep &= ~_rows_equal_to(block, header)
+        first_column = next(iter(block.columns.values())).cells
+        for row in np.flatnonzero(matches(first_column, _SUBTOTAL)).tolist():
+            if _all_amounts(_folded_row(block, row)[1:]):
                 keep[row] = False
                 file.note(f"Skipped the subtotal rows of {file.name}.")
         if keep.any():
-            if held is not None:
-                yield held
-            held = block if keep.all() else block.take(np.flatnonzero(keep))
-    if held is not None:
-        yield _without_totals(file, held)
+            if previous is not None:
+                yield previous
+            previous = block if keep.all() else block.take(np.flatnonzero(keep))
+    if previous is not None:
+        yield _without_totals(file, previous)
 
 
-def _rows_like(block: Table, cells: list[str]) -> Array:
+def _rows_equal_to(block: Table, cells: list[str]) -> Array:
+    """A mask. Each column is compared only in the rows that matched so far, which is fast."""
     rows = np.arange(len(block))
     for column, cell in zip(block.columns.values(), cells, strict=True):
         text = column.cells if len(rows) == len(block) else column.cells.take(rows)
@@ -116,30 +127,36 @@ def _rows_like(block: Table, cells: list[str]) -> Array:
     return np.bincount(rows, minlength=len(block)) > 0
 
 
-def _row(block: Table, row: int) -> list[str]:
+def _folded_row(block: Table, row: int) -> list[str]:
     return [fold(column.cells[row].as_py()) for column in block.columns.values()]
 
 
-def _rest_are_amounts(cells: list[str]) -> bool:
+def _all_amounts(cells: list[str]) -> bool:
     rest = [cell for cell in cells if cell not in MISSING]
     return all(len(cell) < 40 and _AMOUNT.fullmatch(cell) for cell in rest)
 
 
 def _without_totals(file: InputFile, block: Table) -> Table:
+    """Drop last rows that have a word for "total", and either a sum or only a few amounts."""
     while len(block) > 1:
-        cells, above = _row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
+        cells, above = _folded_row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
         place = f"{file.name}, {block.unit} {block.row_numbers[-1]}"
-        at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
-        rest = [cell for i, cell in enumerate(cells) if i != at]
-        bare = any(rest) and "" in rest and _rest_are_amounts(rest)
-        if at is None:
-            is_total, doubtful = False, bare and len(above) > 2 and _adds_up(block)
+        word_at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
+        rest = [cell for i, cell in enumerate(cells) if i != word_at]
+        sparse_amounts = any(rest) and "" in rest and _all_amounts(rest)
+        if word_at is None:
+            is_total, may_be_total = (
+                False,
+                sparse_amounts and len(above) > 2 and _last_row_is_sum(block),
+            )
         else:  # "Total" may also be one of a column's ordinary values
-            column = pc.utf8_lower(above.text(list(block.headers)[at]))
-            doubtful = pc.index(column, cells[at]).as_py() < 0
-            is_total = doubtful and ((bare and not any(cells[:at])) or _adds_up(block))
+            column = pc.utf8_lower(above.text(list(block.headers)[word_at]))
+            may_be_total = pc.index(column, cells[word_at]).as_py() < 0
+            is_total = may_be_total and (
+                (sparse_amounts and not any(cells[:word_at])) or _last_row_is_sum(block)
+            )
         if not is_total:
-            if doubtful:
+            if may_be_total:
                 file.note(f"{place} is read as data. If it is a totals row, delete it.")
             break
         file.note(f"Skipped {place}, which is a totals row.")
@@ -147,14 +164,14 @@ def _without_totals(file: InputFile, block: Table) -> Table:
     return block
 
 
-def _adds_up(block: Table) -> bool:
+def _last_row_is_sum(block: Table) -> bool:
     """Whether a number in the last row is the sum of several above it."""
-    for key, cell in zip(block.headers, _row(block, len(block) - 1), strict=True):
+    for key, cell in zip(block.headers, _folded_row(block, len(block) - 1), strict=True):
         if len(cell) < 40 and _AMOUNT.fullmatch(cell):
             values = read_numbers(block, key, "," if block.semicolons else ".").values
             above = np.nan_to_num(values[:-1])
             with np.errstate(all="ignore"):
-                beyond = abs(values[-1]) > np.abs(above).max(initial=0)
-                if beyond and np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0):
+                is_largest = abs(values[-1]) > np.abs(above).max(initial=0)
+                if is_largest and np.isclose(above.sum(), values[-1], rtol=1e-4, atol=0):
                     return True
     return False

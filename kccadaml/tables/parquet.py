@@ -1,9 +1,15 @@
-"""Parquet files, and folders of their parts."""
+"""Parquet files, and folders of their parts, read by `pyarrow.parquet`.
+
+A small file can expand to any size, so sizes are checked in the metadata, and again before a
+dictionary-encoded column is decoded.
+"""
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,14 +27,14 @@ from kccadaml.tables.cells import (
     expanded_bytes,
     unsupported_column,
 )
-from kccadaml.tables.frames import with_index
+from kccadaml.tables.frames import apply_pandas_index
 from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.table import Table, check_bytes, check_size, fold, new_table
 
 MAGIC = b"PAR1"
 BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
-HARMLESS_GROWTH = 4
-PREFIXED_ROWS = 256  # text stored by shared prefixes shows its size only once it is read
+SAFE_EXPANSION = 4
+DELTA_BATCH_ROWS = 256  # the size of delta-encoded text is unknown until it is decoded
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -47,11 +53,11 @@ def parquet_parts(path: Path) -> list[Path]:
 
     def is_part(parquet: Path) -> bool:
         if any(n.startswith("_") and "=" not in n for n in parquet.relative_to(path).parts):
-            return False  # Spark's and Dask's bookkeeping
+            return False  # Spark's and Dask's metadata
         if parquet.suffix:
             return parquet.suffix.lower() in (".parquet", ".parq", ".pq")
-        with parquet.open("rb") as opened:
-            return opened.read(4) == MAGIC
+        with parquet.open("rb") as stream:
+            return stream.read(4) == MAGIC
 
     return [parquet for parquet in visible_files(path) if is_part(parquet)] if path.is_dir() else []
 
@@ -60,114 +66,106 @@ def read_parquet(file: InputFile, parts: list[InputFile]) -> Iterator[Table]:
     """`parts` is the file itself, or the files of its folder."""
     stored = sum(part.stored_bytes for part in parts)
     if not file.streamed:
-        _check_stated_size(file, parts, stored)
-
-    def measured() -> Iterator[tuple[InputFile, pa.RecordBatch, pa.Schema]]:
-        size = 0
-        for part in parts:
-            for batch, schema in _batches(part):
-                size = size * (not file.streamed) + sum(map(expanded_bytes, batch.columns))
-                check_bytes(file.name, size, stored)
-                yield part, batch, schema
-
-    # A file that is read whole is measured whole, before any of it is expanded.
-    batches = _drained(deque(measured())) if (not file.streamed) else measured()
-    rows = 0
-    for part, batch, schema in batches:
-        yield _table(file, part, batch, schema, rows)
-        rows += batch.num_rows
-
-
-def _drained(queue: deque[Any]) -> Iterator[Any]:
-    while queue:
-        yield queue.popleft()
-
-
-def _opened(parquet: Any, **options: Any) -> Any:
-    import pyarrow.parquet as pq
-
-    return pq.ParquetFile(parquet, pre_buffer=False, buffer_size=1 << 20, **options)
-
-
-def _damaged(part: InputFile, error: Exception) -> InputError:
-    cause = " ".join(str(error).split())[:200]
-    return InputError(f"{part.name} is a damaged Parquet file ({cause}). Export it again.")
-
-
-def _stated_bytes(parquet: Any, group: Any, leaves: list[int]) -> int:
-    return sum(
-        max(
-            group.column(i).total_uncompressed_size,
-            group.column(i).num_values * max(4, parquet.schema.column(i).length),
-        )
-        for i in leaves
-    )
-
-
-def _check_stated_size(file: InputFile, parts: list[InputFile], stored: int) -> None:
+        _check_size_in_metadata(file, parts, stored)
+    # Unless the file is streamed, all batches wait here until their total size has been checked.
+    waiting: deque[Callable[[], Table]] = deque()
     rows = size = 0
     for part in parts:
-        with part.open() as opened:
-            try:
-                parquet = _opened(opened)
-                groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-                leaves = list(range(parquet.metadata.num_columns))
-                rows += parquet.metadata.num_rows
-                check_size(file.name, rows, len(parquet.schema_arrow))
-                size += sum(_stated_bytes(parquet, group, leaves) for group in groups)
-            except (pa.ArrowException, OSError, UnicodeError) as error:
-                raise _damaged(part, error) from None
+        for batch, schema in _batches(part):
+            size += sum(map(expanded_bytes, batch.columns))
+            check_bytes(file.name, size, stored)
+            waiting.append(partial(_table, file, part, batch, schema, rows))
+            rows += batch.num_rows
+            if file.streamed:
+                size = 0
+                yield waiting.pop()()
+    while waiting:
+        yield waiting.popleft()()
+
+
+@contextmanager
+def _open(part: InputFile) -> Iterator[Callable[..., Any]]:
+    """Gives `pyarrow.parquet.ParquetFile`, bound to the part's bytes."""
+    import pyarrow.parquet as pq
+
+    # In the default nanoseconds, an INT96 date after the year 2262 overflows.
+    options = {"pre_buffer": False, "buffer_size": 1 << 20, "coerce_int96_timestamp_unit": "us"}
+    with part.open() as stream:
+        try:
+            yield partial(pq.ParquetFile, stream, **options)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"{part.name} is a damaged Parquet file ({cause}). Export it again."
+            ) from None
+
+
+def _bytes_in_metadata(parquet: Any, group: int, leaves: Iterable[int]) -> int:
+    """A lower bound on the size of these leaf columns of a row group, once they are read."""
+    size = 0
+    for leaf in leaves:
+        chunk = parquet.metadata.row_group(group).column(leaf)
+        value_bytes = max(4, parquet.schema.column(leaf).length)
+        size += max(chunk.total_uncompressed_size, chunk.num_values * value_bytes)
+    return size
+
+
+def _check_size_in_metadata(file: InputFile, parts: list[InputFile], stored: int) -> None:
+    rows = size = 0
+    for part in parts:
+        with _open(part) as open_parquet:
+            parquet = open_parquet()
+            rows += parquet.metadata.num_rows
+            check_size(file.name, rows, len(parquet.schema_arrow))
+            for group in range(parquet.num_row_groups):
+                size += _bytes_in_metadata(parquet, group, range(len(parquet.schema)))
     check_bytes(file.name, size, stored)
 
 
 def _batches(part: InputFile) -> Iterator[tuple[pa.RecordBatch, pa.Schema]]:
-    """Repeated text stays in its dictionary, so that its size is known before it is taken."""
-    with part.open() as opened:
-        try:
-            parquet = _opened(opened)
-            schema = parquet.schema_arrow
-            names = _wanted(part, schema)
-            paths = [parquet.schema.column(i).path for i in range(parquet.metadata.num_columns)]
-            leaves = [
-                i
-                for i, path in enumerate(paths)
-                if names is None or any(f"{path}.".startswith(f"{name}.") for name in names)
-            ]
-            for number in range(parquet.num_row_groups):
-                group = parquet.metadata.row_group(number)
-                texts = [c for c in map(group.column, leaves) if c.physical_type == "BYTE_ARRAY"]
-                plain = [c for c in texts if not any(e.startswith("DELTA") for e in c.encodings)]
-                coded = _repetitive(opened, parquet, number, plain)
-                row_bytes = _stated_bytes(parquet, group, leaves) / max(1, group.num_rows)
-                part.check_expanded_size(row_bytes)
-                most = BATCH_ROWS if len(plain) == len(texts) else PREFIXED_ROWS
-                rows = int(np.clip(BATCH_BYTES / max(1, row_bytes), 1, most))
-                reader = _opened(opened, metadata=parquet.metadata, read_dictionary=coded)
-                for batch in reader.iter_batches(rows, [number], names, use_threads=False):
-                    batch.validate(full=True)
-                    yield batch, schema
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise _damaged(part, error) from None
+    """Batches of bounded size, in which text that could expand a lot stays dictionary-encoded."""
+    with _open(part) as open_parquet:
+        parquet = open_parquet()
+        reopen, schema = partial(open_parquet, metadata=parquet.metadata), parquet.schema_arrow
+        names = _columns_to_read(part, schema)
+        prefixes = ("",) if names is None else tuple(f"{name}." for name in names)
+        leaves = [
+            i for i, leaf in enumerate(parquet.schema) if f"{leaf.path}.".startswith(prefixes)
+        ]
+        for group in range(parquet.num_row_groups):
+            metadata = parquet.metadata.row_group(group)
+            texts = [c for c in map(metadata.column, leaves) if c.physical_type == "BYTE_ARRAY"]
+            plain = [c for c in texts if not any(e.startswith("DELTA") for e in c.encodings)]
+            row_bytes = _bytes_in_metadata(parquet, group, leaves) / max(1, metadata.num_rows)
+            part.check_expanded_size(row_bytes)
+            max_rows = BATCH_ROWS if len(plain) == len(texts) else DELTA_BATCH_ROWS
+            rows = int(np.clip(BATCH_BYTES / max(1, row_bytes), 1, max_rows))
+            reader = reopen(read_dictionary=_columns_to_keep_encoded(reopen, schema, group, plain))
+            for batch in reader.iter_batches(rows, [group], names, use_threads=False):
+                batch.validate(full=True)
+                yield batch, schema
 
 
-def _repetitive(opened: Any, parquet: Any, group: int, chunks: list[Any]) -> list[str]:
-    """The columns of text that could be many times their stated size."""
-    coded = {chunk.path_in_schema: chunk for chunk in chunks if chunk.has_dictionary_page}
-    flat = [path for path in coded if path in parquet.schema_arrow.names]
-    if flat:  # a single row brings the whole dictionary
-        reader = _opened(opened, metadata=parquet.metadata, read_dictionary=flat)
-        for batch in islice(reader.iter_batches(1, [group], flat, use_threads=False), 1):
+def _columns_to_keep_encoded(
+    reopen: Callable[..., Any], schema: pa.Schema, group: int, chunks: list[Any]
+) -> list[str]:
+    """The text columns that could expand a lot. Keeping all of them encoded would be slow."""
+    encoded = {chunk.path_in_schema: chunk for chunk in chunks if chunk.has_dictionary_page}
+    if flat := [path for path in encoded if path in schema.names]:
+        # Reading one row loads the whole dictionary.
+        batches = reopen(read_dictionary=flat).iter_batches(1, [group], flat, use_threads=False)
+        for batch in islice(batches, 1):
             for path, cells in zip(batch.schema.names, batch.columns, strict=True):
-                if path in coded and pa.types.is_dictionary(cells.type):
+                if path in encoded and pa.types.is_dictionary(cells.type):
                     longest = pc.max(pc.binary_length(cells.dictionary)).as_py() or np.inf
-                    stated = coded[path].total_uncompressed_size
-                    if longest * coded[path].num_values < HARMLESS_GROWTH * stated:
-                        del coded[path]
-    return list(coded)
+                    stated = encoded[path].total_uncompressed_size
+                    if longest * encoded[path].num_values < SAFE_EXPANSION * stated:
+                        del encoded[path]
+    return list(encoded)
 
 
-def _wanted(part: InputFile, schema: pa.Schema) -> list[str] | None:
-    """A streamed file gives only the expected columns, unless a message may need the others."""
+def _columns_to_read(part: InputFile, schema: pa.Schema) -> list[str] | None:
+    """None means all. A stream reads only the expected ones, unless an error must list the rest."""
     expected = {fold(name) for name in part.expected}
     names = [name for name in schema.names if fold(name) in expected]
     absent = {fold(name) for name in part.expected[1:]} - set(map(fold, names))
@@ -189,12 +187,22 @@ def _table(
         if column.form == "category" and field.name not in categories:
             column = replace(column, form="text")
         columns.append(column)
-    # Hive keeps a column's value in a folder's name, such as year=2024.
-    for folder in part.path.relative_to(file.path).parts[:-1]:
-        key, is_partition, value = map(unquote, folder.partition("="))
-        if is_partition and key not in names:
-            cell = pa.scalar("" if value == "__HIVE_DEFAULT_PARTITION__" else value, TEXT)
-            names.append(key)
-            columns.append(Column(pa.repeat(cell, batch.num_rows)))
+    for name, value in _partition_values(part.path.relative_to(file.path)).items():
+        if name not in names:
+            names.append(name)
+            columns.append(Column(pa.repeat(pa.scalar(value or "", TEXT), batch.num_rows)))
     row_numbers = start + np.arange(1, batch.num_rows + 1)
-    return with_index(new_table(file.name, names, columns, row_numbers), schema)
+    return apply_pandas_index(new_table(file.name, names, columns, row_numbers), schema)
+
+
+def _partition_values(path: Path) -> dict[str, str | None]:
+    """The columns that Hive partitioning stores in folder names, such as year=2024."""
+    names = [unquote(folder.partition("=")[0]) for folder in path.parts[:-1] if "=" in folder]
+    if not names:
+        return {}
+    import pyarrow.dataset as ds  # slow to import
+
+    # As text, since inferring the types would turn 007 into 7.
+    partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    values = ds.get_partition_keys(partitioning.parse(path.as_posix()))
+    return {name: values[name] for name in names}

@@ -1,4 +1,4 @@
-"""Read a table of any supported kind, told apart by content and not by name."""
+"""Read a table of any supported kind, detected from its content and not from its name."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column, empty_column
+from kccadaml.tables.cells import TEXT, Column
 from kccadaml.tables.delimited import read_delimited
 from kccadaml.tables.frames import from_arrow, from_frame
 from kccadaml.tables.input_file import USE_A_SUPPORTED_FORMAT, InputFile
@@ -21,30 +21,26 @@ __all__ = ["from_arrow", "from_frame", "parquet_parts", "read_table", "stream_ta
 
 BLOCK_BYTES = 128_000_000
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_UNSTATED = Reading()
-_FOREIGN = {
-    b"%PDF": "a PDF file",
-    b"ARROW1": "an Arrow file",
-    b"SQLite format": "an SQLite database",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x89HDF": "an HDF5 file",
-    b"\x80\x04\x95": "a pickle",
-    b"\x80\x05\x95": "a pickle",
-    b"\x28\xb5\x2f\xfd": "packed with zstd",
-    b"7z\xbc\xaf": "a 7z archive",
-    b"Rar!": "a RAR archive",
-    b"<?xml": "an XML file",
-    b"<!DOCTYPE": "a web page",
-    b"<!doctype": "a web page",
-    b"<html": "a web page",
-    b"version https://git-lfs": "a Git LFS pointer",
+_DEFAULT_READING = Reading()
+_UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
+    "a PDF file": b"%PDF",
+    "an Arrow file": b"ARROW1",
+    "an SQLite database": b"SQLite format",
+    "an image": (b"\x89PNG", b"\xff\xd8\xff"),
+    "a NumPy array": b"\x93NUMPY",
+    "an HDF5 file": b"\x89HDF",
+    "a pickle": (b"\x80\x04\x95", b"\x80\x05\x95"),
+    "packed with zstd": b"\x28\xb5\x2f\xfd",
+    "a 7z archive": b"7z\xbc\xaf",
+    "a RAR archive": b"Rar!",
+    "an XML file": b"<?xml",
+    "a web page": (b"<!DOCTYPE", b"<!doctype", b"<html"),
+    "a Git LFS pointer": b"version https://git-lfs",
 }
 
 
-def read_table(path: Path, expected: Sequence[str], reading: Reading = _UNSTATED) -> Table:
-    """`expected` names columns that the header should hold, with the label first."""
+def read_table(path: Path, expected: Sequence[str], reading: Reading = _DEFAULT_READING) -> Table:
+    """`expected` names columns, the label first. They help to find the header and the sheet."""
     file = InputFile(Path(path), expected, reading, streamed=False)
     blocks, rows = [], 0
     for block in _blocks(file):
@@ -57,7 +53,7 @@ def read_table(path: Path, expected: Sequence[str], reading: Reading = _UNSTATED
 def stream_table(
     path: Path,
     expected: Sequence[str],
-    reading: Reading = _UNSTATED,
+    reading: Reading = _DEFAULT_READING,
     rows: int = 65_536,
     part: Path | None = None,
 ) -> Iterator[Table]:
@@ -68,34 +64,33 @@ def stream_table(
     file = InputFile(Path(path), expected, reading, streamed=True)
     stream, start = Stream(lambda: _blocks(file), from_start=part is None), 0
     headers: dict[str, str] = {}
-    for block in _resized(_blocks(file, part), rows):
-        headers = headers | block.headers  # a key that JSON leaves out is an empty cell
-        columns = {key: block.columns.get(key) or empty_column(len(block)) for key in headers}
-        yield replace(block, headers=headers, columns=columns, start=start, stream=stream)
+    for block in _rebatched(_blocks(file, part), rows):
+        headers = headers | block.headers  # a block of JSON Lines may lack an earlier block's key
+        yield replace(block.with_headers(headers), start=start, stream=stream)
         start += len(block)
 
 
-def _resized(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
-    held: list[Table] = []
+def _rebatched(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
+    pending: list[Table] = []
     count = size = 0
     for block in blocks:
         while len(block):
-            held.append(block.take(slice(0, rows - count)))
-            block = block.take(slice(len(held[-1]), None))
-            count += len(held[-1])
-            size += sum(column.cells.nbytes for column in held[-1].columns.values())
+            pending.append(block.take(slice(0, rows - count)))
+            block = block.take(slice(len(pending[-1]), None))
+            count += len(pending[-1])
+            size += sum(column.cells.nbytes for column in pending[-1].columns.values())
             if count == rows or size > BLOCK_BYTES:
-                yield concat_tables(held)
-                held, count, size = [], 0, 0
-    if held:
-        yield concat_tables(held)
+                yield concat_tables(pending)
+                pending, count, size = [], 0, 0
+    if pending:
+        yield concat_tables(pending)
 
 
 def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
-    """No block is empty, and a whole file has at least one."""
+    """The blocks that have rows. It is an error if there are none, except in a single `part`."""
     folder = (file.path if file.path.is_dir() else file.path.parent).absolute()
     found = False
-    for block in _folder(file, part) if file.path.is_dir() else _file(file):
+    for block in _read_folder(file, part) if file.path.is_dir() else _read_file(file):
         if len(block):
             found = True
             yield replace(block, decimal=file.reading.decimal, folder=folder)
@@ -103,7 +98,7 @@ def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
         raise InputError(f"{file.name} has a header but no rows. Add rows of data.")
 
 
-def _file(file: InputFile) -> Iterator[Table]:
+def _read_file(file: InputFile) -> Iterator[Table]:
     with file.open() as stream:
         start = stream.read(300)
     if start.startswith(MAGIC) and (b"\0" in start or file.path.suffix == ".parquet"):
@@ -112,8 +107,8 @@ def _file(file: InputFile) -> Iterator[Table]:
         return read_workbook(file)
     if start[257:262] == b"ustar" and b"\0" in start:
         raise InputError(f"{file.name} is a tar archive. Unpack it first.")
-    for mark, what in _FOREIGN.items():
-        if start.startswith(mark):
+    for what, signature in _UNSUPPORTED_SIGNATURES.items():
+        if start.startswith(signature):
             raise InputError(
                 f"{file.name} is {what}, which cannot be read. {USE_A_SUPPORTED_FORMAT}"
             )
@@ -122,14 +117,14 @@ def _file(file: InputFile) -> Iterator[Table]:
     return read_json(file) if is_json(file) else read_delimited(file)
 
 
-def _folder(file: InputFile, only: Path | None) -> Iterator[Table]:
+def _read_folder(file: InputFile, only: Path | None) -> Iterator[Table]:
     if parts := [only] if only else parquet_parts(file.path):
         files = [InputFile(part, file.expected, file.reading, file.streamed) for part in parts]
         return read_parquet(file, files)
-    return iter([_images(file)])
+    return iter([_read_images(file)])
 
 
-def _images(file: InputFile) -> Table:
+def _read_images(file: InputFile) -> Table:
     """Each image is a row. The folder that it is in, if any, is its label."""
     files = [path.relative_to(file.path) for path in visible_files(file.path)]
     files = [path for path in files if "__MACOSX" not in path.parts]
@@ -143,7 +138,7 @@ def _images(file: InputFile) -> Table:
             f"Skipped {len(others):,} files of {file.name} that are not images, "
             f"such as {others[0]}."
         )
-    label = next((name for name in file.expected[:1] if fold(name) != "image"), "label")
+    label = file.expected[0] if file.expected and fold(file.expected[0]) != "image" else "label"
     labels = [path.parts[0] if len(path.parts) > 1 else "" for path in images]
     labels = ["" if fold(name) in ("unlabelled", "unlabeled") else name for name in labels]
     try:

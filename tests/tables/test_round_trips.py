@@ -27,7 +27,7 @@ def check(table, columns):
 def test_a_table_comes_back_whole_and_in_blocks(kind, tmp_path, monkeypatch):
     path = tmp_path / "t"
     for seed in range(8):
-        # Small pieces put their seams inside rows and quoted cells.
+        # Small chunks end inside rows and quoted cells.
         monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", [4_000_000, 200][seed % 2])
         columns = random_columns(seed)
         path.write_bytes(FORMATS[kind](columns))
@@ -49,7 +49,7 @@ def damaged(data, rng):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-def test_a_damaged_file_is_read_or_refused_by_name(kind, tmp_path):
+def test_a_damaged_file_is_read_or_gives_one_clear_error(kind, tmp_path):
     """A changed digit cannot be told from data, except where the format has a checksum."""
     rng, path, columns = np.random.default_rng(0), tmp_path / "t.dat", random_columns(1)
     data, refused = FORMATS[kind](columns), 0

@@ -1,4 +1,4 @@
-"""Files as people save them give the clean file's result, or a message that names the place."""
+"""Files as people save them give the clean file's result, or a message that gives the cause."""
 
 import gzip
 import os
@@ -189,9 +189,9 @@ def test_a_file_with_no_header(read):
     assert list(read("0,1,2\n5.1,3,2\n", ["2"]).headers) == list("012")
 
 
-@pytest.mark.parametrize("piece", [4_000_000, 5])
-def test_row_numbers_count_the_lines_of_the_file(piece, read, monkeypatch):
-    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", piece)
+@pytest.mark.parametrize("chunk_size", [4_000_000, 5])
+def test_row_numbers_count_the_lines_of_the_file(chunk_size, read, monkeypatch):
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", chunk_size)
     assert list(read('\na,b\n"x\r\ny\nz",1\n\nq,2\n,\nr,3').row_numbers) == [3, 7, 9]
 
 
@@ -220,7 +220,7 @@ def test_row_numbers_count_the_lines_of_the_file(piece, read, monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
-def test_a_broken_file_is_named_with_its_cause(data, message, read):
+def test_the_error_for_a_broken_file_gives_the_cause(data, message, read):
     with pytest.raises(InputError, match=f"t.csv.*{message}"):
         read(data)
 
@@ -244,7 +244,7 @@ def test_a_stream_has_no_limit_on_rows(kind, tmp_path, monkeypatch):
     assert sum(map(len, stream_table(tmp_path / "t", ["label"]))) == len(columns["key"])
 
 
-def test_a_packed_file_is_refused_by_its_expanded_size(read, monkeypatch):
+def test_a_compressed_file_is_refused_by_its_expanded_size(read, monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_ALLOWED_BYTES", 100_000)
     with pytest.raises(InputError, match="expands past the limit"):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 100_000))
@@ -257,6 +257,11 @@ def test_json_keeps_ids_and_text_as_written(read):
     mixed = read('{"a": 1.101, "o": {"x": 1}}\n\n{"a": "2,5"}\n')
     assert list(require_numbers(mixed, "a")) == [1.101, 2.5]
     assert (mixed.form("o"), list(mixed.row_numbers)) == ("other", [1, 3])
+
+
+def test_json_with_half_an_emoji_or_nan(read):
+    text = '{"a": "cut \\ud83d", "b": NaN}\n{"a": "\\ud83d\\ude00 \\\\ud83d", "b": 1}\n'
+    assert cells(read(text)) == {"a": ["cut ?", "😀 \\ud83d"], "b": ["", "1"]}
 
 
 def test_a_pipe_is_read(tmp_path):

@@ -138,6 +138,19 @@ def test_a_folder_of_parts_with_partitions(tmp_path):
     assert cells(last) == {"a": [""], "city": ["Rome"]}
 
 
+def test_partition_values_stay_text_and_may_be_missing(tmp_path):
+    for folder in ("zip=007", "zip=__HIVE_DEFAULT_PARTITION__"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "p.parquet").write_bytes(as_parquet({"a": [1]}))
+    assert cells(read_table(tmp_path, ["a"]))["zip"] == ["007", ""]
+
+
+def test_an_int96_date_far_in_the_future(read):
+    last = dt.datetime(9999, 12, 31)
+    table = read(as_parquet({"a": [last]}, use_deprecated_int96_timestamps=True))
+    assert read_dates(table, "a").seconds[0] == (last - dt.datetime(1970, 1, 1)).total_seconds()
+
+
 def test_a_stream_reads_only_the_expected_columns(tmp_path):
     (tmp_path / "t").write_bytes(as_parquet({"A": [1], "b": [2], "c": [3]}))
     assert list(next(stream_table(tmp_path / "t", ["y", "a", "c"])).headers) == ["a", "c"]
@@ -170,7 +183,7 @@ def test_vectors(column):
     assert_array_equal(read_vectors(table.take(np.array([2])), "v"), [[3, 4.5]])
 
 
-def test_a_vector_of_another_length_is_named():
+def test_a_vector_of_another_length_is_reported():
     with pytest.raises(InputError, match="row 2, column 'v' has 1 numbers, but other rows have 2"):
         read_vectors(from_frame({"v": [[1, 2], [3], [4, 5]]}), "v")
 
@@ -188,13 +201,13 @@ def test_run_end_encoding():
 
 
 @pytest.mark.parametrize("save", [as_xlsx, as_xls, as_ods])
-def test_a_typed_number_is_in_no_doubt(save, read):
+def test_a_number_cell_is_not_affected_by_the_decimal_option(save, read):
     table = read(save([["a", "b"], [1.101, 1.101], [2.5, "3,5"]]), ["a"], Reading(decimal=","))
     assert cells(table) == {"a": ["1.101", "2.5"], "b": ["1.101", "3,5"]}
     assert list(require_numbers(table, "b")) == [1.101, 3.5]
 
 
-def test_what_people_do_to_cells(read, caplog):
+def test_formats_merges_errors_and_formulas_in_xlsx(read, caplog):
     def change(sheet):
         sheet["B2"].number_format, sheet["C2"].number_format = "00000", "0%"
         sheet.merge_cells("A2:A3")
@@ -219,7 +232,7 @@ def test_what_people_do_to_cells(read, caplog):
         assert note in caplog.text
 
 
-def test_what_people_do_to_cells_of_old_workbooks(read, caplog):
+def test_formats_errors_and_formulas_in_xls(read, caplog):
     def change(sheet):
         sheet.write(1, 0, 7, xlwt.easyxf(num_format_str="000"))
         sheet.write(1, 1, dt.date(1970, 1, 2), xlwt.easyxf(num_format_str="D-MMM-YY"))
@@ -230,6 +243,20 @@ def test_what_people_do_to_cells_of_old_workbooks(read, caplog):
     assert (cells(table)["a"], cells(table)["day"]) == (["007", ""], ["1970-01-02", ""])
     assert "A3: an error" in caplog.text
     assert "C3: a formula" in caplog.text
+
+
+def test_merges_errors_and_formulas_in_ods(read, caplog):
+    more = (
+        '<table:table-row table:visibility="collapse"><table:table-cell office:value="3" '
+        'office:value-type="float" table:number-rows-spanned="2"/>'
+        '<table:table-cell table:formula="of:=1"/></table:table-row>'
+        '<table:table-row><table:covered-table-cell/><table:table-cell office:value-type="string" '
+        'calcext:value-type="error"><text:p>#DIV/0!</text:p></table:table-cell></table:table-row>'
+    )
+    table = read(as_ods([["a", "b"], [1, 2]], more))
+    assert cells(table) == {"a": ["1", "3", "3"], "b": ["2", "", ""]}
+    for note in ("B3: a formula", "B4: an error", "A3: a merged", "hidden rows"):
+        assert note in caplog.text
 
 
 def test_workbooks_that_expand_are_refused(read):

@@ -17,22 +17,22 @@ import xlwt
 
 from kccadaml.tables.reader import read_table
 
-PIECES = ["a", "Zoë", "订单", "b c", ",", ";", "|", '"', "\n", "it's", "x\ty", "007", "%", "\\n"]
+FRAGMENTS = ["a", "Zoë", "订单", "b c", ",", ";", "|", '"', "\n", "it's", "x\ty", "007", "%", "\\n"]
 
 
 def random_columns(seed):
     rng = np.random.default_rng(seed)
     rows = int(rng.integers(3, 80))
 
-    def with_gaps(cells):
+    def with_missing(cells):
         return [None if rng.random() < 0.15 else cell for cell in cells]
 
-    words = ["".join(["w", *rng.choice(PIECES, rng.integers(4)), "w"]) for _ in range(rows)]
+    words = ["".join(["w", *rng.choice(FRAGMENTS, rng.integers(4)), "w"]) for _ in range(rows)]
     return {
         "key": rng.integers(10**11, 10**14, rows).tolist(),
-        "size": with_gaps(rng.normal(0, 10.0 ** rng.integers(-2, 5), rows).round(4).tolist()),
-        "words": with_gaps(words),
-        "label": with_gaps(rng.choice(["yes", "no"], rows).tolist()),
+        "size": with_missing(rng.normal(0, 10.0 ** rng.integers(-2, 5), rows).round(4).tolist()),
+        "words": with_missing(words),
+        "label": with_missing(rng.choice(["yes", "no"], rows).tolist()),
     }
 
 
