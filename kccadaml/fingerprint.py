@@ -10,7 +10,14 @@ PACKAGE = Path(__file__).resolve().parent
 PIPELINE = PACKAGE / "template" if (PACKAGE / "template/stages").is_dir() else PACKAGE.parent
 # Libraries whose version can change a result.
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pyarrow", "regex")
-READER_LIBRARIES = ("chardetng-py", "python-calamine", "webencodings", "xlrd")
+READER_LIBRARIES = (
+    "chardet",
+    "chardetng-py",
+    "python-calamine",
+    "python-dateutil",
+    "webencodings",
+    "xlrd",
+)
 ENCODER_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
 
 

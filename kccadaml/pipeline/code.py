@@ -11,7 +11,7 @@ from kccadaml.fingerprint import PACKAGE
 def files_run_by(script: Path) -> dict[str, Path]:
     """The script, all that it imports, and their templates, by their names in the repository."""
     modules: set[Path] = set()
-    pending = set(imported_by(script))
+    pending = set(imported_by(script) | imported_by(script.with_name("__init__.py")))
     while pending:
         modules |= pending
         pending = {imported for module in pending for imported in imported_by(module)} - modules

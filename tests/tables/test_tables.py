@@ -1,4 +1,4 @@
-"""Files as people save them give the clean file's result, or a message that names the place."""
+"""Files as people save them give the clean file's result, or a message that gives the cause."""
 
 import gzip
 import os
@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kccadaml.errors import InputError
-from kccadaml.tables import source
+from kccadaml.tables import input_file
 from kccadaml.tables import table as limits
 from kccadaml.tables.categories import read_categories
 from kccadaml.tables.numbers import require_numbers
@@ -114,6 +114,37 @@ def test_a_windows_encoding_is_guessed_and_named(encoding, texts, read, caplog):
     assert f"read as {encoding}. If that is wrong, set encoding=" in caplog.text
 
 
+@pytest.mark.parametrize("byte_order_mark", ["", "\ufeff"], ids=["no mark", "mark"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("word", ["plain", "Île", "我的订单还没有送到", "😀"])
+def test_utf_16_and_utf_32_need_no_flag(word, encoding, byte_order_mark, read, caplog):
+    for rows in (1, 9000):
+        for text in ("a,b\n" + f"{word},1\n" * rows, f'{{"a": "{word}", "b": 1}}\n' * (rows + 1)):
+            table = read((byte_order_mark + text).encode(encoding))
+            assert cells(table.take(slice(0, 1))) == {"a": [word], "b": ["1"]}
+    assert not caplog.text
+
+
+def test_utf_8_is_recognised_if_the_sample_ends_inside_a_character(read, monkeypatch):
+    monkeypatch.setattr(input_file, "SAMPLE_BYTES", 8)
+    assert cells(read("a,b\ncafé,1\n"))["a"] == ["café"]
+
+
+def test_the_limit_on_a_line_counts_all_of_the_line(read, monkeypatch):
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", 50)
+    monkeypatch.setattr(input_file, "MAX_LINE_CHARACTERS", 100)
+    with pytest.raises(InputError, match="line beyond the limit of 100 characters"):
+        read("a,b\n1," + "x" * 101 + "\n")
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_stray_quote_does_not_hide_a_cell_that_spans_chunks(separator, read, monkeypatch):
+    text = 'a,b\n1,5" nail\n2,"x\n\ny"\n3, "z"\n'.replace(",", separator)
+    for size in range(4, len(text)):
+        monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", size)
+        assert cells(read(text))["b"] == ['5" nail', "x\n\ny", "z"]
+
+
 def test_an_encoding_can_be_stated(read):
     data = "a,b\né,1\n".encode("utf-16-le")
     assert cells(read(data, ["a"], Reading("utf-16-le"))) == {"a": ["é"], "b": ["1"]}
@@ -158,10 +189,10 @@ def test_a_file_with_no_header(read):
     assert list(read("0,1,2\n5.1,3,2\n", ["2"]).headers) == list("012")
 
 
-@pytest.mark.parametrize("piece", [4_000_000, 5])
-def test_places_count_the_lines_of_the_file(piece, read, monkeypatch):
-    monkeypatch.setattr(source, "PIECE_CHARACTERS", piece)
-    assert list(read('\na,b\n"x\r\ny\nz",1\n\nq,2\n,\nr,3').places) == [3, 7, 9]
+@pytest.mark.parametrize("chunk_size", [4_000_000, 5])
+def test_row_numbers_count_the_lines_of_the_file(chunk_size, read, monkeypatch):
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", chunk_size)
+    assert list(read('\na,b\n"x\r\ny\nz",1\n\nq,2\n,\nr,3').row_numbers) == [3, 7, 9]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +209,7 @@ def test_places_count_the_lines_of_the_file(piece, read, monkeypatch):
         (b"a,b\n1," + b"x" * 1_000_001 + b"\n", "limit of 1,000,000 characters"),
         (("a,b\n" + "é,é\n" * 20_000).encode() + b"\xff,1\n", "line 20002 is not valid UTF-8"),
         (b"a,b\n1,2\n3,4\0\n", "line 3 has a NUL"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "encoding= to utf-16-le"),
+        (bytes(range(32)) * 9 + b"\0\xd8\xff", "is not a text table"),
         (FRAME.to_parquet()[:200], "damaged Parquet"),
         (workbook()[:200], "not a readable Excel"),
         (gzip.compress(as_csv(CLEAN))[:-9], "cut short"),
@@ -189,7 +220,7 @@ def test_places_count_the_lines_of_the_file(piece, read, monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
-def test_a_broken_file_is_named_with_its_cause(data, message, read):
+def test_the_error_for_a_broken_file_gives_the_cause(data, message, read):
     with pytest.raises(InputError, match=f"t.csv.*{message}"):
         read(data)
 
@@ -199,7 +230,7 @@ def test_a_broken_file_is_named_with_its_cause(data, message, read):
 )
 @pytest.mark.parametrize("limit", ["ROWS", "COLUMNS", "CELLS"])
 def test_limits_hold_for_every_format(limit, kind, read, monkeypatch):
-    monkeypatch.setattr(limits, f"MOST_{limit}", 2)
+    monkeypatch.setattr(limits, f"MAX_{limit}", 2)
     with pytest.raises(InputError, match=f"limit of 2 {limit.lower()}"):
         read(FORMATS[kind](random_columns(0)), ["label"])
 
@@ -207,14 +238,14 @@ def test_limits_hold_for_every_format(limit, kind, read, monkeypatch):
 @pytest.mark.parametrize("kind", ["csv", "gz", "json lines", "parquet"])
 def test_a_stream_has_no_limit_on_rows(kind, tmp_path, monkeypatch):
     for limit in ("ROWS", "CELLS"):
-        monkeypatch.setattr(limits, f"MOST_{limit}", 5)
+        monkeypatch.setattr(limits, f"MAX_{limit}", 5)
     columns = random_columns(0)
     (tmp_path / "t").write_bytes(FORMATS[kind](columns))
     assert sum(map(len, stream_table(tmp_path / "t", ["label"]))) == len(columns["key"])
 
 
-def test_a_packed_file_is_refused_by_its_expanded_size(read, monkeypatch):
-    monkeypatch.setattr(limits, "FREE_BYTES", 100_000)
+def test_a_compressed_file_is_refused_by_its_expanded_size(read, monkeypatch):
+    monkeypatch.setattr(limits, "ALWAYS_ALLOWED_BYTES", 100_000)
     with pytest.raises(InputError, match="expands past the limit"):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 100_000))
 
@@ -225,7 +256,12 @@ def test_json_keeps_ids_and_text_as_written(read):
     assert cells(read(text.replace("678901,", ",")))["b"] == ["2024-01-02", "2024-01-03"]
     mixed = read('{"a": 1.101, "o": {"x": 1}}\n\n{"a": "2,5"}\n')
     assert list(require_numbers(mixed, "a")) == [1.101, 2.5]
-    assert (mixed.form("o"), list(mixed.places)) == ("other", [1, 3])
+    assert (mixed.form("o"), list(mixed.row_numbers)) == ("other", [1, 3])
+
+
+def test_json_with_half_an_emoji_or_nan(read):
+    text = '{"a": "cut \\ud83d", "b": NaN}\n{"a": "\\ud83d\\ude00 \\\\ud83d", "b": 1}\n'
+    assert cells(read(text)) == {"a": ["cut ?", "😀 \\ud83d"], "b": ["", "1"]}
 
 
 def test_a_pipe_is_read(tmp_path):
