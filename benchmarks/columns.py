@@ -10,7 +10,7 @@ from benchmarks.common.running import error_ratio, over_tasks, print_table
 
 def losses(task: RealDraw) -> dict[str, float]:
     candidates = task.fit().conclusion.candidates
-    return {name: task.loss(own.predictor.predict(task.X)) for name, own in candidates.items()}
+    return {name: task.loss(model.predictor.predict(task.X)) for name, model in candidates.items()}
 
 
 def measure(name: str, seed: int) -> list[float]:
@@ -18,7 +18,10 @@ def measure(name: str, seed: int) -> list[float]:
     logging.disable()
     source, target = real_tables(name)
     label, *features = source.column_names
-    half, renamed = [label, *features[seed % 2 :: 2]], [label, *(f"old {own}" for own in features)]
+    half, renamed = (
+        [label, *features[seed % 2 :: 2]],
+        [label, *(f"old {column}" for column in features)],
+    )
     differing, shared_only, disjoint = (
         losses(real_draw(name, seed + 1, tables))
         for tables in (
@@ -38,8 +41,8 @@ def main() -> None:
     print_table(
         ["The source has", "Yardstick", "Our loss ÷ its", f"Tasks of {len(ours)} that we win"],
         [
-            [case, name, error_ratio(own, theirs, floor=0), np.sum(own < theirs)]
-            for case, own, name, theirs in (
+            [case, name, error_ratio(our_loss, theirs, floor=0), np.sum(our_loss < theirs)]
+            for case, our_loss, name, theirs in (
                 ("half of the columns", ours, "shared columns only", shared),
                 ("half of the columns", ours, "target only", alone),
                 (

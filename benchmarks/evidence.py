@@ -25,7 +25,7 @@ COVERAGE = ["Fits", "Expected ÷ real error", "95% interval held it", "Its top �
 def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
     fitted, truth = task.fit(), task.truth[task.hidden]
     evidence, output_rule = fitted.model.evidence, fitted.model.output_rule
-    outputs, foretold = fitted.model.outputs_for_features(task.X), evidence["adapted"]
+    outputs, expected = fitted.model.outputs_for_features(task.X), evidence["adapted"]
     ours, old = (
         fitted.conclusion.candidates[name].predictor.predict(task.X)
         for name in ("adapted", "source_only")
@@ -33,9 +33,9 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
     response = fitted.learners.problem.layout.response
     real = error_of(response, ScoredRows(ours, output_rule.point_predictions(ours), truth))
     result = {
-        "covered": foretold["low"] <= real <= foretold["high"],
-        "ratio": foretold["error"] / real,
-        "top": foretold["high"] / real,
+        "covered": expected["low"] <= real <= expected["high"],
+        "ratio": expected["error"] / real,
+        "top": expected["high"] / real,
         "loss": task.loss(ours),
         "gain": 1 - task.loss(ours) / task.loss(old),
         "helped": evidence["source_only"]["verdict"] == HELPED,
@@ -92,11 +92,11 @@ def main() -> None:
         "over 10%": helped[gain > 0.1],
         "up to 10%": helped[(gain > 0) & (gain <= 0.1)],
         "none": helped[gain <= 0],
-        "none, simulated": np.concatenate([own for _, own in runs]),
+        "none, simulated": np.concatenate([simulated for _, simulated in runs]),
     }
     print_table(
         ["Real gain over source only", "Fits", 'Said "helped"'],
-        [[name, len(own), own.sum()] for name, own in groups.items()],
+        [[name, len(worse), worse.sum()] for name, worse in groups.items()],
     )
     print_table(
         ["Level", "Hidden values held", "Width ÷ the best single width, in hindsight"],

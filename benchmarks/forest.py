@@ -22,7 +22,7 @@ Row = tuple[str, float, float]
 
 
 def _least(command: list[str], folder: Path) -> Cost:
-    return min((cost_of(command, folder) for _ in range(2)), key=lambda own: own.cpu_seconds)
+    return min((cost_of(command, folder) for _ in range(2)), key=lambda cost: cost.cpu_seconds)
 
 
 def fit(folder: Path) -> list[Row]:
@@ -73,7 +73,10 @@ def million(folder: Path) -> list[Row]:
         np.array(pq.read_table(folder / "out.parquet").columns[2:]),
         np.load(folder / "boosting.npy").T,
     )
-    losses = [100 * float(Classes(2).squared_losses(own[:, 100:], y).mean()) for own in found]
+    losses = [
+        100 * float(Classes(2).squared_losses(probabilities[:, 100:], y).mean())
+        for probabilities in found
+    ]
     return [
         ("Seconds to fit a million mixed rows; pooled boosting", ours.seconds, theirs.seconds),
         ("Their GB", ours.gigabytes, theirs.gigabytes),

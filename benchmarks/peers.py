@@ -37,16 +37,16 @@ def main() -> None:
             [
                 name,
                 TASKS[name].labels_a_class,
-                *(f"{own:.1f}" for own in mean[i, : len(OURS)]),
+                *(f"{error:.1f}" for error in mean[i, : len(OURS)]),
                 methods[best[i]],
                 f"{lowest[i]:.1f}",
-                "**lost**" * bool(lowest[i] < mean[i, 0]),
+                "**lost**" if lowest[i] < mean[i, 0] else "",
             ]
             for i, name in enumerate(results)
         ],
     )
     others = zip([*methods, "each task's best peer"], [*mean.T, lowest], strict=True)
-    times = [*(f"{own:.1f}" for own in seconds.mean(axis=(0, 1))), ""]
+    times = [*(f"{time:.1f}" for time in seconds.mean(axis=(0, 1))), ""]
     print_table(
         ["Method", *(f"{name}'s error ÷ its" for name in OURS), "Mean seconds, tuning included"],
         [

@@ -98,9 +98,9 @@ def logistic_against_sklearn(task: Draw) -> Row:
     times = {}
     for solver in ("lbfgs", "newton-cg", "newton-cholesky"):  # sag and saga are far slower
         for tol in 10.0 ** -np.arange(3, 11):
-            own: Any = LogisticRegression(C=C, solver=solver, tol=tol, max_iter=5000).fit(Z, y)
-            if value(own.decision_function(Z), np.sum(own.coef_**2)) <= ours * (1 + 1e-6):
-                times[solver] = preparing + fastest(partial(own.fit, Z, y))[0]
+            peer: Any = LogisticRegression(C=C, solver=solver, tol=tol, max_iter=5000).fit(Z, y)
+            if value(peer.decision_function(Z), np.sum(peer.coef_**2)) <= ours * (1 + 1e-6):
+                times[solver] = preparing + fastest(partial(peer.fit, Z, y))[0]
                 break
     solver = min(times, key=times.__getitem__)
     return f"KernelLogisticRegression, against {solver} to the same value", seconds, times[solver]

@@ -1,12 +1,15 @@
-"""A cold default run in a fresh clone, stage by stage, beside `dvc exp run -S a=1.1`."""
+"""The pipeline's cost: a `small` project beside a plain fit, or the `default` tasks by stage."""
 
+import argparse
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 from benchmarks.common.generated import KCCADAML, cost_of
 from benchmarks.common.running import print_table
@@ -32,22 +35,26 @@ def seconds_by_stage(command: str, folder: Path) -> dict[str, float]:
     return {**seconds, "all": sum(seconds.values())}
 
 
-def own_project() -> None:
-    """`dvc repro` on a table of 600 rows, beside `kccadaml fit` with the same outputs."""
-    files = [str(ROOT / "examples" / f"{name}_year.csv") for name in ("last", "this")]
-    outputs = [f"--{name}={name}" for name in ("model", "predictions", "report")]
+def small_project() -> None:
+    """What the first `dvc repro` of the README's example costs beyond a plain fit."""
+    source, target, label = "wind/slow.csv", "wind/fast.csv", "--label=noise"
+    print("| Trial | `dvc repro`, CPU seconds | `fit` | Difference, in starts of NumPy |")
     with tempfile.TemporaryDirectory() as name:
-        folder, label = Path(name), ["--label", "team"]
-        plain = cost_of([*KCCADAML, "fit", *files, *label, *outputs], folder).seconds
-        cost_of(
-            [*KCCADAML, "init", "p", "--source", files[0], "--target", files[1], *label], folder
-        )
-        staged = cost_of(["dvc", "repro"], folder / "p").seconds
-    print(f"600 rows: dvc repro {staged:.1f} s, fit {plain:.1f} s, ratio {staged / plain:.1f}.")
+        folder = Path(name)
+        cost_of([*KCCADAML, "example", "wind"], folder)
+        for trial in "123":
+            cost_of(
+                [*KCCADAML, "init", trial, "--source", source, "--target", target, label], folder
+            )
+            plain = cost_of([*KCCADAML, "fit", source, target, label, "--model=m"], folder)
+            staged = cost_of(["dvc", "repro"], folder / trial)
+            starts = [cost_of([sys.executable, "-c", "import numpy"], folder) for _ in range(15)]
+            start = median(cost.cpu_seconds for cost in starts)
+            extra = (staged.cpu_seconds - plain.cpu_seconds) / start
+            print(f"| {trial} | {staged.cpu_seconds:.1f} | {plain.cpu_seconds:.1f} | {extra:.0f} |")
 
 
-def main() -> None:
-    own_project()
+def default_tasks() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         clone = Path(temporary, "clone")
         subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
@@ -62,4 +69,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    runs = {"small": small_project, "default": default_tasks}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", choices=runs)
+    runs[parser.parse_args().run]()

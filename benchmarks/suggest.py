@@ -13,9 +13,9 @@ ROUNDS, BATCH = 3, 20
 
 
 def measure(name: str, seed: int) -> Array:
-    """(policies, rounds). Half of the unlabelled rows can be picked, and the other half judge."""
+    """Errors, (policies, rounds). Half of the unlabelled rows can be picked, and half test."""
     start, rng = problem(name, seed), np.random.default_rng(seed)
-    pool, judges = np.array_split(rng.permutation(start.unlabelled), 2)
+    pool, test_rows = np.array_split(rng.permutation(start.unlabelled), 2)
     errors, first = np.zeros((2, ROUNDS)), start.fit().model_
     for policy, suggested in enumerate((True, False)):
         task, model = replace(start, y=start.y.copy()), first
@@ -23,12 +23,12 @@ def measure(name: str, seed: int) -> Array:
             rows = pool[task.y[pool] < 0]
             if suggested:
                 X = task.X[rows]
-                doubt = model.output_rule.uncertainty(model.outputs(X))
-                rows = rows[suggest_rows(X, model.schema.roles, doubt, BATCH)]
+                uncertainty = model.output_rule.uncertainty(model.outputs(X))
+                rows = rows[suggest_rows(X, model.schema.roles, uncertainty, BATCH)]
             task.y[rows[:BATCH]] = task.truth[rows[:BATCH]]
             model = task.fit().model_
-            predicted = model.outputs(task.X[judges]).argmax(axis=0)
-            errors[policy, number] = 100 * np.mean(predicted != task.truth[judges])
+            predicted = model.outputs(task.X[test_rows]).argmax(axis=0)
+            errors[policy, number] = 100 * np.mean(predicted != task.truth[test_rows])
     return errors
 
 

@@ -70,12 +70,14 @@ def measure(name: str, seed: int) -> tuple[dict[str, float], dict[str, float]]:
     shared = fit.problem.layout.response, fit.splits[0]
     ours = {OURS: combine(*shared, members, prior)[0]}
     for left_out in members:
-        rest = {key: own for key, own in members.items() if key != left_out}
+        rest = {key: member for key, member in members.items() if key != left_out}
         ours[f"without {left_out}"] = combine(*shared, rest, prior)[0]
-    ours |= {f"{key} alone": own for key, own in members.items()}
+    ours |= {f"{key} alone": member for key, member in members.items()}
     with warnings.catch_warnings(action="ignore"):
-        theirs = {key: task.loss(own) for key, own in peers(task).items()}
-    return {key: task.loss(own.predictor.predict(task.X)) for key, own in ours.items()}, theirs
+        theirs = {key: task.loss(predictions) for key, predictions in peers(task).items()}
+    return {
+        key: task.loss(member.predictor.predict(task.X)) for key, member in ours.items()
+    }, theirs
 
 
 def main() -> None:
@@ -91,16 +93,16 @@ def main() -> None:
     print_table(
         ["Task", "Shift", "Our loss", "Best peer in hindsight", "Ours ÷ its"],
         [
-            [name, REAL_TABLES[name].shift, f"{own:.3f}", list(theirs)[peer], own / low]
-            for name, own, peer, low in zip(results, ours[OURS], best, lowest, strict=True)
+            [name, REAL_TABLES[name].shift, f"{loss:.3f}", list(theirs)[peer], loss / low]
+            for name, loss, peer, low in zip(results, ours[OURS], best, lowest, strict=True)
         ],
     )
     of_classes = np.array([bool(REAL_TABLES[name].classify) for name in results])
-    kinds = [own for own in (of_classes, ~of_classes) if own.any()]
-    titles = ["Classes", "Numbers"][not of_classes.any() :][: len(kinds)]
+    kinds = {"Classes": of_classes, "Numbers": ~of_classes}
+    titles = [title for title, tasks in kinds.items() if tasks.any()]
 
     def ratios(top: Array, bottom: Array) -> list[float]:
-        return [error_ratio(top[own], bottom[own], floor=0) for own in kinds]
+        return [error_ratio(top[kinds[title]], bottom[kinds[title]], floor=0) for title in titles]
 
     theirs["each task's best"] = lowest
     print_table(

@@ -28,12 +28,12 @@ def mixed_table(
     p = softmax((hidden @ weights).T.astype(np.float32))
     y = np.minimum((p.cumsum(axis=0) < rng.random(rows)).sum(axis=0), classes - 1)
     cells = {
-        f"x{n}": pa.array(list("abcde")).take(np.digitize(own, [-1, -0.3, 0.3, 1]))
+        f"x{n}": pa.array(list("abcde")).take(np.digitize(values, [-1, -0.3, 0.3, 1]))
         if n % 5 == 0
-        else np.exp(own)
+        else np.exp(values)
         if n % 5 == 1
-        else own
-        for n, own in enumerate(X.T)
+        else values
+        for n, values in enumerate(X.T)
     }
     return pa.table({**cells, "y": pa.array([f"c{n:03}" for n in range(classes)]).take(y)}), y
 

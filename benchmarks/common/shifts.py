@@ -55,7 +55,7 @@ def tweets() -> Pair:
         [(r[7], r[9]) for r in rows if r[7] == name] for name in sorted({r[7] for r in rows})
     ]
     return texts(
-        *([row for own in accounts for row in own[s]] for s in (np.s_[:750], np.s_[-750:]))
+        *([row for account in accounts for row in account[s]] for s in (np.s_[:750], np.s_[-750:]))
     )
 
 

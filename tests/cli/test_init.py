@@ -4,9 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+from kccadaml import load_model
 from kccadaml.pipeline.params import read_params
-from tests.helpers import ROOT, SOURCE, TARGET, shell
-from tests.pipeline.project import stages_run
+from tests.helpers import ROOT, SOURCE, TARGET, bent, shell, write_task
+from tests.pipeline.project import set_params, stages_run
 
 
 def test_by_default_a_project_has_the_papers_tasks_and_a_clean_commit(tmp_path):
@@ -33,17 +34,31 @@ def test_init_refuses_to_overwrite_and_leaves_nothing_after_a_mistake(cli, tmp_p
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_a_project_of_the_first_release_runs_and_can_be_upgraded(tmp_path):
-    """Those files stand for the projects that users have. Never change them."""
-    stored = Path(ROOT, "tests/pipeline/project_version_1")
-    (tmp_path / "data").mkdir()
-    for original, name in {
+def restore_project(folder, name, source, target):
+    """The stored files stand for the projects that users have. Never change them."""
+    stored = Path(ROOT, "tests/pipeline", name)
+    (folder / "data").mkdir()
+    for original, copy in {
         stored / "pipeline.yaml": "dvc.yaml",
         stored / "parameters.yaml": "params.yaml",
-        SOURCE: "data/source.csv",
-        TARGET: "data/target.csv",
+        source: "data/source.csv",
+        target: "data/target.csv",
     }.items():
-        shutil.copy(original, tmp_path / name)
+        shutil.copy(original, folder / copy)
+
+
+def test_a_project_of_the_second_release_runs_unchanged(tmp_path):
+    source, target = write_task(tmp_path, bent("number"))
+    restore_project(tmp_path, "project_version_2", source, target)
+    set_params(tmp_path, tasks__own__domains={"label": "y"})
+    assert "--upgrade" not in shell("git init -q; dvc init -q; dvc repro", tmp_path)
+    summary = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
+    assert summary["adapted"] < summary["adapted_baselines"]["source_only"]
+    assert load_model(tmp_path / "results/own/model.kcca").evidence["method"] == "adapted"
+
+
+def test_a_project_of_the_first_release_runs_and_can_be_upgraded(tmp_path):
+    restore_project(tmp_path, "project_version_1", SOURCE, TARGET)
     output = shell("git init -q; dvc init -q; dvc repro", tmp_path)
     assert output.count("kccadaml init --upgrade .") == 1
     before = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]

@@ -138,10 +138,10 @@ def test_the_first_released_params_file_still_opens():
 
 
 def test_a_number_from_several_sources_with_a_chosen_method(project):
-    task, own = bent("number", labelled=300), project / "own"
-    own.mkdir()
-    write_task(own, task)
-    task.X.assign(y=-task.truth)[:200].to_csv(own / "wrong.csv", index=False)
+    task, folder = bent("number", labelled=300), project / "own"
+    folder.mkdir()
+    write_task(folder, task)
+    task.X.assign(y=-task.truth)[:200].to_csv(folder / "wrong.csv", index=False)
     domains = {"label": "y", "labelled": 40, "source_files": ["s.csv", "wrong.csv"]}
     given = {"source": "own", "target": "own/t.csv", "domains": domains}
     set_params(project, repeats=1, tasks__blobs={**given, "model": {"method": "target_only"}})
@@ -183,7 +183,7 @@ def test_a_task_with_no_encoder_is_encoded_without_importing_numpy(project):
     assert json.loads((WORK / "encoders.json").read_text()) == {}
 
 
-def own_task(project, task, domains, model=None):
+def fit_task(project, task, domains, model=None):
     """In place of `blobs`. With `labelled`, every target row has its label."""
     task.y = task.truth if "labelled" in domains else task.y
     write_task(project, task)
@@ -196,7 +196,7 @@ def own_task(project, task, domains, model=None):
 
 
 def test_entities_and_a_level_give_the_command_lines_model(project, few_trees, cli):
-    model = own_task(project, visits(), {"group": "patient"}, {"level": 0.8})
+    model = fit_task(project, visits(), {"group": "patient"}, {"level": 0.8})
     cli("fit", "s.csv", "t.csv", "--label=y", "--group=patient", "--level=0.8", "--model=m")
     assert_allclose(
         model.predict_interval("t.csv"), load_model("m").predict_interval("t.csv"), atol=0.01
@@ -206,13 +206,13 @@ def test_entities_and_a_level_give_the_command_lines_model(project, few_trees, c
 
 
 def test_the_sampling_warning_reaches_the_log_and_the_page(project, few_trees, capsys):
-    own_task(project, visits(), {})
+    fit_task(project, visits(), {})
     assert "share their values of 'patient'" in capsys.readouterr().err
     assert "no random sample" in Path("results/blobs/report.html").read_text()
 
 
 def test_hidden_labels_are_of_new_entities(project, few_trees):
-    own_task(project, visits(), {"group": "patient", "labelled": 48})
+    fit_task(project, visits(), {"group": "patient", "labelled": 48})
     for split in load_splits(FILES.splits):
         assert labelled_in_file(split).reshape(-1, 5).sum(axis=1).tolist().count(5) == 10
         assert len(split.labels) == 50
@@ -220,12 +220,12 @@ def test_hidden_labels_are_of_new_entities(project, few_trees):
 
 
 def test_hidden_labels_are_of_later_rows(project, few_trees):
-    own_task(project, drifting(), {"time": "day", "labelled": 30})
+    fit_task(project, drifting(), {"time": "day", "labelled": 30})
     sealed = np.array(read_parquet(Path("data/sealed/blobs.parquet"))[0]["label"], float)
     assert np.flatnonzero(~np.isnan(sealed[FILES.target_rows.load().positions])).min() == 100
     assert all(not labelled_in_file(split)[100:].any() for split in load_splits(FILES.splits))
 
 
 def test_the_positive_class_is_a_parameter(project, few_trees):
-    model = own_task(project, bent(), {}, {"positive": "no", "threshold": 0.2})
+    model = fit_task(project, bent(), {}, {"positive": "no", "threshold": 0.2})
     assert ((model.predict("t.csv") == "no") == (model.predict_proba("t.csv")[:, 0] >= 0.2)).all()
