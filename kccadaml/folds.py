@@ -156,9 +156,9 @@ def _from_user_folds(
         fold[~_limit_held_out(is_random)] = -1
     used = np.unique(fold[fold >= 0])
     training = np.zeros((len(used), len(given)), bool)
-    for place, number in enumerate(used):
-        training[place] = np.isin(given, pairs[number][0]) & (fold != number)
-        if groups is not None and np.isin(groups[fold == number], groups[training[place]]).any():
+    for position, number in enumerate(used):
+        training[position] = np.isin(given, pairs[number][0]) & (fold != number)
+        if groups is not None and np.isin(groups[fold == number], groups[training[position]]).any():
             raise InputError(
                 "cv trains and tests on rows of one group. Use a splitter that keeps groups "
                 "together, such as GroupKFold, or give cv as a number."
@@ -187,10 +187,10 @@ def _plausible_copies(hashes: Array, y: Array, other_hashes: Array) -> Array:
     Labels that were pasted in twice must not count twice. But where rows with these features are
     common among the other rows (`other_hashes`), repeats are expected, and are kept.
     """
-    place, order = np.arange(len(hashes)), np.lexsort((y, hashes))
+    position, order = np.arange(len(hashes)), np.lexsort((y, hashes))
     same = (hashes[order][1:] == hashes[order][:-1]) & (y[order][1:] == y[order][:-1])
     earlier = np.zeros(len(hashes), int)
-    earlier[order] = place - np.maximum.accumulate(place * ~np.r_[False, same][: len(hashes)])
+    earlier[order] = position - np.maximum.accumulate(position * ~np.r_[False, same][: len(hashes)])
     others = np.sort(other_hashes)
     n_equal_rows = np.searchsorted(others, hashes, "right") - np.searchsorted(others, hashes)
     return np.asarray(earlier <= PLAUSIBLE_COPIES * len(hashes) * n_equal_rows / len(others))

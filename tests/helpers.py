@@ -29,7 +29,7 @@ def blobs(n_classes=2, n_source=90, n_target=120, labelled=4, shift=2.0, width=6
     )
 
 
-def bent(kind="classes", n_source=400, n_target=300, labelled=40, seed=0):
+def nonlinear(kind="classes", n_source=400, n_target=300, labelled=40, seed=0):
     """A table unlike blobs: steps, a skewed column, a category and noise, shifted in level.
 
     Returns a frame, the shown labels, the domains, and the hidden rows with their labels.
@@ -52,7 +52,7 @@ def bent(kind="classes", n_source=400, n_target=300, labelled=40, seed=0):
 def visits(n_patients=60, n_visits=5, labelled=10, seed=0):
     """Patients, in each domain. `weight` identifies one, and says nothing of the label's level.
 
-    The first `labelled` patients of the target are labelled whole. The fields are `bent`'s.
+    The first `labelled` patients of the target are labelled whole. The fields are `nonlinear`'s.
     """
     rng, size = np.random.default_rng(seed), 2 * n_patients * n_visits
     patient = np.repeat(np.arange(2 * n_patients), n_visits)

@@ -20,7 +20,7 @@ FIT = [*KCCADAML, "fit", "source.parquet", "target.parquet", "--label", "y", "--
 def mixed_table(
     rows: int, shifted: bool, columns: int = 20, classes: int = 2, seed: int = 0
 ) -> tuple[pa.Table, Array]:
-    """A fifth of the columns are categories. Classes overlap, and bend and interact."""
+    """A fifth of the columns are categories. Classes overlap, with nonlinear effects."""
     truth, rng = np.random.default_rng(0), np.random.default_rng([seed, shifted])
     X = rng.normal(0.4 * shifted, size=(rows, columns)).astype(np.float32)
     hidden = np.tanh(X[:, :12] @ truth.normal(size=(12, 8)) / 2)

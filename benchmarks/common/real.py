@@ -13,7 +13,7 @@ from kccadaml.model.fit import FitOptions, Fitted, fit_model
 from kccadaml.public.real_tables import REAL_TABLES, RealTable
 from kccadaml.responses import Classes
 from kccadaml.tables.reader import from_arrow
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 
 TUNING = (
     *("league", "stroke", "juice", "pension", "contraception", "hospital"),
@@ -60,7 +60,7 @@ def all_labelled(real: RealTable, source: Any, target: Any, flags: dict[str, str
         {"label": real.label, "label_kind": real.label_kind, "labelled": 0, **flags}
     )
     sides = [from_arrow("source", source)], [from_arrow("target", target)]
-    return domains_from_tables(*sides, options, Reading())
+    return domains_from_tables(*sides, options, ReadOptions())
 
 
 def real_draw(name: str, seed: int, tables: tuple[Any, Any] | None = None) -> RealDraw:

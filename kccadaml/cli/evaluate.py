@@ -20,8 +20,8 @@ WORSE_EXIT_CODE = 3  # 1 is for bad input and 2 for bad syntax
 def run(arguments: Namespace) -> None:
     jobs, name = job_count(arguments), str(arguments.file)
     model = load_model(arguments.model).at_level(arguments.level)
-    reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
-    blocks, monitor = model.blocks(arguments.file, reading), DriftMonitor(model.profiles)
+    read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
+    blocks, monitor = model.blocks(arguments.file, read_options), DriftMonitor(model.profiles)
     with local_runner(jobs) as runner:
         scored = map_blocks(model, blocks, lambda _, *pair: pair, monitor, runner, jobs)
         result = evaluate(model.schema, model.output_rule, model.evidence, scored, name)

@@ -19,7 +19,7 @@ from kccadaml.parallel.runner import local_runner
 from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.storage.model_file import load_model
 from kccadaml.tables.reader import parquet_parts
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 
 PART = "predictions-{:05}.parquet"
 
@@ -29,13 +29,13 @@ def run(arguments: Namespace) -> None:
     by_parts = output and output.suffix.lower() != ".csv" and parquet_parts(file)
     check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
     model = load_model(arguments.model).at_level(arguments.level)
-    reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
+    read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
     monitor = DriftMonitor(model.profiles)
     if by_parts:
-        _predict_parts(model, reading, file, output, monitor, jobs)
+        _predict_parts(model, read_options, file, output, monitor, jobs)
     else:
         blocks = tqdm(
-            model.blocks(file, reading), "Predicting", unit=" blocks", delay=3, disable=None
+            model.blocks(file, read_options), "Predicting", unit=" blocks", delay=3, disable=None
         )
         with local_runner(jobs) as runner:
             output_tables(
@@ -45,7 +45,12 @@ def run(arguments: Namespace) -> None:
 
 
 def _predict_parts(
-    model: Model, reading: Reading, folder: Path, output: Path, monitor: DriftMonitor, jobs: int
+    model: Model,
+    read_options: ReadOptions,
+    folder: Path,
+    output: Path,
+    monitor: DriftMonitor,
+    jobs: int,
 ) -> None:
     """On Dask. Workers read and write the parts themselves, so they need the same paths."""
     if output.exists() and any(
@@ -71,7 +76,7 @@ def _predict_parts(
         raise InputError(f"{folder} has no rows. Add rows of data.")
     try:
         tasks = [
-            partial(predict_part, model, reading, folder.resolve(), part, first_row, path)
+            partial(predict_part, model, read_options, folder.resolve(), part, first_row, path)
             for path, (part, first_row) in work.items()
         ]
         with dask_runner(jobs) as runner:

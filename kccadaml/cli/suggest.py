@@ -19,7 +19,7 @@ from kccadaml.ordering import row_hashes
 from kccadaml.parallel.runner import local_runner
 from kccadaml.storage.model_file import load_model
 from kccadaml.tables.reader import read_table
-from kccadaml.tables.table import Table, fold
+from kccadaml.tables.table import Table, normalise_text
 
 
 def run(arguments: Namespace) -> None:
@@ -29,12 +29,12 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"-n must be 1 or more, not {arguments.n}.")
     model = load_model(arguments.model)
     schema, monitor = model.schema, DriftMonitor(model.profiles)
-    reading = model.reading(arguments.encoding, arguments.decimal, arguments.no_header)
-    table = read_table(arguments.file, schema.headers, reading)
+    read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
+    table = read_table(arguments.file, schema.headers, read_options)
     X, unlabelled = model.features(table, monitor), np.isnan(schema.known_labels(table))
     monitor.warn(table.name, schema.columns)
     for path in arguments.labels:
-        done = read_table(path, schema.headers, model.reading(None, None, no_header=False))
+        done = read_table(path, schema.headers, model.read_options(None, None, no_header=False))
         keys = row_hashes(schema.encode(done)[0], 0)[~np.isnan(schema.known_labels(done))]
         unlabelled &= ~np.isin(row_hashes(X, 0), keys)
     if not len(rows := np.flatnonzero(unlabelled)):
@@ -59,13 +59,13 @@ def _to_fill_in(model: Model, predictions: pa.Table, table: Table, output: Path 
     images = {column.name for column in model.schema.columns if isinstance(column, ImageColumn)}
     as_parquet = output is not None and output.suffix.lower() == ".parquet"
     for key, header in table.headers.items():
-        form = table.form(header)
-        if key in (fold(model.schema.label), SUGGESTED) or form == "other":
+        cell_type = table.cell_type(header)
+        if key in (normalise_text(model.schema.label), SUGGESTED) or cell_type == "other":
             continue
-        if form in ("list", "bytes") and not as_parquet:
-            if key in map(fold, model.schema.names):
+        if cell_type in ("list", "bytes") and not as_parquet:
+            if key in map(normalise_text, model.schema.names):
                 raise InputError(f"CSV cannot hold column {header!r}. Add --output FILE.parquet.")
-        elif header in images and form != "bytes":  # paths are relative to their own table
+        elif header in images and cell_type != "bytes":  # paths are relative to their own table
             start, cells = output.parent if output else Path(), table.text(header).to_pylist()
             columns[header] = [
                 os.path.relpath(table.folder / cell, start) if cell else "" for cell in cells

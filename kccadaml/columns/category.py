@@ -11,7 +11,7 @@ from scipy import sparse
 from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
 from kccadaml.problem import Role
-from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.table import Table
 
 MAX_LEVELS = 1000
@@ -35,7 +35,7 @@ class CategoryColumn(Column):
         for table in raw.tables:
             found, counts = read_categories(table, raw.header), Counter[str]()
             for value, count in zip(found.values, found.counts, strict=True):
-                counts["" if value in UNKNOWN else value] += int(count)
+                counts["" if value in MISSING_MARKERS else value] += int(count)
             if counts.keys() - {""}:
                 parts.append(counts)
         if not parts:
@@ -60,7 +60,7 @@ class CategoryColumn(Column):
 
     def encode(self, table: Table) -> Encoded:
         cells = read_categories(table, self.name)
-        is_missing = cells.positions(sorted(UNKNOWN)) >= 0
+        is_missing = cells.positions(sorted(MISSING_MARKERS)) >= 0
         found = self.level_indices(cells.positions(self.levels), is_missing)
         known = found >= 0
         parts = np.full(known.sum(), self.weight), found[known], np.r_[0, np.cumsum(known)]

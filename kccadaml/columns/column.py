@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.options import TableOptions
 from kccadaml.problem import Role
-from kccadaml.tables.table import Table, fold
+from kccadaml.tables.table import Table, normalise_text
 
 MOSTLY = 0.8  # the share of a column's cells that decides its kind
 ID_LIKE = "looks like an id; to use it, state its kind"
@@ -30,11 +30,13 @@ class RawColumn:
 
     @property
     def named_as_id(self) -> bool:
-        return bool(_ID_NAME.search(fold(self.header))) or self.header.endswith(("ID", "Id"))
+        return bool(_ID_NAME.search(normalise_text(self.header))) or self.header.endswith(
+            ("ID", "Id")
+        )
 
-    def has_form(self, form: str) -> bool:
+    def has_cell_type(self, cell_type: str) -> bool:
         """Whether any of the files gave it this type."""
-        return any(table.form(self.header) == form for table in self.tables)
+        return any(table.cell_type(self.header) == cell_type for table in self.tables)
 
 
 @dataclass(frozen=True)

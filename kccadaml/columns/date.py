@@ -94,9 +94,10 @@ def _read(table: Table, header: str, day_first: bool | None) -> Dates:
     dates = read_dates(table, header, day_first)
     if dates.unreadable.any():
         row = int(dates.unreadable.argmax())
+        cell = shorten(table.text(header)[row].as_py())
         raise InputError(
-            f"{table.place(row, header)}: {shorten(table.text(header)[row].as_py())!r} is not a "
-            f"date. Correct or empty it, or leave the column out with {option('ignore')}."
+            f"{table.cell_location(row, header)}: {cell!r} is not a date. "
+            f"Correct or empty it, or leave the column out with {option('ignore')}."
         )
     return dates
 

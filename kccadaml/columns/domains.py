@@ -22,10 +22,10 @@ from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.ordering import OrderedRows, order_rows
 from kccadaml.problem import Segment
-from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.labels import read_labels
 from kccadaml.tables.reader import read_table
-from kccadaml.tables.table import Reading, Table, fold
+from kccadaml.tables.table import ReadOptions, Table, normalise_text
 
 # Beside text or vectors, the other columns together get one of these weights in the kernel:
 # the first, unless the source's labels clearly prefer another.
@@ -78,21 +78,24 @@ class Domains:
 
 def read_domains(paths: Sequence[Path], labels: Sequence[Path], options: TableOptions) -> Domains:
     """`paths` are the sources and then the target; `labels` hold further labelled target rows."""
-    reading = Reading(options.encoding, options.decimal, options.no_header)
-    first = read_table(paths[0], [options.label], reading)
+    read_options = ReadOptions(options.encoding, options.decimal, options.no_header)
+    first = read_table(paths[0], [options.label], read_options)
     expected = [options.label, *first.headers.values()]
-    tables = [first, *(read_table(path, expected, reading) for path in paths[1:])]
-    more = [read_table(path, expected, replace(reading, no_header=False)) for path in labels]
+    tables = [first, *(read_table(path, expected, read_options) for path in paths[1:])]
+    more = [read_table(path, expected, replace(read_options, no_header=False)) for path in labels]
     # A file from `kccadaml suggest` is known by its mark, wherever it was named.
     while len(tables) > 2 and (marked := [table for table in tables if SUGGESTED in table]):
         more.append(marked[-1])
         tables = [table for table in tables if table is not marked[-1]]
     sources, target = _split_by_domain(tables, options)
-    return domains_from_tables(sources, [target, *more], options, reading)
+    return domains_from_tables(sources, [target, *more], options, read_options)
 
 
 def domains_from_tables(
-    sources: Sequence[Table], targets: Sequence[Table], options: TableOptions, reading: Reading
+    sources: Sequence[Table],
+    targets: Sequence[Table],
+    options: TableOptions,
+    read_options: ReadOptions,
 ) -> Domains:
     """Read the label column, drop unlabelled source rows, and build the domains."""
     found = read_labels(sources, targets, options.label, options.label_kind)
@@ -101,8 +104,13 @@ def domains_from_tables(
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]
     sources = [table.take(rows) for table, rows in zip(sources, kept, strict=True) if len(rows)]
     domains = build_domains(sources, targets, ys, found.classes, options)
-    label = sources[0].headers[fold(options.label)]
-    schema = replace(domains.schema, label=label, reading=reading, label_mark=found.mark)
+    label = sources[0].headers[normalise_text(options.label)]
+    schema = replace(
+        domains.schema,
+        label=label,
+        read_options=read_options,
+        label_decimal_mark=found.decimal_mark,
+    )
     return replace(domains, schema=schema)
 
 
@@ -133,7 +141,9 @@ def build_domains(
     schema, X, profiles = _check_columns(schema, X, summaries, visible_y, in_source=domain >= 0)
     require_features(schema.columns, schema.unused, target)
 
-    group, time = (name and target.headers[fold(name)] for name in (options.group, options.time))
+    group, time = (
+        name and target.headers[normalise_text(name)] for name in (options.group, options.time)
+    )
     schema = replace(schema, group=group, time=time)
     domains = Domains(
         X,
@@ -197,7 +207,9 @@ def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None
 def _suggested(table: Table) -> Array:
     if SUGGESTED not in table:
         return np.zeros(len(table), bool)
-    return np.asarray(read_categories(table, SUGGESTED).positions([*UNKNOWN, "0", "no"]) < 0)
+    return np.asarray(
+        read_categories(table, SUGGESTED).positions([*MISSING_MARKERS, "0", "no"]) < 0
+    )
 
 
 def _weight_table_against_text(domains: Domains) -> Domains:
@@ -248,12 +260,12 @@ def _split_by_domain(tables: list[Table], options: TableOptions) -> tuple[list[T
     if len(tables) > 1:
         return [part for _, part in parts], tables[-1]
     if options.target_domain is None:
-        marks = sorted(UNKNOWN)
+        marks = sorted(MISSING_MARKERS)
         wanted = [
             v for v, t in parts if (read_categories(t, options.label).positions(marks) >= 0).any()
         ]
     else:
-        wanted = [value for value, _ in parts if value == fold(options.target_domain)]
+        wanted = [value for value, _ in parts if value == normalise_text(options.target_domain)]
     if len(wanted) != 1 or len(parts) < 2:
         raise InputError(
             f"Column {header!r} needs a source and one target among its values "

@@ -14,7 +14,7 @@ from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
 from kccadaml.errors import InputError, option
 from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
-from kccadaml.tables.table import Table, fold
+from kccadaml.tables.table import Table, normalise_text
 
 # A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (
@@ -53,9 +53,9 @@ def infer_columns(
             columns.append(found)
         else:
             unused[header] = found
-    id_header = target.headers[fold(options.id)] if options.id else None
+    id_header = target.headers[normalise_text(options.id)] if options.id else None
     if ids := [name for name, why in unused.items() if why == ID_LIKE and name in target]:
-        id_header = id_header or max(ids, key=lambda name: "id" in fold(name))
+        id_header = id_header or max(ids, key=lambda name: "id" in normalise_text(name))
     require_features(columns, unused, target)
     unused.pop(id_header or "", None)
     _note_differences(sources, columns, unused)
@@ -87,24 +87,26 @@ def _written_by_suggest(key: str, sources: Sequence[Table], target: Table) -> bo
 
 
 def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, str]:
-    stated = {fold(options.label): "label"}
+    stated = {normalise_text(options.label): "label"}
     given = {name: [getattr(options, name)] for name in ("id", "domain") if getattr(options, name)}
     given |= {name: getattr(options, name, []) for name in ("ignore", *(k.kind for k in KINDS))}
     for kind, headers in given.items():
         for header in headers:
             holder = next((t for t in tables if header in t and kind != "id"), tables[-1])
             holder.column(header, f"Check {option(kind)}.")
-            if (earlier := stated.setdefault(fold(header), kind)) != kind:
+            if (earlier := stated.setdefault(normalise_text(header), kind)) != kind:
                 raise InputError(
                     f"Column {header!r} is given as {earlier} and as {kind}. Drop one."
                 )
     for kind in ("group", "time"):
         if header := getattr(options, kind):
             tables[-1].column(header, f"Check {option(kind)}.")
-            if stated.get(fold(header)) == "label":
+            if stated.get(normalise_text(header)) == "label":
                 raise InputError(f"Column {header!r} is given as label and as {kind}. Drop one.")
-    if options.group and fold(options.group) != fold(options.time or ""):
-        stated.setdefault(fold(options.group), "group")  # a feature only if its kind is stated
+    if options.group and normalise_text(options.group) != normalise_text(options.time or ""):
+        stated.setdefault(
+            normalise_text(options.group), "group"
+        )  # a feature only if its kind is stated
     return stated
 
 
@@ -115,19 +117,19 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
         return ONLY_IN_SOURCE
     if kind:
         return next(encoder for encoder in KINDS if encoder.kind == kind).fit(raw)
-    if fold(raw.header).startswith("unnamed"):
+    if normalise_text(raw.header).startswith("unnamed"):
         return "it has no header"
     if any(raw.header in table.index for table in raw.tables):
         return ID_LIKE
-    if raw.has_form("other"):
+    if raw.has_cell_type("other"):
         return "of a type that cannot be read"
-    if raw.has_form("bytes") or _names_images(target, raw.header):
+    if raw.has_cell_type("bytes") or _names_images(target, raw.header):
         return f"images? To use them, give {option('image')}"
     return next(encoder for encoder in KINDS if encoder.recognises(raw)).fit(raw)
 
 
 def _names_images(table: Table, header: str) -> bool:
-    first = table.column(header)[:20].to_pylist() if table.form(header) == "text" else []
+    first = table.column(header)[:20].to_pylist() if table.cell_type(header) == "text" else []
     return sum(str(cell).lower().endswith(IMAGE_SUFFIXES) for cell in first) > len(first) / 2
 
 

@@ -6,6 +6,7 @@ The evidence always uses the labels as given.
 """
 
 import logging
+from itertools import product
 
 import numpy as np
 from scipy.special import gammaln
@@ -127,15 +128,15 @@ def _explaining_rule(X: Matrix, far: Array, inliers: Array) -> tuple[int, int, f
     tried, others = as_dense(tried[:, features]), as_dense(others[:, features])
     k, n_rows = np.arange(1, len(tried) + 1), len(tried) + len(others)
     best, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), None
-    for place, sign in ((place, sign) for place in range(len(features)) for sign in (1, -1)):
-        cuts, rest = np.sort(sign * tried[:, place]), np.sort(sign * others[:, place])
+    for position, sign in product(range(len(features)), (1, -1)):
+        cuts, rest = np.sort(sign * tried[:, position]), np.sort(sign * others[:, position])
         inliers_within = np.searchsorted(rest, cuts, "right")
         log_p = _log_choose(len(k), k) + _log_choose(k + inliers_within, k) - _log_choose(n_rows, k)
         outliers = k * len(far) / len(k)
         log_p[outliers < MIN_SHARE * (outliers + inliers_within * len(inliers) / len(rest))] = 0
         if log_p[last := log_p.argmin()] < best:
             cut = (cuts[last] + rest[min(inliers_within[last], len(rest) - 1)]) / 2
-            best, rule = log_p[last], (int(features[place]), sign, float(cut))
+            best, rule = log_p[last], (int(features[position]), sign, float(cut))
     return rule
 
 

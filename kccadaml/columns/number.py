@@ -27,14 +27,14 @@ class NumberColumn(Column):
     flags_missing: bool = False
     low: float = -LARGEST  # outliers are clipped to these bounds
     high: float = LARGEST
-    mark: str | None = None  # the decimal mark, for a later file that does not show one
+    decimal_mark: str | None = None  # the decimal mark, for a later file that does not show one
 
     kind = "number"
     continuous = True
 
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
-        if raw.has_form("category") or raw.has_form("date") or _are_codes(raw):
+        if raw.has_cell_type("category") or raw.has_cell_type("date") or _are_codes(raw):
             return False
         numbers = [read_numbers(table, raw.header) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
@@ -63,13 +63,13 @@ class NumberColumn(Column):
             return ID_LIKE
         starts = np.cumsum([0, *map(len, parts)])
 
-        def place(cell: int) -> str:
+        def locate(cell: int) -> str:
             number = int(np.searchsorted(starts, cell, "right")) - 1
-            return raw.tables[number].place(cell - starts[number], header)
+            return raw.tables[number].cell_location(cell - starts[number], header)
 
-        low, high = inlier_range(parts, place)
+        low, high = inlier_range(parts, locate)
         values = np.clip(values, low, high)
-        marks = (read_numbers(table, header).mark for table in reversed(raw.tables))
+        marks = (read_numbers(table, header).decimal_mark for table in reversed(raw.tables))
         return cls(
             header,
             1.0,
@@ -83,7 +83,7 @@ class NumberColumn(Column):
         )
 
     def encode(self, table: Table) -> Encoded:
-        values = require_numbers(table, self.name, mark=self.mark)
+        values = require_numbers(table, self.name, decimal_mark=self.decimal_mark)
         is_missing = np.isnan(values)
         filled = np.clip(np.where(is_missing, self.fill, values), self.low, self.high)
         features = [(filled - self.centre) * (self.weight / self.deviation)]
@@ -108,7 +108,7 @@ def _are_binned_values(raw: RawColumn) -> bool:
 def _are_codes(raw: RawColumn) -> bool:
     """Whole numbers with leading zeros, such as postcodes."""
     for table in raw.tables:
-        if table.form(raw.header) == "text":
+        if table.cell_type(raw.header) == "text":
             text = table.text(raw.header)
             padded = pc.sum(pc.match_substring_regex(text, LEADING_ZERO)).as_py() or 0
             if padded > 1 and not pc.any(pc.match_substring_regex(text, r"\d[.,]\d")).as_py():

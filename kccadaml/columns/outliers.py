@@ -36,8 +36,8 @@ class OutlierBounds:
         return clipped
 
 
-def inlier_range(domains: Sequence[Array], place: Callable[[int], str]) -> tuple[float, float]:
-    """Bounds for one column, given each domain's values. `place` names a cell for the note."""
+def inlier_range(domains: Sequence[Array], locate: Callable[[int], str]) -> tuple[float, float]:
+    """Bounds for one column, given each domain's values. `locate` names a cell for the note."""
     values = np.concatenate(domains)
     low, high = bulk_range(values) or (-np.inf, np.inf)
     # A domain in another unit is a shift, not a fault.
@@ -46,7 +46,7 @@ def inlier_range(domains: Sequence[Array], place: Callable[[int], str]) -> tuple
             low, high = min(low, domain_low), max(high, domain_high)
     is_outlier = (values < low) | (values > high)
     inliers = values[~is_outlier & ~np.isnan(values)]
-    require_within_limit(np.where(is_outlier, 0, values), place)
+    require_within_limit(np.where(is_outlier, 0, values), locate)
     if not is_outlier.any():
         return -LARGEST, LARGEST
     first, n_more = int(is_outlier.argmax()), int(is_outlier.sum()) - 1
@@ -54,15 +54,15 @@ def inlier_range(domains: Sequence[Array], place: Callable[[int], str]) -> tuple
     log.warning(
         "%s: %.10g is far outside the usual %.6g to %.6g, and is clipped to that range%s. "
         "If it means unknown, empty it.",
-        *(place(first), values[first], inliers.min(), inliers.max(), more),
+        *(locate(first), values[first], inliers.min(), inliers.max(), more),
     )
     return float(inliers.min()), float(inliers.max())
 
 
-def require_within_limit(values: Array, place: Callable[[int], str]) -> None:
+def require_within_limit(values: Array, locate: Callable[[int], str]) -> None:
     if len(cells := np.flatnonzero(np.abs(values) > LARGEST)):
         raise InputError(
-            f"{place(int(cells[0]))}: {values[cells[0]]:g} is beyond the limit of {LARGEST:g}. "
+            f"{locate(int(cells[0]))}: {values[cells[0]]:g} is beyond the limit of {LARGEST:g}. "
             "Correct it, or give the column in a larger unit."
         )
 
@@ -103,10 +103,10 @@ def find_outlier_bounds(
             domains.append(pool)
         name = repr(names[column]) if names is not None else column
 
-        def place(cell: int, name: str | int = name) -> str:
+        def locate(cell: int, name: str | int = name) -> str:
             return f"X, row {rows[min(cell, len(rows) - 1)]}, column {name}"
 
-        bounds.low[column], bounds.high[column] = inlier_range(domains, place)
+        bounds.low[column], bounds.high[column] = inlier_range(domains, locate)
     return bounds
 
 

@@ -13,7 +13,7 @@ from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
 from kccadaml.columns.date import DateColumn, infer_day_first, note_if_ambiguous
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
-from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.numbers import read_numbers
 from kccadaml.tables.table import Table, shorten
@@ -52,7 +52,9 @@ def read_context(
     unused = [name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT)]
     for name in [*features, *filter(None, [schema.id]), *unused]:
         if name not in targets[0] or any(
-            table.form(name) in ("list", "bytes", "other") for table in targets if name in table
+            table.cell_type(name) in ("list", "bytes", "other")
+            for table in targets
+            if name in table
         ):
             continue
         if _are_dates(targets, name):
@@ -68,7 +70,7 @@ def read_context(
 def _category_codes(tables: Sequence[Table], header: str) -> Array:
     """A number for each row's value, alike in all tables, and -1 where it has none."""
     each = [read_categories(table, header) if header in table else None for table in tables]
-    values = sorted({value for found in each if found for value in found.values} - UNKNOWN)
+    values = sorted({value for found in each if found for value in found.values} - MISSING_MARKERS)
     return np.concatenate(
         [
             found.positions(values) if found else np.full(len(table), -1)
@@ -132,9 +134,10 @@ def _period(cell: str) -> float:
 def _readable(times: Array, unreadable: Array, table: Table, header: str) -> Array:
     if unreadable.any():
         row = int(unreadable.argmax())
+        cell = shorten(table.text(header)[row].as_py())
         raise InputError(
-            f"{table.place(row, header)}: {shorten(table.text(header)[row].as_py())!r} cannot be "
-            f"put in order. Correct or empty it: {option('time')} needs dates such as 2024-12-31, "
+            f"{table.cell_location(row, header)}: {cell!r} cannot be put in order. "
+            f"Correct or empty it: {option('time')} needs dates such as 2024-12-31, "
             "quarters or weeks such as 2024-Q4, or numbers."
         )
     return times

@@ -21,7 +21,7 @@ from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.errors import option_with
 from kccadaml.groups import group_codes
 from kccadaml.kernels.kernel import column_deviations, squared_norms
-from kccadaml.tables.table import fold
+from kccadaml.tables.table import normalise_text
 
 ENTITIES, TIME, VALUES, NEIGHBOURS = "entities", "time", "values", "neighbours"
 ODDS = 100
@@ -55,7 +55,9 @@ class RowsToCheck:
     @property
     def times(self) -> dict[str, Array]:
         """The dates, and the numbers that are named as times are."""
-        named = {name: x for name, x in self.numbers.items() if _TIME_NAME.search(fold(name))}
+        named = {
+            name: x for name, x in self.numbers.items() if _TIME_NAME.search(normalise_text(name))
+        }
         return {**named, **self.dates}
 
 

@@ -13,7 +13,7 @@ from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.problem import Role
 from kccadaml.tables.labels import read_known_labels
 from kccadaml.tables.numbers import require_numbers
-from kccadaml.tables.table import Reading, Table
+from kccadaml.tables.table import ReadOptions, Table
 
 ROW_NUMBER = "row"  # the id of a table that has none
 NAMES_PER_LINE = 20
@@ -27,8 +27,8 @@ class Schema:
     id: str | None
     columns: list[Column]
     unused: dict[str, str]  # column to reason
-    reading: Reading = field(default_factory=Reading)
-    label_mark: str | None = None
+    read_options: ReadOptions = field(default_factory=ReadOptions)
+    label_decimal_mark: str | None = None
     matrix: MatrixColumns | None = None  # in place of `columns`, after a fit on an array
     group: str | None = None
     time: str | None = None
@@ -76,7 +76,7 @@ class Schema:
 
     def known_labels(self, table: Table) -> Array:
         """Class numbers or values, and NaN where there is none."""
-        return read_known_labels(table, self.label, self.classes, self.label_mark)
+        return read_known_labels(table, self.label, self.classes, self.label_decimal_mark)
 
     @property
     def id_name(self) -> str:

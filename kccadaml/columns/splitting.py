@@ -131,7 +131,8 @@ def _number_features(domains: Domains) -> dict[str, int]:
     if schema.matrix:
         names = schema.names if isinstance(domains.X, np.ndarray) else []
         return {
-            names[place]: place for place in evenly_spaced(len(names), MAX_MATRIX_COLUMNS).tolist()
+            names[position]: position
+            for position in evenly_spaced(len(names), MAX_MATRIX_COLUMNS).tolist()
         }
     return {
         column.name: start

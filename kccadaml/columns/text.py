@@ -17,8 +17,8 @@ from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
 from kccadaml.columns.vectors import Embedding
 from kccadaml.pretrained.encoder import Pretrained, open_pretrained
 from kccadaml.problem import Role
-from kccadaml.tables.categories import UNKNOWN, read_categories
-from kccadaml.tables.table import Table, fold
+from kccadaml.tables.categories import MISSING_MARKERS, read_categories
+from kccadaml.tables.table import Table, normalise_text
 
 PAIR_WEIGHT = 0.5  # of a word pair against a word: pairs are many, and each is weak evidence
 
@@ -35,7 +35,7 @@ def tokens(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_TOKEN.findall(text.lower())  # the same rule, several times faster
     found = []
-    for run, word in _TOKEN.findall(fold(text)):
+    for run, word in _TOKEN.findall(normalise_text(text)):
         if word:
             found.append(word)
         else:
@@ -59,9 +59,12 @@ class TextColumn(Column):
         """Most values have three words or more and few repeat, or have two and none repeats."""
         parts = [read_categories(table, raw.header) for table in raw.tables]
         counts = [
-            c for p in parts for v, c in zip(p.values, p.counts, strict=True) if v not in UNKNOWN
+            c
+            for p in parts
+            for v, c in zip(p.values, p.counts, strict=True)
+            if v not in MISSING_MARKERS
         ]
-        values = sorted({value for part in parts for value in part.values} - UNKNOWN)
+        values = sorted({value for part in parts for value in part.values} - MISSING_MARKERS)
         if not values or raw.named_as_id:
             return False
         sample, distinct = (
@@ -110,7 +113,9 @@ class TextColumn(Column):
 
 
 def _vectors(encoder: Pretrained, table: Table, header: str) -> Array:
-    return encoder.encode(table.text(header).to_pylist(), lambda row: table.place(row, header))
+    return encoder.encode(
+        table.text(header).to_pylist(), lambda row: table.cell_location(row, header)
+    )
 
 
 def _terms_of(text: str, pairs: bool) -> list[str]:

@@ -37,7 +37,7 @@ class Embedding:
         return np.asarray(centred / lengths)
 
     def features(self, name: str) -> list[tuple[str, Role]]:
-        return [(f"{name}[{place}]", Role.VECTOR) for place in range(len(self.centre))]
+        return [(f"{name}[{position}]", Role.VECTOR) for position in range(len(self.centre))]
 
 
 def _present(vectors: Array) -> Array:
@@ -61,7 +61,7 @@ class VectorColumn(Column):
 
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
-        return raw.has_form("list")
+        return raw.has_cell_type("list")
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
@@ -125,4 +125,4 @@ class ImageColumn(Column):
 
 
 def _image_vectors(encoder: Pretrained, table: Table, header: str) -> Array:
-    return encoder.encode(image_cells(table, header), lambda row: table.place(row, header))
+    return encoder.encode(image_cells(table, header), lambda row: table.cell_location(row, header))

@@ -32,12 +32,12 @@ def read_folds(cv: Any, stacked: Stacked, domains: Domains, rows: Array) -> Fold
     """A splitter gets the labelled target rows, in order of time or else in X's order."""
     if isinstance(cv, int | np.integer) and cv >= 2:
         return int(cv)
-    place = np.full(stacked.count, -1)  # of each row of X among the domains'
-    place[rows] = np.arange(len(rows))
+    domain_row = np.full(stacked.count, -1)  # for each row of X, its index in `domains`
+    domain_row[rows] = np.arange(len(rows))
     if isinstance(cv, str) or not hasattr(cv, "split"):
-        return _pairs(cv, place)
+        return _renumbered_splits(cv, domain_row)
     if isinstance(cv, PredefinedSplit):  # it numbers all of X's rows
-        return _pairs(cv.split(), place)
+        return _renumbered_splits(cv.split(), domain_row)
     labelled = np.flatnonzero((domains.domain < 0) & ~np.isnan(domains.y))
     times, groups = domains.context.times, domains.context.groups
     labelled = labelled[np.argsort(rows[labelled])]
@@ -56,16 +56,16 @@ def read_folds(cv: Any, stacked: Stacked, domains: Domains, rows: Array) -> Fold
             f"cv cannot split the {len(labelled):,} labelled target rows: {error} "
             "Change cv, or give it what it needs, such as groups=."
         ) from None
-    return _pairs(pairs, labelled)
+    return _renumbered_splits(pairs, labelled)
 
 
-def _pairs(pairs: Any, place: Array) -> list[tuple[Array, Array]]:
+def _renumbered_splits(pairs: Any, domain_row: Array) -> list[tuple[Array, Array]]:
     """A pair with None for its training rows trains on all others."""
     try:
         return [
             (
-                place if train is None else place[np.asarray(train, int)],
-                place[np.asarray(test, int)],
+                domain_row if train is None else domain_row[np.asarray(train, int)],
+                domain_row[np.asarray(test, int)],
             )
             for train, test in pairs
         ]

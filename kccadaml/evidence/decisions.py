@@ -17,7 +17,7 @@ from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import metric_names
 from kccadaml.problem import Labels, Layout
 from kccadaml.settings import OutputOptions
-from kccadaml.tables.categories import spelling, value_of
+from kccadaml.tables.categories import comparison_key, display_form
 
 SOURCE_LABELS = 20  # the source's class shares count as this many target labels
 
@@ -71,11 +71,11 @@ def threshold_class(classes: Sequence[str], output_options: OutputOptions) -> in
 
 def _class_index(name: str, classes: Sequence[str]) -> int:
     """A class may be spelt as a file may spell it: in any letter case, or 1.0 for 1."""
-    indices = {value_of(spelling(known)): number for number, known in enumerate(classes)}
-    if name in classes or value_of(spelling(name)) not in indices:
+    indices = {comparison_key(display_form(known)): number for number, known in enumerate(classes)}
+    if name in classes or comparison_key(display_form(name)) not in indices:
         check_choice("class", name, classes)
         return classes.index(name)
-    return indices[value_of(spelling(name))]
+    return indices[comparison_key(display_form(name))]
 
 
 def positive_class(

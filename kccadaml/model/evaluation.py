@@ -17,7 +17,7 @@ from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import METRICS, ScoredRows, metrics_of
 from kccadaml.problem import Labels
 from kccadaml.responses import Classes, Number, Response
-from kccadaml.tables.categories import UNKNOWN, read_categories
+from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.table import Table
 
 AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than expected"
@@ -131,7 +131,9 @@ def _entities(schema: Schema, block: Table) -> Array:
     if schema.group is None or schema.group not in block:
         return alone
     found = read_categories(block, schema.group)
-    hashes = np.array([-1 if v in UNKNOWN else zlib.crc32(v.encode()) for v in found.values])
+    hashes = np.array(
+        [-1 if v in MISSING_MARKERS else zlib.crc32(v.encode()) for v in found.values]
+    )
     return np.where(hashes[found.codes] < 0, alone, hashes[found.codes])
 
 

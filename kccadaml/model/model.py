@@ -19,7 +19,7 @@ from kccadaml.model.evaluation import evaluate
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Predictor
 from kccadaml.tables.reader import from_frame, stream_table
-from kccadaml.tables.table import Reading, Table
+from kccadaml.tables.table import ReadOptions, Table
 
 MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
 
@@ -106,26 +106,32 @@ class Model:
     def _scored(
         self, data: Any, encoding: str | None, decimal: str | None
     ) -> Iterator[tuple[Table, Array]]:
-        reading, monitor = self.reading(encoding, decimal), DriftMonitor(self.profiles)
+        read_options, monitor = self.read_options(encoding, decimal), DriftMonitor(self.profiles)
         is_path = isinstance(data, str | os.PathLike)
-        for table in self.blocks(Path(data), reading) if is_path else [from_frame(data, reading)]:
+        for table in (
+            self.blocks(Path(data), read_options) if is_path else [from_frame(data, read_options)]
+        ):
             yield table, self.outputs_for_features(self.features(table, monitor))
         monitor.warn(_name(data), self.schema.columns)
 
-    def reading(
+    def read_options(
         self, encoding: str | None, decimal: str | None, no_header: bool | None = None
-    ) -> Reading:
+    ) -> ReadOptions:
         """As the fit's files were read, unless stated otherwise."""
         stated: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "no_header": no_header}
-        return replace(self.schema.reading, **{k: v for k, v in stated.items() if v is not None})
+        return replace(
+            self.schema.read_options, **{k: v for k, v in stated.items() if v is not None}
+        )
 
     @property
     def block_rows(self) -> int:
         limit = BLOCK_CELLS // len(self.schema.classes or [0])
         return int(np.clip(limit, MIN_BLOCK_ROWS, MAX_BLOCK_ROWS))
 
-    def blocks(self, path: Path, reading: Reading, part: Path | None = None) -> Iterator[Table]:
-        return stream_table(path, self.schema.headers, reading, self.block_rows, part)
+    def blocks(
+        self, path: Path, read_options: ReadOptions, part: Path | None = None
+    ) -> Iterator[Table]:
+        return stream_table(path, self.schema.headers, read_options, self.block_rows, part)
 
     def features(self, table: Table, monitor: DriftMonitor) -> Matrix:
         X, signals = self.schema.encode(table)

@@ -15,7 +15,7 @@ from kccadaml.columns.checks import DriftMonitor
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import predictions_table, write_tables
 from kccadaml.parallel.runner import Runner, serial
-from kccadaml.tables.table import Reading, Table
+from kccadaml.tables.table import ReadOptions, Table
 
 Result = TypeVar("Result")
 
@@ -48,10 +48,10 @@ def prediction_block(model: Model, block: Table, outputs: Array) -> pa.Table:
 
 
 def predict_part(
-    model: Model, reading: Reading, folder: Path, part: Path, first_row: int, output: Path
+    model: Model, read_options: ReadOptions, folder: Path, part: Path, first_row: int, output: Path
 ) -> list[Array]:
     """Predict one part of a folder, from file to file. Only the drift counts are returned."""
-    monitor, blocks = DriftMonitor(model.profiles), model.blocks(folder, reading, part)
+    monitor, blocks = DriftMonitor(model.profiles), model.blocks(folder, read_options, part)
     blocks = (replace(block, start=block.start + first_row) for block in blocks)
     with atomic_write(output) as temporary:
         write_tables(

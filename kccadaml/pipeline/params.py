@@ -124,8 +124,8 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
 
 
 @contextmanager
-def _prefixing_errors(place: str) -> Iterator[None]:
+def _prefixing_errors(location: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{location}: {error}") from None

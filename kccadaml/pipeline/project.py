@@ -15,7 +15,7 @@ from kccadaml.pipeline.raw_params import read_yaml
 from kccadaml.pipeline.template import project_params, project_pipeline
 from kccadaml.settings import KernelOptions
 from kccadaml.tables.reader import read_table
-from kccadaml.tables.table import Reading, fold
+from kccadaml.tables.table import ReadOptions, normalise_text
 from kccadaml.tables.vectors import image_cells
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
@@ -83,15 +83,15 @@ def _copy(original: Path, stem: Path, options: dict[str, Any]) -> Path:
     copy = Path(f"{stem}{'.parquet' if embeds else original.suffix.lower()}")
     with atomic_write(copy) as temporary:
         if embeds:
-            reading = Reading(
-                *(options.get(field.name, field.default) for field in fields(Reading))
+            read_options = ReadOptions(
+                *(options.get(field.name, field.default) for field in fields(ReadOptions))
             )
-            table = read_table(original, [options["label"]], reading)
+            table = read_table(original, [options["label"]], read_options)
             columns = {header: table.column(header) for header in table.headers.values()}
             for header in options["image"]:
                 cells = image_cells(table, header)
                 embedded = [cell.read_bytes() if isinstance(cell, Path) else cell for cell in cells]
-                columns[table.headers[fold(header)]] = embedded
+                columns[table.headers[normalise_text(header)]] = embedded
             write_parquet(temporary, columns)
         elif original.is_file():
             shutil.copyfile(original, temporary)

@@ -58,15 +58,15 @@ class Pretrained:
         """The dimension of the encoder's vectors."""
         return int(self.fingerprint.shape[1])
 
-    def encode(self, cells: Sequence[Cell | None], place: Callable[[int], str]) -> Array:
+    def encode(self, cells: Sequence[Cell | None], locate: Callable[[int], str]) -> Array:
         """Compute the cells' vectors, as a float32 array of shape (n_cells, width).
 
-        A cell is a text, or an image's path or bytes. An empty cell gets zeros. `place(row)`
+        A cell is a text, or an image's path or bytes. An empty cell gets zeros. `locate(row)`
         describes a cell's location in its table, for error messages.
         """
         rows_by_hash: dict[bytes, list[int]] = {}  # equal cells are encoded once
         for row, cell in enumerate(cells):
-            if content := self._content(cell, row, place):
+            if content := self._content(cell, row, locate):
                 rows_by_hash.setdefault(hashlib.sha256(content).digest(), []).append(row)
         with open_store(networks.libraries()) as store:
             revision = self.revision
@@ -80,18 +80,18 @@ class Pretrained:
             for content_hash, vector in store.read(key, list(rows_by_hash)):
                 vectors[rows_by_hash.pop(content_hash)] = vector
             uncached = {rows[0]: content_hash for content_hash, rows in rows_by_hash.items()}
-            for row, vector in self._run_network(store, revision, cells, list(uncached), place):
+            for row, vector in self._run_network(store, revision, cells, list(uncached), locate):
                 vectors[rows_by_hash[uncached[row]]] = vector
                 store.write(key, uncached[row], vector)
         return vectors
 
-    def _content(self, cell: Cell | None, row: int, place: Callable[[int], str]) -> bytes:
+    def _content(self, cell: Cell | None, row: int, locate: Callable[[int], str]) -> bytes:
         """The bytes that identify a cell in the cache; empty for an empty cell."""
         if cell is None:
             return b""
         if self.modality == "text":
             return _clean_text(cell).encode()
-        return images.read_bytes(cell, lambda: place(row))
+        return images.read_bytes(cell, lambda: locate(row))
 
     def _run_network(
         self,
@@ -99,7 +99,7 @@ class Pretrained:
         revision: str,
         cells: Sequence[Cell | None],
         rows: list[int],
-        place: Callable[[int], str],
+        locate: Callable[[int], str],
     ) -> Iterator[tuple[int, Array]]:
         """Yield (row, vector of shape (width,)) for each of `rows`, in any order."""
         if not rows:
@@ -118,7 +118,7 @@ class Pretrained:
             cell = cells[row]
             if self.modality == "text" or cell is None:
                 return _clean_text(cell)
-            return images.load_rgb(cell, lambda: place(row))
+            return images.load_rgb(cell, lambda: locate(row))
 
         unit = f" {self.modality}s"
         with tqdm(desc="Encoding", total=len(rows), unit=unit, delay=1, mininterval=1) as bar:

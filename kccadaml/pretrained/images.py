@@ -1,6 +1,6 @@
 """Load an image from a path or bytes as upright, opaque RGB, the way a viewer would show it.
 
-In these functions, `place()` describes the cell's location in its table, for error messages.
+In these functions, `locate()` describes the cell's location in its table, for error messages.
 """
 
 import io
@@ -24,7 +24,7 @@ MAX_ASPECT_RATIO = 50
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 
 
-def read_bytes(cell: str | bytes | Path, place: Callable[[], str]) -> bytes:
+def read_bytes(cell: str | bytes | Path, locate: Callable[[], str]) -> bytes:
     """The bytes of the image's file."""
     if isinstance(cell, bytes):
         return cell
@@ -32,26 +32,26 @@ def read_bytes(cell: str | bytes | Path, place: Callable[[], str]) -> bytes:
     try:
         if not path.is_file():
             raise InputError(
-                f"{place()}: there is no image file at {path}. Correct the path, which is "
+                f"{locate()}: there is no image file at {path}. Correct the path, which is "
                 "relative to the table's file, or leave the cell empty."
             )
         size = path.stat().st_size
         if size > MAX_BYTES:
-            raise _too_large_error(cell, place, f"{MAX_BYTES // 10**6} MB")
+            raise _too_large_error(cell, locate, f"{MAX_BYTES // 10**6} MB")
         if not size:
-            raise _damaged_error(cell, place)
+            raise _damaged_error(cell, locate)
         return path.read_bytes()
     except OSError as error:
         raise InputError(
-            f"{place()}: cannot read {path}: {error.strerror}. Make it readable, or leave the "
+            f"{locate()}: cannot read {path}: {error.strerror}. Make it readable, or leave the "
             "cell empty."
         ) from None
 
 
-def load_rgb(cell: str | bytes | Path, place: Callable[[], str]) -> "Image":
+def load_rgb(cell: str | bytes | Path, locate: Callable[[], str]) -> "Image":
     from PIL import Image, ImageOps
 
-    file = io.BytesIO(read_bytes(cell, place))
+    file = io.BytesIO(read_bytes(cell, locate))
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(file, formats=FORMATS)
@@ -59,11 +59,11 @@ def load_rgb(cell: str | bytes | Path, place: Callable[[], str]) -> "Image":
                 raise Image.DecompressionBombError
             return _crop_to_max_aspect_ratio(_to_rgb(ImageOps.exif_transpose(image)))
     except Image.DecompressionBombError:
-        raise _too_large_error(cell, place, f"{MAX_PIXELS // 10**6} million pixels") from None
+        raise _too_large_error(cell, locate, f"{MAX_PIXELS // 10**6} million pixels") from None
     except MemoryError:
         raise
     except Exception:  # noqa: BLE001  Pillow's decoders raise many exception types
-        raise _damaged_error(cell, place) from None
+        raise _damaged_error(cell, locate) from None
 
 
 def _to_rgb(image: "Image") -> "Image":
@@ -92,12 +92,12 @@ def _describe(cell: str | bytes | Path) -> str:
     return "the image" if isinstance(cell, bytes) else str(cell)
 
 
-def _damaged_error(cell: str | bytes | Path, place: Callable[[], str]) -> InputError:
+def _damaged_error(cell: str | bytes | Path, locate: Callable[[], str]) -> InputError:
     return InputError(
-        f"{place()}: {_describe(cell)} is damaged, or in none of these formats: "
+        f"{locate()}: {_describe(cell)} is damaged, or in none of these formats: "
         f"{', '.join(FORMATS)}. Save it again as one of them, or leave the cell empty."
     )
 
 
-def _too_large_error(cell: str | bytes | Path, place: Callable[[], str], limit: str) -> InputError:
-    return InputError(f"{place()}: {_describe(cell)} has over {limit}. Scale it down.")
+def _too_large_error(cell: str | bytes | Path, locate: Callable[[], str], limit: str) -> InputError:
+    return InputError(f"{locate()}: {_describe(cell)} has over {limit}. Scale it down.")

@@ -26,7 +26,7 @@ from kccadaml.public.options import (
 )
 from kccadaml.public.real_tables import REAL_TABLES
 from kccadaml.tables.reader import from_arrow
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 
 BIAS_FEATURES = (
     "acanthosis", "hyperkeratosis", "parakeratosis", "clubbing of the rete ridges",
@@ -118,4 +118,4 @@ def _domains(source: pa.Table, target: pa.Table, **overrides: Any) -> Domains:
         **{"label": "label", "label_kind": "classes", "labelled": 0, **overrides}
     )
     tables = [from_arrow("the source", source)], [from_arrow("the target", target)]
-    return domains_from_tables(*tables, options, Reading())
+    return domains_from_tables(*tables, options, ReadOptions())

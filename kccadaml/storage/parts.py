@@ -34,7 +34,7 @@ from kccadaml.model.model import Model
 from kccadaml.pretrained.encoder import Pretrained
 from kccadaml.problem import Rules
 from kccadaml.responses import Classes, Number
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Part:
 # All that a file can hold, by its stored name.
 PARTS = {
     "model": Part(Model, {"output_rule": "answering", "profiles": "usual"}),
-    "schema": Part(Schema),
-    "reading": Part(Reading),
+    "schema": Part(Schema, {"read_options": "reading", "label_decimal_mark": "label_mark"}),
+    "reading": Part(ReadOptions),
     "image column": Part(ImageColumn),
     "vector column": Part(VectorColumn),
     "date column": Part(DateColumn),
-    "number column": Part(NumberColumn, {"flags_missing": "gaps"}),
+    "number column": Part(NumberColumn, {"flags_missing": "gaps", "decimal_mark": "mark"}),
     "text column": Part(TextColumn),
     "category column": Part(CategoryColumn),
     "matrix columns": Part(MatrixColumns, {"bounds": "fences", "flagged": "gaps"}),

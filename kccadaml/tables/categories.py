@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.tables.cells import as_text, matches, to_numpy
-from kccadaml.tables.table import Table, clean_text, fold
+from kccadaml.tables.table import Table, clean_text, normalise_text
 
-UNKNOWN = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"))
-TRUTHS = {"true": "1", "false": "0"}  # tools save a boolean column either way
+MISSING_MARKERS = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"))
+BOOLEAN_DIGITS = {"true": "1", "false": "0"}  # tools save a boolean column either way
 _NEEDS_NORMALISING = r"[^ -~]|  |^[-+]?\d+[.,]\d+$|^(?i:true|false)$"
 _FRACTION = re.compile(r"([-+]?\d+)[.,](\d+)")
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -22,7 +22,7 @@ _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 @dataclass(frozen=True)
 class Categories:
     codes: Array  # each row's index in `values`
-    values: list[str]  # folded and distinct, with "" for an empty cell
+    values: list[str]  # distinct comparison keys, with "" for an empty cell
     spellings: list[str]  # the commonest spelling of each value
     counts: Array
 
@@ -53,8 +53,8 @@ def read_categories(table: Table, header: str) -> Categories:
             return Categories(rows, lowered.to_pylist(), distinct, np.bincount(rows))
     if pa.types.is_decimal(cells.type):
         distinct = [re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", cell) for cell in distinct]
-    spellings = [spelling(cell) for cell in distinct]
-    values = [value_of(each) for each in spellings]
+    spellings = [display_form(cell) for cell in distinct]
+    values = [comparison_key(each) for each in spellings]
     counts: Counter[str] = Counter()
     for each, count in zip(spellings, np.bincount(rows).tolist(), strict=True):
         counts[each] += count
@@ -68,7 +68,7 @@ def read_categories(table: Table, header: str) -> Categories:
     return Categories(codes, list(commonest), list(commonest.values()), np.bincount(codes))
 
 
-def spelling(cell: str) -> str:
+def display_form(cell: str) -> str:
     """The cell as it is shown to the user: 7.0 becomes 7, and 2,5 becomes 2.5."""
     cell = clean_text(cell)
     if (number := _FRACTION.fullmatch(cell)) and not _MAY_BE_THOUSANDS.fullmatch(cell):
@@ -76,9 +76,9 @@ def spelling(cell: str) -> str:
     return cell
 
 
-def value_of(written: str) -> str:
+def comparison_key(written: str) -> str:
     """The form in which a spelling is compared, and stored in a model."""
     if "," in written and _MAY_BE_THOUSANDS.fullmatch(written):
         return written.replace(",", ".")
-    folded = written.lower() if written.isascii() else fold(written)
-    return TRUTHS.get(folded, folded)
+    normalised = written.lower() if written.isascii() else normalise_text(written)
+    return BOOLEAN_DIGITS.get(normalised, normalised)

@@ -1,4 +1,4 @@
-"""Arrow arrays and Python values, converted to the few forms that a column can have."""
+"""Arrow arrays and Python values, converted to the few cell types that a column can have."""
 
 import datetime as dt
 import numbers
@@ -16,7 +16,7 @@ from pyarrow import types
 
 from kccadaml.arrays import Array
 
-Form = Literal["text", "number", "date", "list", "bytes", "category", "other"]
+CellType = Literal["text", "number", "date", "list", "bytes", "category", "other"]
 TEXT = pa.large_string()
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PurePath, UUID)
@@ -25,18 +25,18 @@ _SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PureP
 @dataclass(frozen=True)
 class Column:
     cells: pa.Array
-    form: Form = "text"
+    cell_type: CellType = "text"
     # If numbers and text were mixed, `cells` is text and this keeps the values of the numbers, so
     # that 1.101 is never taken to have a thousands mark.
-    typed: pa.Array | None = None
+    stored_numbers: pa.Array | None = None
     type_name: str = ""  # of a column that cannot be used
 
     def take(self, rows: Array | slice) -> "Column":
         def part(cells: pa.Array) -> pa.Array:
             return cells[rows] if isinstance(rows, slice) else cells.take(rows)
 
-        typed = None if self.typed is None else part(self.typed)
-        return replace(self, cells=part(self.cells), typed=typed)
+        stored_numbers = None if self.stored_numbers is None else part(self.stored_numbers)
+        return replace(self, cells=part(self.cells), stored_numbers=stored_numbers)
 
 
 def to_numpy(cells: pa.Array) -> Array:
@@ -92,13 +92,17 @@ def unsupported_column(rows: int, type_name: object) -> Column:
 
 
 def column_from_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
-    """An unsupported type gets the form "other", which is an error only if the column is used."""
+    """An unsupported type becomes "other", which is an error only if the column is used."""
     if isinstance(cells, pa.ChunkedArray):
         return concat_columns([column_from_arrow(chunk) for chunk in cells.chunks or [pa.nulls(0)]])
     dtype = cells.type
     if types.is_dictionary(dtype):
         values = column_from_arrow(cells.dictionary).take(cells.indices)
-        return values if values.form in ("other", "bytes") else replace(values, form="category")
+        return (
+            values
+            if values.cell_type in ("other", "bytes")
+            else replace(values, cell_type="category")
+        )
     if types.is_run_end_encoded(dtype):
         return column_from_arrow(pc.run_end_decode(cells))
     if isinstance(dtype, pa.BaseExtensionType):
@@ -176,8 +180,10 @@ def column_from_values(values: Sequence[Any]) -> Column:
         return unsupported_column(
             len(values), " and ".join(sorted(cls.__name__ for cls in classes))
         )
-    typed = pa.array([_typed_number(value) for value in values], pa.float64())
-    return Column(pa.array([format_value(value) for value in values], TEXT), typed=typed)
+    stored_numbers = pa.array([_stored_number(value) for value in values], pa.float64())
+    return Column(
+        pa.array([format_value(value) for value in values], TEXT), stored_numbers=stored_numbers
+    )
 
 
 def _column_from_sequences(values: Sequence[Any]) -> Column:
@@ -195,7 +201,7 @@ def _is_missing(value: Any) -> bool:
     return type(value).__name__ in ("NAType", "NaTType")  # pandas' missing values
 
 
-def _typed_number(value: Any) -> float | None:
+def _stored_number(value: Any) -> float | None:
     if isinstance(value, dt.timedelta):
         return value.total_seconds()
     return float(value) if isinstance(value, float | np.floating | Decimal) else None
@@ -215,30 +221,35 @@ def concat_columns(parts: Sequence[Column]) -> Column:
     if len(parts) == 1:
         return parts[0]
     rows = sum(len(part.cells) for part in parts)
-    if other := next((part for part in parts if part.form == "other"), None):
+    if other := next((part for part in parts if part.cell_type == "other"), None):
         return unsupported_column(rows, other.type_name)
     filled = [part for part in parts if part.cells.null_count < len(part.cells)] or parts[:1]
-    if all(part.typed is None for part in filled):
+    if all(part.stored_numbers is None for part in filled):
         try:
             schemas = [pa.schema([("cells", part.cells.type)]) for part in filled]
             dtype = pa.unify_schemas(schemas, promote_options="permissive").types[0]
             cells = pa.concat_arrays([_cast(part.cells, dtype) for part in parts])
-            return Column(cells, filled[0].form)
+            return Column(cells, filled[0].cell_type)
         except pa.ArrowException:
             pass  # they have no common type, so they become text
-    if any(part.form in ("list", "bytes") for part in filled):
+    if any(part.cell_type in ("list", "bytes") for part in filled):
         return unsupported_column(
             rows, " and ".join(sorted({str(part.cells.type) for part in filled}))
         )
     text = [
-        as_text(_cast(part.cells, part.cells.type if part.form != "list" else TEXT))
+        as_text(_cast(part.cells, part.cells.type if part.cell_type != "list" else TEXT))
         for part in parts
     ]
-    typed = [
-        as_floats(part.cells) if part.form == "number" else part.typed or pa.nulls(len(part.cells))
+    stored_numbers = [
+        as_floats(part.cells)
+        if part.cell_type == "number"
+        else part.stored_numbers or pa.nulls(len(part.cells))
         for part in parts
     ]
-    return Column(pa.concat_arrays(text), typed=pa.concat_arrays([as_floats(t) for t in typed]))
+    return Column(
+        pa.concat_arrays(text),
+        stored_numbers=pa.concat_arrays([as_floats(t) for t in stored_numbers]),
+    )
 
 
 def _cast(cells: pa.Array, dtype: pa.DataType) -> pa.Array:

@@ -16,8 +16,8 @@ from dateutil import parser
 
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.tables.cells import TEXT, TICKS_PER_SECOND, matches, to_numpy
-from kccadaml.tables.numbers import MISSING, read_numbers
-from kccadaml.tables.table import Table, fold
+from kccadaml.tables.numbers import NO_VALUE_MARKERS, read_numbers
+from kccadaml.tables.table import Table, normalise_text
 
 DAY = 86_400
 SAMPLE_ROWS, MIN_DATE_SHARE = 300, 0.8
@@ -90,7 +90,9 @@ def read_dates(table: Table, header: str, day_first: bool | None = None) -> Date
     order_matters = bool((np.abs(if_month_first - if_day_first) > 0).any())
     if shown is not None or order_matters:
         shown = table.decide_for_file(
-            ("order", fold(header)), lambda block: _block_shows_day_first(block, header), shown
+            ("order", normalise_text(header)),
+            lambda block: _block_shows_day_first(block, header),
+            shown,
         )
     day_first = day_first if shown is None else shown
     if day_first is None:  # by custom, the month is first in 1/2/24, and the day in 1.2.24
@@ -98,7 +100,10 @@ def read_dates(table: Table, header: str, day_first: bool | None = None) -> Date
         seconds = np.where(np.isnan(seconds), np.fmax(*both), seconds)
     else:
         seconds = if_day_first if day_first else if_month_first
-    seconds, present = seconds[rows], ~to_numpy(pc.is_in(text, pa.array(MISSING, TEXT)))[rows]
+    seconds, present = (
+        seconds[rows],
+        ~to_numpy(pc.is_in(text, pa.array(NO_VALUE_MARKERS, TEXT)))[rows],
+    )
     if (unread := np.flatnonzero(present & np.isnan(seconds))).size:
         seconds[unread] = _from_serial_numbers(table.take(unread), header)
     return Dates(seconds, present & np.isnan(seconds), shown, day_first is None and order_matters)
@@ -111,7 +116,7 @@ def looks_like_dates(table: Table, header: str) -> bool:
     filled = np.flatnonzero(to_numpy(pc.binary_length(cells).fill_null(0)))
     sample = cells.take(filled[evenly_spaced(len(filled), SAMPLE_ROWS)])
     text = _normalised(pc.utf8_trim_whitespace(sample))
-    text = text.filter(pc.invert(pc.is_in(text, pa.array(MISSING, TEXT))))
+    text = text.filter(pc.invert(pc.is_in(text, pa.array(NO_VALUE_MARKERS, TEXT))))
     # A plain number, or a version such as 1.2.10, is a date only in a column that is stated to be.
     candidates = text.filter(~matches(text, r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$"))
     if len(candidates) <= MIN_DATE_SHARE * len(text):

@@ -126,7 +126,9 @@ def _guess_separator(file: InputFile, text: str) -> str:
             head = []
         if not head:
             return -1, False
-        position, names_found = find_header(head, () if file.reading.no_header else file.expected)
+        position, names_found = find_header(
+            head, () if file.read_options.no_header else file.expected
+        )
         header_width, *widths = (len(cells) for _, cells in head[position:])
         splits = header_width > 1
         usual_width, count = Counter(widths or [header_width]).most_common(1)[0]
@@ -176,9 +178,10 @@ def _blocks(
         line += int(line_counts.sum())
         if (ragged := _ragged_rows(columns, header)).size:
             count = sum(cells[ragged[0]].is_valid for cells in columns)
+            reference = "table" if file.read_options.no_header else "header"
             raise InputError(
                 f"{file.name}, line {lines[ragged[0]]} has {count} cells, but the "
-                f"{'table' if file.reading.no_header else 'header'} has {_named_width(header)}. "
+                f"{reference} has {_named_width(header)}. "
                 "Mend that row; a cell that holds the separator needs quotes."
             )
         if bad_quote:

@@ -17,12 +17,19 @@ from kccadaml.tables.cells import (
     column_from_values,
     unsupported_column,
 )
-from kccadaml.tables.table import Reading, Table, check_size, clean_text, fold, new_table
+from kccadaml.tables.table import (
+    ReadOptions,
+    Table,
+    check_size,
+    clean_text,
+    new_table,
+    normalise_text,
+)
 
 NAME = "The table"
 
 
-def from_frame(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008  # it is frozen
+def from_frame(frame: Any, read_options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008  # it is frozen
     """From a DataFrame, an Arrow table or a dict of columns."""
     try:
         table = _table(frame)
@@ -33,7 +40,7 @@ def from_frame(frame: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
             f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, a "
             "DataFrame or a dict of lists."
         ) from None
-    return replace(table, decimal=reading.decimal)
+    return replace(table, decimal=read_options.decimal)
 
 
 def from_arrow(name: str, arrow: pa.Table) -> Table:
@@ -51,7 +58,7 @@ def apply_pandas_index(table: Table, schema: pa.Schema) -> Table:
     try:
         for level in json.loads((schema.metadata or {})[b"pandas"])["index_columns"]:
             name = level if isinstance(level, str) else level["name"]
-            key = fold(str(name))
+            key = normalise_text(str(name))
             if isinstance(level, dict) and name is not None and key not in headers:
                 # A RangeIndex is stored as its start and step, not as a column.
                 values = level["start"] + level["step"] * (table.row_numbers - 1)
@@ -71,9 +78,9 @@ def _table(frame: Any) -> Table:
     elif hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas
         check_size(NAME, *frame.shape)
         named = list(frame.items())
-        taken = {fold(_header(name)) for name, _ in named}
+        taken = {normalise_text(_header(name)) for name, _ in named}
         for level, name in enumerate(frame.index.names):
-            if name is not None and fold(_header(name)) not in taken:
+            if name is not None and normalise_text(_header(name)) not in taken:
                 index[name] = frame.index.get_level_values(level)
         named = [*index.items(), *named]
     elif hasattr(frame, "get_columns"):  # polars
@@ -106,9 +113,11 @@ def _column(cells: Any) -> Column:
         # Arrow cannot convert categories of mixed types, or the intervals of `pandas.cut`.
         coded = getattr(cells, "array", cells)
         values = _column(coded.categories)
-        if values.form == "other":
+        if values.cell_type == "other":
             values = Column(pa.array(list(map(str, coded.categories)), TEXT))
-        return replace(values.take(pa.array(coded.codes, mask=coded.codes < 0)), form="category")
+        return replace(
+            values.take(pa.array(coded.codes, mask=coded.codes < 0)), cell_type="category"
+        )
     try:
         arrow = (
             cells.to_arrow() if hasattr(cells, "to_arrow") else pa.array(cells, from_pandas=True)

@@ -19,7 +19,7 @@ import webencodings
 from chardetng_py import EncodingDetector
 
 from kccadaml.errors import InputError, option
-from kccadaml.tables.table import MAX_BYTES, Reading, check_bytes
+from kccadaml.tables.table import MAX_BYTES, ReadOptions, check_bytes
 
 USE_A_SUPPORTED_FORMAT = "Use CSV, TSV, JSON, Parquet, .xlsx, .xls or .ods."
 SAMPLE_BYTES = 65_536
@@ -39,10 +39,10 @@ class InputFile:
     """
 
     def __init__(
-        self, path: Path, expected: Sequence[str], reading: Reading, streamed: bool
+        self, path: Path, expected: Sequence[str], read_options: ReadOptions, streamed: bool
     ) -> None:
         self.path, self.name = path, str(path)
-        self.expected, self.reading, self.streamed = expected, reading, streamed
+        self.expected, self.read_options, self.streamed = expected, read_options, streamed
         self._logged: set[str] = set()
 
     def note(self, message: str) -> None:
@@ -127,8 +127,8 @@ class InputFile:
 
     @cached_property
     def encoding(self) -> str:
-        if self.reading.encoding:
-            return self.reading.encoding
+        if self.read_options.encoding:
+            return self.read_options.encoding
         with self.open() as stream:  # plain ASCII shows nothing, so the sample starts past it
             blocks = iter(lambda: stream.read(SAMPLE_BYTES), b"")
             sample = next((block for block in blocks if b"\0" in block or not block.isascii()), b"")

@@ -130,7 +130,7 @@ def _from_lists(file: InputFile, header: Sequence[Any], rows: list[Any]) -> Tabl
 def _from_document(file: InputFile, document: Any) -> Table:
     """A list of rows, each a list or an object; or any other layout that pandas writes."""
     match document:
-        case [list(first_row), *_] if file.reading.no_header:
+        case [list(first_row), *_] if file.read_options.no_header:
             return _from_lists(file, range(1, len(first_row) + 1), document)
         case [list(header), *rows] | {"columns": list(header), "data": list(rows)}:
             return _from_lists(file, header, rows)

@@ -16,17 +16,23 @@ import pyarrow as pa
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
 from kccadaml.labels import MAX_CLASSES, LabelValues, check_class_limit, find_classes
-from kccadaml.tables.categories import UNKNOWN, Categories, read_categories, spelling, value_of
+from kccadaml.tables.categories import (
+    MISSING_MARKERS,
+    Categories,
+    comparison_key,
+    display_form,
+    read_categories,
+)
 from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
 from kccadaml.tables.numbers import possible_values, read_numbers, require_numbers
-from kccadaml.tables.table import Table, fold, new_table, shorten
+from kccadaml.tables.table import Table, new_table, normalise_text, shorten
 
 # These mean unlabelled unless a source has them: there they may well be classes.
 PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", "."))
 SPREADSHEET_ERRORS = frozenset(("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"))
-NO_LABEL = UNKNOWN | SPREADSHEET_ERRORS
-MOSTLY = 0.8
+NO_LABEL = MISSING_MARKERS | SPREADSHEET_ERRORS
+MIN_NUMERIC_SHARE = 0.8
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 _YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
@@ -37,7 +43,7 @@ log = logging.getLogger(__name__)
 class LabelColumn:
     classes: list[str] | None  # None for a number
     y: list[Array]  # class numbers or values for each table, sources first; NaN if unlabelled
-    mark: str | None = None  # a number's decimal mark
+    decimal_mark: str | None = None  # a number's decimal mark
 
 
 def read_labels(
@@ -45,15 +51,15 @@ def read_labels(
     targets: Sequence[Table],
     header: str,
     kind: Literal["classes", "number"] | None = None,
-    mark: str | None = None,
+    decimal_mark: str | None = None,
 ) -> LabelColumn:
     for source in sources:
         source.column(header, f"Check {option('label')}.")
     for target in targets:
         if header not in target:
             _allow_absence(target, header, sources)
-    if kind == "number" or (kind is None and _are_measurements(sources, header, mark)):
-        labels = _read_numbers(sources, targets, header, mark)
+    if kind == "number" or (kind is None and _are_measurements(sources, header, decimal_mark)):
+        labels = _read_numbers(sources, targets, header, decimal_mark)
     else:
         labels = _read_classes(sources, targets, header)
     for source, y in zip(sources, labels.y, strict=False):
@@ -67,22 +73,26 @@ def read_labels(
 
 
 def read_known_labels(
-    table: Table, header: str, classes: list[str] | None, mark: str | None = None
+    table: Table, header: str, classes: list[str] | None, decimal_mark: str | None = None
 ) -> Array:
     """Values, or class numbers with len(classes) for a class that is not among them."""
     if header not in table:
         return np.full(len(table), np.nan)
     if classes is None:
-        return _values(table, header, mark)
-    names = {value_of(spelling(name)): name for name in classes}
+        return _values(table, header, decimal_mark)
+    names = {comparison_key(display_form(name)): name for name in classes}
     labels = _match_spellings(table, header, read_categories(table, header), names, PLACEHOLDERS)
-    return labels.class_numbers([value_of(spelling(name)) for name in classes], PLACEHOLDERS)
+    return labels.class_numbers(
+        [comparison_key(display_form(name)) for name in classes], PLACEHOLDERS
+    )
 
 
 def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None:
     extra = [key for key in target.headers if not any(key in source for source in sources)]
-    close = difflib.get_close_matches(fold(header), extra, n=1, cutoff=0.75)
-    close += [key for key in extra if fold(header) in re.split(r"[\W_]+|(?<=\D)(?=\d)", key)]
+    close = difflib.get_close_matches(normalise_text(header), extra, n=1, cutoff=0.75)
+    close += [
+        key for key in extra if normalise_text(header) in re.split(r"[\W_]+|(?<=\D)(?=\d)", key)
+    ]
     if close:
         raise InputError(
             f"{target.name} has no column {header!r}; the closest is {target.headers[close[0]]!r}. "
@@ -91,15 +101,17 @@ def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None
     log.warning("%s has no column %r, so all its rows are unlabelled.", target.name, header)
 
 
-def _are_measurements(sources: Sequence[Table], header: str, mark: str | None) -> bool:
-    if any(source.form(header) == "category" for source in sources):
+def _are_measurements(sources: Sequence[Table], header: str, decimal_mark: str | None) -> bool:
+    if any(source.cell_type(header) == "category" for source in sources):
         return False
     # Which mark is decimal can wait until the labels are known to be numbers.
-    numbers = [read_numbers(source, header, mark or ".") for source in sources]
+    numbers = [read_numbers(source, header, decimal_mark or ".") for source in sources]
     values = np.concatenate([part.values[~np.isnan(part.values)] for part in numbers])
-    if len(values) <= MOSTLY * (len(values) + sum(part.unreadable.sum() for part in numbers)):
+    if len(values) <= MIN_NUMERIC_SHARE * (
+        len(values) + sum(part.unreadable.sum() for part in numbers)
+    ):
         return False
-    texts = [source.text(header) for source in sources if source.form(header) == "text"]
+    texts = [source.text(header) for source in sources if source.cell_type(header) == "text"]
     if any(matches(text, r"^0\d+$").any() for text in texts):
         return False  # codes
     distinct = np.unique(values)
@@ -126,24 +138,24 @@ def _look_like_counts(values: Array, distinct: Array) -> bool:
     return len(distinct) > FEW_VALUES or (len(distinct) > 4 and bool(rare_top))
 
 
-def _values(table: Table, header: str, mark: str | None) -> Array:
+def _values(table: Table, header: str, decimal_mark: str | None) -> Array:
     remedy = f"Correct or empty it, or set {option('label_kind')} to classes."
-    return require_numbers(table, header, remedy, mark)
+    return require_numbers(table, header, remedy, decimal_mark)
 
 
 def _read_numbers(
-    sources: Sequence[Table], targets: Sequence[Table], header: str, mark: str | None
+    sources: Sequence[Table], targets: Sequence[Table], header: str, decimal_mark: str | None
 ) -> LabelColumn:
-    marks = (read_numbers(source, header, mark).mark for source in sources)
-    mark = next(filter(None, marks), mark)
-    y = [read_known_labels(table, header, None, mark) for table in (*sources, *targets)]
+    marks = (read_numbers(source, header, decimal_mark).decimal_mark for source in sources)
+    decimal_mark = next(filter(None, marks), decimal_mark)
+    y = [read_known_labels(table, header, None, decimal_mark) for table in (*sources, *targets)]
     known = np.concatenate(y[: len(sources)])
     if len(distinct := np.unique(known[~np.isnan(known)])) == 1:
         raise InputError(
             f"{sources[0].name} has only the value {distinct[0]:g} in column {header!r}. "
             "It needs labels that differ."
         )
-    return LabelColumn(None, y, mark)
+    return LabelColumn(None, y, decimal_mark)
 
 
 def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: str) -> LabelColumn:
@@ -171,7 +183,7 @@ def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: st
             names[key],
             names[key + "."],
         )
-    order = sorted(names, key=_natural)
+    order = sorted(names, key=_natural_order)
     y = [labels.class_numbers(order, PLACEHOLDERS) for labels in columns]
     return LabelColumn([names[key] for key in order], y)
 
@@ -214,8 +226,8 @@ def _match_spellings(
             row = int(np.argmax(found.codes == i))
             options = " or ".join(repr(names[key]) for key in same)
             raise InputError(
-                f"{table.place(row, header)}: the label {found.spellings[i]!r} could be the class "
-                f"{options}, or a class of its own. Spell the labels alike in every file."
+                f"{table.cell_location(row, header)}: the label {found.spellings[i]!r} could be "
+                f"the class {options}, or a class of its own. Spell the labels alike in every file."
             )
     return LabelValues(keys, found.codes)
 
@@ -227,7 +239,7 @@ def _dates_written_alike(first: str, second: str) -> bool:
 
 
 def _note_once(table: Table, message: str, *parts: str) -> None:
-    logged = table.stream.settled if table.stream else {}
+    logged = table.stream.decisions if table.stream else {}
     if (message, parts) not in logged:
         logged[message, parts] = True
         log.warning(message, *parts)
@@ -284,5 +296,5 @@ def _check_sources(sources: Sequence[Table], header: str, names: dict[str, str])
         log.warning("%s counts as a class, since %s uses it.", ", ".join(marks), name)
 
 
-def _natural(key: str) -> tuple[float, str]:
+def _natural_order(key: str) -> tuple[float, str]:
     return (float(key) if re.fullmatch(r"[-+]?\d+(\.\d+)?", key) else np.inf), key

@@ -12,13 +12,13 @@ from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import matches, to_numpy
 from kccadaml.tables.input_file import InputFile
-from kccadaml.tables.numbers import MISSING, read_numbers
+from kccadaml.tables.numbers import NO_VALUE_MARKERS, read_numbers
 from kccadaml.tables.table import (
     MAX_CELL_CHARACTERS,
     Table,
     check_size,
-    fold,
     long_cell_error,
+    normalise_text,
     shorten,
 )
 
@@ -40,9 +40,9 @@ def non_blank(records: Iterable[Row]) -> Iterator[Row]:
 
 def find_header(head: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
     """The header's position among the first rows, and how many expected names it holds."""
-    wanted = {fold(name) for name in expected}
+    wanted = {normalise_text(name) for name in expected}
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
-    found = [wanted.intersection(map(fold, cells)) for _, cells in head]
+    found = [wanted.intersection(map(normalise_text, cells)) for _, cells in head]
     typical = Counter(counts).most_common(1)[0][0]
     # Title rows are narrower than the table, even one that mentions a column's name.
     wide = [i for i, count in enumerate(counts) if count > typical / 2 and count >= min(2, typical)]
@@ -55,7 +55,7 @@ def read_header(file: InputFile, head: Sequence[Row], unit: str) -> tuple[list[s
     """The columns' names, and how many of the first rows come before the data."""
     if not head:
         raise InputError(f"{file.name} is empty. It needs a header row and rows of data.")
-    if file.reading.no_header:
+    if file.read_options.no_header:
         width = Counter(len(cells) for _, cells in head).most_common(1)[0][0]
         check_size(file.name, 0, width)
         return [str(number) for number in range(1, width + 1)], 0
@@ -64,8 +64,8 @@ def read_header(file: InputFile, head: Sequence[Row], unit: str) -> tuple[list[s
     check_size(file.name, 0, len(header))
     if max(map(len, header)) > MAX_CELL_CHARACTERS:
         raise long_cell_error(f"{file.name}, {unit} {number}")
-    wanted = {fold(name) for name in file.expected}
-    found = wanted.intersection(map(fold, header))
+    wanted = {normalise_text(name) for name in file.expected}
+    found = wanted.intersection(map(normalise_text, header))
     has_expected_names = (
         any(not _NUMBER.fullmatch(name) for name in found) or 1 < len(found) >= len(wanted) - 1
     )
@@ -101,11 +101,11 @@ def data_rows(file: InputFile, blocks: Iterable[Table], header: list[str]) -> It
     previous = None  # each block waits for the next, since only the last can end in a totals row
     for block in blocks:
         keep = ~_rows_equal_to(block, [""] * len(header))
-        if not file.reading.no_header:  # concatenated exports repeat their header
+        if not file.read_options.no_header:  # concatenated exports repeat their header
             keep &= ~_rows_equal_to(block, header)
         first_column = next(iter(block.columns.values())).cells
         for row in np.flatnonzero(matches(first_column, _SUBTOTAL)).tolist():
-            if _all_amounts(_folded_row(block, row)[1:]):
+            if _all_amounts(_normalised_row(block, row)[1:]):
                 keep[row] = False
                 file.note(f"Skipped the subtotal rows of {file.name}.")
         if keep.any():
@@ -127,28 +127,26 @@ def _rows_equal_to(block: Table, cells: list[str]) -> Array:
     return np.bincount(rows, minlength=len(block)) > 0
 
 
-def _folded_row(block: Table, row: int) -> list[str]:
-    return [fold(column.cells[row].as_py()) for column in block.columns.values()]
+def _normalised_row(block: Table, row: int) -> list[str]:
+    return [normalise_text(column.cells[row].as_py()) for column in block.columns.values()]
 
 
 def _all_amounts(cells: list[str]) -> bool:
-    rest = [cell for cell in cells if cell not in MISSING]
+    rest = [cell for cell in cells if cell not in NO_VALUE_MARKERS]
     return all(len(cell) < 40 and _AMOUNT.fullmatch(cell) for cell in rest)
 
 
 def _without_totals(file: InputFile, block: Table) -> Table:
     """Drop last rows that have a word for "total", and either a sum or only a few amounts."""
     while len(block) > 1:
-        cells, above = _folded_row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
-        place = f"{file.name}, {block.unit} {block.row_numbers[-1]}"
+        cells, above = _normalised_row(block, len(block) - 1), block.take(slice(0, len(block) - 1))
+        location = f"{file.name}, {block.unit} {block.row_numbers[-1]}"
         word_at = next((i for i, cell in enumerate(cells) if _TOTAL.fullmatch(cell)), None)
         rest = [cell for i, cell in enumerate(cells) if i != word_at]
         sparse_amounts = any(rest) and "" in rest and _all_amounts(rest)
         if word_at is None:
-            is_total, may_be_total = (
-                False,
-                sparse_amounts and len(above) > 2 and _last_row_is_sum(block),
-            )
+            is_total = False
+            may_be_total = sparse_amounts and len(above) > 2 and _last_row_is_sum(block)
         else:  # "Total" may also be one of a column's ordinary values
             column = pc.utf8_lower(above.text(list(block.headers)[word_at]))
             may_be_total = pc.index(column, cells[word_at]).as_py() < 0
@@ -157,16 +155,16 @@ def _without_totals(file: InputFile, block: Table) -> Table:
             )
         if not is_total:
             if may_be_total:
-                file.note(f"{place} is read as data. If it is a totals row, delete it.")
+                file.note(f"{location} is read as data. If it is a totals row, delete it.")
             break
-        file.note(f"Skipped {place}, which is a totals row.")
+        file.note(f"Skipped {location}, which is a totals row.")
         block = above
     return block
 
 
 def _last_row_is_sum(block: Table) -> bool:
     """Whether a number in the last row is the sum of several above it."""
-    for key, cell in zip(block.headers, _folded_row(block, len(block) - 1), strict=True):
+    for key, cell in zip(block.headers, _normalised_row(block, len(block) - 1), strict=True):
         if len(cell) < 40 and _AMOUNT.fullmatch(cell):
             values = read_numbers(block, key, "," if block.semicolons else ".").values
             above = np.nan_to_num(values[:-1])

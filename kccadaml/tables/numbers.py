@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
-from kccadaml.tables.categories import TRUTHS, UNKNOWN
+from kccadaml.tables.categories import BOOLEAN_DIGITS, MISSING_MARKERS
 from kccadaml.tables.cells import TEXT, as_floats, matches, to_numpy
-from kccadaml.tables.table import Table, fold, shorten
+from kccadaml.tables.table import Table, normalise_text, shorten
 
-MISSING = UNKNOWN | {"none", "nil", "nat", "-", "--", "–", "—", "."}
+# Among numbers or dates these mean "missing" too, though they could be categories or classes.
+NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "-", "--", "–", "—", "."}
 SAMPLE_ROWS, MAX_NUMBER_CHARACTERS = 1000, 60
 _NUMBER_WITH_MARK = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
@@ -30,7 +31,7 @@ _REWRITES = (
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
     (r"\p{Zs}*%$", "e-2"),
-    *((f"(?i)^{word}$", digit) for word, digit in TRUTHS.items()),
+    *((f"(?i)^{word}$", digit) for word, digit in BOOLEAN_DIGITS.items()),
 )
 # The rewrites are slow, and most cells are either undecorated numbers or could never be numbers.
 _UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
@@ -41,50 +42,56 @@ _MAY_BE_DECORATED = r"(?i)^(true|false|([^\pL]|e|USD|EUR|GBP|CHF)+)$"
 class Numbers:
     values: Array  # NaN where empty or unreadable
     unreadable: Array
-    mark: str | None = None  # the decimal mark, if a cell of text needed one
+    decimal_mark: str | None = None  # the decimal mark, if a cell of text needed one
 
     @property
     def readable_count(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.values)))
 
 
-def read_numbers(table: Table, header: str, mark: str | None = None) -> Numbers:
-    """`mark` is the decimal mark to use if no cell shows one and the user states none."""
+def read_numbers(table: Table, header: str, decimal_mark: str | None = None) -> Numbers:
+    """`decimal_mark` is the decimal mark to use if no cell shows one and the user states none."""
     cells = table.column(header)
     if (
         cells.type == TEXT
         or pa.types.is_temporal(cells.type)
-        or table.form(header) in ("list", "bytes")
+        or table.cell_type(header) in ("list", "bytes")
     ):
-        values, present, mark = _from_text(table, header, mark)
-        if (typed := table.find(header).typed) is not None:
-            known = to_numpy(typed.is_valid())
-            values = np.where(known, to_numpy(typed), values)
+        values, present, decimal_mark = _from_text(table, header, decimal_mark)
+        if (stored_numbers := table.find(header).stored_numbers) is not None:
+            known = to_numpy(stored_numbers.is_valid())
+            values = np.where(known, to_numpy(stored_numbers), values)
     else:
-        values, mark = to_numpy(as_floats(cells)), None
+        values, decimal_mark = to_numpy(as_floats(cells)), None
         present = ~np.isnan(values)
     unreadable = present & ~np.isfinite(values)
-    return Numbers(np.where(unreadable, np.nan, values), unreadable, mark)
+    return Numbers(np.where(unreadable, np.nan, values), unreadable, decimal_mark)
 
 
 def require_numbers(
-    table: Table, header: str, remedy: str = "Correct or empty it.", mark: str | None = None
+    table: Table, header: str, remedy: str = "Correct or empty it.", decimal_mark: str | None = None
 ) -> Array:
-    numbers = read_numbers(table, header, mark)
+    numbers = read_numbers(table, header, decimal_mark)
     if numbers.unreadable.any():
         row = int(numbers.unreadable.argmax())
         cell = shorten(table.text(header)[row].as_py())
-        raise InputError(f"{table.place(row, header)}: {cell!r} is not a finite number. {remedy}")
+        raise InputError(
+            f"{table.cell_location(row, header)}: {cell!r} is not a finite number. {remedy}"
+        )
     return numbers.values
 
 
 def possible_values(cells: pa.Array) -> list[set[float]]:
     """What each cell of text could mean, under either decimal mark."""
-    readings = np.array([_parse(_strip_decoration(cells), mark) for mark in _NUMBER_WITH_MARK]).T
+    readings = np.array(
+        [_parse(_strip_decoration(cells), decimal_mark) for decimal_mark in _NUMBER_WITH_MARK]
+    ).T
     return [set(values[np.isfinite(values)].tolist()) for values in readings]
 
 
-def _from_text(table: Table, header: str, mark: str | None) -> tuple[Array, Array, str | None]:
+def _from_text(
+    table: Table, header: str, decimal_mark: str | None
+) -> tuple[Array, Array, str | None]:
     """The values, a mask of the cells that are not missing, and the decimal mark."""
     cells = _text_with_nulls(table, header)
     present = to_numpy(cells.is_valid())
@@ -100,14 +107,16 @@ def _from_text(table: Table, header: str, mark: str | None) -> tuple[Array, Arra
     marked = matches(stripped, "[.,]") & (
         matches(stripped, _NUMBER_WITH_MARK["."]) | matches(stripped, _NUMBER_WITH_MARK[","])
     )
-    mark = _decimal_mark(table, header, stripped, rows, mark) if marked.any() else None
-    return _parse(stripped, mark or ".")[rows], present, mark
+    decimal_mark = (
+        _choose_decimal_mark(table, header, stripped, rows, decimal_mark) if marked.any() else None
+    )
+    return _parse(stripped, decimal_mark or ".")[rows], present, decimal_mark
 
 
 def _text_with_nulls(table: Table, header: str) -> pa.Array:
     """The column's text, with null for each spelling of a missing value."""
     cells = table.text(header)
-    gaps = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING, TEXT))
+    gaps = pc.is_in(pc.ascii_lower(cells), pa.array(NO_VALUE_MARKERS, TEXT))
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
 
@@ -135,20 +144,28 @@ def _strip_decoration(cells: pa.Array) -> pa.Array:
 
 def _mark_shown(stripped: pa.Array, rows: Array | slice = slice(None)) -> str | None:
     """The decimal mark with which more cells are valid numbers. None if there is no such mark."""
-    point, comma = (matches(stripped, _NUMBER_WITH_MARK[mark])[rows] for mark in ".,")
+    point, comma = (
+        matches(stripped, _NUMBER_WITH_MARK[decimal_mark])[rows] for decimal_mark in ".,"
+    )
     lead = np.count_nonzero(point & ~comma) - np.count_nonzero(comma & ~point)
     return None if lead == 0 else "." if lead > 0 else ","
 
 
 def _text_rows(table: Table, header: str) -> Array:
     """The rows whose cell the file did not store as a number."""
-    typed = table.find(header).typed
-    return np.arange(len(table)) if typed is None else np.flatnonzero(to_numpy(typed.is_null()))
+    stored_numbers = table.find(header).stored_numbers
+    return (
+        np.arange(len(table))
+        if stored_numbers is None
+        else np.flatnonzero(to_numpy(stored_numbers.is_null()))
+    )
 
 
 def _mark_for_file(table: Table, header: str, shown_here: str | None) -> str | None:
     return table.decide_for_file(
-        ("mark", fold(header)), lambda block: _mark_shown_by_column(block, header), shown_here
+        ("mark", normalise_text(header)),
+        lambda block: _mark_shown_by_column(block, header),
+        shown_here,
     )
 
 
@@ -162,13 +179,13 @@ def _mark_shown_by_column(block: Table, header: str) -> str | None:
     )
 
 
-def _decimal_mark(
-    table: Table, header: str, stripped: pa.Array, rows: Array, mark: str | None
+def _choose_decimal_mark(
+    table: Table, header: str, stripped: pa.Array, rows: Array, decimal_mark: str | None
 ) -> str:
     text_rows = _text_rows(table, header)
     shown = _mark_for_file(table, header, _mark_shown(stripped, rows[text_rows]))
     # The cells outrank the user's option, as the source and the target may use different marks.
-    if known := shown or table.decimal or mark:
+    if known := shown or table.decimal or decimal_mark:
         return known
     either = (
         matches(stripped, _NUMBER_WITH_MARK["."])
@@ -186,8 +203,8 @@ def _decimal_mark(
     if "." in cell and not table.semicolons:
         return "."
     raise InputError(
-        f"{table.place(int(ambiguous[0]), header)}: {cell!r} could have a decimal mark or a "
-        f"thousands mark. Say which mark is decimal with {option('decimal')}: '.' or ','."
+        f"{table.cell_location(int(ambiguous[0]), header)}: {cell!r} could have a decimal mark or "
+        f"a thousands mark. Say which mark is decimal with {option('decimal')}: '.' or ','."
     )
 
 
@@ -196,7 +213,9 @@ def _mark_shown_by_table(table: Table) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def _parse(stripped: pa.Array, mark: str) -> Array:
-    readable = pc.match_substring_regex(stripped, _NUMBER_WITH_MARK[mark])
-    plain = pc.replace_substring(pc.replace_substring(stripped, _THOUSANDS[mark], ""), ",", ".")
+def _parse(stripped: pa.Array, decimal_mark: str) -> Array:
+    readable = pc.match_substring_regex(stripped, _NUMBER_WITH_MARK[decimal_mark])
+    plain = pc.replace_substring(
+        pc.replace_substring(stripped, _THOUSANDS[decimal_mark], ""), ",", "."
+    )
     return to_numpy(pc.if_else(readable, plain, None).cast(pa.float64()))

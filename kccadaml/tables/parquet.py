@@ -29,7 +29,7 @@ from kccadaml.tables.cells import (
 )
 from kccadaml.tables.frames import apply_pandas_index
 from kccadaml.tables.input_file import InputFile
-from kccadaml.tables.table import Table, check_bytes, check_size, fold, new_table
+from kccadaml.tables.table import Table, check_bytes, check_size, new_table, normalise_text
 
 MAGIC = b"PAR1"
 BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
@@ -166,9 +166,9 @@ def _columns_to_keep_encoded(
 
 def _columns_to_read(part: InputFile, schema: pa.Schema) -> list[str] | None:
     """None means all. A stream reads only the expected ones, unless an error must list the rest."""
-    expected = {fold(name) for name in part.expected}
-    names = [name for name in schema.names if fold(name) in expected]
-    absent = {fold(name) for name in part.expected[1:]} - set(map(fold, names))
+    expected = {normalise_text(name) for name in part.expected}
+    names = [name for name in schema.names if normalise_text(name) in expected]
+    absent = {normalise_text(name) for name in part.expected[1:]} - set(map(normalise_text, names))
     return None if not part.streamed or absent or not names else names
 
 
@@ -184,8 +184,8 @@ def _table(
             if is_period
             else column_from_arrow(cells)
         )
-        if column.form == "category" and field.name not in categories:
-            column = replace(column, form="text")
+        if column.cell_type == "category" and field.name not in categories:
+            column = replace(column, cell_type="text")
         columns.append(column)
     for name, value in _partition_values(part.path.relative_to(file.path)).items():
         if name not in names:

@@ -14,14 +14,22 @@ from kccadaml.tables.frames import from_arrow, from_frame
 from kccadaml.tables.input_file import USE_A_SUPPORTED_FORMAT, InputFile
 from kccadaml.tables.json_rows import is_json, read_json
 from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet, visible_files
-from kccadaml.tables.table import Reading, Stream, Table, check_size, concat_tables, fold, new_table
+from kccadaml.tables.table import (
+    ReadOptions,
+    Stream,
+    Table,
+    check_size,
+    concat_tables,
+    new_table,
+    normalise_text,
+)
 from kccadaml.tables.workbook import read_workbook
 
 __all__ = ["from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
 
 BLOCK_BYTES = 128_000_000
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_DEFAULT_READING = Reading()
+_DEFAULT_OPTIONS = ReadOptions()
 _UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
     "a PDF file": b"%PDF",
     "an Arrow file": b"ARROW1",
@@ -39,9 +47,11 @@ _UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
 }
 
 
-def read_table(path: Path, expected: Sequence[str], reading: Reading = _DEFAULT_READING) -> Table:
+def read_table(
+    path: Path, expected: Sequence[str], read_options: ReadOptions = _DEFAULT_OPTIONS
+) -> Table:
     """`expected` names columns, the label first. They help to find the header and the sheet."""
-    file = InputFile(Path(path), expected, reading, streamed=False)
+    file = InputFile(Path(path), expected, read_options, streamed=False)
     blocks, rows = [], 0
     for block in _blocks(file):
         blocks.append(block)
@@ -53,7 +63,7 @@ def read_table(path: Path, expected: Sequence[str], reading: Reading = _DEFAULT_
 def stream_table(
     path: Path,
     expected: Sequence[str],
-    reading: Reading = _DEFAULT_READING,
+    read_options: ReadOptions = _DEFAULT_OPTIONS,
     rows: int = 65_536,
     part: Path | None = None,
 ) -> Iterator[Table]:
@@ -61,7 +71,7 @@ def stream_table(
 
     `part` limits a folder to one of its Parquet parts, which may then have no rows.
     """
-    file = InputFile(Path(path), expected, reading, streamed=True)
+    file = InputFile(Path(path), expected, read_options, streamed=True)
     stream, start = Stream(lambda: _blocks(file), from_start=part is None), 0
     headers: dict[str, str] = {}
     for block in _rebatched(_blocks(file, part), rows):
@@ -93,7 +103,7 @@ def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
     for block in _read_folder(file, part) if file.path.is_dir() else _read_file(file):
         if len(block):
             found = True
-            yield replace(block, decimal=file.reading.decimal, folder=folder)
+            yield replace(block, decimal=file.read_options.decimal, folder=folder)
     if not found and part is None:
         raise InputError(f"{file.name} has a header but no rows. Add rows of data.")
 
@@ -119,7 +129,7 @@ def _read_file(file: InputFile) -> Iterator[Table]:
 
 def _read_folder(file: InputFile, only: Path | None) -> Iterator[Table]:
     if parts := [only] if only else parquet_parts(file.path):
-        files = [InputFile(part, file.expected, file.reading, file.streamed) for part in parts]
+        files = [InputFile(part, file.expected, file.read_options, file.streamed) for part in parts]
         return read_parquet(file, files)
     return iter([_read_images(file)])
 
@@ -138,9 +148,15 @@ def _read_images(file: InputFile) -> Table:
             f"Skipped {len(others):,} files of {file.name} that are not images, "
             f"such as {others[0]}."
         )
-    label = file.expected[0] if file.expected and fold(file.expected[0]) != "image" else "label"
+    label = (
+        file.expected[0]
+        if file.expected and normalise_text(file.expected[0]) != "image"
+        else "label"
+    )
     labels = [path.parts[0] if len(path.parts) > 1 else "" for path in images]
-    labels = ["" if fold(name) in ("unlabelled", "unlabeled") else name for name in labels]
+    labels = [
+        "" if normalise_text(name) in ("unlabelled", "unlabeled") else name for name in labels
+    ]
     try:
         cells = [pa.array(names, TEXT) for names in ([p.as_posix() for p in images], labels)]
     except UnicodeError as error:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
-from kccadaml.tables.cells import Column, Form, as_text, concat_columns, empty_column
+from kccadaml.tables.cells import CellType, Column, as_text, concat_columns, empty_column
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 20_000
@@ -34,8 +34,8 @@ def clean_text(text: str) -> str:
     return " ".join(text.split())
 
 
-def fold(text: str) -> str:
-    """The form in which headers, labels and categories are compared."""
+def normalise_text(text: str) -> str:
+    """The text without differences of case, spacing or Unicode form, for comparison."""
     return clean_text(unicodedata.normalize("NFKC", text)).casefold()
 
 
@@ -44,7 +44,7 @@ def shorten(text: str, most: int = 40) -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """The user's options for reading a file."""
 
     encoding: str | None = None
@@ -58,12 +58,12 @@ class Stream:
 
     reread: Callable[[], Iterator["Table"]]
     from_start: bool = True  # False for one part of a folder
-    settled: dict[object, Any] = field(default_factory=dict)  # see `Table.decide_for_file`
+    decisions: dict[object, Any] = field(default_factory=dict)  # see `Table.decide_for_file`
 
 
 @dataclass(frozen=True)
 class Table:
-    """A file, a frame or one block of a file. Both dicts are keyed by `fold(header)`."""
+    """A file, a frame or one block of a file. Both dicts are keyed by `normalise_text(header)`."""
 
     name: str
     headers: dict[str, str]
@@ -81,12 +81,12 @@ class Table:
         return len(self.row_numbers)
 
     def __contains__(self, header: str) -> bool:
-        return fold(header) in self.columns
+        return normalise_text(header) in self.columns
 
     def find(self, header: str, remedy: str = "Add it, or correct the name.") -> Column:
         if header in self:
-            return self.columns[fold(header)]
-        close = difflib.get_close_matches(fold(header), self.columns, n=1)
+            return self.columns[normalise_text(header)]
+        close = difflib.get_close_matches(normalise_text(header), self.columns, n=1)
         names = [shorten(name) for name in self.headers.values()]
         listed = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
         hint = f"the closest is {self.headers[close[0]]!r}" if close else f"it has {listed}"
@@ -94,13 +94,13 @@ class Table:
             remedy += f" If the file has no header, set {option('no_header')}."
         raise InputError(f"{self.name} has no column {header!r}; {hint}. {remedy}")
 
-    def form(self, header: str) -> Form:
+    def cell_type(self, header: str) -> CellType:
         """How the file typed the column. Delimited text is always "text"."""
-        return self.find(header).form
+        return self.find(header).cell_type
 
     def column(self, header: str, remedy: str = "Add it, or correct the name.") -> pa.Array:
         column = self.find(header, remedy)
-        if column.form == "other":
+        if column.cell_type == "other":
             raise InputError(
                 f"{self.name}, column {header!r} has the type {shorten(column.type_name, 80)}, "
                 "which cannot be used. Convert it to numbers or text, or leave it out."
@@ -118,7 +118,7 @@ class Table:
                 "must hold one number or text in each cell. Convert it, or use another column."
             ) from None
 
-    def place(self, row: int, header: str) -> str:
+    def cell_location(self, row: int, header: str) -> str:
         """Where a cell is, for a message."""
         return f"{self.name}, {self.unit} {self.row_numbers[row]}, column {header!r}"
 
@@ -142,12 +142,12 @@ class Table:
         """
         if self.stream is None:
             return answer_here
-        if question not in self.stream.settled:
+        if question not in self.stream.decisions:
             if answer_here is None or self.start > 0 or not self.stream.from_start:
                 answers = map(ask, self.stream.reread())
                 answer_here = next((each for each in answers if each is not None), None)
-            self.stream.settled[question] = answer_here
-        answer: Answer | None = self.stream.settled[question]
+            self.stream.decisions[question] = answer_here
+        answer: Answer | None = self.stream.decisions[question]
         return answer
 
 
@@ -160,7 +160,7 @@ def new_table(
         if column.cells.type == pa.large_string() and column.cells.nbytes > MAX_CELL_CHARACTERS:
             lengths = pc.utf8_length(column.cells)
             if (row := pc.index(pc.greater(lengths, MAX_CELL_CHARACTERS), True).as_py()) >= 0:
-                raise long_cell_error(table.place(row, header))
+                raise long_cell_error(table.cell_location(row, header))
     return table
 
 
@@ -178,21 +178,21 @@ def concat_tables(tables: Sequence[Table]) -> Table:
 
 
 def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
-    """Folded header to header. A column with no header is named by its position."""
+    """Normalised header to header. A column with no header is named by its position."""
     named: dict[str, str] = {}
     for position, header in enumerate(headers, 1):
         header = clean_text(header) or f"unnamed {position}"
-        if fold(header) in named:
+        if normalise_text(header) in named:
             raise InputError(
                 f"{name} has two columns named {shorten(header)!r}. Rename one of them."
             )
-        named[fold(header)] = header
+        named[normalise_text(header)] = header
     return named
 
 
-def long_cell_error(place: str) -> InputError:
+def long_cell_error(location: str) -> InputError:
     return InputError(
-        f"{place} has a cell beyond the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
+        f"{location} has a cell beyond the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
     )
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
-from kccadaml.tables.categories import UNKNOWN
+from kccadaml.tables.categories import MISSING_MARKERS
 from kccadaml.tables.cells import as_floats, is_list, to_numpy
 from kccadaml.tables.table import Table, check_bytes
 
@@ -19,7 +19,7 @@ def read_vectors(table: Table, header: str) -> Array:
     if not is_list(cells.type):
         if (filled := np.flatnonzero(to_numpy(pc.not_equal(table.text(header), "")))).size:
             raise InputError(
-                f"{table.place(filled[0], header)} is not a list of numbers. "
+                f"{table.cell_location(filled[0], header)} is not a list of numbers. "
                 "Store vectors as lists, in Parquet or JSON."
             )
         return np.empty((len(table), 0), np.float32)
@@ -33,8 +33,8 @@ def read_vectors(table: Table, header: str) -> Array:
     width = int(widths[counts.argmax()]) if len(filled) else 0
     if (ragged := filled[lengths[filled] != width]).size:
         raise InputError(
-            f"{table.place(ragged[0], header)} has {lengths[ragged[0]]:,} numbers, but other rows "
-            f"have {width:,}. Give every vector the same length."
+            f"{table.cell_location(ragged[0], header)} has {lengths[ragged[0]]:,} numbers, "
+            f"but other rows have {width:,}. Give every vector the same length."
         )
     check_bytes(table.name, 4 * width * (len(table) - len(filled)))
     vectors = np.full((len(table), width), np.nan, np.float32)
@@ -43,8 +43,8 @@ def read_vectors(table: Table, header: str) -> Array:
         vectors[filled] = values.reshape(len(filled), width)
     if (overflowed := np.flatnonzero(np.isinf(vectors).any(axis=1))).size:
         raise InputError(
-            f"{table.place(overflowed[0], header)} has a number that is infinite or beyond 3e38. "
-            "Correct it."
+            f"{table.cell_location(overflowed[0], header)} has a number that is infinite or "
+            "beyond 3e38. Correct it."
         )
     return vectors
 
@@ -53,7 +53,7 @@ def image_cells(table: Table, header: str) -> list[Path | bytes | None]:
     """Each row's image as a path or as the bytes of its file, or None."""
 
     def resolve(name: str | None) -> Path | None:
-        if name is None or name.lower() in UNKNOWN:
+        if name is None or name.lower() in MISSING_MARKERS:
             return None
         path = table.folder / name
         if "\\" in name and not path.exists():  # the table was made on Windows

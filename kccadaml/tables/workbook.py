@@ -28,7 +28,7 @@ def read_workbook(file: InputFile) -> Iterator[Table]:
     if not rows:
         return
     values: list[Any] = list(zip(*(sheet.rows[row] for row in rows), strict=True))
-    if file.reading.no_header:
+    if file.read_options.no_header:
         used = [i for i, cells in enumerate(values) if _has_value(cells)]
         names = [str(i - used[0] + 1) for i in used]  # the table need not start in column A
     else:
@@ -125,16 +125,16 @@ def _a1_reference(row: int, column: int) -> str:
 
 
 def _typed_column(file: InputFile, header: str, cells: list[Any]) -> Column:
-    place = f"{file.name}, column {header!r}"
+    location = f"{file.name}, column {header!r}"
     if any(type(c) in (float, int) and LONG_NUMBER <= abs(c) < 1e22 for c in cells):
         file.note(
-            f"{place} has numbers of more than 15 digits, which a spreadsheet rounds. "
+            f"{location} has numbers of more than 15 digits, which a spreadsheet rounds. "
             "If they are ids, store them as text."
         )
     dates = sum(isinstance(cell, dt.date) for cell in cells)
     if 0 < dates < (len(cells) - cells.count(None)) / 2:
         file.note(
-            f"{place} has {dates:,} dates among other values. "
+            f"{location} has {dates:,} dates among other values. "
             "A spreadsheet may have made them from what was typed, such as 1-2."
         )
     return column_from_values(cells)

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from kccadaml import load_model
 from kccadaml.cli.main import main
 from kccadaml.model import evaluation, model
-from tests.helpers import bent, shell, write_task
+from tests.helpers import nonlinear, shell, write_task
 
 FIT = ["fit", "s.csv", "t.csv", "--label", "y", "--model"]
 
@@ -21,7 +21,7 @@ FIT = ["fit", "s.csv", "t.csv", "--label", "y", "--model"]
 def folders(tmp_path_factory):
     found = {kind: tmp_path_factory.mktemp(kind) for kind in ("classes", "number")}
     for kind, folder in found.items():
-        files = write_task(folder, bent(kind))
+        files = write_task(folder, nonlinear(kind))
         outputs = [f"--model={folder / 'm'}", f"--report={folder / 'page'}"]
         main(["fit", *map(str, files), "--label", "y", *outputs])
     return found
@@ -67,12 +67,12 @@ def test_another_unit_is_noted_and_ordinary_rows_are_not(cli, classes):
 
 
 @pytest.mark.parametrize("flag", [["--labels"], []])
-def test_suggested_rows_come_back_without_a_join_and_do_not_judge(cli, classes, flag):
+def test_suggested_rows_come_back_without_a_join_and_are_not_held_out(cli, classes, flag):
     cli("suggest", "m", "t.csv", "-n", 15, "--output", "next.csv")
     rows = pd.read_csv("next.csv")
     assert rows["y"].isna().all()
     assert_allclose(rows["a"], pd.read_csv("t.csv")["a"][rows["row"] - 1])
-    rows.assign(y=bent().truth[399 + rows["row"]]).to_csv("next.csv", index=False)
+    rows.assign(y=nonlinear().truth[399 + rows["row"]]).to_csv("next.csv", index=False)
     done = cli(*FIT, "again", "--json", "--predictions", "p.csv", *flag, "next.csv")
     assert "55 of those with a label. 15 came from `suggest`" in done.err
     assert json.loads(done.out)["rows"] == 40
@@ -96,7 +96,7 @@ def test_one_file_with_a_domain_column_is_several_files(cli, classes):
     assert "Expected AUC" in apart.out
     cli("fit", "one.csv", "--domain", "site", "--label", "y", "--model", "together")
     assert_allclose(
-        *(load_model(own).predict_proba("t.csv") for own in ("apart", "together")), atol=1e-3
+        *(load_model(path).predict_proba("t.csv") for path in ("apart", "together")), atol=1e-3
     )
 
 
@@ -120,7 +120,7 @@ def test_a_folder_of_parts_is_predicted_part_by_part(cli, classes, tmp_path, mon
 
 
 def test_a_full_disk_replaces_no_output_and_a_short_write_is_an_error(folders, tmp_path):
-    write_task(tmp_path, bent(n_source=30, n_target=30, labelled=12))
+    write_task(tmp_path, nonlinear(n_source=30, n_target=30, labelled=12))
     outputs = "--model m --report page --method kcca_daml"
     shell(f"kccadaml fit s.csv t.csv --label y {outputs}", tmp_path)
     limit = (tmp_path / "m").stat().st_size // 1024 + 2

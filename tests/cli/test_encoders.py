@@ -25,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 
 def words(groups):
     return pd.DataFrame(
-        [(w, y) for y, own in groups.items() for w in own.split()], columns=["word", "y"]
+        [(w, y) for y, words in groups.items() for w in words.split()], columns=["word", "y"]
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kccadaml import load_model
 from kccadaml.pipeline.params import read_params
-from tests.helpers import ROOT, SOURCE, TARGET, bent, shell, write_task
+from tests.helpers import ROOT, SOURCE, TARGET, nonlinear, shell, write_task
 from tests.pipeline.project import set_params, stages_run
 
 
@@ -48,7 +48,7 @@ def restore_project(folder, name, source, target):
 
 
 def test_a_project_of_the_second_release_runs_unchanged(tmp_path):
-    source, target = write_task(tmp_path, bent("number"))
+    source, target = write_task(tmp_path, nonlinear("number"))
     restore_project(tmp_path, "project_version_2", source, target)
     set_params(tmp_path, tasks__own__domains={"label": "y"})
     assert "--upgrade" not in shell("git init -q; dvc init -q; dvc repro", tmp_path)

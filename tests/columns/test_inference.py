@@ -12,7 +12,7 @@ from kccadaml.columns.domains import domains_from_tables
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import PAIR_WEIGHT, fit_terms, tf_idf, tokens
 from kccadaml.tables.reader import from_arrow
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 
 ROWS = range(60)
 BASE = {"y": ["a", "b"] * 30, "x": [str(n % 7) for n in ROWS]}
@@ -20,9 +20,9 @@ BASE = {"y": ["a", "b"] * 30, "x": [str(n % 7) for n in ROWS]}
 
 def build(source, target=None, **options):
     columns = {"old.csv": source, "new.csv": target or source}
-    tables = [from_arrow(name, pa.table(own)) for name, own in columns.items()]
+    tables = [from_arrow(name, pa.table(cells)) for name, cells in columns.items()]
     return domains_from_tables(
-        tables[:1], tables[1:], TableOptions(label="y", **options), Reading()
+        tables[:1], tables[1:], TableOptions(label="y", **options), ReadOptions()
     )
 
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, load_model
-from tests.helpers import bent, blobs
+from tests.helpers import blobs, nonlinear
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -31,7 +31,7 @@ def loss(model, task, X=None):
 
 @pytest.mark.parametrize("kind", ["classes", "number"])
 def test_it_beats_a_pooled_forest_and_each_method_that_it_can_ship(kind):
-    task = bent(kind)
+    task = nonlinear(kind)
     X, known = pd.get_dummies(task.X).assign(domain=task.domain), ~task.hidden
     forest = (RandomForestClassifier if kind == "classes" else RandomForestRegressor)(
         random_state=0
@@ -53,7 +53,7 @@ def test_it_keeps_the_papers_lead_on_clusters():
 
 
 def test_frames_of_every_library_give_one_model_which_survives_its_file(tmp_path):
-    task = bent(n_source=150, n_target=100)
+    task = nonlinear(n_source=150, n_target=100)
     task.X["a"] = task.X["a"].where(task.X["c"] < 1)
     task.X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(250) % 40, "D")
     model, X = fit(task), task.X
@@ -79,23 +79,23 @@ def test_a_model_of_an_array_with_gaps_survives_its_file(tmp_path):
 
 
 def test_row_order_changes_nothing():
-    task, order = bent(n_source=150, n_target=100), np.random.default_rng(0).permutation(250)
+    task, order = nonlinear(n_source=150, n_target=100), np.random.default_rng(0).permutation(250)
     expected, X = fit(task).predict_proba(task.X), task.X
     task.X, task.y, task.domain = X.iloc[order], task.y[order], task.domain[order]
     assert_allclose(fit(task, n_jobs=2).predict_proba(X), expected, atol=1e-6)
 
 
-def test_rows_of_little_weight_have_little_say():
-    task = bent(labelled=0)
+def test_rows_of_little_weight_have_little_influence():
+    task = nonlinear(labelled=0)
     flipped = (np.arange(700) % 5 < 3) & (task.domain == 0)
     task.y = np.where(flipped, np.where(task.truth == "yes", "no", "yes"), task.y)
     task.hidden = task.domain == 0  # with no target label, judge it where nothing has shifted
-    light, absent = (loss(fit(task, np.where(flipped, own, 1)), task) for own in (0.01, 0))
+    light, absent = (loss(fit(task, np.where(flipped, weight, 1)), task) for weight in (0.01, 0))
     assert light < 1.15 * absent < 0.9 * loss(fit(task), task)
 
 
 def test_class_weights_thresholds_and_costs_move_the_decision(tmp_path):
-    task = bent(n_source=150, n_target=150)
+    task = nonlinear(n_source=150, n_target=150)
     p = fit(task).predict_proba(task.X)[:, 1]
     assert_allclose(fit(task, class_weight={"no": 3}).predict_proba(task.X)[:, 1], p / (3 - 2 * p))
     for stated in ({"threshold": 0.2}, {"cost": {"yes": 4}}):
@@ -117,7 +117,7 @@ def test_a_teacher_of_ones_own_joins_the_others(tmp_path):
 
 
 def test_a_column_that_only_the_target_has_is_learned():
-    task = bent()
+    task = nonlinear()
     task.X["gauge"] = np.where(
         task.domain < 0, 5e4 + 1e3 * (task.truth == "yes") + task.X["noise"], np.nan
     )
@@ -126,24 +126,24 @@ def test_a_column_that_only_the_target_has_is_learned():
 
 @pytest.mark.parametrize("spoil", [np.negative, np.random.default_rng(0).permutation])
 def test_a_spoilt_source_does_no_harm(spoil):
-    task = bent("number")
+    task = nonlinear("number")
     task.y[:400] = spoil(task.y[:400])
     assert loss(fit(task), task) < 1.1 * loss(fit(task, method="target_only"), task)
 
 
 def test_a_wrong_source_among_several_is_distrusted():
-    task = bent(n_source=600)
+    task = nonlinear(n_source=600)
     task.domain[:300], task.y[:300] = 7, np.where(task.truth[:300] == "yes", "no", "yes")
     model = fit(task)
     assert model.source_trust_[7] < 0.3 < 0.7 < model.source_trust_[0]
     assert loss(model, task) < 1.15 * loss(fit(task, np.arange(900) >= 300), task)
 
 
-def test_a_change_of_level_and_scale_and_a_wild_label_cost_little(caplog):
-    task = bent("number")
+def test_a_change_of_level_and_scale_and_an_outlier_label_cost_little(caplog):
+    task = nonlinear("number")
     plain, in_target = loss(fit(task), task), task.domain < 0
     task.truth[in_target], task.y[in_target] = (
-        100 * own[in_target] - 5000 for own in (task.truth, task.y)
+        100 * labels[in_target] - 5000 for labels in (task.truth, task.y)
     )
     task.y[3] = 1e12
     assert loss(fit(task), task) / 100**2 < 1.5 * plain
@@ -151,7 +151,7 @@ def test_a_change_of_level_and_scale_and_a_wild_label_cost_little(caplog):
 
 
 def test_intervals_hold_nine_in_ten_and_grow_with_a_skewed_label():
-    task = bent("number", n_target=1000, labelled=200)
+    task = nonlinear("number", n_target=1000, labelled=200)
     task.truth, task.y = np.exp(task.truth / 2 - 10), np.exp(task.y / 2 - 10)
     model, truth = fit(task), task.truth[task.hidden]
     low, high = model.predict_interval(task.X[task.hidden]).T
@@ -162,7 +162,7 @@ def test_intervals_hold_nine_in_ten_and_grow_with_a_skewed_label():
 
 
 def test_copies_of_labelled_rows_count_once():
-    task = bent(n_source=150, n_target=100, labelled=20)
+    task = nonlinear(n_source=150, n_target=100, labelled=20)
     once = fit(task).evidence_
     rows = np.repeat(np.arange(250), np.where(~task.hidden & (task.domain < 0), 10, 1))
     copied = AdaptiveClassifier().fit(task.X.iloc[rows], task.y[rows], task.domain[rows]).evidence_
@@ -170,7 +170,7 @@ def test_copies_of_labelled_rows_count_once():
 
 
 def test_minus_one_is_a_value_of_a_number_and_is_named_as_a_class():
-    task = bent("number", n_source=60, n_target=40, labelled=10)
+    task = nonlinear("number", n_source=60, n_target=40, labelled=10)
     task.y[60:65] = -1
     assert fit(task).evidence_["rows"] == 10
     task = blobs()
@@ -179,7 +179,7 @@ def test_minus_one_is_a_value_of_a_number_and_is_named_as_a_class():
 
 
 def test_a_label_whose_causes_multiply_is_learned_on_its_logarithm():
-    task, rng = bent("number"), np.random.default_rng(0)
+    task, rng = nonlinear("number"), np.random.default_rng(0)
     task.X = pd.DataFrame(rng.normal(size=(700, 5)))
     task.truth = np.exp(
         task.X.to_numpy() @ np.full(5, 0.4) + rng.normal(0, 0.1, 700) - task.domain / 2

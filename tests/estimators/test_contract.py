@@ -23,7 +23,7 @@ from kccadaml import (
     target_scorer,
 )
 from kccadaml.settings import KERNELS
-from tests.helpers import ROOT, bent, blobs, shell
+from tests.helpers import ROOT, blobs, nonlinear, shell
 
 
 @pytest.mark.filterwarnings("ignore:There are no target rows")
@@ -81,7 +81,7 @@ def test_importing_loads_neither_dvc_nor_dask():
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_search_scores_the_labelled_target_rows_alone(routing):
-    task = bent(n_source=120, n_target=80, labelled=30)
+    task = nonlinear(n_source=120, n_target=80, labelled=30)
     folds = TargetKFold(2, sample_domain=None if routing else task.domain)
     model = AdaptiveClassifier(method="kcca_daml", lam=1)
     search = GridSearchCV(
@@ -105,7 +105,7 @@ def test_a_search_scores_the_labelled_target_rows_alone(routing):
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
-@pytest.mark.parametrize("wild", [99999, -1e300])
+@pytest.mark.parametrize("outlier", [99999, -1e300])
 @pytest.mark.parametrize(
     "model",
     [
@@ -115,9 +115,9 @@ def test_a_search_scores_the_labelled_target_rows_alone(routing):
         KernelLogisticRegression(),
     ],
 )
-def test_one_wild_cell_is_named_and_ruins_nothing(model, wild, form, caplog):
+def test_one_outlier_cell_is_named_and_ruins_nothing(model, outlier, form, caplog):
     X, y = load_iris(return_X_y=True)
-    X[7, 2], domain = wild, -(np.arange(150) % 2)
+    X[7, 2], domain = outlier, -(np.arange(150) % 2)
     shown = np.where((domain < 0) & (np.arange(150) % 10 != 1), -1, y)
     given = (y,) if isinstance(model, KernelLogisticRegression) else (shown, domain)
     assert np.mean(model.fit(form(X), *given).predict(form(X)) == y) > 0.9

@@ -30,26 +30,26 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
     rng = np.random.default_rng(0)
     y, w = rng.integers(n_classes, size=80), rng.uniform(0.5, 2, 80)
     p = softmax(np.round(np.eye(n_classes)[y] + rng.normal(size=(80, n_classes))), axis=1).round(12)
-    own, kept = (
+    scored, kept = (
         ScoredRows(p.T, p.argmax(axis=1), y, 1 if n_classes == 2 else None),
         slice(n_classes == 2, None),
     )
     truth = np.eye(n_classes)[y][:, kept]
     expected = {
-        "error": 100 * metrics.zero_one_loss(y, own.point_predictions, sample_weight=w),
+        "error": 100 * metrics.zero_one_loss(y, scored.point_predictions, sample_weight=w),
         "auc": metrics.roc_auc_score(truth, p[:, kept], sample_weight=w),
         "average_precision": metrics.average_precision_score(truth, p[:, kept], sample_weight=w),
         "balanced_accuracy": 100
-        * metrics.balanced_accuracy_score(y, own.point_predictions, sample_weight=w),
+        * metrics.balanced_accuracy_score(y, scored.point_predictions, sample_weight=w),
         "log_loss": metrics.log_loss(y, p, sample_weight=w),
         "brier": metrics.brier_score_loss(y, p, sample_weight=w, scale_by_half=False),
     }
-    found = measure_all(Classes(n_classes), own, w)
+    found = measure_all(Classes(n_classes), scored, w)
     assert {name: v["value"] for name, v in found.items()} == pytest.approx(expected)
     assert all(v["low"] < v["value"] < v["high"] for v in found.values())
-    each = metrics.precision_recall_fscore_support(y, own.point_predictions, sample_weight=w)[:2]
+    each = metrics.precision_recall_fscore_support(y, scored.point_predictions, sample_weight=w)[:2]
     assert_allclose(
-        [[c["precision"], c["recall"]] for c in by_class(own, w)], 100 * np.transpose(each)
+        [[c["precision"], c["recall"]] for c in by_class(scored, w)], 100 * np.transpose(each)
     )
 
 
@@ -57,10 +57,12 @@ def test_metrics_of_a_number_are_scikit_learns():
     y, miss = np.random.default_rng(0).normal(size=(2, 50))
     found = measure_all(Number(0, 1), ScoredRows((y + miss)[None], y + miss, y), np.ones(50))
     measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
-    assert_allclose([v["value"] for v in found.values()], [own(y, y + miss) for own in measures])
+    assert_allclose(
+        [v["value"] for v in found.values()], [measure(y, y + miss) for measure in measures]
+    )
 
 
-def test_calibration_error_tells_true_probabilities_from_bold_ones():
+def test_calibration_error_tells_true_probabilities_from_overconfident_ones():
     rng = np.random.default_rng(0)
     scores = 2 * rng.normal(size=2000)
     y = (rng.random(2000) < expit(scores)).astype(int)
@@ -135,7 +137,7 @@ def test_rows_that_are_common_anyway_all_count_and_share_a_fold():
     assert all(len(set(split.fold[values == value])) == 1 for value in set(values))
 
 
-def test_suggested_rows_teach_every_fold_and_judge_none():
+def test_suggested_rows_train_every_fold_and_validate_none():
     split, _ = split_of(np.arange(32)[:, None], np.arange(32) % 2.0, np.arange(32) >= 22)
     assert len(split.validation.labels) == 20
-    assert [len(own) for own in split.training] == [26] * 5 + [30]
+    assert [len(rows) for rows in split.training] == [26] * 5 + [30]

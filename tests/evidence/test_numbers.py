@@ -14,7 +14,7 @@ from kccadaml.evidence.estimates import estimate
 from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.problem import Labels
 from kccadaml.responses import Number
-from tests.helpers import bent, write_task
+from tests.helpers import nonlinear, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 VERSION_2 = Path(__file__).parent.parent / "model/version_2"
@@ -156,7 +156,7 @@ def test_each_level_has_its_coverage_without_a_refit():
 
 def test_the_level_is_stored_and_a_flag_overrides_it(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cli("fit", *write_task(tmp_path, bent("number")), "--label=y", "--model=m", "--level=80%")
+    cli("fit", *write_task(tmp_path, nonlinear("number")), "--label=y", "--model=m", "--level=80%")
     for flags, level in (([], 0.8), (["--level", "0.5"], 0.5)):
         cli("predict", "m", "all.csv", "--output=p.csv", *flags)
         expected = load_model("m").predict_interval("all.csv", level=level)

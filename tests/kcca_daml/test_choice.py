@@ -27,7 +27,7 @@ def test_a_held_out_prediction_owes_nothing_to_its_folds_labels():
     y, rng = np.arange(40) % 2, np.random.default_rng(0)
     scores, flipped = 2 * y - 1 + rng.normal(size=(20, 1, 40)), y ^ (np.arange(40) < 8)
     one, other = (
-        choose_setting(scores, split_of(own), Classes(2), 0).held_out for own in (y, flipped)
+        choose_setting(scores, split_of(labels), Classes(2), 0).held_out for labels in (y, flipped)
     )
     assert_allclose(one[:, :8], other[:, :8], atol=1e-4)
     assert np.abs(one - other).max() > 0.1

@@ -62,22 +62,22 @@ def test_a_heavy_label_outweighs_a_light_one():
 @pytest.mark.parametrize("n_landmarks", [None, 60])
 @pytest.mark.parametrize("scale", ["auto", "none"])
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("wild", ["times", "rare times", "source cell", "target cell"])
-def test_wild_values_break_nothing_and_sparse_matches_dense(wild, kernel, scale, n_landmarks):
+@pytest.mark.parametrize("outlier", ["timestamps", "rare timestamps", "source cell", "target cell"])
+def test_outliers_break_nothing_and_sparse_matches_dense(outlier, kernel, scale, n_landmarks):
     task, rng = blobs(), np.random.default_rng(0)
-    if wild.endswith("times"):
+    if outlier.endswith("timestamps"):
         task.X[:, 5] = (1.7e9 + rng.integers(1e6, size=210)) * (
-            wild == "times" or rng.random(210) < 0.03
+            outlier == "timestamps" or rng.random(210) < 0.03
         )
     else:
-        task.X[3 if wild == "source cell" else 150, 5] = 1e12
+        task.X[3 if outlier == "source cell" else 150, 5] = 1e12
     settings = {"kernel": kernel, "scale": scale, "n_landmarks": n_landmarks, "a": 1, "lam": 64}
     fit, other = (
         Steps(replace(task, X=X), **settings) for X in (task.X, sparse.csr_matrix(task.X))
     )
     assert np.abs(fit.predictions() - other.predictions()).mean() < 0.01
     # Unscaled or uncentred, as the cosine's columns are, the times rightly rule the kernel.
-    if wild != "times" or (scale == "auto" and kernel != "cosine"):
+    if outlier != "timestamps" or (scale == "auto" and kernel != "cosine"):
         assert fit.error() < 10
 
 
@@ -127,7 +127,7 @@ def test_a_large_problem_keeps_its_labels_and_rare_classes(form, n_landmarks, mo
     task = blobs(3, n_source=900, n_target=900)
     task.y[12:900][task.y[12:900] == 2] = np.nan
     kept = ~np.isnan(task.y) | (task.domain < 0)
-    task = replace(task, **{name: own[kept] for name, own in vars(task).items()})
+    task = replace(task, **{name: array[kept] for name, array in vars(task).items()})
     fit = Steps(replace(task, X=form(task.X)), has_hidden_labels=True, n_landmarks=n_landmarks)
     sample = fit.geometry.training_sample([fit.split])
     assert 150 < sample.layout.n_target <= 162

@@ -51,9 +51,9 @@ def test_the_shared_ridge_equals_a_naive_solve(domains, n_landmarks):
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 30])
-def test_copies_of_a_row_cannot_vouch_for_each_other(n_landmarks):
+def test_copies_of_a_row_do_not_predict_each_other(n_landmarks):
     rows = np.r_[:210, 200, 200, 200]
-    fit = Steps(Task(*(own[rows] for own in vars(blobs()).values())), n_landmarks=n_landmarks)
+    fit = Steps(Task(*(array[rows] for array in vars(blobs()).values())), n_landmarks=n_landmarks)
     regression, graph = regression_of(fit, fit.layout.sources), fit.geometry.graph
     copied = np.repeat(graph.copies == 4, graph.copies)
     assert copied.sum() == 4
@@ -87,11 +87,11 @@ def test_a_fold_never_sees_the_labels_that_it_holds_out(task, large_source, monk
         assert np.abs(before[-1] - after[-1]).max() > 0.5
 
 
-def test_a_pooled_fit_has_a_say_only_for_a_large_trusted_source(monkeypatch):
+def test_a_pooled_fit_counts_only_for_a_large_trusted_source(monkeypatch):
     monkeypatch.setattr(constants, "LARGE_SOURCE", 20)
     fit = Steps(blobs())
     trust = np.array([[0.8, 0], [0, 1], [0, 0]] * 2)
     found = fit_pooled_guides(
         fit.gram, replace(fit.layout, source_sizes=(80, 10)), fit.split, trust
     )
-    assert_allclose([own.share for own in found[:3]], [0.6, 0, 0])
+    assert_allclose([guide.share for guide in found[:3]], [0.6, 0, 0])

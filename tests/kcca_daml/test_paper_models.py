@@ -22,7 +22,7 @@ def all_of(y):
 
 
 def networks(rng):
-    return textbook.Networks(*(rng.normal(size=(1, *own)) for own in [(4, 3), (3, 2), (1, 2)]))
+    return textbook.Networks(*(rng.normal(size=(1, *shape)) for shape in [(4, 3), (3, 2), (1, 2)]))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -84,8 +84,8 @@ def test_the_textbook_models_run_only_where_hidden_classes_will_judge_them(form,
     )
     (found,) = textbook.predict_textbook(fit.problem, fit.geometry, fit.splits)
     assert all(np.mean(found[name] == fit.truth) > 0.9 for name in ("linear", "network"))
-    for own in others:
-        assert textbook.predict_textbook(own.problem, own.geometry, own.splits) == [{}]
+    for other in others:
+        assert textbook.predict_textbook(other.problem, other.geometry, other.splits) == [{}]
 
 
 def test_positional_pairing_works_only_on_rows_sorted_by_their_hidden_labels():

@@ -89,12 +89,14 @@ def test_a_large_source_draws_the_pairing_to_the_pooled_fit(monkeypatch):
     for rows in (np.inf, 30):
         monkeypatch.setattr(constants, "LARGE_SOURCE", rows)
         fit = Steps(task, a=1, lam=64, n_landmarks=100)
-        ours, pooled = (fit.predictions(own)[1] for own in (None, fit.baselines["pooled"]))
+        ours, pooled = (
+            fit.predictions(baseline)[1] for baseline in (None, fit.baselines["pooled"])
+        )
         gaps.append(1 - np.corrcoef(ours, pooled)[0, 1])
     assert gaps[1] < 0.8 * gaps[0]
 
 
-def test_the_hold_tilts_the_odds_towards_the_expected_shares():
+def test_the_class_balance_tilts_the_odds_towards_the_expected_shares():
     scores, expected = np.random.default_rng(0).normal(size=(2, 500)), np.array([0.9, 0.1])
     held, free = (_pseudo_labels(scores, shares) for shares in (expected, np.array([0.5, 0.5])))
     assert np.log(held[0] / held[1] * free[1] / free[0]) == pytest.approx(np.log(9) / 3, rel=0.1)

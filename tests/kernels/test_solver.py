@@ -47,9 +47,15 @@ def test_every_cell_reaches_scipys_optimum_of_eq_13(n_classes, n_landmarks):
     fit = Steps(blobs(n_classes), weights, n_landmarks=n_landmarks, **cells)
     kcca, loss = fit.kcca, step5.source_loss(fit.gram, fit.layout)
     (cells,) = step5.blend_in_blocks(kcca, -1, fit.cells, loss)
-    design, own = fit.gram.design[fit.layout.source].astype(float), fit.layout.source_row_weights
+    design, row_weights = (
+        fit.gram.design[fit.layout.source].astype(float),
+        fit.layout.source_row_weights,
+    )
     start, end = kcca.target_weights[-1].astype(float), kcca.kcca_weights[-1]
-    found, shares = step5.adapted_weights(fit.gram, loss, cells), kcca.trust[-1] * own / own.sum()
+    found, shares = (
+        step5.adapted_weights(fit.gram, loss, cells),
+        kcca.trust[-1] * row_weights / row_weights.sum(),
+    )
     assert 0.2 < shares.sum() < 1
     for w, a, lam in zip(found, cells.a, cells.lam, strict=True):
         penalty = lam * (1 if n_classes == 2 else 2) / np.asarray(fit.gram.metric, float)
@@ -102,9 +108,9 @@ def test_weighted_fits_on_landmarks_match_scikit_learn(n_landmarks):
     labels = replace(fit.layout.pooled(fit.split.labels), weights=rng.integers(1, 4, size=102))
     used, Z = rng.random((2, 102)) < 0.8, fit.gram.design[labels.rows]
     found = fit_subsets(fit.gram, Classes(3), labels, used, [0.1])[0]
-    for weights, own in zip(found, used, strict=True):
+    for weights, mask in zip(found, used, strict=True):
         expected = LogisticRegression(C=5, fit_intercept=False, solver="newton-cg", tol=1e-8)
-        expected.fit(Z.astype(float), labels.y, own * labels.weights)
+        expected.fit(Z.astype(float), labels.y, mask * labels.weights)
         assert_allclose(softmax(Z @ weights.T, axis=1), expected.predict_proba(Z), atol=5e-3)
 
 
@@ -138,8 +144,8 @@ def test_gradient_and_curvature_match_finite_differences(n_classes):
     before, here, after = (log_losses(scores + t * direction, y)[0].sum() for t in (-step, 0, step))
     p = response.inverse_link(scores)
     assert np.sum((p - truth) * direction) == pytest.approx((after - before) / (2 * step))
-    bend = response.second_derivative_along(p[None], direction[None]).sum()
-    assert bend == pytest.approx((after - 2 * here + before) / step**2, rel=1e-4)
+    curvature = response.second_derivative_along(p[None], direction[None]).sum()
+    assert curvature == pytest.approx((after - 2 * here + before) / step**2, rel=1e-4)
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 60])

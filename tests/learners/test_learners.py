@@ -40,7 +40,9 @@ def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter, leaves):
     ]
     expected = np.mean([model.predict(X) for _, model in grown], axis=0)
     assert_allclose(
-        trees.concatenate_trees([own for own, _ in grown], 1 / 3).predict(X).T, expected, atol=1e-5
+        trees.concatenate_trees([part for part, _ in grown], 1 / 3).predict(X).T,
+        expected,
+        atol=1e-5,
     )
 
 
@@ -68,7 +70,7 @@ def test_linear_models_match_scikit_learn(response):
         [X[:, :2], sparse.csr_matrix(X[:, 2:])],
         np.c_[X, np.full(200, linear.INTERCEPT_SCALING)],
     )
-    for own, counts in zip(
+    for model, counts in zip(
         linear.fit_linear(blocks, response, y, weights, 0.3), weights, strict=True
     ):
         if isinstance(response, Classes):
@@ -78,7 +80,7 @@ def test_linear_models_match_scikit_learn(response):
             expected = (
                 Ridge(1 / 0.3, fit_intercept=False).fit(whole, y, counts).predict(whole)[None]
             )
-        assert_allclose(response.predictions(own.scores(blocks)), expected, atol=5e-3)
+        assert_allclose(response.predictions(model.scores(blocks)), expected, atol=5e-3)
 
 
 def small_process(response):

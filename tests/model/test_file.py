@@ -100,9 +100,9 @@ def leaves(node, path=()):
 def test_a_wrong_type_anywhere_is_damage(name, tmp_path):
     with zipfile.ZipFile(VERSION_2 / f"{name}.kcca") as archive:
         paths = list(leaves(json.loads(archive.read("manifest.json"))))
-    for place in np.random.default_rng(0).choice(len(paths), 60, replace=False):
+    for position in np.random.default_rng(0).choice(len(paths), 60, replace=False):
 
-        def change(node, path=paths[place]):
+        def change(node, path=paths[position]):
             for key in path[:-1]:
                 node = node[key]
             node[path[-1]] = 7.5 if isinstance(node[path[-1]], str) else [["x"]]

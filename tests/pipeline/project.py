@@ -40,10 +40,10 @@ def set_params(folder, **changes):
     params = YAML().load(folder / "params.yaml")
     for path, value in changes.items():
         *parents, key = path.split("__")
-        place = params
+        section = params
         for parent in parents:
-            place = place[parent]
-        place[key] = value
+            section = section[parent]
+        section[key] = value
     YAML().dump(params, folder / "params.yaml")
 
 

@@ -13,7 +13,16 @@ from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
-from tests.helpers import bent, blobs, drifting, parse_csv, shell, visits, write_csv, write_task
+from tests.helpers import (
+    blobs,
+    drifting,
+    nonlinear,
+    parse_csv,
+    shell,
+    visits,
+    write_csv,
+    write_task,
+)
 from tests.pipeline.project import FITTING, make_project, run_stages, set_params
 
 WORK, FILES = Path("data/work/blobs"), TaskFiles("blobs")
@@ -138,7 +147,7 @@ def test_the_first_released_params_file_still_opens():
 
 
 def test_a_number_from_several_sources_with_a_chosen_method(project):
-    task, folder = bent("number", labelled=300), project / "own"
+    task, folder = nonlinear("number", labelled=300), project / "own"
     folder.mkdir()
     write_task(folder, task)
     task.X.assign(y=-task.truth)[:200].to_csv(folder / "wrong.csv", index=False)
@@ -227,5 +236,5 @@ def test_hidden_labels_are_of_later_rows(project, few_trees):
 
 
 def test_the_positive_class_is_a_parameter(project, few_trees):
-    model = fit_task(project, bent(), {}, {"positive": "no", "threshold": 0.2})
+    model = fit_task(project, nonlinear(), {}, {"positive": "no", "threshold": 0.2})
     assert ((model.predict("t.csv") == "no") == (model.predict_proba("t.csv")[:, 0] >= 0.2)).all()

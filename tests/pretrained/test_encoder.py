@@ -28,7 +28,7 @@ Image = pytest.importorskip("PIL.Image")
 
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["Hi", "The printer on the third floor is out of toner again", "Größe", "word " * 400]
-place = "t.csv, line {}".format
+locate = "t.csv, line {}".format
 
 
 @pytest.fixture(autouse=True)
@@ -101,11 +101,11 @@ def png(picture):
 def test_texts_get_the_librarys_vectors_and_empty_ones_zeros(folder, text, capfd):
     expected = sentence_transformers.SentenceTransformer(str(folder)).encode(TEXTS)
     capfd.readouterr()
-    vectors = text.encode([*TEXTS, None, "", " \n", "cut \ud83d"], place)
+    vectors = text.encode([*TEXTS, None, "", " \n", "cut \ud83d"], locate)
     assert (vectors.dtype, vectors.shape, text.width) == (np.float32, (8, 384), 384)
     assert_allclose(vectors[:4], expected, atol=1e-5)
     assert vectors.any(axis=1).tolist() == [True] * 4 + [False] * 3 + [True]
-    assert text.encode([], place).shape == (0, 384)
+    assert text.encode([], locate).shape == (0, 384)
     assert capfd.readouterr().out == ""
 
 
@@ -118,14 +118,14 @@ def test_images_get_the_librarys_vectors_by_path_or_bytes(tmp_path):
         expected = transformers.AutoModel.from_pretrained(files)(**inputs).pooler_output.numpy()
     path = tmp_path / "a.png"
     pictures[0].save(path)
-    vectors = image.encode([path, png(pictures[1]), None], place)
+    vectors = image.encode([path, png(pictures[1]), None], locate)
     assert_allclose(vectors, [*expected, np.zeros(384)], atol=1e-3)
     pictures[1].save(path)  # the cache goes by content, not by name
-    assert_array_equal(image.encode([path], place)[0], vectors[1])
+    assert_array_equal(image.encode([path], locate)[0], vectors[1])
     with pytest.raises(InputError, match=r"t\.csv, line 1: the image is damaged"):
-        image.encode([path, b"not an image"], place)
+        image.encode([path, b"not an image"], locate)
     with pytest.raises(InputError, match=r"t\.csv, line 2: there is no image file"):
-        image.encode([path, None, tmp_path / "b.png"], place)
+        image.encode([path, None, tmp_path / "b.png"], locate)
 
 
 def test_an_image_classifier_without_a_pooler_gives_its_class_token(tmp_path):
@@ -137,16 +137,16 @@ def test_an_image_classifier_without_a_pooler_gives_its_class_token(tmp_path):
     processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
     with torch.inference_mode():
         expected = model.vit(**processor(noise(0), return_tensors="pt")).last_hidden_state[:, 0]
-    vectors = open_pretrained("image", tmp_path).encode([png(noise(0))], place)
+    vectors = open_pretrained("image", tmp_path).encode([png(noise(0))], locate)
     assert_allclose(vectors, expected.numpy(), atol=1e-5)
 
 
 def test_each_text_is_encoded_once_in_batches_of_similar_length(text, batches):
     distinct = ["a" * length for length in range(1, 41)]
     texts = np.random.default_rng(0).permutation(distinct * 2).tolist()
-    vectors = text.encode(texts, place)
+    vectors = text.encode(texts, locate)
     assert batches == [distinct[:7:-1], distinct[7::-1]]
-    again = text.encode([f" {cell}\n" for cell in texts] + ["new"], place)
+    again = text.encode([f" {cell}\n" for cell in texts] + ["new"], locate)
     assert batches[2:] == [["new"]]
     assert_array_equal(again[:-1], vectors)
 
@@ -162,13 +162,13 @@ def test_an_interrupted_run_keeps_its_finished_batches(text, batches, monkeypatc
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(network, "forward", interrupted)
-        text.encode(texts, place)
-    text.encode(texts, place)
+        text.encode(texts, locate)
+    text.encode(texts, locate)
     assert [len(batch) for batch in batches] == [32, 8]
 
 
 def test_cached_vectors_need_neither_torch_nor_the_hub(text, no_network):
-    expected = text.encode(TEXTS, place).sum()
+    expected = text.encode(TEXTS, locate).sum()
     done = python(
         f"import sys; print(open_pretrained('text', {SMALL!r}).encode({TEXTS}, str).sum(), "
         "{'torch', 'huggingface_hub'} & set(sys.modules))",
@@ -231,16 +231,16 @@ def test_a_damaged_cache_is_explained(cache):
 
 def test_an_upgrade_keeps_the_cache_unless_it_changes_the_vectors(text, batches, monkeypatch):
     network = encoder._network("text", SMALL, text.revision)
-    text.encode(["a"], place)
+    text.encode(["a"], locate)
     monkeypatch.setattr(networks, "libraries", lambda: "harmless")
     monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.0001)
-    text.encode(["a"], place)
+    text.encode(["a"], locate)
     assert len(batches) == 1
     monkeypatch.setattr(networks, "libraries", lambda: "harmful")
     monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.1)
     with pytest.raises(InputError, match="now gives other vectors"):
-        text.encode(["a"], place)
-    open_pretrained("text", SMALL).encode(["a"], place)
+        text.encode(["a"], locate)
+    open_pretrained("text", SMALL).encode(["a"], locate)
     assert len(batches) == 2
 
 
@@ -248,8 +248,8 @@ def test_a_change_that_the_cache_cannot_see_is_refused_and_a_refit_works(text, m
     network = encoder._network("text", SMALL, text.revision)
     monkeypatch.setattr(network, "fingerprint", -text.fingerprint)
     with pytest.raises(InputError, match="now gives other vectors"):
-        text.encode(["a"], place)
-    assert open_pretrained("text", SMALL).encode(["a"], place).any()
+        text.encode(["a"], locate)
+    assert open_pretrained("text", SMALL).encode(["a"], locate).any()
 
 
 def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, folder, monkeypatch):
@@ -258,13 +258,13 @@ def test_a_folder_is_accepted_for_as_long_as_it_gives_the_same_vectors(text, fol
     assert local.name == str(folder.resolve())
     (folder / "notes.txt").write_text("harmless")
     assert open_pretrained("text", folder).revision != local.revision
-    assert_allclose(local.encode(TEXTS, place), text.encode(TEXTS, place), atol=1e-5)
+    assert_allclose(local.encode(TEXTS, locate), text.encode(TEXTS, locate), atol=1e-5)
     edit(folder / "sentence_bert_config.json", lambda settings: settings.update(max_seq_length=16))
     with pytest.raises(InputError, match="now gives other vectors"):
-        local.encode(TEXTS, place)
+        local.encode(TEXTS, locate)
     shutil.rmtree(folder)
     with pytest.raises(InputError, match=r"folder .* is missing"):
-        local.encode(TEXTS, place)
+        local.encode(TEXTS, locate)
 
 
 @pytest.mark.parametrize(
@@ -388,7 +388,7 @@ def test_a_damaged_record_is_refused(text, change):
 def test_a_missing_extra_gets_the_install_command(text, monkeypatch):
     monkeypatch.setattr(networks, "ENCODING", ("not-installed",))
     networks.libraries.cache_clear()
-    for call in (lambda: open_pretrained("text", SMALL), lambda: text.encode(["a"], place)):
+    for call in (lambda: open_pretrained("text", SMALL), lambda: text.encode(["a"], locate)):
         with pytest.raises(InputError, match=r"pip install '\.\[encoders\]'"):
             call()
 
@@ -398,7 +398,7 @@ def test_the_number_of_threads_holds_while_encoding_only(text, monkeypatch):
     monkeypatch.setattr(network, "forward", lambda _: np.full((1, 384), torch.get_num_threads()))
     use_threads(before + 1)
     try:
-        assert text.encode(["a"], place)[0, 0] == before + 1
+        assert text.encode(["a"], locate)[0, 0] == before + 1
     finally:
         use_threads(None)
     assert torch.get_num_threads() == before

@@ -14,7 +14,7 @@ from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.labels import read_known_labels, read_labels
 from kccadaml.tables.numbers import read_numbers, require_numbers
 from kccadaml.tables.reader import from_arrow, stream_table
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 from tests.tables.writers import as_csv, reader
 
 NAN = np.nan
@@ -42,7 +42,7 @@ def csv_with(cells, **dialect):
 def test_numbers_as_people_write_them(cells, values, mark, tmp_path):
     numbers = read_numbers(reader(tmp_path)(csv_with(cells)), "a")
     assert_array_equal(numbers.values, values)
-    assert (numbers.mark, numbers.unreadable.any()) == (mark, False)
+    assert (numbers.decimal_mark, numbers.unreadable.any()) == (mark, False)
 
 
 @pytest.mark.parametrize("cell", ["oops", "inf", "1e999", "0x10", "1_0", "1.2.3"])
@@ -55,9 +55,12 @@ def test_the_decimal_mark_comes_from_the_cells_then_the_user_then_the_model(tmp_
     read, ambiguous = reader(tmp_path), csv_with(["5", "1,234"], delimiter=";")
     with pytest.raises(InputError, match=r"t.csv, line 3, column 'a': '1,234'.*decimal="):
         require_numbers(read(ambiguous), "a")
-    assert list(require_numbers(read(ambiguous), "a", mark=".")) == [5, 1234]
-    stated = Reading(decimal=",")
-    assert list(require_numbers(read(ambiguous, ["a"], stated), "a", mark=".")) == [5, 1.234]
+    assert list(require_numbers(read(ambiguous), "a", decimal_mark=".")) == [5, 1234]
+    stated = ReadOptions(decimal=",")
+    assert list(require_numbers(read(ambiguous, ["a"], stated), "a", decimal_mark=".")) == [
+        5,
+        1.234,
+    ]
     assert list(require_numbers(read(csv_with(["0.5", "1.234"]), ["a"], stated), "a")) == [
         0.5,
         1.234,
@@ -72,7 +75,7 @@ def test_a_cells_meaning_does_not_depend_on_its_block(step, tmp_path, monkeypatc
     (tmp_path / "t").write_bytes(as_csv([["a", "b"], *rows], delimiter="\t"))
     values, days = [], []
     for block in stream_table(tmp_path / "t", ["a"], rows=4):
-        values.extend(require_numbers(block, "a", mark="."))
+        values.extend(require_numbers(block, "a", decimal_mark="."))
         days.extend(read_dates(block, "b", day_first=False).seconds / 86400)
     assert (values[::step], days[::step]) == ([1234] * 30 + [0.5], [31] * 30 + [12])
 
@@ -227,7 +230,7 @@ def test_measurements_are_a_number_and_repeats_are_classes(caplog):
 
 def test_a_number_label_keeps_its_decimal_mark():
     found = labels(["0,5", "1,25", "7,75"], ["1,250"])
-    assert (found.mark, list(found.y[1])) == (",", [1.25])
+    assert (found.decimal_mark, list(found.y[1])) == (",", [1.25])
 
 
 def test_rows_and_targets_without_labels(caplog):

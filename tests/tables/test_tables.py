@@ -16,7 +16,7 @@ from kccadaml.tables import table as limits
 from kccadaml.tables.categories import read_categories
 from kccadaml.tables.numbers import require_numbers
 from kccadaml.tables.reader import read_table, stream_table
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 from kccadaml.tables.vectors import image_cells
 from tests.tables.writers import FORMATS, as_csv, as_zip, cells, random_columns, reader, saved
 
@@ -147,9 +147,9 @@ def test_a_stray_quote_does_not_hide_a_cell_that_spans_chunks(separator, read, m
 
 def test_an_encoding_can_be_stated(read):
     data = "a,b\né,1\n".encode("utf-16-le")
-    assert cells(read(data, ["a"], Reading("utf-16-le"))) == {"a": ["é"], "b": ["1"]}
+    assert cells(read(data, ["a"], ReadOptions("utf-16-le"))) == {"a": ["é"], "b": ["1"]}
     with pytest.raises(InputError, match="Unknown encoding 'klingon'"):
-        read(data, ["a"], Reading("klingon"))
+        read(data, ["a"], ReadOptions("klingon"))
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_file_with_no_header(read):
     for label in ("5", "species"):
         with pytest.raises(InputError, match=r"line 1 looks like data.*no_header="):
             read(text, [label])
-    table = read(text, ["5"], Reading(no_header=True))
+    table = read(text, ["5"], ReadOptions(no_header=True))
     assert list(table.headers) == list("12345")
     assert cells(table)["5"] == ["setosa", "virginica"]
     assert list(read("0,1,2\n5.1,3,2\n", ["2"]).headers) == list("012")
@@ -256,7 +256,7 @@ def test_json_keeps_ids_and_text_as_written(read):
     assert cells(read(text.replace("678901,", ",")))["b"] == ["2024-01-02", "2024-01-03"]
     mixed = read('{"a": 1.101, "o": {"x": 1}}\n\n{"a": "2,5"}\n')
     assert list(require_numbers(mixed, "a")) == [1.101, 2.5]
-    assert (mixed.form("o"), list(mixed.row_numbers)) == ("other", [1, 3])
+    assert (mixed.cell_type("o"), list(mixed.row_numbers)) == ("other", [1, 3])
 
 
 def test_json_with_half_an_emoji_or_nan(read):

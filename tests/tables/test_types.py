@@ -16,7 +16,7 @@ from kccadaml.errors import InputError
 from kccadaml.tables.dates import read_dates
 from kccadaml.tables.numbers import read_numbers, require_numbers
 from kccadaml.tables.reader import from_arrow, from_frame, parquet_parts, read_table, stream_table
-from kccadaml.tables.table import Reading
+from kccadaml.tables.table import ReadOptions
 from kccadaml.tables.vectors import image_cells, read_vectors
 from tests.tables.writers import as_ods, as_parquet, as_xls, as_xlsx, cells, reader
 
@@ -46,11 +46,13 @@ def read(tmp_path):
     return reader(tmp_path)
 
 
-@pytest.mark.parametrize(("column", "form", "text"), TYPES, ids=[str(t[0].type) for t in TYPES])
-def test_an_arrow_type_keeps_its_value(column, form, text, read):
+@pytest.mark.parametrize(
+    ("column", "cell_type", "text"), TYPES, ids=[str(t[0].type) for t in TYPES]
+)
+def test_an_arrow_type_keeps_its_value(column, cell_type, text, read):
     for table in (from_frame({"a": column}), read(as_parquet({"a": column}))):
-        assert (table.form("a"), cells(table)["a"]) == (form, [text, ""])
-        if form == "number" and text != "true":
+        assert (table.cell_type("a"), cells(table)["a"]) == (cell_type, [text, ""])
+        if cell_type == "number" and text != "true":
             assert require_numbers(table, "a") == pytest.approx([float(text), np.nan], nan_ok=True)
 
 
@@ -58,7 +60,7 @@ def test_a_type_that_cannot_be_used_is_refused_only_when_used(read):
     table = read(as_parquet({"a": [1], "s": [{"x": "y"}], "tags": [["p", "q"]]}))
     assert list(require_numbers(table, "a")) == [1]
     for header, kind in (("s", "struct"), ("tags", "list")):
-        assert table.form(header) == "other"
+        assert table.cell_type(header) == "other"
         with pytest.raises(InputError, match=f"column '{header}' has the type {kind}"):
             read_numbers(table, header)
 
@@ -80,8 +82,10 @@ def test_a_pandas_frame_of_awkward_columns():
             "complex": [1j, 2j],
         }
     )
-    table = from_frame(frame, Reading(decimal=","))
-    assert [table.form(h) for h in ("objects", "complex", "grade")] == ["other"] * 2 + ["category"]
+    table = from_frame(frame, ReadOptions(decimal=","))
+    assert [table.cell_type(h) for h in ("objects", "complex", "grade")] == ["other"] * 2 + [
+        "category"
+    ]
     texts = {
         "0": [str(LONG + 1), ""],
         "huge": [str(10**30), "1"],
@@ -101,7 +105,7 @@ def test_a_polars_frame():
     odd = pl.Series([object(), 1], dtype=pl.Object)
     kind = pl.Series(["x", None], dtype=pl.Categorical)
     table = from_frame(pl.DataFrame({"a": ["p", None], "kind": kind, "v": [[1], [2]], "odd": odd}))
-    assert [table.form(h) for h in table.headers] == ["text", "category", "list", "other"]
+    assert [table.cell_type(h) for h in table.headers] == ["text", "category", "list", "other"]
     assert table.text("kind").to_pylist() == ["x", ""]
 
 
@@ -178,7 +182,7 @@ def test_parquet_that_expands_is_refused_before_it_is_expanded(nested, tmp_path)
 )
 def test_vectors(column):
     table = from_frame({"v": column})
-    assert table.form("v") == "list"
+    assert table.cell_type("v") == "list"
     assert_array_equal(read_vectors(table, "v"), [[1, 2], [np.nan] * 2, [3, 4.5]])
     assert_array_equal(read_vectors(table.take(np.array([2])), "v"), [[3, 4.5]])
 
@@ -202,7 +206,7 @@ def test_run_end_encoding():
 
 @pytest.mark.parametrize("save", [as_xlsx, as_xls, as_ods])
 def test_a_number_cell_is_not_affected_by_the_decimal_option(save, read):
-    table = read(save([["a", "b"], [1.101, 1.101], [2.5, "3,5"]]), ["a"], Reading(decimal=","))
+    table = read(save([["a", "b"], [1.101, 1.101], [2.5, "3,5"]]), ["a"], ReadOptions(decimal=","))
     assert cells(table) == {"a": ["1.101", "2.5"], "b": ["1.101", "3,5"]}
     assert list(require_numbers(table, "b")) == [1.101, 3.5]
 

@@ -131,9 +131,9 @@ FORMATS = {
 def reader(folder):
     """A function that saves text or bytes, and reads them as a table."""
 
-    def read(data, expected=("a",), *reading):
+    def read(data, expected=("a",), *read_options):
         (folder / "t.csv").write_bytes(data.encode() if isinstance(data, str) else data)
-        return read_table(folder / "t.csv", expected, *reading)
+        return read_table(folder / "t.csv", expected, *read_options)
 
     return read
 
