@@ -1,4 +1,4 @@
-"""Awkward cases: few labels, bad sources and untidy columns, each beside a plain yardstick."""
+"""Awkward cases: few labels, bad sources and untidy columns, each beside a reference model."""
 
 from dataclasses import replace
 
@@ -59,7 +59,7 @@ def main() -> None:
         ours, theirs = np.mean([[run[case] for run in task] for task in results], axis=1).T
         worse = np.sum(ours > theirs + np.maximum(1, 0.05 * theirs))
         rows.append([*case.split(" | "), error_ratio(ours, theirs), f"{worse} of {len(ours)}"])
-    print_table(["Case", "Yardstick", "Our error ÷ its", "Tasks clearly worse"], rows)
+    print_table(["Case", "Reference", "Our error ÷ its", "Tasks clearly worse"], rows)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def losses(task: RealDraw) -> dict[str, float]:
 
 
 def measure(name: str, seed: int) -> list[float]:
-    """Ours and its yardstick, with half of the columns shared and then with none."""
+    """Ours and its reference, with half of the columns shared and then with none."""
     logging.disable()
     source, target = real_tables(name)
     label, *features = source.column_names
@@ -39,7 +39,7 @@ def main() -> None:
         list(over_tasks(measure, 2, HELD_OUT, TUNING).values()), 1
     ).T
     print_table(
-        ["The source has", "Yardstick", "Our loss ÷ its", f"Tasks of {len(ours)} that we win"],
+        ["The source has", "Reference", "Our loss ÷ its", f"Tasks of {len(ours)} that we win"],
         [
             [case, name, error_ratio(our_loss, theirs, floor=0), np.sum(our_loss < theirs)]
             for case, our_loss, name, theirs in (

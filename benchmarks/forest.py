@@ -16,7 +16,7 @@ from benchmarks.common.running import print_table
 from kccadaml.fingerprint import fingerprint
 from kccadaml.responses import Classes
 
-YARDSTICK = [sys.executable, "-m", "benchmarks.common.yardsticks"]
+REFERENCE = [sys.executable, "-m", "benchmarks.common.references"]
 PREDICT = [*KCCADAML, "predict", "model"]
 Row = tuple[str, float, float]
 
@@ -27,7 +27,7 @@ def _least(command: list[str], folder: Path) -> Cost:
 
 def fit(folder: Path) -> list[Row]:
     write_task(folder, 4500)
-    ours, theirs = _least(FIT, folder), _least([*YARDSTICK, "six_forests"], folder)
+    ours, theirs = _least(FIT, folder), _least([*REFERENCE, "six_forests"], folder)
     return [
         ("CPU seconds of a fit on 4,500 rows; six forests", ours.cpu_seconds, theirs.cpu_seconds)
     ]
@@ -35,13 +35,13 @@ def fit(folder: Path) -> list[Row]:
 
 def predict(folder: Path) -> list[Row]:
     write_task(folder, 4500)
-    cost_of(FIT, folder), cost_of([*YARDSTICK, "six_forests"], folder)
+    cost_of(FIT, folder), cost_of([*REFERENCE, "six_forests"], folder)
     costs = []
     for rows in (100_000, 1_000_000):
         pq.write_table(mixed_table(rows, True, seed=1)[0], folder / "new.parquet")
         costs.append(cost_of([*PREDICT, "new.parquet", "--output", "out.parquet"], folder))
     few, many = costs
-    theirs = cost_of([*YARDSTICK, "forest_predicts", "new.parquet"], folder)
+    theirs = cost_of([*REFERENCE, "forest_predicts", "new.parquet"], folder)
     return [
         ("Seconds to predict a million rows; the forest", many.seconds, theirs.seconds),
         ("The same in CPU seconds", many.cpu_seconds, theirs.cpu_seconds),
@@ -68,7 +68,7 @@ def cores(folder: Path) -> list[Row]:
 def million(folder: Path) -> list[Row]:
     y = write_task(folder, 1_000_000)[100:]
     ours = cost_of([*FIT, "--predictions", "out.parquet"], folder)
-    theirs = cost_of([*YARDSTICK, "boosting"], folder)
+    theirs = cost_of([*REFERENCE, "boosting"], folder)
     found = (
         np.array(pq.read_table(folder / "out.parquet").columns[2:]),
         np.load(folder / "boosting.npy").T,
@@ -129,7 +129,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = runs[parser.parse_args().run](Path(folder))
     print_table(
-        ["Measure; yardstick", "It", "Yardstick", "Ratio"], [[*r, r[1] / r[2]] for r in rows]
+        ["Measure; reference", "Ours", "Reference", "Ratio"], [[*r, r[1] / r[2]] for r in rows]
     )
 
 

@@ -21,8 +21,8 @@ from kccadaml.kernels.solver import TOLERANCE
 from kccadaml.learners.kcca_daml.step5_adapt import (
     adapted_weights,
     blend_in_blocks,
-    solve,
-    source_loss,
+    make_source_loss,
+    solve_dual,
 )
 from kccadaml.public.options import NewsgroupOptions
 from kccadaml.public.tasks import newsgroup_domains
@@ -46,7 +46,7 @@ def grid_against_scipy(task: Draw) -> Row:
     shares = kcca.trust[-1] * layout.source_row_weights / layout.source_row_weights.sum()
 
     def ours() -> Array:
-        loss = source_loss(gram, layout)
+        loss = make_source_loss(gram, layout)
         blocks = blend_in_blocks(kcca, -1, grid, loss)
         return np.concatenate([adapted_weights(gram, loss, block) for block in blocks])[:, 0]
 
@@ -64,9 +64,9 @@ def grid_against_scipy(task: Draw) -> Row:
     seconds, weights = fastest(ours)
     theirs, expected = timed(lambda: list(map(one_cell, grid.cell_a, grid.cell_lam)))
     print(f"Largest difference from SciPy's weights: {np.abs(weights - expected).max():.0e}")
-    loss, (rows, width) = source_loss(gram, layout), K.shape
+    loss, (rows, width) = make_source_loss(gram, layout), K.shape
     blocks = blend_in_blocks(kcca, -1, grid, loss)
-    products = sum((solve(gram, loss, block).iterations + 1).sum() for block in blocks)
+    products = sum((solve_dual(gram, loss, block).iterations + 1).sum() for block in blocks)
     # K K' is symmetric, so costs half; then the iterations, and the weights.
     operations = rows**2 * width + 2 * rows**2 * products + 2 * rows * width * len(grid)
     square = np.ones((3000, 3000), np.float32)

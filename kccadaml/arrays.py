@@ -51,3 +51,10 @@ def softmax(scores: Array) -> Array:
 
 def as_dense(X: Matrix) -> Array:
     return np.asarray(X.toarray() if hasattr(X, "toarray") else X)
+
+
+def run_starts(values: Array) -> Array:
+    """A mask of the entries that begin a run of equal values."""
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.arrays import Array, evenly_spaced, run_starts
 from kccadaml.errors import InputError, option
 from kccadaml.groups import design_effects, group_codes
 from kccadaml.ordering import OrderedRows
@@ -98,7 +98,7 @@ def _by_entity(n_folds: int, groups: Array, is_random: Array) -> FoldsAndTrainin
     """No fold trains on any row of the entities that it holds out.
 
     They are not stratified: with few entities, that leaks the held-out labels' mean into
-    training, which flatters any model that learns the target's level.
+    training, which favours any model that learns the target's level.
     """
     codes, tested = group_codes(groups, len(groups)), _limit_held_out(is_random)
     entities, fold = np.unique(codes[tested]), np.full(codes.max(initial=-1) + 1, -1)
@@ -188,9 +188,11 @@ def _plausible_copies(hashes: Array, y: Array, other_hashes: Array) -> Array:
     common among the other rows (`other_hashes`), repeats are expected, and are kept.
     """
     position, order = np.arange(len(hashes)), np.lexsort((y, hashes))
-    same = (hashes[order][1:] == hashes[order][:-1]) & (y[order][1:] == y[order][:-1])
-    earlier = np.zeros(len(hashes), int)
-    earlier[order] = position - np.maximum.accumulate(position * ~np.r_[False, same][: len(hashes)])
+    is_first_copy = run_starts(hashes[order]) | run_starts(y[order])
+    first_copy = np.maximum.accumulate(np.where(is_first_copy, position, 0))
+    n_earlier_copies = np.zeros(len(hashes), int)
+    n_earlier_copies[order] = position - first_copy
     others = np.sort(other_hashes)
     n_equal_rows = np.searchsorted(others, hashes, "right") - np.searchsorted(others, hashes)
-    return np.asarray(earlier <= PLAUSIBLE_COPIES * len(hashes) * n_equal_rows / len(others))
+    allowed = PLAUSIBLE_COPIES * len(hashes) * n_equal_rows / len(others)
+    return np.asarray(n_earlier_copies <= allowed)

@@ -1,7 +1,11 @@
 """What every learner is given, a `Problem` and its `Splits`, and the `Candidate` that it returns.
 
 The source is the old domain, whose rows all have labels. The target is the new domain, where only
-a few do. "Target" never means the label, which is `y`.
+a few do. "Target" always means that domain. The label is `y`, though a solver calls its encoded
+labels `targets`.
+
+An entity is a group of related rows, such as one patient's visits. As in scikit-learn, `groups`
+holds each row's.
 """
 
 from collections.abc import Iterator
@@ -80,7 +84,7 @@ class Layout:
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
     def sample_of_target(self, limit: int) -> Array:
-        """At limit `limit` target rows, counted from the first row. With no target, source rows."""
+        """At most `limit` target rows, counted from the first row. With no target, source rows."""
         if not self.n_target:
             return evenly_spaced(self.n_source, limit)
         return self.n_source + evenly_spaced(self.n_target, limit)
@@ -136,6 +140,12 @@ class Problem:
         return self.X[self.layout.n_source + labels.rows]
 
 
+def cross_fit_masks(fold: Array, n_folds: int) -> Array:
+    """Training rows, (n_folds + 1, rows): those outside each fold, and last all rows."""
+    outside_fold = fold != np.arange(n_folds)[:, None]
+    return np.vstack([outside_fold, np.ones(len(fold), bool)])
+
+
 @dataclass(frozen=True)
 class Split:
     """One set of labelled target rows, and their cross-validation folds.
@@ -154,7 +164,7 @@ class Split:
     @classmethod
     def plain(cls, labels: Labels, fold: Array) -> "Split":
         """Each fold trains on all other rows."""
-        return cls(labels, fold, fold != np.arange(fold.max(initial=-1) + 2)[:, None], labels)
+        return cls(labels, fold, cross_fit_masks(fold, fold.max(initial=-1) + 1), labels)
 
     @property
     def n_folds(self) -> int:
@@ -174,13 +184,13 @@ class Split:
     def validation(self) -> "Split":
         """The held-out rows fold after fold, which is the order of all held-out predictions."""
         order = np.argsort(self.fold, kind="stable")[np.count_nonzero(self.fold < 0) :]
-        parts = (
+        return Split(
             self.labels[order],
             self.fold[order],
             self.train_masks[:, order],
             self.raw_labels[order],
+            self.sampling,
         )
-        return Split(*parts, self.sampling)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def _fit_options(arguments: Namespace) -> FitOptions:
 
 
 def _target_predictions(model: Model, domains: Domains, runner: Runner) -> pa.Table:
-    """For the rows of the target's file, which follow the source's."""
+    """Predict the rows of the target's file. In X, they follow the source's rows."""
     first = np.count_nonzero(domains.domain >= 0)
     outputs = model.outputs_for_features(domains.X[first : first + len(domains.ids)], runner)
     return predictions_table(model, model.schema.id_name, domains.ids, outputs)

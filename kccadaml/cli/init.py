@@ -24,9 +24,7 @@ def run(arguments: Namespace) -> None:
         raise InputError("--upgrade takes only the project's folder. Leave the other flags out.")
     if files or options or output_options:
         if not (arguments.source and (arguments.target or arguments.domain) and arguments.label):
-            raise InputError(
-                "For your user_task files, give all of --source, --target and --label."
-            )
+            raise InputError("For your own files, give all of --source, --target and --label.")
         schema = read_domains(files, [], parse_options(TableOptions, options)).schema
         valid = parse_options(OutputOptions, output_options)
         check_output_options(valid, schema.classes)

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _to_fill_in(model: Model, predictions: pa.Table, table: Table, output: Path | None) -> pa.Table:
-    """The predictions, the rows' own columns, a mark, and last the empty label."""
+    """The predictions, the input's columns, the SUGGESTED column, and last the empty label."""
     columns = dict(zip(predictions.column_names, predictions.columns, strict=True))
     images = {column.name for column in model.schema.columns if isinstance(column, ImageColumn)}
     as_parquet = output is not None and output.suffix.lower() == ".parquet"

@@ -37,8 +37,8 @@ def reason_to_drop(column: Column, summary: Array, y: Array) -> str | None:
         and filled[~labelled].mean() < NEARLY_NONE / 2
     ):
         log.warning(
-            "Column %r is filled only where the label is, so it would flatter the expected error "
-            "and fail on the other rows. It is not used.",
+            "Column %r is filled only where the label is, so it would make the expected error "
+            "too low, and fail on the other rows. It is not used.",
             column.name,
         )
         return "filled only where the label is"

@@ -77,13 +77,16 @@ class Domains:
 
 
 def read_domains(paths: Sequence[Path], labels: Sequence[Path], options: TableOptions) -> Domains:
-    """`paths` are the sources and then the target; `labels` hold further labelled target rows."""
+    """Read the files, infer and fit each column's encoder, and compute the features.
+
+    `paths` are the sources and then the target; `labels` hold further labelled target rows.
+    """
     read_options = ReadOptions(options.encoding, options.decimal, options.no_header)
     first = read_table(paths[0], [options.label], read_options)
     expected = [options.label, *first.headers.values()]
     tables = [first, *(read_table(path, expected, read_options) for path in paths[1:])]
     more = [read_table(path, expected, replace(read_options, no_header=False)) for path in labels]
-    # A file from `kccadaml suggest` is known by its mark, wherever it was named.
+    # A file from `kccadaml suggest` is recognised by its extra column, even among `paths`.
     while len(tables) > 2 and (marked := [table for table in tables if SUGGESTED in table]):
         more.append(marked[-1])
         tables = [table for table in tables if table is not marked[-1]]

@@ -37,10 +37,10 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
     if (tight != y)[known].any():
         known = known[np.lexsort((y[known], row_hashes(X[known], 0)))]  # ignore the file's order
     inliers = known[tight[known] == y[known]]
-    for far in (known[y[known] < tight[known]], known[y[known] > tight[known]]):
-        if rules := _explaining_rules(X, far, inliers):
+    for outlier_rows in (known[y[known] < tight[known]], known[y[known] > tight[known]]):
+        if rules := _explaining_rules(X, outlier_rows, inliers):
             inside = rules.matches(X)
-            explained = far[inside[far]]
+            explained = outlier_rows[inside[outlier_rows]]
             # An explained outlier can be mistyped too, so the excess gets bounds of its own.
             low, high = _inlier_range((y - tight)[explained], np.ptp(y[inliers]), TRIMMED)
             excess = np.clip(y - tight, min(low, 0), max(high, 0))
@@ -98,45 +98,49 @@ def _inlier_range(values: Array, least_span: float, trimmed: float) -> tuple[flo
     return float(kept.min()), float(kept.max())
 
 
-def _explaining_rules(X: Matrix, far: Array, inliers: Array) -> Rules | None:
-    """Find rules greedily, each for those `far` rows (outliers) that no earlier rule matches."""
+def _explaining_rules(X: Matrix, outlier_rows: Array, inliers: Array) -> Rules | None:
+    """Find rules greedily, each for those outliers that no earlier rule matches."""
     found: list[tuple[int, int, float]] = []
     rules = None
-    while len(found) < MAX_RULES and (rule := _explaining_rule(X, far, inliers)):
+    while len(found) < MAX_RULES and (rule := _explaining_rule(X, outlier_rows, inliers)):
         found.append(rule)
         rules = Rules(*map(np.array, zip(*found, strict=True)))
-        far = far[~rules.matches(X[far])]
+        outlier_rows = outlier_rows[~rules.matches(X[outlier_rows])]
     return rules
 
 
-def _explaining_rule(X: Matrix, far: Array, inliers: Array) -> tuple[int, int, float] | None:
-    """A feature, sign and cut such that sign * feature <= cut matches `far` rows beyond chance.
+def _explaining_rule(
+    X: Matrix, outlier_rows: Array, inliers: Array
+) -> tuple[int, int, float] | None:
+    """A feature, sign and cut such that sign * feature <= cut matches the outliers beyond chance.
 
-    For the k far rows nearest one end of a feature, among m rows in all, Fisher's p-value is at
-    most C(far, k) C(m, k) / C(rows, k).
+    If a cut keeps m rows, of which k are outliers, the p-value of Fisher's exact test is at most
+    C(outliers, k) C(m, k) / C(rows, k). Every k is tried, with a Bonferroni correction.
     """
-    if len(far) < 2:
+    if len(outlier_rows) < 2:
         return None
-    tried, others = (
-        X[far[evenly_spaced(len(far), MAX_ROWS)]],
-        X[inliers[evenly_spaced(len(inliers), MAX_ROWS)]],
-    )
+    outlier_X = X[outlier_rows[evenly_spaced(len(outlier_rows), MAX_ROWS)]]
+    inlier_X = X[inliers[evenly_spaced(len(inliers), MAX_ROWS)]]
     features = np.arange(X.shape[1])
     if not isinstance(X, np.ndarray) and len(features) > MAX_TERMS:
-        filled = np.asarray((tried != 0).sum(axis=0)).ravel()
+        filled = np.asarray((outlier_X != 0).sum(axis=0)).ravel()
         features = np.argsort(-filled, kind="stable")[:MAX_TERMS]
-    tried, others = as_dense(tried[:, features]), as_dense(others[:, features])
-    k, n_rows = np.arange(1, len(tried) + 1), len(tried) + len(others)
-    best, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(tried))), None
+    outlier_X, inlier_X = as_dense(outlier_X[:, features]), as_dense(inlier_X[:, features])
+    k, n_rows = np.arange(1, len(outlier_X) + 1), len(outlier_X) + len(inlier_X)
+    lowest_log_p, rule = np.log(SIGNIFICANCE / (2 * X.shape[1] * len(outlier_X))), None
     for position, sign in product(range(len(features)), (1, -1)):
-        cuts, rest = np.sort(sign * tried[:, position]), np.sort(sign * others[:, position])
-        inliers_within = np.searchsorted(rest, cuts, "right")
+        cuts = np.sort(sign * outlier_X[:, position])
+        inlier_values = np.sort(sign * inlier_X[:, position])
+        inliers_within = np.searchsorted(inlier_values, cuts, "right")
         log_p = _log_choose(len(k), k) + _log_choose(k + inliers_within, k) - _log_choose(n_rows, k)
-        outliers = k * len(far) / len(k)
-        log_p[outliers < MIN_SHARE * (outliers + inliers_within * len(inliers) / len(rest))] = 0
-        if log_p[last := log_p.argmin()] < best:
-            cut = (cuts[last] + rest[min(inliers_within[last], len(rest) - 1)]) / 2
-            best, rule = log_p[last], (int(features[position]), sign, float(cut))
+        # Scale the samples' counts up, and rule out the cuts that keep too many inliers.
+        n_outliers = k * len(outlier_rows) / len(k)
+        n_inliers = inliers_within * len(inliers) / len(inlier_values)
+        log_p[n_outliers < MIN_SHARE * (n_outliers + n_inliers)] = 0
+        if log_p[best := log_p.argmin()] < lowest_log_p:
+            next_inlier = inlier_values[min(inliers_within[best], len(inlier_values) - 1)]
+            lowest_log_p = log_p[best]
+            rule = int(features[position]), sign, float((cuts[best] + next_inlier) / 2)
     return rule
 
 

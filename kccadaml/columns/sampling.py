@@ -4,8 +4,8 @@ Cross-validation estimates the error only on rows like the labelled ones. If tho
 patients, the first weeks or one site, it shows little about the rest.
 
 Each test gives a log Bayes factor against "the labelled rows are a random sample". Under that
-hypothesis a Bayes factor has a mean of about one at most, so it passes ODDS times the number of
-tests in no more than about one fit in ODDS.
+hypothesis a Bayes factor has a mean of about one at most. So by Markov's inequality, a threshold of
+ODDS times the number of tests gives a false alarm in at most about one fit in ODDS.
 """
 
 import re

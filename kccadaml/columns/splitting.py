@@ -19,10 +19,13 @@ MAX_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test see
 STATED_TIMES = ""  # a name that no column can have
 
 
-def split_domains(
+def make_checked_split(
     domains: Domains, ordered: OrderedRows, raw_y: Array, folds: Folds, check: bool = True
 ) -> Split:
-    """`domains.y` has the labels for training. Without `check`, they are known to be random."""
+    """Make the folds, and with `check` test whether the labelled rows are a random sample.
+
+    `domains.y` has the labels for training, and `raw_y` the labels with their outliers.
+    """
     split = make_split(ordered, domains.y, domains.weights, domains.suggested, folds, raw_y)
     layout, held_out = ordered.problem.layout, split.validation.labels
     sampling: dict[str, Any] = {"entities": None, "in_source": 0, "extrapolation": None}

@@ -103,7 +103,7 @@ class ImageColumn(Column):
 
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
-        """Never, since that would download a model unasked."""
+        """Images are never inferred, since that would download a model unasked."""
         return False
 
     @classmethod

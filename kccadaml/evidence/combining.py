@@ -1,4 +1,4 @@
-"""Average several candidates, with weights that their test-out predictions decide."""
+"""Average several candidates, with weights that their held-out predictions decide."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
 from kccadaml.problem import Candidate, Predictor, Split
 from kccadaml.responses import Response
 
-# Statistical.
+# Statistical constants.
 SMOOTHING = 0.003  # of probabilities, so that no member alone can rule a class out
 CONCENTRATION = 3.0  # of the Dirichlet prior on the weights
 MIN_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
-# Time.
+# Limits on time.
 DRAWS, MAX_CELLS = 400, 20_000
 
 
@@ -48,17 +48,15 @@ def combine(
     shares = np.array([prior[name] for name in members])
     draws = np.random.default_rng(0).dirichlet(CONCENTRATION * shares / shares.sum(), DRAWS)
     rows = evenly_spaced(len(labels), max(100, MAX_CELLS // response.n_scores))
-    scores, losses = (
-        response.to_scores(held_out[..., rows], SMOOTHING),
-        np.zeros((DRAWS, len(rows))),
-    )
+    scores = response.to_scores(held_out[..., rows], SMOOTHING)
+    losses = np.zeros((DRAWS, len(rows)))
     for block in row_blocks(DRAWS, scores[0].size):
         losses[block] = response.training_losses(
             np.tensordot(draws[block], scores, 1), labels.y[rows]
         )
 
     def posterior_weights(train: Array) -> Array:
-        counts = labels.weights[rows] * train[rows]
+        counts = np.where(train[rows], labels.weights[rows], 0)
         likelihood = response.log_likelihood(losses @ counts, counts.sum())
         weights = np.exp(likelihood - likelihood.max()) @ draws
         weights[weights < MIN_WEIGHT * weights.sum()] = 0

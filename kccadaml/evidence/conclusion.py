@@ -1,4 +1,4 @@
-"""Combine one split's candidates and judge them: the model to ship, and the evidence for it."""
+"""Combine one split's candidates and evaluate them: the model to ship, and the evidence for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Conclusion:
     trust: Array  # in each source
 
 
-def conclude(
+def combine_and_evaluate(
     learners: LearnerFits,
     split_number: int,
     classes: Sequence[str] | None,

@@ -16,15 +16,15 @@ from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.errors import InputError, option
 from kccadaml.groups import effective_rows, group_codes, group_sums
 from kccadaml.learners.features import Features, Preprocessor
-from kccadaml.learners.noise import SIZE_FLOOR, NoiseModel
+from kccadaml.learners.noise import SCALE_FLOOR, NoiseModel
 from kccadaml.learners.segments import excess_variation
 from kccadaml.learners.trees import Trees
 from kccadaml.problem import Labels, Problem, Split
 from kccadaml.settings import HIGHEST_LEVEL, LOWEST_LEVEL, parse_level
 
 LEVELS = np.r_[np.linspace(LOWEST_LEVEL, 0.99, 99), 0.9925, 0.995, 0.9975, HIGHEST_LEVEL]
-# Normal priors, on a grid: the exponents of the source's size and of the value, and the change in
-# log-scale for a standard deviation of one feature.
+# Normal priors, on a grid: the exponents of the source's error scale and of the value, and the
+# change in log-scale for a standard deviation of one feature.
 EXPONENTS, EXPONENT_MEAN, EXPONENT_DEVIATION = np.linspace(0, 1.25, 6), 0.7, 0.35
 POWERS, POWER_DEVIATION = np.linspace(0, 1, 5), 0.5
 SLOPES, SLOPE_DEVIATION = np.array([-1.5, -1, -0.6, -0.3, 0.3, 0.6, 1, 1.5]), 0.7
@@ -37,7 +37,7 @@ MAX_FEATURES, SAMPLE = 300, 3000
 
 @dataclass(frozen=True)
 class RowScale:
-    """log scale(x) = exponent * log(the source's error size at x) + slopes . features(x)."""
+    """log scale(x) = exponent * log(the source's error scale at x) + slopes . features(x)."""
 
     preprocessor: Preprocessor
     forest: Trees | None
@@ -48,11 +48,11 @@ class RowScale:
     slopes: Array
 
     def regressors(self, X: Matrix) -> tuple[Array, Array]:
-        """The source's log-size, (rows,), and the standardised features, (rows, features)."""
+        """The source's log-scale, (rows,), and the standardised features, (rows, features)."""
         table = Features(self.preprocessor, X).table
         sizes = self.forest.predict(table)[0] if self.forest else np.ones(len(table))
         features = (table[:, self.features] - self.centre) / self.deviation
-        return np.log(sizes + SIZE_FLOOR), np.clip(features, -FEATURE_CLIP, FEATURE_CLIP)
+        return np.log(sizes + SCALE_FLOOR), np.clip(features, -FEATURE_CLIP, FEATURE_CLIP)
 
     def predict(self, X: Matrix) -> Array:
         log_sizes, features = self.regressors(X)
@@ -214,7 +214,8 @@ def _posterior(
 def _quantiles(errors: Array, labels: Labels, source_errors: Array) -> Array:
     """The scaled errors' conformal quantile at each of LEVELS.
 
-    Where few held-out rows lie beyond it, it leans on the source's quantile times the mean error.
+    Where few held-out rows lie beyond it, it is shrunk towards the source's quantile times the
+    mean error.
     """
     count = effective_rows(errors, labels.weights, labels.groups)
     shares, order = labels.weights / labels.weights.sum(), np.argsort(errors)

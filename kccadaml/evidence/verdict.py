@@ -1,4 +1,4 @@
-"""Compare a model with its baselines on held-out predictions. The result is ignores_costs JSON."""
+"""Compare a model with its baselines on held-out predictions. The result is plain JSON."""
 
 import math
 from collections.abc import Mapping

@@ -19,7 +19,7 @@ from kccadaml.problem import Layout, Split
 
 @dataclass(frozen=True)
 class Gram:
-    """Scores are `weights @ design.T`.
+    """The design matrix of the kernel models: scores are `weights @ design.T`.
 
     Exact: `design` is the Gram matrix K, and there is one weight a row. With landmarks:
     K is about `design @ design.T`, and `whitening` turns weights into weights on `basis`.
@@ -36,8 +36,11 @@ class Gram:
         return self.whitening is None
 
     @property
-    def metric(self) -> Array | float:
-        """Makes eq. 13's distance between landmark weights match that between exact ones."""
+    def penalty_scale(self) -> Array | float:
+        """Eq. 13's penalty is sum_j (w - w_DAML)_j² / penalty_scale_j.
+
+        With landmarks, this scale makes it match the penalty on an exact kernel's weights.
+        """
         return 1.0 if self.eigenvalues is None else self.eigenvalues
 
     def scores(self, weights: Array, rows: Rows) -> Array:
@@ -74,17 +77,17 @@ class Gram:
         return [self.design[:in_place], self.design[index[in_place:]]]
 
     def product(self, rows: Rows) -> Product:
-        """Multiplication by K matrix `rows`."""
+        """Multiplication by K[rows, rows]."""
         if self.exact:
             return dense_product(np.ascontiguousarray(self.kernel_block(rows, rows)))
         return partial(factored_product, self.design[rows], 1.0)
 
     def squared_product(self, rows: Rows, few_uses: bool) -> Product:
-        """Multiplication by K K matrix `rows`, the inner sum running over all rows."""
+        """Multiplication by (K K)[rows, rows]."""
         design = self.design[rows]
         if self.exact and not few_uses:
             return dense_product(design @ design.T)
-        return partial(factored_product, design, self.metric)
+        return partial(factored_product, design, self.penalty_scale)
 
     def basis_weights(self, weights: Array) -> Array:
         """The same function's weights on the basis rows, in double precision."""

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, row_blocks
+from kccadaml.arrays import Array, Matrix, row_blocks, run_starts
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.kernel import Points
 from kccadaml.ordering import row_hashes
@@ -50,8 +50,7 @@ class Graph:
 def build_graph(X: Matrix, points: Points, run: Runner) -> Graph:
     """The graph of the rows of X. `points` has the same rows, scaled for the kernel."""
     hashes = row_hashes(X, 0)
-    differs_from_first = ~hashes[:1]
-    firsts = np.flatnonzero(np.diff(hashes, prepend=differs_from_first))
+    firsts = np.flatnonzero(run_starts(hashes))  # identical rows are adjacent, and share a node
     return graph_from_neighbours(
         np.diff(firsts, append=len(hashes)), *nearest_neighbours(points[firsts], run)
     )

@@ -27,7 +27,7 @@ class Points:
     rare: Matrix | None  # as wide as the rows, and empty in the common columns
     common: Rows
     centre: Array  # the means that have not been subtracted from `rare`
-    view: Array
+    view: Array  # each row's direction in the leading principal components
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -129,7 +129,7 @@ class Kernel:
     def fast_points(self, X: Matrix) -> Points:
         """In single precision, unless some rows lie too far out for it."""
         points = self.points(X, np.float32)
-        near = points.squared_norms.max(initial=0) < limits.SINGLE_SQUARED_NORM
+        near = points.squared_norms.max(initial=0) < limits.FLOAT32_SQUARED_NORM
         return points if near else self.points(X)
 
     def matrix(self, left: Points, right: Points) -> Array:
@@ -208,11 +208,11 @@ def _reference_rows(layout: Layout) -> Array:
 
 
 def _clip_far_values(X: Matrix, sample: Matrix, scale: Array, name: str) -> Matrix:
-    """Clip cells at CLIP_DISTANCES times the sample's typical distance from its median row."""
+    """Clip values at CLIP_DISTANCES times the sample's typical distance from its median row."""
     common, median = _common_columns(sample), np.zeros(X.shape[1])
     median[common] = np.median(as_dense(sample[:, common]), axis=0)
-    norms = Kernel(name, scale, median * scale, np.empty((len(scale), 0))).points(sample)
-    distances = norms.squared_norms[norms.squared_norms > 0]
+    points = Kernel(name, scale, median * scale, np.empty((len(scale), 0))).points(sample)
+    distances = points.squared_norms[points.squared_norms > 0]
     if not len(distances):
         return X
     radius = constants.CLIP_DISTANCES[name] * np.sqrt(2 * np.median(distances)) * _reciprocal(scale)

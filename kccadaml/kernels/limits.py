@@ -34,10 +34,10 @@ TWO_STEP_NEIGHBOURS = 400  # about how many rows lie within two steps on the gra
 FEW_VECTORS, CACHE_BYTES = 48, 32_000_000  # below these, `multiply` reorders a product
 
 # Single precision (float32) is twice as fast, and is used within these bounds
-SINGLE_SQUARED_NORM = 1e3  # of a row, or its distances would be rounded away
-SINGLE_WEIGHT_NORM = 3e3  # of a predictor's weights, which magnify the kernel's rounding
-SINGLE_ROWS = 1000  # with fewer, there is no time to save
-SINGLE_TOLERANCE = 1e-5  # of the solver
+FLOAT32_SQUARED_NORM = 1e3  # of a row, or its distances would be rounded away
+FLOAT32_WEIGHT_NORM = 3e3  # of a predictor's weights, which magnify the kernel's rounding
+FLOAT32_ROWS = 1000  # with fewer, there is no time to save
+FLOAT32_TOLERANCE = 1e-5  # of the solver
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

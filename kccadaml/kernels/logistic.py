@@ -31,7 +31,7 @@ def fit_subsets(
     `labels.rows` index the Gram matrix, and `masks` is (subsets, labels).
     Returns weights (penalties, subsets, scores, basis).
     """
-    targets, size = response.training_targets(labels.y), len(labels)
+    targets, size = response.encoded_labels(labels.y), len(labels)
     shape = (len(penalties), len(masks), len(targets), gram.design.shape[1])
     if not size:
         return np.zeros(shape, np.float32)
@@ -73,7 +73,7 @@ def fit_with_intercept(
 ) -> tuple[Array, Array, int]:
     """Minimise the mean log-loss + `penalty` |f|², with an intercept that is not penalised.
 
-    Returns coefficients (scores, rows), intercepts (scores,) and the iterations masks.
+    Returns coefficients (scores, rows), intercepts (scores,) and the number of iterations.
     """
     product = _kernel_product(kernel, X, penalty)
 
@@ -85,7 +85,7 @@ def fit_with_intercept(
     solution = minimise(
         leading.plus_constant(constant),
         Classes(n_classes),
-        Classes(n_classes).training_targets(y),
+        Classes(n_classes).encoded_labels(y),
         np.array([penalty]),
         tolerance=tolerance,
         max_iterations=max_iterations,
@@ -106,7 +106,7 @@ def _kernel_product(kernel: Kernel, X: Matrix, penalty: float) -> Product:
     )
     # Single precision is twice as fast, where its rounding is far below the penalty.
     rounding = np.finfo(np.float32).eps * (1 + points.squared_norms.max())
-    if kernel.name == "rbf" and size > limits.SINGLE_ROWS and rounding < penalty / 10:
+    if kernel.name == "rbf" and size > limits.FLOAT32_ROWS and rounding < penalty / 10:
         points = kernel.points(X, np.float32)
     return dense_product(exact_gram(kernel, points, points.dense.dtype, serial))
 

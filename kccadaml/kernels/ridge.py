@@ -48,9 +48,8 @@ def factorise_source(gram: Gram, domains: list[slice], row_weights: Array) -> So
     index = np.concatenate([np.arange(0), *(np.arange(d.start, d.stop) for d in domains)])
     first = int(index[0]) if len(index) else 0
     is_contiguous = not len(index) or index[-1] - first == len(index) - 1
-    rows: Rows = (
-        slice(first, first + len(index)) if is_contiguous else index
-    )  # a slice copies nothing
+    # A slice copies nothing.
+    rows: Rows = slice(first, first + len(index)) if is_contiguous else index
     ridges = (constants.SOURCE_RIDGE + gram.residual) / np.maximum(row_weights[rows], 1e-9)
     ridges = ridges.astype(np.float32)
     if gram.exact:

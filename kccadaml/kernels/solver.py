@@ -29,7 +29,7 @@ WOLFE_CURVATURE = 0.1  # the strong Wolfe condition; Fletcher-Reeves needs it be
 MAX_TRIALS, MAX_SCORE_CHANGE = 30, 100  # in one line search
 NOT_CONVERGED = (
     "The solver stopped at its cap of %d iterations, so the fit may be a little off. "
-    "A stronger penalty, or columns on like scales, would let it finish."
+    "A stronger penalty, or columns on similar scales, would let it finish."
 )
 
 
@@ -46,9 +46,9 @@ def multiply(vectors: Array, matrix: Matrix) -> Array:
     return product.reshape(*vectors.shape[:-1], matrix.shape[1]).astype(vectors.dtype, copy=False)
 
 
-def factored_product(factor: Matrix, metric: Array | float, vectors: Array) -> Array:
-    """The product with `factor diag(metric) factor'`, which is never formed."""
-    return multiply(multiply(vectors, factor) * metric, factor.T).astype(vectors.dtype, copy=False)
+def factored_product(factor: Matrix, scales: Array | float, vectors: Array) -> Array:
+    """The product with `factor diag(scales) factor'`, which is never formed."""
+    return multiply(multiply(vectors, factor) * scales, factor.T).astype(vectors.dtype, copy=False)
 
 
 def dense_product(matrix: Array) -> Product:
@@ -176,14 +176,14 @@ def minimise(
 ) -> Solution:
     """Minimise  sum_i sample_weight_i * loss(offset_i + (b K)_i, y_i) + penalty * b K b'  over b.
 
-    targets        (scores, rows), from `response.training_targets(y)`; all problems share them
+    targets        (scores, rows), from `response.encoded_labels(y)`; all problems share them
     penalty        (problems,)
     offset         (problems, scores, rows); by default zero
     sample_weight  (problems, rows); by default 1 / rows
 
     A problem is solved once its gradient's norm is below `tolerance`.
     """
-    dtype = np.float32 if tolerance >= limits.SINGLE_TOLERANCE else np.float64
+    dtype = np.float32 if tolerance >= limits.FLOAT32_TOLERANCE else np.float64
     count, shape = len(penalty), (len(penalty), *targets.shape)
     weights = np.full((count, shape[2]), 1 / shape[2]) if sample_weight is None else sample_weight
     weights = weights.astype(dtype)[:, None, :]

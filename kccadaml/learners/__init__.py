@@ -1,4 +1,4 @@
-"""The learners. Each takes a `Problem` and its `Splits`, and returns a `Candidate` for each split.
+"""The learners. `fitting.py` runs them. All but the teachers give a `Candidate` for each split.
 
     kcca_daml/        the paper's method, in five steps
     kernel_baselines  the same kernel model, without adapting
@@ -6,6 +6,7 @@
     student           a Gaussian process on the labelled target rows, centred on the teachers
     pooled            one model of the source's and the target's labelled rows together
 
-`noise` and `segments` serve numbers only. The other files are parts that the learners share.
+`noise` and `segments` serve only regression, which the code calls predicting "a number".
+The other files are parts that the learners share.
 `responses.py` defines scores and predictions.
 """

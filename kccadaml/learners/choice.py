@@ -45,7 +45,7 @@ def choose_setting(scores: Array, split: Split, response: Response, fallback: in
         test = validation.fold == fold
         calibrated = fold_factors[fold_best] * scores[fold_best][:, test]
         held_out[:, test] = response.predictions(calibrated)
-    error = response.error(scores, labels.y, _shares(labels))
+    error = response.error(scores, labels.y, _normalised_weights(labels))
     return Choice(best, float(factors[best]), loss, error, held_out)
 
 
@@ -56,25 +56,26 @@ def _best_setting(
 
     The best has the lowest upper confidence bound on its loss minus the fallback's.
     """
-    shares = _shares(labels)
+    weights = _normalised_weights(labels)
     # An entity's rows share their weight, so the weights' sum counts the independent labels.
     count = len(labels) if labels.groups is None else float(labels.weights.sum())
     factors, losses = np.ones(len(scores)), np.zeros((len(scores), len(labels)))
     for block in row_blocks(len(scores), scores[0].size, elements=100_000):
         start = None if warm_start is None else warm_start[block]
         factors[block] = response.fit_inverse_temperature(
-            scores[block], labels.y, shares, count, start
+            scores[block], labels.y, weights, count, start
         )
         predictions = response.predictions(factors[block, None, None] * scores[block])
         losses[block] = response.squared_losses(predictions, labels.y)
     differences = losses - losses[fallback]
-    mean = differences @ shares
-    deviations = group_sums((differences - mean[:, None]) * shares, labels.groups)
-    upper_bound = mean + MIN_STANDARD_ERRORS * np.linalg.norm(deviations, axis=1)
+    mean = differences @ weights
+    deviations = group_sums((differences - mean[:, None]) * weights, labels.groups)
+    standard_error = np.linalg.norm(deviations, axis=1)  # cluster-robust, if there are groups
+    upper_bound = mean + MIN_STANDARD_ERRORS * standard_error
     best = int(upper_bound.argmin()) if upper_bound.min() < -MIN_GAIN else fallback
-    return best, factors, losses @ shares
+    return best, factors, losses @ weights
 
 
-def _shares(labels: Labels) -> Array:
+def _normalised_weights(labels: Labels) -> Array:
     """The rows' weights, scaled to sum to one."""
     return np.asarray(labels.weights / (labels.weights.sum() or 1))

@@ -49,7 +49,10 @@ class Preprocessor:
     @classmethod
     def fit(cls, X: Matrix, roles: Array, rows: slice = slice(None)) -> Self:
         """The numbers' statistics are those of `rows`. Everything else is fitted on all of X."""
-        numbers, flags, terms, vectors = (np.flatnonzero(roles == role) for role in Role)
+        numbers, flags, terms, vectors = (
+            np.flatnonzero(roles == role)
+            for role in (Role.NUMBER, Role.FLAG, Role.TERM, Role.VECTOR)
+        )
         sample = X[evenly_spaced(X.shape[0], SAMPLE_ROWS)]
         flag_counts = np.asarray((sample[:, flags] != 0).sum(axis=0)).ravel()
         flags = flags[np.argsort(-flag_counts, kind="stable")]
@@ -64,16 +67,18 @@ class Preprocessor:
         mean, deviation = values.mean(axis=0), values.std(axis=0)
         # A huge deviation standardises a constant column to zero.
         deviation = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1e300)
+        quantiles, normal_scores = _fit_quantile_transform((values - mean) / deviation)
         return cls(
-            numbers,
-            np.sort(flags[:MAX_DENSE_FLAGS]),
-            np.sort(flags[MAX_DENSE_FLAGS:]),
-            terms,
-            vectors,
-            mean,
-            deviation,
-            *_fit_quantile_transform((values - mean) / deviation),
-            term_scale,
+            numbers=numbers,
+            flags=np.sort(flags[:MAX_DENSE_FLAGS]),
+            rare_flags=np.sort(flags[MAX_DENSE_FLAGS:]),
+            terms=terms,
+            vectors=vectors,
+            mean=mean,
+            deviation=deviation,
+            quantiles=quantiles,
+            normal_scores=normal_scores,
+            term_scale=term_scale,
         )
 
     @property

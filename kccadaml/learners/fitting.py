@@ -59,6 +59,7 @@ def fit_learners(
     """`run` gets each step's tasks, and `run_branches` the two independent chains of steps."""
 
     def kernel_branch() -> tuple[KernelFits, NoiseModel | None]:
+        # The noise model depends on neither branch, so it could run in either.
         return fit_kernel_learners(problem, splits, kernel_options, grid, run), fit_noise(problem)
 
     def teacher_branch() -> TeacherBasedFits | None:

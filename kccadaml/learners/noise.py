@@ -26,16 +26,16 @@ from kccadaml.problem import Problem
 
 MIN_ROWS, MAX_ROWS = 30, 4000
 ROUNDS, TOTAL_LEARNING_RATE = 30, 8.0  # of the boosting whose residuals are taken
-SIZE_FOREST = ForestShape(n_trees=8, min_leaf_rows=10, max_leaves=40)  # for each fold
-SIZE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted size
+SCALE_FOREST = ForestShape(n_trees=8, min_leaf_rows=10, max_leaves=40)  # for each fold
+SCALE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted scale
 
 
 @dataclass(frozen=True)
 class NoiseModel:
     residuals: Array  # absolute values, scaled to a mean of one
-    standardised: Array  # each divided by its predicted size, and scaled likewise
+    standardised: Array  # each divided by its predicted scale, and scaled likewise
     preprocessor: Preprocessor
-    forest: Trees | None  # its prediction plus SIZE_FLOOR is the size of a row's residual
+    forest: Trees | None  # its prediction plus SCALE_FLOOR is the scale of a row's residual
 
 
 def fit_noise(problem: Problem) -> NoiseModel | None:
@@ -52,21 +52,25 @@ def fit_noise(problem: Problem) -> NoiseModel | None:
     if not preprocessor.has_table:
         return NoiseModel(residuals, residuals, preprocessor, None)
     table, folds = data.features.table, data.folds
-    sizes, forests = np.zeros(len(residuals)), []
+    scales, forests = np.zeros(len(residuals)), []
     for fold in range(SOURCE_FOLDS):
         train = folds != fold
         forest, _ = fit_forest(
-            table[train], residuals[None, train], data.sample_weight[train], fold, SIZE_FOREST
+            table[train],
+            residuals[None, train],
+            data.sample_weight[train],
+            seed=fold,
+            shape=SCALE_FOREST,
         )
-        sizes[~train] = forest.predict(table[~train])[0]
+        scales[~train] = forest.predict(table[~train])[0]
         forests.append(forest)
-    standardised = _unit_mean(residuals / (sizes + SIZE_FLOOR))
+    standardised = _unit_mean(residuals / (scales + SCALE_FLOOR))
     mean_forest = concatenate_trees(forests, 1 / SOURCE_FOLDS)
     return NoiseModel(residuals, standardised, preprocessor, mean_forest)
 
 
 def _out_of_fold_residuals(data: TrainingSet) -> Array:
-    """Those of the best convex mix of a linear model and boosting, in scores: (rows,)."""
+    """The residuals of the best convex mix of a linear model and boosting, in scores: (rows,)."""
     preprocessor, y = data.features.preprocessor, data.response.label_codes(data.y)[0]
     _, (linear,) = cross_fit_linear(data, "text" if preprocessor.has_text else "additive")
     if not preprocessor.has_table:

@@ -33,7 +33,7 @@ MAX_TEXT_ROWS = 10_000  # of the source, in a text task
 class PooledModel:
     response: Response  # for a number, with the target's level and scale
     preprocessor: Preprocessor
-    model: Teacher  # which is a linear model or trees here too
+    model: Teacher  # only a container for the linear model or the trees; it saw both domains
 
     def predict(self, X: Matrix) -> Array:
         scores = self.model.scores(Features(self.preprocessor, X), self.response)
@@ -67,15 +67,18 @@ def fit_pooled_model(
 ) -> PooledModel:
     """Fit one model to the source and to `labels`."""
     layout, response = problem.layout, problem.layout.response
-    labels, target_response = labels[evenly_spaced(len(labels), MAX_TARGET_ROWS)], response
+    labels = labels[evenly_spaced(len(labels), MAX_TARGET_ROWS)]
+    target_response = response
     if _needs_rescaling(layout, labels):
         sample = labels[evenly_spaced(len(labels), MAX_RESCALING_ROWS)]
         target_response = _fit_target_units(problem, teachers, sample)
+        # Standardise in the target's units, and undo that in the source's.
         in_source_units = response.predictions(target_response.label_codes(labels.y))[0]
         labels = replace(labels, y=in_source_units)
 
     source = evenly_spaced(layout.n_source, MAX_TEXT_ROWS if teachers.is_text_task else MAX_ROWS)
-    pooled = layout.pooled(labels)[np.r_[source, layout.n_source + np.arange(len(labels))]]
+    every_target_label = layout.n_source + np.arange(len(labels))
+    pooled = layout.pooled(labels)[np.r_[source, every_target_label]]
     # The source's weights were scaled up by the design effect, so the target's must be too.
     target_weight = TARGET_WEIGHT * layout.design_effect
     weights = pooled.weights * np.where(pooled.rows < layout.n_source, 1, target_weight)
@@ -117,7 +120,10 @@ def _fit_boosting_with_flags(data: TrainingSet, flags: Array, rounds: int) -> Te
 
 
 def _needs_rescaling(layout: Layout, labels: Labels) -> bool:
-    """A number does. With very few labels, only if all lie outside the source's range."""
+    """Whether to map the target's labels to the source's scale, as is usual for a number.
+
+    With very few labels, that is done only if all lie outside the source's range.
+    """
     if layout.response.is_classification or not len(labels):
         return False
     inside = (layout.source_y.min() <= labels.y) & (labels.y <= layout.source_y.max())
@@ -128,7 +134,8 @@ def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Label
     """Regress the target's labels on the teachers' mean score: label = centre + scale * score.
 
     A flat slope may only mean that the teachers are poor. So the scale is at least the source's,
-    or twice the labels' standard deviation if that is less.
+    or twice the labels' standard deviation if that is less. With very few labels, it is the
+    source's, and only the centre is fitted.
     """
     features = Features(teachers.preprocessor, problem.features_of(labels))
     scores = teachers.unadapted().scores(features).mean(axis=0, dtype=np.float64)[0]

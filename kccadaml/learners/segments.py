@@ -15,8 +15,8 @@ from kccadaml.problem import Candidate, Predictor, Problem, Role, Rules, Segment
 
 FOREST_SHAPE = ForestShape(n_trees=20, min_leaf_rows=2, max_leaves=64, tries_all_features=True)
 PRIOR_LABELS = 0.5  # the forest's scale counts as this many of the target's labels in a segment
-MAX_FEATURES = 300
-MIN_VARIATION = 0.1
+MAX_FEATURES = 300  # that the forest gets, beside those in the rules
+MIN_VARIATION = 0.1  # the least coefficient of variation that is assumed of an excess
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def add_excess(
     X = problem.features_of(split.labels)
     parts, held_out = [candidate.predictor], candidate.held_out.astype(np.float64)
     for segment in problem.segments:
-        inside, excess = segment.rules.matches(X) & use_target, _excess(segment, split)
+        inside = segment.rules.matches(X) if use_target else np.zeros(X.shape[0], bool)
+        excess = _excess(segment, split)
         *folds, final = (
             _fit_excess(problem, segment, use_source, X[train & inside], excess[train & inside])
             for train in split.train_masks
@@ -82,24 +83,25 @@ def _fit_excess(
         rows, training_excess = segment.source_X, source
     if not training_excess.any():
         return None
-    table_features = np.flatnonzero(problem.roles <= Role.FLAG)[:MAX_FEATURES]
-    features, mean_excess = (
-        np.union1d(table_features, segment.rules.features),
-        float(training_excess.mean()),
-    )
+    table_features = np.flatnonzero(np.isin(problem.roles, [Role.NUMBER, Role.FLAG]))
+    features = np.union1d(table_features[:MAX_FEATURES], segment.rules.features)
+    mean_excess = float(training_excess.mean())
     table, ones = _select(rows, features), np.ones(len(training_excess))
     forest = fit_forest(table, training_excess[None] / mean_excess, ones, 0, FOREST_SHAPE)[0]
     fitted = forest.predict(_select(X, features))
+    # The forest predicts multiples of the mean excess. Its scale is the target's observed excess
+    # over the fitted one, shrunk towards that mean.
     scale = (excess.sum() + PRIOR_LABELS * mean_excess) / (fitted.sum() + PRIOR_LABELS)
     return ExcessModel(segment.rules, features, forest, float(scale))
 
 
 def explained_labels(problem: Problem, split: Split) -> Array:
-    """Which of the split's outliers lie in a segment, and within its range."""
+    """A mask of the labelled rows that lie in a segment, with an excess within its range."""
     X = problem.features_of(split.labels)
     explained, difference = np.zeros(len(split.labels), bool), split.raw_labels.y - split.labels.y
     for segment in problem.segments:
-        explained |= segment.rules.matches(X) & (_excess(segment, split) == difference)
+        in_range = (segment.low <= difference) & (difference <= segment.high)
+        explained |= segment.rules.matches(X) & in_range
     return explained
 
 
@@ -113,9 +115,11 @@ def excess_variation(problem: Problem, split: Split) -> float:
 
 
 def unmeasured_error(problem: Problem, split: Split) -> tuple[float, float]:
-    """The squared error on segments that the held-out rows miss: as expected, and at worst.
+    """The mean squared error on segments that validation misses: as expected, and at worst.
 
-    At worst the source is wrong about the whole excess, which each target label makes less likely.
+    Expected: the share of the target's rows in a segment, less that of the held-out rows, times the
+    variance of its excess. At worst, the source is also wrong about the whole excess. The source
+    counts as one label beside the target's n in the segment, so 1 / (1 + n) of that error remains.
     """
     expected = worst = 0.0
     held_out = problem.features_of(split.validation.labels)

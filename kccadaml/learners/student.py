@@ -2,6 +2,7 @@
 
     scores = a weighted sum of the teachers' scores + an intercept + a kernel function of the row
 
+This is not distillation: the teachers are models of the source, and only set the prior.
 It parallels the paper's eq. 13, which fits a kernel model while holding it near a prior one.
 `gaussian_process.py` has the mathematics. This file builds its inputs, and the fitted predictor.
 """
@@ -29,13 +30,15 @@ from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
 
 # Statistical constants.
-IMPORTANCE_SHARE = 0.5  # of a feature's weight in the kernel follows the forest; the rest is equal
+# A feature's squared weight in the kernel is share * its forest importance + (1 - share).
+IMPORTANCE_SHARE = 0.5
 FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
 MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
 TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
 MIN_LABELS_FOR_TRUST = 3
 # Limits on time and memory.
-MAX_LABELS, SAMPLE_ROWS, BLOCK_CELLS = 2500, 3000, 2_000_000
+MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
+FEATURE_ELEMENTS = 100  # an allowance for one row's features, in sizing the blocks
 
 
 class ScaledRows(NamedTuple):
@@ -86,6 +89,7 @@ def _table_inputs(features: Features) -> Array:
 
 
 def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
+    """Standardise on the target, weight by importance, and scale to a total variance of one."""
     inputs = _table_inputs(target)
     deviation = inputs.std(axis=0)
     is_number = np.arange(inputs.shape[1]) < len(target.preprocessor.numbers)
@@ -93,15 +97,28 @@ def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKe
     scale = scale * np.sqrt(IMPORTANCE_SHARE * feature_importances + 1 - IMPORTANCE_SHARE)
     scale /= np.linalg.norm(scale * deviation) + 1e-3
     no_terms = np.zeros(0, np.float32)
-    return StudentKernel(False, scale.astype(np.float32), inputs.mean(axis=0), 0.0, no_terms)
+    return StudentKernel(
+        is_text=False,
+        scale=scale.astype(np.float32),
+        centre=inputs.mean(axis=0),
+        term_scale=0.0,
+        term_centre=no_terms,
+    )
 
 
 def _fit_text_kernel(target: Features) -> StudentKernel:
+    """Scale the terms and the vectors by one factor, to a total variance of one on the target."""
     term_centre = np.asarray(target.terms.mean(axis=0), np.float32).ravel()
     term_variance = squared_norms(target.terms).mean() - term_centre @ term_centre
     factor = float(max(term_variance + target.vectors.var(axis=0).sum(), 1e-6) ** -0.5)
     scale = np.full(len(target.preprocessor.vectors), factor, np.float32)
-    return StudentKernel(True, scale, target.vectors.mean(axis=0), factor, term_centre * factor)
+    return StudentKernel(
+        is_text=True,
+        scale=scale,
+        centre=target.vectors.mean(axis=0),
+        term_scale=factor,
+        term_centre=term_centre * factor,
+    )
 
 
 @dataclass(frozen=True)
@@ -121,8 +138,9 @@ class Student:
         training = Features(preprocessor, self.training_X)
         training_rows = [kernel.transform(training) for kernel in self.kernels]
         scores = np.repeat(self.bias, X.shape[0], axis=1)
-        cells_per_row = self.training_X.shape[0] + 100 + len(self.teacher_weights) * len(scores)
-        for block in row_blocks(X.shape[0], cells_per_row, BLOCK_CELLS):
+        n_teacher_scores = len(self.teacher_weights) * len(scores)
+        elements_per_row = self.training_X.shape[0] + FEATURE_ELEMENTS + n_teacher_scores
+        for block in row_blocks(X.shape[0], elements_per_row, BLOCK_ELEMENTS):
             features = Features(preprocessor, X[block])
             teacher_scores = self.teachers.scores(features)
             scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
@@ -173,10 +191,11 @@ def fit_students(
     fits = run(
         fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
     )
+    with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
     source_model = _mean_of_teachers(teachers.unadapted(), no_rows=sample.X[:0])
     source_on_target = None if target_X is None else source_model.predict(target_X)
     results = []
-    for split, student, target_only in zip(splits, fits, fits[len(splits) :], strict=False):
+    for split, student, target_only in zip(splits, with_teachers, without_teachers, strict=True):
         # A remote worker returns a copy of the teachers, which would be stored twice.
         assert isinstance(student.predictor, Student)
         predictor = replace(student.predictor, teachers=teachers)
@@ -212,14 +231,13 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
 
     # The logit of two classes is a difference of two log-probabilities, with twice their variance.
     variance_factor = 2 if response.n_outputs == 2 else 1
-    teacher_scores = teachers.scores(features).astype(np.float64)
+    teacher_scores = teachers.scores(features).astype(np.float64)  # (teachers, scores, rows)
     source_averages = _source_averages(teachers)
-    regressor_weights = _regressor_weights(teachers, source_averages, prior)
-    regressors = np.tensordot(regressor_weights, teacher_scores - setup.mean_teacher_scores, 1)
-    process = GaussianProcess(
-        response, split.labels[used], teacher_scores, regressors, variance_factor
-    )
+    covariate_weights = _covariate_weights(teachers, source_averages, prior)
+    covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
+    process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
 
+    # Each `StudentKernel` gives a linear and a radial matrix: (kernels, rows, rows) in all.
     matrices = []
     for kernel in setup.kernels:
         rows = kernel.transform(features)
@@ -227,9 +245,11 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
     is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
     base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
     kernels = base_amplitudes[:, None, None] * np.concatenate(matrices)
-    chosen = average_hyperparameters(process, kernels, is_text, source_averages, prior, train_masks)
+    chosen = average_hyperparameters(
+        process, kernels, is_text, source_averages, prior, variance_factor, train_masks
+    )
 
-    students = []
+    students = []  # one for each fold, and last the final one
     for train, hyper in zip(train_masks, chosen, strict=True):
         fold = replace(process.subset(train), intercept_variance=hyper.intercept_variance)
         dual = np.zeros((response.n_scores, 0))
@@ -237,8 +257,8 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
             covariance = np.tensordot(hyper.amplitudes, kernels, 1)[train][:, train]
             mean = np.tensordot(hyper.teacher_weights, fold.teacher_scores, 1)
             (dual,), _ = fold.posterior_mode(covariance, mean[None], np.ones((1, train.sum())))
-        # The regressors and the intercept are linear terms, so they fold into plain weights.
-        extra_weights = (fold.regressors * dual).sum(axis=(1, 2)) @ regressor_weights
+        # The covariates and the intercept are linear terms, so they become plain weights.
+        extra_weights = (fold.covariates * dual).sum(axis=(1, 2)) @ covariate_weights
         intercept = fold.intercept_variance * dual.sum(axis=1, keepdims=True)
         student = Student(
             teachers,
@@ -267,16 +287,17 @@ def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
 
 
 def _source_averages(teachers: TeacherEnsemble) -> Array:
-    """Weights (sources, teachers) that average the teachers of all sources, then each source's."""
+    """Rows of weights that average the teachers: those of all sources, then each source's."""
     source = np.array([teacher.source for teacher in teachers.members], int)
-    belongs = source == np.union1d(source, [ALL_SOURCES])[:, None]
+    single_sources = np.unique(source[source != ALL_SOURCES])
+    belongs = source == np.r_[ALL_SOURCES, single_sources][:, None]
     return np.asarray(belongs / np.maximum(belongs.sum(axis=1, keepdims=True), 1))
 
 
-def _regressor_weights(
+def _covariate_weights(
     teachers: TeacherEnsemble, source_averages: Array, prior: Hyperprior
 ) -> Array:
-    """The sums of teachers' scores that the labels may reweight: (regressors, teachers).
+    """The sums of teachers' scores that the labels may reweight: (covariates, teachers).
 
     The first is the teachers' mean. The others are each teacher's, and each single source's,
     difference from it. Each is scaled by its coefficient's prior standard deviation.

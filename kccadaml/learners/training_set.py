@@ -8,7 +8,7 @@ from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.groups import group_codes
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.linear import LinearModel, fit_linear
-from kccadaml.problem import Problem
+from kccadaml.problem import Problem, cross_fit_masks
 from kccadaml.responses import Response
 
 # The inverse penalty, as in scikit-learn, of a linear model on each feature set.
@@ -66,14 +66,13 @@ def source_training_set(
 def cross_fit_linear(data: TrainingSet, feature_set: FeatureSet) -> tuple[LinearModel, Array]:
     """A linear model of all rows, and out-of-fold scores, (scores, rows)."""
     blocks, folds = data.features.for_linear_model(feature_set), data.folds
-    train_masks = folds != np.arange(SOURCE_FOLDS + 1)[:, None]  # the last has every row
-    *fold_models, model = fit_linear(
-        blocks, data.response, data.y, data.sample_weight * train_masks, LINEAR_C[feature_set]
-    )
-    return model, np.choose(folds, [fold_model.scores(blocks) for fold_model in fold_models])
+    weights = np.where(cross_fit_masks(folds, SOURCE_FOLDS), data.sample_weight, 0)
+    *fold_models, model = fit_linear(blocks, data.response, data.y, weights, LINEAR_C[feature_set])
+    scores_by_fold = [fold_model.scores(blocks) for fold_model in fold_models]
+    return model, np.choose(folds, scores_by_fold)  # each row's, from the fold that held it out
 
 
 def out_of_fold_predictions(data: TrainingSet, feature_set: FeatureSet) -> Array:
-    """Those of a linear model, (outputs, rows)."""
+    """A linear model's out-of-fold predictions, (outputs, rows)."""
     _, scores = cross_fit_linear(data, feature_set)
     return data.response.predictions(scores)

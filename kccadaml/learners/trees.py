@@ -17,7 +17,9 @@ from kccadaml.responses import Response
 # Statistical constants.
 FOREST_TREES, FOREST_MIN_LEAF_ROWS = 40, 3
 FOREST_MAX_LEAVES = 1024  # keeps prediction fast and the model file small on a large source
-BOOSTING_LEAVES = (10, 64)  # the range within which a tree's leaves grow with the rows
+# A boosted tree has sqrt(rows) / BOOSTING_LEAF_DIVISOR leaves, within the range BOOSTING_LEAVES.
+BOOSTING_LEAF_DIVISOR, BOOSTING_LEAVES = 6, (10, 64)
+MIN_HESSIAN = 0.01  # bounds a confident row's Newton step
 BOOSTING_MIN_LEAF_ROWS = 10
 BOOSTING_L2 = 3.0  # the penalty on a leaf's value, added to its summed Hessian
 BOOSTING_SUBSAMPLE = 0.5  # the share of the rows that one tree is grown on
@@ -43,8 +45,9 @@ class Trees:
     def __post_init__(self) -> None:
         """Check the children, since a model file may be damaged and `leaves` checks no index."""
         nodes = np.arange(len(self.left))
-        right = self.left + (self.threshold < np.inf)
-        if ((self.left <= nodes) & (right != nodes)).any() or right.max() > nodes[-1]:
+        right = np.where(self.threshold < np.inf, self.left + 1, self.left)
+        # A step must go to a later node, or stay at a leaf, so that no row can loop.
+        if not ((self.left > nodes) | (right == nodes)).all() or right.max() > nodes[-1]:
             raise ValueError("the nodes do not form trees")
 
     def predict(self, X: Array) -> Array:
@@ -77,6 +80,7 @@ class Trees:
 
     def _descend_top(self, columns: Array) -> Array:
         """Each row's last node among a tree's first TOP_NODES, counted from its root."""
+        # Bytes and no branches, for speed: current += (current == node) * (distance to the child).
         current = np.zeros((len(self.roots), columns.shape[1]), np.uint8)
         for node, to_left_child, feature, threshold in zip(*self._top_splits, strict=True):
             move = (columns.take(feature[:, 0], axis=0) > threshold).view(np.uint8)
@@ -92,10 +96,11 @@ class Trees:
         Nodes count from their root, and fit a byte. A tree with fewer splits is padded with splits
         at node TOP_NODES, where no row ever is.
         """
-        tree = np.searchsorted(self.roots, np.arange(len(self.left)), "right") - 1
+        tree = np.repeat(np.arange(len(self.roots)), np.diff(self.roots, append=len(self.left)))
         node, left = np.arange(len(tree)) - self.roots[tree], self.left - self.roots[tree]
         splits = np.flatnonzero((node < left) & (left < TOP_NODES))
-        rank_in_tree = np.arange(len(splits)) - np.searchsorted(tree[splits], tree[splits])
+        first_of_tree = np.searchsorted(tree[splits], tree[splits])
+        rank_in_tree = np.arange(len(splits)) - first_of_tree
         shape = rank_in_tree.max(initial=-1) + 1, len(self.roots), 1
 
         def padded(values: Array, padding: int = 0) -> Array:
@@ -112,23 +117,21 @@ class Trees:
 
     def _descend_to_leaves(self, columns: Array, nodes: Array) -> None:
         """Move each entry of `nodes`, the flattened (trees, rows), down to its leaf in place."""
-        cells, left, n_rows = columns.ravel(), self.left.astype(np.intp), columns.shape[1]
-        column_starts, is_split = (
-            self.feature.astype(np.intp) * n_rows,
-            left != np.arange(len(left)),
-        )
+        values, left, n_rows = columns.ravel(), self.left.astype(np.intp), columns.shape[1]
+        column_starts = self.feature.astype(np.intp) * n_rows
+        is_split = left != np.arange(len(left))
         active = np.flatnonzero(_take(is_split, nodes))
         node, row = _take(nodes, active), active % n_rows
         while len(node):
             for _ in range(STEPS_PER_COMPACTION):
-                cell = _take(column_starts, node)
-                cell += row
-                goes_right = _take(cells, cell) > _take(self.threshold, node)
+                index = _take(column_starts, node)
+                index += row
+                goes_right = _take(values, index) > _take(self.threshold, node)
                 node = _take(left, node)
                 node += goes_right
             nodes[active] = node
             left_over = np.flatnonzero(_take(is_split, node))
-            node, active, row = (_take(values, left_over) for values in (node, active, row))
+            node, active, row = (_take(array, left_over) for array in (node, active, row))
 
 
 def _take(values: Array, index: Array) -> Array:
@@ -196,16 +199,16 @@ def fit_boosting(
     `initial_scores` is (scores, rows) or (scores, 1). Each round adds one tree, which serves every
     class. Its splits are chosen on a subsample, and its leaves' values are fitted on all rows.
     """
-    rng, targets = np.random.default_rng(seed), response.training_targets(y)
+    rng, targets = np.random.default_rng(seed), response.encoded_labels(y)
     scores = np.broadcast_to(initial_scores, targets.shape).copy()
-    n_leaves = np.clip(np.sqrt(len(X)) / 6, *BOOSTING_LEAVES)
+    n_leaves = np.clip(np.sqrt(len(X)) / BOOSTING_LEAF_DIVISOR, *BOOSTING_LEAVES)
     if random_splits:  # each is weaker, so a tree needs more of them
         n_leaves *= 2
     trees, learning_rate, random_states = [], total_learning_rate / rounds, _random_states(rng)
     for _ in range(rounds):
         fitted = response.inverse_link(scores)
         negative_gradient, hessian = targets - fitted, response.hessian_diagonal(fitted)
-        row_hessian = np.maximum(hessian.mean(axis=0), 0.01)  # the classes share a row's weight
+        row_hessian = np.maximum(hessian.mean(axis=0), MIN_HESSIAN)  # the classes share it
         rows, weights = _subsample(rng, sample_weight, BOOSTING_SUBSAMPLE)
         tree, estimator = _fit_tree(
             X[rows],
@@ -264,12 +267,15 @@ def _random_states(rng: np.random.Generator) -> Iterator[np.random.RandomState]:
 
 
 def _subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
-    """Rows drawn in proportion to their weights, and their inverse-probability weights."""
+    """Rows drawn in proportion to their weights, and their inverse-probability weights.
+
+    Of a very small table, every row is kept.
+    """
     probability = np.minimum(1, weights * min(share, MAX_ROWS_PER_TREE / len(weights)))
     rows = np.flatnonzero(rng.random(len(weights)) < probability)
     if not len(rows) or len(weights) < 4 * BOOSTING_MIN_LEAF_ROWS:
         rows = np.arange(len(weights))
-    return rows, np.maximum(weights[rows], weights[rows] / np.maximum(probability[rows], 1e-3))
+    return rows, weights[rows] / np.maximum(probability[rows], 1e-3)
 
 
 def _max_features(X: Array) -> int:

@@ -1,12 +1,16 @@
-"""From labelled domains to a model: the one path of the command line and the estimators."""
+"""From labelled domains to a model: the one path of the command line and the estimators.
+
+By default the model is a weighted ensemble of four learners, of which KCCA-DAML is one. Each is
+cross-validated on the labelled target rows. Those folds give the weights, and the evidence.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import DataDescription, Domains
-from kccadaml.columns.splitting import split_domains
-from kccadaml.evidence.conclusion import Conclusion, conclude
+from kccadaml.columns.splitting import make_checked_split
+from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.decisions import check_output_options
 from kccadaml.folds import Folds
 from kccadaml.grid import Grid
@@ -41,7 +45,10 @@ class Fitted:
 def fit_model(
     domains: Domains, options: FitOptions, run: Runner = serial, run_branches: Runner = serial
 ) -> Fitted:
-    """The runners are as in `fit_learners`."""
+    """Make the folds, fit every learner, then combine and evaluate them.
+
+    `run` and `run_branches` decide what runs in parallel: see `fit_learners`.
+    """
     check_output_options(options.output, domains.schema.classes)  # before the slow part
     problem, splits = make_problem(domains, options.folds, options.seed)
     learners = fit_learners(
@@ -61,7 +68,7 @@ def make_problem(domains: Domains, folds: Folds = FOLDS, seed: int = 0) -> tuple
     """The learners' inputs, with one split that has all the target's labels."""
     training = domains.for_training()
     ordered = training.ordered(seed)
-    return ordered.problem, Splits([split_domains(training, ordered, domains.y, folds)])
+    return ordered.problem, Splits([make_checked_split(training, ordered, domains.y, folds)])
 
 
 def build_model(
@@ -70,8 +77,8 @@ def build_model(
     options: OutputOptions,
     class_weights: Array | None = None,
 ) -> Fitted:
-    """Combine and judge the first split's learners. The pipeline's `export` starts here."""
-    conclusion = conclude(learners, 0, data.schema.classes, options, class_weights)
+    """Combine and evaluate the first split's learners. The pipeline's `export` starts here."""
+    conclusion = combine_and_evaluate(learners, 0, data.schema.classes, options, class_weights)
     trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=True))
     model = Model(
         schema=data.schema,

@@ -14,7 +14,7 @@ from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.ridge import factorise_joint, factorise_source
 from kccadaml.learners.kcca_daml.geometry import Geometry
 from kccadaml.learners.kcca_daml.step3_kcca import KccaFit
-from kccadaml.learners.kcca_daml.step5_adapt import predict_cells, source_loss
+from kccadaml.learners.kcca_daml.step5_adapt import make_source_loss, predict_cells
 from kccadaml.parallel.runner import serial
 from kccadaml.problem import Layout, Splits
 
@@ -41,7 +41,7 @@ def study_order(
         weights = positional_weights(gram, layout, source[0], *orders)
         pairings[name] = [_as_printed(fit, weights) for fit in kcca]
     rows = [np.setdiff1d(np.flatnonzero(hidden >= 0), split.labels.rows) for split in splits]
-    loss, result = source_loss(gram, layout), {}
+    loss, result = make_source_loss(gram, layout), {}
     for name, fits in pairings.items():
         wrong = predict_cells(geometry, loss, fits, grid, serial) != hidden
         by_split = [

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.conclusion import Conclusion, conclude
+from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.metrics import ScoredRows, calibration_error, error_of, log_loss
 from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML
 from kccadaml.learners.fitting import LearnerFits
@@ -49,11 +49,11 @@ def _score_split(
         on_hidden = _on_hidden_rows(conclusion, rows, truth, list(conclusion.candidates))
         return {name: error_of(response, scored) for name, scored in on_hidden.items()}
 
-    paper = conclude(learners.only_kcca_daml(), number, classes, OutputOptions())
+    paper = combine_and_evaluate(learners.only_kcca_daml(), number, classes, OutputOptions())
     record = {"error": errors(paper), **_expectation(paper)}
     probabilistic = _on_hidden_rows(paper, rows, truth, [KCCA_DAML, "pooled"])
     if learners.teacher_based:
-        combined = conclude(learners, number, classes, OutputOptions())
+        combined = combine_and_evaluate(learners, number, classes, OutputOptions())
         combined_errors = errors(combined)
         record["error"] = {ADAPTED: combined_errors[ADAPTED], **record["error"]}
         record["adapted_baselines"] = {name: combined_errors[name] for name in BASELINES}

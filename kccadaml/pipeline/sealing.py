@@ -6,7 +6,7 @@ import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import Domains
-from kccadaml.columns.splitting import split_domains
+from kccadaml.columns.splitting import make_checked_split
 from kccadaml.errors import InputError
 from kccadaml.groups import group_codes
 from kccadaml.ordering import OrderedRows
@@ -49,7 +49,7 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
         params.seed
     )
     splits = [
-        split_domains(
+        make_checked_split(
             replace(domains, y=np.where(mask, domains.y, np.nan)),
             ordered,
             np.where(mask, y, np.nan),

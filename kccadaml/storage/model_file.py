@@ -37,7 +37,7 @@ def write_model(model: Model, path: Path) -> None:
         manifest = {"format": FORMAT, "version": VERSION, "model": packer.pack(model)}
     except KeyError:
         raise InputError(
-            "A model with teachers of your field has no model file, which holds no code. "
+            "A model with teachers of your own has no model file, which holds no code. "
             "Store it with joblib.dump, or fit it without them."
         ) from None
     # A text model's arrays compress too little to be worth the time.

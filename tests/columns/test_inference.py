@@ -104,7 +104,7 @@ def test_later_rows_unlike_the_fitted_are_noted_and_ordinary_ones_are_not(caplog
         caplog.clear()
         monitor = DriftMonitor(built.profiles)
         monitor.add(built.schema.encode(from_arrow("f", pa.table(later)))[1])
-        monitor.note("f", built.schema.columns)
+        monitor.warn("f", built.schema.columns)
         return caplog.text
 
     assert not any(notes(rows(count)) for count in (2, 6, 20, 60, 600) for _ in range(10))

@@ -38,7 +38,7 @@ def test_a_wrong_source_is_left_out_of_eq_13_too(n_landmarks):
 @pytest.mark.parametrize("level", [0, 20])
 def test_a_number_follows_the_source_at_the_targets_level(level, n_landmarks):
     fit = Steps(curve(level), n_landmarks=n_landmarks and 150)
-    assert fit.kcca.label_shift[-1] * fit.layout.response.scale == pytest.approx(level, abs=0.6)
+    assert fit.kcca.intercept_shift[-1] * fit.layout.response.scale == pytest.approx(level, abs=0.6)
     assert fit.error() < 0.5 * min(1, fit.error(fit.baselines["target_only"]))
 
 

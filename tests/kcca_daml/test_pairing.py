@@ -8,7 +8,7 @@ from kccadaml.arrays import centred_one_hot
 from kccadaml.kernels.constants import LABELLED_RIDGE, SOURCE_RIDGE, UNLABELLED_RIDGE
 from kccadaml.kernels.ridge import factorise_joint, factorise_source
 from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.pairing import fit_pooled_guides, learn_pairing
+from kccadaml.learners.kcca_daml.pairing import fit_pooled_logistic, learn_pairing
 from kccadaml.learners.kcca_daml.regression import make_regression
 from kccadaml.learners.kcca_daml.trust import Trust
 from tests.kernels.steps import Steps, Task, blobs, curve
@@ -91,7 +91,7 @@ def test_a_pooled_fit_counts_only_for_a_large_trusted_source(monkeypatch):
     monkeypatch.setattr(constants, "LARGE_SOURCE", 20)
     fit = Steps(blobs())
     trust = np.array([[0.8, 0], [0, 1], [0, 0]] * 2)
-    found = fit_pooled_guides(
+    found = fit_pooled_logistic(
         fit.gram, replace(fit.layout, source_sizes=(80, 10)), fit.split, trust
     )
     assert_allclose([guide.share for guide in found[:3]], [0.6, 0, 0])

@@ -45,7 +45,7 @@ def scipy_optimum(design, y, shares, anchor, penalty):
 def test_every_cell_reaches_scipys_optimum_of_eq_13(n_classes, n_landmarks):
     weights, cells = 1.0 + np.arange(210) % 5, {"a": [0.5, 1.5], "lam": [0.0625, 4, 1024]}
     fit = Steps(blobs(n_classes), weights, n_landmarks=n_landmarks, **cells)
-    kcca, loss = fit.kcca, step5.source_loss(fit.gram, fit.layout)
+    kcca, loss = fit.kcca, step5.make_source_loss(fit.gram, fit.layout)
     (cells,) = step5.blend_in_blocks(kcca, -1, fit.cells, loss)
     design, row_weights = (
         fit.gram.design[fit.layout.source].astype(float),
@@ -58,7 +58,7 @@ def test_every_cell_reaches_scipys_optimum_of_eq_13(n_classes, n_landmarks):
     )
     assert 0.2 < shares.sum() < 1
     for w, a, lam in zip(found, cells.a, cells.lam, strict=True):
-        penalty = lam * (1 if n_classes == 2 else 2) / np.asarray(fit.gram.metric, float)
+        penalty = lam * (1 if n_classes == 2 else 2) / np.asarray(fit.gram.penalty_scale, float)
         anchor = start + a * (end - start)
         assert_allclose(
             w, scipy_optimum(design, fit.layout.source_y, shares, anchor, penalty), atol=2e-5
@@ -70,9 +70,9 @@ def test_every_cell_reaches_scipys_optimum_of_eq_13(n_classes, n_landmarks):
 
 def test_eq_13_for_a_number_is_a_linear_solve_at_the_targets_level():
     fit = Steps(curve(level=3), a=1, lam=0.1)
-    kcca, loss = fit.kcca, step5.source_loss(fit.gram, fit.layout)
+    kcca, loss = fit.kcca, step5.make_source_loss(fit.gram, fit.layout)
     K, anchor = fit.gram.design[fit.layout.source].astype(float), kcca.kcca_weights[-1, 0]
-    share, wanted = kcca.trust[-1, 0] / len(K), loss.targets[0] + kcca.label_shift[-1]
+    share, wanted = kcca.trust[-1, 0] / len(K), loss.targets[0] + kcca.intercept_shift[-1]
     system = share * K.T @ K + 0.2 * np.eye(len(anchor))
     expected = np.linalg.solve(system, share * wanted @ K + 0.2 * anchor)
     found = step5.adapted_weights(fit.gram, loss, *step5.blend_in_blocks(kcca, -1, fit.cells, loss))
@@ -128,7 +128,7 @@ def test_a_linear_fit_with_a_free_intercept_matches_scikit_learn(form):
 def test_the_solver_says_when_it_stops_at_its_cap(caplog):
     fit, response = Steps(blobs()), Classes(2)
     operator = make_operator(fit.gram.product(fit.layout.source), 90, rank=4)
-    problem = operator, response, response.training_targets(fit.layout.source_y), np.array([1e-4])
+    problem = operator, response, response.encoded_labels(fit.layout.source_y), np.array([1e-4])
     assert minimise(*problem).iterations[0] > 2
     assert not caplog.text
     minimise(*problem, max_iterations=2)
@@ -139,7 +139,7 @@ def test_the_solver_says_when_it_stops_at_its_cap(caplog):
 def test_gradient_and_curvature_match_finite_differences(n_classes):
     rng, step, response = np.random.default_rng(0), 1e-4, Classes(n_classes)
     y = rng.integers(n_classes, size=30)
-    truth = response.training_targets(y)
+    truth = response.encoded_labels(y)
     scores, direction = rng.normal(size=(2, *truth.shape))
     before, here, after = (log_losses(scores + t * direction, y)[0].sum() for t in (-step, 0, step))
     p = response.inverse_link(scores)

@@ -386,7 +386,7 @@ def test_a_damaged_record_is_refused(text, change):
 
 
 def test_a_missing_extra_gets_the_install_command(text, monkeypatch):
-    monkeypatch.setattr(networks, "ENCODING", ("not-installed",))
+    monkeypatch.setattr(networks, "ENCODER_LIBRARIES", ("not-installed",))
     networks.libraries.cache_clear()
     for call in (lambda: open_pretrained("text", SMALL), lambda: text.encode(["a"], locate)):
         with pytest.raises(InputError, match=r"pip install '\.\[encoders\]'"):

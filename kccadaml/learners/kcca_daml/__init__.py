@@ -1,6 +1,8 @@
 """KCCA-DAML, the paper's method. docs/method.md has its equations.
 
-A model is a weight vector w on the kernel's basis rows, and its scores are K w.
+A model is a vector of coefficients w, which the paper and this code call its weights, and its
+scores are K w. In array shapes, w's axis is "basis": the rows for an exact kernel, and otherwise
+the Nyström features.
 
     geometry      the kernel, its Gram matrix K and the target's neighbour graph
     step1_source  w_S, fitted to the source
@@ -10,5 +12,6 @@ A model is a weight vector w on the kernel's basis rows, and its scores are K w.
     step4_blend   w_DAML = ŵ_T + a (w_KCCA − ŵ_T)
     step5_adapt   w, fitted to the source again but held near w_DAML by λ, for each λ and a
 
-"Codes" are labels as least squares regresses on them: see `Response.label_codes`.
+"Codes" are encoded labels: centred one-hot vectors for classes, or the standardised value.
+A "cell" is one point (a, λ) of the grid. A "fit" is one fold's training, or the final one.
 """

@@ -1,8 +1,13 @@
 """Learn what each target row is paired with in the source: a mixture of classes, or a value.
 
 For classes this is self-training with soft pseudo-labels P, (classes, target rows). Each round
-scores every row from the other rows' pseudo-labels, by a kernel ridge regression and by label
-propagation on the neighbour graph, and then updates P from those scores.
+scores every row from the other rows' pseudo-labels, and then updates P:
+
+    scores = (1 - g) * leave-one-out ridge regression of P + g * the mean of P over graph neighbours
+    P      = softmax(scores), moved towards the expected class shares
+
+Here g is GRAPH_SHARE, and both terms are standardised first. With a large source, a pooled logistic
+regression is mixed into the scores too.
 """
 
 from dataclasses import dataclass, replace
@@ -20,7 +25,7 @@ from kccadaml.problem import Labels, Layout, Split
 
 
 @dataclass(frozen=True)
-class PooledGuide:
+class PooledLogistic:
     """A logistic fit to a large source and the target's labels, which is mixed into the scores.
 
     A least-squares fit to very many source rows hardly responds to a few labels, so the rounds
@@ -33,7 +38,7 @@ class PooledGuide:
 
 
 def learn_pairing(
-    layout: Layout, regression: PairingRegression, graph: Graph, guide: PooledGuide | None
+    layout: Layout, regression: PairingRegression, graph: Graph, pooled: PooledLogistic | None
 ) -> Array:
     """The codes that the target rows are paired with, (outputs, target rows)."""
     labels, response = regression.labels, layout.response
@@ -46,36 +51,36 @@ def learn_pairing(
         centred = _pseudo_labels(scores, class_shares) - 1 / response.n_outputs
         return regression.with_known_labels(centred)
 
-    scores = _standardised(_initial_scores(regression, graph))
-    guide_share, guide_scores = 0.0, np.zeros_like(scores)
-    if guide is not None:
-        probabilities = response.predictions(regression.gram.scores(guide.weights, layout.target))
-        guide_share, guide_scores = guide.share, _standardised(probabilities)
-    scores += guide_share * (guide_scores - scores)
+    scores = _standardised(_first_round_scores(regression, graph))
+    pooled_share, pooled_scores = 0.0, np.zeros_like(scores)
+    if pooled is not None:
+        probabilities = response.predictions(regression.gram.scores(pooled.weights, layout.target))
+        pooled_share, pooled_scores = pooled.share, _standardised(probabilities)
+    scores += pooled_share * (pooled_scores - scores)
     for _ in range(constants.ROUNDS):
         codes = codes_from(scores)
         scores = (1 - constants.GRAPH_SHARE) * _standardised(regression.leave_one_out(codes))
         codes[:, labels.rows] *= 1 + (constants.LABEL_WEIGHT - 1) * labels.weights
         scores += constants.GRAPH_SHARE * _standardised(graph.neighbour_mean(codes))
-        scores += guide_share * constants.POOLED_SHARE_IN_ROUNDS * (guide_scores - scores)
+        scores += pooled_share * constants.POOLED_SHARE_IN_ROUNDS * (pooled_scores - scores)
     return codes_from(scores)
 
 
-def fit_pooled_guides(
+def fit_pooled_logistic(
     gram: Gram, layout: Layout, split: Split, trust: Array
-) -> list[PooledGuide | None]:
-    """One for each fit, if its trusted sources are large. `trust` is (fits, sources)."""
-    trusted_rows = np.maximum((trust > 0) @ layout.source_sizes, 1)
+) -> list[PooledLogistic | None]:
+    """Fit one for each fit, if the trusted sources are large. `trust` is (fits, sources)."""
+    trusted_rows = np.maximum(np.where(trust > 0, layout.source_sizes, 0).sum(axis=1), 1)
     shares = trust.max(axis=1) * np.maximum(0, 1 - constants.LARGE_SOURCE / trusted_rows)
     if not shares.any() or not layout.response.is_classification:
         return [None] * len(trust)
     labels = replace(split.labels, weights=constants.POOLED_LABEL_WEIGHT * split.labels.weights)
     masks = np.hstack([np.repeat(trust > 0, layout.source_sizes, axis=1), split.train_masks])
     (weights,) = fit_subsets(gram, layout.response, layout.pooled(labels), masks, [PENALTIES[1]])
-    return list(map(PooledGuide, weights, shares.tolist()))
+    return list(map(PooledLogistic, weights, shares.tolist()))
 
 
-def _initial_scores(regression: PairingRegression, graph: Graph) -> Array:
+def _first_round_scores(regression: PairingRegression, graph: Graph) -> Array:
     """The regression's first scores, mixed with the labels propagated over the graph."""
     seeds, labels = np.zeros_like(regression.initial_scores), regression.seed_labels
     class_totals = np.bincount(labels.y, labels.weights)[labels.y] + 1e-9
@@ -97,9 +102,14 @@ def _expected_class_shares(layout: Layout, labels: Labels) -> Array:
 
 
 def _pseudo_labels(scores: Array, class_shares: Array) -> Array:
-    """P: the softmax of `scores`, moved towards `class_shares` by damped Sinkhorn steps."""
+    """P, (classes, rows): the softmax of `scores`, moved towards `class_shares`, (classes,).
+
+    Damped Sinkhorn steps find a factor for each class that brings P's mean near those shares.
+    """
     n_classes, n_rows = scores.shape
-    P = softmax(constants.INVERSE_TEMPERATURE * (4 / n_classes) ** 0.25 * _standardised(scores))
+    # With more classes, a row's highest standardised score is larger, so it is scaled less.
+    inverse_temperature = constants.INVERSE_TEMPERATURE * (4 / n_classes) ** 0.25
+    P = softmax(inverse_temperature * _standardised(scores))
     factors = np.ones(n_classes, P.dtype)
     for _ in range(constants.SINKHORN_STEPS):
         shares = factors * (P @ (1 / (factors @ P))) / n_rows

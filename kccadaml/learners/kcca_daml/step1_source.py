@@ -11,7 +11,7 @@ from kccadaml.problem import Labels
 
 def fit_source(geometry: Geometry) -> Array:
     """Weights (penalties, scores, basis). The first is w_S; the others are for the baselines."""
-    layout = geometry.gram_layout
+    layout = geometry.sampled_layout
     labels = Labels(np.arange(layout.n_source), layout.source_y, layout.source_row_weights)
     all_rows = np.ones((1, len(labels)), bool)
     return fit_subsets(geometry.gram, layout.response, labels, all_rows, PENALTIES)[:, 0]

@@ -1,13 +1,19 @@
 """Step 3: w_KCCA, whose target scores correlate most with the paired source scores (eq. 19, 20).
 
-With a ridge penalty, the maximiser of eq. 20 is a kernel ridge regression on the paired scores.
-So each fit estimates its trust in the sources (`trust.py`), sets up that regression
-(`regression.py`), and learns the pairs (`pairing.py`).
+Eq. 20 maximises corr(K w, s) over w, where s has the source score that each target row is paired
+with. Since s is given, no eigenproblem is needed: with a ridge penalty, the maximiser is a kernel
+ridge regression on s, up to its scale. The work lies in finding s. So each fit
+
+1. estimates its trust in each source (`trust.py`),
+2. sets up the regression (`regression.py`),
+3. pseudo-labels the target by self-training, which gives s (`pairing.py`), and regresses on that.
+
+Step 2 is independent of this one. It is run here too, since step 4 needs both.
 """
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -17,7 +23,7 @@ from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.graph import Graph
 from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise_joint, factorise_source
 from kccadaml.learners.kcca_daml.geometry import Geometry
-from kccadaml.learners.kcca_daml.pairing import PooledGuide, fit_pooled_guides, learn_pairing
+from kccadaml.learners.kcca_daml.pairing import PooledLogistic, fit_pooled_logistic, learn_pairing
 from kccadaml.learners.kcca_daml.regression import make_regression
 from kccadaml.learners.kcca_daml.step2_target import fit_target
 from kccadaml.learners.kcca_daml.trust import Trust, estimate_trust
@@ -32,17 +38,17 @@ class KccaFit:
     target_weights: Array  # ŵ_T, (fits, scores, basis)
     kcca_weights: Array  # w_KCCA, likewise
     trust: Array  # (fits, sources)
-    label_shift: Array  # (fits,): how much higher a number is in the target, in scores
+    intercept_shift: Array  # (fits,): how much higher a number is in the target, in scores
     correlation: float | None  # of the held-out scores with their labels' codes
 
 
 @dataclass(frozen=True)
 class PairingInputs:
-    """Those of one fit."""
+    """What one fit's self-training starts from."""
 
     labels: Labels
     trust: Trust
-    guide: PooledGuide | None
+    pooled: PooledLogistic | None
 
 
 def fit_kcca(
@@ -54,14 +60,16 @@ def fit_kcca(
     response, row_weights = layout.response, layout.source_row_weights
     source_ridges = [factorise_source(gram, [rows], row_weights) for rows in layout.sources]
     predictions = np.array([_source_prediction(gram, layout, ridge) for ridge in source_ridges])
-    fits_by_split = run(
-        [partial(judge_sources, gram, layout, predictions, split) for split in sample.splits]
+    target_weights = [fit_target(gram, layout, split, PENALTIES[:1])[0] for split in sample.splits]
+    inputs_by_split = run(
+        [partial(prepare_pairing, gram, layout, predictions, split) for split in sample.splits]
     )
 
-    fits = [fit for split_fits in fits_by_split for fit in split_fits]
-    trust, shift = np.array([fit.trust.by_source for fit in fits]), np.zeros(len(fits), np.float32)
-    weights = np.zeros((len(fits), response.n_outputs, gram.design.shape[1]), np.float32)
-    # Fits that trust the same source domains share one factorisation.
+    # All splits' fits go in one list, as those that trust the same sources share a factorisation.
+    inputs = list(chain.from_iterable(inputs_by_split))
+    trust = np.array([fit.trust.by_source for fit in inputs])
+    shift = np.zeros(len(inputs), np.float32)
+    weights = np.zeros((len(inputs), response.n_outputs, gram.design.shape[1]), np.float32)
     for is_trusted in np.unique(trust > 0, axis=0):
         sharing = np.flatnonzero(((trust > 0) == is_trusted).all(axis=1))
         domains = [layout.sources[number] for number in np.flatnonzero(is_trusted)]
@@ -71,42 +79,42 @@ def fit_kcca(
             source_ridge = factorise_source(gram, domains, row_weights)
         ridge = factorise_joint(gram, layout.target, source_ridge)
         results = run(
-            [partial(pair_and_regress, gram, graph, layout, ridge, fits[n]) for n in sharing]
+            [partial(pair_and_regress, gram, graph, layout, ridge, inputs[n]) for n in sharing]
         )
         weights[sharing], shift[sharing] = zip(*results, strict=True)
     if response.is_classification:
         weights *= _logits_per_code(gram, layout, source_weights[0])
     weights = response.reduce_scores(weights)
 
-    edges = np.cumsum([0, *map(len, fits_by_split)])
+    edges = np.cumsum([0, *map(len, inputs_by_split)])
     return [
         KccaFit(
-            fit_target(gram, layout, split, PENALTIES[:1])[0],
+            target_weights[number],
             weights[start:stop],
             trust[start:stop],
             shift[start:stop],
-            _held_out_correlation(gram, layout, split, weights[start:stop]),
+            _held_out_correlation(gram, layout, sample.splits[number], weights[start:stop]),
         )
-        for split, (start, stop) in zip(sample.splits, pairwise(edges), strict=True)
+        for number, (start, stop) in enumerate(pairwise(edges))
     ]
 
 
-def judge_sources(
+def prepare_pairing(
     gram: Gram, layout: Layout, predictions: Array, split: Split
 ) -> list[PairingInputs]:
-    """Estimate the trust in the sources for each of a split's fits."""
+    """For each of a split's fits, estimate the trust in the sources and fit the pooled model."""
     trusts = [estimate_trust(gram, layout, predictions, labels) for labels in split.training]
-    guides = fit_pooled_guides(gram, layout, split, np.array([t.by_source for t in trusts]))
-    return list(map(PairingInputs, split.training, trusts, guides))
+    pooled_fits = fit_pooled_logistic(gram, layout, split, np.array([t.by_source for t in trusts]))
+    return list(map(PairingInputs, split.training, trusts, pooled_fits))
 
 
 def pair_and_regress(
     gram: Gram, graph: Graph, layout: Layout, ridge: Ridge, fit: PairingInputs
 ) -> tuple[Array, float]:
-    """One fit's weights, (outputs, basis), and its label shift."""
+    """One fit's weights, (outputs, basis), and its intercept shift."""
     regression = make_regression(gram, layout, ridge, graph.copies, fit.labels, fit.trust)
-    codes = learn_pairing(layout, regression, graph, fit.guide)
-    return regression.weights(codes), regression.label_shift
+    codes = learn_pairing(layout, regression, graph, fit.pooled)
+    return regression.weights(codes), regression.intercept_shift
 
 
 def _source_prediction(gram: Gram, layout: Layout, source: SourceRidge) -> Array:
@@ -116,7 +124,10 @@ def _source_prediction(gram: Gram, layout: Layout, source: SourceRidge) -> Array
 
 
 def _logits_per_code(gram: Gram, layout: Layout, source_weights: Array) -> float:
-    """The slope of w_S's source scores on their codes, which turns predicted codes into logits."""
+    """The factor that turns the regression's outputs into logits, as eq. 11 needs.
+
+    It is the least-squares slope of w_S's source scores on their codes, and at least one.
+    """
     codes = layout.response.label_codes(layout.source_y)
     scores = layout.response.expand_scores(gram.scores(source_weights, layout.source))
     weighted = codes * layout.source_row_weights
@@ -124,6 +135,7 @@ def _logits_per_code(gram: Gram, layout: Layout, source_weights: Array) -> float
 
 
 def _held_out_correlation(gram: Gram, layout: Layout, split: Split, weights: Array) -> float | None:
+    """Of the out-of-fold scores with their labels' codes, all outputs taken as one vector."""
     if not split.n_folds:
         return None
     scores = layout.response.expand_scores(gram.held_out_scores(weights, layout, split))

@@ -18,7 +18,7 @@ class Blend:
     a: Array  # (cells,)
     lam: Array  # (cells,)
     trust: Array  # (sources,)
-    label_shift: float
+    intercept_shift: float
 
     @property
     def weights(self) -> Array:
@@ -33,7 +33,7 @@ class Blend:
         return np.asarray(ends[0] + self.a.astype(ends.dtype)[:, None, None] * (ends[1] - ends[0]))
 
 
-def blend(kcca: KccaFit, fit: int, grid: Grid, cells: slice) -> Blend:
-    ends = np.stack([kcca.target_weights[fit], kcca.kcca_weights[fit]])
+def blend(kcca: KccaFit, fit_index: int, grid: Grid, cells: slice) -> Blend:
+    ends = np.stack([kcca.target_weights[fit_index], kcca.kcca_weights[fit_index]])
     a, lam = grid.cell_a[cells], grid.cell_lam[cells]
-    return Blend(ends, a, lam, kcca.trust[fit], float(kcca.label_shift[fit]))
+    return Blend(ends, a, lam, kcca.trust[fit_index], float(kcca.intercept_shift[fit_index]))

@@ -71,7 +71,9 @@ def search_grid(
         choose_setting(scores, split, response, grid.fallback)
         for scores, split in zip(held_out_scores, sample.splits, strict=True)
     ]
-    loss = source_loss(geometry.gram, geometry.gram_layout, few_cells=not splits.has_hidden_labels)
+    loss = make_source_loss(
+        geometry.gram, geometry.sampled_layout, few_cells=not splits.has_hidden_labels
+    )
     chosen_cells = [
         blend(kcca, FINAL_FIT, grid, slice(choice.index, choice.index + 1))
         for kcca, choice in zip(kcca_fits, choices, strict=True)
@@ -95,10 +97,13 @@ def search_grid(
     ]
 
 
-def source_loss(
+def make_source_loss(
     gram: Gram, layout: Layout, for_folds: bool = False, few_cells: bool = False
 ) -> SourceLoss:
-    """With `for_folds` it covers a sample of the source. `few_cells` affects only the speed."""
+    """Prepare eq. 13's data term.
+
+    With `for_folds` it covers a sample of the source. `few_cells` affects only the speed.
+    """
     response = layout.response
     limit = max(constants.MIN_FOLD_ROWS, constants.FOLD_SCORES // max(2, response.n_outputs))
     rows: Rows = evenly_spaced(layout.n_source, limit) if for_folds else layout.source
@@ -106,7 +111,7 @@ def source_loss(
     return SourceLoss(
         response,
         rows,
-        response.training_targets(layout.source_y[rows]),
+        response.encoded_labels(layout.source_y[rows]),
         weights / weights.sum(),
         np.repeat(np.arange(len(layout.source_sizes)), layout.source_sizes)[rows],
         make_operator(gram.squared_product(rows, few_cells), len(weights), constants.GRID_RANK),
@@ -114,11 +119,12 @@ def source_loss(
     )
 
 
-def solve(gram: Gram, loss: SourceLoss, cells: Blend) -> Solution:
+def solve_dual(gram: Gram, loss: SourceLoss, cells: Blend) -> Solution:
     """Solve eq. 13 for w − w_DAML, as dual coefficients (cells, scores, source rows)."""
     # Two softmax scores are +-w/2, so this factor makes the many-class form reduce to the paper's.
     penalty = cells.lam * (1 if loss.response.n_scores == 1 else 2)
-    offset = cells.scores(gram, loss.rows) - cells.label_shift
+    # The model is for the target, so its scores are moved back to the source's level.
+    offset = cells.scores(gram, loss.rows) - cells.intercept_shift
     weights = np.broadcast_to(loss.shares * cells.trust[loss.domain], offset[:, 0].shape)
     return minimise(
         loss.operator, loss.response, loss.targets, penalty, offset, weights, loss.tolerance
@@ -126,15 +132,16 @@ def solve(gram: Gram, loss: SourceLoss, cells: Blend) -> Solution:
 
 
 def adapted_weights(gram: Gram, loss: SourceLoss, cells: Blend) -> Array:
-    """w for each cell, (cells, scores, basis)."""
-    change = multiply(solve(gram, loss, cells).coefficients, gram.design[loss.rows]) * gram.metric
-    return np.asarray(cells.weights + change)
+    """w = w_DAML + the dual coefficients times K[source rows]: (cells, scores, basis)."""
+    change = multiply(solve_dual(gram, loss, cells).coefficients, gram.design[loss.rows])
+    return np.asarray(cells.weights + change * gram.penalty_scale)
 
 
 def adapted_scores(gram: Gram, loss: SourceLoss, cells: Blend, rows: Array) -> Array:
     """Each cell's scores on a few rows, (cells, scores, rows), without forming its weights."""
-    source_to_rows = gram.design[loss.rows] @ (gram.design[rows] * gram.metric).T
-    change = multiply(solve(gram, loss, cells).coefficients, source_to_rows)
+    # (K K)[source rows, rows], which takes dual coefficients to their change of scores.
+    source_to_rows = gram.design[loss.rows] @ (gram.design[rows] * gram.penalty_scale).T
+    change = multiply(solve_dual(gram, loss, cells).coefficients, source_to_rows)
     return np.asarray(cells.scores(gram, rows) + change)
 
 
@@ -159,24 +166,24 @@ def predict_cells(
     return np.concatenate(run(tasks)).reshape(len(kcca_fits), len(grid), geometry.layout.n_target)
 
 
-def blend_in_blocks(kcca: KccaFit, fit: int, grid: Grid, loss: SourceLoss) -> list[Blend]:
+def blend_in_blocks(kcca: KccaFit, fit_index: int, grid: Grid, loss: SourceLoss) -> list[Blend]:
     """Step 4 for one fit's whole grid, in blocks of cells that are solved together."""
     blocks = row_blocks(len(grid), loss.targets.size, constants.GRID_BLOCK_ELEMENTS)
-    return [blend(kcca, fit, grid, cells) for cells in blocks]
+    return [blend(kcca, fit_index, grid, cells) for cells in blocks]
 
 
 def _held_out_scores(
     sample: TrainingSample, kcca_fits: Sequence[KccaFit], grid: Grid, run: Runner
 ) -> list[Array]:
     """For each split, every cell's out-of-fold scores: (cells, scores, held-out rows)."""
-    loss = source_loss(sample.gram, sample.layout, for_folds=True)
+    loss = make_source_loss(sample.gram, sample.layout, for_folds=True)
     tasks = [
         partial(adapted_scores, sample.gram, loss, cells, sample.layout.n_source + labels.rows)
         for split, kcca in zip(sample.splits, kcca_fits, strict=True)
         for fold, labels in enumerate(split.held_out)
         for cells in blend_in_blocks(kcca, fold, grid, loss)
     ]
-    results, scores = iter(run(tasks)), []
+    results, scores = iter(run(tasks)), []  # in the tasks' order: by split, fold and block
     blocks_per_fold = len(blend_in_blocks(kcca_fits[0], FINAL_FIT, grid, loss))
     no_rows = np.zeros((len(grid), len(loss.targets), 0))
     for split in sample.splits:

@@ -1,7 +1,11 @@
 """How far to trust each source domain, judged on the labelled target rows.
 
-The target's codes are modelled as a Gaussian process whose mean is `trust` times the source's
-prediction. Trust is the posterior mean of that factor, between 0 and 1.
+The labelled target rows' codes are modelled as a Gaussian process around the source's prediction:
+
+    codes ~ N(t * prediction,  scale * (unexplained_share(t) * K + ridge / row weights))
+
+The trust is the posterior mean of t, over a grid from 0 to 1. For a number, the ridge is on a grid
+too. The scale is set to its maximum-likelihood value.
 """
 
 from dataclasses import dataclass
@@ -41,22 +45,26 @@ def estimate_trust(gram: Gram, layout: Layout, predictions: Array, labels: Label
         present, y = np.unique(labels.y, return_inverse=True)
         codes, predicted = centred_one_hot(y, len(present)), predicted[:, present]
         predicted = predicted - predicted.mean(axis=1, keepdims=True)
-        ridges, likelihood_power = [LABELLED_RIDGE], 1.0  # as for two outputs, whatever the classes
+        ridges, n_outputs = [LABELLED_RIDGE], 2  # counted as two, however many classes
     else:
         codes = response.label_codes(labels.y)
-        ridges, likelihood_power = list(constants.NUMBER_RIDGES), 0.5
+        ridges, n_outputs = list(constants.NUMBER_RIDGES), 1
 
     # In the eigenbasis of the weighted kernel, the covariance is diagonal for every trust level.
     roots, levels = np.sqrt(labels.weights), constants.TRUST_LEVELS
     eigenvalues, eigenvectors = np.linalg.eigh(roots[:, None] * kernel * roots)
     eigenvalues, basis = np.maximum(eigenvalues, 0) + gram.residual, eigenvectors * roots[:, None]
+    # Shapes: residuals (sources, levels, outputs, labels), variance (ridges, levels, labels).
     residuals = codes @ basis - levels[:, None, None] * (predicted @ basis)[:, None]
     variance = np.outer(unexplained_share(levels), eigenvalues) + np.array(ridges)[:, None, None]
     mahalanobis = ((residuals**2).sum(axis=2)[:, None] / variance).sum(axis=-1)
 
-    # The marginal likelihood with the overall scale profiled out: (sources, ridges, levels).
-    log_likelihood = -len(labels) * np.log(mahalanobis + 1e-12) - np.log(variance).sum(axis=-1)
-    log_posterior = log_likelihood * likelihood_power - constants.TRUST_PRIOR_LOG_ODDS * levels
+    # Twice one output's log marginal likelihood, with the scale profiled out. Like `mahalanobis`,
+    # it is (sources, ridges, levels).
+    twice_log_likelihood = -len(labels) * np.log(mahalanobis + 1e-12) - np.log(variance).sum(
+        axis=-1
+    )
+    log_posterior = twice_log_likelihood * (n_outputs / 2) - constants.TRUST_PRIOR_LOG_ODDS * levels
     posterior = np.exp(log_posterior - log_posterior.max(axis=(1, 2), keepdims=True))
     posterior /= posterior.sum(axis=(1, 2), keepdims=True)
     trust = posterior.sum(axis=1) @ levels
