@@ -49,7 +49,7 @@ class Response(ABC):
         """What least squares regresses on, (outputs, rows): centred one-hot or standardised."""
 
     @abstractmethod
-    def encoded_labels(self, y: Array) -> Array:
+    def loss_targets(self, y: Array) -> Array:
         """(scores, rows), such that the training loss's gradient is inverse_link(scores) - this."""
 
     @abstractmethod
@@ -151,7 +151,7 @@ class Classes(Response):
     def label_codes(self, y: Array) -> Array:
         return centred_one_hot(y, self.n_classes)
 
-    def encoded_labels(self, y: Array) -> Array:
+    def loss_targets(self, y: Array) -> Array:
         return one_hot(y, self.n_classes)[-self.n_scores :]
 
     def ideal_predictions(self, y: Array) -> Array:
@@ -255,7 +255,7 @@ class Number(Response):
     def label_codes(self, y: Array) -> Array:
         return ((y - self.centre) / self.scale).astype(np.float32)[None]
 
-    def encoded_labels(self, y: Array) -> Array:
+    def loss_targets(self, y: Array) -> Array:
         return self.label_codes(y)
 
     def ideal_predictions(self, y: Array) -> Array:

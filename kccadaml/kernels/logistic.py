@@ -31,7 +31,7 @@ def fit_subsets(
     `labels.rows` index the Gram matrix, and `masks` is (subsets, labels).
     Returns weights (penalties, subsets, scores, basis).
     """
-    targets, size = response.encoded_labels(labels.y), len(labels)
+    targets, size = response.loss_targets(labels.y), len(labels)
     shape = (len(penalties), len(masks), len(targets), gram.design.shape[1])
     if not size:
         return np.zeros(shape, np.float32)
@@ -85,7 +85,7 @@ def fit_with_intercept(
     solution = minimise(
         leading.plus_constant(constant),
         Classes(n_classes),
-        Classes(n_classes).encoded_labels(y),
+        Classes(n_classes).loss_targets(y),
         np.array([penalty]),
         tolerance=tolerance,
         max_iterations=max_iterations,

@@ -176,7 +176,7 @@ def minimise(
 ) -> Solution:
     """Minimise  sum_i sample_weight_i * loss(offset_i + (b K)_i, y_i) + penalty * b K b'  over b.
 
-    targets        (scores, rows), from `response.encoded_labels(y)`; all problems share them
+    targets        (scores, rows), from `response.loss_targets(y)`; all problems share them
     penalty        (problems,)
     offset         (problems, scores, rows); by default zero
     sample_weight  (problems, rows); by default 1 / rows

@@ -19,7 +19,13 @@ from scipy.special import softmax
 
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.groups import leave_group_out
-from kccadaml.kernels.solver import Operator, dense_product, make_operator, minimise, multiply
+from kccadaml.kernels.solver import (
+    Operator,
+    dense_product,
+    make_operator,
+    minimise,
+    multiply,
+)
 from kccadaml.problem import Labels
 from kccadaml.responses import Response
 
@@ -110,7 +116,7 @@ class GaussianProcess:
         dual coefficients b and the change of scores b C, both (problems, scores, rows).
         """
         operator = self._covariance_operator(kernel)
-        targets = self.response.encoded_labels(self.labels.y)
+        targets = self.response.loss_targets(self.labels.y)
         # The solver uses float32 at a loose tolerance, which is too coarse here. So the objective
         # is scaled down until a tight tolerance means the same.
         tight_tolerance = 1e-8
@@ -127,7 +133,7 @@ class GaussianProcess:
         return solution.coefficients, operator.product(solution.coefficients)
 
     def _covariance_operator(self, kernel: Array) -> Operator:
-        """Multiplication by C = kernel + intercept variance + covariates' covariates."""
+        """Multiplication by C = kernel + intercept variance + covariates.T @ covariates."""
         n_rows = len(self.labels)
         covariates = self.covariates.reshape(len(self.covariates), self.response.n_scores * n_rows)
         # Rounding leaves a low-rank kernel slightly indefinite, which would stall the solver.
@@ -157,7 +163,7 @@ class GaussianProcess:
         weights = np.where(train_masks, self.labels.weights, 0)
         scores = means + self.posterior_mode(kernel, means, train_masks)[1]
         fitted = response.inverse_link(scores)
-        gradient = (fitted - response.encoded_labels(y)) * weights[:, None]
+        gradient = (fitted - response.loss_targets(y)) * weights[:, None]
         hessian = response.hessian_diagonal(fitted) * weights[:, None]
         covariance = kernel + np.float64(self.intercept_variance)
         if response.n_scores == 1:
@@ -167,7 +173,7 @@ class GaussianProcess:
             for problem, sqrt_hessian in enumerate(
                 np.sqrt(hessian[:, classes].mean(axis=1) + 1e-7)
             ):
-                # B = I + sqrt(H) C sqrt(H), and its inverse is inverse_factor' inverse_factor.
+                # B = I + sqrt(H) C sqrt(H). Its inverse is inverse_factor.T @ inverse_factor.
                 B = np.eye(len(kernel)) + sqrt_hessian[:, None] * covariance * sqrt_hessian
                 cholesky = dpotrf(B.T, lower=True, overwrite_a=True)[0]
                 inverse_factor = dtrtri(cholesky, lower=True)[0]
@@ -192,7 +198,7 @@ class Hyperparameters:
 
 def average_hyperparameters(
     process: GaussianProcess,
-    kernels: Array,
+    kernel_matrices: Array,
     is_text_kernel: Array,
     source_averages: Array,
     prior: Hyperprior,
@@ -201,7 +207,7 @@ def average_hyperparameters(
 ) -> list[Hyperparameters]:
     """The posterior average over kernel x amplitude x source x mean scale, for each fit.
 
-    kernels          (kernels, rows, rows)
+    kernel_matrices  (kernels, rows, rows)
     source_averages  (sources, teachers): weights that average the teachers. The first row is for
                      all sources together. If there are several, a row for each follows.
     variance_factor  multiplies the prior's intercept variances
@@ -212,7 +218,7 @@ def average_hyperparameters(
     teacher_weights = mean_scales[:, None] * source_averages[:, None]  # (sources, scales, teachers)
 
     log_posterior = prior.likelihood_power * _log_likelihoods(
-        process, kernels, teacher_weights, prior, variance_factor, train_masks
+        process, kernel_matrices, teacher_weights, prior, variance_factor, train_masks
     )
     step_penalties = np.where(is_text_kernel, prior.text_amplitude_penalty, AMPLITUDE_PENALTY)
     amplitude_penalties = np.outer(step_penalties, np.arange(len(prior.amplitudes)))
@@ -236,7 +242,7 @@ def average_hyperparameters(
 
 def _log_likelihoods(
     process: GaussianProcess,
-    kernels: Array,
+    kernel_matrices: Array,
     teacher_weights: Array,
     prior: Hyperprior,
     variance_factor: float,
@@ -244,7 +250,7 @@ def _log_likelihoods(
 ) -> Array:
     """Leave-one-out, on a sample of the labels: (kernels, amplitudes, fits, sources, scales)."""
     n_fits, n_amplitudes = len(train_masks), len(prior.amplitudes)
-    result = np.zeros((len(kernels), n_amplitudes, n_fits, *teacher_weights.shape[:2]))
+    result = np.zeros((len(kernel_matrices), n_amplitudes, n_fits, *teacher_weights.shape[:2]))
     rows = evenly_spaced(len(process.labels), MAX_TUNING_LABELS)
     if not len(rows):
         return result
@@ -254,10 +260,10 @@ def _log_likelihoods(
     means = np.tile(prior_means, (n_fits, 1, 1))
     masks = np.repeat(train_masks[:, rows], len(prior_means), axis=0)
     counts = masks @ process.labels.weights
-    for kernel, step in product(range(len(kernels)), range(n_amplitudes)):
+    for kernel, step in product(range(len(kernel_matrices)), range(n_amplitudes)):
         variance = variance_factor * prior.intercept_variances[step]
         losses = replace(process, intercept_variance=variance).leave_one_out_loss(
-            prior.amplitudes[step] * kernels[kernel][rows][:, rows], means, masks
+            prior.amplitudes[step] * kernel_matrices[kernel][rows][:, rows], means, masks
         )
         result[kernel, step].flat = process.response.log_likelihood(losses, counts)
     return result

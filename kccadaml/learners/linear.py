@@ -49,7 +49,7 @@ def fit_linear(
     solution = minimise(
         operator,
         response,
-        response.encoded_labels(y),
+        response.loss_targets(y),
         penalty=1 / (2 * C * totals),
         sample_weight=sample_weights / totals[:, None],
         tolerance=TOLERANCE,

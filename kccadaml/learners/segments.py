@@ -117,9 +117,13 @@ def excess_variation(problem: Problem, split: Split) -> float:
 def unmeasured_error(problem: Problem, split: Split) -> tuple[float, float]:
     """The mean squared error on segments that validation misses: as expected, and at worst.
 
-    Expected: the share of the target's rows in a segment, less that of the held-out rows, times the
-    variance of its excess. At worst, the source is also wrong about the whole excess. The source
-    counts as one label beside the target's n in the segment, so 1 / (1 + n) of that error remains.
+    Summed over the segments, where `share` is the fraction of rows that lie in one:
+
+        expected = (share of the target - share of the held-out rows, if positive) * var(excess)
+        worst    = expected + share of the target * mean(excess²) / (1 + n)²
+
+    The last term is a squared bias. It supposes that the source is wrong about the whole excess,
+    and that the target's n labels in the segment shrink that bias to 1 / (1 + n) of it.
     """
     expected = worst = 0.0
     held_out = problem.features_of(split.validation.labels)

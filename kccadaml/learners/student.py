@@ -237,29 +237,31 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
     covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
     process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
 
-    # Each `StudentKernel` gives a linear and a radial matrix: (kernels, rows, rows) in all.
+    # Each `StudentKernel` gives a linear and a radial matrix.
     matrices = []
     for kernel in setup.kernels:
         rows = kernel.transform(features)
         matrices.append(kernel.matrices(rows, rows))
     is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
     base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
-    kernels = base_amplitudes[:, None, None] * np.concatenate(matrices)
+    kernel_matrices = base_amplitudes[:, None, None] * np.concatenate(matrices)
     chosen = average_hyperparameters(
-        process, kernels, is_text, source_averages, prior, variance_factor, train_masks
+        process, kernel_matrices, is_text, source_averages, prior, variance_factor, train_masks
     )
 
     students = []  # one for each fold, and last the final one
     for train, hyper in zip(train_masks, chosen, strict=True):
-        fold = replace(process.subset(train), intercept_variance=hyper.intercept_variance)
+        fold_process = replace(process.subset(train), intercept_variance=hyper.intercept_variance)
         dual = np.zeros((response.n_scores, 0))
         if train.any():
-            covariance = np.tensordot(hyper.amplitudes, kernels, 1)[train][:, train]
-            mean = np.tensordot(hyper.teacher_weights, fold.teacher_scores, 1)
-            (dual,), _ = fold.posterior_mode(covariance, mean[None], np.ones((1, train.sum())))
+            covariance = np.tensordot(hyper.amplitudes, kernel_matrices, 1)[train][:, train]
+            mean = np.tensordot(hyper.teacher_weights, fold_process.teacher_scores, 1)
+            (dual,), _ = fold_process.posterior_mode(
+                covariance, mean[None], np.ones((1, train.sum()))
+            )
         # The covariates and the intercept are linear terms, so they become plain weights.
-        extra_weights = (fold.covariates * dual).sum(axis=(1, 2)) @ covariate_weights
-        intercept = fold.intercept_variance * dual.sum(axis=1, keepdims=True)
+        extra_weights = (fold_process.covariates * dual).sum(axis=(1, 2)) @ covariate_weights
+        intercept = fold_process.intercept_variance * dual.sum(axis=1, keepdims=True)
         student = Student(
             teachers,
             teacher_weights=hyper.teacher_weights + extra_weights,

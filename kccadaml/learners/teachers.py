@@ -42,8 +42,8 @@ MAX_TEXT_LOSS_RATIO = 0.93  # of the loss with text to that without, for a task 
 MIN_SKEWNESS = 1.0  # of a label, for its logarithm to be tried
 MAX_LOG_LOSS_RATIO = 0.5  # the exponential magnifies errors, so the logarithm must halve the loss
 MIN_CORRELATION_Z = 2.5  # standard errors, for the source to count as informative
-MIN_ROWS_TO_STANDARDISE = 20  # a domain separately
-# A teacher learns from this many rows, or from more if they have no more than this many cells.
+MIN_ROWS_TO_STANDARDISE = 20  # that each domain needs, to be standardised separately
+# A teacher learns from at most max(MAX_ROWS, MAX_CELLS / (features + outputs)) rows.
 MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 
 
@@ -180,7 +180,8 @@ def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec)
 def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Preprocessor) -> Teacher:
     """A copy whose bias gives it the same mean score on the target as on the source.
 
-    For a linear model, that equals centring each domain's features separately.
+    For a linear model, that equals centring each domain's features separately. Both means are
+    taken under the shared `preprocessor`.
     """
     layout = problem.layout
 

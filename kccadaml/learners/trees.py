@@ -199,7 +199,7 @@ def fit_boosting(
     `initial_scores` is (scores, rows) or (scores, 1). Each round adds one tree, which serves every
     class. Its splits are chosen on a subsample, and its leaves' values are fitted on all rows.
     """
-    rng, targets = np.random.default_rng(seed), response.encoded_labels(y)
+    rng, targets = np.random.default_rng(seed), response.loss_targets(y)
     scores = np.broadcast_to(initial_scores, targets.shape).copy()
     n_leaves = np.clip(np.sqrt(len(X)) / BOOSTING_LEAF_DIVISOR, *BOOSTING_LEAVES)
     if random_splits:  # each is weaker, so a tree needs more of them

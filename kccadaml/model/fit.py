@@ -1,7 +1,8 @@
 """From labelled domains to a model: the one path of the command line and the estimators.
 
-By default the model is a weighted ensemble of four learners, of which KCCA-DAML is one. Each is
-cross-validated on the labelled target rows. Those folds give the weights, and the evidence.
+By default the model is a weighted ensemble of KCCA-DAML, the student, the pooled model, and a
+student with no teachers. Each is cross-validated on the labelled target rows, and from those folds
+`evidence/conclusion.py` gets the weights and the evidence.
 """
 
 from collections.abc import Sequence

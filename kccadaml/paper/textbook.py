@@ -54,7 +54,7 @@ def fit_linear(X: Matrix, labels: Labels, response: Response, tolerance: float =
     X, total = X[labels.rows], labels.weights.sum()
     operator = make_operator(partial(factored_product, X, 1.0), len(labels), rank=32)
     penalty, shares = np.array([LINEAR_PENALTY / total]), labels.weights[None] / total
-    targets = response.encoded_labels(labels.y)
+    targets = response.loss_targets(labels.y)
     solution = minimise(operator, response, targets, penalty, None, shares, tolerance)
     return multiply(solution.coefficients[0], X)
 

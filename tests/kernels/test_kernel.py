@@ -90,7 +90,7 @@ def test_a_job_too_large_is_refused(monkeypatch):
 
 
 def test_single_precision_predicts_as_double_does_and_survives_an_outlier_row(monkeypatch):
-    monkeypatch.setattr(limits, "SINGLE_ROWS", 0)
+    monkeypatch.setattr(limits, "FLOAT32_ROWS", 0)
     fit = Steps(blobs(), n_landmarks=60)
     single, X = fit.search.candidate.predictor, fit.problem.X.copy()
     X[0] = 1e200

@@ -128,7 +128,7 @@ def test_a_linear_fit_with_a_free_intercept_matches_scikit_learn(form):
 def test_the_solver_says_when_it_stops_at_its_cap(caplog):
     fit, response = Steps(blobs()), Classes(2)
     operator = make_operator(fit.gram.product(fit.layout.source), 90, rank=4)
-    problem = operator, response, response.encoded_labels(fit.layout.source_y), np.array([1e-4])
+    problem = operator, response, response.loss_targets(fit.layout.source_y), np.array([1e-4])
     assert minimise(*problem).iterations[0] > 2
     assert not caplog.text
     minimise(*problem, max_iterations=2)
@@ -139,7 +139,7 @@ def test_the_solver_says_when_it_stops_at_its_cap(caplog):
 def test_gradient_and_curvature_match_finite_differences(n_classes):
     rng, step, response = np.random.default_rng(0), 1e-4, Classes(n_classes)
     y = rng.integers(n_classes, size=30)
-    truth = response.encoded_labels(y)
+    truth = response.loss_targets(y)
     scores, direction = rng.normal(size=(2, *truth.shape))
     before, here, after = (log_losses(scores + t * direction, y)[0].sum() for t in (-step, 0, step))
     p = response.inverse_link(scores)

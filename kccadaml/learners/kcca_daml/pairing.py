@@ -4,10 +4,11 @@ For classes this is self-training with soft pseudo-labels P, (classes, target ro
 scores every row from the other rows' pseudo-labels, and then updates P:
 
     scores = (1 - g) * leave-one-out ridge regression of P + g * the mean of P over graph neighbours
-    P      = softmax(scores), moved towards the expected class shares
+    P      = softmax(inverse temperature * scores), moved towards the expected class shares
 
-Here g is GRAPH_SHARE, and both terms are standardised first. With a large source, a pooled logistic
-regression is mixed into the scores too.
+Here g is GRAPH_SHARE, and the scores and both their terms are standardised. A labelled row keeps
+its true label, which counts LABEL_WEIGHT times in the graph's term. With a large source, a pooled
+logistic regression is mixed into the scores too.
 """
 
 from dataclasses import dataclass, replace
@@ -69,14 +70,18 @@ def learn_pairing(
 def fit_pooled_logistic(
     gram: Gram, layout: Layout, split: Split, trust: Array
 ) -> list[PooledLogistic | None]:
-    """Fit one for each fit, if the trusted sources are large. `trust` is (fits, sources)."""
+    """A `PooledLogistic` for each fold and the final fit, or all None if the sources are small.
+
+    `trust` is (fits, sources).
+    """
     trusted_rows = np.maximum(np.where(trust > 0, layout.source_sizes, 0).sum(axis=1), 1)
     shares = trust.max(axis=1) * np.maximum(0, 1 - constants.LARGE_SOURCE / trusted_rows)
     if not shares.any() or not layout.response.is_classification:
         return [None] * len(trust)
     labels = replace(split.labels, weights=constants.POOLED_LABEL_WEIGHT * split.labels.weights)
     masks = np.hstack([np.repeat(trust > 0, layout.source_sizes, axis=1), split.train_masks])
-    (weights,) = fit_subsets(gram, layout.response, layout.pooled(labels), masks, [PENALTIES[1]])
+    middle_penalty = PENALTIES[1]
+    (weights,) = fit_subsets(gram, layout.response, layout.pooled(labels), masks, [middle_penalty])
     return list(map(PooledLogistic, weights, shares.tolist()))
 
 

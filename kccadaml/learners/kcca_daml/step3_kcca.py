@@ -8,6 +8,9 @@ ridge regression on s, up to its scale. The work lies in finding s. So each fit
 2. sets up the regression (`regression.py`),
 3. pseudo-labels the target by self-training, which gives s (`pairing.py`), and regresses on that.
 
+Here s is the code of the paired class or value. The source's predictions come from a ridge
+regression of their own, and step 1's w_S only sets the scale of the final logits.
+
 Step 2 is independent of this one. It is run here too, since step 4 needs both.
 """
 

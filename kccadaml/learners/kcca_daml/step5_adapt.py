@@ -2,6 +2,7 @@
 
 w − w_DAML lies in the span of the source's kernel rows, so every cell is a problem of the
 source's size with one shared matrix. Cross-validation on the labelled target rows chooses a cell.
+With three classes or more, the penalty is 2λ: see `solve_dual`.
 """
 
 from collections.abc import Sequence
@@ -111,7 +112,7 @@ def make_source_loss(
     return SourceLoss(
         response,
         rows,
-        response.encoded_labels(layout.source_y[rows]),
+        response.loss_targets(layout.source_y[rows]),
         weights / weights.sum(),
         np.repeat(np.arange(len(layout.source_sizes)), layout.source_sizes)[rows],
         make_operator(gram.squared_product(rows, few_cells), len(weights), constants.GRID_RANK),
@@ -132,7 +133,7 @@ def solve_dual(gram: Gram, loss: SourceLoss, cells: Blend) -> Solution:
 
 
 def adapted_weights(gram: Gram, loss: SourceLoss, cells: Blend) -> Array:
-    """w = w_DAML + the dual coefficients times K[source rows]: (cells, scores, basis)."""
+    """w = w_DAML + (dual @ design[source rows]) * penalty_scale: (cells, scores, basis)."""
     change = multiply(solve_dual(gram, loss, cells).coefficients, gram.design[loss.rows])
     return np.asarray(cells.weights + change * gram.penalty_scale)
 

@@ -2,10 +2,12 @@
 
 The labelled target rows' codes are modelled as a Gaussian process around the source's prediction:
 
-    codes ~ N(t * prediction,  scale * (unexplained_share(t) * K + ridge / row weights))
+    mean        t * prediction
+    covariance  scale * (unexplained_share(t) * (K + shift_variance) + diag(ridge / row weights))
 
-The trust is the posterior mean of t, over a grid from 0 to 1. For a number, the ridge is on a grid
-too. The scale is set to its maximum-likelihood value.
+The trust is the posterior mean of t over a grid from 0 to 1, or zero if that is below MIN_TRUST.
+The scale is set to its maximum-likelihood value. For a number, the ridge is on a grid too, and a
+large shift_variance lets the label's level change at no cost in trust.
 """
 
 from dataclasses import dataclass
@@ -45,7 +47,8 @@ def estimate_trust(gram: Gram, layout: Layout, predictions: Array, labels: Label
         present, y = np.unique(labels.y, return_inverse=True)
         codes, predicted = centred_one_hot(y, len(present)), predicted[:, present]
         predicted = predicted - predicted.mean(axis=1, keepdims=True)
-        ridges, n_outputs = [LABELLED_RIDGE], 2  # counted as two, however many classes
+        # A label is one observation however many classes there are, so it always counts alike.
+        ridges, n_outputs = [LABELLED_RIDGE], 2
     else:
         codes = response.label_codes(labels.y)
         ridges, n_outputs = list(constants.NUMBER_RIDGES), 1
