@@ -46,7 +46,8 @@ def main() -> None:
             writer.writerow(["ticket", "channel", "amount", "message", "team"])
             for number in range(300):
                 *features, team = ticket(rng, name == "this_year")
-                writer.writerow([f"T{first + number}", *features, team * (number < labelled)])
+                label = team if number < labelled else ""
+                writer.writerow([f"T{first + number}", *features, label])
 
 
 if __name__ == "__main__":

@@ -194,8 +194,8 @@ class Classes(Response):
 
     def squared_losses(self, predictions: Array, y: Array) -> Array:
         residuals = predictions - one_hot(y, self.n_classes)
-        is_unseen_class = y >= self.n_classes  # the model gives it a probability of zero
-        return np.asarray((residuals**2).sum(axis=-2) + is_unseen_class)
+        is_unseen_class = y >= self.n_classes  # its probability is zero, which costs 1 more
+        return np.asarray((residuals**2).sum(axis=-2) + is_unseen_class.astype(residuals.dtype))
 
     def error(self, scores: Array, y: Array, shares: Array) -> Array:
         return np.asarray(100 * (self.point_predictions(scores) != y) @ shares)

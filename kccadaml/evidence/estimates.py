@@ -56,7 +56,7 @@ def estimate(
 
 def _error_rate(scored: ScoredRows, labels: Labels) -> tuple[float, float, float]:
     """In percent, with Korn and Graubard's interval: the exact one on the effective rows."""
-    wrong = (scored.point_predictions != scored.y) * 1.0
+    wrong = (scored.point_predictions != scored.y).astype(float)
     rate, count = (
         float(np.average(wrong, weights=labels.weights)),
         adjusted_effective_rows(wrong, labels),

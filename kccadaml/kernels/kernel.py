@@ -114,14 +114,16 @@ class Kernel:
             block = as_dense(block) * scale
             block -= centre
             np.clip(block, -bound, bound, out=dense[rows], casting="same_kind")
-        is_rare = np.ones(len(self.scale))
-        is_rare[common] = 0
+        is_rare = np.ones(len(self.scale), bool)
+        is_rare[common] = False
         if is_rare.any():
             rare = sparse.csr_matrix(X, dtype=np.float64, copy=True)
-            rare.data = np.clip(rare.data * (self.scale * is_rare)[rare.indices], -bound, bound)
+            rare_scale = np.where(is_rare, self.scale, 0)
+            rare.data = np.clip(rare.data * rare_scale[rare.indices], -bound, bound)
             rare.eliminate_zeros()
             rare = rare.astype(dtype)
-        points = Points(dense, rare, common, (self.centre * is_rare).astype(dtype), np.empty(0))
+        rare_centre = np.where(is_rare, self.centre, 0).astype(dtype)
+        points = Points(dense, rare, common, rare_centre, np.empty(0))
         view = points.project(self.components)
         view *= self.view_scale / np.sqrt(squared_norms(view) + constants.VIEW_SOFTNESS)[:, None]
         return replace(points, view=view)

@@ -91,7 +91,8 @@ def _parse(
 
 def _count_lines(text: str) -> int:
     lone_returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
-    return text.count("\n") + lone_returns + (not text.endswith(("\r", "\n")))
+    line_breaks = text.count("\n") + lone_returns
+    return line_breaks if text.endswith(("\r", "\n")) else line_breaks + 1
 
 
 def _head(file: InputFile, text: str, separator: str) -> list[Row]:

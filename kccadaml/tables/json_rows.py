@@ -58,7 +58,8 @@ def _is_json_lines(file: InputFile, text: str) -> bool:
 
 def _read_with_arrow(file: InputFile, text: str, line: int, date_keys: set[str]) -> Table | None:
     """None if Arrow cannot read these lines, or would change a value or lose a line number."""
-    data, line_count = text.encode(), text.count("\n") + (not text.endswith("\n"))
+    data = text.encode()
+    line_count = text.removesuffix("\n").count("\n") + 1
     # Very many keys would exhaust Arrow's memory, and very deep lists its stack.
     keys = set(re.findall(rb'"([^"]*)"\s*:', data[:100_000]))
     if len(keys) * line_count > len(data) or b"[" * 50 in data:
