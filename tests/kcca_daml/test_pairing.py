@@ -32,7 +32,7 @@ def test_the_shared_ridge_equals_a_naive_solve(domains, n_landmarks):
     gram, layout, labels = fit.gram, fit.layout, fit.split.labels
     regression = regression_of(fit, domains, 0.7)
     codes = np.random.default_rng(0).normal(size=(3, 40)).astype(np.float32)
-    kept = np.arange(90)[regression.ridge.source.rows]
+    kept = np.arange(90)[regression.factorisation.source.rows]
     rows, everything = np.r_[kept, 90:130], np.arange(len(kept) + 40)
     noise = (SOURCE_RIDGE + gram.residual) / layout.source_row_weights[kept]
     noise = np.r_[noise, np.full(40, UNLABELLED_RIDGE + gram.residual)]

@@ -97,7 +97,7 @@ def small_process(response):
 @pytest.mark.parametrize("response", [Classes(2), Classes(3), Number(0, 1)])
 def test_the_students_mode_is_scipys(response):
     process, kernel, mean = small_process(response)
-    flat = process.regressors.reshape(2, -1)
+    flat = process.covariates.reshape(2, -1)
     covariance = np.kron(np.eye(response.n_scores), kernel + 0.5) + flat.T @ flat
     root = np.linalg.cholesky(covariance + 1e-9 * np.eye(len(covariance)))
 
