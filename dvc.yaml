@@ -1,6 +1,7 @@
 stages:
   # Checks params.yaml, and lists for each stage below the hashes of the files that it imports and
   # the versions of its libraries. It runs every time, since DVC cannot watch a library.
+  # In data/code/inputs it notes each task's source and old model, which a task may leave out.
   code:
     cmd: python -m stages.code
     always_changed: true
@@ -24,12 +25,11 @@ stages:
     do:
       cmd: python -m stages.encode ${key}
       params:
-        - tasks.${key}.source
         - tasks.${key}.target
         - tasks.${key}.domains
       deps:
         - data/code/encode.txt
-        - ${item.source}
+        - data/code/inputs/${key}.json
         - ${item.target}
       outs:
         - data/work/${key}/encoders.json
@@ -43,13 +43,12 @@ stages:
         - seed
         - repeats
         - folds
-        - tasks.${key}.source
         - tasks.${key}.target
         - tasks.${key}.domains
       deps:
         - data/code/domains.txt
         - data/work/${key}/encoders.json
-        - ${item.source}
+        - data/code/inputs/${key}.json
         - ${item.target}
       outs:
         - data/work/${key}/rows

@@ -53,6 +53,14 @@ def as_dense(X: Matrix) -> Array:
     return np.asarray(X.toarray() if hasattr(X, "toarray") else X)
 
 
+def append_columns(X: Matrix, columns: Array) -> Matrix:
+    if isinstance(X, np.ndarray):
+        return np.hstack([X, columns])
+    from scipy import sparse  # slow to import, and several stages never need it
+
+    return sparse.hstack([X, sparse.csr_matrix(columns)], format="csr")
+
+
 def run_starts(values: Array) -> Array:
     """A mask of the entries that begin a run of equal values."""
     starts = np.ones(len(values), bool)

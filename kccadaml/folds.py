@@ -30,23 +30,25 @@ def make_split(
     ordered: OrderedRows,
     y: Array,
     weights: Array,
-    suggested: Array,
+    training_only: Array,
     folds: Folds,
     raw_y: Array | None = None,
 ) -> Split:
     """Arrays and the user's folds index the rows as they were given, not in the problem's order.
 
-    `y` is for training and `raw_y`, which keeps its outliers, for the evidence. Suggested
-    rows are no random sample, so they are used for training and never held out.
+    `y` is for training and `raw_y`, which keeps its outliers, for the evidence. Rows in the mask
+    `training_only`, such as suggested ones, are no random sample, and are never held out.
     """
     layout, hashes = ordered.problem.layout, ordered.hashes[ordered.problem.layout.target]
     rows = np.flatnonzero(~np.isnan(y[ordered.target_order]))
     if ordered.groups is None and ordered.times is None:
-        others = np.delete(ordered.hashes, layout.n_source + rows)
+        others = np.delete(hashes, rows)
+        if layout.has_real_source:
+            others = np.r_[ordered.hashes[layout.source], others]
         rows = rows[_plausible_copies(hashes[rows], y[ordered.target_order[rows]], others)]
     given = ordered.target_order[rows]
     groups = None if ordered.groups is None else ordered.groups[rows]
-    is_random, values = ~suggested[given], layout.response.cast_labels(y[given])
+    is_random, values = ~training_only[given], layout.response.cast_labels(y[given])
     if not isinstance(folds, int):
         fold, training = _from_user_folds(folds, given, hashes[rows], groups, is_random)
         if ordered.times is not None:
@@ -194,5 +196,5 @@ def _plausible_copies(hashes: Array, y: Array, other_hashes: Array) -> Array:
     n_earlier_copies[order] = position - first_copy
     others = np.sort(other_hashes)
     n_equal_rows = np.searchsorted(others, hashes, "right") - np.searchsorted(others, hashes)
-    allowed = PLAUSIBLE_COPIES * len(hashes) * n_equal_rows / len(others)
+    allowed = PLAUSIBLE_COPIES * len(hashes) * n_equal_rows / max(1, len(others))
     return np.asarray(n_earlier_copies <= allowed)

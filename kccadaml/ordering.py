@@ -9,11 +9,13 @@ import numpy as np
 
 from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
 from kccadaml.groups import design_effects, intraclass_correlation
-from kccadaml.problem import Layout, Problem
+from kccadaml.problem import Layout, OldScores, Problem
 from kccadaml.responses import Classes, Number
 
 UNKNOWN_CORRELATION = 0.5  # among an entity's labels, where the source cannot show it
 CORRELATION_CELLS = 5_000_000  # of source labels, to measure it on
+MAX_STAND_IN_ROWS = 1000
+STAND_IN_WEIGHT = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,47 @@ def order_rows(
     seed: int,
     groups: Array | None = None,
     times: Array | None = None,
+    old: OldScores | None = None,
 ) -> OrderedRows:
     """Sort the rows by domain and then by hash, and merge identical source rows.
 
     `y` is NaN where unknown, `domain` negative on the target, and `n_classes` None for a number.
+    `old` has predictions for all the given rows.
     """
     hashes = row_hashes(X, seed)
     tie_breakers = [values for values in (times, groups) if values is not None]
     order = np.lexsort((*tie_breakers, weights, y, hashes, np.maximum(domain, -1), domain < 0))
     source, target = order[domain[order] >= 0], order[domain[order] < 0]
+    if groups is not None:
+        # Entities are numbered as they first appear, so that their names decide nothing.
+        _, first, entity = np.unique(groups[order], return_index=True, return_inverse=True)
+        groups = first[entity][np.argsort(order)]
+    if len(source) or old is None:
+        source, layout = _merge_source(source, hashes, y, domain, weights, groups, n_classes)
+    else:
+        source, layout = _stand_in_source(target, old.predictions, groups, n_classes)
 
+    rows = np.concatenate([source, target])
+    old = old and replace(old, predictions=old.predictions[:, target])
+    return OrderedRows(
+        Problem(X[rows], roles, layout, old=old),
+        target,
+        hashes[rows],
+        None if groups is None else groups[target],
+        None if times is None else times[target],
+    )
+
+
+def _merge_source(
+    source: Array,
+    hashes: Array,
+    y: Array,
+    domain: Array,
+    weights: Array,
+    groups: Array | None,
+    n_classes: int | None,
+) -> tuple[Array, Layout]:
+    """The distinct rows among `source`, which is sorted, and the layout."""
     compared = [hashes, y, domain] if groups is None else [hashes, y, domain, groups]
     changes = [values[source][1:] != values[source][:-1] for values in compared]
     firsts = np.flatnonzero(np.r_[True, np.any(changes, axis=0)])
@@ -56,24 +89,33 @@ def order_rows(
 
     response = Classes(n_classes) if n_classes else _standardising_response(y[merged])
     sizes = tuple(np.unique(domain[merged], return_counts=True)[1].tolist())
-    layout = Layout(response, response.cast_labels(y[merged]), summed, sizes, len(target))
+    layout = Layout(response, response.cast_labels(y[merged]), summed, sizes, len(y) - len(source))
     if groups is not None:
-        # Entities are numbered as they first appear, so that their names decide nothing.
-        _, first, entity = np.unique(groups[order], return_index=True, return_inverse=True)
-        groups = first[entity][np.argsort(order)]
         sample = source[evenly_spaced(len(source), CORRELATION_CELLS // response.n_outputs)]
         codes = response.label_codes(response.cast_labels(y[sample]))
         correlation = intraclass_correlation(codes, groups[sample])
         copies = np.diff(firsts, append=len(source))
         layout = _weight_by_entity(layout, groups[merged], copies, correlation)
+    return merged, layout
 
-    rows = np.concatenate([merged, target])
-    return OrderedRows(
-        Problem(X[rows], roles, layout),
-        target,
-        hashes[rows],
-        None if groups is None else groups[target],
-        None if times is None else times[target],
+
+def _stand_in_source(
+    target: Array, old_predictions: Array, groups: Array | None, n_classes: int | None
+) -> tuple[Array, Layout]:
+    """A sample of the target's rows, labelled by the old model, and the layout."""
+    scored = target[~np.isnan(old_predictions[0, target])]
+    rows = scored[evenly_spaced(len(scored), MAX_STAND_IN_ROWS)]
+    soft_labels = old_predictions[:, rows]
+    y = soft_labels.argmax(axis=0) if n_classes else soft_labels[0]
+    return rows, Layout(
+        Classes(n_classes) if n_classes else _standardising_response(y),
+        y,
+        np.full(len(rows), STAND_IN_WEIGHT),
+        (len(rows),),
+        len(target),
+        source_groups=None if groups is None else groups[rows],
+        correlation=0.0 if groups is None else UNKNOWN_CORRELATION,
+        soft_labels=soft_labels,
     )
 
 

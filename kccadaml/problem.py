@@ -4,6 +4,9 @@ The source is the old domain, whose rows all have labels. The target is the new 
 a few do. "Target" always means that domain. The label is `y`, though a solver calls its encoded
 labels `targets`.
 
+The user may have an old model, with or without the source that it was fitted to. If there is no
+source, a sample of the target's rows stands in for it, with the old model's predictions as labels.
+
 An entity is a group of related rows, such as one patient's visits. As in scikit-learn, `groups`
 holds each row's.
 """
@@ -27,6 +30,7 @@ class Role(IntEnum):
     FLAG = 1  # 0 or 1: one of a category's values, or a mark of a missing value
     TERM = 2  # tf-idf, or any sparse feature
     VECTOR = 3  # one coordinate of an embedding
+    OLD_SCORE = 4  # see `ScoreFeatures`; only the old model's own teacher reads these
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,24 @@ class Layout:
     source_groups: Array | None = None  # each source row's entity
     correlation: float = 0.0  # among the labels of one entity
     design_effect: float = 1.0  # how many source rows are worth one independent row
+    # Only of a stand-in source: the old model's predictions, (outputs, source rows).
+    soft_labels: Array | None = None
+
+    @property
+    def has_real_source(self) -> bool:
+        return self.soft_labels is None
+
+    def source_codes(self, rows: Rows) -> Array:
+        """`Response.label_codes` of these source rows, from their soft labels if they have any."""
+        if self.soft_labels is None or not self.response.is_classification:
+            return self.response.label_codes(self.source_y[rows])
+        return self.soft_labels[:, rows].astype(np.float32) - 1 / self.response.n_outputs
+
+    def source_targets(self, rows: Rows) -> Array:
+        """Likewise, their `Response.loss_targets`."""
+        if self.soft_labels is None or not self.response.is_classification:
+            return self.response.loss_targets(self.source_y[rows])
+        return self.soft_labels[-self.response.n_scores :, rows].astype(np.float32)
 
     @property
     def n_source(self) -> int:
@@ -128,6 +150,38 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class ScoreFeatures:
+    """Reads an old model's predictions from X's last features: its scores, and then a flag."""
+
+    outputs: Array  # the class that each score is for
+    n_outputs: int
+
+    def predict(self, X: Matrix) -> Array:
+        """(outputs, rows), with NaN for a row whose flag says that it has no scores."""
+        *scores, has_scores = as_dense(X[:, -len(self.outputs) - 1 :]).T
+        predictions = np.zeros((self.n_outputs, X.shape[0]))
+        predictions[self.outputs] = scores
+        if self.n_outputs > 1:
+            # The classes that have no score share what is left of the probability.
+            others = np.setdiff1d(np.arange(self.n_outputs), self.outputs)
+            predictions[others] = np.maximum(1 - predictions.sum(axis=0), 0) / max(1, len(others))
+            predictions += 1e-300
+            predictions /= predictions.sum(axis=0)
+        return np.where(has_scores != 0, predictions, np.nan)
+
+
+@dataclass(frozen=True)
+class OldScores:
+    """What a problem has of the user's old model."""
+
+    features: ScoreFeatures
+    predictions: Array  # (outputs, target rows), with NaN where it gave none
+    is_model_file: bool = False
+    # Whether it is itself an update. X then has the scores of the series' first model instead.
+    is_update: bool = False
+
+
+@dataclass(frozen=True)
 class Problem:
     """The rows, with no target label: those are in the splits."""
 
@@ -135,6 +189,7 @@ class Problem:
     roles: Array  # of each feature
     layout: Layout
     segments: list[Segment] = field(default_factory=list)
+    old: OldScores | None = None
 
     def features_of(self, labels: Labels) -> Matrix:
         return self.X[self.layout.n_source + labels.rows]

@@ -16,7 +16,13 @@ from kccadaml.fingerprint import (
     library_versions,
     stage_scripts,
 )
-from kccadaml.legacy.projects import UNLISTED_TASK_KEYS, UPGRADE_NOTE, is_version_1_project
+from kccadaml.legacy.projects import (
+    UNLISTED_TASK_KEYS,
+    UPGRADE_NOTE,
+    check_tracks_old_model,
+    is_version_1_project,
+)
+from kccadaml.pipeline import optional_inputs
 from kccadaml.pipeline.code import files_run_by
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params
@@ -27,7 +33,8 @@ FOLDER = Path("data/code")
 
 
 def code() -> None:
-    params, raw_tasks = read_params(), read_yaml(PARAMS)["tasks"].values()
+    params, named_tasks = read_params(), read_yaml(PARAMS)["tasks"]
+    raw_tasks = named_tasks.values()
     numerical, readers = _versions(NUMERICAL_LIBRARIES), _versions(READER_LIBRARIES)
     if any(map(uses_encoder, raw_tasks)):
         readers += _versions(ENCODER_LIBRARIES)
@@ -41,6 +48,13 @@ def code() -> None:
         files = [f"{fingerprint(path)}  {name}" for name, path in files_run_by(script).items()]
         lines = [*files, *numerical, *extra_lines.get(stage, ())]
         write_text(FOLDER / f"{stage}.txt", "\n".join([*lines, ""]))
+    tracked = read_yaml(Path("dvc.yaml"))["stages"]["domains"]["do"]["deps"]
+    for name, raw_task in named_tasks.items():
+        check_tracks_old_model(raw_task, tracked)
+        write_json(
+            optional_inputs.FOLDER / f"{name}.json",
+            optional_inputs.describe_inputs(raw_task, tracked),
+        )
     # `gram` depends on these files. dvc.yaml cannot list their keys, which a task may leave out.
     for name, task in params.tasks.items():
         kernel_options = task.model.model_dump(include=set(KernelOptions.model_fields))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kccadaml.columns.domains import Domains, read_domains
+from kccadaml.columns.domains import Domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.sampling import sampling_warnings
 from kccadaml.console import print_status
@@ -14,6 +14,7 @@ from kccadaml.pipeline.sealing import seal
 from kccadaml.public.catalogue import remotes
 from kccadaml.public.downloads import fetch
 from kccadaml.public.tasks import public_domains
+from kccadaml.storage.tasks import read_task
 
 
 def domains(task: str) -> None:
@@ -32,7 +33,7 @@ def domains(task: str) -> None:
 
 def _build(params: Params, task: Task) -> Domains:
     if isinstance(task.domains, TableOptions):
-        built = read_domains(*task.files(), task.domains)
+        built = read_task(*task.files(), task.domains, task.model.positive)
         print_status(built.schema.as_text())
         return built
     assert task.dataset

@@ -4,7 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from kccadaml.atomic import text_writer, write_together
+from kccadaml.console import print_status
 from kccadaml.evidence.decisions import check_output_options
+from kccadaml.evidence.leakage import leakage_warnings
 from kccadaml.model.fit import build_model
 from kccadaml.model.predictions import predictions_table, write_tables
 from kccadaml.parallel.runner import local_runner
@@ -19,13 +21,15 @@ from kccadaml.storage.model_file import write_model
 def export(task: str) -> None:
     options, files = read_params().task(task).model, TaskFiles(task)
     data, target_rows = files.description.load(), files.target_rows.load()
-    check_output_options(options, data.schema.classes)
+    check_output_options(options, data)
     learners = load_learners(files)
     if options.method == "kcca_daml":
         learners = learners.only_kcca_daml()
     fitted = build_model(learners, data, options)
 
     model, problem = fitted.model, learners.problem
+    for warning in leakage_warnings(model.evidence):
+        print_status(warning)
     X = problem.X[problem.layout.n_source + target_rows.positions]
     with local_runner() as run:
         outputs = model.outputs_for_features(X, run)

@@ -1,8 +1,9 @@
-"""The student, its learning curve, the pooled model, and a number's noise model."""
+"""The student, its learning curve, the pooled model or score forest, and a number's noise model."""
 
 from kccadaml.evidence.curve import fit_learning_curve
 from kccadaml.learners.noise import fit_noise
 from kccadaml.learners.pooled import fit_pooled
+from kccadaml.learners.score_forest import fit_score_forests
 from kccadaml.learners.student import fit_students
 from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.pipeline.artefacts import TaskFiles
@@ -19,6 +20,7 @@ def student(task: str) -> None:
         files.students.save(students)
         files.curve.save(fit_learning_curve(problem, students[0], splits[0], run))
         files.pooled.save(fit_pooled(problem, teachers, splits, run))
+        files.score_forests.save(fit_score_forests(problem, teachers, splits, run))
         files.noise.save(fit_noise(problem))
 
 

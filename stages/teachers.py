@@ -1,4 +1,4 @@
-"""Linear models, boosting and a forest, fitted to the source alone."""
+"""Linear models, boosting and a forest, fitted to the source alone; and an old model."""
 
 from kccadaml.learners.teachers import fit_teachers
 from kccadaml.parallel.scheduler import dask_runner

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from kccadaml.atomic import text_writer, write_together
 from kccadaml.cli.common import check_outputs, given_flags, job_count, table_writer
-from kccadaml.columns.domains import Domains, read_domains
+from kccadaml.columns.domains import Domains
 from kccadaml.columns.options import TableOptions
 from kccadaml.console import print_result, print_status
 from kccadaml.errors import InputError
@@ -23,18 +23,20 @@ from kccadaml.parallel.runner import Runner, local_runner
 from kccadaml.report.wording import verdict_text
 from kccadaml.settings import KernelOptions, OutputOptions, make_grid, parse_options
 from kccadaml.storage.model_file import write_model
+from kccadaml.storage.tasks import read_task
 
 
 def run(arguments: Namespace) -> None:
     files = [arguments.source, *arguments.target]
     outputs = [arguments.model, arguments.predictions, arguments.report]
-    check_outputs(outputs, inputs=[*files, *arguments.labels])
+    old_files = [Path(arguments.old_model)] if arguments.old_model else []
+    check_outputs(outputs, inputs=[*files, *arguments.labels, *old_files])
     fit_options = _fit_options(arguments)
     table_options = parse_options(TableOptions, given_flags(TableOptions, arguments))
 
     with local_runner(job_count(arguments)) as runner:
         print_status("Reading the files")
-        domains = read_domains(files, arguments.labels, table_options)
+        domains = read_task(files, arguments.labels, table_options, fit_options.output.positive)
         print_summary = print_status if arguments.json else print_result
         print_summary(f"{domains.schema.as_text()}\n{_row_counts_text(domains)}")
 
@@ -88,8 +90,9 @@ def _report_page(title: str, fitted: Fitted, runner: Runner) -> str:
 
 def _row_counts_text(domains: Domains) -> str:
     in_target, labelled = domains.domain < 0, ~np.isnan(domains.y)
+    source = f"{np.count_nonzero(~in_target):,} source and " if domains.source_names else ""
     text = (
-        f"Rows: {np.count_nonzero(~in_target):,} source and {len(domains.ids):,} target, "
+        f"Rows: {source}{len(domains.ids):,} target, "
         f"{np.count_nonzero(labelled & in_target):,} of those with a label."
     )
     if suggested := np.count_nonzero(labelled & domains.suggested):

@@ -4,13 +4,14 @@ import shlex
 from argparse import Namespace
 
 from kccadaml.cli.common import given_flags
-from kccadaml.columns.domains import read_domains
 from kccadaml.columns.options import TableOptions
+from kccadaml.columns.vectors import ImageColumn
 from kccadaml.console import print_result
 from kccadaml.errors import InputError
 from kccadaml.evidence.decisions import check_output_options
 from kccadaml.pipeline.project import UserTask, create_project, upgrade_project
 from kccadaml.settings import OutputOptions, parse_options
+from kccadaml.storage.tasks import read_task
 
 
 def run(arguments: Namespace) -> None:
@@ -23,12 +24,21 @@ def run(arguments: Namespace) -> None:
     if arguments.upgrade and (files or options or output_options):
         raise InputError("--upgrade takes only the project's folder. Leave the other flags out.")
     if files or options or output_options:
-        if not (arguments.source and (arguments.target or arguments.domain) and arguments.label):
-            raise InputError("For your own files, give all of --source, --target and --label.")
-        schema = read_domains(files, [], parse_options(TableOptions, options)).schema
+        has_old = arguments.source or arguments.old_scores or arguments.old_model
+        has_target = arguments.target or (arguments.source and arguments.domain)
+        if not (has_old and has_target and arguments.label):
+            raise InputError(
+                "For your own files, give all of --source, --target and --label. "
+                "--old-scores or --old-model may stand for --source."
+            )
         valid = parse_options(OutputOptions, output_options)
-        check_output_options(valid, schema.classes)
-        print_result(schema.as_text())
+        data = read_task(
+            files, [], parse_options(TableOptions, options), valid.positive
+        ).description
+        check_output_options(valid, data)
+        print_result(data.schema.as_text())
+        if images := [c.name for c in data.schema.columns if isinstance(c, ImageColumn)]:
+            options["image"] = images  # also those that an old model implies, to be copied in
         user_task = UserTask(
             arguments.source, arguments.target, options, valid.model_dump(exclude_unset=True)
         )

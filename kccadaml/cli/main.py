@@ -41,12 +41,13 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
     fit = command("fit", "Fit a model, and say what adapting gained.")
-    _add_file(fit, "source", "the old domain's labelled rows")
+    _add_file(fit, "source", "the old domain's labelled rows; optional with an old model")
     text = "further sources, and last the new domain's rows; leave unknown labels empty"
     fit.add_argument("target", type=Path, nargs="*", help=text)
     _add_file(fit, "--model", "write the model", required=True)
     _add_file(fit, "--predictions", "write the target's, as CSV or Parquet")
     _add_file(fit, "--report", "write an HTML page")
+    _add_old_model(fit)
     _add_columns(fit, label_required=True)
     _add_shipping(fit)
     _add_kernel(fit)
@@ -85,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_file(init, "--target", "likewise")
     text = "give a project from an earlier release today's stages"
     init.add_argument("--upgrade", action="store_true", help=text)
+    _add_old_model(init)
     _add_columns(init, label_required=False)
     _add_shipping(init)
     _add_reading(init)
@@ -97,6 +99,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_file(parser: argparse.ArgumentParser, name: str, text: str, **rest: Any) -> None:
     parser.add_argument(name, type=Path, metavar="FILE" if "-" in name else None, help=text, **rest)
+
+
+def _add_old_model(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("an old model", "With one, the target's file is enough.")
+    text = (
+        "the target's columns with its scores: probabilities named p_CLASS, one probability for "
+        "--positive, predicted classes, or a predicted number"
+    )
+    group.add_argument("--old-scores", metavar="COLUMN", action="extend", nargs="+", help=text)
+    group.add_argument("--old-model", metavar="FILE", help="a model from kccadaml, to update")
 
 
 def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:

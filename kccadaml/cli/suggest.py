@@ -17,6 +17,7 @@ from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import suggest_rows
 from kccadaml.ordering import row_hashes
 from kccadaml.parallel.runner import local_runner
+from kccadaml.problem import Role
 from kccadaml.storage.model_file import load_model
 from kccadaml.tables.reader import read_table
 from kccadaml.tables.table import Table, normalise_text
@@ -35,8 +36,8 @@ def run(arguments: Namespace) -> None:
     monitor.warn(table.name, schema.columns)
     for path in arguments.labels:
         done = read_table(path, schema.headers, model.read_options(None, None, no_header=False))
-        keys = row_hashes(schema.encode(done)[0], 0)[~np.isnan(schema.known_labels(done))]
-        unlabelled &= ~np.isin(row_hashes(X, 0), keys)
+        keys = row_hashes(schema.encode_columns(done)[0], 0)[~np.isnan(schema.known_labels(done))]
+        unlabelled &= ~np.isin(row_hashes(X[:, schema.roles != Role.OLD_SCORE], 0), keys)
     if not len(rows := np.flatnonzero(unlabelled)):
         raise InputError(
             f"Every row of {table.name} has a label. Give a file with some left empty."
@@ -56,6 +57,10 @@ def run(arguments: Namespace) -> None:
 def _to_fill_in(model: Model, predictions: pa.Table, table: Table, output: Path | None) -> pa.Table:
     """The predictions, the input's columns, the SUGGESTED column, and last the empty label."""
     columns = dict(zip(predictions.column_names, predictions.columns, strict=True))
+    old_scores = model.schema.old_model.score_headers if model.schema.old_model else []
+    # The next fit needs the old model's scores, so ours must not take their names or mix with them.
+    if not set(map(normalise_text, old_scores)).isdisjoint(map(normalise_text, columns)):
+        columns = dict(list(columns.items())[:1])
     images = {column.name for column in model.schema.columns if isinstance(column, ImageColumn)}
     as_parquet = output is not None and output.suffix.lower() == ".parquet"
     for key, header in table.headers.items():

@@ -8,20 +8,22 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix, append_columns
 from kccadaml.columns.checks import ColumnProfile, reason_to_drop, warn_of_faults
 from kccadaml.columns.column import Column
 from kccadaml.columns.inference import SUGGESTED, infer_columns, require_features
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
+from kccadaml.columns.old_model import OldModel, check_coverage, labels_seen_before
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import Schema
+from kccadaml.columns.score_columns import fit_score_columns, implied_classes
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.ordering import OrderedRows, order_rows
-from kccadaml.problem import Segment
+from kccadaml.problem import OldScores, Segment
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.labels import read_labels
 from kccadaml.tables.reader import read_table
@@ -40,6 +42,14 @@ class DataDescription:
     schema: Schema
     profiles: list[ColumnProfile]
     source_names: list[str]
+    old_model: OldModel | None = None  # as the user gave it; the schema may keep only its `first`
+
+
+@dataclass(frozen=True)
+class GivenOldModel:
+    model: OldModel
+    features: Array  # from its `encode`, and zero on the source's rows
+    has_seen: Array  # whether it is known to have learned from each row's label
 
 
 @dataclass(frozen=True)
@@ -57,41 +67,73 @@ class Domains:
     profiles: list[ColumnProfile]
     context: RowContext = field(default_factory=RowContext)
     segments: list[Segment] = field(default_factory=list)
+    old: GivenOldModel | None = None
 
     @property
     def description(self) -> DataDescription:
-        return DataDescription(self.schema, self.profiles, self.source_names)
+        old_model = self.old.model if self.old else None
+        return DataDescription(self.schema, self.profiles, self.source_names, old_model)
+
+    @property
+    def training_only(self) -> Array:
+        """A mask of the rows whose labels cannot judge a model fairly."""
+        return self.suggested | self.old.has_seen if self.old else self.suggested
 
     def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None
         rows = self.X, self.schema.roles, self.y, self.domain, self.weights
-        ordered = order_rows(*rows, n_classes, seed, self.context.groups, self.context.times)
+        context = self.context.groups, self.context.times
+        ordered = order_rows(*rows, n_classes, seed, *context, self._old_scores())
         return replace(ordered, problem=replace(ordered.problem, segments=self.segments))
 
     def for_training(self) -> "Domains":
         """With a number's outliers clipped."""
         if self.schema.classes:
             return self
-        y, segments = clip_labels(self.X, self.y, self.domain, self.schema.label)
+        old_values = old.predictions[0] if (old := self._old_scores()) else None
+        y, segments = clip_labels(self.X, self.y, self.domain, self.schema.label, old_values)
         return replace(self, y=y, segments=segments)
 
+    def _old_scores(self) -> OldScores | None:
+        if not (self.old and self.schema.old_model):
+            return None
+        given, kept, classes = self.old.model, self.schema.old_model, self.schema.classes
+        predictions = given.score_features(classes).predict(self.old.features)
+        return OldScores(
+            kept.score_features(classes), predictions, given.is_model_file, kept is not given
+        )
 
-def read_domains(paths: Sequence[Path], labels: Sequence[Path], options: TableOptions) -> Domains:
+
+def read_domains(
+    paths: Sequence[Path],
+    labels: Sequence[Path],
+    options: TableOptions,
+    old_model: OldModel | None = None,
+    positive: str | None = None,
+) -> Domains:
     """Read the files, infer and fit each column's encoder, and compute the features.
 
     `paths` are the sources and then the target; `labels` hold further labelled target rows.
+    `old_model` is the opened `options.old_model`. `positive` may say what one old score is for.
     """
     read_options = ReadOptions(options.encoding, options.decimal, options.no_header)
+    if old_model:
+        read_options = old_model.read_options(read_options)
     first = read_table(paths[0], [options.label], read_options)
     expected = [options.label, *first.headers.values()]
     tables = [first, *(read_table(path, expected, read_options) for path in paths[1:])]
     more = [read_table(path, expected, replace(read_options, no_header=False)) for path in labels]
     # A file from `kccadaml suggest` is recognised by its extra column, even among `paths`.
-    while len(tables) > 2 and (marked := [table for table in tables if SUGGESTED in table]):
+    fewest_tables = 1 if old_model or options.old_scores else 2
+    while len(tables) > fewest_tables and (
+        marked := [table for table in tables if SUGGESTED in table]
+    ):
         more.append(marked[-1])
         tables = [table for table in tables if table is not marked[-1]]
-    sources, target = _split_by_domain(tables, options)
-    return domains_from_tables(sources, [target, *more], options, read_options)
+    sources, target = _split_by_domain(tables, options, fewest_tables)
+    if options.old_scores:
+        old_model = fit_score_columns(sources, [target, *more], options, positive)
+    return domains_from_tables(sources, [target, *more], options, read_options, old_model)
 
 
 def domains_from_tables(
@@ -99,15 +141,25 @@ def domains_from_tables(
     targets: Sequence[Table],
     options: TableOptions,
     read_options: ReadOptions,
+    old_model: OldModel | None = None,
 ) -> Domains:
     """Read the label column, drop unlabelled source rows, and build the domains."""
-    found = read_labels(sources, targets, options.label, options.label_kind)
+    kind, old_classes = options.label_kind, []
+    if old_model:
+        kind = "classes" if old_model.classes else "number"
+        if options.label_kind not in (None, kind):
+            raise InputError(
+                f"The old model predicts {'classes' if old_model.classes else 'a number'}, but "
+                f"{option('label_kind')} is {options.label_kind}. Leave that out."
+            )
+        old_classes = implied_classes(old_model, [*sources, *targets], options.label)
+    found = read_labels(sources, targets, options.label, kind, old_classes=old_classes)
     ys = list(found.y)
     kept = [np.flatnonzero(~np.isnan(y)) for y in ys[: len(sources)]]
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]
     sources = [table.take(rows) for table, rows in zip(sources, kept, strict=True) if len(rows)]
-    domains = build_domains(sources, targets, ys, found.classes, options)
-    label = sources[0].headers[normalise_text(options.label)]
+    domains = build_domains(sources, targets, ys, found.classes, options, old_model)
+    label = [*sources, *targets][0].headers.get(normalise_text(options.label), options.label)
     schema = replace(
         domains.schema,
         label=label,
@@ -123,16 +175,19 @@ def build_domains(
     ys: Sequence[Array],
     classes: list[str] | None,
     options: TableOptions,
+    old_model: OldModel | None = None,
 ) -> Domains:
     """Infer and encode the columns. `ys` has each table's labels, the sources' first."""
     tables = [*sources, *targets]
     target = tables[len(sources)] if targets else sources[-1]  # with none, a source stands in
+    if old_model:
+        options = old_model.table_options(options, target)
     columns, id_header, unused = infer_columns(
         sources if targets else sources[:-1], target, options
     )
     schema = Schema(options.label, classes, id_header, _unscaled_if_plain(columns, sources), unused)
-    encoded = [schema.encode(table, allow_absent=True) for table in sources]
-    encoded += [schema.encode(table) for table in targets]
+    encoded = [schema.encode_columns(table, allow_absent=True) for table in sources]
+    encoded += [schema.encode_columns(table) for table in targets]
     blocks, summaries_by_table = zip(*encoded, strict=True)
     X = sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
     summaries = [np.concatenate(parts) for parts in zip(*summaries_by_table, strict=True)]
@@ -160,7 +215,38 @@ def build_domains(
         profiles=profiles,
         context=read_context(sources, targets, schema, labelled=(domain < 0) & ~np.isnan(y)),
     )
+    if old_model:
+        domains = with_old_model(domains, old_model, targets, hides_all=options.labelled == 0)
     return _weight_table_against_text(domains)
+
+
+def with_old_model(
+    domains: Domains, given: OldModel, targets: Sequence[Table | Matrix], hides_all: bool = False
+) -> Domains:
+    """Add its scores as features. `targets` have the target's rows, in the domains' order.
+
+    `hides_all` says that the pipeline will hide every target label.
+    """
+    in_target = domains.domain < 0
+    is_labelled = ~np.isnan(domains.y[in_target])
+
+    def encode(model: OldModel) -> Array:
+        features = np.zeros((len(in_target), model.n_features))
+        features[in_target] = np.vstack([model.encode(table) for table in targets])
+        return features
+
+    # An update keeps only the first model of its series, or each file would hold all before it.
+    # With no labels, the result is the given model itself.
+    kept, features = given.first() if is_labelled.any() and not hides_all else given, encode(given)
+    check_coverage(features[in_target, -1] > 0, is_labelled)
+    has_seen = np.zeros(len(in_target), bool)
+    has_seen[in_target] = labels_seen_before(given, targets, domains.X[in_target], is_labelled)
+    return replace(
+        domains,
+        X=append_columns(domains.X, features if kept is given else encode(kept)),
+        schema=replace(domains.schema, old_model=kept),
+        old=GivenOldModel(given, features, has_seen),
+    )
 
 
 def _unscaled_if_plain(columns: list[Column], sources: Sequence[Table]) -> list[Column]:
@@ -190,9 +276,7 @@ def _check_columns(
             unused[column.name] = reason
         else:
             warn_of_faults(column, source, target, y[in_source], schema.classes is not None)
-            profiles.append(
-                ColumnProfile.fit(column, [source, target] if len(target) else [source])
-            )
+            profiles.append(ColumnProfile.fit(column, list(filter(len, [source, target]))))
     if not all(kept):
         X = X[:, np.repeat(kept, schema.widths)]
     return replace(schema, columns=list(compress(schema.columns, kept)), unused=unused), X, profiles
@@ -221,27 +305,31 @@ def _weight_table_against_text(domains: Domains) -> Domains:
     is_text = np.array([column.is_unit_vector for column in schema.columns])
     if is_text.all() or not is_text.any():
         return domains
-    problem = domains.ordered(seed=0).problem
-    widths = schema.widths
-    deviations = column_deviations(problem.X[:, ~np.repeat(is_text, widths)])
+    problem, widths = domains.ordered(seed=0).problem, schema.widths
+    X = problem.X[:, : sum(widths)]  # without an old model's scores
+    deviations = column_deviations(X[:, ~np.repeat(is_text, widths)])
     unit = 1 / max(float(np.linalg.norm(deviations)), 1.0)
     candidates = [np.repeat(np.where(is_text, 1, unit * s), widths) for s in SHARES_BESIDE_TEXT]
-    factors = best_scale(problem.X, problem.layout, candidates)
+    factors = best_scale(X, problem.layout, candidates)
     pairs = zip(schema.columns, factors[np.cumsum(widths) - 1].tolist(), strict=True)
     columns = [replace(column, weight=column.weight * factor) for column, factor in pairs]
+    factors = np.pad(factors, (0, domains.X.shape[1] - len(factors)), constant_values=1)
     return replace(
         domains, X=domains.X @ sparse.diags(factors), schema=replace(schema, columns=columns)
     )
 
 
-def _split_by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table], Table]:
+def _split_by_domain(
+    tables: list[Table], options: TableOptions, fewest_tables: int
+) -> tuple[list[Table], Table]:
     """The sources and the target. With the `domain` option, one file may hold several."""
     header = options.domain
     if header is None:
-        if len(tables) < 2:
+        if len(tables) < fewest_tables:
             raise InputError(
                 "Give a source and a target, or name the column that tells them apart with "
-                f"{option('domain')}."
+                f"{option('domain')}. To start from a model that you have, add "
+                f"{option('old_scores')} or {option('old_model')}."
             )
         return tables[:-1], tables[-1]
     tables[0].column(header, f"Check {option('domain')}.")

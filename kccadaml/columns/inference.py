@@ -26,6 +26,7 @@ KINDS: tuple[type[Column], ...] = (
     CategoryColumn,
 )
 SUGGESTED = "kccadaml_suggested"  # marks the rows that `kccadaml suggest` wrote
+NOT_FEATURES = ("label", "id", "domain", "group", "old_scores")
 ONLY_IN_SOURCE = "only in the source"
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 
@@ -43,7 +44,7 @@ def infer_columns(
     # In order of name, so that the order of a file's columns cannot change the result.
     for key, header in sorted(headers.items()):
         kind = stated.get(key)
-        if kind in ("label", "id", "domain", "group") or _written_by_suggest(key, sources, target):
+        if kind in NOT_FEATURES or _written_by_suggest(key, sources, target):
             continue
         raw = RawColumn(
             header, [table for table in tables if header in table], options, kind is not None
@@ -58,7 +59,8 @@ def infer_columns(
         id_header = id_header or max(ids, key=lambda name: "id" in normalise_text(name))
     require_features(columns, unused, target)
     unused.pop(id_header or "", None)
-    _note_differences(sources, columns, unused)
+    if sources:
+        _note_differences(sources, columns, unused)
     texts = [column.name for column in columns if isinstance(column, TextColumn)]
     if options.encoder and not texts:
         log.warning("No column is text, so the encoder is not used. Name one: %s.", option("text"))
@@ -83,13 +85,15 @@ def require_features(columns: Sequence[Column], unused: dict[str, str], target: 
 
 def _written_by_suggest(key: str, sources: Sequence[Table], target: Table) -> bool:
     is_output_column = key in ("row", "prediction", "low", "high") or key.startswith("p_")
-    return key == SUGGESTED or (SUGGESTED in target and is_output_column and key not in sources[0])
+    is_in_source = any(key in source for source in sources[:1])
+    return key == SUGGESTED or (SUGGESTED in target and is_output_column and not is_in_source)
 
 
 def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, str]:
     stated = {normalise_text(options.label): "label"}
     given = {name: [getattr(options, name)] for name in ("id", "domain") if getattr(options, name)}
-    given |= {name: getattr(options, name, []) for name in ("ignore", *(k.kind for k in KINDS))}
+    lists = ("old_scores", "ignore", *(encoder.kind for encoder in KINDS))
+    given |= {name: getattr(options, name, []) for name in lists}
     for kind, headers in given.items():
         for header in headers:
             holder = next((t for t in tables if header in t and kind != "id"), tables[-1])

@@ -26,9 +26,17 @@ MAX_TERMS, MAX_ROWS, MAX_SEGMENT_ROWS = 200, 20_000, 2000  # bound the time
 log = logging.getLogger(__name__)
 
 
-def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, list[Segment]]:
-    """The labels for the learners, and the segments that explain outliers. Unknown ones are NaN."""
-    known, segments = np.flatnonzero(~np.isnan(y)), []
+def clip_labels(
+    X: Matrix, y: Array, domain: Array, name: str, old_values: Array | None = None
+) -> tuple[Array, list[Segment]]:
+    """The labels for the learners, and the segments that explain outliers. Unknown ones are NaN.
+
+    `old_values` are an old model's predictions. They have the segments' excess in them already, so
+    with those there are no segments, and the learners get explained outliers whole.
+    """
+    known, segments = np.flatnonzero(~np.isnan(y)), list[Segment]()
+    if not len(known):
+        return y, segments
     # The tighter clipping finds more outliers, but is applied only to those that a rule explains.
     clipped, tight = y.copy(), y.copy()
     clipped[known] = _clipped(y[known], domain[known], TRIMMED)
@@ -49,6 +57,11 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
             rows = known[inside[known] & (domain[known] >= 0)]
             rows = rows[evenly_spaced(len(rows), MAX_SEGMENT_ROWS)]
             segments.append(Segment(rules, min(low, 0), max(high, 0), X[rows], excess[rows]))
+    if old_values is not None:
+        # An outlier that the old model foresaw is kept, up to GAP times the foreseen excess.
+        limit = kept + GAP * np.nan_to_num(old_values - kept)
+        clipped = kept = np.clip(y, np.minimum(kept, limit), np.maximum(kept, limit))
+        segments = []
     require_within_limit(kept, lambda row: f"The label {name!r}")
     if len(outliers := known[kept[known] != y[known]]):
         usual = y[inliers[domain[inliers] == domain[outliers[0]]]]
@@ -64,7 +77,8 @@ def clip_labels(X: Matrix, y: Array, domain: Array, name: str) -> tuple[Array, l
 def _clipped(y: Array, domain: Array, trimmed: float) -> Array:
     """An outlier is far from its domain's median, by that domain's spread and by that of all."""
     members = [np.flatnonzero(domain == number) for number in np.unique(domain)]
-    source_median, deviations = np.median(y[domain >= 0]), y.copy()
+    source_median = np.median(y[domain >= 0] if (domain >= 0).any() else y)
+    deviations = y.copy()
     medians = [_median(y[rows], source_median) for rows in members]
     for rows, median in zip(members, medians, strict=True):
         deviations[rows] -= median

@@ -1,10 +1,13 @@
 """What a user can say about the columns, as flags, arguments or keys of a task's `domains`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from kccadaml.errors import option
 from kccadaml.settings import Names, NonNegativeInt, Options
+
+COLUMN_OPTIONS = ("text", "category", "number", "date", "image", "ignore")  # each lists columns
 
 
 class TableOptions(Options):
@@ -21,6 +24,8 @@ class TableOptions(Options):
     date: Names = Field(default=[])
     image: Names = Field(default=[])
     ignore: Names = Field(default=[])
+    old_scores: Names = Field(default=[])  # the columns that hold an old model's predictions
+    old_model: str | None = None  # the path of a model file to update
     encoder: str | None = None
     image_encoder: str | None = None
     encoding: str | None = None
@@ -35,3 +40,9 @@ class TableOptions(Options):
     )
     source_files: Names = Field(default=[])  # where `source` is a folder of several
     target_files: Names = Field(default=[])
+
+    @model_validator(mode="after")
+    def _check_one_old_model(self) -> Self:
+        if self.old_scores and self.old_model:
+            raise ValueError(f"Give {option('old_scores')} or {option('old_model')}, not both.")
+        return self

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, as_dense
+from kccadaml.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.columns.column import Column
 from kccadaml.columns.matrix import MatrixColumns
+from kccadaml.columns.old_model import OldModel
 from kccadaml.problem import Role
 from kccadaml.tables.labels import read_known_labels
 from kccadaml.tables.numbers import require_numbers
@@ -32,6 +33,7 @@ class Schema:
     matrix: MatrixColumns | None = None  # in place of `columns`, after a fit on an array
     group: str | None = None
     time: str | None = None
+    old_model: OldModel | None = None  # its scores follow the columns' features
 
     @property
     def names(self) -> list[str]:
@@ -39,7 +41,8 @@ class Schema:
 
     @property
     def headers(self) -> list[str]:
-        return [self.label, *filter(None, [self.id, self.group]), *self.names]
+        old = self.old_model.headers if self.old_model else []
+        return [self.label, *filter(None, [self.id, self.group]), *self.names, *old]
 
     @cached_property
     def widths(self) -> list[int]:
@@ -47,17 +50,26 @@ class Schema:
 
     @property
     def starts(self) -> Array:
-        """The index of each column's first feature, and last the number of features."""
+        """The index of each column's first feature, and last the columns' number of features."""
         return np.cumsum([0, *self.widths])
 
     @cached_property
     def roles(self) -> Array:
-        if self.matrix:
-            return self.matrix.roles
-        return np.array([role for column in self.columns for _, role in column.features], np.int64)
+        roles = [role for column in self.columns for _, role in column.features]
+        old = [Role.OLD_SCORE] * (self.old_model.n_features if self.old_model else 0)
+        return np.array([*(self.matrix.roles if self.matrix else roles), *old], np.int64)
 
-    def encode(self, table: Table, allow_absent: bool = False) -> tuple[Matrix, list[Array]]:
-        """The features, and each column's `Encoded.summary`. An absent column becomes zeros."""
+    def encode(self, data: Table | Matrix) -> tuple[Matrix, list[Array]]:
+        """All features, and each column's `Encoded.summary`. Only a `matrix` takes an array."""
+        X, summaries = self.encode_columns(data)
+        return append_columns(X, self.old_model.encode(data)) if self.old_model else X, summaries
+
+    def encode_columns(
+        self, table: Table | Matrix, allow_absent: bool = False
+    ) -> tuple[Matrix, list[Array]]:
+        """The same without an old model's scores. An absent column becomes zeros."""
+        if self.matrix and not isinstance(table, Table):
+            return self.matrix.encode(table), []
         if not allow_absent:
             for name in self.names:
                 table.column(name, "The model needs it: add it, with empty cells if unknown.")
@@ -96,9 +108,14 @@ class Schema:
             *([(self.id, "id, not a feature")] if self.id else []),
             *([(self.group, "group, whose rows stay in one fold")] if self.group else []),
             *([(self.time, "time, which orders the folds")] if self.time else []),
+            *self._describe_old_model(),
             *((column.name, column.description) for column in self.columns),
             *((name, f"not used: {reason}") for name, reason in self.unused.items()),
         ]
+
+    def _describe_old_model(self) -> list[tuple[str, str]]:
+        old = self.old_model
+        return [(name, old.description) for name in old.score_headers] if old else []
 
     def as_text(self) -> str:
         """`describe`, with columns that are alike on one line."""

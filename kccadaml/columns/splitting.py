@@ -11,7 +11,7 @@ from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.sampling import ENTITIES, RowsToCheck, find_differences, find_early_labels
 from kccadaml.folds import Folds, make_split
 from kccadaml.ordering import OrderedRows
-from kccadaml.problem import Split
+from kccadaml.problem import Role, Split
 
 # These bound the time of the sampling check.
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
@@ -26,13 +26,14 @@ def make_checked_split(
 
     `domains.y` has the labels for training, and `raw_y` the labels with their outliers.
     """
-    split = make_split(ordered, domains.y, domains.weights, domains.suggested, folds, raw_y)
+    split = make_split(ordered, domains.y, domains.weights, domains.training_only, folds, raw_y)
     layout, held_out = ordered.problem.layout, split.validation.labels
     sampling: dict[str, Any] = {"entities": None, "in_source": 0, "extrapolation": None}
     if ordered.groups is not None:
         entities = np.unique(ordered.groups[held_out.rows])
         shared = np.isin(entities, np.asarray(layout.source_groups))
-        sampling |= {"entities": len(entities), "in_source": int(shared.sum())}
+        in_source = int(shared.sum()) if layout.has_real_source else 0
+        sampling |= {"entities": len(entities), "in_source": in_source}
     unlabelled = np.flatnonzero(np.isnan(domains.y[ordered.target_order]))
     if ordered.times is not None:
         sampling["extrapolation"] = _extrapolation(split, ordered.times, unlabelled)
@@ -47,7 +48,7 @@ def _differences(
 ) -> list[dict[str, str | None]]:
     """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
     groups, times = ordered.groups, ordered.times
-    drawn = split.labels.rows[~domains.suggested[ordered.target_order[split.labels.rows]]]
+    drawn = split.labels.rows[~domains.training_only[ordered.target_order[split.labels.rows]]]
     if not len(drawn) or (groups is not None and times is not None):
         return []
     if times is not None:
@@ -119,6 +120,8 @@ def _rows_to_check(
     rows = np.r_[labelled, unlabelled[evenly_spaced(len(unlabelled), most)]]
     X, given = problem.X[problem.layout.n_source + rows], ordered.target_order[rows]
     columns = as_dense(X[:, list(features.values())])
+    if problem.old:  # in a number's own unit, its scores would rule the neighbours' distances
+        X = X[:, problem.roles != Role.OLD_SCORE]
     return rows, RowsToCheck(
         np.arange(len(rows)) < len(labelled),
         X,

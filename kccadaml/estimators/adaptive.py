@@ -14,18 +14,17 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.domains import Domains, build_domains
-from kccadaml.columns.options import TableOptions
+from kccadaml.columns.old_model import OldModel
+from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.errors import InputError
 from kccadaml.estimators.base import DomainClassifier, DomainEstimator
-from kccadaml.estimators.inputs import Stacked, read_domains
+from kccadaml.estimators.inputs import Stacked, is_frame, read_domains
 from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.problem import Layout
 from kccadaml.settings import FOLDS, LEVEL, OutputOptions, parse_options
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
-
-COLUMN_OPTIONS = ("text", "category", "number", "date", "image", "ignore")
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,8 @@ class _Adaptive(DomainEstimator):
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
         An unlabelled row has None or NaN; for classes also -1, unless the source has that class.
-        Without `sample_domain`, rows with None or NaN are the target and the rest the source.
+        Without `sample_domain`, rows with None or NaN are the target and the rest the source;
+        or, with an old model, all rows are the target.
         `groups` has each row's entity, and `times` its date or number: the evidence is then for
         new entities, or for later rows. Either may be the name of a frame's column.
         """
@@ -57,7 +57,7 @@ class _Adaptive(DomainEstimator):
         return self._fit(X, y, sample_domain, sample_weight, groups, times, output_options)
 
     def _validate_X(self, X: Any) -> Any:
-        if _is_frame(X):
+        if is_frame(X):
             table = from_frame(X)
             names = [name for name in table.headers.values() if name not in table.index]
             self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
@@ -66,9 +66,17 @@ class _Adaptive(DomainEstimator):
             raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
         return super()._validate_X(X)
 
-    def _domains(self, X: Any, stacked: Stacked, named: dict[str, str]) -> tuple[Domains, Array]:
+    def _domains(
+        self,
+        X: Any,
+        stacked: Stacked,
+        named: dict[str, str],
+        old_model: OldModel | None,
+        old_scores: Table | None,
+    ) -> tuple[Domains, Array]:
         if not isinstance(X, Table):
-            return super()._domains(X, stacked, named)
+            return super()._domains(X, stacked, named, old_model, old_scores)
+        X = X if old_scores is None else X.beside(old_scores)
         encoders = {
             n: str(getattr(self, n)) for n in ("encoder", "image_encoder") if getattr(self, n)
         }
@@ -80,7 +88,7 @@ class _Adaptive(DomainEstimator):
         parts = [rows for rows in parts if len(rows)]
         tables, ys = [X.take(stacked.rows[rows]) for rows in parts], [stacked.y[r] for r in parts]
         sides = tables[: len(numbers)], tables[len(numbers) :]
-        domains = build_domains(*sides, ys, stacked.class_names, options)
+        domains = build_domains(*sides, ys, stacked.class_names, options, old_model)
         if domains.schema.id:  # the command line prints what it inferred, and here nothing would
             log.warning("Column %r looks like an id. To use it, state its kind.", domains.schema.id)
         order, names = np.concatenate(parts), list(map(str, numbers))
@@ -95,12 +103,16 @@ class _Adaptive(DomainEstimator):
         check_is_fitted(self, "model_")
         if self.model_.schema.matrix:
             return super()._outputs(X, sample_domain)
-        if not _is_frame(X):
+        frame = X
+        if not is_frame(X):
             cells = np.asarray(X.toarray() if sparse.issparse(X) else X)
             if cells.shape[1:] != (self.n_features_in_,):
                 raise InputError(f"X has shape {cells.shape}. Pass a frame with the fit's columns.")
-            X = dict(zip(self.feature_names_in_, cells.T.tolist(), strict=True))
-        outputs = self.model_.outputs(X)
+            frame = dict(zip(self.feature_names_in_, cells.T.tolist(), strict=True))
+        table = from_frame(frame)
+        if self._old_estimator:
+            table = table.beside(self._old_estimator.score_table(X, len(table)))
+        outputs = self.model_.outputs(table)
         if sample_domain is not None:
             read_domains(sample_domain, outputs.shape[1])
         return outputs
@@ -109,10 +121,6 @@ class _Adaptive(DomainEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") or (isinstance(X, dict) and not sparse.issparse(X))
 
 
 class AdaptiveClassifier(DomainClassifier, _Adaptive):
@@ -130,6 +138,10 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         The class that average precision is for. None is the rarer of two.
     cost : dict or None
         For some classes, the cost of missing one of its rows. The others cost 1.
+    old_model : a fitted estimator, a model from `load_model` or its path, or None
+        The model to start from. With one, no source rows are needed.
+    old_scores : column name, list of them or None
+        Instead, a frame's columns that hold an old model's probabilities or predictions.
     teachers : list of estimators or None
         Further teachers, each fitted to the source's features.
     text, category, number, date, image, ignore : column name, list of them or None
@@ -152,6 +164,8 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         threshold: float | None = None,
         cost: Any = None,
         positive: Any = None,
+        old_model: Any = None,
+        old_scores: Any = None,
         teachers: Any = None,
         text: Any = None,
         category: Any = None,
@@ -196,6 +210,8 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
         *,
         method: str = "auto",
         level: float = LEVEL,
+        old_model: Any = None,
+        old_scores: Any = None,
         teachers: Any = None,
         text: Any = None,
         category: Any = None,
@@ -216,6 +232,8 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
     ) -> None:
         self.method = method
         self.level = level
+        self.old_model = old_model
+        self.old_scores = old_scores
         self.teachers = teachers
         self.text = text
         self.category = category
@@ -249,6 +267,7 @@ class _UserTeacher:
 
     estimator: Any
     n_classes: int = 0  # 0 for a number
+    n_features: int = 0  # an old model's scores follow these, and the source has none
 
     @property
     def name(self) -> str:
@@ -261,8 +280,9 @@ class _UserTeacher:
             raise InputError(f"The teacher {self.estimator!r} needs the methods fit and {needed}.")
         weighted = has_fit_parameter(self.estimator, "sample_weight")
         weights = {"sample_weight": layout.source_row_weights} if weighted else {}
-        fitted = clone(self.estimator).fit(self._readable(X), layout.source_y, **weights)
-        return _UserTeacher(fitted, n_classes)
+        teacher = _UserTeacher(clone(self.estimator), n_classes, X.shape[1])
+        teacher.estimator.fit(teacher._readable(X), layout.source_y, **weights)
+        return teacher
 
     def predict(self, X: Matrix) -> Array:
         predictions = np.zeros((self.n_classes or 1, X.shape[0]))
@@ -274,4 +294,5 @@ class _UserTeacher:
 
     def _readable(self, X: Matrix) -> Matrix:
         dense = sparse.issparse(X) and not get_tags(self.estimator).input_tags.sparse
+        X = X[:, : self.n_features]
         return X.toarray() if dense else X

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,14 +22,16 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix, append_columns
 from kccadaml.atomic import write_together
-from kccadaml.columns.domains import Domains, matrix_domains
-from kccadaml.columns.sampling import sampling_warnings
+from kccadaml.columns.domains import Domains, matrix_domains, with_old_model
+from kccadaml.columns.old_model import OldModel
 from kccadaml.errors import InputError, option
 from kccadaml.estimators.inputs import Stacked, labelled_rows, read_domains, stack
+from kccadaml.estimators.old_model import OldEstimator, read_old_model
 from kccadaml.estimators.validation import read_folds, with_context
 from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.evidence.leakage import evidence_warnings
 from kccadaml.learners.kcca_daml.step5_adapt import GridSearch
 from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.model.fit import FitOptions, fit_model
@@ -43,6 +46,7 @@ from kccadaml.settings import (
     parse_options,
 )
 from kccadaml.storage.model_file import write_model
+from kccadaml.tables.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +72,18 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False)
 
 class DomainEstimator(BaseEstimator):
     model_: Model
+    old_model: Any
+    _old_estimator: OldEstimator | None  # gives the scores that `model_` needs
 
     __metadata_request__fit: ClassVar = {"sample_domain": True, "groups": True, "times": True}
     __metadata_request__score: ClassVar = {"sample_domain": True}
     __metadata_request__predict: ClassVar = {"sample_domain": True}
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the old model. scikit-learn's own would get an unfitted copy of it."""
+        cloned: Self = BaseEstimator.__sklearn_clone__(copy(self).set_params(old_model=None))
+        cloned.old_model = self.old_model
+        return cloned
 
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
         """Each row's class or value. The model is the target's, whatever `sample_domain` says."""
@@ -111,15 +123,28 @@ class DomainEstimator(BaseEstimator):
         if not isinstance(seed := given["random_state"], int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         seed = parse_options(_Seed, {"random_state": seed}).random_state
-        X = self._validate_X(X)
-        stacked = stack(y, sample_domain, weights, is_classifier(self))
+        given_X, X, for_classes = X, self._validate_X(X), is_classifier(self)
+        old = read_old_model(
+            self.old_model,
+            given.get("old_scores"),
+            given_X,
+            y,
+            for_classes,
+            output_options.positive,
+        )
+        old_classes = old.classes if old else None
+        stacked = stack(y, sample_domain, weights, for_classes, bool(old), old_classes)
         if (count := len(X) if not sparse.issparse(X) else X.shape[0]) != stacked.count:
             raise InputError(
                 f"Found inconsistent numbers of samples: {count:,} in X, {stacked.count:,} in y."
             )
         named = {"group": groups, "time": times}
         named = {role: name for role, name in named.items() if isinstance(name, str)}
-        domains, rows = self._domains(X, stacked, named)
+        old_estimator = old.estimator if old else None
+        scores = old_estimator.score_table(given_X, count) if old_estimator else None
+        domains, rows = self._domains(X, stacked, named, old.model if old else None, scores)
+        if self._user_estimators() and not domains.source_names:
+            raise InputError("teachers= are fitted to source rows. Give some, or leave it out.")
         domains = with_context(domains, rows, count, groups, times)
         options = FitOptions(
             kernel,
@@ -133,11 +158,11 @@ class DomainEstimator(BaseEstimator):
         fitted = fit_model(domains, options, partial(_run_on_joblib, given["n_jobs"]))
         if stacked.classes is not None:
             self.classes_ = stacked.classes
-        self.model_ = fitted.model
+        self.model_, self._old_estimator = fitted.model, old_estimator
         self.best_params_, self.evidence_ = fitted.model.best_params, fitted.model.evidence
         self.cv_results_ = _cv_results(fitted.learners.kernel.searches[0], is_classifier(self))
         self.source_trust_ = {int(name): trust for name, trust in self.evidence_["trust"].items()}
-        for warning in sampling_warnings(self.evidence_["sampling"]):
+        for warning in evidence_warnings(self.evidence_):
             log.warning("%s", warning)
         return self
 
@@ -146,14 +171,28 @@ class DomainEstimator(BaseEstimator):
             self, X, reset=True, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
         )
 
-    def _domains(self, X: Any, stacked: Stacked, named: dict[str, str]) -> tuple[Domains, Array]:
-        """The domains, and their rows' indices in X. `named` has the group and time columns."""
+    def _domains(
+        self,
+        X: Any,
+        stacked: Stacked,
+        named: dict[str, str],
+        old_model: OldModel | None,
+        old_scores: Table | None,
+    ) -> tuple[Domains, Array]:
+        """The domains, and their rows' indices in X.
+
+        `named` has the group and time columns. `old_scores` are an old estimator's, for all of X.
+        """
         if named:
             raise InputError(
                 f"{option(next(iter(named)))} names a column, but X is read as a matrix. "
                 "Pass one value for each row."
             )
         domains = matrix_domains(X[stacked.rows], stacked.y, stacked.domain, stacked.class_names)
+        if old_model:
+            rows = stacked.rows[stacked.domain < 0]
+            target = X[rows] if old_scores is None else old_scores.take(rows)
+            domains = with_old_model(domains, old_model, [target])
         return replace(domains, weights=stacked.weights), stacked.rows
 
     def _user_estimators(self) -> Sequence[UserEstimator]:
@@ -164,13 +203,15 @@ class DomainEstimator(BaseEstimator):
 
     def _features(self, X: Any, sample_domain: Any) -> Matrix:
         check_is_fitted(self, "model_")
-        X = checked_matrix(
+        matrix = checked_matrix(
             self, X, reset=False, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
         )
         if sample_domain is not None:
-            read_domains(sample_domain, X.shape[0])
-        assert self.model_.schema.matrix
-        return self.model_.schema.matrix.encode(X)
+            read_domains(sample_domain, matrix.shape[0])
+        if not (old := self._old_estimator):
+            return self.model_.schema.encode(matrix)[0]
+        scores = old.columns.encode(old.score_table(X, matrix.shape[0]))
+        return append_columns(self.model_.schema.encode_columns(matrix)[0], scores)
 
     def _outputs(self, X: Any, sample_domain: Any) -> Array:
         features = self._features(X, sample_domain)

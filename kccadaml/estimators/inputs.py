@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
@@ -35,23 +36,37 @@ class Stacked:
         return None if self.classes is None else list(map(str, self.classes.tolist()))
 
 
-def stack(y: Any, sample_domain: Any, sample_weight: Any, as_classes: bool) -> Stacked:
-    y, is_empty = _read(y)
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") or (isinstance(X, dict) and not sparse.issparse(X))
+
+
+def stack(
+    y: Any,
+    sample_domain: Any,
+    sample_weight: Any,
+    as_classes: bool,
+    has_old_model: bool = False,
+    old_classes: Array | None = None,
+) -> Stacked:
+    y, is_empty = read_y(y)
     if sample_domain is None:
-        domain = np.where(is_empty, -1, 0)
+        domain = np.where(is_empty | has_old_model, -1, 0)
     else:
         domain = read_domains(sample_domain, len(y))
     weights, in_source = _weights(sample_weight, y), domain >= 0
-    _check_source(is_empty, domain)
-    if not weights[in_source].any():
-        raise InputError("Every source row's sample weight is zero. Give some a weight.")
+    if in_source.any() or not has_old_model:
+        _check_source(is_empty, domain, weights)
+    if has_old_model and in_source.all():
+        raise InputError("There are no target rows. Give them a negative sample_domain.")
     unusable, classes = is_empty | (weights == 0), None
-    if as_classes:
+    if old_classes is not None:
+        classes, numbers = _encode_with_old_classes(y, unusable, in_source, old_classes)
+    elif as_classes:
         classes, numbers = encode_classes(y, unusable, in_source, PLACEHOLDERS)
     else:
         numbers = np.full(len(y), np.nan)
         numbers[~unusable] = check_array(
-            y[~unusable], ensure_2d=False, dtype=np.float64, input_name="y"
+            y[~unusable], ensure_2d=False, dtype=np.float64, ensure_min_samples=0, input_name="y"
         )
 
     minus_one_is_a_class = classes is not None and not PLACEHOLDERS.isdisjoint(classes.tolist())
@@ -61,10 +76,12 @@ def stack(y: Any, sample_domain: Any, sample_weight: Any, as_classes: bool) -> S
             f"There are no target rows, so this is a source-only model{remark}. "
             "Pass sample_domain, negative on the target's rows."
         )
-    elif minus_one_is_a_class and (sample_domain is None or not is_empty.any()):
+    elif minus_one_is_a_class and (
+        (sample_domain is None and not has_old_model) or not is_empty.any()
+    ):
         _warn(
-            "-1 is a class in the source, so rows marked -1 count as labelled. "
-            "Mark unlabelled rows with None or NaN."
+            f"-1 is a class in the {'old model' if has_old_model else 'source'}, so rows marked -1 "
+            "count as labelled. Mark unlabelled rows with None or NaN."
         )
     rows = np.flatnonzero((weights > 0) | ~in_source)
     return Stacked(
@@ -97,6 +114,29 @@ def encode_classes(
     return classes, labels.class_numbers(classes.tolist(), placeholders)
 
 
+def _encode_with_old_classes(
+    y: Array, is_empty: Array, in_source: Array, old_classes: Array
+) -> tuple[Array, Array]:
+    """As `encode_classes`. The old model's classes count as further source rows."""
+    labels, old = _label_values(y, is_empty).present() - PLACEHOLDERS, old_classes.tolist()
+    if len(labels) > 1 and labels.isdisjoint(old):
+        raise InputError(
+            f"y and the old model share no class: one has {min(labels, key=str)!r}, and the other "
+            f"{old[0]!r}. Name the classes alike."
+        )
+    padding = (0, len(old))
+    classes, numbers = encode_classes(
+        np.array([*y.tolist(), *old], dtype=object),
+        np.pad(is_empty, padding),
+        np.pad(in_source, padding, constant_values=True),
+        PLACEHOLDERS,
+    )
+    # NaN among whole numbers has made floats of them, which the old model's classes are not.
+    if classes.dtype.kind == "f" and old_classes.dtype.kind in "iu":
+        classes = classes.astype(old_classes.dtype)
+    return classes, numbers[: len(y)]
+
+
 def _checked_class_labels(y: Array) -> Array:
     if y.dtype == object:
         is_text = [isinstance(label, str) for label in y]
@@ -114,7 +154,7 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
 
     -1 is a label if the fitted `estimator` can predict it; without one, if the source has it.
     """
-    y, is_empty = _read(y)
+    y, is_empty = read_y(y)
     labels, in_target = _label_values(y, is_empty), np.zeros(len(y), bool)
     if sample_domain is not None:
         in_target = read_domains(sample_domain, len(y)) < 0
@@ -129,7 +169,7 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
     return rows, np.array(y[rows].tolist())
 
 
-def _read(y: Any) -> tuple[Array, Array]:
+def read_y(y: Any) -> tuple[Array, Array]:
     """The labels as an array, and which of them are None, NaN or empty text."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
@@ -179,11 +219,15 @@ def as_column(values: Any, name: str, count: int) -> Table:
     return from_frame({name: values})
 
 
-def _check_source(is_empty: Array, domain: Array) -> None:
+def _check_source(is_empty: Array, domain: Array, weights: Array) -> None:
     if not (domain >= 0).any():
-        raise InputError("There are no source rows. Give labelled rows a sample_domain >= 0.")
+        raise InputError(
+            "There are no source rows. Give labelled rows a sample_domain >= 0, or give old_model."
+        )
     if len(missing := np.flatnonzero(is_empty & (domain >= 0))):
         raise InputError(
             f"{len(missing):,} source rows have no label, the first being row {missing[0]}. "
             "Label or drop them, or give them a negative sample_domain."
         )
+    if not weights[domain >= 0].any():
+        raise InputError("Every source row's sample weight is zero. Give some a weight.")

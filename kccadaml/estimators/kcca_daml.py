@@ -29,6 +29,8 @@ class KCCADAMLClassifier(DomainClassifier):
         Folds of the labelled target rows.
     n_jobs : int or None
         joblib workers for kernel blocks, pairings and grid blocks.
+    old_model : a fitted estimator, a model from `load_model` or its path, or None
+        With no source rows, w_S is fitted to this model's scores on the target.
     random_state : int, RandomState or None
         Decides folds and landmarks.
 
@@ -54,6 +56,7 @@ class KCCADAMLClassifier(DomainClassifier):
         n_landmarks: int | str | None = "auto",
         cv: Any = FOLDS,
         n_jobs: int | None = None,
+        old_model: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.a = a
@@ -63,6 +66,7 @@ class KCCADAMLClassifier(DomainClassifier):
         self.n_landmarks = n_landmarks
         self.cv = cv
         self.n_jobs = n_jobs
+        self.old_model = old_model
         self.random_state = random_state
 
     def fit(
@@ -71,7 +75,8 @@ class KCCADAMLClassifier(DomainClassifier):
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
         An unlabelled row has None, NaN or -1, unless -1 is a source class. Without
-        `sample_domain`, rows with None or NaN are the target and the rest the source.
+        `sample_domain`, rows with None or NaN are the target and the rest the source; or, with
+        an old model, all rows are the target.
         `groups` has each row's entity, and `times` its date or number: the evidence is then for
         new entities, or for later rows.
         """

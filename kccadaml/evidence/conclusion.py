@@ -10,12 +10,14 @@ from kccadaml.arrays import Array
 from kccadaml.evidence.combining import combine
 from kccadaml.evidence.decisions import DecisionRule, OutputRule, positive_class, threshold_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
+from kccadaml.evidence.leakage import seems_fitted_on_labels
 from kccadaml.evidence.metrics import metrics_of
-from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML, compile_evidence
+from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, compile_evidence
 from kccadaml.learners.fitting import LearnerFits
 from kccadaml.learners.noise import NoiseModel
+from kccadaml.learners.old_model import predicts_only_classes
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
-from kccadaml.problem import Candidate, Layout, Problem, Split
+from kccadaml.problem import Candidate, Problem, Split
 from kccadaml.settings import LEVEL, OutputOptions
 
 # The prior weights of the combined model's members. A few labels move them little, so KCCA-DAML's
@@ -25,6 +27,10 @@ CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
 # The other members share the rest, in one way if the source is informative and in another if not.
 OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
 OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
+# With an old model. Without a source the score forest has the pooled model's share.
+OLD_SCORES_SHARES = {"student": 0.56, "pooled": 0.3, OLD_MODEL: 0.1, "target_only": 0.04}
+# One of our own models has been adapted already, so an update moves it less.
+MODEL_FILE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,17 @@ def combine_and_evaluate(
     else:
         candidates = {KCCA_DAML: search.candidate, **learners.kernel.baselines[split_number]}
         default_method, trust, weights = KCCA_DAML, search.trust, {KCCA_DAML: 1.0}
+    if learners.old_model:
+        candidates[OLD_MODEL] = learners.old_model.candidate(problem, split, learners.splits)
+        if learners.teacher_based and not len(split.labels):
+            default_method, weights = OLD_MODEL, {OLD_MODEL: 1.0}
+            candidates[ADAPTED] = candidates[OLD_MODEL]
     method = default_method if options.method == "auto" else options.method
 
     output_rule: OutputRule
     if classes:
         output_rule = DecisionRule.from_options(classes, options, class_weights)
-        evidence = _judge_classes(problem.layout, split, candidates, output_rule, classes, options)
+        evidence = _judge_classes(problem, split, candidates, output_rule, classes, options)
     else:
         assert learners.noise is not None
         held_out, level = candidates[method].held_out, options.level or LEVEL
@@ -66,6 +77,11 @@ def combine_and_evaluate(
                 use_source, use_target = name != "target_only", name != "source_only"
                 candidates[name] = add_excess(candidate, problem, split, use_source, use_target)
         evidence = _judge_number(problem, learners.noise, split, candidates, output_rule)
+    if learners.old_model:
+        evidence[OLD_MODEL] |= {
+            "saw_labels": seems_fitted_on_labels(problem, learners.old_model, split),
+            "only_classes": _old_model_gives_only_classes(problem),
+        }
     evidence |= {
         "correlation": search.correlation,
         "method": method,
@@ -80,19 +96,27 @@ def members_and_prior(
 ) -> tuple[dict[str, Candidate], dict[str, float]]:
     """The combined model's members for one split, and each one's prior weight."""
     assert learners.teacher_based is not None
-    student_fit = learners.teacher_based.students[split_number]
-    members = {
+    fits, old = learners.teacher_based, learners.problem.old
+    student_fit = fits.students[split_number]
+    possible = {
         "student": student_fit.student,
-        "pooled": learners.teacher_based.pooled[split_number],
+        "pooled": fits.pooled[split_number] if fits.pooled else None,
+        "score_forest": fits.score_forests[split_number] if fits.score_forests else None,
         "target_only": student_fit.target_only,
+        OLD_MODEL: student_fit.old_model,
         KCCA_DAML: learners.kernel.searches[split_number].candidate,
     }
+    members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
     kcca_weight = MIN_KCCA_WEIGHT + (MAX_KCCA_WEIGHT - MIN_KCCA_WEIGHT) * float(clustered)
     shares = OTHER_SHARES
     if len(learners.splits[split_number].labels) and not student_fit.teachers.source_is_informative:
         shares = OTHER_SHARES_IF_UNINFORMATIVE
-    prior = {name: share * (1 - kcca_weight) for name, share in shares.items()}
+    if old:
+        shares = OLD_SCORES_SHARES | {"score_forest": OLD_SCORES_SHARES["pooled"]}
+    prior = {name: share * (1 - kcca_weight) for name, share in shares.items() if name in members}
+    if old and old.is_model_file:
+        prior[OLD_MODEL] += MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
     return members, {**prior, KCCA_DAML: kcca_weight}
 
 
@@ -109,22 +133,28 @@ def _combine_learners(
     adapted, weights = combine(response, split, members, prior)
     candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
     source_only = learners.teacher_based.students[split_number].source_only
-    baselines = members | {"source_only": source_only}
+    baselines = members | ({"source_only": source_only} if source_only else {})
     pair_prior = {"other": 1 - prior[KCCA_DAML], "kernel": prior[KCCA_DAML]}
-    for name in BASELINES:
-        pair = {"other": baselines[name], "kernel": learners.kernel.baselines[split_number][name]}
+    for name, kernel_baseline in learners.kernel.baselines[split_number].items():
+        pair = {"other": baselines[name], "kernel": kernel_baseline}
         candidates[name], _ = combine(response, split, pair, pair_prior)
     return candidates, weights
 
 
+def _old_model_gives_only_classes(problem: Problem) -> bool:
+    response, old = problem.layout.response, problem.old
+    return old is not None and predicts_only_classes(response, old.predictions)
+
+
 def _judge_classes(
-    layout: Layout,
+    problem: Problem,
     split: Split,
     candidates: dict[str, Candidate],
     decision: DecisionRule,
     classes: Sequence[str],
     options: OutputOptions,
 ) -> dict[str, Any]:
+    layout = problem.layout
     positive, threshold = positive_class(classes, options, layout, split.labels), None
     if options.threshold is not None:
         threshold = {
@@ -132,7 +162,10 @@ def _judge_classes(
             "value": options.threshold,
         }
     held_out = {name: candidate.held_out for name, candidate in candidates.items()}
-    return compile_evidence(layout.response, split, held_out, decision, positive) | {
+    only_classes = _old_model_gives_only_classes(problem)
+    return compile_evidence(
+        layout.response, split, held_out, decision, positive, old_gives_only_classes=only_classes
+    ) | {
         "positive": None if positive is None else classes[positive],
         "threshold": threshold,
         "outliers": 0,

@@ -35,7 +35,9 @@ def fit_learning_curve(
     def loss(candidate: Candidate) -> float:
         return float(response.squared_losses(candidate.held_out, labels.y).mean())
 
-    return [CurvePoint(0, loss(full_fit.source_only), None)] + [
+    without_labels = full_fit.old_model or full_fit.source_only
+    assert without_labels
+    return [CurvePoint(0, loss(without_labels), None)] + [
         CurvePoint(
             round(used.train_masks[:-1].sum(axis=1).mean()),
             loss(fit.student),

@@ -12,12 +12,13 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.domains import DataDescription
 from kccadaml.errors import InputError, check_choice, option, option_with
 from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import metric_names
 from kccadaml.problem import Labels, Layout
 from kccadaml.settings import OutputOptions
-from kccadaml.tables.categories import comparison_key, display_form
+from kccadaml.tables.categories import find_class
 
 SOURCE_LABELS = 20  # the source's class shares count as this many target labels
 
@@ -70,12 +71,9 @@ def threshold_class(classes: Sequence[str], output_options: OutputOptions) -> in
 
 
 def _class_index(name: str, classes: Sequence[str]) -> int:
-    """A class may be spelt as a file may spell it: in any letter case, or 1.0 for 1."""
-    indices = {comparison_key(display_form(known)): number for number, known in enumerate(classes)}
-    if name in classes or comparison_key(display_form(name)) not in indices:
-        check_choice("class", name, classes)
-        return classes.index(name)
-    return indices[comparison_key(display_form(name))]
+    if (index := find_class(name, classes)) is None:
+        raise InputError(f"Unknown class {name!r}. Use one of: {', '.join(classes)}.")
+    return index
 
 
 def positive_class(
@@ -100,8 +98,14 @@ def positive_class(
 OutputRule: TypeAlias = DecisionRule | PredictionInterval
 
 
-def check_output_options(output_options: OutputOptions, classes: Sequence[str] | None) -> None:
-    """Check the options against the label. This is quick, so it can run before the fit."""
+def check_output_options(output_options: OutputOptions, data: DataDescription) -> None:
+    """Check the options against the data. This is quick, so it can run before the fit."""
+    classes = data.schema.classes
+    if output_options.method in ("source_only", "pooled") and not data.source_names:
+        raise InputError(
+            f"{option('method')} {output_options.method} needs source rows. Give some, or leave "
+            "it out."
+        )
     if output_options.metric is not None:
         check_choice("metric", output_options.metric, metric_names(for_classes=bool(classes)))
     if classes:

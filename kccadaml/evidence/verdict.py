@@ -1,7 +1,7 @@
 """Compare a model with its baselines on held-out predictions. The result is plain JSON."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,17 @@ from kccadaml.problem import Labels, Split
 from kccadaml.responses import Response
 
 ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
-BASELINES = ("source_only", "target_only", "pooled")
+OLD_MODEL = "old_model"
+BASELINES = (OLD_MODEL, "source_only", "target_only", "pooled")  # a fit has those that it can
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
 MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
 MAX_LABEL_FACTOR = 30  # beyond this, a forecast of the labels needed means nothing
 MIN_GROUPS = 3  # or rows, for a test
+
+
+def baselines_in(models: Container[str]) -> list[str]:
+    return [name for name in BASELINES if name in models]
 
 
 def compile_evidence(
@@ -32,6 +37,7 @@ def compile_evidence(
     positive: int | None = None,
     source_residuals: Array | None = None,
     unmeasured: tuple[float, float] = (0.0, 0.0),
+    old_gives_only_classes: bool = False,
 ) -> dict[str, Any]:
     """`held_out` maps each model to its predictions. The first is the one under test.
 
@@ -55,12 +61,17 @@ def compile_evidence(
         drift = _drift(next(iter(models.values())), labels, split.sampling.get("extrapolation"))
         for estimated in evidence.values():
             _add_squared_error(estimated, unmeasured[0], unmeasured[1] + drift**2)
-    for name in BASELINES:
-        evidence[name] |= compare(response, labels, ours, held_out[name])
+    baselines = baselines_in(held_out)
+    for name in baselines:
+        compared = ours
+        if name == OLD_MODEL and old_gives_only_classes:
+            # Any probability beats a bare class in Brier score, so classes are set against classes.
+            compared = response.ideal_predictions(ours.argmax(axis=0))
+        evidence[name] |= compare(response, labels, compared, held_out[name])
         if split.sampling.get("differences") and evidence[name]["verdict"] != HURT:
             # A gain on rows that are unlike the rest proves nothing, however many there are.
             evidence[name] |= {"verdict": UNCLEAR, "more_labels": None}
-    verdicts = {evidence[name]["verdict"] for name in BASELINES}
+    verdicts = {evidence[name]["verdict"] for name in baselines}
     return {
         "verdict": HURT if HURT in verdicts else HELPED if verdicts == {HELPED} else UNCLEAR,
         "rows": len(labels),

@@ -188,9 +188,15 @@ def _distinct_median(distances: Array, norms: Array) -> float:
     return float(np.median(distinct)) if len(distinct) else 1.0
 
 
-def fit_kernel(X: Matrix, layout: Layout, name: str, scaling: str) -> tuple[Kernel, Matrix]:
-    """The kernel of an adapted model, fitted to the target, and X with far values clipped."""
-    scale, rows = choose_scale(X, layout, scaling), _reference_rows(layout)
+def fit_kernel(
+    X: Matrix, layout: Layout, name: str, scaling: str, is_used: Array
+) -> tuple[Kernel, Matrix]:
+    """The kernel of an adapted model, fitted to the target, and X with far values clipped.
+
+    It ignores the columns outside the mask `is_used`.
+    """
+    scale, rows = np.zeros(X.shape[1]), _reference_rows(layout)
+    scale[is_used] = choose_scale(X if is_used.all() else X[:, is_used], layout, scaling)
     X = _clip_far_values(X, X[rows[evenly_spaced(len(rows), limits.MEDIAN_ROWS)]], scale, name)
     reference = X[rows]
     kernel = plain_kernel(name, reference, scale, None, constants.MEDIAN_DISTANCE)

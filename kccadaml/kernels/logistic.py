@@ -24,14 +24,19 @@ from kccadaml.responses import Classes, Response
 
 
 def fit_subsets(
-    gram: Gram, response: Response, labels: Labels, masks: Array, penalties: Sequence[float]
+    gram: Gram,
+    response: Response,
+    labels: Labels,
+    masks: Array,
+    penalties: Sequence[float],
+    targets: Array | None = None,
 ) -> Array:
     """Minimise  sum_i weight_i loss(f(x_i), y_i) + penalty |f|²  on subsets of the labels.
 
     `labels.rows` index the Gram matrix, and `masks` is (subsets, labels).
-    Returns weights (penalties, subsets, scores, basis).
+    Soft labels are given as `targets`. Returns weights (penalties, subsets, scores, basis).
     """
-    targets, size = response.loss_targets(labels.y), len(labels)
+    targets, size = response.loss_targets(labels.y) if targets is None else targets, len(labels)
     shape = (len(penalties), len(masks), len(targets), gram.design.shape[1])
     if not size:
         return np.zeros(shape, np.float32)

@@ -10,7 +10,9 @@ from kccadaml.learners.kcca_daml.step3_kcca import fit_kcca
 from kccadaml.learners.kcca_daml.step5_adapt import GridSearch, search_grid
 from kccadaml.learners.kernel_baselines import fit_kernel_baselines
 from kccadaml.learners.noise import NoiseModel, fit_noise
+from kccadaml.learners.old_model import OldModelFit, fit_old_model
 from kccadaml.learners.pooled import fit_pooled
+from kccadaml.learners.score_forest import fit_score_forests
 from kccadaml.learners.student import StudentFit, fit_students
 from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.learners.teachers import fit_teachers
@@ -31,7 +33,8 @@ class KernelFits:
 @dataclass(frozen=True)
 class TeacherBasedFits:
     students: list[StudentFit]
-    pooled: list[Candidate]
+    pooled: list[Candidate]  # empty with no real source
+    score_forests: list[Candidate]  # empty with one
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class LearnerFits:
     kernel: KernelFits
     teacher_based: TeacherBasedFits | None  # None where only the paper's method was fitted
     noise: NoiseModel | None  # None for classes
+    old_model: OldModelFit | None
 
     def only_kcca_daml(self) -> "LearnerFits":
         return replace(self, teacher_based=None)
@@ -69,7 +73,7 @@ def fit_learners(
 
     kernel_and_noise, teacher_based = run_both(run_branches, kernel_branch, teacher_branch)
     kernel, noise = kernel_and_noise
-    return LearnerFits(problem, splits, kernel, teacher_based, noise)
+    return LearnerFits(problem, splits, kernel, teacher_based, noise, fit_old_model(problem))
 
 
 def fit_kernel_learners(
@@ -89,4 +93,4 @@ def fit_teacher_based_learners(
     teachers = fit_teachers(problem, run, user_estimators)
     students = fit_students(problem, teachers, splits, run)
     pooled = fit_pooled(problem, teachers, splits, run)
-    return TeacherBasedFits(students, pooled)
+    return TeacherBasedFits(students, pooled, fit_score_forests(problem, teachers, splits, run))

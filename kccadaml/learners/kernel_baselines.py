@@ -24,13 +24,18 @@ from kccadaml.problem import Candidate, Layout, Split, Splits
 def fit_kernel_baselines(
     geometry: Geometry, source_weights: Array, splits: Splits, run: Runner
 ) -> list[dict[str, Candidate]]:
-    """For each split, the three baselines by name. `source_weights` is step 1's result."""
+    """For each split, the baselines by name. `source_weights` is step 1's result.
+
+    With no real source, there is only the target's.
+    """
     sample = geometry.training_sample(splits, run)
     gram, layout = sample.gram, sample.layout
     # Solving all penalties together is cheaper, but a large source is worth several workers.
     batches: list[Sequence[float]] = [PENALTIES]
     if layout.n_source > PARALLEL_ROWS:
         batches = [[penalty] for penalty in PENALTIES]
+    elif not layout.has_real_source:
+        batches = []
     tasks = [
         partial(fit_pooled_kernel, gram, layout, split, penalties)
         for split in sample.splits
@@ -38,11 +43,13 @@ def fit_kernel_baselines(
     ]
     pooled_weights, results = iter(run(tasks)), []
     for split in sample.splits:
-        weights_by_name = {
-            "source_only": np.repeat(source_weights[:, None], split.n_folds + 1, axis=1),
-            "target_only": fit_target(gram, layout, split, PENALTIES),
-            "pooled": np.concatenate([next(pooled_weights) for _ in batches]),
-        }
+        weights_by_name = {"target_only": fit_target(gram, layout, split, PENALTIES)}
+        if layout.has_real_source:
+            weights_by_name = {
+                "source_only": np.repeat(source_weights[:, None], split.n_folds + 1, axis=1),
+                **weights_by_name,
+                "pooled": np.concatenate([next(pooled_weights) for _ in batches]),
+            }
         candidates = {}
         for name, weights in weights_by_name.items():
             scores = gram.held_out_scores(weights, layout, split)

@@ -44,7 +44,9 @@ def fit_noise(problem: Problem) -> NoiseModel | None:
         return None
     preprocessor = Preprocessor.fit(problem.X, problem.roles)
     data = source_training_set(problem, preprocessor, problem.layout.source, MAX_ROWS)
-    residuals = np.abs(_out_of_fold_residuals(data)) if len(data) >= MIN_ROWS else np.zeros(0)
+    # A stand-in source's labels are predictions, which have no noise.
+    shows_noise = problem.layout.has_real_source and len(data) >= MIN_ROWS
+    residuals = np.abs(_out_of_fold_residuals(data)) if shows_noise else np.zeros(0)
     if not residuals.any():  # nothing is known, so assume normal noise
         normal = _unit_mean(np.abs(np.random.default_rng(0).normal(size=MAX_ROWS)))
         return NoiseModel(normal, normal, preprocessor, None)

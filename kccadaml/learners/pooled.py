@@ -43,7 +43,9 @@ class PooledModel:
 def fit_pooled(
     problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
 ) -> list[Candidate]:
-    """For each split, fit a model for each fold and a final one."""
+    """For each split, fit a model for each fold and a final one. It needs a real source."""
+    if not problem.layout.has_real_source:
+        return []
     tasks = []
     for split in splits:
         for fit, labels in enumerate(split.training):

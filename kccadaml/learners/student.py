@@ -24,7 +24,7 @@ from kccadaml.learners.gaussian_process import (
     Hyperprior,
     average_hyperparameters,
 )
-from kccadaml.learners.teacher_models import ALL_SOURCES
+from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
 from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
 from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
@@ -154,11 +154,12 @@ class Student:
 
 @dataclass(frozen=True)
 class StudentFit:
-    """One split's student, and the two baselines that it lies between."""
+    """One split's student, and the baselines that it lies between."""
 
     student: Candidate
-    source_only: Candidate  # the mean of the teachers that do not adapt
+    source_only: Candidate | None  # the mean of the source's teachers that do not adapt
     target_only: Candidate  # a student with no teachers
+    old_model: Candidate | None  # its teacher alone
     trust: Array  # in each source, from 0 to 1; it is only reported
     teachers: TeacherEnsemble
 
@@ -192,25 +193,37 @@ def fit_students(
         fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
     )
     with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
-    source_model = _mean_of_teachers(teachers.unadapted(), no_rows=sample.X[:0])
-    source_on_target = None if target_X is None else source_model.predict(target_X)
+    sources_only = _without_labels(problem, teachers.unadapted(), splits)
+    old_models = _without_labels(problem, teachers.of_source(OLD_MODEL), splits)
     results = []
-    for split, student, target_only in zip(splits, with_teachers, without_teachers, strict=True):
+    for number, (split, student) in enumerate(zip(splits, with_teachers, strict=True)):
         # A remote worker returns a copy of the teachers, which would be stored twice.
         assert isinstance(student.predictor, Student)
         predictor = replace(student.predictor, teachers=teachers)
-        held_out = source_model.predict(problem.features_of(split.validation.labels))
         labels = split.labels[evenly_spaced(len(split.labels), SAMPLE_ROWS)]
         results.append(
             StudentFit(
                 replace(student, predictor=predictor),
-                Candidate(source_model, held_out, source_on_target),
-                target_only,
+                sources_only[number],
+                without_teachers[number],
+                old_models[number],
                 _trust_in_sources(problem, teachers, labels),
                 teachers,
             )
         )
     return results
+
+
+def _without_labels(
+    problem: Problem, teachers: TeacherEnsemble, splits: Splits
+) -> list[Candidate | None]:
+    """For each split, the mean of these teachers, or None if there are none."""
+    if not teachers.members:
+        return [None] * len(splits)
+    model = _mean_of_teachers(teachers, no_rows=problem.X[:0])
+    target = model.predict(problem.X[problem.layout.target]) if splits.has_hidden_labels else None
+    held_out = (model.predict(problem.features_of(split.validation.labels)) for split in splits)
+    return [Candidate(model, predictions, target) for predictions in held_out]
 
 
 def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:
@@ -289,10 +302,10 @@ def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
 
 
 def _source_averages(teachers: TeacherEnsemble) -> Array:
-    """Rows of weights that average the teachers: those of all sources, then each source's."""
+    """Rows of weights that average the teachers: all, then the old model, then each source's."""
     source = np.array([teacher.source for teacher in teachers.members], int)
-    single_sources = np.unique(source[source != ALL_SOURCES])
-    belongs = source == np.r_[ALL_SOURCES, single_sources][:, None]
+    single_sources = np.unique(source[(source >= 0) | (source == OLD_MODEL)])
+    belongs = np.vstack([source < 0, source == single_sources[:, None]])
     return np.asarray(belongs / np.maximum(belongs.sum(axis=1, keepdims=True), 1))
 
 
@@ -305,7 +318,7 @@ def _covariate_weights(
     difference from it. Each is scaled by its coefficient's prior standard deviation.
     """
     source = np.array([teacher.source for teacher in teachers.members], int)
-    single_teachers = np.eye(len(source))[source == ALL_SOURCES]
+    single_teachers = np.eye(len(source))[np.isin(source, [ALL_SOURCES, SURROGATE])]
     differences = np.vstack([single_teachers, source_averages[1:]]) - source_averages[0]
     return np.vstack(
         [
@@ -318,6 +331,8 @@ def _covariate_weights(
 def _trust_in_sources(problem: Problem, teachers: TeacherEnsemble, labels: Labels) -> Array:
     """For each source, how much of its teachers' correlation with labels holds on the target."""
     layout, trust = problem.layout, np.ones(len(problem.layout.sources))
+    if not layout.has_real_source:
+        return trust[:0]
     if len(labels) < MIN_LABELS_FOR_TRUST or np.ptp(labels.y) == 0:
         return trust
     ideal = layout.response.ideal_predictions

@@ -17,11 +17,13 @@ from kccadaml.responses import Number, Response
 ROUNDS, TOTAL_LEARNING_RATE = 100, 11.0  # of boosting; the rate of one round is their ratio
 NUMBER_ROUNDS_FACTOR = 2  # a number may be nearly free of noise, so one teacher boosts longer
 PROBABILITY_SMOOTHING = 0.01  # a forest's probability of zero must not become a logit of -inf
+LEAST_SMOOTHING = 1e-4  # for an old model, whose probabilities have their own floors
 ZERO_SHIFT = 0.05  # of the labels' mean; added before the logarithm if a label is zero
 # A limit on time.
 MAX_LINEAR_ROWS = 40_000
 
-ALL_SOURCES = -1  # in place of one source domain's number
+# What a teacher learned from, in place of one source domain's number.
+ALL_SOURCES, OLD_MODEL, SURROGATE = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Teacher:
     per_domain_scaling: bool = False
     source: int = ALL_SOURCES  # the source domain that it was fitted to
     log_transform: LogTransform | None = None  # then its parts model the label's logarithm
-    estimator: Predictor | None = None  # a fitted `UserEstimator`, which no model file can hold
+    estimator: Predictor | None = None  # an old model, or a fitted `UserEstimator`
 
     def scores(self, features: Features, response: Response) -> Array:
         """(scores, rows)."""
@@ -83,7 +85,8 @@ class Teacher:
                 response.to_scores(output, PROBABILITY_SMOOTHING) if self.is_forest else output
             )
         if self.estimator is not None:
-            scores += response.to_scores(self.estimator.predict(features.X), PROBABILITY_SMOOTHING)
+            smoothing = LEAST_SMOOTHING if self.source == OLD_MODEL else PROBABILITY_SMOOTHING
+            scores += response.to_scores(self.estimator.predict(features.X), smoothing)
         if self.log_transform:
             return response.to_scores(self.log_transform.predictions(scores), smoothing=0)
         return scores

@@ -1,7 +1,8 @@
 """The teachers: an ensemble of several kinds of model, fitted once to the source alone.
 
 They do for other model families what the paper's w_S does for the kernel model. No target label
-reaches them, so their scores on the labelled target rows need no folds.
+reaches them, so their scores on the labelled target rows need no folds. The same holds
+for the user's old model and its surrogates, which join them.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.groups import effective_count
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
+from kccadaml.learners.old_model import fit_old_model
 from kccadaml.learners.teacher_models import (
     ALL_SOURCES,
     MAX_LINEAR_ROWS,
@@ -33,7 +35,7 @@ from kccadaml.learners.training_set import (
     source_training_set,
 )
 from kccadaml.parallel.runner import Runner
-from kccadaml.problem import Problem
+from kccadaml.problem import Problem, Role
 from kccadaml.responses import Response
 
 # Cross-validation on a sample of the source decides which teachers to fit.
@@ -102,6 +104,17 @@ def fit_teachers(
     layout, preprocessor = problem.layout, Preprocessor.fit(problem.X, problem.roles)
     trial = source_training_set(problem, preprocessor, layout.source, MAX_TRIAL_ROWS)
     is_text_task = _is_text_task(trial)
+    old = fit_old_model(problem, preprocessor)
+    if old and not layout.has_real_source:
+        return TeacherEnsemble(
+            layout.response,
+            preprocessor,
+            preprocessor,
+            old.teachers,
+            _scaled_importances([old.feature_importances], preprocessor),
+            is_text_task,
+            source_is_informative=True,
+        )
     log_transform = _log_transform_if_better(trial, layout.source_y, is_text_task)
     can_scale_per_domain = (
         min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_STANDARDISE
@@ -127,7 +140,7 @@ def fit_teachers(
             if teacher.source == ALL_SOURCES
         ]
     for estimator in user_estimators:
-        fitted = estimator.fit(problem.X[layout.source], layout)
+        fitted = estimator.fit(problem.X[layout.source][:, problem.roles != Role.OLD_SCORE], layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
     target_preprocessor = preprocessor
@@ -137,10 +150,10 @@ def fit_teachers(
         layout.response,
         preprocessor,
         target_preprocessor,
-        members,
-        _feature_importances(fits, preprocessor),
+        members + (old.teachers if old else []),
+        _scaled_importances([fit.feature_importances for fit in fits], preprocessor),
         is_text_task,
-        _source_is_informative(problem, trial, is_text_task),
+        bool(old) or _source_is_informative(problem, trial, is_text_task),
     )
 
 
@@ -195,10 +208,10 @@ def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Prepro
     return replace(teacher, bias=teacher.bias + on_source - on_target, per_domain_scaling=True)
 
 
-def _feature_importances(fits: Sequence[TeacherFit], preprocessor: Preprocessor) -> Array:
+def _scaled_importances(by_teacher: Sequence[Array | None], preprocessor: Preprocessor) -> Array:
     """The forest's, scaled to a mean of one. They are all one if no forest made a split."""
-    for fit in fits:
-        if (importances := fit.feature_importances) is not None and importances.any():
+    for importances in by_teacher:
+        if importances is not None and importances.any():
             return np.asarray(importances * len(importances) / importances.sum())
     return np.ones(len(preprocessor.numbers) + len(preprocessor.flags))
 

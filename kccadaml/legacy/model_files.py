@@ -79,7 +79,7 @@ def _with_current_evidence(model: Model) -> Model:
 
 
 @dataclass(frozen=True)
-class _Version1CategoryColumn(CategoryColumn):
+class Version1CategoryColumn(CategoryColumn):
     """Each spelling of a missing value, such as "NA" or "?", is a level of its own."""
 
     def level_indices(self, spelt_as: Array, is_missing: Array) -> Array:
@@ -98,7 +98,7 @@ def _version_1_column(
     if kind == "number":
         return NumberColumn(name, weight, fill, centre)
     if kind == "category":
-        return _Version1CategoryColumn(name, weight, levels)
+        return Version1CategoryColumn(name, weight, levels)
     if kind == "text":
         return TextColumn(name, weight, levels, np.array(idf))
     raise ValueError(f"version 1 has no {kind} column")

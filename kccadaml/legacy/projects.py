@@ -1,18 +1,32 @@
-"""Support projects that release 0.1's `kccadaml init` wrote, until they are upgraded.
+"""Support projects that an earlier `kccadaml init` wrote, until they are upgraded.
 
-Such a project keeps its dvc.yaml, which has no `teachers` or `student` stage, and which lists fewer
-parameters for two other stages.
+Such a project keeps its dvc.yaml. Release 0.1's has no `teachers` or `student` stage, and lists
+fewer parameters for two other stages. Neither it nor release 0.2's can track an old model.
 """
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
+
+from kccadaml.errors import InputError
 
 UPGRADE_NOTE = (
     "Note: This project fits KCCA-DAML alone. For all learners: kccadaml init --upgrade ."
 )
 # For each stage, the keys of a task that it reads but that the project's dvc.yaml does not list.
 UNLISTED_TASK_KEYS = {"domains": ("source", "target"), "export": ("model",)}
+
+
+def check_tracks_old_model(task: Mapping[str, Any], dependencies: Sequence[str]) -> None:
+    """`task` is as in params.yaml, and `dependencies` are those of the `domains` stage."""
+    has_old_model = task["domains"].get("old_model") or task["domains"].get("old_scores")
+    if has_old_model and not any("code/inputs/" in str(path) for path in dependencies):
+        raise InputError(
+            "This project's dvc.yaml is too old to track an old model. "
+            "Run `kccadaml init --upgrade .` first."
+        )
 
 
 def is_version_1_project() -> bool:

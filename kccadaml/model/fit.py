@@ -18,6 +18,7 @@ from kccadaml.grid import Grid
 from kccadaml.learners.fitting import LearnerFits, fit_learners
 from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.model.model import Model
+from kccadaml.model.updating import EarlierModel
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Problem, Splits
 from kccadaml.settings import FOLDS, KernelOptions, OutputOptions, make_grid
@@ -50,7 +51,7 @@ def fit_model(
 
     `run` and `run_branches` decide what runs in parallel: see `fit_learners`.
     """
-    check_output_options(options.output, domains.schema.classes)  # before the slow part
+    check_output_options(options.output, domains.description)  # before the slow part
     problem, splits = make_problem(domains, options.folds, options.seed)
     learners = fit_learners(
         problem,
@@ -79,8 +80,11 @@ def build_model(
     class_weights: Array | None = None,
 ) -> Fitted:
     """Combine and evaluate the first split's learners. The pipeline's `export` starts here."""
+    if isinstance(data.old_model, EarlierModel):
+        options = data.old_model.output_options(options, data.schema.classes)
     conclusion = combine_and_evaluate(learners, 0, data.schema.classes, options, class_weights)
-    trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=True))
+    # A stand-in source has no name, and so no entry.
+    trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=False))
     model = Model(
         schema=data.schema,
         predictor=conclusion.shipped.predictor,

@@ -1,7 +1,7 @@
 """A fitted model that takes tables."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -100,17 +100,19 @@ class Model:
     def outputs(self, data: Any, encoding: str | None = None, decimal: str | None = None) -> Array:
         """What `output_rule` takes, (outputs, rows)."""
         if self.schema.matrix and (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
-            return self.outputs_for_features(self.schema.matrix.encode(data))
+            return self.outputs_for_features(self.schema.encode(data)[0])
         return np.hstack([outputs for _, outputs in self._scored(data, encoding, decimal)])
 
     def _scored(
         self, data: Any, encoding: str | None, decimal: str | None
     ) -> Iterator[tuple[Table, Array]]:
         read_options, monitor = self.read_options(encoding, decimal), DriftMonitor(self.profiles)
-        is_path = isinstance(data, str | os.PathLike)
-        for table in (
-            self.blocks(Path(data), read_options) if is_path else [from_frame(data, read_options)]
-        ):
+        tables: Iterable[Table]
+        if isinstance(data, str | os.PathLike):
+            tables = self.blocks(Path(data), read_options)
+        else:
+            tables = [data if isinstance(data, Table) else from_frame(data, read_options)]
+        for table in tables:
             yield table, self.outputs_for_features(self.features(table, monitor))
         monitor.warn(_name(data), self.schema.columns)
 

@@ -24,7 +24,7 @@ def predict_textbook(
 ) -> list[dict[str, Array]]:
     """For each split, each model's class for every target row, after a fit to the pooled rows."""
     layout, response = problem.layout, problem.layout.response
-    if not splits.has_hidden_labels or not response.is_classification:
+    if not (splits.has_hidden_labels and response.is_classification and layout.has_real_source):
         return [{} for _ in splits]
     X = _inputs(problem, geometry)
     target, pooled = X[layout.target], [layout.pooled(split.labels) for split in splits]

@@ -70,6 +70,7 @@ class TaskFiles:
         self.teachers: Artefact[TeacherEnsemble] = Artefact(folder / "teachers.npz")
         self.students: Artefact[list[StudentFit]] = Artefact(folder / "student/students.npz")
         self.pooled: Artefact[list[Candidate]] = Artefact(folder / "student/pooled.npz")
+        self.score_forests: Artefact[list[Candidate]] = Artefact(folder / "student/forests.npz")
         self.curve: Artefact[list[CurvePoint]] = Artefact(folder / "student/curve.npz")
         self.noise: Artefact[NoiseModel | None] = Artefact(folder / "student/noise.npz")
         # Parquet tables, which `label_files.py` reads and writes.

@@ -2,6 +2,7 @@
 
 from kccadaml.learners.fitting import KernelFits, LearnerFits, TeacherBasedFits
 from kccadaml.learners.noise import fit_noise
+from kccadaml.learners.old_model import fit_old_model
 from kccadaml.legacy.projects import is_version_1_project
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
@@ -12,6 +13,10 @@ def load_learners(files: TaskFiles) -> LearnerFits:
     clustering = files.geometry.load().clustering
     kernel = KernelFits(files.searches.load(), files.baselines.load().kernel, clustering)
     if is_version_1_project():
-        return LearnerFits(problem, splits, kernel, None, fit_noise(problem))
-    teacher_based = TeacherBasedFits(files.students.load(), files.pooled.load())
-    return LearnerFits(problem, splits, kernel, teacher_based, files.noise.load())
+        return LearnerFits(problem, splits, kernel, None, fit_noise(problem), None)
+    teacher_based = TeacherBasedFits(
+        files.students.load(), files.pooled.load(), files.score_forests.load()
+    )
+    return LearnerFits(
+        problem, splits, kernel, teacher_based, files.noise.load(), fit_old_model(problem)
+    )

@@ -38,7 +38,7 @@ class _File(Options):
 
 
 class _Task(Options):
-    source: str
+    source: str | None = None
     target: str
     domains: Any
     model: Any
@@ -50,7 +50,7 @@ class ModelOptions(KernelOptions, OutputOptions):
 
 @dataclass(frozen=True)
 class Task:
-    source: Path
+    source: Path | None
     target: Path
     dataset: str | None  # a public data set, or None for the user's own files
     domains: TableOptions | PublicOptions
@@ -59,9 +59,13 @@ class Task:
     def files(self) -> tuple[list[Path], list[Path]]:
         """The paths of the sources and the target, and those of further labelled target rows."""
         assert isinstance(self.domains, TableOptions)
-        sources = [self.source / name for name in self.domains.source_files] or [self.source]
-        targets = [self.target / name for name in self.domains.target_files] or [self.target]
-        one_file_has_all = self.domains.domain and sources == targets[:1]
+        options, source = self.domains, self.source
+        targets = [self.target / name for name in options.target_files] or [self.target]
+        if source is None:
+            return targets[:1], targets[1:]
+        sources = [source / name for name in options.source_files] or [source]
+        may_be_one_file = options.domain or options.old_scores or options.old_model
+        one_file_has_all = may_be_one_file and sources == targets[:1]
         return sources if one_file_has_all else [*sources, targets[0]], targets[1:]
 
 
@@ -111,7 +115,7 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
         if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
             raise InputError("Name a task with a word of letters, digits, _ and -.")
         given = parse_options(_Task, content)
-        source, target = Path(given.source), Path(given.target)
+        source, target = Path(given.source) if given.source else None, Path(given.target)
         dataset = next((known for known in DATASET_OPTIONS if receipt(known) == source), None)
         if dataset and (dataset not in datasets or target != source):
             raise InputError(f"List {dataset} under datasets, and give {source} as target too.")
@@ -120,7 +124,24 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
             parse_options(kind, given.domains),
             parse_options(ModelOptions, given.model),
         )
+        if isinstance(domains, TableOptions):
+            _check_old_model(source, domains)
         return Task(source, target, dataset, domains, model)
+
+
+def _check_old_model(source: Path | None, options: TableOptions) -> None:
+    if not (source or options.old_scores or options.old_model):
+        raise InputError(
+            "The key 'source' is missing. Add it; or to start from a model that you have, add "
+            "old_scores or old_model under domains."
+        )
+    if options.old_model and Path(options.old_model).resolve().is_relative_to(
+        Path("results").resolve()
+    ):
+        raise InputError(
+            f"old_model is {options.old_model}, which the run itself replaces. Copy it to another "
+            "folder, and name the copy."
+        )
 
 
 @contextmanager

@@ -10,8 +10,10 @@ from typing import Any
 
 from kccadaml.atomic import atomic_write, write_text
 from kccadaml.errors import InputError
+from kccadaml.pipeline.optional_inputs import optional_files
+from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import write_parquet
-from kccadaml.pipeline.raw_params import read_yaml
+from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.pipeline.template import project_params, project_pipeline
 from kccadaml.settings import KernelOptions
 from kccadaml.tables.reader import read_table
@@ -24,7 +26,7 @@ IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/re
 
 @dataclass(frozen=True)
 class UserTask:
-    sources: list[Path]
+    sources: list[Path]  # may be empty with an old model
     target: Path | None  # None where the one source holds the target too
     options: dict[str, Any]
     output_options: dict[str, Any]
@@ -37,10 +39,11 @@ def create_project(folder: Path, user_task: UserTask | None) -> None:
     existed = folder.exists()
     try:
         task = _copy_in(user_task, folder) if user_task else None
-        write_text(folder / "dvc.yaml", project_pipeline())
         write_text(folder / "params.yaml", project_params(task))
+        write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / PARAMS)["tasks"]))
         write_text(folder / ".gitignore", IGNORED)
-        _start_version_control(folder, sorted({task["source"], task["target"]}) if task else [])
+        data = {task["target"], *optional_files(task).values()} if task else set()
+        _start_version_control(folder, sorted(data))
     except BaseException:
         for path in [folder / name for name in created] if existed else [folder]:
             if path.is_file():
@@ -53,7 +56,9 @@ def upgrade_project(folder: Path) -> None:
     """Replace this package's stages in dvc.yaml, and keep all else."""
     if not (folder / "dvc.yaml").is_file():
         raise InputError(f"{folder} has no dvc.yaml. Name a project that `kccadaml init` wrote.")
-    write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / "dvc.yaml", "rt")))
+    read_params(folder / PARAMS)  # checks it
+    tasks, earlier = read_yaml(folder / PARAMS)["tasks"], read_yaml(folder / "dvc.yaml", "rt")
+    write_text(folder / "dvc.yaml", project_pipeline(tasks, earlier))
 
 
 def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
@@ -65,13 +70,16 @@ def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
         copies.append(_copy(path, folder / "data" / name, options))
     if several:
         options["source_files"] = [path.name for path in copies]
-    source = copies[0].parent if several else copies[0]
-    target = (
-        _copy(user_task.target, folder / "data/target", options) if user_task.target else source
-    )
+    paths = {"source": copies[0].parent if several else copies[0]} if copies else {}
+    if user_task.target:
+        paths["target"] = _copy(user_task.target, folder / "data/target", options)
+    else:
+        paths["target"] = paths["source"]
+    if old_model := options.get("old_model"):
+        copy = _copy(Path(old_model), folder / "data/old_model", {})
+        options["old_model"] = copy.relative_to(folder).as_posix()
     return {
-        "source": source.relative_to(folder).as_posix(),
-        "target": target.relative_to(folder).as_posix(),
+        **{key: path.relative_to(folder).as_posix() for key, path in paths.items()},
         "domains": options,
         "model": {"method": "auto", **user_task.output_options, **KernelOptions().model_dump()},
     }

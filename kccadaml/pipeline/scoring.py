@@ -9,7 +9,7 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.metrics import ScoredRows, calibration_error, error_of, log_loss
-from kccadaml.evidence.verdict import ADAPTED, BASELINES, KCCA_DAML
+from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, baselines_in
 from kccadaml.learners.fitting import LearnerFits
 from kccadaml.responses import Response
 from kccadaml.settings import OutputOptions
@@ -51,12 +51,14 @@ def _score_split(
 
     paper = combine_and_evaluate(learners.only_kcca_daml(), number, classes, OutputOptions())
     record = {"error": errors(paper), **_expectation(paper)}
-    probabilistic = _on_hidden_rows(paper, rows, truth, [KCCA_DAML, "pooled"])
+    probabilistic = _on_hidden_rows(paper, rows, truth, [KCCA_DAML, OLD_MODEL, "pooled"])
     if learners.teacher_based:
         combined = combine_and_evaluate(learners, number, classes, OutputOptions())
         combined_errors = errors(combined)
         record["error"] = {ADAPTED: combined_errors[ADAPTED], **record["error"]}
-        record["adapted_baselines"] = {name: combined_errors[name] for name in BASELINES}
+        record["adapted_baselines"] = {
+            name: combined_errors[name] for name in baselines_in(combined_errors)
+        }
         record[ADAPTED] = _expectation(combined) | {"weights": combined.evidence["weights"]}
         probabilistic = _on_hidden_rows(combined, rows, truth, [ADAPTED]) | probabilistic
 
@@ -85,7 +87,8 @@ def _on_hidden_rows(
 ) -> dict[str, ScoredRows]:
     result = {}
     for name in names:
-        if (on_target := conclusion.candidates[name].target) is not None:
+        candidate = conclusion.candidates.get(name)
+        if candidate and (on_target := candidate.target) is not None:
             predictions = on_target[:, rows]
             decided = conclusion.output_rule.point_predictions(predictions)
             result[name] = ScoredRows(predictions, decided, truth)
@@ -103,7 +106,11 @@ def _expectation(conclusion: Conclusion) -> dict[str, Any]:
     return {
         "expected": {key: evidence[evidence["method"]][key] for key in ("error", "low", "high")},
         "verdict": evidence["verdict"],
-        "against_source_only": evidence["source_only"]["verdict"],
+        **{
+            f"against_{name}": evidence[name]["verdict"]
+            for name in (OLD_MODEL, "source_only")
+            if name in evidence
+        },
     }
 
 

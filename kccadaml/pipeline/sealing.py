@@ -39,7 +39,7 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
     drawn = np.any(masks, axis=0)
     if classes := domains.schema.classes:
         # Even the existence of a class must not be learnt from hidden labels.
-        known = np.unique(y[drawn])
+        known = np.union1d(y[drawn], _old_models_classes(domains))
         unseen = np.where(np.isnan(y), np.nan, len(known))
         y = np.where(np.isin(y, known), np.searchsorted(known, y), unseen)
         schema = replace(domains.schema, classes=[classes[int(number)] for number in known])
@@ -60,6 +60,15 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
     ]
     hidden = np.where(scored, y[ordered.target_order], np.nan)
     return SealedTask(domains, ordered, Splits(splits, labelled is not None), hidden)
+
+
+def _old_models_classes(domains: Domains) -> Array:
+    """Their numbers. One class's probability speaks of all the others too."""
+    classes = domains.schema.classes or []
+    if not domains.old:
+        return np.zeros(0)
+    scored = domains.old.model.score_features(classes).outputs
+    return scored if len(scored) > 1 else np.arange(len(classes))
 
 
 def _drawable(ordered: OrderedRows, known: Array, count: int) -> tuple[Array, Array]:

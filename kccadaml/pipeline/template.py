@@ -1,16 +1,18 @@
 """A project's dvc.yaml and params.yaml, derived from the repository's own."""
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from kccadaml.fingerprint import PIPELINE
+from kccadaml.pipeline.optional_inputs import shared_dependencies
 from kccadaml.pipeline.raw_params import read_yaml
 
 
-def project_pipeline(earlier: Any = None) -> str:
-    """The dvc.yaml of a project, which runs the installed package.
+def project_pipeline(tasks: Mapping[str, Any], earlier: Any = None) -> str:
+    """The dvc.yaml of a project with these tasks, which runs the installed package.
 
     What the user added to an `earlier` one is kept.
     """
@@ -19,6 +21,8 @@ def project_pipeline(earlier: Any = None) -> str:
     for name, stage in stages.items():
         body = stage.get("do", stage)
         body["cmd"] = " ".join(["kccadaml", "stage", name, *body["cmd"].split()[3:]])
+    for name in ("encode", "domains"):
+        stages[name]["do"]["deps"].extend(shared_dependencies(tasks.values()))
     if earlier:
         stages.update({k: v for k, v in earlier.get("stages", {}).items() if k not in stages})
         pipeline.update({k: v for k, v in earlier.items() if k != "stages"})

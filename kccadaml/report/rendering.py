@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 METHODS = {
     "adapted": "Combined",
     "kcca_daml": "KCCA-DAML",
+    "old_model": "Old model",
     "source_only": "Source only",
     "target_only": "Target only",
     "pooled": "Pooled",

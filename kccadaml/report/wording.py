@@ -5,17 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.columns.sampling import looks_far_ahead, sampling_warnings
+from kccadaml.columns.sampling import looks_far_ahead
 from kccadaml.columns.schema import listed
 from kccadaml.errors import option
+from kccadaml.evidence.leakage import evidence_warnings
 from kccadaml.evidence.metrics import METRICS
-from kccadaml.evidence.verdict import BASELINES, CONSTANT, HELPED, HURT, UNCLEAR
+from kccadaml.evidence.verdict import (
+    BASELINES,
+    CONSTANT,
+    HELPED,
+    HURT,
+    OLD_MODEL,
+    UNCLEAR,
+    baselines_in,
+)
 from kccadaml.report.rendering import METHODS
 
 QUESTIONS = {
     "source_only": "Is it better than keeping the old model?",
     "target_only": "Did the old data help beyond the new labels?",
     "pooled": "Is it better than pooling old and new rows?",
+}
+QUESTIONS_WITH_OLD_MODEL = QUESTIONS | {
+    OLD_MODEL: QUESTIONS["source_only"],
+    "source_only": "Is it better than a new model of the old rows?",
+    "target_only": "Did the old model help beyond the new labels?",
 }
 REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
 MIN_CLASS_ROWS = 10  # rows of a class
@@ -52,6 +66,11 @@ def metric_title(name: str, positive: str | None, classes: Sequence[str] | None)
 
 def no_evidence(evidence: Mapping[str, Any]) -> str:
     units = _units(evidence)
+    if evidence["method"] == OLD_MODEL:
+        return (
+            f"No row has a label yet, so this is the old model as it is. Label a few dozen {units} "
+            "at random, or those that `kccadaml suggest` writes, and fit again."
+        )
     return (
         f"There are too few labelled target {units} to check the model against. "
         f"Label more {units} at random, a few dozen if there are that many, and fit again."
@@ -81,18 +100,21 @@ def model_names(evidence: Mapping[str, Any]) -> dict[str, str]:
 
 def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
     """For each baseline: the question, the verdict, the reply and its grounds."""
-    results = []
-    for name in BASELINES:
+    results, questions = [], QUESTIONS_WITH_OLD_MODEL if OLD_MODEL in evidence else QUESTIONS
+    for name in baselines_in(evidence):
         baseline, grounds = evidence[name], f"Too few {_units(evidence)}."
         if gain := baseline["gain"]:
             side = "lower" if gain["value"] >= 0 else "higher"
             ends = sorted(gain[end] * (1 if side == "lower" else -1) for end in ("low", "high"))
+            measure = "error" if baseline.get("only_classes") else "loss"
             grounds = (
-                f"The loss is {abs(gain['value']):.0f}% {side} "
+                f"The {measure} is {abs(gain['value']):.0f}% {side} "
                 f"(80% interval {round(ends[0])}% to {round(ends[1])}%)."
             )
         if baseline["verdict"] != HURT and evidence["sampling"]["differences"]:
             grounds += " But the labelled rows are unlike the rest."
+        elif baseline["verdict"] == HURT and name == OLD_MODEL:
+            grounds += " Keep the old model."
         elif baseline["verdict"] == HURT:
             grounds += f" To ship that model, use {option('method')} {name}."
         elif baseline["more_labels"]:
@@ -101,7 +123,7 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
         elif baseline["verdict"] == UNCLEAR and gain:
             grounds += " That is too close for more labels to be likely to tell."
         reply = {
-            "question": QUESTIONS[name],
+            "question": questions[name],
             "reply": REPLIES[baseline["verdict"]],
             "grounds": grounds,
         }
@@ -111,16 +133,23 @@ def replies(evidence: Mapping[str, Any]) -> list[dict[str, str]]:
     return results
 
 
+def main_verdicts(evidence: Mapping[str, Any]) -> tuple[str, str]:
+    """Against the old model, and against a model of the new labels alone."""
+    return evidence[baselines_in(evidence)[0]]["verdict"], evidence["target_only"]["verdict"]
+
+
 def headline(evidence: Mapping[str, Any]) -> str:
-    """The answers to the first two questions."""
-    old, alone = (evidence[name]["verdict"] for name in BASELINES[:2])
+    old, alone = main_verdicts(evidence)
+    start = "starting from it" if OLD_MODEL in evidence else "the old data"
     if HURT in (old, alone):
         better = "the old model" if old == HURT else "a model of the new labels alone"
         return f"Adapting did worse than {better}"
     return {
-        (HELPED, HELPED): "Adapting beat the old model, and the old data helped",
+        (HELPED, HELPED): f"Adapting beat the old model, and {start} helped",
         (HELPED, UNCLEAR): "Adapting beat the old model",
-        (UNCLEAR, HELPED): "The old data helped, and the old model may still do",
+        (UNCLEAR, HELPED): "The old model helped, and may still do as it is"
+        if OLD_MODEL in evidence
+        else "The old data helped, and the old model may still do",
         (UNCLEAR, UNCLEAR): "Whether adapting helped cannot be told",
     }[old, alone]
 
@@ -207,7 +236,7 @@ def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> 
             *cautions(evidence, classes),
             "",
             verdict,
-            *sampling_warnings(evidence["sampling"]),
+            *evidence_warnings(evidence),
         ]
     )
 

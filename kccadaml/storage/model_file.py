@@ -52,6 +52,12 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     try:
+        if file.peek(1).startswith(b"\x80"):
+            file.close()
+            raise InputError(
+                f"{path} is a pickle, which is never opened, since that could run code. Write its "
+                "scores to columns of your table, and give those to fit with --old-scores."
+            )
         with file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(

@@ -15,6 +15,7 @@ from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
+from kccadaml.columns.score_columns import ScoreColumns
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
 from kccadaml.evidence.combining import Mixture
@@ -24,15 +25,19 @@ from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.features import Preprocessor
 from kccadaml.learners.linear import LinearModel
+from kccadaml.learners.old_model import Correction, OldPredictor
 from kccadaml.learners.pooled import PooledModel
+from kccadaml.learners.score_forest import ScoreForest
 from kccadaml.learners.segments import ExcessModel, SumPredictor
 from kccadaml.learners.student import Student, StudentKernel
 from kccadaml.learners.teacher_models import LogTransform, Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import Trees
+from kccadaml.legacy.model_files import Version1CategoryColumn
 from kccadaml.model.model import Model
+from kccadaml.model.updating import EarlierModel
 from kccadaml.pretrained.encoder import Pretrained
-from kccadaml.problem import Rules
+from kccadaml.problem import Rules, ScoreFeatures
 from kccadaml.responses import Classes, Number
 from kccadaml.tables.table import ReadOptions
 
@@ -114,6 +119,13 @@ PARTS = {
     "sum": Part(SumPredictor),
     "excess": Part(ExcessModel),
     "rules": Part(Rules),
+    "score columns": Part(ScoreColumns),
+    "earlier model": Part(EarlierModel),
+    "version 1 category column": Part(Version1CategoryColumn),
+    "score features": Part(ScoreFeatures),
+    "old predictor": Part(OldPredictor),
+    "correction": Part(Correction),
+    "score forest": Part(ScoreForest),
 }
 STORED_NAMES = {part.kind: name for name, part in PARTS.items()}
 

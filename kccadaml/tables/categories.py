@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,3 +83,14 @@ def comparison_key(written: str) -> str:
         return written.replace(",", ".")
     normalised = written.lower() if written.isascii() else normalise_text(written)
     return BOOLEAN_DIGITS.get(normalised, normalised)
+
+
+def class_key(name: str) -> str:
+    return comparison_key(display_form(name))
+
+
+def find_class(name: str, classes: Sequence[str]) -> int | None:
+    """Its index. A class may be spelt as a file may spell it: in any letter case, or 1.0 for 1."""
+    if name in classes:
+        return classes.index(name)
+    return {class_key(known): number for number, known in enumerate(classes)}.get(class_key(name))

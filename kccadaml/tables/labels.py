@@ -16,13 +16,7 @@ import pyarrow as pa
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError, option
 from kccadaml.labels import MAX_CLASSES, LabelValues, check_class_limit, find_classes
-from kccadaml.tables.categories import (
-    MISSING_MARKERS,
-    Categories,
-    comparison_key,
-    display_form,
-    read_categories,
-)
+from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
 from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
 from kccadaml.tables.numbers import possible_values, read_numbers, require_numbers
@@ -52,16 +46,18 @@ def read_labels(
     header: str,
     kind: Literal["classes", "number"] | None = None,
     decimal_mark: str | None = None,
+    old_classes: Sequence[str] = (),
 ) -> LabelColumn:
+    """`old_classes` are an old model's. Like a source's, they are classes whatever they spell."""
     for source in sources:
         source.column(header, f"Check {option('label')}.")
     for target in targets:
         if header not in target:
             _allow_absence(target, header, sources)
-    if kind == "number" or (kind is None and _are_measurements(sources, header, decimal_mark)):
+    if kind == "number" or (kind is None and are_measurements(sources, header, decimal_mark)):
         labels = _read_numbers(sources, targets, header, decimal_mark)
     else:
-        labels = _read_classes(sources, targets, header)
+        labels = _read_classes(sources, targets, header, old_classes)
     for source, y in zip(sources, labels.y, strict=False):
         if (blank := np.count_nonzero(np.isnan(y))) == len(y):
             raise InputError(
@@ -80,19 +76,17 @@ def read_known_labels(
         return np.full(len(table), np.nan)
     if classes is None:
         return _values(table, header, decimal_mark)
-    names = {comparison_key(display_form(name)): name for name in classes}
+    names = {class_key(name): name for name in classes}
     labels = _match_spellings(table, header, read_categories(table, header), names, PLACEHOLDERS)
-    return labels.class_numbers(
-        [comparison_key(display_form(name)) for name in classes], PLACEHOLDERS
-    )
+    return labels.class_numbers(list(map(class_key, classes)), PLACEHOLDERS)
 
 
 def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None:
     extra = [key for key in target.headers if not any(key in source for source in sources)]
     close = difflib.get_close_matches(normalise_text(header), extra, n=1, cutoff=0.75)
-    close += [
-        key for key in extra if normalise_text(header) in re.split(r"[\W_]+|(?<=\D)(?=\d)", key)
-    ]
+    if sources:  # with none, every column is extra, and one like old_churn is no misspelling
+        words = {key: re.split(r"[\W_]+|(?<=\D)(?=\d)", key) for key in extra}
+        close += [key for key in extra if normalise_text(header) in words[key]]
     if close:
         raise InputError(
             f"{target.name} has no column {header!r}; the closest is {target.headers[close[0]]!r}. "
@@ -101,7 +95,10 @@ def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None
     log.warning("%s has no column %r, so all its rows are unlabelled.", target.name, header)
 
 
-def _are_measurements(sources: Sequence[Table], header: str, decimal_mark: str | None) -> bool:
+def are_measurements(
+    sources: Sequence[Table], header: str, decimal_mark: str | None = None, quietly: bool = False
+) -> bool:
+    """Whether the column holds a number and not classes. A doubtful case gets a note."""
     if any(source.cell_type(header) == "category" for source in sources):
         return False
     # Which mark is decimal can wait until the labels are known to be numbers.
@@ -122,7 +119,7 @@ def _are_measurements(sources: Sequence[Table], header: str, decimal_mark: str |
             return True
     elif seldom_repeat and fractions and len(distinct) > 2:
         return True
-    if (fractions and len(distinct) > 2) or _look_like_counts(values, distinct):
+    if not quietly and ((fractions and len(distinct) > 2) or _look_like_counts(values, distinct)):
         log.warning(
             "Column %r is read as %d classes. If it is a count or an amount, set %s to number.",
             header,
@@ -146,10 +143,11 @@ def _values(table: Table, header: str, decimal_mark: str | None) -> Array:
 def _read_numbers(
     sources: Sequence[Table], targets: Sequence[Table], header: str, decimal_mark: str | None
 ) -> LabelColumn:
-    marks = (read_numbers(source, header, decimal_mark).decimal_mark for source in sources)
+    labelled = sources or [target for target in targets if header in target]
+    marks = (read_numbers(table, header, decimal_mark).decimal_mark for table in labelled)
     decimal_mark = next(filter(None, marks), decimal_mark)
     y = [read_known_labels(table, header, None, decimal_mark) for table in (*sources, *targets)]
-    known = np.concatenate(y[: len(sources)])
+    known = np.concatenate([[], *y[: len(sources)]])
     if len(distinct := np.unique(known[~np.isnan(known)])) == 1:
         raise InputError(
             f"{sources[0].name} has only the value {distinct[0]:g} in column {header!r}. "
@@ -158,8 +156,11 @@ def _read_numbers(
     return LabelColumn(None, y, decimal_mark)
 
 
-def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: str) -> LabelColumn:
-    names: dict[str, str] = {}  # each class's value, and its spelling
+def _read_classes(
+    sources: Sequence[Table], targets: Sequence[Table], header: str, old_classes: Sequence[str]
+) -> LabelColumn:
+    names = {class_key(name): name for name in old_classes}  # each class's value, and its spelling
+    first = "the old model" if old_classes else sources[0].name
     columns: list[LabelValues] = []
     for position, table in enumerate((*sources, *targets)):
         if header not in table:
@@ -170,9 +171,10 @@ def _read_classes(sources: Sequence[Table], targets: Sequence[Table], header: st
         placeholders = PLACEHOLDERS if position >= len(sources) else frozenset()
         columns.append(labels := _match_spellings(table, header, found, names, placeholders))
         classes = find_classes(columns[: len(sources)], columns[len(sources) :], PLACEHOLDERS)
+        classes |= names.keys()
         spellings = zip(labels.values, found.spellings, strict=True)
         in_table = {value: name for value, name in spellings if value in classes}
-        _check_shared_classes(table, header, in_table, names, sources[0])
+        _check_shared_classes(table, header, in_table, names, first)
         names = in_table | names
         if position == len(sources) - 1:
             _check_sources(sources, header, names)
@@ -269,13 +271,13 @@ def _check_count(header: str, count: int) -> None:
 
 
 def _check_shared_classes(
-    table: Table, header: str, in_table: dict[str, str], names: dict[str, str], first: Table
+    table: Table, header: str, in_table: dict[str, str], names: dict[str, str], first: str
 ) -> None:
     new = sorted(name for key, name in in_table.items() if key not in names)
     if names and len(new) == len(in_table) > 1:
         raise InputError(
-            f"The files share no class in column {header!r}: {first.name} has "
-            f"{shorten(min(names.values()))!r}, and {table.name} {shorten(new[0])!r}. "
+            f"{table.name} and {first} share no class in column {header!r}: one has "
+            f"{shorten(new[0])!r}, and the other {shorten(min(names.values()))!r}. "
             "Name the classes alike."
         )
     if names and new:

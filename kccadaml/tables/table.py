@@ -132,6 +132,11 @@ class Table:
         columns = {key: self.columns.get(key) or empty_column(len(self)) for key in headers}
         return replace(self, headers=headers, columns=columns)
 
+    def beside(self, other: "Table") -> "Table":
+        """With the columns of another table of the same rows."""
+        headers, columns = self.headers | other.headers, self.columns | other.columns
+        return replace(self, headers=headers, columns=columns)
+
     def decide_for_file(
         self, question: object, ask: Callable[["Table"], Answer | None], answer_here: Answer | None
     ) -> Answer | None:

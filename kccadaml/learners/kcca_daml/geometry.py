@@ -27,7 +27,7 @@ from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.choice import Choice
 from kccadaml.learners.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
 from kccadaml.parallel.runner import Runner, serial
-from kccadaml.problem import Candidate, Layout, Problem, Split, Splits
+from kccadaml.problem import Candidate, Layout, Problem, Role, Split, Splits
 
 if TYPE_CHECKING:  # most stages that use a geometry read no parameters, and need no pydantic
     from kccadaml.settings import KernelOptions
@@ -127,7 +127,8 @@ def build_geometry(problem: Problem, options: "KernelOptions", run: Runner) -> G
     if wanted == "auto" or (wanted is not None and wanted < limits.TARGET_ROWS):
         rows, layout = _sample_rows(layout)
         X = X[rows] if len(rows) < X.shape[0] else X
-    kernel, X = fit_kernel(X, layout, options.kernel, options.scale)
+    is_used = problem.roles != Role.OLD_SCORE
+    kernel, X = fit_kernel(X, layout, options.kernel, options.scale, is_used)
     n_landmarks = plan_landmarks(kernel, X, options.n_landmarks)
     require_memory(X, X.shape[0], layout.response.n_outputs, n_landmarks)
     points = kernel.fast_points(X)
@@ -137,7 +138,7 @@ def build_geometry(problem: Problem, options: "KernelOptions", run: Runner) -> G
     else:
         graph = build_graph(X[layout.target], points[layout.target], run)
     gram = build_gram(kernel, points, layout, n_landmarks, run)
-    clustering = _clustering_score(gram, layout, X.shape[1])
+    clustering = _clustering_score(gram, layout, int(is_used.sum()))
     basis = Basis(kernel, X[gram.basis])
     return Geometry(problem.layout, gram, graph, basis, layout, target_X, clustering)
 

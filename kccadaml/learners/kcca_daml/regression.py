@@ -71,7 +71,7 @@ def make_regression(
     """Set up the regression for these labels. `copies` is `Graph.copies`."""
     response, source = layout.response, factorisation.source
     row_trust = np.repeat(trust.by_source, layout.source_sizes)[source.rows]
-    source_codes = response.label_codes(layout.source_y[source.rows]) * row_trust
+    source_codes = layout.source_codes(source.rows) * row_trust
     source_scores = gram.scores(source.weights(gram, source_codes), layout.target)
 
     affordable = constants.MAX_LOW_NOISE_ELEMENTS // max(1, layout.n_target)

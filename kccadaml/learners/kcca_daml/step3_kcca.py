@@ -122,7 +122,7 @@ def pair_and_regress(
 
 def _source_prediction(gram: Gram, layout: Layout, source: SourceRidge) -> Array:
     """The codes that one source domain alone predicts: (outputs, target rows)."""
-    codes = layout.response.label_codes(layout.source_y[source.rows])
+    codes = layout.source_codes(source.rows)
     return gram.scores(source.weights(gram, codes), layout.target)
 
 
@@ -131,10 +131,10 @@ def _logits_per_code(gram: Gram, layout: Layout, source_weights: Array) -> float
 
     It is the least-squares slope of w_S's source scores on their codes, and at least one.
     """
-    codes = layout.response.label_codes(layout.source_y)
+    codes = layout.source_codes(layout.source)
     scores = layout.response.expand_scores(gram.scores(source_weights, layout.source))
     weighted = codes * layout.source_row_weights
-    return max(1.0, float((scores * weighted).sum() / (codes * weighted).sum()))
+    return max(1.0, float((scores * weighted).sum() / ((codes * weighted).sum() or 1)))
 
 
 def _held_out_correlation(gram: Gram, layout: Layout, split: Split, weights: Array) -> float | None:

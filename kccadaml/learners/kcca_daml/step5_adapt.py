@@ -112,7 +112,7 @@ def make_source_loss(
     return SourceLoss(
         response,
         rows,
-        response.loss_targets(layout.source_y[rows]),
+        layout.source_targets(rows),
         weights / weights.sum(),
         np.repeat(np.arange(len(layout.source_sizes)), layout.source_sizes)[rows],
         make_operator(gram.squared_product(rows, few_cells), len(weights), constants.GRID_RANK),

@@ -13,7 +13,9 @@ from kccadaml.report.page.findings import confusion, drivers, shifts
 from kccadaml.report.rendering import render
 
 LEARNERS = {
-    "student": "Student of the source's teachers",
+    "student": "Student of the teachers",
+    "old_model": "Old model",
+    "score_forest": "Forest with the old scores",
     "pooled": "Pooled model",
     "target_only": "Student with no teachers",
     "kcca_daml": "KCCA-DAML",

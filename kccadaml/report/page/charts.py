@@ -59,7 +59,7 @@ def learning_curve(curve: Sequence[CurvePoint], of_classes: bool) -> Chart:
             (0, 1.1 * max(with_source.max(), without_source.max())),
         ],
         [
-            ("with the old data", "ours", labels, with_source),
+            ("with the old data or model", "ours", labels, with_source),
             ("without", "other", labels[1:], without_source),
         ],
     )

@@ -60,12 +60,14 @@ def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
     outputs, deviation = _predictions(model, X), _moments(X)[1]
     covariance = (X.T @ (outputs - outputs.mean(axis=1, keepdims=True)).T).T
     association = np.abs(covariance).max(axis=0) / np.where(deviation > 0, deviation, np.inf)
-    starts = schema.starts
+    starts, groups = schema.starts, [column.name for column in schema.columns]
+    if schema.old_model:  # its scores are shuffled together, as one more column
+        starts, groups = np.r_[starts, X.shape[1]], [*groups, "(the old model)"]
     tried = np.argsort(-np.maximum.reduceat(association, starts[:-1]), kind="stable")[:MAX_TRIED]
     X, before = X[:SHUFFLED_ROWS], outputs[:, :SHUFFLED_ROWS]
     others, owner = (
         X[np.roll(np.arange(X.shape[0]), 1)],
-        np.repeat(np.arange(len(starts) - 1), schema.widths),
+        np.repeat(np.arange(len(starts) - 1), np.diff(starts)),
     )
     mixed = [X.multiply(owner != column) + others.multiply(owner == column) for column in tried]
     after = np.split(_predictions(model, sparse.vstack(mixed, format="csr")), len(tried), axis=1)
@@ -81,7 +83,7 @@ def drivers(model: Model, problem: Problem) -> dict[str, list[tuple[str, Any]]]:
         return "higher" if covariance[0, term] > 0 else "lower"
 
     return {
-        "columns": [(schema.columns[tried[n]].name, moves[n] / (moves.sum() or 1)) for n in order],
+        "columns": [(groups[tried[n]], moves[n] / (moves.sum() or 1)) for n in order],
         "terms": [(names[term], associated_with(term)) for term in terms.tolist()],
     }
 
@@ -95,11 +97,11 @@ def shifts(model: Model, problem: Problem) -> list[Shift]:
         for _ in range(width)
     ]
     names = [name for column in schema.columns for name, _ in column.features]
-    is_number = (schema.roles == Role.NUMBER) & [
-        isinstance(column, NumberColumn) for column in owners
-    ]
-    is_share = np.isin(schema.roles, [Role.FLAG, Role.TERM])
-    sides = [X.multiply(is_number) + (X != 0).multiply(is_share) for X in _samples(problem)]
+    roles = schema.roles[: len(names)]  # without an old model's scores
+    is_number = (roles == Role.NUMBER) & [isinstance(column, NumberColumn) for column in owners]
+    is_share = np.isin(roles, [Role.FLAG, Role.TERM])
+    samples = (X[:, : len(names)] for X in _samples(problem))
+    sides = [X.multiply(is_number) + (X != 0).multiply(is_share) for X in samples]
     source, target = (_moments(sparse.csr_matrix(X))[0] for X in sides)
     deviation = _moments(sparse.vstack(sides, format="csr"))[1]
     sizes = np.divide(target - source, deviation, out=np.zeros(len(names)), where=deviation > 0)

@@ -1,0 +1,129 @@
+"""The model that the user already has, as a source of further features: its scores.
+
+They come last among a row's features, with the role OLD_SCORE. A flag follows them, which is 1 if
+the row has scores. `ScoreFeatures` in `problem.py` reads them back.
+"""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import bdtrc
+
+from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE
+from kccadaml.columns.options import TableOptions
+from kccadaml.errors import InputError
+from kccadaml.ordering import row_hashes
+from kccadaml.problem import ScoreFeatures
+from kccadaml.tables.categories import find_class
+from kccadaml.tables.table import ReadOptions, Table
+
+SIGNIFICANCE = 0.001
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OldModel(ABC):
+    """Either columns of its scores (`score_columns.py`), or a model file (`model/updating.py`)."""
+
+    classes: list[str] | None  # those that it has a probability for; None for a number
+
+    is_model_file: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def headers(self) -> list[str]:
+        """The columns that it reads."""
+
+    @property
+    @abstractmethod
+    def score_headers(self) -> list[str]:
+        """Those of them that hold scores, and so are no ordinary features."""
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @abstractmethod
+    def scores(self, data: Table | Matrix) -> Array:
+        """Its probabilities or values, (rows, scores). A row with none has NaN."""
+
+    def first(self) -> "OldModel":
+        """The model that a series of updates began with."""
+        return self
+
+    def training_rows(self, data: Table | Matrix) -> Array | None:
+        """A mask of the rows with the features of one that it learned from, if that is known."""
+        return None
+
+    def read_options(self, stated: ReadOptions) -> ReadOptions:
+        return stated
+
+    def table_options(self, stated: TableOptions, target: Table) -> TableOptions:
+        """The user's options, with what follows from the old model added."""
+        return stated.model_copy(update={"old_scores": self.score_headers, "old_model": None})
+
+    @property
+    def n_features(self) -> int:
+        return len(self.classes or [0]) + 1
+
+    def encode(self, data: Table | Matrix) -> Array:
+        scores = self.scores(data)
+        has_scores = ~np.isnan(scores).any(axis=1, keepdims=True)
+        return np.hstack([np.where(has_scores, scores, 0), has_scores])
+
+    def score_features(self, classes: Sequence[str] | None) -> ScoreFeatures:
+        """How to read its features as predictions of these classes, which include its own."""
+        if not (classes and self.classes):
+            return ScoreFeatures(np.zeros(1, np.int64), n_outputs=1)
+        numbers = [find_class(name, classes) for name in self.classes]
+        return ScoreFeatures(np.array(numbers, np.int64), len(classes))
+
+
+def check_coverage(has_scores: Array, is_labelled: Array) -> None:
+    """Both are masks of the target's rows."""
+    to_predict = has_scores[~is_labelled] if np.sum(~is_labelled) >= MIN_ROWS else has_scores
+    if to_predict.mean() < NEARLY_NONE:
+        raise InputError(
+            "Hardly any of the target's unlabelled rows has an old score. Add the old model's "
+            "scores for the rows to be predicted too."
+        )
+    if count := np.count_nonzero(~has_scores):
+        log.warning(
+            "The old model's score is missing on %s of the target's rows. There it is estimated "
+            "from their other columns.",
+            f"{count:,}",
+        )
+
+
+def labels_seen_before(
+    model: OldModel, targets: Sequence[Table | Matrix], X: Matrix, is_labelled: Array
+) -> Array:
+    """A mask of the labelled target rows that the model is known to have learned from.
+
+    Where rows take few values, some match by chance. So there must be clearly more matches than
+    among the unlabelled rows; or, if those are few, than there are repeats among the rows X.
+    """
+    masks = [mask for data in targets if (mask := model.training_rows(data)) is not None]
+    matches = np.concatenate(masks) if masks else np.zeros(len(is_labelled), bool)
+    seen: Array = matches & is_labelled
+    if not (count := np.count_nonzero(seen)):
+        return seen
+    by_chance = matches[~is_labelled]
+    if len(by_chance) < MIN_ROWS:
+        _, distinct, copies = np.unique(row_hashes(X, 0), return_inverse=True, return_counts=True)
+        by_chance = copies[distinct] > 1
+    chance = (by_chance.sum() + 0.5) / (len(by_chance) + 1)
+    if bdtrc(count - 1, is_labelled.sum(), chance) > SIGNIFICANCE:
+        return np.zeros(len(is_labelled), bool)
+    log.warning(
+        "The old model was fitted on %s of the labelled rows, which would flatter it. They are "
+        "used for training, not validation.",
+        f"{count:,}",
+    )
+    return seen

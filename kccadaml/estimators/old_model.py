@@ -1,0 +1,150 @@
+"""Turn the arguments `old_model` and `old_scores` into the old model of a fit."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from kccadaml.arrays import Array
+from kccadaml.columns.old_model import OldModel
+from kccadaml.columns.options import TableOptions
+from kccadaml.columns.score_columns import PREFIX, ScoreColumns, fit_score_columns, implied_classes
+from kccadaml.errors import InputError
+from kccadaml.estimators.inputs import is_frame, read_y
+from kccadaml.model.model import Model
+from kccadaml.model.updating import EarlierModel
+from kccadaml.settings import parse_options
+from kccadaml.storage.model_file import load_model
+from kccadaml.tables.categories import class_key, find_class
+from kccadaml.tables.reader import from_frame
+from kccadaml.tables.table import Table, normalise_text, shorten
+
+PREDICTION = "old_prediction"  # the column of a model that gives no probabilities
+LABEL = "kccadaml_label"
+
+
+@dataclass(frozen=True)
+class OldEstimator:
+    """A user's fitted estimator. Its outputs become columns of scores, as a file would have."""
+
+    estimator: Any
+    columns: ScoreColumns
+
+    @classmethod
+    def wrap(cls, estimator: Any, X: Any) -> Self:
+        if not hasattr(estimator, "predict"):
+            raise InputError(
+                f"old_model cannot be {shorten(repr(estimator))}. Give a fitted estimator or a "
+                "model file; or put its scores in columns of X, and name those in old_scores=."
+            )
+        if not hasattr(estimator, "classes_"):
+            return cls(estimator, ScoreColumns(None, [PREDICTION], "number"))
+        classes = list(map(str, np.asarray(estimator.classes_).tolist()))
+        if not hasattr(estimator, "predict_proba"):
+            return cls(estimator, ScoreColumns(classes, [PREDICTION], "classes"))
+        taken = {normalise_text(name) for name in _column_names(X)}
+        clashes = any(normalise_text(PREFIX + name) in taken for name in classes)
+        names = [f"{'old_' if clashes else ''}{PREFIX}{name}" for name in classes]
+        return cls(estimator, ScoreColumns(classes, names, "probabilities", sums_to_one=True))
+
+    def score_table(self, X: Any, n_rows: int) -> Table:
+        """It gets X as it is, less any columns that it was not fitted on."""
+        known, names = list(getattr(self.estimator, "feature_names_in_", ())), _column_names(X)
+        if known and known != names and set(known) <= set(names):
+            X = X.select(known) if hasattr(X, "select") else X[known]
+        method = "predict_proba" if self.columns.form == "probabilities" else "predict"
+        try:
+            outputs = np.asarray(getattr(self.estimator, method)(X))
+        except NotFittedError:
+            raise InputError("old_model is not fitted. Fit it, or load the fitted one.") from None
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(
+                f"old_model cannot predict X: {error} Pass X in the form that it was fitted on; "
+                "or put its scores in columns of X, and name those in old_scores=."
+            ) from error
+        if outputs.size != n_rows * len(self.columns.names):
+            raise InputError(
+                f"old_model gave outputs of shape {outputs.shape} for {n_rows:,} rows. If it takes "
+                "a single column, put its scores in columns of X, and name those in old_scores=."
+            )
+        return from_frame(dict(zip(self.columns.names, outputs.reshape(n_rows, -1).T, strict=True)))
+
+
+def _column_names(X: Any) -> list[str]:
+    return list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
+
+
+@dataclass(frozen=True)
+class OldModelArgument:
+    model: OldModel
+    classes: Array | None  # of y's type
+    estimator: OldEstimator | None = None
+
+
+def read_old_model(
+    old_model: Any, old_scores: Any, X: Any, y: Any, for_classes: bool, positive: str | None
+) -> OldModelArgument | None:
+    if old_scores is not None:
+        if old_model is not None:
+            raise InputError("Give old_model= or old_scores=, not both.")
+        return _from_score_columns(old_scores, X, y, for_classes, positive)
+    if old_model is None:
+        return None
+    if isinstance(old_model, str | os.PathLike):
+        old_model = load_model(old_model)
+    if isinstance(old_model, Model):
+        classes = _of_ys_type(old_model.classes, y) if old_model.classes else None
+        found = OldModelArgument(EarlierModel.of(old_model), classes)
+    else:
+        classes = np.asarray(old_model.classes_) if hasattr(old_model, "classes_") else None
+        # One of our estimators is taken as its model, unless that needs an estimator's scores.
+        inner = getattr(old_model, "model_", None)
+        if isinstance(inner, Model) and getattr(old_model, "_old_estimator", None) is None:
+            found = OldModelArgument(EarlierModel.of(inner), classes)
+        else:
+            estimator = OldEstimator.wrap(old_model, X)
+            found = OldModelArgument(estimator.columns, classes, estimator)
+    if for_classes and found.classes is None:
+        raise InputError(
+            "old_model has no classes. Give a fitted classifier, or use AdaptiveRegressor."
+        )
+    if not for_classes and found.classes is not None:
+        raise InputError("old_model predicts classes. Use AdaptiveClassifier.")
+    return found
+
+
+def _from_score_columns(
+    names: Any, X: Any, y: Any, for_classes: bool, positive: str | None
+) -> OldModelArgument:
+    if not is_frame(X):
+        raise InputError("old_scores= needs named columns. Pass X as a DataFrame.")
+    kind = "classes" if for_classes else "number"
+    options = parse_options(TableOptions, {"label": LABEL, "label_kind": kind, "old_scores": names})
+    if not options.old_scores:
+        raise InputError("old_scores= names no column. Name some, or leave it out.")
+    labels = [from_frame({LABEL: ["", *map(str, _distinct_labels(y) if for_classes else ())]})]
+    columns = fit_score_columns(labels, [from_frame(X)], options, positive)
+    classes = _of_ys_type(implied_classes(columns, labels, LABEL), y) if for_classes else None
+    return OldModelArgument(columns, classes)
+
+
+def _distinct_labels(y: Any) -> list[Any]:
+    values, is_empty = read_y(y)
+    return list({str(value): value for value in values[~is_empty].tolist()}.values())
+
+
+def _of_ys_type(names: list[str], y: Any) -> Array:
+    """Classes from a file are text. Where y has numbers or truth values, they become those."""
+    labels = _distinct_labels(y)
+    spellings, classes = list(map(str, labels)), []
+    has_numbers = bool(labels) and not any(isinstance(label, str) for label in labels)
+    for name in names:
+        if (number := find_class(name, spellings)) is not None:
+            classes.append(labels[number])
+        elif has_numbers and class_key(name).removeprefix("-").isdecimal():
+            classes.append(type(labels[0])(int(class_key(name))))
+        else:
+            classes.append(name)
+    return np.array(classes, dtype=object)

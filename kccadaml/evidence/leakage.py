@@ -1,0 +1,107 @@
+"""Look for signs that the old model was fitted on the labelled target rows.
+
+It would then do better on them than on any other row, which flatters it and all that builds on it.
+A model that has memorised a row departs from its own smooth surrogates there, towards the label.
+A model too simple to memorise shows no sign, but is hardly flattered either.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.columns.sampling import sampling_warnings
+from kccadaml.evidence.verdict import OLD_MODEL
+from kccadaml.groups import group_codes, group_sums
+from kccadaml.learners.old_model import OldModelFit
+from kccadaml.learners.teacher_models import PROBABILITY_SMOOTHING
+from kccadaml.problem import Labels, Problem, Split
+from kccadaml.responses import Response
+
+CRITICAL_Z = float(ndtri(0.999))  # of each one-sided test
+MIN_ROWS, MAX_UNLABELLED = 15, 2000
+MAX_LOSS_RATIO = 0.6  # of the old model's loss to its surrogates', for its detail to be tested
+# It is too good to be true if it has next to none of its surrogates' loss, and theirs is large.
+PERFECT_LOSS_RATIO, MIN_UNEXPLAINED_SHARE, MIN_PERFECT_ROWS = 0.02, 0.25, 25
+
+
+def evidence_warnings(evidence: Mapping[str, Any]) -> list[str]:
+    """Every reason why the evidence may not hold for the unlabelled rows."""
+    return sampling_warnings(evidence["sampling"]) + leakage_warnings(evidence)
+
+
+def leakage_warnings(evidence: Mapping[str, Any]) -> list[str]:
+    if not evidence.get(OLD_MODEL, {}).get("saw_labels"):
+        return []
+    return [
+        "Warning: the old model seems to have been fitted on the labelled rows. That would "
+        "flatter it and the new model, and mislead the fit. Label rows that it has not seen, "
+        "or give out-of-fold scores for these."
+    ]
+
+
+def seems_fitted_on_labels(problem: Problem, old_fit: OldModelFit, split: Split) -> bool:
+    assert problem.old
+    response, predictions = problem.layout.response, problem.old.predictions
+    has_score, labels = ~np.isnan(predictions[0]), split.validation.raw_labels
+    labels = labels[has_score[labels.rows]]
+    if len(labels) < MIN_ROWS:
+        return False
+    unlabelled = np.setdiff1d(np.flatnonzero(has_score), split.labels.rows)
+    rows = np.r_[labels.rows, unlabelled[evenly_spaced(len(unlabelled), MAX_UNLABELLED)]]
+    old = predictions[:, rows]
+    smooth = old_fit.smoothed(problem.X[problem.layout.n_source + rows])
+
+    # Rows that are no random sample may stand out for another reason.
+    if not split.sampling.get("differences") and _stand_out(response, old, smooth, labels):
+        return True
+    old, smooth = old[:, : len(labels)], smooth[:, : len(labels)]
+    truth = response.ideal_predictions(labels.y)
+    old_loss, smooth_loss = (np.sum((each - truth) ** 2) for each in (old, smooth))
+    if old_loss < PERFECT_LOSS_RATIO * smooth_loss:
+        # A strong model of text may well be perfect where a linear surrogate is not.
+        is_telling = len(labels) >= MIN_PERFECT_ROWS and not old_fit.predictor.preprocessor.has_text
+        variance = np.sum(_centred(truth) ** 2)
+        return bool(is_telling and smooth_loss > MIN_UNEXPLAINED_SHARE * variance)
+    is_much_better = old_loss < MAX_LOSS_RATIO * smooth_loss
+    return bool(is_much_better and _detail_z(old, smooth, truth, labels.groups) > CRITICAL_Z)
+
+
+def _stand_out(response: Response, old: Array, smooth: Array, labels: Labels) -> bool:
+    """Whether the labelled rows, which come first, depart further from the surrogates than others.
+
+    These are Mann-Whitney tests, with one row for each labelled entity.
+    """
+    from scipy.stats import mannwhitneyu  # slow to import
+
+    labelled = np.unique(group_codes(labels.groups, len(labels)), return_index=True)[1]
+    if min(len(labelled), old.shape[1] - len(labels)) < MIN_ROWS:
+        return False
+    difference = response.to_scores(old, PROBABILITY_SMOOTHING) - response.to_scores(smooth, 1e-9)
+    statistics = [(difference**2).sum(axis=0)]
+    if response.is_classification:  # how much surer it is than its surrogates
+        statistics.append((old**2 - smooth**2).sum(axis=0))
+    tests = (mannwhitneyu(s[labelled], s[len(labels) :], alternative="greater") for s in statistics)
+    return any(-ndtri(test.pvalue) > CRITICAL_Z for test in tests)
+
+
+def _detail_z(old: Array, smooth: Array, truth: Array, groups: Array | None) -> float:
+    """Regress the labels on the predictions, and on their detail: what the surrogates miss.
+
+    The predictions hold the detail already, so an honest model leaves it no coefficient of its own.
+    Returns that coefficient over its cluster-robust standard error.
+    """
+    design, y = (
+        np.c_[_centred(old).ravel(), _centred(old - smooth).ravel()],
+        _centred(truth).ravel(),
+    )
+    inverse = np.linalg.pinv(design)
+    coefficients = inverse @ y
+    influence = (inverse[1] * (y - design @ coefficients)).reshape(truth.shape).sum(axis=0)
+    return float(coefficients[1] / (np.linalg.norm(group_sums(influence, groups)) + 1e-300))
+
+
+def _centred(values: Array) -> Array:
+    return np.asarray(values - values.mean(axis=1, keepdims=True))

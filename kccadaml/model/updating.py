@@ -1,0 +1,126 @@
+"""Update one of our own models: it becomes the old model, and passes its settings on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.column import IGNORED
+from kccadaml.columns.old_model import OldModel
+from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
+from kccadaml.errors import InputError
+from kccadaml.evidence.combining import Mixture
+from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.evidence.verdict import OLD_MODEL
+from kccadaml.learners.segments import SumPredictor
+from kccadaml.learners.student import Student
+from kccadaml.model.model import Model
+from kccadaml.ordering import row_hashes
+from kccadaml.problem import Predictor, Role
+from kccadaml.settings import OutputOptions
+from kccadaml.tables.table import ReadOptions, Table, normalise_text
+
+
+@dataclass(frozen=True)
+class EarlierModel(OldModel):
+    """A model that is stored inside its update, and reads the same rows."""
+
+    model: Model
+
+    is_model_file = True
+
+    @classmethod
+    def of(cls, model: Model) -> "EarlierModel":
+        inner = model.schema.old_model
+        if isinstance(inner, EarlierModel) and model.evidence["method"] == OLD_MODEL:
+            return inner  # an update with no labels changed nothing
+        return cls(model.classes, model)
+
+    @property
+    def headers(self) -> list[str]:
+        inner = self.model.schema.old_model
+        return [*self.model.schema.names, *(inner.headers if inner else ())]
+
+    @property
+    def score_headers(self) -> list[str]:
+        inner = self.model.schema.old_model
+        return inner.score_headers if inner else []
+
+    @property
+    def description(self) -> str:
+        return "scores that the old model reads"
+
+    def scores(self, data: Table | Matrix) -> Array:
+        self._require_columns(data)
+        outputs = self.model.outputs_for_features(self.model.schema.encode(data)[0])
+        if self.classes:
+            return outputs.T
+        return self.model.output_rule.point_predictions(outputs)[:, None]
+
+    def first(self) -> "EarlierModel":
+        inner = self.model.schema.old_model
+        return inner.first() if isinstance(inner, EarlierModel) else self
+
+    def training_rows(self, data: Table | Matrix) -> Array:
+        is_column = self.model.schema.roles != Role.OLD_SCORE
+        stored = [row_hashes(X[:, is_column], 0) for X in _training_features(self.model.predictor)]
+        hashes = row_hashes(self.model.schema.encode_columns(data)[0], 0)
+        return np.isin(hashes, np.concatenate([hashes[:0], *stored]))
+
+    def read_options(self, stated: ReadOptions) -> ReadOptions:
+        return self.model.read_options(stated.encoding, stated.decimal, stated.no_header or None)
+
+    def table_options(self, stated: TableOptions, target: Table) -> TableOptions:
+        """Its columns keep their kinds and encoders, unless the user states others."""
+        self._require_columns(target)
+        schema, values = self.model.schema, super().table_options(stated, target).model_dump()
+        roles = {"id": schema.id, "group": schema.group, "time": schema.time}
+        named = [name for key in (*COLUMN_OPTIONS, "old_scores") for name in values[key]]
+        named += filter(None, [stated.label, stated.domain, stated.id, stated.group])
+        is_free = set(target.headers).difference(map(normalise_text, named)).__contains__
+        kinds = {column.name: column.kind for column in schema.columns}
+        kinds |= {name: "ignore" for name, why in schema.unused.items() if why == IGNORED}
+        for name, kind in kinds.items():
+            if kind in COLUMN_OPTIONS and is_free(normalise_text(name)):
+                values[kind].append(name)
+        for role, header in roles.items():
+            if header and values[role] is None and is_free(normalise_text(header)):
+                values[role] = header
+        for column in schema.columns:
+            if encoder := getattr(column, "encoder", None):
+                key = "image_encoder" if column.kind == "image" else "encoder"
+                values[key] = values[key] or encoder.name
+        return TableOptions(**values)
+
+    def output_options(self, stated: OutputOptions, classes: list[str] | None) -> OutputOptions:
+        """It decides and reports as it did, unless the user states otherwise."""
+        evidence, rule = self.model.evidence, self.model.output_rule
+        values: dict[str, Any] = {"metric": evidence["metric"]}
+        if not isinstance(rule, DecisionRule):
+            values["level"] = rule.level
+        elif stated.threshold is None and not stated.cost:
+            values["positive"], threshold = evidence["positive"], evidence.get("threshold")
+            if threshold and stated.positive is None and len(classes or ()) == 2:
+                values |= {"threshold": threshold["value"], "positive": threshold["class"]}
+            elif np.ptp(rule.costs) > 0:
+                values["cost"] = dict(zip(self.classes or (), rule.costs.tolist(), strict=True))
+        return OutputOptions(**values | stated.model_dump(exclude_none=True))
+
+    def _require_columns(self, data: Table | Matrix) -> None:
+        if isinstance(data, Table):
+            for name in self.model.schema.names:
+                data.column(name, "The old model needs it: add it, with empty cells if unknown.")
+        elif not self.model.schema.matrix:
+            raise InputError(
+                "The old model was fitted on named columns. Pass X as a DataFrame, to "
+                "AdaptiveClassifier or AdaptiveRegressor."
+            )
+
+
+def _training_features(predictor: Predictor) -> list[Matrix]:
+    """The labelled target rows that the predictor holds."""
+    if isinstance(predictor, Mixture | SumPredictor):
+        parts = predictor.members if isinstance(predictor, Mixture) else predictor.parts
+        return [X for part in parts for X in _training_features(part)]
+    return [predictor.training_X] if isinstance(predictor, Student) else []

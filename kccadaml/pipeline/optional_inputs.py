@@ -1,0 +1,46 @@
+"""Track the files that a task may leave out: its source, and a model to update.
+
+DVC cannot depend on a key that one of the tasks lacks. So dvc.yaml names such a file only if every
+task has it. Otherwise the `code` stage hashes it, and the task's stages depend on that hash.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+SOURCE, OLD_MODEL = "${item.source}", "${item.domains.old_model}"
+FOLDER = Path("data/code/inputs")
+
+
+def optional_files(task: Mapping[str, Any]) -> dict[str, str]:
+    """Those that a task from params.yaml has, by their dependency in dvc.yaml."""
+    found = {SOURCE: task.get("source"), OLD_MODEL: task["domains"].get("old_model")}
+    return {dependency: str(path) for dependency, path in found.items() if path}
+
+
+def shared_dependencies(tasks: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Those that dvc.yaml can name."""
+    files = list(map(optional_files, tasks))
+    return [name for name in (SOURCE, OLD_MODEL) if all(name in found for found in files)]
+
+
+def describe_inputs(task: Mapping[str, Any], tracked: Iterable[str]) -> dict[str, Any]:
+    """What else decides a task's rows. `tracked` has the dependencies that dvc.yaml names."""
+    described: dict[str, Any] = {}
+    for dependency, path in optional_files(task).items():
+        is_tracked = dependency in tracked or path == task["target"]
+        described[dependency] = [path, None if is_tracked else _content_hash(Path(path))]
+    if task["domains"].get("old_scores"):
+        described["positive"] = str(task["model"].get("positive"))
+    return described
+
+
+def _content_hash(path: Path) -> str:
+    """Of a file or a folder. If it is missing, the stage that reads it says so."""
+    digest = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, [path, *path.rglob("*")])):
+        with file.open("rb") as content:
+            digest.update(file.relative_to(path).as_posix().encode(errors="replace"))
+            digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()
