@@ -15,7 +15,6 @@ from kccadaml.responses import Classes, Number
 UNKNOWN_CORRELATION = 0.5  # among an entity's labels, where the source cannot show it
 CORRELATION_CELLS = 5_000_000  # of source labels, to measure it on
 MAX_STAND_IN_ROWS = 1000
-STAND_IN_WEIGHT = 1.0
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def _stand_in_source(
     return rows, Layout(
         Classes(n_classes) if n_classes else _standardising_response(y),
         y,
-        np.full(len(rows), STAND_IN_WEIGHT),
+        np.ones(len(rows)),
         (len(rows),),
         len(target),
         source_groups=None if groups is None else groups[rows],

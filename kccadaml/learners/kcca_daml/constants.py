@@ -18,6 +18,9 @@ INVERSE_TEMPERATURE = 4.0
 SOURCE_SHARE_WEIGHT = 0.35  # of the source's class shares, against those of the labelled rows
 SINKHORN_DAMPING = 0.25  # 1 would enforce the expected class shares, which may well be wrong
 SINKHORN_STEPS = 5  # with that damping, enough to converge
+# A stand-in source lies on the target's own rows, and at full weight would pin each to the old
+# model's class. So in the rounds, all of it counts as this many rows.
+STAND_IN_ROWS = 15
 PRESENCE_Z = 0.5  # standard errors of evidence that a class with no label occurs in the target
 
 # The pooled logistic regression that is mixed into the pairing when the source is large

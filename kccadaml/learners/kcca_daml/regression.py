@@ -66,9 +66,18 @@ class PairingRegression:
 
 
 def make_regression(
-    gram: Gram, layout: Layout, factorisation: Ridge, copies: Array, labels: Labels, trust: Trust
+    gram: Gram,
+    layout: Layout,
+    factorisation: Ridge,
+    copies: Array,
+    labels: Labels,
+    trust: Trust,
+    start: Array | None = None,
 ) -> PairingRegression:
-    """Set up the regression for these labels. `copies` is `Graph.copies`."""
+    """Set up the regression for these labels. `copies` is `Graph.copies`.
+
+    The first scores start from the source's predicted codes, or from `start` if it is given.
+    """
     response, source = layout.response, factorisation.source
     row_trust = np.repeat(trust.by_source, layout.source_sizes)[source.rows]
     source_codes = layout.source_codes(source.rows) * row_trust
@@ -76,14 +85,14 @@ def make_regression(
 
     affordable = constants.MAX_LOW_NOISE_ELEMENTS // max(1, layout.n_target)
     low_noise = labels[evenly_spaced(len(labels), min(constants.MAX_LOW_NOISE_LABELS, affordable))]
-    seeds = low_noise
+    seeds, start = low_noise, source_scores if start is None else trust.by_source[0] * start
     if response.is_classification:
-        seeds = _with_missing_classes(low_noise, source_scores)
+        seeds = _with_missing_classes(low_noise, start)
 
     # The more a source explains, the smaller the residual function is beside the labels' noise.
     noise_variance = trust.label_ridge / unexplained_share(trust.by_source.max())
-    correction, shift = _fit_residuals(gram, layout, source_scores, seeds, noise_variance)
-    initial_scores = source_scores + gram.scores(correction, layout.target) + shift
+    correction, shift = _fit_residuals(gram, layout, start, seeds, noise_variance)
+    initial_scores = start + gram.scores(correction, layout.target) + shift
     if response.shift_variance:
         # Correct the source's codes too, or its many rows would undo the shift.
         source_codes = source_codes + gram.scores(correction, source.rows) + shift

@@ -25,6 +25,7 @@ from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.graph import Graph
 from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise_joint, factorise_source
+from kccadaml.learners.kcca_daml.constants import STAND_IN_ROWS
 from kccadaml.learners.kcca_daml.geometry import Geometry
 from kccadaml.learners.kcca_daml.pairing import PooledLogistic, fit_pooled_logistic, learn_pairing
 from kccadaml.learners.kcca_daml.regression import make_regression
@@ -52,6 +53,7 @@ class PairingInputs:
     labels: Labels
     trust: Trust
     pooled: PooledLogistic | None
+    start: Array | None  # a stand-in source's predicted codes at full weight, (outputs, rows)
 
 
 def fit_kcca(
@@ -63,6 +65,9 @@ def fit_kcca(
     response, row_weights = layout.response, layout.source_row_weights
     source_ridges = [factorise_source(gram, [rows], row_weights) for rows in layout.sources]
     predictions = np.array([_source_prediction(gram, layout, ridge) for ridge in source_ridges])
+    if response.is_classification and not layout.has_real_source:
+        row_weights = row_weights * min(1, STAND_IN_ROWS / layout.n_source)
+        source_ridges = [factorise_source(gram, layout.sources, row_weights)]
     target_weights = [fit_target(gram, layout, split, PENALTIES[:1])[0] for split in sample.splits]
     inputs_by_split = run(
         [partial(prepare_pairing, gram, layout, predictions, split) for split in sample.splits]
@@ -108,14 +113,19 @@ def prepare_pairing(
     """For each of a split's fits, estimate the trust in the sources and fit the pooled model."""
     trusts = [estimate_trust(gram, layout, predictions, labels) for labels in split.training]
     pooled_fits = fit_pooled_logistic(gram, layout, split, np.array([t.by_source for t in trusts]))
-    return list(map(PairingInputs, split.training, trusts, pooled_fits))
+    start = None if layout.has_real_source else predictions[0]
+    return [
+        PairingInputs(*fit, start) for fit in zip(split.training, trusts, pooled_fits, strict=True)
+    ]
 
 
 def pair_and_regress(
     gram: Gram, graph: Graph, layout: Layout, ridge: Ridge, fit: PairingInputs
 ) -> tuple[Array, float]:
     """One fit's weights, (outputs, basis), and its intercept shift."""
-    regression = make_regression(gram, layout, ridge, graph.copies, fit.labels, fit.trust)
+    regression = make_regression(
+        gram, layout, ridge, graph.copies, fit.labels, fit.trust, fit.start
+    )
     codes = learn_pairing(layout, regression, graph, fit.pooled)
     return regression.weights(codes), regression.intercept_shift
 
