@@ -28,7 +28,7 @@ CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
 OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
 OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
 # With an old model. Without a source the score forest has the pooled model's share.
-OLD_SCORES_SHARES = {"student": 0.56, "pooled": 0.3, OLD_MODEL: 0.1, "target_only": 0.04}
+OLD_SCORES_SHARES = {"student": 0.53, "pooled": 0.23, OLD_MODEL: 0.2, "target_only": 0.04}
 # One of our own models has been adapted already, so an update moves it less.
 MODEL_FILE_SHARE = 0.5
 

@@ -6,6 +6,7 @@ A few dozen target labels seldom include a rare large error. The source has thou
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
 from kccadaml.learners.features import Preprocessor
@@ -27,6 +28,7 @@ from kccadaml.problem import Problem
 MIN_ROWS, MAX_ROWS = 30, 4000
 ROUNDS, TOTAL_LEARNING_RATE = 30, 8.0  # of the boosting whose residuals are taken
 SCALE_FOREST = ForestShape(n_trees=8, min_leaf_rows=10, max_leaves=40)  # for each fold
+TYPICAL_DEGREES_OF_FREEDOM = 4  # of Student's t, for the tails of real tables' residuals
 SCALE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted scale
 
 
@@ -44,9 +46,11 @@ def fit_noise(problem: Problem) -> NoiseModel | None:
         return None
     preprocessor = Preprocessor.fit(problem.X, problem.roles)
     data = source_training_set(problem, preprocessor, problem.layout.source, MAX_ROWS)
-    # A stand-in source's labels are predictions, which have no noise.
-    shows_noise = problem.layout.has_real_source and len(data) >= MIN_ROWS
-    residuals = np.abs(_out_of_fold_residuals(data)) if shows_noise else np.zeros(0)
+    if not problem.layout.has_real_source:  # a stand-in's labels are predictions, with no noise
+        levels = 0.5 + (np.arange(MAX_ROWS) + 0.5) / (2 * MAX_ROWS)
+        typical = _unit_mean(stdtrit(TYPICAL_DEGREES_OF_FREEDOM, levels))
+        return NoiseModel(typical, typical, preprocessor, None)
+    residuals = np.abs(_out_of_fold_residuals(data)) if len(data) >= MIN_ROWS else np.zeros(0)
     if not residuals.any():  # nothing is known, so assume normal noise
         normal = _unit_mean(np.abs(np.random.default_rng(0).normal(size=MAX_ROWS)))
         return NoiseModel(normal, normal, preprocessor, None)

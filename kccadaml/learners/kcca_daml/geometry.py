@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, evenly_spaced
+from kccadaml.arrays import Array, Matrix, evenly_spaced, one_hot
 from kccadaml.groups import group_codes
 from kccadaml.kernels import limits
 from kccadaml.kernels.gram import Gram, build_gram, landmark_design, plan_landmarks, require_memory
@@ -157,7 +157,15 @@ def _clustering_score(gram: Gram, layout: Layout, n_features: int) -> float:
     entities = group_codes(layout.groups_of(rows), len(rows))
     distances[entities[:, None] == entities] = np.inf
     neighbours = np.argsort(distances, axis=1, kind="stable")[:, :CLUSTER_NEIGHBOURS]
-    shares = np.clip([np.mean(y[neighbours] == y[:, None]), np.mean(y == y[:, None])], 0.02, 0.98)
+    # An old model's classes are smoother than true ones, so its probabilities are used.
+    P = (
+        one_hot(y, layout.response.n_outputs, float)
+        if layout.soft_labels is None
+        else layout.soft_labels[:, rows]
+    )
+    same_class = P.T @ P
+    among_neighbours = np.take_along_axis(same_class, neighbours, axis=1)
+    shares = np.clip([among_neighbours.mean(), same_class.mean()], 0.02, 0.98)
     log_odds = np.log(shares / (1 - shares))
     return float((log_odds[0] - log_odds[1]) * min(1, np.log(n_features) / np.log(MANY_FEATURES)))
 
