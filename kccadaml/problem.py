@@ -179,6 +179,7 @@ class OldScores:
     is_model_file: bool = False
     # Whether it is itself an update. X then has the scores of the series' first model instead.
     is_update: bool = False
+    expected_rmse: float | None = None  # by a model file's own evidence
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,11 @@ class Domains:
         given, kept, classes = self.old.model, self.schema.old_model, self.schema.classes
         predictions = given.score_features(classes).predict(self.old.features)
         return OldScores(
-            kept.score_features(classes), predictions, given.is_model_file, kept is not given
+            kept.score_features(classes),
+            predictions,
+            is_model_file=given.is_model_file,
+            is_update=kept is not given,
+            expected_rmse=given.expected_rmse,
         )
 
 

@@ -57,6 +57,11 @@ class OldModel(ABC):
         """The model that a series of updates began with."""
         return self
 
+    @property
+    def expected_rmse(self) -> float | None:
+        """For a number: what its own fit expected, if that is known."""
+        return None
+
     def training_rows(self, data: Table | Matrix) -> Array | None:
         """A mask of the rows with the features of one that it learned from, if that is known."""
         return None

@@ -24,18 +24,26 @@ class Mixture:
     response: Response
     members: list[Predictor]
     weights: Array
+    smoothing: float = SMOOTHING
 
     def predict(self, X: Matrix) -> Array:
-        return _mix(self.response, [member.predict(X) for member in self.members], self.weights)
+        predictions = [member.predict(X) for member in self.members]
+        return _mix(self.response, predictions, self.weights, self.smoothing)
 
 
-def _mix(response: Response, predictions: Sequence[Array], weights: Array) -> Array:
-    scores = response.to_scores(np.array(predictions, np.float64), SMOOTHING)
+def _mix(
+    response: Response, predictions: Sequence[Array], weights: Array, smoothing: float
+) -> Array:
+    scores = response.to_scores(np.array(predictions, np.float64), smoothing)
     return response.predictions(np.tensordot(weights, scores, 1))
 
 
 def combine(
-    response: Response, split: Split, members: Mapping[str, Candidate], prior: Mapping[str, float]
+    response: Response,
+    split: Split,
+    members: Mapping[str, Candidate],
+    prior: Mapping[str, float],
+    smoothing: float = SMOOTHING,
 ) -> tuple[Candidate, dict[str, float]]:
     """Bayesian stacking: the combined candidate, and its members' weights.
 
@@ -48,7 +56,7 @@ def combine(
     shares = np.array([prior[name] for name in members])
     draws = np.random.default_rng(0).dirichlet(CONCENTRATION * shares / shares.sum(), DRAWS)
     rows = evenly_spaced(len(labels), max(100, MAX_CELLS // response.n_scores))
-    scores = response.to_scores(held_out[..., rows], SMOOTHING)
+    scores = response.to_scores(held_out[..., rows], smoothing)
     losses = np.zeros((DRAWS, len(rows)))
     for block in row_blocks(DRAWS, scores[0].size):
         losses[block] = response.training_losses(
@@ -66,13 +74,14 @@ def combine(
     for number, train in enumerate(split.validation.train_masks[:-1]):
         test = fold == number
         combined_held_out[:, test] = _mix(
-            response, list(held_out[..., test]), posterior_weights(train)
+            response, list(held_out[..., test]), posterior_weights(train), smoothing
         )
     weights = posterior_weights(fold >= 0)
     kept = [member for member, weight in zip(members.values(), weights, strict=True) if weight]
-    mixture = Mixture(response, [member.predictor for member in kept], weights[weights > 0])
+    predictors = [member.predictor for member in kept]
+    mixture = Mixture(response, predictors, weights[weights > 0], smoothing)
     targets = [member.target for member in kept if member.target is not None]
-    target = _mix(response, targets, mixture.weights) if targets else None
+    target = _mix(response, targets, mixture.weights, smoothing) if targets else None
     return Candidate(mixture, combined_held_out, target), dict(
         zip(members, weights.tolist(), strict=True)
     )

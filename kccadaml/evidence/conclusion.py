@@ -7,7 +7,7 @@ from typing import Any
 from scipy.special import expit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.combining import combine
+from kccadaml.evidence.combining import SMOOTHING, combine
 from kccadaml.evidence.decisions import DecisionRule, OutputRule, positive_class, threshold_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
 from kccadaml.evidence.leakage import seems_fitted_on_labels
@@ -17,6 +17,7 @@ from kccadaml.learners.fitting import LearnerFits
 from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.old_model import predicts_only_classes
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
+from kccadaml.learners.teacher_models import LEAST_SMOOTHING
 from kccadaml.problem import Candidate, Problem, Split
 from kccadaml.settings import LEVEL, OutputOptions
 
@@ -29,8 +30,11 @@ OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
 OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
 # With an old model. Without a source the score forest has the pooled model's share.
 OLD_SCORES_SHARES = {"student": 0.53, "pooled": 0.23, OLD_MODEL: 0.2, "target_only": 0.04}
-# One of our own models has been adapted already, so an update moves it less.
-MODEL_FILE_SHARE = 0.5
+# One of our own models has been adapted already, so it gets this share before the others get any.
+MODEL_FILE_SHARE = 0.7
+# In a series of updates, this part of the old model's share goes to the first model. It pulls the
+# series back unless the labels object, so that each month's noise does not add up.
+FIRST_MODEL_PART = 0.3
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,9 @@ def members_and_prior(
         OLD_MODEL: student_fit.old_model,
         KCCA_DAML: learners.kernel.searches[split_number].candidate,
     }
+    if learners.old_model and old and old.is_update:
+        split, splits = learners.splits[split_number], learners.splits
+        possible["first_model"] = learners.old_model.first_model(learners.problem, split, splits)
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
     kcca_weight = MIN_KCCA_WEIGHT + (MAX_KCCA_WEIGHT - MIN_KCCA_WEIGHT) * float(clustered)
@@ -117,6 +124,9 @@ def members_and_prior(
     prior = {name: share * (1 - kcca_weight) for name, share in shares.items() if name in members}
     if old and old.is_model_file:
         prior[OLD_MODEL] += MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
+    if "first_model" in members:
+        prior["first_model"] = FIRST_MODEL_PART * prior[OLD_MODEL]
+        prior[OLD_MODEL] -= prior["first_model"]
     return members, {**prior, KCCA_DAML: kcca_weight}
 
 
@@ -130,7 +140,10 @@ def _combine_learners(
     assert learners.teacher_based is not None
     response, split = learners.problem.layout.response, learners.splits[split_number]
     members, prior = members_and_prior(learners, split_number)
-    adapted, weights = combine(response, split, members, prior)
+    # A model file is smoothed already, and more of it would add up over a series of updates.
+    old = learners.problem.old
+    smoothing = LEAST_SMOOTHING if old and old.is_model_file else SMOOTHING
+    adapted, weights = combine(response, split, members, prior, smoothing)
     candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
     source_only = learners.teacher_based.students[split_number].source_only
     baselines = members | ({"source_only": source_only} if source_only else {})

@@ -121,6 +121,13 @@ def fit_interval(
     )
 
 
+def intervals_are_a_guess(problem: Problem, split: Split) -> bool:
+    """Whether nothing shows how large the errors are: no source, few labels, no earlier fit."""
+    if problem.layout.has_real_source or len(split.validation.labels) >= MIN_ROWS:
+        return False
+    return not (problem.old and problem.old.expected_rmse)
+
+
 def _fit_without_segments(
     problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
 ) -> PredictionInterval:
@@ -132,8 +139,9 @@ def _fit_without_segments(
     sample = problem.X[layout.sample_of_target(SAMPLE)]
     scale = _source_scale(noise, sample)
     if len(labels) < MIN_ROWS or not errors.any():
-        # Fall back on the standard deviation of the source's labels.
-        widths = np.maximum(ndtri((1 + LEVELS) / 2) * layout.source_y.std(), errors.max(initial=0))
+        # Fall back on the old model's expected error, or the spread of the source's labels.
+        deviation = (problem.old and problem.old.expected_rmse) or layout.source_y.std()
+        widths = np.maximum(ndtri((1 + LEVELS) / 2) * deviation, errors.max(initial=0))
         multipliers = widths / scale.predict(sample).mean()
         return PredictionInterval(level, LEVELS, multipliers, 0.0, 1.0, never_negative, scale)
     floor = max(float(np.quantile(values, 0.1)), 0.1 * float(values.mean()))

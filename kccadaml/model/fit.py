@@ -5,6 +5,7 @@ student with no teachers. Each is cross-validated on the labelled target rows, a
 `evidence/conclusion.py` gets the weights and the evidence.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from kccadaml.columns.domains import DataDescription, Domains
 from kccadaml.columns.splitting import make_checked_split
 from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.decisions import check_output_options
+from kccadaml.evidence.intervals import intervals_are_a_guess
 from kccadaml.folds import Folds
 from kccadaml.grid import Grid
 from kccadaml.learners.fitting import LearnerFits, fit_learners
@@ -22,6 +24,8 @@ from kccadaml.model.updating import EarlierModel
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Problem, Splits
 from kccadaml.settings import FOLDS, KernelOptions, OutputOptions, make_grid
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,11 @@ def build_model(
     if isinstance(data.old_model, EarlierModel):
         options = data.old_model.output_options(options, data.schema.classes)
     conclusion = combine_and_evaluate(learners, 0, data.schema.classes, options, class_weights)
+    if not data.schema.classes and intervals_are_a_guess(learners.problem, learners.splits[0]):
+        log.warning(
+            "The prediction intervals are a guess, from the spread of the old model's "
+            "predictions. Label a few dozen rows at random to calibrate them."
+        )
     # A stand-in source has no name, and so no entry.
     trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=False))
     model = Model(

@@ -62,6 +62,11 @@ class EarlierModel(OldModel):
         inner = self.model.schema.old_model
         return inner.first() if isinstance(inner, EarlierModel) else self
 
+    @property
+    def expected_rmse(self) -> float | None:
+        evidence = self.model.evidence
+        return None if self.classes else evidence[evidence["method"]]["error"]
+
     def training_rows(self, data: Table | Matrix) -> Array:
         is_column = self.model.schema.roles != Role.OLD_SCORE
         stored = [row_hashes(X[:, is_column], 0) for X in _training_features(self.model.predictor)]

@@ -7,7 +7,7 @@ from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
     "model": "schema predictor answering usual best_params evidence",
-    "schema": "label classes id columns unused reading label_mark matrix group time",
+    "schema": "label classes id columns unused reading label_mark matrix group time old_model",
     "reading": "encoding decimal no_header",
     "image column": "name weight encoder embedding",
     "vector column": "name weight embedding",
@@ -27,7 +27,7 @@ STORED_FIELDS = {
         "level levels multipliers power floor never_negative scale ordinary excess_spread"
     ),
     "row scale": "design forest exponent features centre deviation slopes",
-    "mixture": "response members weights",
+    "mixture": "response members weights smoothing",
     "kernel predictor": "basis weights response",
     "basis": "kernel rows",
     "kernel": "name scale centre components view_scale constant",
@@ -45,6 +45,13 @@ STORED_FIELDS = {
     "sum": "parts",
     "excess": "rules features forest scale",
     "rules": "features signs cuts",
+    "score columns": "classes names form in_percent sums_to_one decimal_mark",
+    "earlier model": "classes model",
+    "version 1 category column": "name weight levels",
+    "score features": "outputs n_outputs",
+    "old predictor": "response features preprocessor surrogates floors correction",
+    "correction": "slope rest",
+    "score forest": "teachers trees",
 }
 
 

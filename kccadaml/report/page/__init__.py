@@ -15,6 +15,7 @@ from kccadaml.report.rendering import render
 LEARNERS = {
     "student": "Student of the teachers",
     "old_model": "Old model",
+    "first_model": "First model of the series",
     "score_forest": "Forest with the old scores",
     "pooled": "Pooled model",
     "target_only": "Student with no teachers",
