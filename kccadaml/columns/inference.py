@@ -54,6 +54,11 @@ def infer_columns(
             columns.append(found)
         else:
             unused[header] = found
+    if not columns and options.old_scores:
+        # The scores can still be recalibrated, and the learners need some feature to work on.
+        scores = (RawColumn(name, [target], options, False) for name in options.old_scores)
+        inferred = (_infer(raw, None, target) for raw in scores)
+        columns = [column for column in inferred if isinstance(column, Column)]
     id_header = target.headers[normalise_text(options.id)] if options.id else None
     if ids := [name for name, why in unused.items() if why == ID_LIKE and name in target]:
         id_header = id_header or max(ids, key=lambda name: "id" in normalise_text(name))

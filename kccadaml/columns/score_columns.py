@@ -21,6 +21,7 @@ from kccadaml.tables.numbers import read_numbers, require_numbers
 from kccadaml.tables.table import Table, normalise_text, shorten
 
 PREFIX = "p_"
+DECORATION = " .!*`\"'"  # around a language model's answer, as in **Yes.**
 ROUNDING = 0.03  # by which saved probabilities may miss a sum of one
 MIN_ROWS_FOR_A_NOTE = 20
 # Pairs of classes of which the second is the positive one by convention, as comparison keys.
@@ -75,6 +76,11 @@ class ScoreColumns(OldModel):
     def _predicted_classes(self, table: Table) -> Array:
         assert self.classes
         numbers = read_known_labels(table, self.names[0], self.classes)
+        if (unknown := numbers == len(self.classes)).any():
+            found = read_categories(table, self.names[0])
+            plain = [find_class(name.strip(DECORATION), self.classes) for name in found.spellings]
+            matched = np.array([len(self.classes) if n is None else n for n in plain])
+            numbers = np.where(unknown, matched[found.codes], numbers)
         if (unknown := numbers == len(self.classes)).any():
             log.warning(
                 "%s, column %r has a class that the old model did not predict at the fit, %r. "
@@ -196,18 +202,22 @@ def _has_prefix(header: str) -> bool:
 
 def _as_labels_spell_it(name: str, labels: Sequence[str]) -> str:
     """A header cannot always hold a space, so very_good stands for "very good" too."""
-    found = (find_class(spelling, labels) for spelling in (name, name.replace("_", " ")))
+    spellings = (name, name.replace("_", " "), name.strip(DECORATION))
+    found = (find_class(spelling, labels) for spelling in spellings)
     return next((labels[number] for number in found if number is not None), name)
 
 
 def _class_in_name(header: str, labels: Sequence[str]) -> str:
-    if not _has_prefix(header):
-        example = next(iter(labels), "yes")
-        raise InputError(
-            f"Column {header!r} does not say which class it is for. Name each column of "
-            f"{option('old_scores')} {PREFIX}CLASS, such as {PREFIX}{example}."
-        )
-    return _as_labels_spell_it(header[len(PREFIX) :], labels)
+    if _has_prefix(header):
+        return _as_labels_spell_it(header[len(PREFIX) :], labels)
+    # Other programs write the class alone, or after a prefix of their own, as in prob_yes.
+    for ending in (header, header.partition("_")[2]):
+        if (name := _as_labels_spell_it(ending, labels)) in labels:
+            return name
+    raise InputError(
+        f"Column {header!r} does not say which class it is for. Name each column of "
+        f"{option('old_scores')} {PREFIX}CLASS, such as {PREFIX}{next(iter(labels), 'yes')}."
+    )
 
 
 def _predicts_a_number(
@@ -251,11 +261,20 @@ def _are_class_numbers(target: Table, header: str, values: Array, labels: Sequen
 
 
 def _fit_predicted_classes(target: Table, header: str, labels: Sequence[str]) -> ScoreColumns:
-    classes = [_as_labels_spell_it(name, labels) for name in _distinct_values([target], header)]
-    if len(classes) > min(MAX_CLASSES, max(50, len(target) / 2)):
+    answers = _distinct_values([target], header)
+    if len(answers) > min(MAX_CLASSES, max(50, len(target) / 2)):
         raise InputError(
-            f"{target.name}, column {header!r} has {len(classes):,} different values, so it holds "
+            f"{target.name}, column {header!r} has {len(answers):,} different values, so it holds "
             f"no predicted classes. Check {option('old_scores')}, or reduce each cell to its class."
+        )
+    undecorated = [name for name in answers if name == name.strip(DECORATION)]
+    spelt = (_as_labels_spell_it(name, labels) for name in answers)
+    classes = list(dict.fromkeys(_as_labels_spell_it(n, [*labels, *undecorated]) for n in spelt))
+    if labels and 0 < len(unseen := [n for n in classes if n not in labels]) < len(classes):
+        log.warning(
+            "The old model predicts classes that no label has: %s. If one means that it gave no "
+            "answer, empty those cells.",
+            listed([repr(shorten(name)) for name in unseen], 8),
         )
     return ScoreColumns(classes, [header], "classes")
 

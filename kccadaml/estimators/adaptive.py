@@ -18,7 +18,7 @@ from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.errors import InputError
 from kccadaml.estimators.base import DomainClassifier, DomainEstimator
-from kccadaml.estimators.inputs import Stacked, is_frame, read_domains
+from kccadaml.estimators.inputs import Stacked, is_frame, read_domains, texts_as_frame
 from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.problem import Layout
@@ -54,6 +54,7 @@ class _Adaptive(DomainEstimator):
         if isinstance(cost := given.get("cost"), dict):
             cost = {str(name): value for name, value in cost.items()}
         output_options = parse_options(OutputOptions, stated | {"cost": cost})
+        X = texts_as_frame(X)
         return self._fit(X, y, sample_domain, sample_weight, groups, times, output_options)
 
     def _validate_X(self, X: Any) -> Any:
@@ -103,7 +104,7 @@ class _Adaptive(DomainEstimator):
         check_is_fitted(self, "model_")
         if self.model_.schema.matrix:
             return super()._outputs(X, sample_domain)
-        frame = X
+        frame = X = texts_as_frame(X)
         if not is_frame(X):
             cells = np.asarray(X.toarray() if sparse.issparse(X) else X)
             if cells.shape[1:] != (self.n_features_in_,):

@@ -124,14 +124,7 @@ class DomainEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         seed = parse_options(_Seed, {"random_state": seed}).random_state
         given_X, X, for_classes = X, self._validate_X(X), is_classifier(self)
-        old = read_old_model(
-            self.old_model,
-            given.get("old_scores"),
-            given_X,
-            y,
-            for_classes,
-            output_options.positive,
-        )
+        old = read_old_model(given, given_X, y, for_classes, output_options.positive)
         old_classes = old.classes if old else None
         stacked = stack(y, sample_domain, weights, for_classes, bool(old), old_classes)
         if (count := len(X) if not sparse.issparse(X) else X.shape[0]) != stacked.count:

@@ -40,6 +40,13 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") or (isinstance(X, dict) and not sparse.issparse(X))
 
 
+def texts_as_frame(X: Any) -> Any:
+    """A list or series of texts, as a vectoriser takes them, becomes a frame of one column."""
+    is_series = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    has_texts = is_series and not sparse.issparse(X) and isinstance(next(iter(X), None), str)
+    return {"text": list(X)} if has_texts else X
+
+
 def stack(
     y: Any,
     sample_domain: Any,

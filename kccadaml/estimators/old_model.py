@@ -1,11 +1,15 @@
 """Turn the arguments `old_model` and `old_scores` into the old model of a fit."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from kccadaml.arrays import Array
 from kccadaml.columns.old_model import OldModel
@@ -31,29 +35,25 @@ class OldEstimator:
 
     estimator: Any
     columns: ScoreColumns
+    text_column: str | None  # the one that it takes, if it starts with a vectoriser
 
     @classmethod
-    def wrap(cls, estimator: Any, X: Any) -> Self:
+    def wrap(cls, estimator: Any, X: Any, stated_text: Any) -> Self:
         if not hasattr(estimator, "predict"):
             raise InputError(
                 f"old_model cannot be {shorten(repr(estimator))}. Give a fitted estimator or a "
                 "model file; or put its scores in columns of X, and name those in old_scores=."
             )
-        if not hasattr(estimator, "classes_"):
-            return cls(estimator, ScoreColumns(None, [PREDICTION], "number"))
-        classes = list(map(str, np.asarray(estimator.classes_).tolist()))
-        if not hasattr(estimator, "predict_proba"):
-            return cls(estimator, ScoreColumns(classes, [PREDICTION], "classes"))
-        taken = {normalise_text(name) for name in _column_names(X)}
-        clashes = any(normalise_text(PREFIX + name) in taken for name in classes)
-        names = [f"{'old_' if clashes else ''}{PREFIX}{name}" for name in classes]
-        return cls(estimator, ScoreColumns(classes, names, "probabilities", sums_to_one=True))
+        text_column = _text_column(X, stated_text) if _takes_texts(estimator) else None
+        return cls(estimator, _score_columns(estimator, X), text_column)
 
     def score_table(self, X: Any, n_rows: int) -> Table:
         """It gets X as it is, less any columns that it was not fitted on."""
         known, names = list(getattr(self.estimator, "feature_names_in_", ())), _column_names(X)
-        if known and known != names and set(known) <= set(names):
-            X = X.select(known) if hasattr(X, "select") else X[known]
+        if self.text_column in names:
+            X = np.asarray(X[self.text_column]).tolist()
+        elif known and known != names and set(known) <= set(names):
+            X = _select(X, known)
         method = "predict_proba" if self.columns.form == "probabilities" else "predict"
         try:
             outputs = np.asarray(getattr(self.estimator, method)(X))
@@ -61,8 +61,9 @@ class OldEstimator:
             raise InputError("old_model is not fitted. Fit it, or load the fitted one.") from None
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(
-                f"old_model cannot predict X: {error} Pass X in the form that it was fitted on; "
-                "or put its scores in columns of X, and name those in old_scores=."
+                f"old_model cannot predict X: {str(error).strip().rstrip('.')}. Pass X in the "
+                "form that it was fitted on; or put its scores in columns of X, and name those in "
+                "old_scores=."
             ) from error
         if outputs.size != n_rows * len(self.columns.names):
             raise InputError(
@@ -72,7 +73,45 @@ class OldEstimator:
         return from_frame(dict(zip(self.columns.names, outputs.reshape(n_rows, -1).T, strict=True)))
 
 
+def _score_columns(estimator: Any, X: Any) -> ScoreColumns:
+    if not hasattr(estimator, "classes_"):
+        return ScoreColumns(None, [PREDICTION], "number")
+    classes = list(map(str, np.asarray(estimator.classes_).tolist()))
+    if not hasattr(estimator, "predict_proba"):
+        return ScoreColumns(classes, [PREDICTION], "classes")
+    taken = {normalise_text(name) for name in _column_names(X)}
+    clashes = any(normalise_text(PREFIX + name) in taken for name in classes)
+    names = [f"{'old_' if clashes else ''}{PREFIX}{name}" for name in classes]
+    return ScoreColumns(classes, names, "probabilities", sums_to_one=True)
+
+
+def _takes_texts(estimator: Any) -> bool:
+    """Whether its first step takes a list of texts, and no table."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, Pipeline):
+        return _takes_texts(estimator[0])
+    if not isinstance(estimator, BaseEstimator):
+        return False
+    takes = get_tags(estimator).input_tags
+    return bool(takes.string and not takes.two_d_array)
+
+
+def _select(X: Any, names: list[str]) -> Any:
+    if isinstance(X, dict):
+        return {name: X[name] for name in names}
+    return X.select(names) if hasattr(X, "select") else X[names]
+
+
+def _text_column(X: Any, stated: Any) -> str:
+    candidates = [stated] if isinstance(stated, str) else list(stated or _column_names(X))
+    if len(candidates) != 1:
+        raise InputError("old_model takes one column of texts. Name that column alone in text=.")
+    return str(candidates[0])
+
+
 def _column_names(X: Any) -> list[str]:
+    if isinstance(X, dict):
+        return list(map(str, X))
     return list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
 
 
@@ -84,8 +123,10 @@ class OldModelArgument:
 
 
 def read_old_model(
-    old_model: Any, old_scores: Any, X: Any, y: Any, for_classes: bool, positive: str | None
+    params: Mapping[str, Any], X: Any, y: Any, for_classes: bool, positive: str | None
 ) -> OldModelArgument | None:
+    """`params` are the estimator's."""
+    old_model, old_scores = params["old_model"], params.get("old_scores")
     if old_scores is not None:
         if old_model is not None:
             raise InputError("Give old_model= or old_scores=, not both.")
@@ -104,7 +145,7 @@ def read_old_model(
         if isinstance(inner, Model) and getattr(old_model, "_old_estimator", None) is None:
             found = OldModelArgument(EarlierModel.of(inner), classes)
         else:
-            estimator = OldEstimator.wrap(old_model, X)
+            estimator = OldEstimator.wrap(old_model, X, params.get("text"))
             found = OldModelArgument(estimator.columns, classes, estimator)
     if for_classes and found.classes is None:
         raise InputError(

@@ -39,7 +39,10 @@ class TargetKFold(BaseCrossValidator):
     ) -> Iterator[tuple[Array, Array]]:
         domain = self.sample_domain if sample_domain is None else sample_domain
         if domain is None:
-            raise InputError("TargetKFold needs sample_domain. Pass it, or turn on routing.")
+            raise InputError(
+                "TargetKFold needs sample_domain. Pass it (-1 if all rows are the target's), "
+                "or turn on routing."
+            )
         rows, labels = labelled_rows(y, domain)
         entity, units = np.arange(len(rows)), "rows"
         if groups is not None:

@@ -167,6 +167,12 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
         )
     if not classes:
         return found
+    old_auc = evidence[OLD_MODEL]["metrics"]["auc"]["high"] if OLD_MODEL in evidence else None
+    if old_auc is not None and old_auc < 0.5:
+        found.append(
+            "The old model ranks the classes worse than chance. Check which class each score is "
+            f"for: {option('positive')} names that of a single probability."
+        )
     if threshold := evidence["threshold"]:
         found.append(
             f"Class {threshold['class']} is predicted from a probability of {threshold['value']:g}."
