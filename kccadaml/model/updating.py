@@ -110,7 +110,8 @@ class EarlierModel(OldModel):
                 values |= {"threshold": threshold["value"], "positive": threshold["class"]}
             elif np.ptp(rule.costs) > 0:
                 values["cost"] = dict(zip(self.classes or (), rule.costs.tolist(), strict=True))
-        return OutputOptions(**values | stated.model_dump(exclude_none=True))
+        given = stated.model_dump(include=set(OutputOptions.model_fields), exclude_none=True)
+        return OutputOptions(**values | given)
 
     def _require_columns(self, data: Table | Matrix) -> None:
         if isinstance(data, Table):
