@@ -28,7 +28,7 @@ CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
 # The other members share the rest, in one way if the source is informative and in another if not.
 OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
 OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
-# With an old model. Without a source the score forest has the pooled model's share.
+# With an old model. With no source, the pooled share is the score forest's, or else the student's.
 OLD_SCORES_SHARES = {"student": 0.53, "pooled": 0.23, OLD_MODEL: 0.2, "target_only": 0.04}
 # One of our own models has been adapted already, so it gets this share before the others get any.
 MODEL_FILE_SHARE = 0.7
@@ -120,7 +120,9 @@ def members_and_prior(
     if len(learners.splits[split_number].labels) and not student_fit.teachers.source_is_informative:
         shares = OTHER_SHARES_IF_UNINFORMATIVE
     if old:
-        shares = OLD_SCORES_SHARES | {"score_forest": OLD_SCORES_SHARES["pooled"]}
+        shares = dict(OLD_SCORES_SHARES)
+        heir = next(name for name in ("pooled", "score_forest", "student") if name in members)
+        shares[heir] = shares.pop("pooled") + shares.get(heir, 0)
     prior = {name: share * (1 - kcca_weight) for name, share in shares.items() if name in members}
     if old and old.is_model_file:
         prior[OLD_MODEL] += MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)

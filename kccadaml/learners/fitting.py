@@ -34,7 +34,7 @@ class KernelFits:
 class TeacherBasedFits:
     students: list[StudentFit]
     pooled: list[Candidate]  # empty with no real source
-    score_forests: list[Candidate]  # empty with one
+    score_forests: list[Candidate]  # empty with one, and for classes
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 With an old model and no source, there is nothing to pool, and this takes the pooled model's place.
 Unlike the student, it can bend the old model's scores, and trust them in some regions only.
+It is for a number alone: a few dozen class labels are too noisy for it to add anything.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +18,6 @@ from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
 
 FOREST = ForestShape(n_trees=40, min_leaf_rows=2, max_leaves=256)
-SMOOTHING = 0.02  # of probabilities, shared among the classes; a leaf holds very few rows
 # Limits on time. The folds' forests only serve validation.
 FOLD_TREES, MAX_LABELS = 20, 5000
 
@@ -28,10 +28,7 @@ class ScoreForest:
     trees: Trees
 
     def predict(self, X: Matrix) -> Array:
-        predictions = self.trees.predict(_inputs(self.teachers, X))
-        if not self.teachers.response.is_classification:
-            return predictions
-        return np.asarray((predictions + SMOOTHING / len(predictions)) / (1 + SMOOTHING))
+        return self.trees.predict(_inputs(self.teachers, X))
 
 
 def _inputs(teachers: TeacherEnsemble, X: Matrix) -> Array:
@@ -43,9 +40,9 @@ def _inputs(teachers: TeacherEnsemble, X: Matrix) -> Array:
 def fit_score_forests(
     problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
 ) -> list[Candidate]:
-    """One for each split; or none if there is a real source, or a fit would have no label."""
+    """One for each split; or none for classes, with a real source, or if a fit has no label."""
     has_labels = all(split.train_masks.any(axis=1).all() for split in splits)
-    if problem.layout.has_real_source or not has_labels:
+    if teachers.response.is_classification or problem.layout.has_real_source or not has_labels:
         return []
     fits = run([partial(fit_score_forest, problem, teachers, split, splits) for split in splits])
     # A remote worker returns a copy of the teachers, which would be stored twice.

@@ -1,0 +1,137 @@
+"""Start from an old model's scores, with no source row: what is lost, and what each part adds."""
+
+import logging
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.common import real
+from benchmarks.common.running import error_ratio, over_tasks, print_table
+from benchmarks.common.tasks import problem
+from benchmarks.tables import families
+from kccadaml import AdaptiveClassifier, AdaptiveRegressor
+from kccadaml.arrays import Array, as_dense
+from kccadaml.evidence.conclusion import OLD_SCORES_SHARES
+from kccadaml.learners.old_model import OldModelFit
+from kccadaml.public.real_tables import REAL_TABLES
+
+OLD, WITH_SOURCE, FROM_SCORES = "the old model", "source rows", "its scores"
+NO_SHARE = 1e-6
+
+
+def measure_clustered(name: str, seed: int) -> dict[str, float]:
+    """The errors. The old model is a logistic regression on text, and else a random forest."""
+    logging.disable()
+    task = problem(name, seed)
+    in_source, is_text = task.domain > 0, sparse.issparse(task.X)
+    old = LogisticRegression(C=10) if is_text else RandomForestClassifier(random_state=0)
+    old.fit(task.X[in_source], task.y[in_source])
+
+    def error_without_source(method: str) -> float:
+        model = AdaptiveClassifier(old_model=old, method=method)
+        return task.error_of(model.fit(task.X[~in_source], task.y[~in_source]))
+
+    return {
+        OLD: task.error_of(old),
+        WITH_SOURCE: task.error_of(task.fit(AdaptiveClassifier)),
+        FROM_SCORES: error_without_source("auto"),
+        "its scores, KCCA-DAML alone": error_without_source("kcca_daml"),
+        "the new labels alone": error_without_source("target_only"),
+    }
+
+
+def measure_table(name: str, seed: int) -> dict[str, float]:
+    """The losses. The old model is gradient boosting."""
+    logging.disable()
+    task, label = real.real_draw(name, seed), REAL_TABLES[name].label
+    domains, classes = task.domains, task.domains.schema.classes
+    X, y, in_source = as_dense(domains.X), domains.y, domains.domain >= 0
+    old = families(bool(classes))["boosting"].fit(X[in_source], y[in_source])
+    scores = old.predict_proba(X).T if classes else old.predict(X)[None]
+    probabilities = {f"p_{number}": column for number, column in enumerate(scores)}
+    features = pa.concat_tables(real.real_tables(name)).drop_columns(label).to_pydict()
+
+    def loss(columns: dict[str, Array], with_source: bool = False) -> float:
+        rows = np.flatnonzero(~in_source | with_source)
+        table = pa.table(features | columns)
+        kind: Any = AdaptiveClassifier if classes else AdaptiveRegressor
+        model = kind(old_scores=list(columns))
+        model.fit(table.take(rows), y[rows], sample_domain=domains.domain[rows])
+        hidden = table.take(task.hidden)
+        return task.loss(model.predict_proba(hidden).T if classes else model.predict(hidden)[None])
+
+    given = probabilities if classes else {"old": scores[0]}
+    losses = {
+        OLD: task.loss(scores[:, task.hidden]),
+        WITH_SOURCE: task.loss(task.fit().model.predictor.predict(task.X)),
+        FROM_SCORES: loss(given),
+        "its scores and source rows": loss(given, with_source=True),
+        "its predicted classes": loss({"old": scores.argmax(axis=0)}) if classes else np.nan,
+    }
+    all_teachers = vars(OldModelFit)["teachers"].fget
+    with patch.object(OldModelFit, "teachers", property(lambda fit: all_teachers(fit)[:1])):
+        losses["its scores, without the surrogates"] = loss(given)
+    with patch.dict(OLD_SCORES_SHARES, old_model=NO_SHARE):
+        losses["its scores, without the old model as a member"] = loss(given)
+    with patch("kccadaml.learners.fitting.fit_score_forests", return_value=[]):
+        losses["its scores, without the score forest"] = np.nan if classes else loss(given)
+    return losses
+
+
+def by_task(results: dict[str, list[dict[str, float]]]) -> dict[str, Array]:
+    """For each way to fit, every task's mean over its splits."""
+    ways = next(iter(results.values()))[0]
+    return {
+        way: np.mean([[run[way] for run in runs] for runs in results.values()], axis=1)
+        for way in ways
+    }
+
+
+def print_clustered(errors: dict[str, Array]) -> None:
+    full_gain = errors[OLD] - errors[WITH_SOURCE]
+    print_table(
+        ["Starting from", "Error", "÷ that with source rows", "Gain kept", "In the median task"],
+        [
+            [
+                way,
+                f"{error.mean():.1f}",
+                error_ratio(error, errors[WITH_SOURCE]),
+                f"{(errors[OLD] - error).sum() / full_gain.sum():.0%}",
+                f"{np.median((errors[OLD] - error) / full_gain):.0%}",
+            ]
+            for way, error in errors.items()
+        ],
+    )
+
+
+def print_tables(losses: dict[str, Array], of_classes: Array) -> None:
+    def cell(loss: Array, tasks: Array) -> str:
+        if not tasks.any() or np.isnan(loss[tasks]).any():
+            return ""
+        return f"{error_ratio(loss[tasks], losses[OLD][tasks], floor=0):.3f}"
+
+    print_table(
+        ["Loss ÷ the old model's, starting from", "Classes", "Numbers"],
+        [
+            [way, cell(loss, of_classes), cell(loss, ~of_classes)]
+            for way, loss in losses.items()
+            if way != OLD
+        ],
+    )
+
+
+def main() -> None:
+    if clustered := over_tasks(measure_clustered, splits=1):
+        print_clustered(by_task(clustered))
+    if tables := over_tasks(measure_table, 3, real.HELD_OUT, real.TUNING):
+        of_classes = np.array([bool(REAL_TABLES[name].classify) for name in tables])
+        print_tables(by_task(tables), of_classes)
+
+
+if __name__ == "__main__":
+    main()
