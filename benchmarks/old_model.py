@@ -83,6 +83,21 @@ def measure_table(name: str, seed: int) -> dict[str, float]:
     return losses
 
 
+def measure_leaks(name: str, seed: int) -> dict[str, float]:
+    """Whether the fit warns that the old model has seen the labelled rows."""
+    logging.disable()
+    domains = real.real_draw(name, seed).domains
+    X, y, in_target = as_dense(domains.X), domains.y, domains.domain < 0
+    of_classes, warned = bool(domains.schema.classes), {}
+    kind: Any = AdaptiveClassifier if of_classes else AdaptiveRegressor
+    for family, old in families(of_classes).items():
+        for rows_name, rows in {"all labels": ~np.isnan(y), "the source": ~in_target}.items():
+            model = kind(old_model=old.fit(X[rows], y[rows]), method="kcca_daml")
+            evidence = model.fit(X[in_target], y[in_target]).evidence_
+            warned[f"{family}, on {rows_name}"] = float(evidence["old_model"]["saw_labels"])
+    return warned
+
+
 def by_task(results: dict[str, list[dict[str, float]]]) -> dict[str, Array]:
     """For each way to fit, every task's mean over its splits."""
     ways = next(iter(results.values()))[0]
@@ -110,15 +125,16 @@ def print_clustered(errors: dict[str, Array]) -> None:
 
 
 def print_tables(losses: dict[str, Array], of_classes: Array) -> None:
-    def cell(loss: Array, tasks: Array) -> str:
-        if not tasks.any() or np.isnan(loss[tasks]).any():
-            return ""
-        return f"{error_ratio(loss[tasks], losses[OLD][tasks], floor=0):.3f}"
+    def cells(loss: Array, tasks: Array) -> list[str]:
+        ours, old = loss[tasks], losses[OLD][tasks]
+        if not tasks.any() or np.isnan(ours).any():
+            return ["", ""]
+        return [f"{error_ratio(ours, old, floor=0):.3f}", f"{max(ours / old):.3f}"]
 
     print_table(
-        ["Loss ÷ the old model's, starting from", "Classes", "Numbers"],
+        ["Loss ÷ the old model's, starting from", "Classes", "Worst", "Numbers", "Worst"],
         [
-            [way, cell(loss, of_classes), cell(loss, ~of_classes)]
+            [way, *cells(loss, of_classes), *cells(loss, ~of_classes)]
             for way, loss in losses.items()
             if way != OLD
         ],
@@ -131,6 +147,10 @@ def main() -> None:
     if tables := over_tasks(measure_table, 3, real.HELD_OUT, real.TUNING):
         of_classes = np.array([bool(REAL_TABLES[name].classify) for name in tables])
         print_tables(by_task(tables), of_classes)
+        warned = by_task(over_tasks(measure_leaks, 3, real.HELD_OUT, real.TUNING))
+        print_table(
+            ["Old model", "Fits that warn"], [[k, f"{v.mean():.0%}"] for k, v in warned.items()]
+        )
 
 
 if __name__ == "__main__":

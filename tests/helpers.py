@@ -77,6 +77,21 @@ def drifting(size=200, labelled=40, seed=0):
     return SimpleNamespace(X=X, y=y, domain=domain, truth=truth, hidden=hidden)
 
 
+def scored(kind="classes", labelled=40, seed=0):
+    """`nonlinear`'s target alone, with a column `old`: the scores of a noisy model of the source.
+
+    For classes, that is the probability of "yes". It knows nothing of the target's shift in level.
+    """
+    task, rng = nonlinear(kind, labelled=labelled, seed=seed), np.random.default_rng(seed + 1)
+    in_target = task.domain < 0
+    X = task.X[in_target].reset_index(drop=True)
+    signal = 3 * (X["a"].abs() > 0.8) + 1.5 * np.log(X["b"]) + 1.5 * (X["shop"] == "south") - 2
+    signal += 0.3 * rng.normal(size=len(X))
+    X["old"] = 1 / (1 + np.exp(1 - signal)) if kind == "classes" else 20 + signal
+    rest = {name: value[in_target] for name, value in vars(task).items() if name != "X"}
+    return SimpleNamespace(X=X, **rest)
+
+
 def hidden_rmse(model, task):
     return np.sqrt(np.mean((model.predict(task.X[task.hidden]) - task.truth[task.hidden]) ** 2))
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.columns.sampling import sampling_warnings
@@ -20,7 +20,7 @@ from kccadaml.learners.teacher_models import PROBABILITY_SMOOTHING
 from kccadaml.problem import Labels, Problem, Split
 from kccadaml.responses import Response
 
-CRITICAL_Z = float(ndtri(0.999))  # of each one-sided test
+SIGNIFICANCE = 0.001  # of each one-sided test
 MIN_ROWS, MAX_UNLABELLED = 15, 2000
 MAX_LOSS_RATIO = 0.6  # of the old model's loss to its surrogates', for its detail to be tested
 # It is too good to be true if it has next to none of its surrogates' loss, and theirs is large.
@@ -65,8 +65,11 @@ def seems_fitted_on_labels(problem: Problem, old_fit: OldModelFit, split: Split)
         is_telling = len(labels) >= MIN_PERFECT_ROWS and not old_fit.predictor.preprocessor.has_text
         variance = np.sum(_centred(truth) ** 2)
         return bool(is_telling and smooth_loss > MIN_UNEXPLAINED_SHARE * variance)
-    is_much_better = old_loss < MAX_LOSS_RATIO * smooth_loss
-    return bool(is_much_better and _detail_z(old, smooth, truth, labels.groups) > CRITICAL_Z)
+    if old_loss >= MAX_LOSS_RATIO * smooth_loss:
+        return False
+    n_groups = len(np.unique(group_codes(labels.groups, len(labels))))
+    critical = stdtrit(max(1, n_groups - 2), 1 - SIGNIFICANCE)
+    return bool(_detail_t(old, smooth, truth, labels.groups) > critical)
 
 
 def _stand_out(response: Response, old: Array, smooth: Array, labels: Labels) -> bool:
@@ -83,11 +86,13 @@ def _stand_out(response: Response, old: Array, smooth: Array, labels: Labels) ->
     statistics = [(difference**2).sum(axis=0)]
     if response.is_classification:  # how much surer it is than its surrogates
         statistics.append((old**2 - smooth**2).sum(axis=0))
+    else:  # if the label's level has shifted, memorised rows all depart to one side
+        statistics += [difference[0], -difference[0]]
     tests = (mannwhitneyu(s[labelled], s[len(labels) :], alternative="greater") for s in statistics)
-    return any(-ndtri(test.pvalue) > CRITICAL_Z for test in tests)
+    return any(test.pvalue < SIGNIFICANCE for test in tests)
 
 
-def _detail_z(old: Array, smooth: Array, truth: Array, groups: Array | None) -> float:
+def _detail_t(old: Array, smooth: Array, truth: Array, groups: Array | None) -> float:
     """Regress the labels on the predictions, and on their detail: what the surrogates miss.
 
     The predictions hold the detail already, so an honest model leaves it no coefficient of its own.
