@@ -4,7 +4,10 @@ import json
 import re
 import shutil
 
+import joblib
+import pandas
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from tests.helpers import ROOT, environment, shell
 from tests.pipeline.project import stages_run
@@ -40,6 +43,7 @@ def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(ch
     for line in blocks(README, "text")[0].replace("...\n", "").splitlines():
         assert re.search(re.sub(r"\d+(\\\.\d+)?", r"[\\d.]+", re.escape(line)), output)
     assert "own.adapted" in output
+    assert output.count("Did the old model help beyond the new labels? Yes.") == 2
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
     again = shell("\n".join(["git add -A; git commit -qm run", *experiment]), project, **installed)
     assert re.search(r"own\.a .* 1\.1 ", again)
@@ -60,6 +64,16 @@ def test_the_python_examples(fitted, tmp_path, monkeypatch, capsys):
         for code in blocks(page.read_text(encoding="utf-8"), "python"):
             exec(code, {})
     assert capsys.readouterr().out.startswith("['low' 'high'] cannot be told")
+
+
+def test_the_two_lines_that_write_a_pickles_scores(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = pandas.DataFrame({"x": [0.0, 1, 2, 3], "y": ["no", "no", "yes", "yes"]})
+    rows.to_csv("new.csv", index=False)
+    joblib.dump(LogisticRegression().fit(rows[["x"]], rows["y"]), "old.pkl")
+    (code,) = blocks((ROOT / "docs/old-model.md").read_text(encoding="utf-8"), "py")
+    exec(code, {"joblib": joblib, "pandas": pandas})
+    assert (pandas.read_csv("scored.csv")["old"] > 0.5).tolist() == [False, False, True, True]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from kccadaml import InputError
 from kccadaml.columns.domains import read_domains
 from kccadaml.columns.options import TableOptions
+from kccadaml.learners.old_model import fit_old_model
 
 ROWS = 60
 P = np.linspace(0, 1, ROWS).round(2)  # of "yes", with an exact 0 and 1
@@ -81,6 +82,9 @@ def test_classes_that_only_one_side_knows(read):
     domains, predictions = read({"p_yes": P / 2, "p_no": (1 - P) / 2, "p_late": 0.5}, y)
     assert domains.schema.classes == ["late", "maybe", "no", "yes"]
     assert_allclose(predictions, [0.5 + 0 * P, 0 * P, (1 - P) / 2, P / 2], atol=1e-6)
+    # As a teacher it must not rule out the class that it never knew.
+    problem = domains.ordered(seed=0).problem
+    assert_allclose(fit_old_model(problem).predictor.predict(problem.X)[1], 1 / 4, atol=0.01)
 
 
 def test_an_answer_that_is_no_label_is_noted(read, caplog):
