@@ -80,7 +80,10 @@ def test_the_two_lines_that_write_a_pickles_scores(tmp_path, monkeypatch):
 def test_links_resolve(page):
     for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(encoding="utf-8"), re.M)
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+        assert anchor in [
+            "",
+            *(heading.lower().replace(" ", "-").replace("'", "") for heading in headings),
+        ]
 
 
 def test_the_readme_gives_the_committed_metrics():

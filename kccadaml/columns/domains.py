@@ -1,5 +1,6 @@
 """Several tables as one labelled matrix: each source's rows, then the target's."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -33,6 +34,9 @@ from kccadaml.tables.table import ReadOptions, Table, normalise_text
 # the first, unless the source's labels clearly prefer another.
 SHARES_BESIDE_TEXT = (0.5, 0.05, 0.2, 1.0, 3.0)
 MAX_SOURCES = 100
+FEW_ROWS = 100  # for an update
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -221,7 +225,24 @@ def build_domains(
     )
     if old_model:
         domains = with_old_model(domains, old_model, targets, hides_all=options.labelled == 0)
+        if old_model.is_model_file and len(y) < FEW_ROWS:
+            domains = _with_old_profiles(domains, old_model)
     return _weight_table_against_text(domains)
+
+
+def _with_old_profiles(domains: Domains, old_model: OldModel) -> Domains:
+    """A few rows do not show what is usual for a column, so the old model's view of it is kept."""
+    log.warning(
+        "An update learns the columns from its own rows, and has only %d. If you have more, "
+        "even with no label, add a few hundred.",
+        len(domains.y),
+    )
+    old, pairs = (
+        old_model.column_profiles(),
+        zip(domains.schema.columns, domains.profiles, strict=True),
+    )
+    profiles = [old.get(c.name, new) if isinstance(c, NumberColumn) else new for c, new in pairs]
+    return replace(domains, profiles=profiles)
 
 
 def with_old_model(

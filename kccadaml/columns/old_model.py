@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE
+from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE, ColumnProfile
 from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError
 from kccadaml.ordering import row_hashes
@@ -65,6 +65,10 @@ class OldModel(ABC):
     def training_rows(self, data: Table | Matrix) -> Array | None:
         """A mask of the rows with the features of one that it learned from, if that is known."""
         return None
+
+    def column_profiles(self) -> dict[str, ColumnProfile]:
+        """Of the columns that it was fitted on, if they are known."""
+        return {}
 
     def read_options(self, stated: ReadOptions) -> ReadOptions:
         return stated

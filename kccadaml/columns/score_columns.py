@@ -1,6 +1,7 @@
 """An old model's scores in the user's columns: probabilities, predicted classes or a number."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,8 +23,10 @@ from kccadaml.tables.table import Table, normalise_text, shorten
 
 PREFIX = "p_"
 DECORATION = " .!*`\"'"  # around a language model's answer, as in **Yes.**
+POINTS = 10  # a score that stays below this may be a rating, and no percentage
 ROUNDING = 0.03  # by which saved probabilities may miss a sum of one
 MIN_ROWS_FOR_A_NOTE = 20
+NEGATIONS = {"no", "non", "not"}  # in a header, as in p_no_churn
 # Pairs of classes of which the second is the positive one by convention, as comparison keys.
 CONVENTIONAL_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
 
@@ -83,7 +86,7 @@ class ScoreColumns(OldModel):
             numbers = np.where(unknown, matched[found.codes], numbers)
         if (unknown := numbers == len(self.classes)).any():
             log.warning(
-                "%s, column %r has a class that the old model did not predict at the fit, %r. "
+                "%s, column %r has %r, which is none of the old model's classes. "
                 "Such rows count as having no score.",
                 *(table.name, self.names[0], _cell(table, self.names[0], unknown)),
             )
@@ -174,6 +177,12 @@ def _fit_units(columns: ScoreColumns, target: Table) -> ScoreColumns:
         raise InputError(f"{target.name} has no value in {listed(columns.names)}. Add the scores.")
     # A stray value above 1 is a fault, and must not change the unit of all the others.
     in_percent = bool(np.mean(np.nanmax(filled, axis=1) > 1 + ROUNDING) > 0.02)
+    if in_percent and np.nanmax(filled) <= POINTS:
+        log.warning(
+            "%s is read in percent, but has no value above %d. If these are points, convert them "
+            "to probabilities.",
+            *(listed(list(map(repr, columns.names))), POINTS),
+        )
     total = np.median(np.nansum(filled, axis=1)) / (100 if in_percent else 1)
     return replace(
         columns,
@@ -267,16 +276,24 @@ def _fit_predicted_classes(target: Table, header: str, labels: Sequence[str]) ->
             f"{target.name}, column {header!r} has {len(answers):,} different values, so it holds "
             f"no predicted classes. Check {option('old_scores')}, or reduce each cell to its class."
         )
-    undecorated = [name for name in answers if name == name.strip(DECORATION)]
     spelt = (_as_labels_spell_it(name, labels) for name in answers)
-    classes = list(dict.fromkeys(_as_labels_spell_it(n, [*labels, *undecorated]) for n in spelt))
-    if labels and 0 < len(unseen := [n for n in classes if n not in labels]) < len(classes):
+    plain = (name if name in labels else name.strip(DECORATION) or name for name in spelt)
+    classes = list({class_key(name): name for name in plain}.values())
+    shared = [name for name in classes if name in labels]
+    if len(shared) == 2 and _conventional_pair(_without_placeholders(labels)):
+        classes = shared  # a question of yes or no has no third class, so the rest is no answer
+    elif shared and (unseen := [name for name in classes if name not in shared]):
         log.warning(
             "The old model predicts classes that no label has: %s. If one means that it gave no "
             "answer, empty those cells.",
             listed([repr(shorten(name)) for name in unseen], 8),
         )
     return ScoreColumns(classes, [header], "classes")
+
+
+def _conventional_pair(labels: Sequence[str]) -> tuple[str, str] | None:
+    keys = {class_key(label) for label in labels}
+    return next((pair for pair in CONVENTIONAL_PAIRS if keys and keys <= set(pair)), None)
 
 
 def _class_of_one_probability(
@@ -286,16 +303,16 @@ def _class_of_one_probability(
     in_name = _class_in_name(header, labels) if _has_prefix(header) else None
     if in_name and find_class(in_name, labels) is not None:
         return in_name
-    keys = {class_key(label) for label in known}
-    by_convention = (pair[1] for pair in CONVENTIONAL_PAIRS if keys and keys <= set(pair))
-    name = positive or next(by_convention, in_name)
+    is_negated = not NEGATIONS.isdisjoint(re.split(r"[\W_]+", header.lower()))
+    pair = _conventional_pair(known)
+    name = positive or (pair[0 if is_negated else 1] if pair else in_name)
     if name is None or (len(known) > 1 and find_class(name, labels) is None):
         has = f"the labels have {listed(known, 8)}" if known else "there is no label to tell by"
         raise InputError(
             f"{target.name}, column {header!r} has values from {values.min():g} to "
-            f"{values.max():g}, and {has}. If it is one class's probability, name that class, as "
-            f"with {option_with('positive', (known or ['yes'])[-1])}. If it predicts a number, "
-            f"add {option_with('label_kind', 'number')}."
+            f"{values.max():g}, and {has}. If it is one class's probability, name that class "
+            f"with {option('positive')}. If it predicts a number, add "
+            f"{option_with('label_kind', 'number')}."
         )
     return _as_labels_spell_it(name, labels)
 

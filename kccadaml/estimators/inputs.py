@@ -1,5 +1,6 @@
 """Turn what scikit-learn users pass into labels, domains and weights."""
 
+import logging
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ from kccadaml.arrays import Array
 from kccadaml.errors import InputError
 from kccadaml.labels import LabelValues, check_class_limit, find_classes
 from kccadaml.tables.reader import from_frame
-from kccadaml.tables.table import Table
+from kccadaml.tables.table import Table, shorten
 
 # scikit-learn's mark of an unlabelled row. See `kccadaml/labels.py`.
 PLACEHOLDERS = frozenset((-1, "-1"))
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,8 @@ def _encode_with_old_classes(
             f"y and the old model share no class: one has {min(labels, key=str)!r}, and the other "
             f"{old[0]!r}. Name the classes alike."
         )
+    if new := sorted(map(str, labels.difference(old))):
+        log.warning("y has classes that the old model lacks: %s.", shorten(", ".join(new), 300))
     padding = (0, len(old))
     classes, numbers = encode_classes(
         np.array([*y.tolist(), *old], dtype=object),

@@ -140,10 +140,11 @@ def read_old_model(
         found = OldModelArgument(EarlierModel.of(old_model), classes)
     else:
         classes = np.asarray(old_model.classes_) if hasattr(old_model, "classes_") else None
-        # One of our estimators is taken as its model, unless that needs an estimator's scores.
+        # One of our estimators is taken as its model, unless that reads an array and scores too.
         inner = getattr(old_model, "model_", None)
-        if isinstance(inner, Model) and getattr(old_model, "_old_estimator", None) is None:
-            found = OldModelArgument(EarlierModel.of(inner), classes)
+        scorer = getattr(old_model, "_old_estimator", None)
+        if isinstance(inner, Model) and not (scorer and inner.schema.matrix):
+            found = OldModelArgument(EarlierModel.of(inner), classes, scorer)
         else:
             estimator = OldEstimator.wrap(old_model, X, params.get("text"))
             found = OldModelArgument(estimator.columns, classes, estimator)
@@ -161,6 +162,8 @@ def _from_score_columns(
 ) -> OldModelArgument:
     if not is_frame(X):
         raise InputError("old_scores= needs named columns. Pass X as a DataFrame.")
+    if not isinstance(names, str) and np.size(names) > len(_column_names(X)):
+        raise InputError("old_scores= takes the names of columns. Add the scores to X first.")
     kind = "classes" if for_classes else "number"
     options = parse_options(TableOptions, {"label": LABEL, "label_kind": kind, "old_scores": names})
     if not options.old_scores:

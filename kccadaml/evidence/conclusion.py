@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from scipy.special import expit
 
 from kccadaml.arrays import Array
@@ -31,7 +32,8 @@ OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 
 # With an old model. With no source, the pooled share is the score forest's, or else the student's.
 OLD_SCORES_SHARES = {"student": 0.53, "pooled": 0.23, OLD_MODEL: 0.2, "target_only": 0.04}
 # One of our own models has been adapted already, so it gets this share before the others get any.
-MODEL_FILE_SHARE = 0.7
+# With fewer labels than FEW_LABELS, its odds rise in proportion.
+MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
 # In a series of updates, this part of the old model's share goes to the first model. It pulls the
 # series back unless the labels object, so that each month's noise does not add up.
 FIRST_MODEL_PART = 0.3
@@ -101,7 +103,7 @@ def members_and_prior(
     """The combined model's members for one split, and each one's prior weight."""
     assert learners.teacher_based is not None
     fits, old = learners.teacher_based, learners.problem.old
-    student_fit = fits.students[split_number]
+    split, student_fit = learners.splits[split_number], fits.students[split_number]
     possible = {
         "student": student_fit.student,
         "pooled": fits.pooled[split_number] if fits.pooled else None,
@@ -111,13 +113,13 @@ def members_and_prior(
         KCCA_DAML: learners.kernel.searches[split_number].candidate,
     }
     if learners.old_model and old and old.is_update:
-        split, splits = learners.splits[split_number], learners.splits
-        possible["first_model"] = learners.old_model.first_model(learners.problem, split, splits)
+        first_model = learners.old_model.first_model(learners.problem, split, learners.splits)
+        possible["first_model"] = first_model
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
     kcca_weight = MIN_KCCA_WEIGHT + (MAX_KCCA_WEIGHT - MIN_KCCA_WEIGHT) * float(clustered)
     shares = OTHER_SHARES
-    if len(learners.splits[split_number].labels) and not student_fit.teachers.source_is_informative:
+    if len(split.labels) and not student_fit.teachers.source_is_informative:
         shares = OTHER_SHARES_IF_UNINFORMATIVE
     if old:
         shares = dict(OLD_SCORES_SHARES)
@@ -125,7 +127,8 @@ def members_and_prior(
         shares[heir] = shares.pop("pooled") + shares.get(heir, 0)
     prior = {name: share * (1 - kcca_weight) for name, share in shares.items() if name in members}
     if old and old.is_model_file:
-        prior[OLD_MODEL] += MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
+        scarcity = FEW_LABELS / np.clip(len(split.labels), 1, FEW_LABELS)
+        prior[OLD_MODEL] += scarcity * MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
     if "first_model" in members:
         prior["first_model"] = FIRST_MODEL_PART * prior[OLD_MODEL]
         prior[OLD_MODEL] -= prior["first_model"]

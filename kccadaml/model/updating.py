@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.checks import ColumnProfile
 from kccadaml.columns.column import IGNORED
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
@@ -19,6 +20,7 @@ from kccadaml.model.model import Model
 from kccadaml.ordering import row_hashes
 from kccadaml.problem import Predictor, Role
 from kccadaml.settings import OutputOptions
+from kccadaml.tables.categories import class_key
 from kccadaml.tables.table import ReadOptions, Table, normalise_text
 
 
@@ -73,12 +75,22 @@ class EarlierModel(OldModel):
         hashes = row_hashes(self.model.schema.encode_columns(data)[0], 0)
         return np.isin(hashes, np.concatenate([hashes[:0], *stored]))
 
+    def column_profiles(self) -> dict[str, ColumnProfile]:
+        pairs = zip(self.model.schema.columns, self.model.profiles, strict=False)
+        return {column.name: profile for column, profile in pairs}
+
     def read_options(self, stated: ReadOptions) -> ReadOptions:
         return self.model.read_options(stated.encoding, stated.decimal, stated.no_header or None)
 
     def table_options(self, stated: TableOptions, target: Table) -> TableOptions:
         """Its columns keep their kinds and encoders, unless the user states others."""
         self._require_columns(target)
+        read = set(map(normalise_text, self.headers))
+        if ignored := [name for name in stated.ignore if normalise_text(name) in read]:
+            raise InputError(
+                f"The old model reads {ignored[0]!r}, so an update cannot ignore it. To be rid of "
+                "that column, fit a new model."
+            )
         schema, values = self.model.schema, super().table_options(stated, target).model_dump()
         roles = {"id": schema.id, "group": schema.group, "time": schema.time}
         named = [name for key in (*COLUMN_OPTIONS, "old_scores") for name in values[key]]
@@ -106,8 +118,10 @@ class EarlierModel(OldModel):
             values["level"] = rule.level
         elif stated.threshold is None and not stated.cost:
             values["positive"], threshold = evidence["positive"], evidence.get("threshold")
-            if threshold and stated.positive is None and len(classes or ()) == 2:
-                values |= {"threshold": threshold["value"], "positive": threshold["class"]}
+            if threshold and len(classes or ()) == 2:
+                positive, value = stated.positive or threshold["class"], threshold["value"]
+                is_same = class_key(positive) == class_key(threshold["class"])
+                values |= {"threshold": value if is_same else 1 - value, "positive": positive}
             elif np.ptp(rule.costs) > 0:
                 values["cost"] = dict(zip(self.classes or (), rule.costs.tolist(), strict=True))
         given = stated.model_dump(include=set(OutputOptions.model_fields), exclude_none=True)

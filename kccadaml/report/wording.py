@@ -34,6 +34,7 @@ QUESTIONS_WITH_OLD_MODEL = QUESTIONS | {
 REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
 MIN_CLASS_ROWS = 10  # rows of a class
 CLASSES_SHOWN = 12
+BACKWARDS_AUC = 0.4
 
 
 def figure(value: float | None, unit: str = "", scale: float = 0.0) -> str:
@@ -167,8 +168,8 @@ def cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list
         )
     if not classes:
         return found
-    old_auc = evidence[OLD_MODEL]["metrics"]["auc"]["high"] if OLD_MODEL in evidence else None
-    if old_auc is not None and old_auc < 0.5:
+    old_auc = evidence[OLD_MODEL]["metrics"]["auc"]["value"] if OLD_MODEL in evidence else None
+    if old_auc is not None and old_auc < BACKWARDS_AUC:
         found.append(
             "The old model ranks the classes worse than chance. Check which class each score is "
             f"for: {option('positive')} names that of a single probability."

@@ -43,6 +43,7 @@ def read(tmp_path):
         ({"p_yes": P, "p_no": np.where(SAYS_YES, np.nan, 1 - P)}, {}),
         ({"p_no": 1 - P}, {}),
         ({"risk": P}, {}),
+        ({"p_no_churn": 1 - P}, {}),
         ({"risk": 1 - P}, {"positive": "no"}),
         ({"risk": (100 * P).round().astype(int)}, {}),
         ({"risk": [f"{p:.0%}" for p in P]}, {}),
@@ -87,9 +88,26 @@ def test_classes_that_only_one_side_knows(read):
     assert_allclose(fit_old_model(problem).predictor.predict(problem.X)[1], 1 / 4, atol=0.01)
 
 
-def test_an_answer_that_is_no_label_is_noted(read, caplog):
-    read({"said": np.where(P > 0.9, "I cannot tell", np.where(SAYS_YES, "yes", "no"))})
-    assert "no label has: 'I cannot tell'" in caplog.text
+def test_a_third_answer_to_yes_or_no_is_no_score(read):
+    said = np.where(P > 0.9, "I cannot tell", np.where(SAYS_YES, "yes", "no"))
+    domains, predictions = read({"said": said})
+    assert domains.schema.classes == ["no", "yes"]
+    assert (np.isnan(predictions[0]) == (P > 0.9)).all()
+
+
+def test_a_third_answer_among_other_classes_is_a_class_with_a_note(read, caplog):
+    y = np.where(SAYS_YES, "cat", "dog")
+    assert read({"said": np.where(P > 0.9, "fox.", y)}, y)[0].schema.classes == [
+        "cat",
+        "dog",
+        "fox",
+    ]
+    assert "no label has: 'fox'" in caplog.text
+
+
+def test_points_out_of_ten_get_a_note(read, caplog):
+    read({"risk": 10 * P})
+    assert "no value above 10" in caplog.text
 
 
 def test_with_no_other_column_the_scores_are_the_features(read):

@@ -69,6 +69,11 @@ def test_a_pipeline_gets_the_frame_and_the_evidence_is_about_it(forest, tmp_path
     from_file = load_model(tmp_path / "m").predict_proba(X.assign(p_no=no, p_yes=yes))
     assert_allclose(from_file, model.predict_proba(X), atol=1e-6)
 
+    # As an old model itself, it still calls the forest, and knows which rows it has seen.
+    again = AdaptiveClassifier(old_model=model).fit(X, CLASSES.y)
+    assert again.evidence_["rows"] == 0
+    assert error(again.predict(X)) < 0.7 * error(forest.predict(FRAME))
+
 
 def test_with_no_label_the_result_is_the_old_model(forest, caplog):
     model = AdaptiveClassifier(old_model=forest).fit(FRAME, [None] * len(FRAME))
@@ -173,6 +178,7 @@ def test_an_old_model_that_was_fitted_on_the_labelled_rows_is_found_out(saw_labe
         (AdaptiveRegressor(old_model=Ridge().fit([[0], [1]], [0, 1])), "cannot predict X"),
         (AdaptiveRegressor(old_model=3), "Give a fitted estimator"),
         (AdaptiveRegressor(old_model=Ridge(), old_scores="old"), "not both"),
+        (AdaptiveRegressor(old_scores=NUMBER.X["old"]), "names of columns"),
         (AdaptiveRegressor(old_scores="older"), "no column 'older'"),
         (AdaptiveRegressor(old_scores="old", method="pooled"), "needs source rows"),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kccadaml import AdaptiveClassifier, AdaptiveRegressor, load_model
+from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, load_model
 from tests.helpers import nonlinear, scored
 
 STORED = Path(__file__).parent
@@ -75,6 +75,24 @@ def test_labels_that_the_old_model_learned_from_do_not_judge(first, caplog):
     model = AdaptiveClassifier(old_model=first).fit(task.X.drop(columns="old"), task.y)
     assert model.evidence_["rows"] == 30
     assert "fitted on 100 of the labelled rows" in caplog.text
+
+
+def test_three_odd_labels_hardly_move_it_and_the_columns_keep_their_ranges(caplog):
+    X, y = month(0, "number")
+    old = AdaptiveRegressor(old_scores="old").fit(X, y)
+    few = month(1, "number")[0][:3]
+    new = AdaptiveRegressor(old_model=old).fit(few, old.predict(few) + np.array([1.5, -0.5, 1]))
+    assert "has only 3" in caplog.text
+    assert np.abs(new.predict(X) - old.predict(X)).mean() < 0.1
+    assert "Another unit?" not in caplog.text
+
+
+def test_a_threshold_follows_another_positive_class_and_no_column_can_be_dropped(first):
+    X, y = month(1, "classes")
+    model = AdaptiveClassifier(old_model=first, positive="yes", method="kcca_daml").fit(X, y)
+    assert model.evidence_["threshold"] == {"class": "yes", "value": pytest.approx(0.7)}
+    with pytest.raises(InputError, match="The old model reads 'a'"):
+        model.set_params(ignore="a").fit(X, y)
 
 
 @pytest.mark.parametrize(
