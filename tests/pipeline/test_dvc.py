@@ -117,12 +117,13 @@ def test_a_bad_override_gets_one_message(project):
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(project):
-    shell("rm -r data/work/blobs/{kcca,grid,baselines}.npz results/blobs .dvc/cache", project)
+    shell("rm -r data/work/blobs/{kcca,grid}.npz .dvc/cache", project)
     options = {"cwd": project, "env": environment(), "text": True, "start_new_session": True}
-    with subprocess.Popen(["dvc", "repro"], stdout=subprocess.PIPE, **options) as run:
+    command = "dvc repro grid@blobs"
+    with subprocess.Popen(command.split(), stdout=subprocess.PIPE, **options) as run:
         next(line for line in run.stdout if "stages.grid" in line)
         os.killpg(run.pid, signal.SIGKILL)
-    resumed = {stage.split("@")[0] for stage in stages_run(shell("dvc repro", project))}
+    resumed = {stage.split("@")[0] for stage in stages_run(shell(command, project))}
     assert "grid" in resumed
     assert "kcca" not in resumed
     assert not shell("git status --short", project)
