@@ -9,6 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
 from benchmarks.common import real
 from benchmarks.common.running import error_ratio, over_tasks, print_table
@@ -87,7 +88,7 @@ def measure_leaks(name: str, seed: int) -> dict[str, float]:
     """Whether the fit warns that the old model has seen the labelled rows."""
     logging.disable()
     domains = real.real_draw(name, seed).domains
-    X, y, in_target = as_dense(domains.X), domains.y, domains.domain < 0
+    X, y, in_target = scale(as_dense(domains.X)), domains.y, domains.domain < 0
     of_classes, warned = bool(domains.schema.classes), {}
     kind: Any = AdaptiveClassifier if of_classes else AdaptiveRegressor
     for family, old in families(of_classes).items():
