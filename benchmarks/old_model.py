@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from benchmarks.common import real
-from benchmarks.common.running import error_ratio, over_tasks, print_table
+from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
 from benchmarks.common.tasks import problem
 from benchmarks.tables import families
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor
@@ -99,15 +99,6 @@ def measure_leaks(name: str, seed: int) -> dict[str, float]:
     return warned
 
 
-def by_task(results: dict[str, list[dict[str, float]]]) -> dict[str, Array]:
-    """For each way to fit, every task's mean over its splits."""
-    ways = next(iter(results.values()))[0]
-    return {
-        way: np.mean([[run[way] for run in runs] for runs in results.values()], axis=1)
-        for way in ways
-    }
-
-
 def print_clustered(errors: dict[str, Array]) -> None:
     full_gain = errors[OLD] - errors[WITH_SOURCE]
     print_table(
@@ -144,11 +135,11 @@ def print_tables(losses: dict[str, Array], of_classes: Array) -> None:
 
 def main() -> None:
     if clustered := over_tasks(measure_clustered, splits=1):
-        print_clustered(by_task(clustered))
+        print_clustered(means_by_task(clustered))
     if tables := over_tasks(measure_table, 3, real.HELD_OUT, real.TUNING):
         of_classes = np.array([bool(REAL_TABLES[name].classify) for name in tables])
-        print_tables(by_task(tables), of_classes)
-        warned = by_task(over_tasks(measure_leaks, 3, real.HELD_OUT, real.TUNING))
+        print_tables(means_by_task(tables), of_classes)
+        warned = means_by_task(over_tasks(measure_leaks, 3, real.HELD_OUT, real.TUNING))
         print_table(
             ["Old model", "Fits that warn"], [[k, f"{v.mean():.0%}"] for k, v in warned.items()]
         )

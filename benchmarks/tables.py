@@ -10,7 +10,7 @@ from sklearn import ensemble, linear_model
 from sklearn.preprocessing import scale
 
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
-from benchmarks.common.running import error_ratio, over_tasks, print_table
+from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
 from kccadaml.arrays import Array
 from kccadaml.evidence.combining import combine
 from kccadaml.evidence.conclusion import members_and_prior
@@ -83,11 +83,8 @@ def measure(name: str, seed: int) -> tuple[dict[str, float], dict[str, float]]:
 def main() -> None:
     results = over_tasks(measure, 3, HELD_OUT, TUNING)
     ours, theirs = (
-        {
-            key: np.mean([[run[side][key] for run in runs] for runs in results.values()], axis=1)
-            for key in keys
-        }
-        for side, keys in enumerate(next(iter(results.values()))[0])
+        means_by_task({name: [run[side] for run in runs] for name, runs in results.items()})
+        for side in (0, 1)
     )
     lowest, best = np.min(list(theirs.values()), axis=0), np.argmin(list(theirs.values()), axis=0)
     print_table(

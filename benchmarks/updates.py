@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.common.real import HELD_OUT, TUNING, real_tables
-from benchmarks.common.running import error_ratio, fastest, over_tasks, print_table
+from benchmarks.common.running import error_ratio, fastest, means_by_task, over_tasks, print_table
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, load_model
 from kccadaml.arrays import Array
 from kccadaml.public.real_tables import REAL_TABLES
@@ -100,10 +100,8 @@ def measure(name: str, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    results = over_tasks(measure, 2, HELD_OUT, TUNING)
     rows = []
-    for title in next(iter(results.values()))[0]:
-        ratios = np.mean([[run[title] for run in runs] for runs in results.values()], axis=1)
+    for title, ratios in means_by_task(over_tasks(measure, 2, HELD_OUT, TUNING)).items():
         typical = error_ratio(ratios, np.ones(len(ratios)), floor=0)
         rows.append([title, f"{typical:.3f}", f"{ratios.max():.3f}"])
     print_table([f"After {UPDATES} updates", "Mean", "Worst task"], rows)

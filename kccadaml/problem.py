@@ -280,3 +280,12 @@ class Candidate:
     predictor: Predictor
     held_out: Array  # (outputs, held-out rows); out-of-fold predictions
     target: Array | None = None  # (outputs, target rows), only if the pipeline will score it
+
+
+def fixed_candidates(predictor: Predictor, problem: Problem, splits: Splits) -> list[Candidate]:
+    """For each split, the candidate of a predictor that saw no target label, so needs no folds."""
+    target = None
+    if splits.has_hidden_labels:
+        target = predictor.predict(problem.X[problem.layout.target])
+    held_out = (predictor.predict(problem.features_of(split.validation.labels)) for split in splits)
+    return [Candidate(predictor, predictions, target) for predictions in held_out]

@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from benchmarks.common.tasks import HELD_OUT, TUNING
+from kccadaml.arrays import Array
 
 Result = TypeVar("Result")
 FLOOR = 0.05  # percent; keeps a perfect score from ruling a mean of ratios
@@ -31,6 +32,15 @@ def over_tasks(
     jobs = [delayed(measure)(name, seed) for name in names for seed in range(given.splits)]
     results = iter(tqdm(Parallel(n_jobs=-1, return_as="generator")(jobs), total=len(jobs)))
     return {name: [next(results) for _ in range(given.splits)] for name in names}
+
+
+def means_by_task(results: dict[str, list[dict[str, float]]]) -> dict[str, Array]:
+    """For each figure that `over_tasks` measured, every task's mean over its splits."""
+    first_run = next(iter(results.values()))[0]
+    return {
+        key: np.mean([[run[key] for run in runs] for runs in results.values()], axis=1)
+        for key in first_run
+    }
 
 
 def timed(work: Callable[[], Result]) -> tuple[float, Result]:

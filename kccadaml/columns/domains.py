@@ -34,7 +34,7 @@ from kccadaml.tables.table import ReadOptions, Table, normalise_text
 # the first, unless the source's labels clearly prefer another.
 SHARES_BESIDE_TEXT = (0.5, 0.05, 0.2, 1.0, 3.0)
 MAX_SOURCES = 100
-FEW_ROWS = 100  # for an update
+MIN_PROFILE_ROWS = 100  # an update with fewer keeps the old model's profiles of its numbers
 
 log = logging.getLogger(__name__)
 
@@ -225,7 +225,7 @@ def build_domains(
     )
     if old_model:
         domains = with_old_model(domains, old_model, targets, hides_all=options.labelled == 0)
-        if old_model.is_model_file and len(y) < FEW_ROWS:
+        if old_model.is_model_file and len(y) < MIN_PROFILE_ROWS:
             domains = _with_old_profiles(domains, old_model)
     return _weight_table_against_text(domains)
 
@@ -237,11 +237,11 @@ def _with_old_profiles(domains: Domains, old_model: OldModel) -> Domains:
         "even with no label, add a few hundred.",
         len(domains.y),
     )
-    old, pairs = (
-        old_model.column_profiles(),
-        zip(domains.schema.columns, domains.profiles, strict=True),
-    )
-    profiles = [old.get(c.name, new) if isinstance(c, NumberColumn) else new for c, new in pairs]
+    old_profiles = old_model.column_profiles()
+    profiles = [
+        old_profiles.get(column.name, profile) if isinstance(column, NumberColumn) else profile
+        for column, profile in zip(domains.schema.columns, domains.profiles, strict=True)
+    ]
     return replace(domains, profiles=profiles)
 
 

@@ -23,7 +23,7 @@ from kccadaml.tables.table import Table, normalise_text, shorten
 
 PREFIX = "p_"
 DECORATION = " .!*`\"'"  # around a language model's answer, as in **Yes.**
-POINTS = 10  # a score that stays below this may be a rating, and no percentage
+MAX_RATING = 10  # scores that never exceed this may be ratings, and not percentages
 ROUNDING = 0.03  # by which saved probabilities may miss a sum of one
 MIN_ROWS_FOR_A_NOTE = 20
 NEGATIONS = {"no", "non", "not"}  # in a header, as in p_no_churn
@@ -79,7 +79,7 @@ class ScoreColumns(OldModel):
     def _predicted_classes(self, table: Table) -> Array:
         assert self.classes
         numbers = read_known_labels(table, self.names[0], self.classes)
-        if (unknown := numbers == len(self.classes)).any():
+        if (unknown := numbers == len(self.classes)).any():  # try these without their decoration
             found = read_categories(table, self.names[0])
             plain = [find_class(name.strip(DECORATION), self.classes) for name in found.spellings]
             matched = np.array([len(self.classes) if n is None else n for n in plain])
@@ -177,11 +177,11 @@ def _fit_units(columns: ScoreColumns, target: Table) -> ScoreColumns:
         raise InputError(f"{target.name} has no value in {listed(columns.names)}. Add the scores.")
     # A stray value above 1 is a fault, and must not change the unit of all the others.
     in_percent = bool(np.mean(np.nanmax(filled, axis=1) > 1 + ROUNDING) > 0.02)
-    if in_percent and np.nanmax(filled) <= POINTS:
+    if in_percent and np.nanmax(filled) <= MAX_RATING:
         log.warning(
             "%s is read in percent, but has no value above %d. If these are points, convert them "
             "to probabilities.",
-            *(listed(list(map(repr, columns.names))), POINTS),
+            *(listed(list(map(repr, columns.names))), MAX_RATING),
         )
     total = np.median(np.nansum(filled, axis=1)) / (100 if in_percent else 1)
     return replace(

@@ -140,11 +140,12 @@ def read_old_model(
         found = OldModelArgument(EarlierModel.of(old_model), classes)
     else:
         classes = np.asarray(old_model.classes_) if hasattr(old_model, "classes_") else None
-        # One of our estimators is taken as its model, unless that reads an array and scores too.
+        # One of our estimators is updated like a model file, and keeps any estimator that it calls.
+        # An array has no columns to hold that estimator's scores, so then ours is only called.
         inner = getattr(old_model, "model_", None)
-        scorer = getattr(old_model, "_old_estimator", None)
-        if isinstance(inner, Model) and not (scorer and inner.schema.matrix):
-            found = OldModelArgument(EarlierModel.of(inner), classes, scorer)
+        wrapped = getattr(old_model, "_old_estimator", None)
+        if isinstance(inner, Model) and not (wrapped and inner.schema.matrix):
+            found = OldModelArgument(EarlierModel.of(inner), classes, wrapped)
         else:
             estimator = OldEstimator.wrap(old_model, X, params.get("text"))
             found = OldModelArgument(estimator.columns, classes, estimator)

@@ -1,6 +1,6 @@
 """Combine one split's candidates and evaluate them: the model to ship, and the evidence for it."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.old_model import predicts_only_classes
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
 from kccadaml.learners.teacher_models import LEAST_SMOOTHING
-from kccadaml.problem import Candidate, Problem, Split
+from kccadaml.problem import Candidate, Problem, Split, fixed_candidates
 from kccadaml.settings import LEVEL, OutputOptions
 
 # The prior weights of the combined model's members. A few labels move them little, so KCCA-DAML's
@@ -29,13 +29,13 @@ CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
 # The other members share the rest, in one way if the source is informative and in another if not.
 OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
 OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
-# With an old model. With no source, the pooled share is the score forest's, or else the student's.
+# The same, with an old model.
 OLD_SCORES_SHARES = {"student": 0.53, "pooled": 0.23, OLD_MODEL: 0.2, "target_only": 0.04}
 # One of our own models has been adapted already, so it gets this share before the others get any.
 # With fewer labels than FEW_LABELS, its odds rise in proportion.
 MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
-# In a series of updates, this part of the old model's share goes to the first model. It pulls the
-# series back unless the labels object, so that each month's noise does not add up.
+# In a series of updates, this part of the old model's share goes to the first model. That shrinks
+# each update towards it, so that the noise of each month's labels does not add up.
 FIRST_MODEL_PART = 0.3
 
 
@@ -113,8 +113,8 @@ def members_and_prior(
         KCCA_DAML: learners.kernel.searches[split_number].candidate,
     }
     if learners.old_model and old and old.is_update:
-        first_model = learners.old_model.first_model(learners.problem, split, learners.splits)
-        possible["first_model"] = first_model
+        first = fixed_candidates(learners.old_model.first_model, learners.problem, learners.splits)
+        possible["first_model"] = first[split_number]
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
     kcca_weight = MIN_KCCA_WEIGHT + (MAX_KCCA_WEIGHT - MIN_KCCA_WEIGHT) * float(clustered)
@@ -122,17 +122,25 @@ def members_and_prior(
     if len(split.labels) and not student_fit.teachers.source_is_informative:
         shares = OTHER_SHARES_IF_UNINFORMATIVE
     if old:
-        shares = dict(OLD_SCORES_SHARES)
-        heir = next(name for name in ("pooled", "score_forest", "student") if name in members)
-        shares[heir] = shares.pop("pooled") + shares.get(heir, 0)
+        shares = _shares_with_old_model(members)
     prior = {name: share * (1 - kcca_weight) for name, share in shares.items() if name in members}
     if old and old.is_model_file:
-        scarcity = FEW_LABELS / np.clip(len(split.labels), 1, FEW_LABELS)
-        prior[OLD_MODEL] += scarcity * MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
+        odds_factor = FEW_LABELS / np.clip(len(split.labels), 1, FEW_LABELS)
+        prior[OLD_MODEL] += odds_factor * MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
     if "first_model" in members:
         prior["first_model"] = FIRST_MODEL_PART * prior[OLD_MODEL]
         prior[OLD_MODEL] -= prior["first_model"]
     return members, {**prior, KCCA_DAML: kcca_weight}
+
+
+def _shares_with_old_model(members: Container[str]) -> dict[str, float]:
+    """With no pooled model, its share goes to the score forest, or else to the student."""
+    shares = dict(OLD_SCORES_SHARES)
+    if "score_forest" in members:
+        shares["score_forest"] = shares.pop("pooled")
+    elif "pooled" not in members:
+        shares["student"] += shares.pop("pooled")
+    return shares
 
 
 def _combine_learners(

@@ -69,7 +69,7 @@ def seems_fitted_on_labels(problem: Problem, old_fit: OldModelFit, split: Split)
         return False
     n_groups = len(np.unique(group_codes(labels.groups, len(labels))))
     critical = stdtrit(max(1, n_groups - 2), 1 - SIGNIFICANCE)
-    return bool(_detail_t(old, smooth, truth, labels.groups) > critical)
+    return bool(_detail_t_statistic(old, smooth, truth, labels.groups) > critical)
 
 
 def _stand_out(response: Response, old: Array, smooth: Array, labels: Labels) -> bool:
@@ -92,7 +92,7 @@ def _stand_out(response: Response, old: Array, smooth: Array, labels: Labels) ->
     return any(test.pvalue < SIGNIFICANCE for test in tests)
 
 
-def _detail_t(old: Array, smooth: Array, truth: Array, groups: Array | None) -> float:
+def _detail_t_statistic(old: Array, smooth: Array, truth: Array, groups: Array | None) -> float:
     """Regress the labels on the predictions, and on their detail: what the surrogates miss.
 
     The predictions hold the detail already, so an honest model leaves it no coefficient of its own.

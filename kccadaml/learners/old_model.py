@@ -114,15 +114,10 @@ class OldModelFit:
             predictions if splits.has_hidden_labels else None,
         )
 
-    def first_model(self, problem: Problem, split: Split, splits: Splits) -> Candidate:
+    @property
+    def first_model(self) -> OldPredictor:
         """The model that a series of updates began with."""
-        first = replace(self.predictor, correction=None)
-        target = problem.X[problem.layout.target]
-        return Candidate(
-            first,
-            first.predict(problem.features_of(split.validation.labels)),
-            first.predict(target) if splits.has_hidden_labels else None,
-        )
+        return replace(self.predictor, correction=None)
 
 
 def fit_old_model(problem: Problem, preprocessor: Preprocessor | None = None) -> OldModelFit | None:

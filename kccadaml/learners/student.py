@@ -7,6 +7,7 @@ It parallels the paper's eq. 13, which fits a kernel model while holding it near
 `gaussian_process.py` has the mathematics. This file builds its inputs, and the fitted predictor.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from kccadaml.learners.gaussian_process import (
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
 from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
 from kccadaml.parallel.runner import Runner
-from kccadaml.problem import Candidate, Labels, Problem, Split, Splits
+from kccadaml.problem import Candidate, Labels, Problem, Split, Splits, fixed_candidates
 
 # Statistical constants.
 # A feature's squared weight in the kernel is share * its forest importance + (1 - share).
@@ -216,14 +217,11 @@ def fit_students(
 
 def _without_labels(
     problem: Problem, teachers: TeacherEnsemble, splits: Splits
-) -> list[Candidate | None]:
+) -> Sequence[Candidate | None]:
     """For each split, the mean of these teachers, or None if there are none."""
     if not teachers.members:
         return [None] * len(splits)
-    model = _mean_of_teachers(teachers, no_rows=problem.X[:0])
-    target = model.predict(problem.X[problem.layout.target]) if splits.has_hidden_labels else None
-    held_out = (model.predict(problem.features_of(split.validation.labels)) for split in splits)
-    return [Candidate(model, predictions, target) for predictions in held_out]
+    return fixed_candidates(_mean_of_teachers(teachers, no_rows=problem.X[:0]), problem, splits)
 
 
 def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:

@@ -56,7 +56,8 @@ def _score_split(
         combined = combine_and_evaluate(learners, number, classes, OutputOptions())
         combined_errors = errors(combined)
         record["error"] = {ADAPTED: combined_errors[ADAPTED], **record["error"]}
-        if OLD_MODEL in combined_errors:  # one figure for it: the one that the report page has
+        # A number's expected RMSE depends on the model under test. Use the report page's figure.
+        if OLD_MODEL in combined_errors:
             record["error"][OLD_MODEL] = combined_errors[OLD_MODEL]
         record["adapted_baselines"] = {
             name: combined_errors[name] for name in baselines_in(combined_errors)

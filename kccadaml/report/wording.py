@@ -34,7 +34,7 @@ QUESTIONS_WITH_OLD_MODEL = QUESTIONS | {
 REPLIES = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
 MIN_CLASS_ROWS = 10  # rows of a class
 CLASSES_SHOWN = 12
-BACKWARDS_AUC = 0.4
+BACKWARDS_AUC = 0.4  # below this, an old model's scores may be for the wrong class
 
 
 def figure(value: float | None, unit: str = "", scale: float = 0.0) -> str:

@@ -281,8 +281,8 @@ def _check_shared_classes(
             "Name the classes alike."
         )
     if names and new:
-        listed = shorten(", ".join(new), 300)
-        log.warning("%s has classes that %s lacks: %s.", table.name, first, listed)
+        shown = shorten(", ".join(new), 300)
+        log.warning("%s has classes that %s lacks: %s.", table.name, first, shown)
 
 
 def _check_sources(sources: Sequence[Table], header: str, names: dict[str, str]) -> None:

@@ -52,7 +52,11 @@ def stages_run(output):
     return set(re.findall(r"Running stage '(.+)'", output)) - {"code"}
 
 
-def run_stages(task, *names):
+def run_stage(name, *arguments):
     """In this process and its working directory, with no DVC."""
+    runpy.run_path(str(ROOT / f"stages/{name}.py"))[name](*arguments)
+
+
+def run_stages(task, *names):
     for name in names:
-        runpy.run_path(str(ROOT / f"stages/{name}.py"))[name](task)
+        run_stage(name, task)

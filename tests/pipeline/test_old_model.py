@@ -1,7 +1,6 @@
 """Tasks with no source. The stages run in this process."""
 
 import json
-import runpy
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from ruamel.yaml import YAML
 from kccadaml import AdaptiveRegressor, InputError, load_model
 from kccadaml.pipeline.template import project_pipeline
 from tests.helpers import ROOT, scored
-from tests.pipeline.project import FITTING, run_stages, set_params
+from tests.pipeline.project import FITTING, run_stage, run_stages, set_params
 
 
 @pytest.fixture(autouse=True)
@@ -29,16 +28,12 @@ def set_task(**domains):
     return task
 
 
-def run_once(stage):
-    runpy.run_path(str(ROOT / f"stages/{stage}.py"))[stage]()
-
-
 def test_hidden_labels_score_the_old_model_too():
     task = scored()
     task.X.assign(y=task.truth).to_csv("t.csv", index=False)
     set_task(old_scores=["old"], labelled=30)
     run_stages("own", "domains", *FITTING, "score")
-    run_once("report")
+    run_stage("report")
     summary = json.loads(Path("metrics/summary.json").read_text())["own"]
     own_error = 100 * ((task.X["old"] > 0.5) != (task.truth == "yes")).mean()
     assert summary["old_model"] == pytest.approx(own_error, abs=2)
@@ -64,7 +59,7 @@ def test_dvc_sees_a_changed_old_model():
     task, noted = set_task(old_model="old.kcca"), []
     for content in (b"one", b"another"):
         Path("old.kcca").write_bytes(content)
-        run_once("code")
+        run_stage("code")
         noted.append(Path("data/code/inputs/own.json").read_text())
     assert noted[0] != noted[1]
     stages = YAML().load(project_pipeline({"own": task}))["stages"]
@@ -75,11 +70,11 @@ def test_dvc_sees_a_changed_old_model():
 def test_a_task_needs_a_source_or_an_old_model():
     set_task()
     with pytest.raises(InputError, match="old_scores"):
-        run_once("code")
+        run_stage("code")
 
 
 def test_an_earlier_project_is_told_to_upgrade():
     shutil.copy(ROOT / "tests/pipeline/project_version_2/pipeline.yaml", "dvc.yaml")
     set_task(old_model="old.kcca")
     with pytest.raises(InputError, match="init --upgrade"):
-        run_once("code")
+        run_stage("code")
