@@ -16,6 +16,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.common import data
 from benchmarks.common.running import print_table
+from benchmarks.common.texts import text_shifts
 from kccadaml.arrays import Array, Matrix
 from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained
 from kccadaml.pretrained.weights import checked_folder
@@ -29,33 +30,6 @@ TEXT_ENCODERS = [
 ROWS, LABELS, WORDS, DRAWS = 100, 25, 20, 20  # rows a domain, and labels in the target
 FASTEST = TEXT_ENCODERS[0]  # where our own work shows most
 ROUNDS = 5
-Labelled = list[tuple[str, str]]  # label and text
-
-
-def text_shifts() -> dict[str, tuple[Labelled, Labelled]]:
-    def groups(*changes: str) -> tuple[Labelled, Labelled]:
-        """Each class is one newsgroup in the source and another in the target: "old>new"."""
-        old, new = ({change.split(">")[side]: change for change in changes} for side in (0, 1))
-        source, target = ([(of[g], t) for g, t in data.posts() if g in of] for of in (old, new))
-        return source, target
-
-    def stories(part: str) -> Labelled:
-        rows = data.text_table(f"reuters-r8-{part}")
-        return [(r[0], r[1]) for r in rows if r[0] in ("crude", "trade", "money-fx", "interest")]
-
-    dated = sorted(data.text_table("election-tweets-2016"), key=lambda row: row[1])
-    tweets = [(row[7], row[9]) for row in dated]
-    return {
-        "comp, rec": groups("comp.graphics>comp.sys.mac.hardware", "rec.autos>rec.sport.hockey"),
-        "sci, talk": groups("sci.med>sci.space", "talk.politics.guns>talk.politics.mideast"),
-        "sport, motors, hardware": groups(
-            "rec.sport.baseball>rec.sport.hockey",
-            "rec.autos>rec.motorcycles",
-            "comp.sys.ibm.pc.hardware>comp.sys.mac.hardware",
-        ),
-        "Reuters": (stories("train"), stories("test")),
-        "tweets": (tweets[: len(tweets) // 2], tweets[len(tweets) // 2 :]),
-    }
 
 
 def pooled_loss(X: Matrix, y: Array) -> float:

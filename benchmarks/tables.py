@@ -1,4 +1,4 @@
-"""Real tables against forests, boosting and linear models; and what each learner adds."""
+"""Real tables against forests, boosting and linear models."""
 
 import logging
 import warnings
@@ -12,8 +12,6 @@ from sklearn.preprocessing import scale
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
 from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
 from kccadaml.arrays import Array
-from kccadaml.evidence.combining import combine
-from kccadaml.evidence.conclusion import members_and_prior
 from kccadaml.public.real_tables import REAL_TABLES
 
 TARGET_WEIGHT = 5
@@ -61,37 +59,28 @@ def peers(task: RealDraw) -> dict[str, Array]:
     return results
 
 
-def measure(name: str, seed: int) -> tuple[dict[str, float], dict[str, float]]:
-    """The losses of ours and its variants, and the peers'."""
+def measure(name: str, seed: int) -> dict[str, float]:
+    """Our loss and the peers'."""
     logging.disable()
     task = real_draw(name, seed)
-    fit = task.fit().learners
-    members, prior = members_and_prior(fit, 0)
-    shared = fit.problem.layout.response, fit.splits[0]
-    ours = {OURS: combine(*shared, members, prior)[0]}
-    for left_out in members:
-        rest = {key: member for key, member in members.items() if key != left_out}
-        ours[f"without {left_out}"] = combine(*shared, rest, prior)[0]
-    ours |= {f"{key} alone": member for key, member in members.items()}
+    model = task.fit().model
+    ours = model.outputs_for_features(task.X)
+    if not model.classes:
+        ours = model.output_rule.point_predictions(ours)[None]
     with warnings.catch_warnings(action="ignore"):
-        theirs = {key: task.loss(predictions) for key, predictions in peers(task).items()}
-    return {
-        key: task.loss(member.predictor.predict(task.X)) for key, member in ours.items()
-    }, theirs
+        return {key: task.loss(found) for key, found in {OURS: ours, **peers(task)}.items()}
 
 
 def main() -> None:
     results = over_tasks(measure, 3, HELD_OUT, TUNING)
-    ours, theirs = (
-        means_by_task({name: [run[side] for run in runs] for name, runs in results.items()})
-        for side in (0, 1)
-    )
+    theirs = means_by_task(results)
+    ours = theirs.pop(OURS)
     lowest, best = np.min(list(theirs.values()), axis=0), np.argmin(list(theirs.values()), axis=0)
     print_table(
         ["Task", "Shift", "Our loss", "Best peer in hindsight", "Ours ÷ its"],
         [
             [name, REAL_TABLES[name].shift, f"{loss:.3f}", list(theirs)[peer], loss / low]
-            for name, loss, peer, low in zip(results, ours[OURS], best, lowest, strict=True)
+            for name, loss, peer, low in zip(results, ours, best, lowest, strict=True)
         ],
     )
     of_classes = np.array([bool(REAL_TABLES[name].classify) for name in results])
@@ -102,13 +91,7 @@ def main() -> None:
         return [error_ratio(top[kinds[title]], bottom[kinds[title]], floor=0) for title in titles]
 
     theirs["each task's best"] = lowest
-    print_table(
-        ["Our loss ÷ that of", *titles], [[k, *ratios(ours[OURS], v)] for k, v in theirs.items()]
-    )
-    full = ours.pop(OURS)
-    print_table(
-        ["Loss ÷ the combined model's", *titles], [[k, *ratios(v, full)] for k, v in ours.items()]
-    )
+    print_table(["Our loss ÷ that of", *titles], [[k, *ratios(ours, v)] for k, v in theirs.items()])
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ class Response(ABC):
     """The training loss is the log-loss for classes, and half the squared error for a number."""
 
     is_classification: ClassVar[bool]
+    has_identity_link: ClassVar[bool]
     # The prior variance, in scores, of a constant shift of the label between the domains.
     shift_variance: ClassVar[float]
 
@@ -136,6 +137,7 @@ class Classes(Response):
     n_classes: int
 
     is_classification = True
+    has_identity_link = False
     shift_variance = 0.0
 
     @property
@@ -240,6 +242,7 @@ class Number(Response):
     scale: float
 
     is_classification = False
+    has_identity_link = True
     shift_variance = 100.0  # a nearly flat prior: the target's level may be anything
 
     @property

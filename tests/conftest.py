@@ -16,12 +16,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def few_trees(monkeypatch):
     """For tests of many fits, whose subject is not accuracy."""
-    for name in (
-        "pooled.ROUNDS",
-        "pooled.FOLD_ROUNDS",
-        "teacher_models.ROUNDS",
-        "trees.FOREST_TREES",
-    ):
+    for name in ("pooled.ROUNDS", "pooled.FOLD_ROUNDS", "teacher_models.ROUNDS"):
         monkeypatch.setattr(f"kccadaml.learners.{name}", 12)
 
 

@@ -65,6 +65,10 @@ def all_labelled(real: RealTable, source: Any, target: Any, flags: dict[str, str
 
 def real_draw(name: str, seed: int, tables: tuple[Any, Any] | None = None) -> RealDraw:
     whole = all_labelled(REAL_TABLES[name], *(tables or real_tables(name)), {})
+    return with_few_labels(whole, seed)
+
+
+def with_few_labels(whole: Domains, seed: int) -> RealDraw:
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(whole.domain < 0))
     y = whole.y.copy()
     y[rows[LABELS[seed % len(LABELS)] :]] = np.nan

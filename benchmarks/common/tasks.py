@@ -12,7 +12,7 @@ from benchmarks.common.shifts import Pair, altered, biased, groups, sample
 from benchmarks.common.steps import KernelSteps
 from kccadaml import KCCADAMLClassifier
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.domains import matrix_domains
+from kccadaml.columns.domains import Domains, matrix_domains
 from kccadaml.learners.kcca_daml.geometry import build_geometry
 from kccadaml.learners.kcca_daml.step1_source import fit_source
 from kccadaml.model.fit import make_problem
@@ -51,10 +51,13 @@ class Draw:
     def error_of(self, model: Any) -> float:
         return self.error(model.predict(self.X[self.unlabelled]))
 
-    def steps(self, **settings: object) -> KernelSteps:
+    @property
+    def domains(self) -> Domains:
         y, classes = np.where(self.y < 0, np.nan, self.y), [""] * (int(self.y.max()) + 1)
-        domains = matrix_domains(self.X, y, np.maximum(self.domain, -1), classes)
-        problem, splits = make_problem(domains)
+        return matrix_domains(self.X, y, np.maximum(self.domain, -1), classes)
+
+    def steps(self, **settings: object) -> KernelSteps:
+        problem, splits = make_problem(self.domains)
         geometry = build_geometry(problem, parse_options(KernelOptions, settings), serial)
         return KernelSteps(geometry, fit_source(geometry), splits)
 

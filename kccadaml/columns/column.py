@@ -27,6 +27,7 @@ class RawColumn:
     tables: Sequence[Table]
     options: TableOptions
     kind_is_stated: bool  # whether the user gave its kind
+    is_labelled: Array | None = None  # each of the target's rows
 
     @property
     def named_as_id(self) -> bool:

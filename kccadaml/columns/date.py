@@ -17,6 +17,8 @@ from kccadaml.tables.table import Table, shorten
 DAY = 86_400
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MEASURES = ("month", "hour", "time")
+# Labels span the target if its earliest and its latest END_SHARE of rows each have so many.
+END_SHARE, MIN_LABELS_AT_ENDS = 0.25, 2
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +46,10 @@ class DateColumn(Column):
             return EMPTY
         found = _calendar_parts(seconds)
         # The absolute time is useful for a date of birth. But if the target simply comes later, it
-        # only tells the domains apart.
+        # only tells the domains apart, unless the target's own labels can show a trend.
         old, new = (values[~np.isnan(values)] for values in (by_table[0], by_table[-1]))
-        if len(old) and len(new) and not old.min() <= np.quantile(new, 0.75) <= old.max():
+        is_later = len(old) and len(new) and not old.min() <= np.quantile(new, 0.75) <= old.max()
+        if is_later and not _labels_span_target(raw, by_table[-1]):
             del found["time"]
         varying = {
             name: values for name, values in found.items() if np.nanmax(values) > np.nanmin(values)
@@ -73,6 +76,17 @@ class DateColumn(Column):
             (f"{self.name}: {part}", Role.NUMBER if part in MEASURES else Role.FLAG)
             for part in self.parts
         ]
+
+
+def _labels_span_target(raw: RawColumn, seconds: Array) -> bool:
+    """Whether labelled rows lie both early and late in the target, whose times are `seconds`."""
+    if raw.options.labelled is not None:  # the pipeline draws them at random, later on
+        return raw.options.labelled != 0
+    if raw.is_labelled is None:
+        return False
+    labelled = seconds[raw.is_labelled & ~np.isnan(seconds)]
+    early, late = np.nanquantile(seconds, [END_SHARE, 1 - END_SHARE])
+    return bool(min(np.sum(labelled <= early), np.sum(labelled >= late)) >= MIN_LABELS_AT_ENDS)
 
 
 def infer_day_first(tables: Sequence[Table], header: str) -> bool | None:

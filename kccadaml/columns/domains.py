@@ -190,8 +190,9 @@ def build_domains(
     target = tables[len(sources)] if targets else sources[-1]  # with none, a source stands in
     if old_model:
         options = old_model.table_options(options, target)
+    is_labelled = ~np.isnan(ys[len(sources) if targets else -1])
     columns, id_header, unused = infer_columns(
-        sources if targets else sources[:-1], target, options
+        sources if targets else sources[:-1], target, options, is_labelled
     )
     schema = Schema(options.label, classes, id_header, _unscaled_if_plain(columns, sources), unused)
     encoded = [schema.encode_columns(table, allow_absent=True) for table in sources]

@@ -4,6 +4,7 @@ import difflib
 import logging
 from collections.abc import Sequence
 
+from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
@@ -34,9 +35,12 @@ log = logging.getLogger(__name__)
 
 
 def infer_columns(
-    sources: Sequence[Table], target: Table, options: TableOptions
+    sources: Sequence[Table], target: Table, options: TableOptions, is_labelled: Array | None = None
 ) -> tuple[list[Column], str | None, dict[str, str]]:
-    """The features' columns, the id column, and why each other column is not used."""
+    """The features' columns, the id column, and why each other column is not used.
+
+    `is_labelled` says which of the target's rows have a label.
+    """
     tables = [*sources, target]
     stated = _stated_kinds(tables, options)
     headers = {key: name for table in reversed(tables) for key, name in table.headers.items()}
@@ -47,7 +51,11 @@ def infer_columns(
         if kind in NOT_FEATURES or _written_by_suggest(key, sources, target):
             continue
         raw = RawColumn(
-            header, [table for table in tables if header in table], options, kind is not None
+            header,
+            [table for table in tables if header in table],
+            options,
+            kind is not None,
+            is_labelled,
         )
         found = _infer(raw, kind, target)
         if isinstance(found, Column):

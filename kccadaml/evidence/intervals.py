@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from kccadaml.arrays import Array, Matrix, evenly_spaced
+from kccadaml.bounds import evident_bounds
 from kccadaml.errors import InputError, option
 from kccadaml.groups import effective_rows, group_codes, group_sums
 from kccadaml.learners.features import Features, Preprocessor
@@ -73,6 +74,8 @@ class PredictionInterval:
     # With segments: the clipped labels' range, and the coefficient of variation beyond it.
     inlier_range: Array | None = None
     excess_variation: float = 0.0
+    lowest: float = -np.inf  # the label's evident bounds
+    highest: float = np.inf
 
     def at(self, level: float | None) -> Self:
         if level is None:
@@ -90,7 +93,11 @@ class PredictionInterval:
         return np.vstack([predictions, scales])
 
     def point_predictions(self, outputs: Array) -> Array:
-        return np.asarray(np.maximum(outputs[0], 0 if self.never_negative else -np.inf))
+        return self._within_bounds(outputs[0])
+
+    def _within_bounds(self, values: Array) -> Array:
+        lowest = max(self.lowest, 0) if self.never_negative else self.lowest
+        return np.asarray(np.clip(values, lowest, self.highest))
 
     def bounds(self, outputs: Array) -> Array:
         """(2, rows)."""
@@ -99,7 +106,7 @@ class PredictionInterval:
         multiplier = np.interp(self.level, self.levels, self.multipliers)
         half = multiplier * np.maximum(base, self.floor) ** self.power * outputs[1]
         half += ndtri((1 + self.level) / 2) * self.excess_variation * np.abs(values - base)
-        return np.stack([self.point_predictions((values - half)[None]), values + half])
+        return self._within_bounds(np.stack([values - half, values + half]))
 
     def uncertainty(self, outputs: Array) -> Array:
         return np.asarray(np.diff(self.bounds(outputs), axis=0)[0])
@@ -111,13 +118,29 @@ def fit_interval(
     """`held_out` has the predictions of the clipped labels, (1, held-out rows)."""
     interval = _fit_without_segments(problem, noise, split, held_out, level)
     if not problem.segments:
-        return interval
+        lowest, highest = _label_bounds(problem, split)
+        return replace(interval, lowest=lowest, highest=highest)
     y = np.r_[problem.layout.source_y, split.labels.y]
     return replace(
         interval,
         never_negative=interval.never_negative and all(s.low == 0 for s in problem.segments),
         inlier_range=np.array([y.min(), y.max()]),
         excess_variation=excess_variation(problem, split),
+    )
+
+
+def _label_bounds(problem: Problem, split: Split) -> tuple[float, float]:
+    """The source's evident bounds, as far as the target's labels keep to them.
+
+    An old model's predictions show none, so with no source they are the target's own.
+    """
+    y = split.raw_labels.y
+    if not problem.layout.has_real_source:
+        return -np.inf, evident_bounds(y)[1] if len(y) else np.inf
+    lowest, highest = evident_bounds(problem.layout.source_y)
+    return (
+        lowest if y.min(initial=np.inf) >= lowest else -np.inf,
+        highest if y.max(initial=-np.inf) <= highest else np.inf,
     )
 
 

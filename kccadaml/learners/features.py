@@ -13,13 +13,14 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
-from kccadaml.problem import Role
+from kccadaml.learners.screening import MIN_NUMBERS, useful_columns
+from kccadaml.problem import Problem, Role
 
 # The inputs of a linear model. See `Features.for_linear_model`.
 FeatureSet: TypeAlias = Literal["linear", "additive", "vectors", "text"]
 
 # Statistical constants.
-CLIP = 4.0  # standard deviations; a linear model should not extrapolate further
+CLIP = 4.0  # standard deviations; further out, one value would dominate a distance or a slope
 SPLINE_KNOTS = (-1.0, -1 / 3, 1 / 3, 1.0)  # in normal scores, where an additive model may bend
 SPLINE_WEIGHT = 0.5  # below one, so that the spline's terms are penalised more than the linear ones
 TABLE_WEIGHT_IN_TEXT = 0.15  # of a standardised column, beside a text vector of norm one
@@ -45,13 +46,25 @@ class Preprocessor:
     quantiles: Array  # (numbers, N_QUANTILES), of the standardised numbers
     normal_scores: Array  # the standard normal quantile that each of those maps to
     term_scale: float
+    # The standardised numbers' fitted range, (2, numbers). Without it, they stop at CLIP.
+    limits: Array | None = None
 
     @classmethod
-    def fit(cls, X: Matrix, roles: Array, rows: slice = slice(None)) -> Self:
-        """The numbers' statistics are those of `rows`. Everything else is fitted on all of X."""
-        numbers, flags, terms, vectors = (
-            np.flatnonzero(roles == role)
-            for role in (Role.NUMBER, Role.FLAG, Role.TERM, Role.VECTOR)
+    def for_problem(cls, problem: Problem) -> Self:
+        """Without the numbers that the source shows to be useless."""
+        return cls.fit(problem.X, problem.roles, numbers=_useful_numbers(problem))
+
+    @classmethod
+    def fit(
+        cls, X: Matrix, roles: Array, rows: slice = slice(None), numbers: Array | None = None
+    ) -> Self:
+        """The numbers' statistics are those of `rows`. Everything else is fitted on all of X.
+
+        `numbers` has the indices of those to use, by default all.
+        """
+        numbers = np.flatnonzero(roles == Role.NUMBER) if numbers is None else numbers
+        flags, terms, vectors = (
+            np.flatnonzero(roles == role) for role in (Role.FLAG, Role.TERM, Role.VECTOR)
         )
         sample = X[evenly_spaced(X.shape[0], SAMPLE_ROWS)]
         flag_counts = np.asarray((sample[:, flags] != 0).sum(axis=0)).ravel()
@@ -68,6 +81,9 @@ class Preprocessor:
         # A huge deviation standardises a constant column to zero.
         deviation = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1e300)
         quantiles, normal_scores = _fit_quantile_transform((values - mean) / deviation)
+        own = X[rows]
+        extremes = np.array([as_dense(end).ravel()[numbers] for end in (own.min(0), own.max(0))])
+        low, high = (extremes - mean) / deviation
         return cls(
             numbers=numbers,
             flags=np.sort(flags[:MAX_DENSE_FLAGS]),
@@ -79,6 +95,7 @@ class Preprocessor:
             quantiles=quantiles,
             normal_scores=normal_scores,
             term_scale=term_scale,
+            limits=np.array([np.minimum(low, -CLIP), np.maximum(high, CLIP)]),
         )
 
     @property
@@ -88,6 +105,15 @@ class Preprocessor:
     @property
     def has_text(self) -> bool:
         return len(self.terms) + len(self.vectors) > 0
+
+
+def _useful_numbers(problem: Problem) -> Array:
+    layout, numbers = problem.layout, np.flatnonzero(problem.roles == Role.NUMBER)
+    if len(numbers) < MIN_NUMBERS:
+        return numbers
+    rows = evenly_spaced(layout.n_source, SAMPLE_ROWS // 4)
+    values = as_dense(problem.X[rows][:, numbers])
+    return np.asarray(numbers[useful_columns(values, layout.source_codes(rows))])
 
 
 def _fit_quantile_transform(values: Array) -> tuple[Array, Array]:
@@ -114,9 +140,20 @@ class Features:
 
     @cached_property
     def table(self) -> Array:
-        """The numbers, standardised and clipped, and then the flags."""
-        parts = [np.clip(self._standardised, -CLIP, CLIP), self._flags]
+        """The numbers, standardised and kept within their fitted range, and then the flags."""
+        limits = self.preprocessor.limits
+        low, high = (-CLIP, CLIP) if limits is None else limits
+        parts = [np.clip(self._standardised, low, high), self._flags]
         return np.ascontiguousarray(np.hstack(parts, dtype=np.float32))
+
+    @cached_property
+    def clipped_table(self) -> Array:
+        return np.clip(self.table, -CLIP, CLIP)
+
+    @cached_property
+    def smooth_table(self) -> Array:
+        """Halfway between the clipped and the quantile table, for kernels and networks."""
+        return np.asarray((self.clipped_table + self.quantile_table) / 2)
 
     @cached_property
     def quantile_table(self) -> Array:
@@ -136,7 +173,7 @@ class Features:
         """The design matrix, as blocks of columns, so that dense and sparse ones need no joining.
 
         linear    the table
-        additive  the table, and a piecewise linear spline of each number
+        additive  the clipped table, and a piecewise linear spline of each number
         vectors   the embedding vectors, and the table at a low weight
         text      those, and the tf-idf terms
         """
@@ -146,7 +183,7 @@ class Features:
         if feature_set == "linear":
             return [self.table, *rare_flags]
         if feature_set == "additive":
-            return [np.hstack([self.table, *self._spline_basis()]), *rare_flags]
+            return [np.hstack([self.clipped_table, *self._spline_basis()]), *rare_flags]
         table = [TABLE_WEIGHT_IN_TEXT * block for block in (self.quantile_table, *rare_flags)]
         if feature_set == "vectors":
             return [*table, self.vectors]

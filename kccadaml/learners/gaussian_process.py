@@ -50,8 +50,8 @@ class Hyperprior:
 
 
 TABLE_PRIOR = Hyperprior(
-    mean_slope_variance=0.02,
-    difference_slope_variance=0.03,
+    mean_slope_variance=0.04,
+    difference_slope_variance=0.08,
     amplitudes=(0.03, 0.3, 2, 12, 70),
     intercept_variances=(0.1, 0.5, 0.5, 0.5, 0.5),
     mean_scales=(1, 0.65, 0),
@@ -72,8 +72,8 @@ TEXT_PRIOR = Hyperprior(
 # A number's level and scale may differ freely between domains. Class shares differ less.
 NUMBER_PRIOR = replace(
     TABLE_PRIOR,
-    mean_slope_variance=1.0,
-    difference_slope_variance=0.8,
+    mean_slope_variance=0.4,
+    difference_slope_variance=0.4,
     amplitudes=(0.1, 0.5, 2.5, 12, 60),
     intercept_variances=(1e4,) * 5,
 )

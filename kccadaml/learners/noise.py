@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
+from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Preprocessor
 from kccadaml.learners.training_set import (
     SOURCE_FOLDS,
@@ -16,17 +17,11 @@ from kccadaml.learners.training_set import (
     cross_fit_linear,
     source_training_set,
 )
-from kccadaml.learners.trees import (
-    ForestShape,
-    Trees,
-    concatenate_trees,
-    fit_boosting,
-    fit_forest,
-)
+from kccadaml.learners.trees import ForestShape, Trees, concatenate_trees, fit_forest
 from kccadaml.problem import Problem
 
 MIN_ROWS, MAX_ROWS = 30, 4000
-ROUNDS, TOTAL_LEARNING_RATE = 30, 8.0  # of the boosting whose residuals are taken
+BOOSTING = Schedule(rounds=30, total_learning_rate=8.0)  # whose residuals are taken
 SCALE_FOREST = ForestShape(n_trees=8, min_leaf_rows=10, max_leaves=40)  # for each fold
 TYPICAL_DEGREES_OF_FREEDOM = 4  # of Student's t, for the tails of real tables' residuals
 SCALE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted scale
@@ -44,7 +39,7 @@ def fit_noise(problem: Problem) -> NoiseModel | None:
     """Fit a forest to the absolute residuals. Classes have no noise model."""
     if problem.layout.response.is_classification:
         return None
-    preprocessor = Preprocessor.fit(problem.X, problem.roles)
+    preprocessor = Preprocessor.for_problem(problem)
     data = source_training_set(problem, preprocessor, problem.layout.source, MAX_ROWS)
     if not problem.layout.has_real_source:  # a stand-in's labels are predictions, with no noise
         levels = 0.5 + (np.arange(MAX_ROWS) + 0.5) / (2 * MAX_ROWS)
@@ -90,10 +85,8 @@ def _out_of_fold_residuals(data: TrainingSet) -> Array:
             data.y[train],
             data.sample_weight[train],
             initial_scores=np.zeros((1, 1), np.float32),
-            rounds=ROUNDS,
-            total_learning_rate=TOTAL_LEARNING_RATE,
-            seed=0,
-        )
+            schedule=BOOSTING,
+        ).trees
         boosted[~train] = trees.predict(table[~train])[0]
     difference = boosted - linear
     boosting_share = np.clip((y - linear) @ difference / (difference @ difference + 1e-30), 0, 1)

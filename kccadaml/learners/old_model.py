@@ -124,7 +124,7 @@ def fit_old_model(problem: Problem, preprocessor: Preprocessor | None = None) ->
     """Fit the surrogates and the correction, if there is an old model. No label reaches them."""
     if not problem.old:
         return None
-    preprocessor = preprocessor or Preprocessor.fit(problem.X, problem.roles)
+    preprocessor = preprocessor or Preprocessor.for_problem(problem)
     old, response = problem.old, problem.layout.response
     rows = np.flatnonzero(~np.isnan(old.predictions[0]))
     rows = rows[evenly_spaced(len(rows), MAX_ROWS)]

@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, evenly_spaced
+from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.linear import fit_linear
 from kccadaml.learners.teacher_models import Teacher, zero_bias
 from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet
-from kccadaml.learners.trees import fit_boosting
+from kccadaml.learners.trees import Trees
 from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Layout, Problem, Splits
 from kccadaml.responses import Number, Response
@@ -24,7 +25,7 @@ TARGET_WEIGHT = 5  # of a labelled target row, against a source row
 ROUNDS, TOTAL_LEARNING_RATE = 100, 10.0
 MIN_LABELS_TO_RESCALE = 5
 # Limits on time. The folds' models only serve validation, so they take fewer and larger steps.
-FOLD_ROUNDS = 30
+FOLD_ROUNDS = 40
 MAX_TARGET_ROWS, MAX_RESCALING_ROWS = 100_000, 1000
 MAX_TEXT_ROWS = 10_000  # of the source, in a text task
 
@@ -114,10 +115,10 @@ def _fit_boosting_with_flags(data: TrainingSet, flags: Array, rounds: int) -> Te
         data.y,
         data.sample_weight,
         initial_scores=data.constant_scores,
-        rounds=rounds,
-        total_learning_rate=TOTAL_LEARNING_RATE,
+        schedule=Schedule(rounds, TOTAL_LEARNING_RATE),
         seed=2,
-    )
+    ).trees
+    assert isinstance(trees, Trees)
     return Teacher("pooled", data.constant_scores, trees=trees.keeping_features(table.shape[1]))
 
 
@@ -140,7 +141,8 @@ def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Label
     source's, and only the centre is fitted.
     """
     features = Features(teachers.preprocessor, problem.features_of(labels))
-    scores = teachers.unadapted().scores(features).mean(axis=0, dtype=np.float64)[0]
+    unadapted = teachers.unadapted()
+    scores = unadapted.prior_weights @ unadapted.scores(features)[:, 0]
     scale = float(problem.layout.source_y.std()) or 1.0
     if len(labels) >= MIN_LABELS_TO_RESCALE:
         slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)

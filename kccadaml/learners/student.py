@@ -25,20 +25,24 @@ from kccadaml.learners.gaussian_process import (
     Hyperprior,
     average_hyperparameters,
 )
+from kccadaml.learners.reliability import novelty, precisions
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
 from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
 from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Candidate, Labels, Problem, Split, Splits, fixed_candidates
 
 # Statistical constants.
-# A feature's squared weight in the kernel is share * its forest importance + (1 - share).
+# A feature's squared weight in the kernel is share * its importance to trees + (1 - share).
 IMPORTANCE_SHARE = 0.5
 FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
 MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
 TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
+# The kernel term's standard deviation is multiplied by (novelty / typical) ** power.
+TYPICAL_NOVELTY, NOVELTY_POWER = 0.7, 3.0
 MIN_LABELS_FOR_TRUST = 3
 # Limits on time and memory.
 MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
+MAX_MANHATTAN_FEATURES = 100  # with more, only the Euclidean distance is fast enough
 FEATURE_ELEMENTS = 100  # an allowance for one row's features, in sizing the blocks
 
 
@@ -59,16 +63,23 @@ class StudentKernel:
     centre: Array  # likewise
     term_scale: float
     term_centre: Array
+    # Of each dense feature, in a Manhattan distance. Without them, the distance is Euclidean.
+    distance_weights: Array | None = None
 
     def transform(self, features: Features) -> ScaledRows:
         if not self.is_text:
-            return ScaledRows((_table_inputs(features) - self.centre) * self.scale, None)
+            return ScaledRows((features.smooth_table - self.centre) * self.scale, None)
         terms = features.terms[:, : len(self.term_centre)] * self.term_scale
         return ScaledRows((features.vectors - self.centre) * self.scale, terms)
 
     def matrices(self, left: ScaledRows, right: ScaledRows) -> Array:
         """The linear and the radial kernel matrix, (2, left rows, right rows)."""
         inner = left.dense @ right.dense.T
+        if self.distance_weights is not None:
+            from scipy.spatial.distance import cdist  # slow to import
+
+            weighted = (rows.dense * self.distance_weights for rows in (left, right))
+            return np.stack([inner, np.exp(-cdist(*weighted, "cityblock"), dtype=np.float32)])
         left_norms, right_norms = squared_norms(left.dense), squared_norms(right.dense)
         if len(self.term_centre):
             # (x - c) . (z - c) = x . z - x . c - z . c + c . c, which keeps the terms sparse.
@@ -84,14 +95,9 @@ class StudentKernel:
         return np.stack([inner, np.exp(-exponent)])
 
 
-def _table_inputs(features: Features) -> Array:
-    """Halfway between the standardised and the quantile-transformed numbers; then the flags."""
-    return np.asarray((features.table + features.quantile_table) / 2)
-
-
 def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
     """Standardise on the target, weight by importance, and scale to a total variance of one."""
-    inputs = _table_inputs(target)
+    inputs = target.smooth_table
     deviation = inputs.std(axis=0)
     is_number = np.arange(inputs.shape[1]) < len(target.preprocessor.numbers)
     scale = np.where(is_number, 1 / np.maximum(deviation, MIN_DEVIATION), FLAG_WEIGHT)
@@ -104,6 +110,7 @@ def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKe
         centre=inputs.mean(axis=0),
         term_scale=0.0,
         term_centre=no_terms,
+        distance_weights=scale * deviation if len(scale) <= MAX_MANHATTAN_FEATURES else None,
     )
 
 
@@ -132,7 +139,7 @@ class Student:
     kernels: list[StudentKernel]
     amplitudes: Array  # (kernels, 2): of each one's linear and radial matrix
     training_X: Matrix
-    dual_coefficients: Array  # (scores, training rows)
+    dual_coefficients: Array  # (scores, training rows), times those rows' `_kernel_scales`
 
     def predict(self, X: Matrix) -> Array:
         preprocessor = self.teachers.preprocessor
@@ -145,11 +152,13 @@ class Student:
             features = Features(preprocessor, X[block])
             teacher_scores = self.teachers.scores(features)
             scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
+            row_scales = _kernel_scales(self.teachers, features)
             for kernel, amplitudes, rows in zip(
                 self.kernels, self.amplitudes, training_rows, strict=True
             ):
                 matrices = kernel.matrices(rows, kernel.transform(features))
-                scores[:, block] += self.dual_coefficients @ np.tensordot(amplitudes, matrices, 1)
+                covariance = np.tensordot(amplitudes, matrices, 1)
+                scores[:, block] += self.dual_coefficients @ covariance * row_scales
         return self.teachers.response.predictions(scores)
 
 
@@ -181,7 +190,9 @@ def fit_students(
     layout = problem.layout
     sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
     equal_importances = np.ones(len(teachers.feature_importances))
-    no_teachers = replace(teachers, members=[], feature_importances=equal_importances)
+    no_teachers = replace(
+        teachers, members=[], feature_importances=equal_importances, novelty=None, noise_scale=None
+    )
     target_X = problem.X[layout.target] if splits.has_hidden_labels else None
 
     def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
@@ -246,7 +257,9 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
     source_averages = _source_averages(teachers)
     covariate_weights = _covariate_weights(teachers, source_averages, prior)
     covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
-    process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
+    labels = split.labels[used]
+    labels = replace(labels, weights=labels.weights * precisions(teachers.noise_scale, features))
+    process = GaussianProcess(response, labels, teacher_scores, covariates)
 
     # Each `StudentKernel` gives a linear and a radial matrix.
     matrices = []
@@ -256,6 +269,8 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
     is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
     base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
     kernel_matrices = base_amplitudes[:, None, None] * np.concatenate(matrices)
+    row_scales = _kernel_scales(teachers, features)
+    kernel_matrices *= np.outer(row_scales, row_scales)
     chosen = average_hyperparameters(
         process, kernel_matrices, is_text, source_averages, prior, variance_factor, train_masks
     )
@@ -280,7 +295,7 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
             kernels=setup.kernels,
             amplitudes=(base_amplitudes * hyper.amplitudes).reshape(-1, 2).astype(np.float32),
             training_X=features.X[train],
-            dual_coefficients=dual,
+            dual_coefficients=dual * row_scales[train],
         )
         students.append(student)
 
@@ -299,12 +314,21 @@ def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
     return TEXT_PRIOR if teachers.is_text_task else TABLE_PRIOR
 
 
+def _kernel_scales(teachers: TeacherEnsemble, features: Features) -> Array:
+    """A factor on each row's kernel term: teachers err most where the source has few rows."""
+    if teachers.novelty is None:
+        return np.ones(features.X.shape[0])
+    relative = novelty(teachers.novelty, features) / TYPICAL_NOVELTY
+    return np.asarray(relative**NOVELTY_POWER)
+
+
 def _source_averages(teachers: TeacherEnsemble) -> Array:
     """Rows of weights that average the teachers: all, then the old model, then each source's."""
     source = np.array([teacher.source for teacher in teachers.members], int)
     single_sources = np.unique(source[(source >= 0) | (source == OLD_MODEL)])
     belongs = np.vstack([source < 0, source == single_sources[:, None]])
-    return np.asarray(belongs / np.maximum(belongs.sum(axis=1, keepdims=True), 1))
+    weights = belongs * teachers.prior_weights
+    return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
 
 
 def _covariate_weights(
@@ -346,10 +370,10 @@ def _trust_in_sources(problem: Problem, teachers: TeacherEnsemble, labels: Label
 
 def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
     """A predictor that averages their scores: a student with no kernel and no training rows."""
-    n_teachers, n_scores = len(teachers.members), teachers.response.n_scores
+    n_scores = teachers.response.n_scores
     return Student(
-        teachers,
-        teacher_weights=np.full(n_teachers, 1 / n_teachers),
+        replace(teachers, novelty=None, noise_scale=None),
+        teacher_weights=teachers.prior_weights,
         bias=np.zeros((n_scores, 1)),
         kernels=[],
         amplitudes=np.zeros((0, 2)),

@@ -1,24 +1,25 @@
 """One teacher, a model of the source's labels, and the functions that fit each kind."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
+from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, FeatureSet
 from kccadaml.learners.linear import LinearModel, fit_linear
+from kccadaml.learners.network import Network, fit_network
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet, cross_fit_linear
-from kccadaml.learners.trees import Trees, fit_boosting, fit_forest
+from kccadaml.learners.trees import SymmetricTrees, Trees
 from kccadaml.problem import Layout, Predictor
 from kccadaml.responses import Number, Response
 
 # Statistical constants.
 ROUNDS, TOTAL_LEARNING_RATE = 100, 11.0  # of boosting; the rate of one round is their ratio
-NUMBER_ROUNDS_FACTOR = 2  # a number may be nearly free of noise, so one teacher boosts longer
-PROBABILITY_SMOOTHING = 0.01  # a forest's probability of zero must not become a logit of -inf
+NUMBER_ROUNDS_FACTOR = 2  # a number may be nearly free of noise, so its teachers boost longer
+PROBABILITY_SMOOTHING = 0.01  # a probability of zero must not become a logit of -inf
 LEAST_SMOOTHING = 1e-4  # for an old model, whose probabilities have their own floors
-ZERO_SHIFT = 0.05  # of the labels' mean; added before the logarithm if a label is zero
 # A limit on time.
 MAX_LINEAR_ROWS = 40_000
 
@@ -28,21 +29,11 @@ ALL_SOURCES, OLD_MODEL, SURROGATE = -1, -2, -3
 
 @dataclass(frozen=True)
 class LogTransform:
-    """Model log(label + shift) in place of a skewed label."""
+    """Only in model files of version 2, whose teachers may model log(label + shift)."""
 
     shift: float
     response: Number  # standardises the logarithms
     max_log: float  # caps predictions, so that the exponential cannot run far past the labels
-
-    @classmethod
-    def fit(cls, y: Array) -> Self:
-        shift = 0.0 if y.min() > 0 else ZERO_SHIFT * float(y.mean())
-        logs = np.log(y + shift)
-        response = Number(float(logs.mean()), float(logs.std()))
-        return cls(shift, response, float(logs.max() + logs.std()))
-
-    def apply(self, data: TrainingSet) -> TrainingSet:
-        return replace(data, response=self.response, y=np.log(data.y + self.shift))
 
     def predictions(self, scores: Array) -> Array:
         """In the label's units, from the scores of a model of the logarithms."""
@@ -66,13 +57,15 @@ class Teacher:
     bias: Array  # (scores, 1)
     linear: LinearModel | None = None
     feature_set: FeatureSet | None = None  # of `linear`
-    trees: Trees | None = None
+    trees: Trees | SymmetricTrees | None = None
     is_forest: bool = False  # then the trees give predictions; boosted trees give scores
     # Whether each domain is standardised separately, which is a simple form of adaptation.
     per_domain_scaling: bool = False
     source: int = ALL_SOURCES  # the source domain that it was fitted to
-    log_transform: LogTransform | None = None  # then its parts model the label's logarithm
+    link: Number | LogTransform | None = None  # turns the sum of its parts into a value
     estimator: Predictor | None = None  # an old model, or a fitted `UserEstimator`
+    network: Network | None = None
+    weight: float = 1.0  # in the mean of the teachers, before any target label is seen
 
     def scores(self, features: Features, response: Response) -> Array:
         """(scores, rows)."""
@@ -84,18 +77,20 @@ class Teacher:
             scores += (
                 response.to_scores(output, PROBABILITY_SMOOTHING) if self.is_forest else output
             )
+        if self.network:
+            scores += self.network.scores(features.smooth_table)
         if self.estimator is not None:
             smoothing = LEAST_SMOOTHING if self.source == OLD_MODEL else PROBABILITY_SMOOTHING
             scores += response.to_scores(self.estimator.predict(features.X), smoothing)
-        if self.log_transform:
-            return response.to_scores(self.log_transform.predictions(scores), smoothing=0)
+        if self.link:
+            return response.to_scores(self.link.predictions(scores), smoothing=0)
         return scores
 
 
 @dataclass(frozen=True)
 class TeacherFit:
     teacher: Teacher
-    feature_importances: Array | None = None  # only a forest gives them
+    feature_importances: Array | None = None  # only trees give them
 
 
 def zero_bias(response: Response) -> Array:
@@ -112,28 +107,25 @@ def fit_linear_teacher(data: TrainingSet, feature_set: FeatureSet) -> TeacherFit
     return TeacherFit(Teacher(name, zero_bias(data.response), model, feature_set))
 
 
-def fit_boosting_teacher(data: TrainingSet, random_splits: bool) -> TeacherFit:
-    factor = 1 if random_splits or data.response.is_classification else NUMBER_ROUNDS_FACTOR
-    trees = fit_boosting(
+def fit_boosting_teacher(data: TrainingSet, symmetric: bool) -> TeacherFit:
+    factor = 1 if data.response.is_classification else NUMBER_ROUNDS_FACTOR
+    boosted = fit_boosting(
         data.features.table,
         data.response,
         data.y,
         data.sample_weight,
         initial_scores=data.constant_scores,
-        rounds=factor * ROUNDS,
-        total_learning_rate=factor * TOTAL_LEARNING_RATE,
-        seed=1 if random_splits else 0,
-        random_splits=random_splits,
+        schedule=Schedule(factor * ROUNDS, factor * TOTAL_LEARNING_RATE, symmetric),
+        seed=int(symmetric),
     )
-    name = "boosting with random splits" if random_splits else "boosting"
-    return TeacherFit(Teacher(name, data.constant_scores, trees=trees))
+    name = "symmetric boosting" if symmetric else "boosting"
+    teacher = Teacher(name, data.constant_scores, trees=boosted.trees)
+    return TeacherFit(teacher, boosted.feature_importances)
 
 
-def fit_forest_teacher(data: TrainingSet) -> TeacherFit:
-    outputs = data.response.ideal_predictions(data.y)
-    trees, importances = fit_forest(data.features.table, outputs, data.sample_weight, seed=0)
-    teacher = Teacher("forest", zero_bias(data.response), trees=trees, is_forest=True)
-    return TeacherFit(teacher, importances)
+def fit_network_teacher(data: TrainingSet) -> TeacherFit:
+    network = fit_network(data.features.smooth_table, data.response, data.y, data.sample_weight)
+    return TeacherFit(Teacher("network", zero_bias(data.response), network=network))
 
 
 def fit_stacked_teacher(data: TrainingSet) -> TeacherFit:
@@ -149,9 +141,7 @@ def fit_stacked_teacher(data: TrainingSet) -> TeacherFit:
         data.y,
         data.sample_weight,
         initial_scores=out_of_fold_scores,
-        rounds=ROUNDS // 2,
-        total_learning_rate=TOTAL_LEARNING_RATE / 2,
-        seed=0,
-    )
+        schedule=Schedule(ROUNDS // 2, TOTAL_LEARNING_RATE / 2),
+    ).trees
     bias = zero_bias(data.response)
     return TeacherFit(Teacher("text, then boosting", bias, model, "text", trees))

@@ -14,37 +14,37 @@ import numpy as np
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.groups import effective_count
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
+from kccadaml.learners.links import choose_link
 from kccadaml.learners.old_model import fit_old_model
+from kccadaml.learners.reliability import fit_noise_scale, fit_novelty, stacking_weights
 from kccadaml.learners.teacher_models import (
     ALL_SOURCES,
     MAX_LINEAR_ROWS,
-    LogTransform,
     Teacher,
     TeacherFit,
     UserEstimator,
     fit_boosting_teacher,
-    fit_forest_teacher,
     fit_linear_teacher,
+    fit_network_teacher,
     fit_stacked_teacher,
     zero_bias,
 )
 from kccadaml.learners.training_set import (
     TrainingSet,
-    cross_fit_linear,
     out_of_fold_predictions,
     source_training_set,
 )
 from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Problem, Role
-from kccadaml.responses import Response
+from kccadaml.responses import Number, Response
 
 # Cross-validation on a sample of the source decides which teachers to fit.
 MAX_TRIAL_ROWS = 3000
 MAX_TEXT_LOSS_RATIO = 0.93  # of the loss with text to that without, for a task to count as text
-MIN_SKEWNESS = 1.0  # of a label, for its logarithm to be tried
-MAX_LOG_LOSS_RATIO = 0.5  # the exponential magnifies errors, so the logarithm must halve the loss
+MIN_ROWS_TO_WEIGH = 100  # of the source, for a number's teachers to get unequal weights
+MAX_LINK_LOSS_RATIO = 0.5  # of a linear model's loss with a link to that without
 MIN_CORRELATION_Z = 2.5  # standard errors, for the source to count as informative
-MIN_ROWS_TO_STANDARDISE = 20  # that each domain needs, to be standardised separately
+MIN_ROWS_TO_COMPARE = 20  # that each domain needs, to be standardised or told apart
 # A teacher learns from at most max(MAX_ROWS, MAX_CELLS / (features + outputs)) rows.
 MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 
@@ -55,9 +55,17 @@ class TeacherEnsemble:
     preprocessor: Preprocessor  # fitted to both domains
     target_preprocessor: Preprocessor  # for the teachers with `per_domain_scaling`
     members: list[Teacher]
-    feature_importances: Array  # of the table's features to the forest, with a mean of one
+    feature_importances: Array  # of the table's features to trees, with a mean of one
     is_text_task: bool
     source_is_informative: bool  # whether its features predict its labels better than chance
+    novelty: Teacher | None = None  # this and the next: see `reliability.py`
+    noise_scale: Teacher | None = None
+
+    @property
+    def prior_weights(self) -> Array:
+        """(teachers,), with a sum of one."""
+        weights = np.array([teacher.weight for teacher in self.members])
+        return np.asarray(weights / weights.sum())
 
     def scores(self, features: Features) -> Array:
         """(teachers, scores, rows), for target rows under `preprocessor`."""
@@ -84,16 +92,26 @@ class TeacherSpec:
     fit: Callable[[TrainingSet], TeacherFit]
     per_domain_scaling: bool = False
     source: int = ALL_SOURCES
-    log_transform: LogTransform | None = None
+    link: Number | None = None
+
+    def fit_to(self, data: TrainingSet) -> TeacherFit:
+        fit = self.fit(replace(data, response=self.link or data.response))
+        teacher = replace(
+            fit.teacher,
+            per_domain_scaling=self.per_domain_scaling,
+            source=self.source,
+            link=self.link,
+        )
+        return replace(fit, teacher=teacher)
 
 
 LINEAR = TeacherSpec(partial(fit_linear_teacher, feature_set="linear"))
 ADDITIVE = TeacherSpec(partial(fit_linear_teacher, feature_set="additive"))
 VECTORS = TeacherSpec(partial(fit_linear_teacher, feature_set="vectors"))
 TEXT = TeacherSpec(partial(fit_linear_teacher, feature_set="text"))
-BOOSTING = TeacherSpec(partial(fit_boosting_teacher, random_splits=False))
-RANDOM_BOOSTING = TeacherSpec(partial(fit_boosting_teacher, random_splits=True))
-FOREST = TeacherSpec(fit_forest_teacher)
+BOOSTING = TeacherSpec(partial(fit_boosting_teacher, symmetric=False))
+SYMMETRIC_BOOSTING = TeacherSpec(partial(fit_boosting_teacher, symmetric=True))
+NETWORK = TeacherSpec(fit_network_teacher)
 STACKED = TeacherSpec(fit_stacked_teacher)
 
 
@@ -101,7 +119,7 @@ def fit_teachers(
     problem: Problem, run: Runner, user_estimators: Sequence[UserEstimator] = ()
 ) -> TeacherEnsemble:
     """Fit teachers to all sources together and, if there are several, one or two to each."""
-    layout, preprocessor = problem.layout, Preprocessor.fit(problem.X, problem.roles)
+    layout, preprocessor = problem.layout, Preprocessor.for_problem(problem)
     trial = source_training_set(problem, preprocessor, layout.source, MAX_TRIAL_ROWS)
     is_text_task = _is_text_task(trial)
     old = fit_old_model(problem, preprocessor)
@@ -115,37 +133,35 @@ def fit_teachers(
             is_text_task,
             source_is_informative=True,
         )
-    log_transform = _log_transform_if_better(trial, layout.source_y, is_text_task)
-    can_scale_per_domain = (
-        min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_STANDARDISE
-        and len(preprocessor.numbers) > 0
-    )
+    can_compare_domains = min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_COMPARE
 
-    specs = [
-        # The forest stays on the label's scale, where the means of its leaves are unbiased.
-        spec if spec is FOREST else replace(spec, log_transform=log_transform)
-        for spec in _choose_specs(preprocessor, is_text_task, can_scale_per_domain)
-    ]
+    specs = _choose_specs(trial, layout.source_y, is_text_task, can_compare_domains)
+    weights, noise_scale = _weights_and_noise_scale(trial, specs, run)
     if len(layout.sources) > 1:
-        per_source = [TEXT] if is_text_task else [LINEAR, RANDOM_BOOSTING]
+        per_source = [TEXT] if is_text_task else [LINEAR, SYMMETRIC_BOOSTING]
         for source in range(len(layout.sources)):
             specs += [replace(spec, source=source) for spec in per_source]
     fits = run([partial(fit_teacher, problem, preprocessor, spec) for spec in specs])
-
     members = [fit.teacher for fit in fits]
-    if is_text_task and layout.n_target >= MIN_ROWS_TO_STANDARDISE and not log_transform:
+    for number, weight in enumerate(weights.tolist()):
+        members[number] = replace(members[number], weight=weight)
+    if is_text_task and layout.n_target >= MIN_ROWS_TO_COMPARE:
         members += [
             _centred_per_domain(teacher, problem, preprocessor)
             for teacher in members
-            if teacher.source == ALL_SOURCES
+            if teacher.source == ALL_SOURCES and not teacher.link
         ]
     for estimator in user_estimators:
         fitted = estimator.fit(problem.X[layout.source][:, problem.roles != Role.OLD_SCORE], layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
-    target_preprocessor = preprocessor
-    if can_scale_per_domain:
-        target_preprocessor = Preprocessor.fit(problem.X, problem.roles, layout.target)
+    target_preprocessor, novelty = preprocessor, None
+    if can_compare_domains and len(preprocessor.numbers):
+        target_preprocessor = Preprocessor.fit(
+            problem.X, problem.roles, layout.target, preprocessor.numbers
+        )
+    if can_compare_domains and layout.response.is_classification and not is_text_task:
+        novelty = fit_novelty(problem, preprocessor)
     return TeacherEnsemble(
         layout.response,
         preprocessor,
@@ -154,40 +170,58 @@ def fit_teachers(
         _scaled_importances([fit.feature_importances for fit in fits], preprocessor),
         is_text_task,
         bool(old) or _source_is_informative(problem, trial, is_text_task),
+        novelty,
+        noise_scale,
     )
 
 
 def _choose_specs(
-    preprocessor: Preprocessor, is_text_task: bool, can_scale_per_domain: bool
+    trial: TrainingSet, source_y: Array, is_text_task: bool, can_compare_domains: bool
 ) -> list[TeacherSpec]:
+    preprocessor, is_classification = trial.features.preprocessor, trial.response.is_classification
+    link = None if is_classification else choose_link(source_y)
+    # A link magnifies a linear model's extrapolation, so that needs more evidence than trees do.
+    clear_link = link if link and _is_far_better(trial, link, is_text_task) else None
     if is_text_task:
-        specs = [TEXT]
+        specs = [replace(TEXT, link=clear_link)]
         if len(preprocessor.vectors) and len(preprocessor.terms):
-            specs.append(VECTORS)
+            specs.append(replace(VECTORS, link=clear_link))
+    elif is_classification:
+        specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, ADDITIVE]
+        if can_compare_domains and len(preprocessor.numbers):
+            specs.append(replace(LINEAR, per_domain_scaling=True))
     else:
-        specs = [LINEAR, BOOSTING, FOREST, RANDOM_BOOSTING, ADDITIVE]
-        if can_scale_per_domain:
-            specs += [replace(spec, per_domain_scaling=True) for spec in (LINEAR, RANDOM_BOOSTING)]
+        specs = [LINEAR, SYMMETRIC_BOOSTING, replace(BOOSTING, link=link)]
+        specs += [replace(ADDITIVE, link=clear_link), NETWORK]
     if preprocessor.has_text and preprocessor.has_table:
         specs.append(STACKED)
     return specs
+
+
+def _weights_and_noise_scale(
+    trial: TrainingSet, specs: Sequence[TeacherSpec], run: Runner
+) -> tuple[Array, Teacher | None]:
+    """For a number, from teachers that are fitted to most of `trial` and predict the rest.
+
+    Teachers of classes differ less, and gain nothing from unequal weights.
+    """
+    if trial.response.is_classification or len(trial) < MIN_ROWS_TO_WEIGH:
+        return np.ones(len(specs)), None
+    train, test = trial[trial.folds > 0], trial[trial.folds == 0]
+    fits = run([partial(spec.fit_to, train) for spec in specs])
+    scores = np.array([fit.teacher.scores(test.features, test.response)[0] for fit in fits])
+    residuals = test.response.label_codes(test.y) - scores
+    weights = stacking_weights(residuals, test.sample_weight)
+    return weights * len(specs), fit_noise_scale(test, weights @ residuals)
 
 
 def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec) -> TeacherFit:
     layout = problem.layout
     rows = layout.source if spec.source == ALL_SOURCES else layout.sources[spec.source]
     if spec.per_domain_scaling:
-        preprocessor = Preprocessor.fit(problem.X, problem.roles, rows)
+        preprocessor = Preprocessor.fit(problem.X, problem.roles, rows, preprocessor.numbers)
     max_rows = max(MAX_ROWS, MAX_CELLS // (problem.X.shape[1] + layout.response.n_outputs))
-    data = source_training_set(problem, preprocessor, rows, max_rows)
-    fit = spec.fit(spec.log_transform.apply(data) if spec.log_transform else data)
-    teacher = replace(
-        fit.teacher,
-        per_domain_scaling=spec.per_domain_scaling,
-        source=spec.source,
-        log_transform=spec.log_transform,
-    )
-    return replace(fit, teacher=teacher)
+    return spec.fit_to(source_training_set(problem, preprocessor, rows, max_rows))
 
 
 def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Preprocessor) -> Teacher:
@@ -209,7 +243,7 @@ def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Prepro
 
 
 def _scaled_importances(by_teacher: Sequence[Array | None], preprocessor: Preprocessor) -> Array:
-    """The forest's, scaled to a mean of one. They are all one if no forest made a split."""
+    """The first that any trees gave, scaled to a mean of one. All are one if there are none."""
     for importances in by_teacher:
         if importances is not None and importances.any():
             return np.asarray(importances * len(importances) / importances.sum())
@@ -226,20 +260,14 @@ def _is_text_task(trial: TrainingSet) -> bool:
     return with_text < MAX_TEXT_LOSS_RATIO * without_text
 
 
-def _log_transform_if_better(
-    trial: TrainingSet, source_y: Array, is_text_task: bool
-) -> LogTransform | None:
-    """For a skewed, non-negative number that a linear model predicts far better as a logarithm."""
-    if trial.response.is_classification or source_y.min() < 0:
-        return None
-    if np.mean((source_y - source_y.mean()) ** 3) <= MIN_SKEWNESS * source_y.std() ** 3:
-        return None
-    transform = LogTransform.fit(source_y)
-    feature_set: FeatureSet = "text" if is_text_task else "linear"
-    _, log_scores = cross_fit_linear(transform.apply(trial), feature_set)
-    with_logs = _total_loss(trial, transform.predictions(log_scores))
-    without_logs = _total_loss(trial, out_of_fold_predictions(trial, feature_set))
-    return transform if with_logs < MAX_LOG_LOSS_RATIO * without_logs else None
+def _is_far_better(trial: TrainingSet, link: Number, is_text_task: bool) -> bool:
+    """Whether a linear model predicts far better through the link than without it."""
+    feature_set: FeatureSet = "text" if is_text_task else "additive"
+    with_link, without_link = (
+        _total_loss(trial, out_of_fold_predictions(replace(trial, response=response), feature_set))
+        for response in (link, trial.response)
+    )
+    return with_link < MAX_LINK_LOSS_RATIO * without_link
 
 
 def _total_loss(data: TrainingSet, predictions: Array) -> float:

@@ -42,7 +42,9 @@ class TrainingSet:
         return units % SOURCE_FOLDS
 
     def sample(self, max_rows: int) -> "TrainingSet":
-        rows = evenly_spaced(len(self), max_rows)
+        return self[evenly_spaced(len(self), max_rows)]
+
+    def __getitem__(self, rows: Array) -> "TrainingSet":
         features = Features(self.features.preprocessor, self.features.X[rows])
         groups = None if self.groups is None else self.groups[rows]
         return TrainingSet(features, self.response, self.y[rows], self.sample_weight[rows], groups)

@@ -1,6 +1,6 @@
-"""Forests and gradient boosting. scikit-learn grows each tree, and only its arrays are kept.
+"""Decision trees as plain arrays, and forests of them, which scikit-learn grows.
 
-Those arrays can be stored without pickle, and predict without importing scikit-learn.
+The arrays can be stored without pickle, and predict without importing scikit-learn.
 X is always (rows, features) in float32.
 """
 
@@ -12,20 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kccadaml.arrays import Array, row_blocks
-from kccadaml.responses import Response
 
-# Statistical constants.
-FOREST_TREES, FOREST_MIN_LEAF_ROWS = 40, 3
-FOREST_MAX_LEAVES = 1024  # keeps prediction fast and the model file small on a large source
-# A boosted tree has sqrt(rows) / BOOSTING_LEAF_DIVISOR leaves, within the range BOOSTING_LEAVES.
-BOOSTING_LEAF_DIVISOR, BOOSTING_LEAVES = 6, (10, 64)
-MIN_HESSIAN = 0.01  # bounds a confident row's Newton step
-BOOSTING_MIN_LEAF_ROWS = 10
-BOOSTING_L2 = 3.0  # the penalty on a leaf's value, added to its summed Hessian
-BOOSTING_SUBSAMPLE = 0.5  # the share of the rows that one tree is grown on
 FEATURE_SUBSAMPLE = 0.5  # the share of the features that one split tries
 # Limits on time and memory.
-MAX_ROWS_PER_TREE = 12_000
+MIN_ROWS_TO_SUBSAMPLE, MAX_ROWS_PER_TREE = 40, 12_000
 MAX_FEATURES_PER_SPLIT = 32
 BLOCK_NODES = 200_000  # rows x trees that are predicted at once, and fit the CPU's cache
 TOP_NODES = 127  # of each tree; see `Trees.leaves`
@@ -138,6 +128,29 @@ def _take(values: Array, index: Array) -> Array:
     return values.take(index, mode="wrap")  # a third faster than checking bounds
 
 
+@dataclass(frozen=True)
+class SymmetricTrees:
+    """Trees whose nodes share one split at each level, so a leaf's number is a row's bits."""
+
+    feature: Array  # (trees, levels)
+    threshold: Array  # likewise; a greater value sets the bit
+    values: Array  # (trees, 2 ** levels, outputs)
+
+    def predict(self, X: Array) -> Array:
+        """(outputs, rows)."""
+        n_trees, n_leaves, n_outputs = self.values.shape
+        values, total = self.values.reshape(-1, n_outputs), np.zeros((n_outputs, len(X)))
+        for rows in row_blocks(len(X), n_trees, BLOCK_NODES):
+            columns = np.ascontiguousarray(X[rows].T)
+            leaves = np.zeros((n_trees, columns.shape[1]), np.uint8)
+            for feature, threshold in zip(self.feature.T, self.threshold.T, strict=True):
+                leaves += leaves
+                leaves += (columns.take(feature, axis=0) > threshold[:, None]).view(np.uint8)
+            nodes = leaves + n_leaves * np.arange(n_trees)[:, None]
+            total[:, rows] = values.take(nodes, axis=0).sum(0, np.float64).T
+        return total
+
+
 def concatenate_trees(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
     """Trees whose prediction is `factor` times the sum of the parts'."""
     starts = np.cumsum([0, *(len(part.left) for part in parts)], dtype=np.int32)
@@ -158,16 +171,15 @@ class ForestShape(NamedTuple):
 
 
 def fit_forest(
-    X: Array, outputs: Array, sample_weight: Array, seed: int, shape: ForestShape | None = None
+    X: Array, outputs: Array, sample_weight: Array, seed: int, shape: ForestShape
 ) -> tuple[Trees, Array]:
     """Extremely randomised trees for `outputs`, (outputs, rows), and the features' importances."""
-    shape = shape or ForestShape(FOREST_TREES, FOREST_MIN_LEAF_ROWS, FOREST_MAX_LEAVES)
     rng, trees, importances = np.random.default_rng(seed), [], np.zeros(X.shape[1])
     random_states = _random_states(rng)
     for _ in range(shape.n_trees):
         rows, weights = np.arange(len(X)), sample_weight
         if len(X) > MAX_ROWS_PER_TREE:
-            rows, weights = _subsample(rng, sample_weight, share=1)
+            rows, weights = subsample(rng, sample_weight, share=1)
         tree, estimator = _fit_tree(
             X[rows],
             outputs[:, rows],
@@ -181,57 +193,6 @@ def fit_forest(
         trees.append(tree)
         importances += estimator.feature_importances_ / shape.n_trees
     return concatenate_trees(trees, 1 / shape.n_trees), importances
-
-
-def fit_boosting(
-    X: Array,
-    response: Response,
-    y: Array,
-    sample_weight: Array,
-    initial_scores: Array,
-    rounds: int,
-    total_learning_rate: float,
-    seed: int,
-    random_splits: bool = False,
-) -> Trees:
-    """Minimise  sum_i sample_weight_i * loss(initial_scores_i + trees(x_i), y_i)  by Newton steps.
-
-    `initial_scores` is (scores, rows) or (scores, 1). Each round adds one tree, which serves every
-    class. Its splits are chosen on a subsample, and its leaves' values are fitted on all rows.
-    """
-    rng, targets = np.random.default_rng(seed), response.loss_targets(y)
-    scores = np.broadcast_to(initial_scores, targets.shape).copy()
-    n_leaves = np.clip(np.sqrt(len(X)) / BOOSTING_LEAF_DIVISOR, *BOOSTING_LEAVES)
-    if random_splits:  # each is weaker, so a tree needs more of them
-        n_leaves *= 2
-    trees, learning_rate, random_states = [], total_learning_rate / rounds, _random_states(rng)
-    for _ in range(rounds):
-        fitted = response.inverse_link(scores)
-        negative_gradient, hessian = targets - fitted, response.hessian_diagonal(fitted)
-        row_hessian = np.maximum(hessian.mean(axis=0), MIN_HESSIAN)  # the classes share it
-        rows, weights = _subsample(rng, sample_weight, BOOSTING_SUBSAMPLE)
-        tree, estimator = _fit_tree(
-            X[rows],
-            negative_gradient[:, rows] / row_hessian[rows],
-            weights * row_hessian[rows],
-            next(random_states),
-            max_features=_max_features(X),
-            min_samples_leaf=min(BOOSTING_MIN_LEAF_ROWS, 1 + len(X) // 20),
-            max_leaf_nodes=int(n_leaves),
-            splitter="random" if random_splits else "best",
-        )
-        leaf, n_nodes = estimator.tree_.apply(X), len(tree.left)
-        numerator = _sum_by_leaf(negative_gradient, sample_weight, leaf, n_nodes)
-        denominator = _sum_by_leaf(hessian, sample_weight, leaf, n_nodes) + BOOSTING_L2
-        values = (learning_rate * numerator / denominator).astype(np.float32)
-        scores += values[:, leaf]
-        trees.append(replace(tree, values=values.T))
-    return concatenate_trees(trees)
-
-
-def _sum_by_leaf(values: Array, sample_weight: Array, leaf: Array, n_nodes: int) -> Array:
-    """From (scores, rows) to (scores, nodes)."""
-    return np.array([np.bincount(leaf, row * sample_weight, n_nodes) for row in values])
 
 
 def _fit_tree(
@@ -253,7 +214,8 @@ def _fit_tree(
         np.where(is_leaf, 0, tree.feature).astype(np.int32),
         np.where(is_leaf, np.inf, rounded).astype(np.float32),
         np.where(is_leaf, np.arange(len(is_leaf)), tree.children_left).astype(np.int32),
-        tree.value[:, :, 0].astype(np.float32),
+        # Only leaves' values are read, and zeros take no room in a model file.
+        np.where(is_leaf[:, None], tree.value[:, :, 0], 0).astype(np.float32),
     )
     return arrays, estimator
 
@@ -266,14 +228,14 @@ def _random_states(rng: np.random.Generator) -> Iterator[np.random.RandomState]:
         yield state
 
 
-def _subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
+def subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
     """Rows drawn in proportion to their weights, and their inverse-probability weights.
 
     Of a very small table, every row is kept.
     """
     probability = np.minimum(1, weights * min(share, MAX_ROWS_PER_TREE / len(weights)))
     rows = np.flatnonzero(rng.random(len(weights)) < probability)
-    if not len(rows) or len(weights) < 4 * BOOSTING_MIN_LEAF_ROWS:
+    if not len(rows) or len(weights) < MIN_ROWS_TO_SUBSAMPLE:
         rows = np.arange(len(weights))
     return rows, weights[rows] / np.maximum(probability[rows], 1e-3)
 

@@ -25,6 +25,8 @@ from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.features import Preprocessor
 from kccadaml.learners.linear import LinearModel
+from kccadaml.learners.links import LogitLink, LogLink
+from kccadaml.learners.network import Network
 from kccadaml.learners.old_model import Correction, OldPredictor
 from kccadaml.learners.pooled import PooledModel
 from kccadaml.learners.score_forest import ScoreForest
@@ -32,7 +34,7 @@ from kccadaml.learners.segments import ExcessModel, SumPredictor
 from kccadaml.learners.student import Student, StudentKernel
 from kccadaml.learners.teacher_models import LogTransform, Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
-from kccadaml.learners.trees import Trees
+from kccadaml.learners.trees import SymmetricTrees, Trees
 from kccadaml.legacy.model_files import Version1CategoryColumn
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
@@ -107,7 +109,7 @@ PARTS = {
             "feature_set": "form",
             "is_forest": "forest",
             "per_domain_scaling": "own_scale",
-            "log_transform": "logs",
+            "link": "logs",
         },
         values={"feature_set": {None: "", "linear": "straight", "additive": "bent"}},
     ),
@@ -126,6 +128,10 @@ PARTS = {
     "old predictor": Part(OldPredictor),
     "correction": Part(Correction),
     "score forest": Part(ScoreForest),
+    "symmetric trees": Part(SymmetricTrees),
+    "network": Part(Network),
+    "log link": Part(LogLink),
+    "logit link": Part(LogitLink),
 }
 STORED_NAMES = {part.kind: name for name, part in PARTS.items()}
 

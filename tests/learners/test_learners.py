@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from kccadaml.columns.domains import matrix_domains
 from kccadaml.learners import linear, trees
+from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.fitting import fit_teacher_based_learners
 from kccadaml.learners.gaussian_process import GaussianProcess
 from kccadaml.model.fit import make_problem
@@ -46,13 +47,14 @@ def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter, leaves):
     )
 
 
-def test_boosting_is_as_good_as_scikit_learns():
+@pytest.mark.parametrize("schedule", [Schedule(100, 11), Schedule(100, 11, symmetric=True)])
+def test_boosting_is_as_good_as_scikit_learns(schedule):
     rng, response = np.random.default_rng(0), Classes(3)
     X = np.float32(rng.normal(size=(3000, 5)))
     y = np.digitize(X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.5, 3000), [-0.5, 0.5])
-    ours = trees.fit_boosting(
-        X[:1000], response, y[:1000], np.ones(1000), np.zeros((3, 1000)), 100, 11, 0
-    )
+    ours = fit_boosting(
+        X[:1000], response, y[:1000], np.ones(1000), np.zeros((3, 1000)), schedule
+    ).trees
     theirs = HistGradientBoostingClassifier(max_leaf_nodes=10).fit(X[:1000], y[:1000])
     found = response.predictions(ours.predict(X[1000:])), theirs.predict_proba(X[1000:]).T
     losses = response.squared_losses(np.array(found), y[1000:]).mean(axis=1)

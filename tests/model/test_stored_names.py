@@ -24,7 +24,8 @@ STORED_FIELDS = {
     "number": "centre scale",
     "decision": "costs class_weights",
     "interval": (
-        "level levels multipliers power floor never_negative scale ordinary excess_spread"
+        "level levels multipliers power floor never_negative scale ordinary excess_spread "
+        "lowest highest"
     ),
     "row scale": "design forest exponent features centre deviation slopes",
     "mixture": "response members weights smoothing",
@@ -32,12 +33,16 @@ STORED_FIELDS = {
     "basis": "kernel rows",
     "kernel": "name scale centre components view_scale constant",
     "student": "panel slopes bias views sizes rows coefficients",
-    "view": "of_text scale centre term_scale term_centre",
-    "panel": ("response design target_design teachers importance text_leads has_pattern"),
-    "teacher": "name bias linear form trees forest own_scale source logs estimator",
+    "view": "of_text scale centre term_scale term_centre distance_weights",
+    "panel": (
+        "response design target_design teachers importance text_leads has_pattern "
+        "novelty noise_scale"
+    ),
+    "teacher": "name bias linear form trees forest own_scale source logs estimator network weight",
     "logs": "shift response highest",
     "design": (
-        "numbers flags rare_flags terms vectors centre deviation knots normal_scores term_scale"
+        "numbers flags rare_flags terms vectors centre deviation knots normal_scores term_scale "
+        "limits"
     ),
     "linear": "weights bias",
     "trees": "roots feature threshold left values",
@@ -52,6 +57,10 @@ STORED_FIELDS = {
     "old predictor": "response features preprocessor surrogates floors correction",
     "correction": "slope rest",
     "score forest": "teachers trees",
+    "symmetric trees": "feature threshold values",
+    "network": "centre weights biases",
+    "log link": "centre scale highest",
+    "logit link": "centre scale",
 }
 
 
