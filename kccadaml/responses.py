@@ -16,6 +16,7 @@ import numpy as np
 from kccadaml.arrays import Array, centred_one_hot, one_hot, softmax
 
 MAX_TEMPERATURE_STEPS = 25
+MAX_LOSS_SHARE = 2.0  # of the mean row's loss: a number's label counts for no more in a likelihood
 
 
 class Response(ABC):
@@ -100,8 +101,8 @@ class Response(ABC):
         """d' H d for each row: (problems, rows), from arrays of (problems, scores, rows)."""
 
     @abstractmethod
-    def log_likelihood(self, total_loss: Array, count: Array | float) -> Array:
-        """The log-likelihood of `count` labels whose training losses sum to `total_loss`."""
+    def log_likelihoods(self, losses: Array, weights: Array) -> Array:
+        """Of rival models, (models,), from their training `losses`, (models, rows)."""
 
     # Validation. `shares` are row weights that sum to one.
 
@@ -191,8 +192,8 @@ class Classes(Response):
         second_moment = np.einsum("pkn,pkn->pn", weighted, direction)
         return np.asarray(second_moment - first_moment * first_moment)
 
-    def log_likelihood(self, total_loss: Array, count: Array | float) -> Array:
-        return -total_loss
+    def log_likelihoods(self, losses: Array, weights: Array) -> Array:
+        return np.asarray(-losses @ weights)
 
     def squared_losses(self, predictions: Array, y: Array) -> Array:
         residuals = predictions - one_hot(y, self.n_classes)
@@ -243,7 +244,7 @@ class Number(Response):
 
     is_classification = False
     has_identity_link = True
-    shift_variance = 100.0  # a nearly flat prior: the target's level may be anything
+    shift_variance = 1e4  # a nearly flat prior: the target's level may be anything
 
     @property
     def n_outputs(self) -> int:
@@ -285,9 +286,15 @@ class Number(Response):
     def second_derivative_along(self, mean: Array, direction: Array) -> Array:
         return np.asarray(direction[:, 0] ** 2)
 
-    def log_likelihood(self, total_loss: Array, count: Array | float) -> Array:
-        """Gaussian, with the unknown noise variance at its maximum-likelihood value."""
-        return np.asarray(-count / 2 * np.log(total_loss + 1e-30))
+    def log_likelihoods(self, losses: Array, weights: Array) -> Array:
+        """Gaussian, with the unknown noise variance at its maximum-likelihood value.
+
+        The rows are winsorised, since one label from a heavy tail would decide between the models.
+        """
+        count, row_losses = weights.sum(), losses.mean(axis=0) + 1e-30
+        limit = MAX_LOSS_SHARE * (row_losses @ weights) / (count or 1)
+        winsorised = weights * np.minimum(1, limit / row_losses)
+        return np.asarray(-count / 2 * np.log(losses @ winsorised + 1e-30))
 
     def squared_losses(self, predictions: Array, y: Array) -> Array:
         return np.asarray(((predictions[..., 0, :] - y) / self.scale) ** 2)

@@ -11,7 +11,8 @@ from kccadaml.responses import Response
 
 # Statistical constants.
 SMOOTHING = 0.003  # of probabilities, so that no member alone can rule a class out
-CONCENTRATION = 3.0  # of the Dirichlet prior on the weights
+# Of the Dirichlet prior on the weights. Squared errors are noisier evidence than log-losses.
+CLASS_CONCENTRATION, NUMBER_CONCENTRATION = 3.0, 6.0
 MIN_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
 # Limits on time.
 DRAWS, MAX_CELLS = 400, 20_000
@@ -54,7 +55,8 @@ def combine(
     labels, fold = split.validation.labels, split.validation.fold
     held_out = np.array([member.held_out for member in members.values()], np.float64)
     shares = np.array([prior[name] for name in members])
-    draws = np.random.default_rng(0).dirichlet(CONCENTRATION * shares / shares.sum(), DRAWS)
+    concentration = CLASS_CONCENTRATION if response.is_classification else NUMBER_CONCENTRATION
+    draws = np.random.default_rng(0).dirichlet(concentration * shares / shares.sum(), DRAWS)
     rows = evenly_spaced(len(labels), max(100, MAX_CELLS // response.n_scores))
     scores = response.to_scores(held_out[..., rows], smoothing)
     losses = np.zeros((DRAWS, len(rows)))
@@ -65,7 +67,7 @@ def combine(
 
     def posterior_weights(train: Array) -> Array:
         counts = np.where(train[rows], labels.weights[rows], 0)
-        likelihood = response.log_likelihood(losses @ counts, counts.sum())
+        likelihood = response.log_likelihoods(losses, counts)
         weights = np.exp(likelihood - likelihood.max()) @ draws
         weights[weights < MIN_WEIGHT * weights.sum()] = 0
         return np.asarray(weights / weights.sum())

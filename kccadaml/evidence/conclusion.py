@@ -1,7 +1,7 @@
 """Combine one split's candidates and evaluate them: the model to ship, and the evidence for it."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from kccadaml.settings import LEVEL, OutputOptions
 # The prior weights of the combined model's members. A few labels move them little, so KCCA-DAML's
 # is set from the source: it rises, along a sigmoid, with how far the classes form clusters.
 MIN_KCCA_WEIGHT, MAX_KCCA_WEIGHT = 0.1, 0.9
+NUMBER_MIN_KCCA_WEIGHT = 0.2  # for a number with a real source
 CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
 # The other members share the rest, in one way if the source is informative and in another if not.
 OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
@@ -113,11 +114,18 @@ def members_and_prior(
         KCCA_DAML: learners.kernel.searches[split_number].candidate,
     }
     if learners.old_model and old and old.is_update:
-        first = fixed_candidates(learners.old_model.first_model, learners.problem, learners.splits)
+        # The teachers have an equal preprocessor, and a model file stores a shared one once.
+        shared = replace(
+            learners.old_model.first_model, preprocessor=student_fit.teachers.preprocessor
+        )
+        first = fixed_candidates(shared, learners.problem, learners.splits)
         possible["first_model"] = first[split_number]
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
-    kcca_weight = MIN_KCCA_WEIGHT + (MAX_KCCA_WEIGHT - MIN_KCCA_WEIGHT) * float(clustered)
+    layout, least = learners.problem.layout, MIN_KCCA_WEIGHT
+    if layout.has_real_source and not layout.response.is_classification:
+        least = NUMBER_MIN_KCCA_WEIGHT
+    kcca_weight = least + (MAX_KCCA_WEIGHT - least) * float(clustered)
     shares = OTHER_SHARES
     if len(split.labels) and not student_fit.teachers.source_is_informative:
         shares = OTHER_SHARES_IF_UNINFORMATIVE

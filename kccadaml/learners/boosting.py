@@ -21,7 +21,6 @@ from kccadaml.learners.trees import (
 from kccadaml.responses import Response
 
 # Statistical constants.
-L2 = 3.0  # the penalty on a leaf's value, added to its summed Hessian
 MIN_LEAF_ROWS = 8  # among those that a tree is grown on; symmetric trees have no such limit
 ROW_SHARE = 0.5  # that one tree is grown on
 FEATURE_SHARE = 0.7  # that one tree tries; each of its leaves tries that share of those
@@ -40,6 +39,7 @@ class Schedule(NamedTuple):
     total_learning_rate: float  # the rate of one round is this over `rounds`
     symmetric: bool = False
     depth: int | None = None  # by default it grows with the rows
+    l2: float = 3.0  # the penalty on a leaf's value, added to its summed Hessian
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,14 @@ def fit_boosting(
     for _ in range(rounds):
         fitted = response.inverse_link(scores)
         negative_gradient, hessian = targets - fitted, response.hessian_diagonal(fitted)
-        sample = _Sample.draw(rng, ranks, negative_gradient, hessian, sample_weight)
+        sample = _Sample.draw(rng, ranks, negative_gradient, hessian, sample_weight, schedule.l2)
         tree = (_grow_symmetric if schedule.symmetric else _grow)(rng, ranks, sample, depth)
         np.add.at(importances, tree.feature, tree.gain)
         numerator, denominator = (
             np.array([np.bincount(tree.row_nodes, row, tree.size) for row in sample_weight * rows])
             for rows in (negative_gradient, hessian)
         )
-        steps = numerator / (denominator + L2)
+        steps = numerator / (denominator + schedule.l2)
         if not response.has_identity_link:
             steps = np.clip(steps, -MAX_STEP, MAX_STEP)
         steps = (learning_rate * steps).astype(np.float32)
@@ -138,6 +138,7 @@ class _Sample:
     gradients: Array  # (outputs, features * rows), weighted and repeated for each feature
     hessian: Array  # (features * rows,); the classes share it
     chance_gain: float  # about what a split gains on noise alone
+    l2: float
 
     @classmethod
     def draw(
@@ -147,6 +148,7 @@ class _Sample:
         gradient: Array,
         hessian: Array,
         weights: Array,
+        l2: float,
     ) -> Self:
         rows, weights = subsample(rng, weights, ROW_SHARE)
         varying = np.flatnonzero(ranks.counts) if ranks.counts.any() else np.zeros(1, int)
@@ -169,7 +171,8 @@ class _Sample:
             bins * np.intp(count) + np.arange(count)[:, None],
             np.tile(gradient * weights, count),
             np.tile(hessian, count),
-            float((gradient**2).mean(axis=0) @ weights / (hessian.sum() + L2)),
+            float((gradient**2).mean(axis=0) @ weights / (hessian.sum() + l2)),
+            l2,
         )
 
     def split_gains(self, row_leaves: Array, n_leaves: int, min_rows: int = 0) -> Array:
@@ -182,8 +185,9 @@ class _Sample:
             return np.asarray(_UP_TO_BIN @ histogram.reshape(BINS, -1)).reshape(shape)
 
         hessian, gradients = cumulative(self.hessian), [cumulative(g) for g in self.gradients]
-        left = sum(g**2 for g in gradients) / (hessian + L2)
-        right = sum((g[-1] - g[:-1]) ** 2 for g in gradients) / (hessian[-1] - hessian[:-1] + L2)
+        left = sum(g**2 for g in gradients) / (hessian + self.l2)
+        right_hessian = hessian[-1] - hessian[:-1]
+        right = sum((g[-1] - g[:-1]) ** 2 for g in gradients) / (right_hessian + self.l2)
         gains = left[:-1] + right - left[-1]
         if min_rows:
             counts = cumulative(None)

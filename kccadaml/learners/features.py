@@ -55,13 +55,8 @@ class Preprocessor:
         return cls.fit(problem.X, problem.roles, numbers=_useful_numbers(problem))
 
     @classmethod
-    def fit(
-        cls, X: Matrix, roles: Array, rows: slice = slice(None), numbers: Array | None = None
-    ) -> Self:
-        """The numbers' statistics are those of `rows`. Everything else is fitted on all of X.
-
-        `numbers` has the indices of those to use, by default all.
-        """
+    def fit(cls, X: Matrix, roles: Array, numbers: Array | None = None) -> Self:
+        """`numbers` has the indices of those to use, by default all."""
         numbers = np.flatnonzero(roles == Role.NUMBER) if numbers is None else numbers
         flags, terms, vectors = (
             np.flatnonzero(roles == role) for role in (Role.FLAG, Role.TERM, Role.VECTOR)
@@ -74,15 +69,12 @@ class Preprocessor:
         if squared_norms.any():
             term_scale = TERM_NORM / float(np.median(squared_norms[squared_norms > 0])) ** 0.5
 
-        index = np.arange(X.shape[0])[rows]
-        values = as_dense(X[index[evenly_spaced(len(index), SAMPLE_ROWS)]][:, numbers])
-        values = values.astype(np.float64)
+        values = as_dense(sample[:, numbers]).astype(np.float64)
         mean, deviation = values.mean(axis=0), values.std(axis=0)
         # A huge deviation standardises a constant column to zero.
         deviation = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1e300)
         quantiles, normal_scores = _fit_quantile_transform((values - mean) / deviation)
-        own = X[rows]
-        extremes = np.array([as_dense(end).ravel()[numbers] for end in (own.min(0), own.max(0))])
+        extremes = np.array([as_dense(end).ravel()[numbers] for end in (X.min(0), X.max(0))])
         low, high = (extremes - mean) / deviation
         return cls(
             numbers=numbers,

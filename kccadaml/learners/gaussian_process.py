@@ -150,11 +150,11 @@ class GaussianProcess:
 
         return Operator.without_preconditioner(times_covariance, n_rows)
 
-    def leave_one_out_loss(self, kernel: Array, means: Array, train_masks: Array) -> Array:
-        """Each problem's summed training loss, with each row predicted without its group's labels.
+    def leave_one_out_losses(self, kernel: Array, means: Array, train_masks: Array) -> Array:
+        """Each row's training loss, when it is predicted without its group's labels.
 
         Nothing is refitted. Under the Laplace approximation, one Newton step from the mode takes a
-        group's labels back out of its rows' scores. Returns (problems,).
+        group's labels back out of its rows' scores. Returns (problems, rows).
 
         With three classes or more, that step is approximate: it leaves out the covariates, and a
         batch of classes shares its mean Hessian. The batches are formed on the last problem.
@@ -184,7 +184,7 @@ class GaussianProcess:
                     inverse = inverse_factor.T @ inverse_factor
                     left_out = leave_group_out(inverse, residuals, groups)
                 scores[problem, classes] -= (left_out - residuals) / sqrt_hessian
-        return np.asarray((response.training_losses(scores, y) * weights).sum(axis=1))
+        return response.training_losses(scores, y)
 
 
 @dataclass(frozen=True)
@@ -259,11 +259,14 @@ def _log_likelihoods(
     prior_means = np.concatenate(np.tensordot(teacher_weights, process.teacher_scores, 1))
     means = np.tile(prior_means, (n_fits, 1, 1))
     masks = np.repeat(train_masks[:, rows], len(prior_means), axis=0)
-    counts = masks @ process.labels.weights
+    losses = np.zeros((*result.shape, len(rows)))
     for kernel, step in product(range(len(kernel_matrices)), range(n_amplitudes)):
         variance = variance_factor * prior.intercept_variances[step]
-        losses = replace(process, intercept_variance=variance).leave_one_out_loss(
-            prior.amplitudes[step] * kernel_matrices[kernel][rows][:, rows], means, masks
-        )
-        result[kernel, step].flat = process.response.log_likelihood(losses, counts)
+        matrix = prior.amplitudes[step] * kernel_matrices[kernel][rows][:, rows]
+        trial = replace(process, intercept_variance=variance)
+        losses[kernel, step].flat = trial.leave_one_out_losses(matrix, means, masks)
+    for fit, train in enumerate(train_masks[:, rows]):
+        rivals = losses[:, :, fit].reshape(-1, len(rows))[:, train]
+        likelihoods = process.response.log_likelihoods(rivals, process.labels.weights[train])
+        result[:, :, fit] = likelihoods.reshape(result[:, :, fit].shape)
     return result

@@ -23,6 +23,7 @@ from kccadaml.responses import Number, Response
 # Statistical constants.
 TARGET_WEIGHT = 5  # of a labelled target row, against a source row
 ROUNDS, TOTAL_LEARNING_RATE = 100, 10.0
+CLASS_L2 = 20.0  # a heavy target row would otherwise decide a leaf's logit alone
 MIN_LABELS_TO_RESCALE = 5
 # Limits on time. The folds' models only serve validation, so they take fewer and larger steps.
 FOLD_ROUNDS = 40
@@ -108,14 +109,16 @@ def _fit_linear_with_flags(data: TrainingSet, flags: Array) -> Teacher:
 
 
 def _fit_boosting_with_flags(data: TrainingSet, flags: Array, rounds: int) -> Teacher:
-    table = data.features.table
+    table, schedule = data.features.table, Schedule(rounds, TOTAL_LEARNING_RATE)
+    if data.response.is_classification:
+        schedule = schedule._replace(l2=CLASS_L2)
     trees = fit_boosting(
         np.hstack([table, flags]),
         data.response,
         data.y,
         data.sample_weight,
         initial_scores=data.constant_scores,
-        schedule=Schedule(rounds, TOTAL_LEARNING_RATE),
+        schedule=schedule,
         seed=2,
     ).trees
     assert isinstance(trees, Trees)

@@ -44,7 +44,7 @@ MAX_TEXT_LOSS_RATIO = 0.93  # of the loss with text to that without, for a task 
 MIN_ROWS_TO_WEIGH = 100  # of the source, for a number's teachers to get unequal weights
 MAX_LINK_LOSS_RATIO = 0.5  # of a linear model's loss with a link to that without
 MIN_CORRELATION_Z = 2.5  # standard errors, for the source to count as informative
-MIN_ROWS_TO_COMPARE = 20  # that each domain needs, to be standardised or told apart
+MIN_ROWS_TO_COMPARE = 20  # that each domain needs, to be centred or told apart
 # A teacher learns from at most max(MAX_ROWS, MAX_CELLS / (features + outputs)) rows.
 MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 
@@ -53,7 +53,7 @@ MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 class TeacherEnsemble:
     response: Response
     preprocessor: Preprocessor  # fitted to both domains
-    target_preprocessor: Preprocessor  # for the teachers with `per_domain_scaling`
+    target_preprocessor: Preprocessor  # for `per_domain_scaling`; it differs only in version 2
     members: list[Teacher]
     feature_importances: Array  # of the table's features to trees, with a mean of one
     is_text_task: bool
@@ -90,19 +90,12 @@ class TeacherSpec:
     """How to fit one teacher. The other fields are as in `Teacher`."""
 
     fit: Callable[[TrainingSet], TeacherFit]
-    per_domain_scaling: bool = False
     source: int = ALL_SOURCES
     link: Number | None = None
 
     def fit_to(self, data: TrainingSet) -> TeacherFit:
         fit = self.fit(replace(data, response=self.link or data.response))
-        teacher = replace(
-            fit.teacher,
-            per_domain_scaling=self.per_domain_scaling,
-            source=self.source,
-            link=self.link,
-        )
-        return replace(fit, teacher=teacher)
+        return replace(fit, teacher=replace(fit.teacher, source=self.source, link=self.link))
 
 
 LINEAR = TeacherSpec(partial(fit_linear_teacher, feature_set="linear"))
@@ -133,9 +126,8 @@ def fit_teachers(
             is_text_task,
             source_is_informative=True,
         )
-    can_compare_domains = min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_COMPARE
 
-    specs = _choose_specs(trial, layout.source_y, is_text_task, can_compare_domains)
+    specs = _choose_specs(trial, layout.source_y, is_text_task)
     weights, noise_scale = _weights_and_noise_scale(trial, specs, run)
     if len(layout.sources) > 1:
         per_source = [TEXT] if is_text_task else [LINEAR, SYMMETRIC_BOOSTING]
@@ -155,17 +147,14 @@ def fit_teachers(
         fitted = estimator.fit(problem.X[layout.source][:, problem.roles != Role.OLD_SCORE], layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
-    target_preprocessor, novelty = preprocessor, None
-    if can_compare_domains and len(preprocessor.numbers):
-        target_preprocessor = Preprocessor.fit(
-            problem.X, problem.roles, layout.target, preprocessor.numbers
-        )
+    novelty = None
+    can_compare_domains = min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_COMPARE
     if can_compare_domains and layout.response.is_classification and not is_text_task:
         novelty = fit_novelty(problem, preprocessor)
     return TeacherEnsemble(
         layout.response,
         preprocessor,
-        target_preprocessor,
+        preprocessor,
         members + (old.teachers if old else []),
         _scaled_importances([fit.feature_importances for fit in fits], preprocessor),
         is_text_task,
@@ -175,9 +164,7 @@ def fit_teachers(
     )
 
 
-def _choose_specs(
-    trial: TrainingSet, source_y: Array, is_text_task: bool, can_compare_domains: bool
-) -> list[TeacherSpec]:
+def _choose_specs(trial: TrainingSet, source_y: Array, is_text_task: bool) -> list[TeacherSpec]:
     preprocessor, is_classification = trial.features.preprocessor, trial.response.is_classification
     link = None if is_classification else choose_link(source_y)
     # A link magnifies a linear model's extrapolation, so that needs more evidence than trees do.
@@ -188,8 +175,6 @@ def _choose_specs(
             specs.append(replace(VECTORS, link=clear_link))
     elif is_classification:
         specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, ADDITIVE]
-        if can_compare_domains and len(preprocessor.numbers):
-            specs.append(replace(LINEAR, per_domain_scaling=True))
     else:
         specs = [LINEAR, SYMMETRIC_BOOSTING, replace(BOOSTING, link=link)]
         specs += [replace(ADDITIVE, link=clear_link), NETWORK]
@@ -218,8 +203,6 @@ def _weights_and_noise_scale(
 def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec) -> TeacherFit:
     layout = problem.layout
     rows = layout.source if spec.source == ALL_SOURCES else layout.sources[spec.source]
-    if spec.per_domain_scaling:
-        preprocessor = Preprocessor.fit(problem.X, problem.roles, rows, preprocessor.numbers)
     max_rows = max(MAX_ROWS, MAX_CELLS // (problem.X.shape[1] + layout.response.n_outputs))
     return spec.fit_to(source_training_set(problem, preprocessor, rows, max_rows))
 
@@ -227,8 +210,7 @@ def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec)
 def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Preprocessor) -> Teacher:
     """A copy whose bias gives it the same mean score on the target as on the source.
 
-    For a linear model, that equals centring each domain's features separately. Both means are
-    taken under the shared `preprocessor`.
+    For a linear model, that equals centring each domain's features separately.
     """
     layout = problem.layout
 

@@ -118,8 +118,8 @@ def test_the_students_leave_one_out_loss_is_that_of_refitting(response):
     process, kernel, mean = small_process(response)
     change = process.posterior_mode(kernel, np.repeat(mean, 25, axis=0), 1 - np.eye(25))[1]
     refitted = response.training_losses(mean[0] + np.einsum("iki->ki", change), process.labels.y)
-    found = process.leave_one_out_loss(kernel, mean, np.ones((1, 25)))
-    assert found[0] == pytest.approx(refitted.sum(), rel=0.06)
+    found = process.leave_one_out_losses(kernel, mean, np.ones((1, 25)))
+    assert found.sum() == pytest.approx(refitted.sum(), rel=0.06)
 
 
 @pytest.mark.parametrize("response", [Classes(2), Number(0, 1)])
@@ -133,7 +133,7 @@ def test_the_student_leaves_an_entity_out_whole(response):
     refitted = response.training_losses(mean[0] + np.einsum("iki->ki", change), process.labels.y)
     grouped = replace(process, labels=replace(process.labels, groups=groups))
     found, by_row = (
-        p.leave_one_out_loss(kernel, mean, np.ones((1, 25)))[0] for p in (grouped, process)
+        p.leave_one_out_losses(kernel, mean, np.ones((1, 25))).sum() for p in (grouped, process)
     )
     assert abs(found - refitted.sum()) < abs(by_row - refitted.sum()) / 3
 

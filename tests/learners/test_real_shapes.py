@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from kccadaml import AdaptiveRegressor, load_model
@@ -109,6 +110,20 @@ def test_screening_keeps_straight_and_u_shaped_effects_and_constant_columns():
     kept = useful_columns(X, (X[:, 0] + X[:, 1] ** 2 + rng.normal(size=600))[None])
     assert kept[:3].all() and kept.sum() < 10
     assert useful_columns(X, np.zeros((1, 600))).all()
+
+
+def test_one_label_from_a_heavy_tail_does_not_decide_between_two_models():
+    errors = np.random.default_rng(0).normal(size=50) * [[1.0], [1.5]]
+    errors[:, 0] = 60, 50
+    better, worse = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50))
+    assert (errors[0] ** 2).sum() > (errors[1] ** 2).sum() and better > worse
+
+
+def test_with_no_heavy_tail_a_numbers_likelihood_ratio_is_scipys():
+    errors = np.random.default_rng(0).uniform(1, 1.5, (2, 50))
+    expected = [norm.logpdf(row, scale=np.sqrt(np.mean(row**2))).sum() for row in errors]
+    found = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50))
+    assert_allclose(np.diff(found), np.diff(expected))
 
 
 def fit_number(X, y):
