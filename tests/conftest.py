@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from kccadaml.cli.main import main
+from kccadaml.learners import pooled, teacher_models
 from tests.helpers import SOURCE, TARGET
 
 LONGEST = ("test_dvc.py", "test_init.py", "test_docs.py")
@@ -16,8 +17,11 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def few_trees(monkeypatch):
     """For tests of many fits, whose subject is not accuracy."""
-    for name in ("pooled.ROUNDS", "pooled.FOLD_ROUNDS", "teacher_models.ROUNDS"):
-        monkeypatch.setattr(f"kccadaml.learners.{name}", 12)
+    for name in ("ROUNDS", "FOLD_ROUNDS"):
+        monkeypatch.setattr(pooled, name, 12)
+    for name in ("SHORT_BOOSTING", "SYMMETRIC_BOOSTING", "NUMBER_BOOSTING"):
+        schedule = getattr(teacher_models, name)
+        monkeypatch.setattr(teacher_models, name, schedule._replace(rounds=schedule.rounds // 8))
 
 
 @pytest.fixture

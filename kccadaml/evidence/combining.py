@@ -11,11 +11,17 @@ from kccadaml.responses import Response
 
 # Statistical constants.
 SMOOTHING = 0.003  # of probabilities, so that no member alone can rule a class out
-# Of the Dirichlet prior on the weights. Squared errors are noisier evidence than log-losses.
-CLASS_CONCENTRATION, NUMBER_CONCENTRATION = 3.0, 6.0
 MIN_WEIGHT = 0.03  # a lighter member is dropped, which saves its time in prediction
 # Limits on time.
 DRAWS, MAX_CELLS = 400, 20_000
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A Dirichlet distribution of the members' weights."""
+
+    shares: Mapping[str, float]  # in proportion to its mean
+    concentration: float
 
 
 @dataclass(frozen=True)
@@ -43,20 +49,19 @@ def combine(
     response: Response,
     split: Split,
     members: Mapping[str, Candidate],
-    prior: Mapping[str, float],
+    prior: Prior,
     smoothing: float = SMOOTHING,
 ) -> tuple[Candidate, dict[str, float]]:
     """Bayesian stacking: the combined candidate, and its members' weights.
 
-    The weights have a Dirichlet prior around `prior`. Their posterior mean, given the held-out
-    labels, is found by importance sampling. The result's held-out predictions are nested: each fold
-    is predicted with the weights that its training rows give.
+    The weights' posterior mean, given the held-out labels, is found by importance sampling. The
+    result's held-out predictions are nested: each fold is predicted with the weights that its
+    training rows give.
     """
     labels, fold = split.validation.labels, split.validation.fold
     held_out = np.array([member.held_out for member in members.values()], np.float64)
-    shares = np.array([prior[name] for name in members])
-    concentration = CLASS_CONCENTRATION if response.is_classification else NUMBER_CONCENTRATION
-    draws = np.random.default_rng(0).dirichlet(concentration * shares / shares.sum(), DRAWS)
+    shares = np.array([prior.shares[name] for name in members])
+    draws = np.random.default_rng(0).dirichlet(prior.concentration * shares / shares.sum(), DRAWS)
     rows = evenly_spaced(len(labels), max(100, MAX_CELLS // response.n_scores))
     scores = response.to_scores(held_out[..., rows], smoothing)
     losses = np.zeros((DRAWS, len(rows)))

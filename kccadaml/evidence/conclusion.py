@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.combining import SMOOTHING, combine
+from kccadaml.evidence.combining import SMOOTHING, Prior, combine
 from kccadaml.evidence.decisions import DecisionRule, OutputRule, positive_class, threshold_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
 from kccadaml.evidence.leakage import seems_fitted_on_labels
@@ -25,8 +25,11 @@ from kccadaml.settings import LEVEL, OutputOptions
 # The prior weights of the combined model's members. A few labels move them little, so KCCA-DAML's
 # is set from the source: it rises, along a sigmoid, with how far the classes form clusters.
 MIN_KCCA_WEIGHT, MAX_KCCA_WEIGHT = 0.1, 0.9
-NUMBER_MIN_KCCA_WEIGHT = 0.2  # for a number with a real source
 CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
+CONCENTRATION = 3.0
+# Squared errors are noisy evidence, so a number's prior is firmer and more even, unless an old
+# model of unknown worth is among the members.
+NUMBER_MIN_KCCA_WEIGHT, NUMBER_CONCENTRATION = 0.2, 6.0
 # The other members share the rest, in one way if the source is informative and in another if not.
 OTHER_SHARES = {"student": 0.58, "pooled": 0.39, "target_only": 0.03}
 OTHER_SHARES_IF_UNINFORMATIVE = {"student": 0.1, "pooled": 0.05, "target_only": 0.85}
@@ -100,8 +103,8 @@ def combine_and_evaluate(
 
 def members_and_prior(
     learners: LearnerFits, split_number: int
-) -> tuple[dict[str, Candidate], dict[str, float]]:
-    """The combined model's members for one split, and each one's prior weight."""
+) -> tuple[dict[str, Candidate], Prior]:
+    """The combined model's members for one split, and the prior on their weights."""
     assert learners.teacher_based is not None
     fits, old = learners.teacher_based, learners.problem.old
     split, student_fit = learners.splits[split_number], fits.students[split_number]
@@ -122,9 +125,9 @@ def members_and_prior(
         possible["first_model"] = first[split_number]
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
-    layout, least = learners.problem.layout, MIN_KCCA_WEIGHT
-    if layout.has_real_source and not layout.response.is_classification:
-        least = NUMBER_MIN_KCCA_WEIGHT
+    least, concentration = MIN_KCCA_WEIGHT, CONCENTRATION
+    if not (old or learners.problem.layout.response.is_classification):
+        least, concentration = NUMBER_MIN_KCCA_WEIGHT, NUMBER_CONCENTRATION
     kcca_weight = least + (MAX_KCCA_WEIGHT - least) * float(clustered)
     shares = OTHER_SHARES
     if len(split.labels) and not student_fit.teachers.source_is_informative:
@@ -138,7 +141,7 @@ def members_and_prior(
     if "first_model" in members:
         prior["first_model"] = FIRST_MODEL_PART * prior[OLD_MODEL]
         prior[OLD_MODEL] -= prior["first_model"]
-    return members, {**prior, KCCA_DAML: kcca_weight}
+    return members, Prior({**prior, KCCA_DAML: kcca_weight}, concentration)
 
 
 def _shares_with_old_model(members: Container[str]) -> dict[str, float]:
@@ -168,7 +171,8 @@ def _combine_learners(
     candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
     source_only = learners.teacher_based.students[split_number].source_only
     baselines = members | ({"source_only": source_only} if source_only else {})
-    pair_prior = {"other": 1 - prior[KCCA_DAML], "kernel": prior[KCCA_DAML]}
+    kernel_share = prior.shares[KCCA_DAML]
+    pair_prior = replace(prior, shares={"other": 1 - kernel_share, "kernel": kernel_share})
     for name, kernel_baseline in learners.kernel.baselines[split_number].items():
         pair = {"other": baselines[name], "kernel": kernel_baseline}
         candidates[name], _ = combine(response, split, pair, pair_prior)

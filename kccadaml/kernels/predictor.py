@@ -28,10 +28,8 @@ class KernelPredictor:
         """(scores, rows), a block of rows at a time."""
         kernel, dtype = self.basis.kernel, np.result_type(self.weights, np.float32)
         basis = kernel.points(self.basis.rows, dtype)
-        width = basis.dense.shape[1]
-        step = max(limits.BLOCK_ROWS, width, limits.CACHE_ELEMENTS // len(basis))
         scores = np.empty((len(self.weights), X.shape[0]))
-        for rows in row_blocks(X.shape[0], 1, min(step, 4 * limits.BLOCK_ROWS)):
+        for rows in row_blocks(X.shape[0], 1, 4 * limits.BLOCK_ROWS):
             values = kernel.matrix(kernel.points(X[rows], dtype, like=basis), basis)
             scores[:, rows] = self.weights @ values.T
         return scores

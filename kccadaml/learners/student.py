@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
-from kccadaml.kernels.kernel import squared_norms
+from kccadaml.kernels.kernel import squared_distances, squared_norms
 from kccadaml.learners.features import Features
 from kccadaml.learners.gaussian_process import (
     NUMBER_PRIOR,
@@ -42,8 +42,8 @@ TYPICAL_NOVELTY, NOVELTY_POWER = 0.7, 3.0
 MIN_LABELS_FOR_TRUST = 3
 # Limits on time and memory.
 MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
+BLOCK_ROWS = 4096  # predicted at once, at most; fewer with many labels or classes
 MAX_MANHATTAN_FEATURES = 100  # with more, only the Euclidean distance is fast enough
-FEATURE_ELEMENTS = 100  # an allowance for one row's features, in sizing the blocks
 
 
 class ScaledRows(NamedTuple):
@@ -65,6 +65,7 @@ class StudentKernel:
     term_centre: Array
     # Of each dense feature, in a Manhattan distance. Without them, the distance is Euclidean.
     distance_weights: Array | None = None
+    n_numbers: int = 0  # the flags follow them
 
     def transform(self, features: Features) -> ScaledRows:
         if not self.is_text:
@@ -76,10 +77,8 @@ class StudentKernel:
         """The linear and the radial kernel matrix, (2, left rows, right rows)."""
         inner = left.dense @ right.dense.T
         if self.distance_weights is not None:
-            from scipy.spatial.distance import cdist  # slow to import
-
-            weighted = (rows.dense * self.distance_weights for rows in (left, right))
-            return np.stack([inner, np.exp(-cdist(*weighted, "cityblock"), dtype=np.float32)])
+            distances = self._manhattan(left.dense, right.dense, self.distance_weights)
+            return np.stack([inner, np.exp(-distances)])
         left_norms, right_norms = squared_norms(left.dense), squared_norms(right.dense)
         if len(self.term_centre):
             # (x - c) . (z - c) = x . z - x . c - z . c + c . c, which keeps the terms sparse.
@@ -88,11 +87,22 @@ class StudentKernel:
             inner += (left.terms @ right.terms.T).toarray() - left_c[:, None] - right_c + c_c
             left_norms = left_norms + squared_norms(left.terms) - 2 * left_c + c_c
             right_norms = right_norms + squared_norms(right.terms) - 2 * right_c + c_c
-        squared_distances = np.maximum(left_norms[:, None] + right_norms - 2 * inner, 0)
+        squared = np.maximum(left_norms[:, None] + right_norms - 2 * inner, 0)
         # Texts are all about equally far apart, so they get the Gaussian kernel, which falls off
         # faster than a table's Laplacian one.
-        exponent = squared_distances if self.is_text else np.sqrt(squared_distances + 1e-4)
+        exponent = squared if self.is_text else np.sqrt(squared + 1e-4)
         return np.stack([inner, np.exp(-exponent)])
+
+    def _manhattan(self, left: Array, right: Array, weights: Array) -> Array:
+        """A flag differs by 0 or by its scale, so its part is a squared distance, which is fast."""
+        from scipy.spatial.distance import cdist  # slow to import
+
+        numbers, flags = slice(self.n_numbers), slice(self.n_numbers, None)
+        flag_weights = np.sqrt(weights[flags] / self.scale[flags], dtype=np.float32)
+        distances = squared_distances(*(rows[:, flags] * flag_weights for rows in (left, right)))
+        weighted = (rows[:, numbers] * weights[numbers] for rows in (left, right))
+        distances += cdist(*weighted, "cityblock")
+        return distances
 
 
 def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
@@ -111,6 +121,7 @@ def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKe
         term_scale=0.0,
         term_centre=no_terms,
         distance_weights=scale * deviation if len(scale) <= MAX_MANHATTAN_FEATURES else None,
+        n_numbers=len(target.preprocessor.numbers),
     )
 
 
@@ -146,9 +157,8 @@ class Student:
         training = Features(preprocessor, self.training_X)
         training_rows = [kernel.transform(training) for kernel in self.kernels]
         scores = np.repeat(self.bias, X.shape[0], axis=1)
-        n_teacher_scores = len(self.teacher_weights) * len(scores)
-        elements_per_row = self.training_X.shape[0] + FEATURE_ELEMENTS + n_teacher_scores
-        for block in row_blocks(X.shape[0], elements_per_row, BLOCK_ELEMENTS):
+        per_row = self.training_X.shape[0] + len(self.teacher_weights) * len(scores)
+        for block in row_blocks(X.shape[0], 1, min(BLOCK_ROWS, BLOCK_ELEMENTS // (per_row + 1))):
             features = Features(preprocessor, X[block])
             teacher_scores = self.teachers.scores(features)
             scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
@@ -157,8 +167,8 @@ class Student:
                 self.kernels, self.amplitudes, training_rows, strict=True
             ):
                 matrices = kernel.matrices(rows, kernel.transform(features))
-                covariance = np.tensordot(amplitudes, matrices, 1)
-                scores[:, block] += self.dual_coefficients @ covariance * row_scales
+                terms = self.dual_coefficients @ matrices
+                scores[:, block] += np.tensordot(amplitudes, terms, 1) * row_scales
         return self.teachers.response.predictions(scores)
 
 

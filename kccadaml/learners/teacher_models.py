@@ -16,8 +16,10 @@ from kccadaml.problem import Layout, Predictor
 from kccadaml.responses import Number, Response
 
 # Statistical constants.
-ROUNDS, TOTAL_LEARNING_RATE = 100, 11.0  # of boosting; the rate of one round is their ratio
-NUMBER_ROUNDS_FACTOR = 2  # a number may be nearly free of noise, so its teachers boost longer
+SHORT_BOOSTING = Schedule(rounds=50, total_learning_rate=5.5)
+# Symmetric trees learn more slowly, and a number may be nearly free of noise.
+SYMMETRIC_BOOSTING = Schedule(rounds=100, total_learning_rate=11.0, symmetric=True)
+NUMBER_BOOSTING = Schedule(rounds=200, total_learning_rate=22.0)
 PROBABILITY_SMOOTHING = 0.01  # a probability of zero must not become a logit of -inf
 LEAST_SMOOTHING = 1e-4  # for an old model, whose probabilities have their own floors
 # A limit on time.
@@ -108,14 +110,16 @@ def fit_linear_teacher(data: TrainingSet, feature_set: FeatureSet) -> TeacherFit
 
 
 def fit_boosting_teacher(data: TrainingSet, symmetric: bool) -> TeacherFit:
-    factor = 1 if data.response.is_classification else NUMBER_ROUNDS_FACTOR
+    schedule = NUMBER_BOOSTING._replace(symmetric=symmetric)
+    if data.response.is_classification:
+        schedule = SYMMETRIC_BOOSTING if symmetric else SHORT_BOOSTING
     boosted = fit_boosting(
         data.features.table,
         data.response,
         data.y,
         data.sample_weight,
         initial_scores=data.constant_scores,
-        schedule=Schedule(factor * ROUNDS, factor * TOTAL_LEARNING_RATE, symmetric),
+        schedule=schedule,
         seed=int(symmetric),
     )
     name = "symmetric boosting" if symmetric else "boosting"
@@ -141,7 +145,7 @@ def fit_stacked_teacher(data: TrainingSet) -> TeacherFit:
         data.y,
         data.sample_weight,
         initial_scores=out_of_fold_scores,
-        schedule=Schedule(ROUNDS // 2, TOTAL_LEARNING_RATE / 2),
+        schedule=SHORT_BOOSTING,
     ).trees
     bias = zero_bias(data.response)
     return TeacherFit(Teacher("text, then boosting", bias, model, "text", trees))

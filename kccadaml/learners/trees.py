@@ -17,7 +17,7 @@ FEATURE_SUBSAMPLE = 0.5  # the share of the features that one split tries
 # Limits on time and memory.
 MIN_ROWS_TO_SUBSAMPLE, MAX_ROWS_PER_TREE = 40, 12_000
 MAX_FEATURES_PER_SPLIT = 32
-BLOCK_NODES = 200_000  # rows x trees that are predicted at once, and fit the CPU's cache
+BLOCK_NODES = 420_000  # rows x trees that are predicted at once, and fit the CPU's cache
 TOP_NODES = 127  # of each tree; see `Trees.leaves`
 STEPS_PER_COMPACTION = 4  # between two removals of the rows that have reached a leaf
 

@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.special import expit, softmax
 from sklearn import metrics
 
-from kccadaml.evidence.combining import combine
+from kccadaml.evidence.combining import Prior, combine
 from kccadaml.evidence.estimates import exact_interval
 from kccadaml.evidence.metrics import ScoredRows, by_class, calibration_error, measure_all
 from kccadaml.evidence.verdict import compare
@@ -103,7 +103,7 @@ def test_a_sample_without_the_rare_class_proves_nothing():
 def combined(y, *members):
     split = Split.plain(labels_of(y), np.arange(len(y)) * 5 // len(y))
     named = {str(n): Candidate(None, both(p)) for n, p in enumerate(members)}
-    return combine(TWO, split, named, dict.fromkeys(named, 1))
+    return combine(TWO, split, named, Prior(dict.fromkeys(named, 1), concentration=3))
 
 
 def test_weights_follow_the_held_out_labels():

@@ -5,15 +5,18 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from kccadaml import AdaptiveRegressor, load_model
 from kccadaml.bounds import evident_bounds
-from kccadaml.learners import linear, network, reliability
+from kccadaml.learners import linear, network, reliability, student
 from kccadaml.learners.boosting import Schedule, fit_boosting
+from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.links import LogitLink, LogLink, choose_link
 from kccadaml.learners.screening import useful_columns
+from kccadaml.problem import Role
 from kccadaml.responses import Classes, Number
 
 
@@ -124,6 +127,16 @@ def test_with_no_heavy_tail_a_numbers_likelihood_ratio_is_scipys():
     expected = [norm.logpdf(row, scale=np.sqrt(np.mean(row**2))).sum() for row in errors]
     found = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50))
     assert_allclose(np.diff(found), np.diff(expected))
+
+
+def test_the_students_manhattan_kernel_is_scipys():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(40, 3)), rng.random((40, 4)) < 0.3]
+    features = Features(Preprocessor.fit(X, np.repeat([Role.NUMBER, Role.FLAG], [3, 4])), X)
+    kernel = student._fit_table_kernel(features, rng.random(7))
+    rows = kernel.transform(features)
+    distances = cdist(rows.dense, rows.dense, "cityblock", w=kernel.distance_weights)
+    assert_allclose(kernel.matrices(rows, rows)[1], np.exp(-distances), rtol=1e-5)
 
 
 def fit_number(X, y):
