@@ -30,6 +30,14 @@ def cluster_draw(name: str, seed: int) -> real.RealDraw:
     return real.RealDraw(task.domains, task.truth)
 
 
+def useless_source_draw(name: str, seed: int) -> real.RealDraw:
+    """A real table whose source has its labels shuffled."""
+    task = real.real_draw(name, seed)
+    y, in_source = task.domains.y.copy(), task.domains.domain >= 0
+    y[in_source] = np.random.default_rng(seed).permutation(y[in_source])
+    return replace(task, domains=replace(task.domains, y=y))
+
+
 def families() -> dict[str, dict[str, Callable[[int], real.RealDraw]]]:
     """Each family's tasks, as functions of a seed."""
     tables = {name: partial(real.real_draw, name) for name in REAL_TABLES}
@@ -42,23 +50,23 @@ def families() -> dict[str, dict[str, Callable[[int], real.RealDraw]]]:
             for name in text_shifts()
         },
         "Clusters": {name: partial(cluster_draw, name) for name in tasks.HELD_OUT},
+        "Useless source": {
+            f"{name}, shuffled": partial(useless_source_draw, name) for name in real.HELD_OUT
+        },
     }
 
 
 def reduced_teachers(teachers: TeacherEnsemble) -> Iterator[tuple[str, TeacherEnsemble]]:
     """The ensemble without each of its parts in turn."""
     members = teachers.members
-    names = ["per-domain copies" if t.per_domain_scaling else t.name for t in members]
-    for left_out in dict.fromkeys(names):
-        rest = [teacher for teacher, name in zip(members, names, strict=True) if name != left_out]
+    for left_out in dict.fromkeys(teacher.name for teacher in members):
+        rest = [teacher for teacher in members if teacher.name != left_out]
         yield f"teacher: {left_out}", replace(teachers, members=rest)
     if np.ptp(teachers.prior_weights):
         equal = [replace(teacher, weight=1.0) for teacher in members]
         yield "the teachers' weights", replace(teachers, members=equal)
     if teachers.novelty:
         yield "the domain classifier", replace(teachers, novelty=None)
-    if teachers.noise_scale:
-        yield "the labels' weights", replace(teachers, noise_scale=None)
 
 
 def losses_without(task: real.RealDraw) -> dict[str, float]:

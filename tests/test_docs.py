@@ -88,8 +88,6 @@ def test_links_resolve(page):
 
 def test_the_readme_gives_the_committed_metrics():
     for task, errors in json.loads((ROOT / "metrics/summary.json").read_text()).items():
-        cells = [
-            f"{errors[m]:.2f}"
-            for m in ("adapted", "kcca_daml", "source_only", "target_only", "pooled")
-        ]
+        own = [errors["adapted_baselines"][m] for m in ("source_only", "target_only", "pooled")]
+        cells = [f"{error:.2f}" for error in (errors["adapted"], *own, errors["kcca_daml"])]
         assert f"| {task} | {' | '.join(cells)} |" in README

@@ -1,6 +1,6 @@
 """Combine one split's candidates and evaluate them: the model to ship, and the evidence for it."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -123,6 +123,8 @@ def members_and_prior(
         )
         first = fixed_candidates(shared, learners.problem, learners.splits)
         possible["first_model"] = first[split_number]
+    if student_fit.teachers.is_text_task:
+        del possible["pooled"]  # on text it adds nothing to the student, and is only a baseline
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
     least, concentration = MIN_KCCA_WEIGHT, CONCENTRATION
@@ -133,8 +135,10 @@ def members_and_prior(
     if len(split.labels) and not student_fit.teachers.source_is_informative:
         shares = OTHER_SHARES_IF_UNINFORMATIVE
     if old:
-        shares = _shares_with_old_model(members)
-    prior = {name: share * (1 - kcca_weight) for name, share in shares.items() if name in members}
+        shares = OLD_SCORES_SHARES
+    prior = {
+        name: share * (1 - kcca_weight) for name, share in _of_members(shares, members).items()
+    }
     if old and old.is_model_file:
         odds_factor = FEW_LABELS / np.clip(len(split.labels), 1, FEW_LABELS)
         prior[OLD_MODEL] += odds_factor * MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
@@ -144,14 +148,14 @@ def members_and_prior(
     return members, Prior({**prior, KCCA_DAML: kcca_weight}, concentration)
 
 
-def _shares_with_old_model(members: Container[str]) -> dict[str, float]:
+def _of_members(shares: Mapping[str, float], members: Container[str]) -> dict[str, float]:
     """With no pooled model, its share goes to the score forest, or else to the student."""
-    shares = dict(OLD_SCORES_SHARES)
+    shares = dict(shares)
     if "score_forest" in members:
         shares["score_forest"] = shares.pop("pooled")
     elif "pooled" not in members:
         shares["student"] += shares.pop("pooled")
-    return shares
+    return {name: share for name, share in shares.items() if name in members}
 
 
 def _combine_learners(
@@ -169,8 +173,11 @@ def _combine_learners(
     smoothing = LEAST_SMOOTHING if old and old.is_model_file else SMOOTHING
     adapted, weights = combine(response, split, members, prior, smoothing)
     candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
-    source_only = learners.teacher_based.students[split_number].source_only
-    baselines = members | ({"source_only": source_only} if source_only else {})
+    fits = learners.teacher_based
+    baselines = {"target_only": members["target_only"]}
+    if source_only := fits.students[split_number].source_only:
+        baselines |= {"source_only": source_only, "pooled": fits.pooled[split_number]}
+        weights.setdefault("pooled", 0.0)
     kernel_share = prior.shares[KCCA_DAML]
     pair_prior = replace(prior, shares={"other": 1 - kernel_share, "kernel": kernel_share})
     for name, kernel_baseline in learners.kernel.baselines[split_number].items():

@@ -166,8 +166,8 @@ class Features:
 
         linear    the table
         additive  the clipped table, and a piecewise linear spline of each number
-        vectors   the embedding vectors, and the table at a low weight
-        text      those, and the tf-idf terms
+        text      the tf-idf terms, the embedding vectors, and the table at a low weight
+        vectors   those without the terms; only in model files of version 2
         """
         rare_flags = []
         if len(self.preprocessor.rare_flags):

@@ -12,7 +12,7 @@ from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.linear import fit_linear
-from kccadaml.learners.teacher_models import Teacher, zero_bias
+from kccadaml.learners.teacher_models import ALL_SOURCES, Teacher, zero_bias
 from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet
 from kccadaml.learners.trees import Trees
@@ -144,8 +144,8 @@ def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Label
     source's, and only the centre is fitted.
     """
     features = Features(teachers.preprocessor, problem.features_of(labels))
-    unadapted = teachers.unadapted()
-    scores = unadapted.prior_weights @ unadapted.scores(features)[:, 0]
+    of_sources = teachers.of_source(ALL_SOURCES)
+    scores = of_sources.prior_weights @ of_sources.scores(features)[:, 0]
     scale = float(problem.layout.source_y.std()) or 1.0
     if len(labels) >= MIN_LABELS_TO_RESCALE:
         slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)

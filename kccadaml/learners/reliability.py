@@ -1,7 +1,6 @@
 """What the rows say of the teachers before any target label: which to trust, and where they err.
 
 stacking weights  how much each teacher counts in their mean, from held-out source rows
-noise scale       how large a number's error is at a row, from the same rows
 novelty           how far a row is of a kind that only the target has
 """
 
@@ -11,18 +10,13 @@ from scipy.special import expit
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
-from kccadaml.learners.links import LogLink
 from kccadaml.learners.teacher_models import Teacher, zero_bias
-from kccadaml.learners.training_set import TrainingSet
 from kccadaml.problem import Problem
 from kccadaml.responses import Classes
 
 # Statistical constants.
 STACKING_PENALTY = 50.0  # on the weights' squared distance from equal ones, in units of the noise
 NOVELTY_BOOSTING = Schedule(rounds=30, total_learning_rate=4.0, symmetric=True)
-NOISE_BOOSTING = Schedule(rounds=20, total_learning_rate=3.0, symmetric=True, depth=3)
-PRECISION_POWER = 1.5  # below the 2 of an exact noise scale, since this one is the source's
-NOISE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted scale
 # A limit on time.
 MAX_NOVELTY_ROWS = 3000  # of each domain
 
@@ -44,29 +38,6 @@ def stacking_weights(residuals: Array, sample_weight: Array) -> Array:
             return np.asarray(weights / weights.sum())
         worst = weights.argmin()
         kept[worst], weights[worst] = False, 0
-
-
-def fit_noise_scale(data: TrainingSet, residuals: Array) -> Teacher | None:
-    """Its score is the logarithm of a row's absolute residual over the mean one."""
-    if not (data.features.preprocessor.has_table and residuals.any()):
-        return None
-    sizes = np.abs(residuals)
-    link = LogLink(centre=0.0, scale=float(sizes.mean()), highest=np.inf)
-    bias = zero_bias(link)
-    boosted = fit_boosting(
-        data.features.table, link, sizes, data.sample_weight, bias, NOISE_BOOSTING
-    )
-    return Teacher("noise scale", bias, trees=boosted.trees)
-
-
-def precisions(noise_scale: Teacher | None, features: Features) -> Array:
-    """A weight for each row, with a mean of one. A label counts less where labels are noisy."""
-    if noise_scale is None or not features.X.shape[0]:
-        return np.ones(features.X.shape[0])
-    assert noise_scale.trees
-    scales = np.exp(noise_scale.trees.predict(features.table)[0]) + NOISE_FLOOR
-    weights = scales**-PRECISION_POWER
-    return np.asarray(weights / weights.mean())
 
 
 def fit_novelty(problem: Problem, preprocessor: Preprocessor) -> Teacher:

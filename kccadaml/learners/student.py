@@ -25,7 +25,7 @@ from kccadaml.learners.gaussian_process import (
     Hyperprior,
     average_hyperparameters,
 )
-from kccadaml.learners.reliability import novelty, precisions
+from kccadaml.learners.reliability import novelty
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
 from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
 from kccadaml.parallel.runner import Runner
@@ -177,7 +177,7 @@ class StudentFit:
     """One split's student, and the baselines that it lies between."""
 
     student: Candidate
-    source_only: Candidate | None  # the mean of the source's teachers that do not adapt
+    source_only: Candidate | None  # the mean of the teachers of all sources together
     target_only: Candidate  # a student with no teachers
     old_model: Candidate | None  # its teacher alone
     trust: Array  # in each source, from 0 to 1; it is only reported
@@ -200,9 +200,7 @@ def fit_students(
     layout = problem.layout
     sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
     equal_importances = np.ones(len(teachers.feature_importances))
-    no_teachers = replace(
-        teachers, members=[], feature_importances=equal_importances, novelty=None, noise_scale=None
-    )
+    no_teachers = replace(teachers, members=[], feature_importances=equal_importances, novelty=None)
     target_X = problem.X[layout.target] if splits.has_hidden_labels else None
 
     def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
@@ -215,7 +213,7 @@ def fit_students(
         fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
     )
     with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
-    sources_only = _without_labels(problem, teachers.unadapted(), splits)
+    sources_only = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
     old_models = _without_labels(problem, teachers.of_source(OLD_MODEL), splits)
     results = []
     for number, (split, student) in enumerate(zip(splits, with_teachers, strict=True)):
@@ -267,9 +265,7 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
     source_averages = _source_averages(teachers)
     covariate_weights = _covariate_weights(teachers, source_averages, prior)
     covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
-    labels = split.labels[used]
-    labels = replace(labels, weights=labels.weights * precisions(teachers.noise_scale, features))
-    process = GaussianProcess(response, labels, teacher_scores, covariates)
+    process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
 
     # Each `StudentKernel` gives a linear and a radial matrix.
     matrices = []
@@ -382,7 +378,7 @@ def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
     """A predictor that averages their scores: a student with no kernel and no training rows."""
     n_scores = teachers.response.n_scores
     return Student(
-        replace(teachers, novelty=None, noise_scale=None),
+        replace(teachers, novelty=None),
         teacher_weights=teachers.prior_weights,
         bias=np.zeros((n_scores, 1)),
         kernels=[],

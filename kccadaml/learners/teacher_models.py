@@ -61,7 +61,7 @@ class Teacher:
     feature_set: FeatureSet | None = None  # of `linear`
     trees: Trees | SymmetricTrees | None = None
     is_forest: bool = False  # then the trees give predictions; boosted trees give scores
-    # Whether each domain is centred or standardised separately, a simple form of adaptation.
+    # Only in model files of version 2: whether each domain is standardised separately.
     per_domain_scaling: bool = False
     source: int = ALL_SOURCES  # the source domain that it was fitted to
     link: Number | LogTransform | None = None  # turns the sum of its parts into a value

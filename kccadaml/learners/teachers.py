@@ -11,15 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.arrays import Array
 from kccadaml.groups import effective_count
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.links import choose_link
 from kccadaml.learners.old_model import fit_old_model
-from kccadaml.learners.reliability import fit_noise_scale, fit_novelty, stacking_weights
+from kccadaml.learners.reliability import fit_novelty, stacking_weights
 from kccadaml.learners.teacher_models import (
     ALL_SOURCES,
-    MAX_LINEAR_ROWS,
     Teacher,
     TeacherFit,
     UserEstimator,
@@ -44,7 +43,7 @@ MAX_TEXT_LOSS_RATIO = 0.93  # of the loss with text to that without, for a task 
 MIN_ROWS_TO_WEIGH = 100  # of the source, for a number's teachers to get unequal weights
 MAX_LINK_LOSS_RATIO = 0.5  # of a linear model's loss with a link to that without
 MIN_CORRELATION_Z = 2.5  # standard errors, for the source to count as informative
-MIN_ROWS_TO_COMPARE = 20  # that each domain needs, to be centred or told apart
+MIN_ROWS_TO_COMPARE = 20  # that each domain needs, to be told apart
 # A teacher learns from at most max(MAX_ROWS, MAX_CELLS / (features + outputs)) rows.
 MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 
@@ -53,13 +52,12 @@ MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 class TeacherEnsemble:
     response: Response
     preprocessor: Preprocessor  # fitted to both domains
-    target_preprocessor: Preprocessor  # for `per_domain_scaling`; it differs only in version 2
+    target_preprocessor: Preprocessor  # the same, except in model files of version 2
     members: list[Teacher]
     feature_importances: Array  # of the table's features to trees, with a mean of one
     is_text_task: bool
     source_is_informative: bool  # whether its features predict its labels better than chance
-    novelty: Teacher | None = None  # this and the next: see `reliability.py`
-    noise_scale: Teacher | None = None
+    novelty: Teacher | None = None  # see `reliability.py`
 
     @property
     def prior_weights(self) -> Array:
@@ -79,11 +77,6 @@ class TeacherEnsemble:
     def of_source(self, source: int) -> "TeacherEnsemble":
         return replace(self, members=[t for t in self.members if t.source == source])
 
-    def unadapted(self) -> "TeacherEnsemble":
-        """The teachers of all sources together that take no account of the target."""
-        members = self.of_source(ALL_SOURCES).members
-        return replace(self, members=[t for t in members if not t.per_domain_scaling])
-
 
 @dataclass(frozen=True)
 class TeacherSpec:
@@ -100,7 +93,6 @@ class TeacherSpec:
 
 LINEAR = TeacherSpec(partial(fit_linear_teacher, feature_set="linear"))
 ADDITIVE = TeacherSpec(partial(fit_linear_teacher, feature_set="additive"))
-VECTORS = TeacherSpec(partial(fit_linear_teacher, feature_set="vectors"))
 TEXT = TeacherSpec(partial(fit_linear_teacher, feature_set="text"))
 BOOSTING = TeacherSpec(partial(fit_boosting_teacher, symmetric=False))
 SYMMETRIC_BOOSTING = TeacherSpec(partial(fit_boosting_teacher, symmetric=True))
@@ -128,7 +120,7 @@ def fit_teachers(
         )
 
     specs = _choose_specs(trial, layout.source_y, is_text_task)
-    weights, noise_scale = _weights_and_noise_scale(trial, specs, run)
+    weights = _prior_weights(trial, specs, run)
     if len(layout.sources) > 1:
         per_source = [TEXT] if is_text_task else [LINEAR, SYMMETRIC_BOOSTING]
         for source in range(len(layout.sources)):
@@ -137,12 +129,6 @@ def fit_teachers(
     members = [fit.teacher for fit in fits]
     for number, weight in enumerate(weights.tolist()):
         members[number] = replace(members[number], weight=weight)
-    if is_text_task and layout.n_target >= MIN_ROWS_TO_COMPARE:
-        members += [
-            _centred_per_domain(teacher, problem, preprocessor)
-            for teacher in members
-            if teacher.source == ALL_SOURCES and not teacher.link
-        ]
     for estimator in user_estimators:
         fitted = estimator.fit(problem.X[layout.source][:, problem.roles != Role.OLD_SCORE], layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
@@ -160,7 +146,6 @@ def fit_teachers(
         is_text_task,
         bool(old) or _source_is_informative(problem, trial, is_text_task),
         novelty,
-        noise_scale,
     )
 
 
@@ -171,8 +156,6 @@ def _choose_specs(trial: TrainingSet, source_y: Array, is_text_task: bool) -> li
     clear_link = link if link and _is_far_better(trial, link, is_text_task) else None
     if is_text_task:
         specs = [replace(TEXT, link=clear_link)]
-        if len(preprocessor.vectors) and len(preprocessor.terms):
-            specs.append(replace(VECTORS, link=clear_link))
     elif is_classification:
         specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, ADDITIVE]
     else:
@@ -183,21 +166,18 @@ def _choose_specs(trial: TrainingSet, source_y: Array, is_text_task: bool) -> li
     return specs
 
 
-def _weights_and_noise_scale(
-    trial: TrainingSet, specs: Sequence[TeacherSpec], run: Runner
-) -> tuple[Array, Teacher | None]:
+def _prior_weights(trial: TrainingSet, specs: Sequence[TeacherSpec], run: Runner) -> Array:
     """For a number, from teachers that are fitted to most of `trial` and predict the rest.
 
     Teachers of classes differ less, and gain nothing from unequal weights.
     """
     if trial.response.is_classification or len(trial) < MIN_ROWS_TO_WEIGH:
-        return np.ones(len(specs)), None
+        return np.ones(len(specs))
     train, test = trial[trial.folds > 0], trial[trial.folds == 0]
     fits = run([partial(spec.fit_to, train) for spec in specs])
     scores = np.array([fit.teacher.scores(test.features, test.response)[0] for fit in fits])
     residuals = test.response.label_codes(test.y) - scores
-    weights = stacking_weights(residuals, test.sample_weight)
-    return weights * len(specs), fit_noise_scale(test, weights @ residuals)
+    return stacking_weights(residuals, test.sample_weight) * len(specs)
 
 
 def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec) -> TeacherFit:
@@ -205,23 +185,6 @@ def fit_teacher(problem: Problem, preprocessor: Preprocessor, spec: TeacherSpec)
     rows = layout.source if spec.source == ALL_SOURCES else layout.sources[spec.source]
     max_rows = max(MAX_ROWS, MAX_CELLS // (problem.X.shape[1] + layout.response.n_outputs))
     return spec.fit_to(source_training_set(problem, preprocessor, rows, max_rows))
-
-
-def _centred_per_domain(teacher: Teacher, problem: Problem, preprocessor: Preprocessor) -> Teacher:
-    """A copy whose bias gives it the same mean score on the target as on the source.
-
-    For a linear model, that equals centring each domain's features separately.
-    """
-    layout = problem.layout
-
-    def mean_scores(first_row: int, n_rows: int) -> Array:
-        X = problem.X[first_row + evenly_spaced(n_rows, MAX_LINEAR_ROWS)]
-        scores = teacher.scores(Features(preprocessor, X), layout.response)
-        return np.asarray(scores.mean(axis=1, keepdims=True))
-
-    on_source = mean_scores(0, layout.n_source)
-    on_target = mean_scores(layout.n_source, layout.n_target)
-    return replace(teacher, bias=teacher.bias + on_source - on_target, per_domain_scaling=True)
 
 
 def _scaled_importances(by_teacher: Sequence[Array | None], preprocessor: Preprocessor) -> Array:

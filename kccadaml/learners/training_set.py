@@ -12,7 +12,7 @@ from kccadaml.problem import Problem, cross_fit_masks
 from kccadaml.responses import Response
 
 # The inverse penalty, as in scikit-learn, of a linear model on each feature set.
-LINEAR_C: dict[FeatureSet, float] = {"linear": 0.3, "additive": 0.1, "vectors": 2.5, "text": 2.5}
+LINEAR_C: dict[FeatureSet, float] = {"linear": 0.3, "additive": 0.1, "text": 2.5}
 SOURCE_FOLDS = 3
 
 
