@@ -152,15 +152,15 @@ def fit_teachers(
 def _choose_specs(trial: TrainingSet, source_y: Array, is_text_task: bool) -> list[TeacherSpec]:
     preprocessor, is_classification = trial.features.preprocessor, trial.response.is_classification
     link = None if is_classification else choose_link(source_y)
-    # A link magnifies a linear model's extrapolation, so that needs more evidence than trees do.
-    clear_link = link if link and _is_far_better(trial, link, is_text_task) else None
+    # A link magnifies errors on unfamiliar rows, so it needs clear evidence. Trees gain nothing.
+    if link and not _is_far_better(trial, link, is_text_task):
+        link = None
     if is_text_task:
-        specs = [replace(TEXT, link=clear_link)]
+        specs = [replace(TEXT, link=link)]
     elif is_classification:
         specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, ADDITIVE]
     else:
-        specs = [LINEAR, SYMMETRIC_BOOSTING, replace(BOOSTING, link=link)]
-        specs += [replace(ADDITIVE, link=clear_link), NETWORK]
+        specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, replace(ADDITIVE, link=link), NETWORK]
     if preprocessor.has_text and preprocessor.has_table:
         specs.append(STACKED)
     return specs

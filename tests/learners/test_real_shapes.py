@@ -155,6 +155,14 @@ def test_far_values_of_a_skewed_column_still_count(tmp_path):
     assert predicted[0] == pytest.approx(2 * far, rel=0.15)
 
 
+def test_counts_with_many_zeros_are_fitted_through_a_log_link():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 5))
+    mean = np.exp(0.7 * X.sum(axis=1) - 1)
+    errors = (fit_number(X, rng.poisson(mean) * 1.0).predict(X) - mean)[660:]
+    assert np.mean(errors**2) < 0.02 * mean.var()  # with no link, it is twice this
+
+
 def test_a_share_stays_within_its_bounds_through_the_model_file(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.normal(size=400), "b": rng.normal(size=400)})
