@@ -123,8 +123,8 @@ def members_and_prior(
         )
         first = fixed_candidates(shared, learners.problem, learners.splits)
         possible["first_model"] = first[split_number]
-    if student_fit.teachers.is_text_task:
-        del possible["pooled"]  # on text it adds nothing to the student, and is only a baseline
+    if student_fit.teachers.is_text_task and not len(student_fit.teachers.preprocessor.vectors):
+        del possible["pooled"]  # on tf-idf alone it adds nothing, and is only a baseline
     members = {name: member for name, member in possible.items() if member}
     clustered = expit((learners.kernel.clustering - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
     least, concentration = MIN_KCCA_WEIGHT, CONCENTRATION

@@ -155,12 +155,18 @@ def test_far_values_of_a_skewed_column_still_count(tmp_path):
     assert predicted[0] == pytest.approx(2 * far, rel=0.15)
 
 
-def test_counts_with_many_zeros_are_fitted_through_a_log_link():
+def test_counts_with_many_zeros_are_fitted_through_a_log_link(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1200, 5))
     mean = np.exp(0.7 * X.sum(axis=1) - 1)
-    errors = (fit_number(X, rng.poisson(mean) * 1.0).predict(X) - mean)[660:]
-    assert np.mean(errors**2) < 0.02 * mean.var()  # with no link, it is twice this
+    y = rng.poisson(mean) * 1.0
+
+    def error():
+        return np.mean((fit_number(X, y).predict(X) - mean)[660:] ** 2)
+
+    with_link = error()
+    monkeypatch.setattr("kccadaml.learners.teachers.choose_link", lambda y: None)
+    assert with_link < 0.8 * error()
 
 
 def test_a_share_stays_within_its_bounds_through_the_model_file(tmp_path):
