@@ -65,8 +65,8 @@ def reduced_teachers(teachers: TeacherEnsemble) -> Iterator[tuple[str, TeacherEn
     if np.ptp(teachers.prior_weights):
         equal = [replace(teacher, weight=1.0) for teacher in members]
         yield "the teachers' weights", replace(teachers, members=equal)
-    if teachers.novelty:
-        yield "the domain classifier", replace(teachers, novelty=None)
+    if teachers.domain_classifier:
+        yield "the domain classifier", replace(teachers, domain_classifier=None)
 
 
 def losses_without(task: real.RealDraw) -> dict[str, float]:

@@ -30,6 +30,14 @@ def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS) -> Iterato
         yield slice(start, min(start + step, rows))
 
 
+def bin_numbers(edges: Array, values: Array) -> Array:
+    """How many of the `edges`, at most 255, are at or below each value.
+
+    For so few edges, comparing with all is several times faster than a binary search.
+    """
+    return np.asarray((edges[:, None] <= values).view(np.uint8).sum(axis=0, dtype=np.uint8))
+
+
 def one_hot(y: Array, n_classes: int, dtype: Any = np.float32) -> Array:
     """(classes, rows), from class numbers (rows,)."""
     return np.asarray(np.arange(n_classes)[:, None] == y, dtype=dtype)

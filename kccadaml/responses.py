@@ -16,14 +16,15 @@ import numpy as np
 from kccadaml.arrays import Array, centred_one_hot, one_hot, softmax
 
 MAX_TEMPERATURE_STEPS = 25
-MAX_LOSS_SHARE = 2.0  # of the mean row's loss: a number's label counts for no more in a likelihood
+MAX_LOSS_MULTIPLE = (
+    2.0  # of the mean row's loss: a number's label counts for no more in a likelihood
+)
 
 
 class Response(ABC):
     """The training loss is the log-loss for classes, and half the squared error for a number."""
 
     is_classification: ClassVar[bool]
-    has_identity_link: ClassVar[bool]
     # The prior variance, in scores, of a constant shift of the label between the domains.
     shift_variance: ClassVar[float]
 
@@ -138,7 +139,6 @@ class Classes(Response):
     n_classes: int
 
     is_classification = True
-    has_identity_link = False
     shift_variance = 0.0
 
     @property
@@ -243,7 +243,6 @@ class Number(Response):
     scale: float
 
     is_classification = False
-    has_identity_link = True
     shift_variance = 1e4  # a nearly flat prior: the target's level may be anything
 
     @property
@@ -292,7 +291,7 @@ class Number(Response):
         The rows are winsorised, since one label from a heavy tail would decide between the models.
         """
         count, row_losses = weights.sum(), losses.mean(axis=0) + 1e-30
-        limit = MAX_LOSS_SHARE * (row_losses @ weights) / (count or 1)
+        limit = MAX_LOSS_MULTIPLE * (row_losses @ weights) / (count or 1)
         winsorised = weights * np.minimum(1, limit / row_losses)
         return np.asarray(-count / 2 * np.log(losses @ winsorised + 1e-30))
 

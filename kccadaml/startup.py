@@ -13,3 +13,6 @@ def tune_process() -> None:
     # at exit, takes a quarter of the time that imports cost.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # glibc returns large freed blocks to the system, which must then zero them again for the next
+    # array. Once a block this large has been freed, it keeps smaller ones: see mallopt(3).
+    bytes(30_000_000)

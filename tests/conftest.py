@@ -19,7 +19,7 @@ def few_trees(monkeypatch):
     """For tests of many fits, whose subject is not accuracy."""
     for name in ("ROUNDS", "FOLD_ROUNDS"):
         monkeypatch.setattr(pooled, name, 12)
-    for name in ("SHORT_BOOSTING", "SYMMETRIC_BOOSTING", "NUMBER_BOOSTING"):
+    for name in ("SHORT_SCHEDULE", "SYMMETRIC_SCHEDULE", "NUMBER_SCHEDULE"):
         schedule = getattr(teacher_models, name)
         monkeypatch.setattr(teacher_models, name, schedule._replace(rounds=schedule.rounds // 8))
 

@@ -48,9 +48,7 @@ def run(arguments: Namespace) -> None:
             X[rows], schema.roles, model.output_rule.uncertainty(outputs), arguments.n
         )
     id_name, ids = schema.row_ids(table)
-    predictions = predictions_table(
-        model, id_name, [ids[row] for row in rows[picks]], outputs[:, picks]
-    )
+    predictions = predictions_table(model, id_name, ids.take(rows[picks]), outputs[:, picks])
     output_tables([_to_fill_in(model, predictions, table.take(rows[picks]), output)], output)
 
 

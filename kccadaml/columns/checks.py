@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from kccadaml.arrays import Array
+from kccadaml.arrays import Array, bin_numbers
 from kccadaml.columns.column import Column
 from kccadaml.errors import option
 
@@ -109,7 +109,7 @@ class ColumnProfile:
 
 
 def _counts(edges: Array, summary: Array) -> Array:
-    bins = np.where(np.isnan(summary), len(edges) + 1, np.searchsorted(edges, summary, "right"))
+    bins = np.where(np.isnan(summary), len(edges) + 1, bin_numbers(edges, summary))
     return np.bincount(bins, minlength=len(edges) + 2)
 
 

@@ -220,7 +220,7 @@ def build_domains(
         suggested=np.concatenate([_suggested(table) for table in tables]),
         schema=schema,
         source_names=[table.name for table in sources],
-        ids=schema.row_ids(target)[1],
+        ids=schema.row_ids(target)[1].to_pylist(),
         profiles=profiles,
         context=read_context(sources, targets, schema, labelled=(domain < 0) & ~np.isnan(y)),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, append_columns, as_dense
@@ -94,11 +95,12 @@ class Schema:
     def id_name(self) -> str:
         return self.id or ROW_NUMBER
 
-    def row_ids(self, table: Table) -> tuple[str, list[str]]:
+    def row_ids(self, table: Table) -> tuple[str, pa.Array]:
         """The id column's name and cells; row numbers from 1 if there is none."""
         if self.id is None or self.id not in table:
-            return ROW_NUMBER, list(map(str, range(table.start + 1, table.start + len(table) + 1)))
-        return self.id, table.text(self.id).to_pylist()
+            numbers = pa.array(table.start + 1 + np.arange(len(table)))
+            return ROW_NUMBER, numbers.cast(pa.large_string())
+        return self.id, table.text(self.id)
 
     def describe(self) -> list[tuple[str, str]]:
         """What was inferred for each column."""

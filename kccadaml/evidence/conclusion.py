@@ -117,11 +117,7 @@ def members_and_prior(
         KCCA_DAML: learners.kernel.searches[split_number].candidate,
     }
     if learners.old_model and old and old.is_update:
-        # The teachers have an equal preprocessor, and a model file stores a shared one once.
-        shared = replace(
-            learners.old_model.first_model, preprocessor=student_fit.teachers.preprocessor
-        )
-        first = fixed_candidates(shared, learners.problem, learners.splits)
+        first = fixed_candidates(learners.old_model.first_model, learners.problem, learners.splits)
         possible["first_model"] = first[split_number]
     if student_fit.teachers.is_text_task and not len(student_fit.teachers.preprocessor.vectors):
         del possible["pooled"]  # on tf-idf alone it adds nothing, and is only a baseline
@@ -137,7 +133,8 @@ def members_and_prior(
     if old:
         shares = OLD_SCORES_SHARES
     prior = {
-        name: share * (1 - kcca_weight) for name, share in _of_members(shares, members).items()
+        name: share * (1 - kcca_weight)
+        for name, share in _reassign_pooled_share(shares, members).items()
     }
     if old and old.is_model_file:
         odds_factor = FEW_LABELS / np.clip(len(split.labels), 1, FEW_LABELS)
@@ -148,7 +145,9 @@ def members_and_prior(
     return members, Prior({**prior, KCCA_DAML: kcca_weight}, concentration)
 
 
-def _of_members(shares: Mapping[str, float], members: Container[str]) -> dict[str, float]:
+def _reassign_pooled_share(
+    shares: Mapping[str, float], members: Container[str]
+) -> dict[str, float]:
     """With no pooled model, its share goes to the score forest, or else to the student."""
     shares = dict(shares)
     if "score_forest" in members:
@@ -177,7 +176,7 @@ def _combine_learners(
     baselines = {"target_only": members["target_only"]}
     if source_only := fits.students[split_number].source_only:
         baselines |= {"source_only": source_only, "pooled": fits.pooled[split_number]}
-        weights.setdefault("pooled", 0.0)
+        weights.setdefault("pooled", 0.0)  # reported even where it is no member
     kernel_share = prior.shares[KCCA_DAML]
     pair_prior = replace(prior, shares={"other": 1 - kernel_share, "kernel": kernel_share})
     for name, kernel_baseline in learners.kernel.baselines[split_number].items():

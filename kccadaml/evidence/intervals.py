@@ -74,7 +74,8 @@ class PredictionInterval:
     # With segments: the clipped labels' range, and the coefficient of variation beyond it.
     inlier_range: Array | None = None
     excess_variation: float = 0.0
-    lowest: float = -np.inf  # the label's evident bounds
+    # The label's evident bounds. With segments there are none: clipping makes false ties.
+    lowest: float = -np.inf
     highest: float = np.inf
 
     def at(self, level: float | None) -> Self:

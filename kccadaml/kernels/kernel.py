@@ -62,9 +62,7 @@ class Points:
         return self.plus_rare_products(other, values, 2)
 
     def view_negative_distances(self, other: "Points") -> Array:
-        return _negative_distances(
-            self.view, other.view, *map(squared_norms, (self.view, other.view))
-        )
+        return negative_squared_distances(self.view, other.view)
 
 
 def squared_norms(X: Matrix) -> Array:
@@ -77,6 +75,11 @@ def squared_distances(left: Matrix, right: Matrix) -> Array:
     """(left rows, right rows), for dense or sparse rows."""
     distances = squared_norms(left)[:, None] + squared_norms(right) - 2 * as_dense(left @ right.T)
     return np.asarray(np.maximum(distances, 0))
+
+
+def negative_squared_distances(left: Array, right: Array) -> Array:
+    """Faster than `squared_distances`, for dense rows. Rounding may leave some above zero."""
+    return _negative_distances(left, right, squared_norms(left), squared_norms(right))
 
 
 def _negative_distances(left: Array, right: Array, left_norms: Array, right_norms: Array) -> Array:

@@ -79,7 +79,7 @@ def fit_boosting(
             for rows in (negative_gradient, hessian)
         )
         steps = numerator / (denominator + schedule.l2)
-        if not response.has_identity_link:
+        if response.is_classification:
             steps = np.clip(steps, -MAX_STEP, MAX_STEP)
         steps = (learning_rate * steps).astype(np.float32)
         scores += steps.take(tree.row_nodes, axis=1)

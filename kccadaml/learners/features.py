@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
+from kccadaml.arrays import Array, Matrix, as_dense, bin_numbers, evenly_spaced
 from kccadaml.learners.screening import MIN_NUMBERS, useful_columns
 from kccadaml.problem import Problem, Role
 
@@ -135,22 +135,21 @@ class Features:
         """The numbers, standardised and kept within their fitted range, and then the flags."""
         limits = self.preprocessor.limits
         low, high = (-CLIP, CLIP) if limits is None else limits
-        parts = [np.clip(self._standardised, low, high), self._flags]
-        return np.ascontiguousarray(np.hstack(parts, dtype=np.float32))
+        return np.hstack([np.clip(self._standardised, low, high), self._flags], dtype=np.float32)
 
     @cached_property
     def clipped_table(self) -> Array:
         return np.clip(self.table, -CLIP, CLIP)
 
     @cached_property
-    def smooth_table(self) -> Array:
+    def blended_table(self) -> Array:
         """Halfway between the clipped and the quantile table, for kernels and networks."""
         return np.asarray((self.clipped_table + self.quantile_table) / 2)
 
     @cached_property
     def quantile_table(self) -> Array:
         """The numbers, quantile-transformed to a normal distribution, and then the flags."""
-        return np.ascontiguousarray(np.hstack([self._normal_scores, self._flags]))
+        return np.hstack([self._normal_scores, self._flags])
 
     @cached_property
     def vectors(self) -> Array:
@@ -201,7 +200,15 @@ class Features:
         fitted = self.preprocessor
         result = np.empty(self._standardised.shape[::-1], np.float32)
         for column, values in enumerate(self._standardised.T):
-            result[column] = np.interp(
+            result[column] = _interpolate(
                 values, fitted.quantiles[column], fitted.normal_scores[column]
             )
         return result.T
+
+
+def _interpolate(values: Array, knots: Array, heights: Array) -> Array:
+    """As `np.interp`, whose binary search is slow on unsorted values."""
+    values, widths = values.clip(knots[0], knots[-1]), knots[1:] - knots[:-1]
+    slopes = (heights[1:] - heights[:-1]) / np.where(widths > 0, widths, np.inf)
+    piece = bin_numbers(knots[1:-1], values).astype(np.intp)
+    return np.asarray(heights[piece] + slopes[piece] * (values - knots[piece]))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kccadaml.grid import Grid
+from kccadaml.learners.features import Preprocessor
 from kccadaml.learners.kcca_daml.geometry import build_geometry
 from kccadaml.learners.kcca_daml.step1_source import fit_source
 from kccadaml.learners.kcca_daml.step3_kcca import fit_kcca
@@ -35,6 +36,11 @@ class TeacherBasedFits:
     students: list[StudentFit]
     pooled: list[Candidate]  # empty with no real source
     score_forests: list[Candidate]  # empty with one, and for classes
+
+    @property
+    def preprocessor(self) -> Preprocessor:
+        """Parts that share this object are stored with one copy of it."""
+        return self.students[0].teachers.preprocessor
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ def fit_learners(
 
     kernel_and_noise, teacher_based = run_both(run_branches, kernel_branch, teacher_branch)
     kernel, noise = kernel_and_noise
-    return LearnerFits(problem, splits, kernel, teacher_based, noise, fit_old_model(problem))
+    old_model = fit_old_model(problem, teacher_based.preprocessor if teacher_based else None)
+    return LearnerFits(problem, splits, kernel, teacher_based, noise, old_model)
 
 
 def fit_kernel_learners(

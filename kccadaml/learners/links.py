@@ -2,13 +2,14 @@
 
 An amount or a count gets a log link and the Poisson loss, and a share a logit link and the binomial
 loss. Both are quasi-likelihoods: any value within the bounds will do, the bounds themselves too,
-and the fitted value estimates the mean.
+and the fitted value estimates the mean. A link serves one teacher, whose predictions the
+problem's own response turns into scores, so only the steps from scores onwards are overridden.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from kccadaml.arrays import Array
 from kccadaml.bounds import evident_bounds
@@ -24,16 +25,11 @@ class LogLink(Number):
 
     highest: float
 
-    has_identity_link = False
-
     def inverse_link(self, scores: Array) -> Array:
         return np.asarray(np.exp(np.clip(scores, -MAX_LOG, MAX_LOG)))
 
     def predictions(self, scores: Array) -> Array:
         return np.minimum(super().predictions(self.inverse_link(scores)), self.highest)
-
-    def to_scores(self, predictions: Array, smoothing: float) -> Array:
-        return np.log(super().to_scores(predictions, 0) + smoothing)
 
     def hessian_diagonal(self, mean: Array) -> Array:
         return mean
@@ -46,18 +42,11 @@ class LogLink(Number):
 class LogitLink(Number):
     """label = centre + scale * sigmoid(score)."""
 
-    has_identity_link = False
-
     def inverse_link(self, scores: Array) -> Array:
         return np.asarray(expit(scores))
 
     def predictions(self, scores: Array) -> Array:
         return super().predictions(self.inverse_link(scores))
-
-    def to_scores(self, predictions: Array, smoothing: float) -> Array:
-        return np.asarray(
-            logit((super().to_scores(predictions, 0) + smoothing) / (1 + 2 * smoothing))
-        )
 
     def hessian_diagonal(self, mean: Array) -> Array:
         return np.asarray(mean * (1 - mean))

@@ -1,7 +1,7 @@
 """What the rows say of the teachers before any target label: which to trust, and where they err.
 
-stacking weights  how much each teacher counts in their mean, from held-out source rows
-novelty           how far a row is of a kind that only the target has
+stacking weights   how much each teacher counts in their mean, from held-out source rows
+domain classifier  how far a row is of a kind that only the target has
 """
 
 import numpy as np
@@ -16,9 +16,9 @@ from kccadaml.responses import Classes
 
 # Statistical constants.
 STACKING_PENALTY = 50.0  # on the weights' squared distance from equal ones, in units of the noise
-NOVELTY_BOOSTING = Schedule(rounds=30, total_learning_rate=4.0, symmetric=True)
+DOMAIN_SCHEDULE = Schedule(rounds=30, total_learning_rate=4.0, symmetric=True)
 # A limit on time.
-MAX_NOVELTY_ROWS = 3000  # of each domain
+MAX_DOMAIN_ROWS = 3000  # of each domain
 
 
 def stacking_weights(residuals: Array, sample_weight: Array) -> Array:
@@ -40,22 +40,22 @@ def stacking_weights(residuals: Array, sample_weight: Array) -> Array:
         kept[worst], weights[worst] = False, 0
 
 
-def fit_novelty(problem: Problem, preprocessor: Preprocessor) -> Teacher:
+def fit_domain_classifier(problem: Problem, preprocessor: Preprocessor) -> Teacher:
     """A classifier of the target's rows against the source's, with equal weight on both."""
     layout, response = problem.layout, Classes(2)
-    source = evenly_spaced(layout.n_source, MAX_NOVELTY_ROWS)
-    target = layout.sample_of_target(MAX_NOVELTY_ROWS)
+    source = evenly_spaced(layout.n_source, MAX_DOMAIN_ROWS)
+    target = layout.sample_of_target(MAX_DOMAIN_ROWS)
     weights = [layout.source_row_weights[source], np.ones(len(target))]
     weights = [part * min(len(source), len(target)) / part.sum() for part in weights]
     table = Features(preprocessor, problem.X[np.r_[source, target]]).table
     is_target, bias = np.repeat([0, 1], [len(source), len(target)]), zero_bias(response)
     boosted = fit_boosting(
-        table, response, is_target, np.concatenate(weights), bias, NOVELTY_BOOSTING
+        table, response, is_target, np.concatenate(weights), bias, DOMAIN_SCHEDULE
     )
-    return Teacher("novelty", bias, trees=boosted.trees)
+    return Teacher("domain classifier", bias, trees=boosted.trees)
 
 
-def novelty(classifier: Teacher, features: Features) -> Array:
+def target_probability(classifier: Teacher, features: Features) -> Array:
     """A half where a row is as common in both domains, and near one where the source has none."""
     assert classifier.trees
     return np.asarray(expit(classifier.trees.predict(features.table)[0]))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
-from kccadaml.kernels.kernel import squared_distances, squared_norms
+from kccadaml.kernels.kernel import negative_squared_distances, squared_norms
 from kccadaml.learners.features import Features
 from kccadaml.learners.gaussian_process import (
     NUMBER_PRIOR,
@@ -25,7 +25,7 @@ from kccadaml.learners.gaussian_process import (
     Hyperprior,
     average_hyperparameters,
 )
-from kccadaml.learners.reliability import novelty
+from kccadaml.learners.reliability import target_probability
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
 from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
 from kccadaml.parallel.runner import Runner
@@ -37,8 +37,8 @@ IMPORTANCE_SHARE = 0.5
 FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
 MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
 TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
-# The kernel term's standard deviation is multiplied by (novelty / typical) ** power.
-TYPICAL_NOVELTY, NOVELTY_POWER = 0.7, 3.0
+# The kernel term's standard deviation is multiplied by (target probability / typical) ** power.
+TYPICAL_TARGET_PROBABILITY, TARGET_PROBABILITY_POWER = 0.7, 3.0
 MIN_LABELS_FOR_TRUST = 3
 # Limits on time and memory.
 MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
@@ -69,16 +69,16 @@ class StudentKernel:
 
     def transform(self, features: Features) -> ScaledRows:
         if not self.is_text:
-            return ScaledRows((features.smooth_table - self.centre) * self.scale, None)
+            return ScaledRows((features.blended_table - self.centre) * self.scale, None)
         terms = features.terms[:, : len(self.term_centre)] * self.term_scale
         return ScaledRows((features.vectors - self.centre) * self.scale, terms)
 
-    def matrices(self, left: ScaledRows, right: ScaledRows) -> Array:
-        """The linear and the radial kernel matrix, (2, left rows, right rows)."""
+    def matrices(self, left: ScaledRows, right: ScaledRows) -> tuple[Array, Array]:
+        """The linear and the radial kernel matrix, each (left rows, right rows)."""
         inner = left.dense @ right.dense.T
         if self.distance_weights is not None:
-            distances = self._manhattan(left.dense, right.dense, self.distance_weights)
-            return np.stack([inner, np.exp(-distances)])
+            exponent = self._negative_manhattan(left.dense, right.dense, self.distance_weights)
+            return inner, np.exp(exponent, out=exponent)
         left_norms, right_norms = squared_norms(left.dense), squared_norms(right.dense)
         if len(self.term_centre):
             # (x - c) . (z - c) = x . z - x . c - z . c + c . c, which keeps the terms sparse.
@@ -91,23 +91,28 @@ class StudentKernel:
         # Texts are all about equally far apart, so they get the Gaussian kernel, which falls off
         # faster than a table's Laplacian one.
         exponent = squared if self.is_text else np.sqrt(squared + 1e-4)
-        return np.stack([inner, np.exp(-exponent)])
+        return inner, np.exp(-exponent)
 
-    def _manhattan(self, left: Array, right: Array, weights: Array) -> Array:
+    def _negative_manhattan(self, left: Array, right: Array, weights: Array) -> Array:
         """A flag differs by 0 or by its scale, so its part is a squared distance, which is fast."""
         from scipy.spatial.distance import cdist  # slow to import
 
         numbers, flags = slice(self.n_numbers), slice(self.n_numbers, None)
         flag_weights = np.sqrt(weights[flags] / self.scale[flags], dtype=np.float32)
-        distances = squared_distances(*(rows[:, flags] * flag_weights for rows in (left, right)))
-        weighted = (rows[:, numbers] * weights[numbers] for rows in (left, right))
-        distances += cdist(*weighted, "cityblock")
-        return distances
+        left_flags, right_flags = (rows[:, flags] * flag_weights for rows in (left, right))
+        result = negative_squared_distances(left_flags, right_flags)
+        # cdist is three times slower unless each row is contiguous.
+        weighted = (
+            np.multiply(rows[:, numbers], weights[numbers], dtype=np.float64, order="C")
+            for rows in (left, right)
+        )
+        result -= cdist(*weighted, "cityblock").astype(result.dtype)
+        return result
 
 
 def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
     """Standardise on the target, weight by importance, and scale to a total variance of one."""
-    inputs = target.smooth_table
+    inputs = target.blended_table
     deviation = inputs.std(axis=0)
     is_number = np.arange(inputs.shape[1]) < len(target.preprocessor.numbers)
     scale = np.where(is_number, 1 / np.maximum(deviation, MIN_DEVIATION), FLAG_WEIGHT)
@@ -167,7 +172,7 @@ class Student:
                 self.kernels, self.amplitudes, training_rows, strict=True
             ):
                 matrices = kernel.matrices(rows, kernel.transform(features))
-                terms = self.dual_coefficients @ matrices
+                terms = [self.dual_coefficients @ matrix for matrix in matrices]
                 scores[:, block] += np.tensordot(amplitudes, terms, 1) * row_scales
         return self.teachers.response.predictions(scores)
 
@@ -200,7 +205,9 @@ def fit_students(
     layout = problem.layout
     sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
     equal_importances = np.ones(len(teachers.feature_importances))
-    no_teachers = replace(teachers, members=[], feature_importances=equal_importances, novelty=None)
+    no_teachers = replace(
+        teachers, members=[], feature_importances=equal_importances, domain_classifier=None
+    )
     target_X = problem.X[layout.target] if splits.has_hidden_labels else None
 
     def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
@@ -268,13 +275,13 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
     process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
 
     # Each `StudentKernel` gives a linear and a radial matrix.
-    matrices = []
+    matrices: list[Array] = []
     for kernel in setup.kernels:
         rows = kernel.transform(features)
-        matrices.append(kernel.matrices(rows, rows))
+        matrices += kernel.matrices(rows, rows)
     is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
     base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
-    kernel_matrices = base_amplitudes[:, None, None] * np.concatenate(matrices)
+    kernel_matrices = base_amplitudes[:, None, None] * np.array(matrices)
     row_scales = _kernel_scales(teachers, features)
     kernel_matrices *= np.outer(row_scales, row_scales)
     chosen = average_hyperparameters(
@@ -322,10 +329,10 @@ def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
 
 def _kernel_scales(teachers: TeacherEnsemble, features: Features) -> Array:
     """A factor on each row's kernel term: teachers err most where the source has few rows."""
-    if teachers.novelty is None:
+    if teachers.domain_classifier is None:
         return np.ones(features.X.shape[0])
-    relative = novelty(teachers.novelty, features) / TYPICAL_NOVELTY
-    return np.asarray(relative**NOVELTY_POWER)
+    relative = target_probability(teachers.domain_classifier, features) / TYPICAL_TARGET_PROBABILITY
+    return np.asarray(relative**TARGET_PROBABILITY_POWER)
 
 
 def _source_averages(teachers: TeacherEnsemble) -> Array:
@@ -378,7 +385,7 @@ def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
     """A predictor that averages their scores: a student with no kernel and no training rows."""
     n_scores = teachers.response.n_scores
     return Student(
-        replace(teachers, novelty=None),
+        replace(teachers, domain_classifier=None),
         teacher_weights=teachers.prior_weights,
         bias=np.zeros((n_scores, 1)),
         kernels=[],

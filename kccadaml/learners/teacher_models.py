@@ -16,10 +16,10 @@ from kccadaml.problem import Layout, Predictor
 from kccadaml.responses import Number, Response
 
 # Statistical constants.
-SHORT_BOOSTING = Schedule(rounds=50, total_learning_rate=5.5)
+SHORT_SCHEDULE = Schedule(rounds=50, total_learning_rate=5.5)
 # Symmetric trees learn more slowly, and a number may be nearly free of noise.
-SYMMETRIC_BOOSTING = Schedule(rounds=100, total_learning_rate=11.0, symmetric=True)
-NUMBER_BOOSTING = Schedule(rounds=200, total_learning_rate=22.0)
+SYMMETRIC_SCHEDULE = Schedule(rounds=100, total_learning_rate=11.0, symmetric=True)
+NUMBER_SCHEDULE = Schedule(rounds=200, total_learning_rate=22.0)
 PROBABILITY_SMOOTHING = 0.01  # a probability of zero must not become a logit of -inf
 LEAST_SMOOTHING = 1e-4  # for an old model, whose probabilities have their own floors
 # A limit on time.
@@ -80,7 +80,7 @@ class Teacher:
                 response.to_scores(output, PROBABILITY_SMOOTHING) if self.is_forest else output
             )
         if self.network:
-            scores += self.network.scores(features.smooth_table)
+            scores += self.network.scores(features.blended_table)
         if self.estimator is not None:
             smoothing = LEAST_SMOOTHING if self.source == OLD_MODEL else PROBABILITY_SMOOTHING
             scores += response.to_scores(self.estimator.predict(features.X), smoothing)
@@ -110,9 +110,9 @@ def fit_linear_teacher(data: TrainingSet, feature_set: FeatureSet) -> TeacherFit
 
 
 def fit_boosting_teacher(data: TrainingSet, symmetric: bool) -> TeacherFit:
-    schedule = NUMBER_BOOSTING._replace(symmetric=symmetric)
+    schedule = NUMBER_SCHEDULE._replace(symmetric=symmetric)
     if data.response.is_classification:
-        schedule = SYMMETRIC_BOOSTING if symmetric else SHORT_BOOSTING
+        schedule = SYMMETRIC_SCHEDULE if symmetric else SHORT_SCHEDULE
     boosted = fit_boosting(
         data.features.table,
         data.response,
@@ -128,7 +128,7 @@ def fit_boosting_teacher(data: TrainingSet, symmetric: bool) -> TeacherFit:
 
 
 def fit_network_teacher(data: TrainingSet) -> TeacherFit:
-    network = fit_network(data.features.smooth_table, data.response, data.y, data.sample_weight)
+    network = fit_network(data.features.blended_table, data.response, data.y, data.sample_weight)
     return TeacherFit(Teacher("network", zero_bias(data.response), network=network))
 
 
@@ -145,7 +145,7 @@ def fit_stacked_teacher(data: TrainingSet) -> TeacherFit:
         data.y,
         data.sample_weight,
         initial_scores=out_of_fold_scores,
-        schedule=SHORT_BOOSTING,
+        schedule=SHORT_SCHEDULE,
     ).trees
     bias = zero_bias(data.response)
     return TeacherFit(Teacher("text, then boosting", bias, model, "text", trees))

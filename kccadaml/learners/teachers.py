@@ -16,7 +16,7 @@ from kccadaml.groups import effective_count
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.links import choose_link
 from kccadaml.learners.old_model import fit_old_model
-from kccadaml.learners.reliability import fit_novelty, stacking_weights
+from kccadaml.learners.reliability import fit_domain_classifier, stacking_weights
 from kccadaml.learners.teacher_models import (
     ALL_SOURCES,
     Teacher,
@@ -57,7 +57,7 @@ class TeacherEnsemble:
     feature_importances: Array  # of the table's features to trees, with a mean of one
     is_text_task: bool
     source_is_informative: bool  # whether its features predict its labels better than chance
-    novelty: Teacher | None = None  # see `reliability.py`
+    domain_classifier: Teacher | None = None  # see `reliability.py`
 
     @property
     def prior_weights(self) -> Array:
@@ -133,10 +133,10 @@ def fit_teachers(
         fitted = estimator.fit(problem.X[layout.source][:, problem.roles != Role.OLD_SCORE], layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
-    novelty = None
+    domain_classifier = None
     can_compare_domains = min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_COMPARE
     if can_compare_domains and layout.response.is_classification and not is_text_task:
-        novelty = fit_novelty(problem, preprocessor)
+        domain_classifier = fit_domain_classifier(problem, preprocessor)
     return TeacherEnsemble(
         layout.response,
         preprocessor,
@@ -145,7 +145,7 @@ def fit_teachers(
         _scaled_importances([fit.feature_importances for fit in fits], preprocessor),
         is_text_task,
         bool(old) or _source_is_informative(problem, trial, is_text_task),
-        novelty,
+        domain_classifier,
     )
 
 

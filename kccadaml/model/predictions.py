@@ -17,7 +17,9 @@ FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r\n]"
 NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"
 
 
-def predictions_table(model: Model, id_name: str, ids: Sequence[str], outputs: Array) -> pa.Table:
+def predictions_table(
+    model: Model, id_name: str, ids: Sequence[str] | pa.Array, outputs: Array
+) -> pa.Table:
     """The id, `prediction`, and each class's probability or the interval's ends."""
     output_rule = model.output_rule
     predicted = output_rule.point_predictions(outputs)

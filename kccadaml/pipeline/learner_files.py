@@ -17,6 +17,5 @@ def load_learners(files: TaskFiles) -> LearnerFits:
     teacher_based = TeacherBasedFits(
         files.students.load(), files.pooled.load(), files.score_forests.load()
     )
-    return LearnerFits(
-        problem, splits, kernel, teacher_based, files.noise.load(), fit_old_model(problem)
-    )
+    old_model = fit_old_model(problem, teacher_based.preprocessor)
+    return LearnerFits(problem, splits, kernel, teacher_based, files.noise.load(), old_model)

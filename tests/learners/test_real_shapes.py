@@ -186,3 +186,14 @@ def test_a_later_target_keeps_its_time_only_if_labels_span_it(labels_span_the_ta
     X = pd.DataFrame({"date": dates, "b": rng.normal(size=400)})
     predicted = fit_number(X, week / 2 + X.b).predict(X[260:])
     assert (np.std(predicted - week[260:] / 2) < 7) == labels_span_the_target
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quantile_transform_interpolates_as_numpy_does_with_ties_and_far_values(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.lognormal(size=300), rng.poisson(0.5, 300), rng.random(300) < 0.9, np.ones(300)]
+    fitted = Preprocessor.fit(X, np.full(4, Role.NUMBER))
+    rows = np.vstack([X, 5 * rng.normal(size=X.shape)])
+    standardised = ((rows - fitted.mean) / fitted.deviation).T
+    expected = list(map(np.interp, standardised, fitted.quantiles, fitted.normal_scores))
+    assert_allclose(Features(fitted, rows).quantile_table.T, expected, atol=1e-6)

@@ -34,7 +34,9 @@ STORED_FIELDS = {
     "kernel": "name scale centre components view_scale constant",
     "student": "panel slopes bias views sizes rows coefficients",
     "view": "of_text scale centre term_scale term_centre distance_weights n_numbers",
-    "panel": ("response design target_design teachers importance text_leads has_pattern novelty"),
+    "panel": (
+        "response design target_design teachers importance text_leads has_pattern domain_classifier"
+    ),
     "teacher": "name bias linear form trees forest own_scale source logs estimator network weight",
     "logs": "shift response highest",
     "design": (
