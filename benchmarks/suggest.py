@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.tasks import problem
+from kccadaml import KCCADAMLClassifier
 from kccadaml.arrays import Array
-from kccadaml.model.suggest import suggest_rows
 
 ROUNDS, BATCH = 3, 20
 
@@ -16,18 +16,19 @@ def measure(name: str, seed: int) -> Array:
     """Errors, (policies, rounds). Half of the unlabelled rows can be picked, and half test."""
     start, rng = problem(name, seed), np.random.default_rng(seed)
     pool, test_rows = np.array_split(rng.permutation(start.unlabelled), 2)
-    errors, first = np.zeros((2, ROUNDS)), start.fit().model_
+    errors, first = np.zeros((2, ROUNDS)), start.fit()
     for policy, suggested in enumerate((True, False)):
         task, model = replace(start, y=start.y.copy()), first
+        marks = np.full(len(task.y), None)
         for number in range(ROUNDS):
             rows = pool[task.y[pool] < 0]
             if suggested:
-                X = task.X[rows]
-                uncertainty = model.output_rule.uncertainty(model.outputs(X))
-                rows = rows[suggest_rows(X, model.schema.roles, uncertainty, BATCH)]
+                picks, drawn_marks = model.suggest(task.X[rows], n=BATCH, seed=seed)
+                rows = rows[picks]
+                marks[rows] = drawn_marks
             task.y[rows[:BATCH]] = task.truth[rows[:BATCH]]
-            model = task.fit().model_
-            predicted = model.outputs(task.X[test_rows]).argmax(axis=0)
+            model = KCCADAMLClassifier().fit(task.X, task.y, task.domain, suggested=marks)
+            predicted = model.predict(task.X[test_rows])
             errors[policy, number] = 100 * np.mean(predicted != task.truth[test_rows])
     return errors
 

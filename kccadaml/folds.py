@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kccadaml.arrays import Array, evenly_spaced, run_starts
+from kccadaml.draws import Draws, inverse_chance_weights
 from kccadaml.errors import InputError, option
 from kccadaml.groups import design_effects, group_codes
 from kccadaml.ordering import OrderedRows
@@ -33,11 +34,12 @@ def make_split(
     training_only: Array,
     folds: Folds,
     raw_y: Array | None = None,
+    draws: Draws | None = None,
 ) -> Split:
     """Arrays and the user's folds index the rows as they were given, not in the problem's order.
 
     `y` is for training and `raw_y`, which keeps its outliers, for the evidence. Rows in the mask
-    `training_only`, such as suggested ones, are no random sample, and are never held out.
+    `training_only` are no random sample, and are never held out.
     """
     layout, hashes = ordered.problem.layout, ordered.hashes[ordered.problem.layout.target]
     rows = np.flatnonzero(~np.isnan(y[ordered.target_order]))
@@ -45,7 +47,10 @@ def make_split(
         others = np.delete(hashes, rows)
         if layout.has_real_source:
             others = np.r_[ordered.hashes[layout.source], others]
-        rows = rows[_plausible_copies(hashes[rows], y[ordered.target_order[rows]], others)]
+        is_kept = _plausible_copies(hashes[rows], y[ordered.target_order[rows]], others)
+        if draws:  # these are known to be different rows, however alike
+            is_kept |= draws.is_drawn[ordered.target_order[rows]]
+        rows = rows[is_kept]
     given = ordered.target_order[rows]
     groups = None if ordered.groups is None else ordered.groups[rows]
     is_random, values = ~training_only[given], layout.response.cast_labels(y[given])
@@ -67,11 +72,17 @@ def make_split(
         ranks = np.argsort(np.argsort(ordered.times[rows], kind="stable"))
         groups = ranks * TIME_BATCHES // max(1, len(rows))
     unclipped = values if raw_y is None else layout.response.cast_labels(raw_y[given])
+    draws = draws[given] if draws and draws.is_drawn[given][is_random].any() else None
+    if draws:
+        # Chances depend on the features alone, so training needs no correction, but a mean does.
+        weights = weights.copy()
+        weights[is_random] *= inverse_chance_weights(draws[is_random], layout.n_target)
     return Split(
         Labels(rows, values, training_weights, groups),
         fold,
         np.vstack([training, np.ones(len(rows), bool)]),
         Labels(rows, unclipped, weights, groups),
+        draws=draws,
     )
 
 

@@ -20,6 +20,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, Rows, as_dense, evenly_spaced
+from kccadaml.draws import Draws
 from kccadaml.responses import Response
 
 
@@ -216,6 +217,8 @@ class Split:
     raw_labels: Labels  # for the evidence: the values and weights that the user gave
     # How the rows were drawn, as the evidence reports it. See `columns/sampling.py`.
     sampling: dict[str, Any] = field(default_factory=dict)
+    # If `suggest` drew some of the rows. `raw_labels` then has the weights that undo their chances.
+    draws: Draws | None = None
 
     @classmethod
     def plain(cls, labels: Labels, fold: Array) -> "Split":
@@ -246,6 +249,7 @@ class Split:
             self.train_masks[:, order],
             self.raw_labels[order],
             self.sampling,
+            self.draws[order] if self.draws else None,
         )
 
 

@@ -112,6 +112,10 @@ class Response(ABC):
         """Each row's Brier score, or its squared error in scores: (..., rows)."""
 
     @abstractmethod
+    def squared_distances(self, ours: Array, theirs: Array) -> Array:
+        """By how much their expected squared loss exceeds ours, if we are right: (rows,)."""
+
+    @abstractmethod
     def error(self, scores: Array, y: Array, shares: Array) -> Array:
         """The error rate in percent, or the RMSE in the label's units: (...)."""
 
@@ -199,6 +203,9 @@ class Classes(Response):
         residuals = predictions - one_hot(y, self.n_classes)
         is_unseen_class = y >= self.n_classes  # its probability is zero, which costs 1 more
         return np.asarray((residuals**2).sum(axis=-2) + is_unseen_class.astype(residuals.dtype))
+
+    def squared_distances(self, ours: Array, theirs: Array) -> Array:
+        return np.asarray(((ours - theirs) ** 2).sum(axis=0))
 
     def error(self, scores: Array, y: Array, shares: Array) -> Array:
         return np.asarray(100 * (self.point_predictions(scores) != y) @ shares)
@@ -297,6 +304,9 @@ class Number(Response):
 
     def squared_losses(self, predictions: Array, y: Array) -> Array:
         return np.asarray(((predictions[..., 0, :] - y) / self.scale) ** 2)
+
+    def squared_distances(self, ours: Array, theirs: Array) -> Array:
+        return self.squared_losses(theirs, ours[0])
 
     def error(self, scores: Array, y: Array, shares: Array) -> Array:
         mean_loss = self.squared_losses(self.predictions(scores), y) @ shares

@@ -19,7 +19,7 @@ from kccadaml.fingerprint import (
 from kccadaml.legacy.projects import (
     UNLISTED_TASK_KEYS,
     UPGRADE_NOTE,
-    check_tracks_old_model,
+    check_tracks_inputs,
     is_version_1_project,
 )
 from kccadaml.pipeline import optional_inputs
@@ -50,7 +50,7 @@ def code() -> None:
         write_text(FOLDER / f"{stage}.txt", "\n".join([*lines, ""]))
     tracked = read_yaml(Path("dvc.yaml"))["stages"]["domains"]["do"]["deps"]
     for name, raw_task in named_tasks.items():
-        check_tracks_old_model(raw_task, tracked)
+        check_tracks_inputs(raw_task, tracked)
         write_json(
             optional_inputs.FOLDER / f"{name}.json",
             optional_inputs.describe_inputs(raw_task, tracked),

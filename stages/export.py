@@ -15,6 +15,7 @@ from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.learner_files import load_learners
 from kccadaml.pipeline.params import read_params
 from kccadaml.report.page import render_page
+from kccadaml.report.wording import advice_text
 from kccadaml.storage.model_file import write_model
 
 
@@ -30,6 +31,7 @@ def export(task: str) -> None:
     model, problem = fitted.model, learners.problem
     for warning in leakage_warnings(model.evidence):
         print_status(warning)
+    print_status(advice_text(model.evidence))
     X = problem.X[problem.layout.n_source + target_rows.positions]
     with local_runner() as run:
         outputs = model.outputs_for_features(X, run)

@@ -11,10 +11,12 @@ from joblib import cpu_count
 
 from kccadaml.atomic import write_together
 from kccadaml.console import write_stdout
+from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError
 from kccadaml.model.predictions import as_csv, write_tables
 from kccadaml.pretrained.encoder import use_threads
 from kccadaml.settings import Options
+from kccadaml.tables.reader import stream_table
 
 
 def given_flags(kind: type[Options], arguments: Namespace) -> dict[str, Any]:
@@ -31,12 +33,16 @@ def job_count(arguments: Namespace) -> int:
     return count
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+def check_outputs(
+    outputs: Sequence[Path | None], inputs: Sequence[Path], may_replace_suggestions: bool = False
+) -> None:
     """Check that they can be written, and would overwrite no input, before any work is done."""
     taken = {Path(os.path.realpath(path)) for path in inputs}
     for path in filter(None, outputs):
         try:
             _check_output(path, taken)
+            if not may_replace_suggestions and _is_from_suggest(path):
+                raise InputError(f"{path} is from suggest, and may hold labels. Name another file.")
         except InputError:
             raise
         except (OSError, RuntimeError, ValueError) as error:
@@ -57,6 +63,15 @@ def _check_output(path: Path, taken: set[Path]) -> None:
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {path} inside {folder}. Choose another place.")
+
+
+def _is_from_suggest(path: Path) -> bool:
+    if not (path.is_file() and path.suffix.lower() in (".csv", ".parquet")):
+        return False
+    try:
+        return SUGGESTED in next(stream_table(path, [SUGGESTED], rows=1))
+    except InputError:
+        return False
 
 
 def table_writer(tables: Iterable[Any], output: Path) -> Callable[[Path], None]:

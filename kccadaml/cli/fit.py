@@ -12,8 +12,10 @@ import pyarrow as pa
 from kccadaml.atomic import text_writer, write_together
 from kccadaml.cli.common import check_outputs, given_flags, job_count, table_writer
 from kccadaml.columns.domains import Domains
+from kccadaml.columns.further_labels import label_files
 from kccadaml.columns.options import TableOptions
 from kccadaml.console import print_result, print_status
+from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError
 from kccadaml.evidence.curve import fit_learning_curve
 from kccadaml.model.fit import FitOptions, Fitted, fit_model
@@ -30,7 +32,7 @@ def run(arguments: Namespace) -> None:
     files = [arguments.source, *arguments.target]
     outputs = [arguments.model, arguments.predictions, arguments.report]
     old_files = [Path(arguments.old_model)] if arguments.old_model else []
-    check_outputs(outputs, inputs=[*files, *arguments.labels, *old_files])
+    check_outputs(outputs, inputs=[*files, *label_files(arguments.labels), *old_files])
     fit_options = _fit_options(arguments)
     table_options = parse_options(TableOptions, given_flags(TableOptions, arguments))
 
@@ -91,10 +93,16 @@ def _report_page(title: str, fitted: Fitted, runner: Runner) -> str:
 def _row_counts_text(domains: Domains) -> str:
     in_target, labelled = domains.domain < 0, ~np.isnan(domains.y)
     source = f"{np.count_nonzero(~in_target):,} source and " if domains.source_names else ""
-    text = (
-        f"Rows: {source}{len(domains.ids):,} target, "
-        f"{np.count_nonzero(labelled & in_target):,} of those with a label."
-    )
-    if suggested := np.count_nonzero(labelled & domains.suggested):
-        text += f" {suggested:,} came from `suggest`; they are used for training, not validation."
+    n_labelled = np.count_nonzero(labelled[in_target][: len(domains.ids)])
+    text = f"Rows: {source}{len(domains.ids):,} target, {n_labelled:,} of those with a label."
+    if further := np.count_nonzero(labelled & in_target) - n_labelled:
+        text += f" {further:,} further labelled rows are not in the target's file."
+    suggested = labelled & in_target & (domains.marks != "")
+    if drawn := np.count_nonzero(suggested & domains.draws.is_drawn):
+        text += f" {drawn:,} came from `suggest`, and are weighted by their chances in validation."
+    if unweighted := np.count_nonzero(suggested) - drawn:
+        text += (
+            f" {unweighted:,} came from `suggest` with no chance in column {SUGGESTED}; they are "
+            "used for training, not validation."
+        )
     return text

@@ -21,9 +21,9 @@ def run(arguments: Namespace) -> None:
         None,
     )
     files = [*arguments.source, *filter(None, [arguments.target])]
-    if arguments.upgrade and (files or options or output_options):
+    if arguments.upgrade and (files or arguments.labels or options or output_options):
         raise InputError("--upgrade takes only the project's folder. Leave the other flags out.")
-    if files or options or output_options:
+    if files or arguments.labels or options or output_options:
         has_old = arguments.source or arguments.old_scores or arguments.old_model
         has_target = arguments.target or (arguments.source and arguments.domain)
         if not (has_old and has_target and arguments.label):
@@ -33,14 +33,18 @@ def run(arguments: Namespace) -> None:
             )
         valid = parse_options(OutputOptions, output_options)
         data = read_task(
-            files, [], parse_options(TableOptions, options), valid.positive
+            files, arguments.labels, parse_options(TableOptions, options), valid.positive
         ).description
         check_output_options(valid, data)
         print_result(data.schema.as_text())
         if images := [c.name for c in data.schema.columns if isinstance(c, ImageColumn)]:
             options["image"] = images  # also those that an old model implies, to be copied in
         user_task = UserTask(
-            arguments.source, arguments.target, options, valid.model_dump(exclude_unset=True)
+            arguments.source,
+            arguments.target,
+            options,
+            valid.model_dump(exclude_unset=True),
+            arguments.labels,
         )
     if arguments.upgrade:
         upgrade_project(arguments.dir)

@@ -54,8 +54,11 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "Write each row's prediction, as CSV or Parquet.")
     evaluate = command("evaluate", "Score a model on labelled rows, against what was expected.")
-    suggest = command("suggest", "Write the rows most worth labelling next, ready to fill in.")
+    suggest = command("suggest", "Draw the rows to label next, and write them ready to fill in.")
     suggest.add_argument("-n", type=int, default=20, help="how many (default: 20)")
+    text = "each row's entity, to spread the rows over entities (default: the fit's)"
+    suggest.add_argument("--group", metavar="COLUMN", help=text)
+    suggest.add_argument("--seed", type=int, help="decides the draw (default: 0)")
     for subparser in (predict, evaluate, suggest):
         subparser.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
         subparser.add_argument("file", type=Path, help="a table with the model's columns")
@@ -67,8 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     for writer in (predict, suggest):
         _add_file(writer, "--output", "default: standard output")
     for subparser in (fit, suggest):
-        text = "target rows from suggest, with their labels filled in; repeats"
-        _add_file(subparser, "--labels", text, action="append", default=[])
+        _add_labels(subparser)
     for subparser in (fit, evaluate):
         subparser.add_argument("--json", action="store_true", help="print the result as JSON")
     for subparser in (fit, predict, evaluate, suggest):
@@ -84,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("dir", type=Path, help="the project's folder")
     _add_file(init, "--source", "copied into the project; repeats", action="append", default=[])
     _add_file(init, "--target", "likewise")
+    _add_labels(init)
     text = "give a project from an earlier release today's stages"
     init.add_argument("--upgrade", action="store_true", help=text)
     _add_old_model(init)
@@ -99,6 +102,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_file(parser: argparse.ArgumentParser, name: str, text: str, **rest: Any) -> None:
     parser.add_argument(name, type=Path, metavar="FILE" if "-" in name else None, help=text, **rest)
+
+
+def _add_labels(parser: argparse.ArgumentParser) -> None:
+    text = "target rows from suggest, with their labels filled in, or a folder of such; repeats"
+    _add_file(parser, "--labels", text, action="append", default=[])
 
 
 def _add_old_model(parser: argparse.ArgumentParser) -> None:

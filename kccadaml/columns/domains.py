@@ -12,7 +12,8 @@ from scipy import sparse
 from kccadaml.arrays import Array, Matrix, append_columns
 from kccadaml.columns.checks import ColumnProfile, reason_to_drop, warn_of_faults
 from kccadaml.columns.column import Column
-from kccadaml.columns.inference import SUGGESTED, infer_columns, require_features
+from kccadaml.columns.further_labels import label_files, merge_labels, read_marks
+from kccadaml.columns.inference import infer_columns, require_features
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
@@ -21,6 +22,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import fit_score_columns, implied_classes
+from kccadaml.draws import SUGGESTED, Draws
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.ordering import OrderedRows, order_rows
@@ -64,7 +66,7 @@ class Domains:
     y: Array  # class numbers or values, and NaN where unlabelled
     domain: Array  # each source's number from 0, and -1 for the target
     weights: Array
-    suggested: Array  # whether `kccadaml suggest` chose the row
+    marks: Array  # from `suggest`, or ""; see `draws.py`
     schema: Schema
     source_names: list[str]
     ids: list[str]  # of the target file's rows, which come first among the target's
@@ -79,9 +81,14 @@ class Domains:
         return DataDescription(self.schema, self.profiles, self.source_names, old_model)
 
     @property
+    def draws(self) -> Draws:
+        return Draws.from_marks(self.marks)
+
+    @property
     def training_only(self) -> Array:
         """A mask of the rows whose labels cannot judge a model fairly."""
-        return self.suggested | self.old.has_seen if self.old else self.suggested
+        unknown_chance: Array = (self.marks != "") & ~self.draws.is_drawn
+        return unknown_chance | self.old.has_seen if self.old else unknown_chance
 
     def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None
@@ -130,7 +137,8 @@ def read_domains(
     first = read_table(paths[0], [options.label], read_options)
     expected = [options.label, *first.headers.values()]
     tables = [first, *(read_table(path, expected, read_options) for path in paths[1:])]
-    more = [read_table(path, expected, replace(read_options, no_header=False)) for path in labels]
+    with_header = replace(read_options, no_header=False)
+    more = [read_table(path, expected, with_header) for path in label_files(labels)]
     # A file from `kccadaml suggest` is recognised by its extra column, even among `paths`.
     fewest_tables = 1 if old_model or options.old_scores else 2
     while len(tables) > fewest_tables and (
@@ -166,15 +174,18 @@ def domains_from_tables(
     kept = [np.flatnonzero(~np.isnan(y)) for y in ys[: len(sources)]]
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]
     sources = [table.take(rows) for table, rows in zip(sources, kept, strict=True) if len(rows)]
-    domains = build_domains(sources, targets, ys, found.classes, options, old_model)
     label = [*sources, *targets][0].headers.get(normalise_text(options.label), options.label)
+    merged = merge_labels(targets, ys[len(sources) :], options.label, options.id)
+    ys[len(sources) :] = merged.ys
+    domains = build_domains(sources, merged.tables, ys, found.classes, options, old_model)
+    marks = np.concatenate([domains.marks[domains.domain >= 0], *merged.marks])
     schema = replace(
         domains.schema,
         label=label,
         read_options=read_options,
         label_decimal_mark=found.decimal_mark,
     )
-    return replace(domains, schema=schema)
+    return replace(domains, schema=schema, marks=marks)
 
 
 def build_domains(
@@ -217,7 +228,7 @@ def build_domains(
         y,
         domain,
         weights=np.ones(len(y)),
-        suggested=np.concatenate([_suggested(table) for table in tables]),
+        marks=np.concatenate([read_marks(table) for table in tables]),
         schema=schema,
         source_names=[table.name for table in sources],
         ids=schema.row_ids(target)[1].to_pylist(),
@@ -312,17 +323,9 @@ def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None
     """From an array or a sparse matrix, whose rows may come in any order."""
     matrix = MatrixColumns.fit(X, domain >= 0)
     schema = Schema("y", classes, None, [], {}, matrix=matrix)
-    weights, suggested = np.ones(len(y)), np.zeros(len(y), bool)
+    weights, marks = np.ones(len(y)), np.full(len(y), "", object)
     names = list(map(str, np.unique(domain[domain >= 0])))
-    return Domains(matrix.encode(X), y, domain, weights, suggested, schema, names, [], [])
-
-
-def _suggested(table: Table) -> Array:
-    if SUGGESTED not in table:
-        return np.zeros(len(table), bool)
-    return np.asarray(
-        read_categories(table, SUGGESTED).positions([*MISSING_MARKERS, "0", "no"]) < 0
-    )
+    return Domains(matrix.encode(X), y, domain, weights, marks, schema, names, [], [])
 
 
 def _weight_table_against_text(domains: Domains) -> Domains:

@@ -13,6 +13,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.schema import listed
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
+from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError, option
 from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
 from kccadaml.tables.table import Table, normalise_text
@@ -26,7 +27,6 @@ KINDS: tuple[type[Column], ...] = (
     TextColumn,
     CategoryColumn,
 )
-SUGGESTED = "kccadaml_suggested"  # marks the rows that `kccadaml suggest` wrote
 NOT_FEATURES = ("label", "id", "domain", "group", "old_scores")
 ONLY_IN_SOURCE = "only in the source"
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")

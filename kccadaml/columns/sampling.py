@@ -145,7 +145,8 @@ def _difference_text(kind: str, column: str | None) -> str:
     }[kind]
     return (
         f"Warning: the labelled target rows are no random sample: they {cause}. The figures may "
-        f"not hold for the other rows. {remedy}; or else label rows at random."
+        f"not hold for the other rows. {remedy}; or else label the rows that "
+        "`kccadaml suggest` draws."
     )
 
 

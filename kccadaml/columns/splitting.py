@@ -1,5 +1,6 @@
 """Make a split of the domains' labelled target rows, and record how they were drawn."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,9 @@ from kccadaml.problem import Role, Split
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
 MAX_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
 STATED_TIMES = ""  # a name that no column can have
+MIN_DRAWN_ALONE = 20  # suggested labels, for them to judge without others that fail the check
+
+log = logging.getLogger(__name__)
 
 
 def make_checked_split(
@@ -26,9 +30,28 @@ def make_checked_split(
 
     `domains.y` has the labels for training, and `raw_y` the labels with their outliers.
     """
-    split = make_split(ordered, domains.y, domains.weights, domains.training_only, folds, raw_y)
+    split = _checked_split(domains, ordered, raw_y, folds, check)
+    is_drawn = domains.draws.is_drawn
+    if split.sampling["differences"] and np.sum(is_drawn & ~np.isnan(domains.y)) >= MIN_DRAWN_ALONE:
+        log.warning(
+            "The labels that are not from suggest are no random sample, so they are used for "
+            "training, not validation."
+        )
+        domains = replace(domains, marks=np.where(is_drawn, domains.marks, "no chance"))
+        return _checked_split(domains, ordered, raw_y, folds, check=False)
+    return split
+
+
+def _checked_split(
+    domains: Domains, ordered: OrderedRows, raw_y: Array, folds: Folds, check: bool
+) -> Split:
+    split = make_split(
+        ordered, domains.y, domains.weights, domains.training_only, folds, raw_y, domains.draws
+    )
     layout, held_out = ordered.problem.layout, split.validation.labels
     sampling: dict[str, Any] = {"entities": None, "in_source": 0, "extrapolation": None}
+    draws = split.validation.draws
+    sampling["suggested"] = int(draws.is_drawn.sum()) if draws else 0
     if ordered.groups is not None:
         entities = np.unique(ordered.groups[held_out.rows])
         shared = np.isin(entities, np.asarray(layout.source_groups))
@@ -48,7 +71,9 @@ def _differences(
 ) -> list[dict[str, str | None]]:
     """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
     groups, times = ordered.groups, ordered.times
-    drawn = split.labels.rows[~domains.training_only[ordered.target_order[split.labels.rows]]]
+    # Suggested rows are meant to differ, and their weights undo that.
+    is_checked = ~domains.training_only & (domains.marks == "")
+    drawn = split.labels.rows[is_checked[ordered.target_order[split.labels.rows]]]
     if not len(drawn) or (groups is not None and times is not None):
         return []
     if times is not None:

@@ -40,6 +40,7 @@ class _Adaptive(DomainEstimator):
         sample_weight: Any = None,
         groups: Any = None,
         times: Any = None,
+        suggested: Any = None,
     ) -> Self:
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
@@ -48,6 +49,7 @@ class _Adaptive(DomainEstimator):
         or, with an old model, all rows are the target.
         `groups` has each row's entity, and `times` its date or number: the evidence is then for
         new entities, or for later rows. Either may be the name of a frame's column.
+        `suggested` has the marks from `suggest`, and None on all other rows.
         """
         given = self.get_params(deep=False)
         stated = {name: given.get(name) for name in ("method", "threshold", "positive", "level")}
@@ -55,7 +57,9 @@ class _Adaptive(DomainEstimator):
             cost = {str(name): value for name, value in cost.items()}
         output_options = parse_options(OutputOptions, stated | {"cost": cost})
         X = texts_as_frame(X)
-        return self._fit(X, y, sample_domain, sample_weight, groups, times, output_options)
+        return self._fit(
+            X, y, sample_domain, sample_weight, groups, times, suggested, output_options
+        )
 
     def _validate_X(self, X: Any) -> Any:
         if is_frame(X):
@@ -100,10 +104,10 @@ class _Adaptive(DomainEstimator):
         given = self.teachers if isinstance(self.teachers, list | tuple) else [self.teachers]
         return [_UserTeacher(estimator) for estimator in given if estimator is not None]
 
-    def _outputs(self, X: Any, sample_domain: Any) -> Array:
+    def _features(self, X: Any, sample_domain: Any) -> Matrix:
         check_is_fitted(self, "model_")
         if self.model_.schema.matrix:
-            return super()._outputs(X, sample_domain)
+            return super()._features(X, sample_domain)
         frame = X = texts_as_frame(X)
         if not is_frame(X):
             cells = np.asarray(X.toarray() if sparse.issparse(X) else X)
@@ -113,10 +117,9 @@ class _Adaptive(DomainEstimator):
         table = from_frame(frame)
         if self._old_estimator:
             table = table.beside(self._old_estimator.score_table(X, len(table)))
-        outputs = self.model_.outputs(table)
         if sample_domain is not None:
-            read_domains(sample_domain, outputs.shape[1])
-        return outputs
+            read_domains(sample_domain, len(table))
+        return self.model_.checked_features(table, "The table")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -26,8 +26,16 @@ from kccadaml.arrays import Array, Matrix, append_columns
 from kccadaml.atomic import write_together
 from kccadaml.columns.domains import Domains, matrix_domains, with_old_model
 from kccadaml.columns.old_model import OldModel
+from kccadaml.columns.row_context import read_groups
 from kccadaml.errors import InputError, option
-from kccadaml.estimators.inputs import Stacked, labelled_rows, read_domains, stack
+from kccadaml.estimators.inputs import (
+    Stacked,
+    as_column,
+    has_label,
+    labelled_rows,
+    read_domains,
+    stack,
+)
 from kccadaml.estimators.old_model import OldEstimator, read_old_model
 from kccadaml.estimators.validation import read_folds, with_context
 from kccadaml.evidence.decisions import DecisionRule
@@ -36,6 +44,7 @@ from kccadaml.learners.kcca_daml.step5_adapt import GridSearch
 from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.model.fit import FitOptions, fit_model
 from kccadaml.model.model import Model
+from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.parallel.runner import Result
 from kccadaml.settings import (
     KernelOptions,
@@ -46,6 +55,7 @@ from kccadaml.settings import (
     parse_options,
 )
 from kccadaml.storage.model_file import write_model
+from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
 
 log = logging.getLogger(__name__)
@@ -75,7 +85,9 @@ class DomainEstimator(BaseEstimator):
     old_model: Any
     _old_estimator: OldEstimator | None  # gives the scores that `model_` needs
 
-    __metadata_request__fit: ClassVar = {"sample_domain": True, "groups": True, "times": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("sample_domain", "groups", "times", "suggested"), True
+    )
     __metadata_request__score: ClassVar = {"sample_domain": True}
     __metadata_request__predict: ClassVar = {"sample_domain": True}
 
@@ -100,6 +112,27 @@ class DomainEstimator(BaseEstimator):
         measure = accuracy_score if is_classifier(self) else r2_score
         return float(measure(truth, predicted[rows], sample_weight=weights))
 
+    def suggest(
+        self, X: Any, y: Any = None, n: int = 20, *, groups: Any = None, seed: int = 0
+    ) -> tuple[Array, Array]:
+        """Draw `n` of X's unlabelled rows to label next: their numbers in X, and their marks.
+
+        `y` and `groups` are as in `fit`, which takes the marks as `suggested`.
+        """
+        options, features = (
+            parse_options(DrawOptions, {"n": n, "seed": seed}),
+            self._features(X, None),
+        )
+        count = features.shape[0]
+        check_consistent_length(features, y)
+        is_labelled = np.zeros(count, bool) if y is None else has_label(y, None, self)
+        if isinstance(groups := self.model_.schema.group if groups is None else groups, str):
+            groups = from_frame(X).text(groups).to_pylist()
+        if groups is not None:
+            groups = read_groups([as_column(groups, "groups", count)], "groups", is_labelled)
+        drawn = draw_rows(self.model_, features, is_labelled, groups, options)
+        return drawn.rows, drawn.draws.marks()
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load_model` and the command line open."""
         check_is_fitted(self, "model_")
@@ -113,6 +146,7 @@ class DomainEstimator(BaseEstimator):
         weights: Any,
         groups: Any,
         times: Any,
+        suggested: Any,
         output_options: OutputOptions,
     ) -> Self:
         given = self.get_params(deep=False)
@@ -138,7 +172,7 @@ class DomainEstimator(BaseEstimator):
         domains, rows = self._domains(X, stacked, named, old.model if old else None, scores)
         if self._user_estimators() and not domains.source_names:
             raise InputError("teachers= are fitted to source rows. Give some, or leave it out.")
-        domains = with_context(domains, rows, count, groups, times)
+        domains = with_context(domains, rows, count, groups, times, suggested)
         options = FitOptions(
             kernel,
             grid,

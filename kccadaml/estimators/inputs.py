@@ -162,7 +162,14 @@ def _checked_class_labels(y: Array) -> Array:
 
 
 def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Array, Array]:
-    """The labelled rows, of the target if there are any, and their labels.
+    """The labelled rows, of the target if there are any, and their labels."""
+    if not len(rows := np.flatnonzero(has_label(y, sample_domain, estimator))):
+        raise InputError("There is no labelled target row to score on. Use fewer folds.")
+    return rows, np.array(read_y(y)[0][rows].tolist())
+
+
+def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
+    """A mask of the labelled rows, of the target if there are any.
 
     -1 is a label if the fitted `estimator` can predict it; without one, if the source has it.
     """
@@ -175,10 +182,7 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
     else:  # a regressor has no classes, and can predict -1
         classes = np.asarray(getattr(estimator, "classes_", [-1])).tolist()
     is_labelled = ~np.isnan(labels.class_numbers(classes, PLACEHOLDERS))
-    rows = np.flatnonzero(is_labelled & in_target if in_target.any() else is_labelled)
-    if not len(rows):
-        raise InputError("There is no labelled target row to score on. Use fewer folds.")
-    return rows, np.array(y[rows].tolist())
+    return np.asarray(is_labelled & in_target if in_target.any() else is_labelled)
 
 
 def read_y(y: Any) -> tuple[Array, Array]:
@@ -222,13 +226,13 @@ def read_domains(sample_domain: Any, count: int) -> Array:
     return np.broadcast_to(domain, count).astype(np.int64)
 
 
-def as_column(values: Any, name: str, count: int) -> Table:
+def as_column(values: Any, name: str, count: int, header: str | None = None) -> Table:
     """One value for each row, read as a frame's column is."""
     if np.shape(values) != (count,):
         raise InputError(
             f"{name} must be one-dimensional, with one value for each of the {count:,} rows of X."
         )
-    return from_frame({name: values})
+    return from_frame({header or name: values})
 
 
 def _check_source(is_empty: Array, domain: Array, weights: Array) -> None:

@@ -70,7 +70,13 @@ class KCCADAMLClassifier(DomainClassifier):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, sample_domain: Any = None, groups: Any = None, times: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_domain: Any = None,
+        groups: Any = None,
+        times: Any = None,
+        suggested: Any = None,
     ) -> Self:
         """Fit on stacked rows. `sample_domain` is 0 or more for sources, below 0 for the target.
 
@@ -79,9 +85,10 @@ class KCCADAMLClassifier(DomainClassifier):
         an old model, all rows are the target.
         `groups` has each row's entity, and `times` its date or number: the evidence is then for
         new entities, or for later rows.
+        `suggested` has the marks from `suggest`, and None on all other rows.
         """
         return self._fit(
-            X, y, sample_domain, None, groups, times, OutputOptions(method="kcca_daml")
+            X, y, sample_domain, None, groups, times, suggested, OutputOptions(method="kcca_daml")
         )
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:

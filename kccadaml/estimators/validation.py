@@ -1,4 +1,4 @@
-"""Turn `groups`, `times` and `cv` from Python into a fit's entities, times and folds."""
+"""Turn `groups`, `times`, `suggested` and `cv` from Python into what a fit's folds need."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,9 @@ from sklearn.model_selection import PredefinedSplit
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import Domains
+from kccadaml.columns.further_labels import read_marks
 from kccadaml.columns.row_context import read_groups, read_times
+from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError
 from kccadaml.estimators.inputs import Stacked, as_column
 from kccadaml.estimators.selection import TargetKFold
@@ -16,8 +18,10 @@ from kccadaml.folds import Folds
 from kccadaml.tables.table import shorten
 
 
-def with_context(domains: Domains, rows: Array, count: int, groups: Any, times: Any) -> Domains:
-    """Add `groups` and `times` that are arrays. `rows` has each domain row's number in X."""
+def with_context(
+    domains: Domains, rows: Array, count: int, groups: Any, times: Any, suggested: Any
+) -> Domains:
+    """Add those arguments that are arrays. `rows` has each domain row's number in X."""
     context, labelled = domains.context, (domains.domain < 0) & ~np.isnan(domains.y)
     if groups is not None and not isinstance(groups, str):
         table = as_column(groups, "groups", count).take(rows)
@@ -25,6 +29,9 @@ def with_context(domains: Domains, rows: Array, count: int, groups: Any, times: 
     if times is not None and not isinstance(times, str):
         table = as_column(times, "times", count).take(rows)
         context = replace(context, times=read_times([table], "times", labelled))
+    if suggested is not None:
+        table = as_column(suggested, "suggested", count, header=SUGGESTED).take(rows)
+        domains = replace(domains, marks=read_marks(table))
     return replace(domains, context=context)
 
 

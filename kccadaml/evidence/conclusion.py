@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import expit
 
 from kccadaml.arrays import Array
+from kccadaml.evidence.advice import advise
 from kccadaml.evidence.combining import SMOOTHING, Prior, combine
 from kccadaml.evidence.decisions import DecisionRule, OutputRule, positive_class, threshold_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
 from kccadaml.evidence.leakage import seems_fitted_on_labels
 from kccadaml.evidence.metrics import metrics_of
-from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, compile_evidence
+from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, baselines_in, compile_evidence
 from kccadaml.learners.fitting import LearnerFits
 from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.old_model import predicts_only_classes
@@ -92,6 +93,15 @@ def combine_and_evaluate(
             "saw_labels": seems_fitted_on_labels(problem, learners.old_model, split),
             "only_classes": _old_model_gives_only_classes(problem),
         }
+    ours, old = next(iter(candidates.values())), baselines_in(candidates)[0]
+    evidence["advice"] = advise(
+        problem.layout.response,
+        split,
+        problem.layout.n_target,
+        (ours.held_out, candidates[old].held_out),
+        expected=evidence[method],
+        labels_to_tell=evidence[old]["more_labels"],
+    )
     evidence |= {
         "correlation": search.correlation,
         "method": method,
@@ -199,7 +209,7 @@ def _judge_classes(
     options: OutputOptions,
 ) -> dict[str, Any]:
     layout = problem.layout
-    positive, threshold = positive_class(classes, options, layout, split.labels), None
+    positive, threshold = positive_class(classes, options, layout, split.raw_labels), None
     if options.threshold is not None:
         threshold = {
             "class": classes[threshold_class(classes, options)],

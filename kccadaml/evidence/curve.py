@@ -33,7 +33,8 @@ def fit_learning_curve(
     fitted = [*fit_students(problem, full_fit.teachers, smaller, run), full_fit]
 
     def loss(candidate: Candidate) -> float:
-        return float(response.squared_losses(candidate.held_out, labels.y).mean())
+        losses = response.squared_losses(candidate.held_out, labels.y)
+        return float(np.average(losses, weights=split.validation.raw_labels.weights))
 
     without_labels = full_fit.old_model or full_fit.source_only
     assert without_labels

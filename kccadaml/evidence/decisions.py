@@ -59,11 +59,9 @@ class DecisionRule:
     def point_predictions(self, predictions: Array) -> Array:
         return np.asarray((predictions * (self.costs * self.class_weights)[:, None]).argmax(axis=0))
 
-    def uncertainty(self, predictions: Array) -> Array:
-        """One minus the margin between each row's two best classes."""
-        weighted = predictions * (self.costs * self.class_weights)[:, None]
-        second, first = np.sort(weighted / weighted.sum(axis=0), axis=0)[-2:]
-        return np.asarray(1 - (first - second))
+    def noise_variance(self, predictions: Array) -> Array:
+        """Of each row's one-hot label, if the probabilities are right: the Gini impurity."""
+        return np.asarray((predictions * (1 - predictions)).sum(axis=0))
 
 
 def threshold_class(classes: Sequence[str], output_options: OutputOptions) -> int:

@@ -109,8 +109,9 @@ class PredictionInterval:
         half += ndtri((1 + self.level) / 2) * self.excess_variation * np.abs(values - base)
         return self._within_bounds(np.stack([values - half, values + half]))
 
-    def uncertainty(self, outputs: Array) -> Array:
-        return np.asarray(np.diff(self.bounds(outputs), axis=0)[0])
+    def noise_variance(self, outputs: Array) -> Array:
+        """In proportion to that of each row's label: the squared width of its interval."""
+        return np.asarray(np.diff(self.bounds(outputs), axis=0)[0] ** 2)
 
 
 def fit_interval(

@@ -55,7 +55,8 @@ def seems_fitted_on_labels(problem: Problem, old_fit: OldModelFit, split: Split)
     smooth = old_fit.smoothed(problem.X[problem.layout.n_source + rows])
 
     # Rows that are no random sample may stand out for another reason.
-    if not split.sampling.get("differences") and _stand_out(response, old, smooth, labels):
+    is_uniform = not (split.sampling.get("differences") or split.draws)
+    if is_uniform and _stand_out(response, old, smooth, labels):
         return True
     old, smooth = old[:, : len(labels)], smooth[:, : len(labels)]
     truth = response.ideal_predictions(labels.y)

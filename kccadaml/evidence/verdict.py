@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
+from kccadaml.draws import Draws, less_foreseen, spread_variance_ratio
 from kccadaml.evidence.decisions import OutputRule
 from kccadaml.evidence.estimates import TAIL, estimate
 from kccadaml.evidence.metrics import ScoredRows
@@ -67,7 +69,10 @@ def compile_evidence(
         if name == OLD_MODEL and old_gives_only_classes:
             # Any probability beats a bare class in Brier score, so classes are set against classes.
             compared = response.ideal_predictions(ours.argmax(axis=0))
-        evidence[name] |= compare(response, labels, compared, held_out[name])
+        draws = split.validation.draws
+        if draws and name != baselines[0]:  # `suggest` foresees the gain over the old model alone
+            draws = replace(draws, foreseen=np.zeros(len(labels)))
+        evidence[name] |= compare(response, labels, compared, held_out[name], draws)
         if split.sampling.get("differences") and evidence[name]["verdict"] != HURT:
             # A gain on rows that are unlike the rest proves nothing, however many there are.
             evidence[name] |= {"verdict": UNCLEAR, "more_labels": None}
@@ -104,19 +109,26 @@ def _drift(scored: ScoredRows, labels: Labels, extrapolation: float | None) -> f
     return (bias + error) * math.sqrt(extrapolation**2 - 1)
 
 
-def compare(response: Response, labels: Labels, ours: Array, theirs: Array) -> dict[str, Any]:
+def compare(
+    response: Response, labels: Labels, ours: Array, theirs: Array, draws: Draws | None = None
+) -> dict[str, Any]:
     """A paired t-test each way on the losses, over groups. The gain is in percent of their loss."""
     if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < MIN_GROUPS:
         return {"verdict": UNCLEAR, "gain": None, "more_labels": None}
     shares, grouping = labels.weights / labels.weights.sum(), (labels.weights, labels.groups)
-    theirs_losses = response.squared_losses(theirs, labels.y)
-    gains = theirs_losses - response.squared_losses(ours, labels.y)
-    gain, base = float(gains @ shares), float(theirs_losses @ shares) + 1e-12
-    variance = variance_of_mean(gains, *grouping)
+    our_losses = response.squared_losses(ours, labels.y)
+    gains = response.squared_losses(theirs, labels.y) - our_losses
+    if draws:
+        gains = less_foreseen(gains, labels.weights, draws)
+    gain, variance = float(gains @ shares), variance_of_mean(gains, *grouping)
+    base = max(gain + float(our_losses @ shares), 0) + 1e-12
+    if draws and labels.groups is None:
+        variance *= spread_variance_ratio(gains, labels.weights, draws)
     # A sample with no row of a rare class shows a steady small gain for the model that doubts that
     # class more, and not the large loss that one such row would bring. The model's variance does.
-    model_variance = float(response.loss_difference_variance(ours, theirs) @ shares)
-    variance = max(variance, model_variance / effective_rows(gains, *grouping))
+    model_variance = float(response.loss_difference_variance(ours, theirs) @ shares**2)
+    design_effect = effective_count(labels.weights) / effective_rows(gains, *grouping)
+    variance = max(variance, model_variance * design_effect)
     critical = float(stdtrit(max(effective_count(*grouping) - 1, 1), 1 - SIGNIFICANCE))
     margin, worthwhile = critical * math.sqrt(variance), abs(gain) > MIN_GAIN * base
     verdict, more = (HELPED if gain > 0 else HURT), None

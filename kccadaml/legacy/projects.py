@@ -1,7 +1,8 @@
 """Support projects that an earlier `kccadaml init` wrote, until they are upgraded.
 
 Such a project keeps its dvc.yaml. Release 0.1's has no `teachers` or `student` stage, and lists
-fewer parameters for two other stages. Neither it nor release 0.2's can track an old model.
+fewer parameters for two other stages. Neither it nor release 0.2's can track an old model,
+or further labels.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,12 +20,13 @@ UPGRADE_NOTE = (
 UNLISTED_TASK_KEYS = {"domains": ("source", "target"), "export": ("model",)}
 
 
-def check_tracks_old_model(task: Mapping[str, Any], dependencies: Sequence[str]) -> None:
+def check_tracks_inputs(task: Mapping[str, Any], dependencies: Sequence[str]) -> None:
     """`task` is as in params.yaml, and `dependencies` are those of the `domains` stage."""
     has_old_model = task["domains"].get("old_model") or task["domains"].get("old_scores")
-    if has_old_model and not any("code/inputs/" in str(path) for path in dependencies):
+    untracked = "an old model" if has_old_model else "labels" if task.get("labels") else None
+    if untracked and not any("code/inputs/" in str(path) for path in dependencies):
         raise InputError(
-            "This project's dvc.yaml is too old to track an old model. "
+            f"This project's dvc.yaml is too old to track {untracked}. "
             "Run `kccadaml init --upgrade .` first."
         )
 

@@ -1,24 +1,29 @@
 """A fitted model that takes tables."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.columns.checks import ColumnProfile, DriftMonitor
+from kccadaml.columns.further_labels import label_files
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.evidence.decisions import DecisionRule, OutputRule
 from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.model.evaluation import evaluate
+from kccadaml.model.labelling import suggestions_table
+from kccadaml.model.suggest import DrawOptions
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Predictor
-from kccadaml.tables.reader import from_frame, stream_table
+from kccadaml.settings import parse_options
+from kccadaml.tables.reader import from_frame, read_table, stream_table
 from kccadaml.tables.table import ReadOptions, Table
 
 MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
@@ -86,6 +91,47 @@ class Model:
         )
         return evaluate(self.schema, output_rule, self.evidence, scored, _name(data))
 
+    def suggest(
+        self,
+        data: Any,
+        n: int = 20,
+        *,
+        labels: Any = (),
+        group: str | None = None,
+        seed: int = 0,
+        encoding: str | None = None,
+        decimal: str | None = None,
+    ) -> pa.Table:
+        """Draw `n` rows to label next: the table that `kccadaml suggest` writes.
+
+        `labels` has the earlier rounds, filled in: a table or a path, or a list of them.
+        """
+        options = parse_options(DrawOptions, {"n": n, "group": group, "seed": seed})
+        target = self._whole_table(data, self.read_options(encoding, decimal))
+        earlier = self.read_label_files(labels if isinstance(labels, list | tuple) else [labels])
+        X = self.checked_features(target)
+        return suggestions_table(self, target, X, earlier, options, Path(), as_text=False)
+
+    def read_label_files(self, labels: Sequence[Any]) -> list[Table]:
+        """Each is a table, or the path of a file or of a folder of files."""
+        read_options, tables = self.read_options(None, None, no_header=False), []
+        for given in labels:
+            parts = label_files([Path(given)]) if isinstance(given, str | os.PathLike) else [given]
+            tables += [self._whole_table(part, read_options) for part in parts]
+        return tables
+
+    def _whole_table(self, data: Any, read_options: ReadOptions) -> Table:
+        if isinstance(data, str | os.PathLike):
+            return read_table(Path(data), self.schema.headers, read_options)
+        return data if isinstance(data, Table) else from_frame(data, read_options)
+
+    def checked_features(self, table: Table, name: str | None = None) -> Matrix:
+        """Of a whole table, with a warning if it has drifted."""
+        monitor = DriftMonitor(self.profiles)
+        X = self.features(table, monitor)
+        monitor.warn(name or table.name, self.schema.columns)
+        return X
+
     def at_level(self, level: float | None) -> "Model":
         """With intervals of another coverage."""
         if isinstance(self.output_rule, PredictionInterval):
@@ -111,7 +157,7 @@ class Model:
         if isinstance(data, str | os.PathLike):
             tables = self.blocks(Path(data), read_options)
         else:
-            tables = [data if isinstance(data, Table) else from_frame(data, read_options)]
+            tables = [self._whole_table(data, read_options)]
         for table in tables:
             yield table, self.outputs_for_features(self.features(table, monitor))
         monitor.warn(_name(data), self.schema.columns)

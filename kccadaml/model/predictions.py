@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -10,22 +11,36 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.decisions import DecisionRule
-from kccadaml.model.model import Model
+from kccadaml.columns.schema import Schema
+from kccadaml.evidence.decisions import DecisionRule, OutputRule
+from kccadaml.problem import Predictor
 
 FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r\n]"
 NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"
 
 
+class PredictingModel(Protocol):
+    """The parts of a `Model` that its own methods hand on."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def predictor(self) -> Predictor: ...
+
+    @property
+    def output_rule(self) -> OutputRule: ...
+
+
 def predictions_table(
-    model: Model, id_name: str, ids: Sequence[str] | pa.Array, outputs: Array
+    model: PredictingModel, id_name: str, ids: Sequence[str] | pa.Array, outputs: Array
 ) -> pa.Table:
     """The id, `prediction`, and each class's probability or the interval's ends."""
     output_rule = model.output_rule
     predicted = output_rule.point_predictions(outputs)
     if isinstance(output_rule, DecisionRule):
-        names = [f"p_{name}" for name in model.classes or ()]
-        prediction = pa.array(model.classes).take(predicted)
+        names = [f"p_{name}" for name in model.schema.classes or ()]
+        prediction = pa.array(model.schema.classes).take(predicted)
         details = output_rule.adjusted(outputs).astype(np.float32)
     else:
         names, prediction, details = (

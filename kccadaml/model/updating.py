@@ -11,14 +11,12 @@ from kccadaml.columns.column import IGNORED
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.errors import InputError
-from kccadaml.evidence.combining import Mixture
 from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.evidence.verdict import OLD_MODEL
-from kccadaml.learners.segments import SumPredictor
-from kccadaml.learners.student import Student
+from kccadaml.model.members import students_in
 from kccadaml.model.model import Model
 from kccadaml.ordering import row_hashes
-from kccadaml.problem import Predictor, Role
+from kccadaml.problem import Role
 from kccadaml.settings import OutputOptions
 from kccadaml.tables.categories import class_key
 from kccadaml.tables.table import ReadOptions, Table, normalise_text
@@ -71,7 +69,8 @@ class EarlierModel(OldModel):
 
     def training_rows(self, data: Table | Matrix) -> Array:
         is_column = self.model.schema.roles != Role.OLD_SCORE
-        stored = [row_hashes(X[:, is_column], 0) for X in _training_features(self.model.predictor)]
+        students = students_in(self.model.predictor)
+        stored = [row_hashes(student.training_X[:, is_column], 0) for student in students]
         hashes = row_hashes(self.model.schema.encode_columns(data)[0], 0)
         return np.isin(hashes, np.concatenate([hashes[:0], *stored]))
 
@@ -136,11 +135,3 @@ class EarlierModel(OldModel):
                 "The old model was fitted on named columns. Pass X as a DataFrame, to "
                 "AdaptiveClassifier or AdaptiveRegressor."
             )
-
-
-def _training_features(predictor: Predictor) -> list[Matrix]:
-    """The labelled target rows that the predictor holds."""
-    if isinstance(predictor, Mixture | SumPredictor):
-        parts = predictor.members if isinstance(predictor, Mixture) else predictor.parts
-        return [X for part in parts for X in _training_features(part)]
-    return [predictor.training_X] if isinstance(predictor, Student) else []

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml.arrays import Array
+from kccadaml.draws import Draws
 from kccadaml.pipeline.artefacts import require_file
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
 from kccadaml.problem import Labels, Split, Splits
@@ -23,6 +24,9 @@ def save_splits(path: Path, splits: Splits) -> None:
     }
     if groups := [split.labels.groups for split in splits if split.labels.groups is not None]:
         columns["group"] = np.concatenate(groups)
+    if any(split.draws for split in splits):
+        marks = [s.draws.marks() if s.draws else np.full(len(s.labels), "", object) for s in splits]
+        columns["mark"] = np.concatenate(marks).tolist()
     metadata = {
         "sampling": [split.sampling for split in splits],
         "has_hidden_labels": splits.has_hidden_labels,
@@ -46,7 +50,11 @@ def load_splits(path: Path) -> Splits:
         train_masks = (
             np.array([columns["in_training"][row] for row in kept], bool).reshape(shape).T.copy()
         )
-        splits.append(Split(labels[kept], fold[kept], train_masks, raw_labels[kept], sampling))
+        marks = np.array(columns.get("mark", [""] * len(rows)), object)[kept]
+        draws = Draws.from_marks(marks) if any(marks) else None
+        splits.append(
+            Split(labels[kept], fold[kept], train_masks, raw_labels[kept], sampling, draws)
+        )
     return Splits(splits, metadata["has_hidden_labels"])
 
 

@@ -1,4 +1,4 @@
-"""Track the files that a task may leave out: its source, and a model to update.
+"""Track the files that a task may leave out: its source, a model to update, and further labels.
 
 DVC cannot depend on a key that one of the tasks lacks. So dvc.yaml names such a file only if every
 task has it. Otherwise the `code` stage hashes it, and the task's stages depend on that hash.
@@ -31,6 +31,8 @@ def describe_inputs(task: Mapping[str, Any], tracked: Iterable[str]) -> dict[str
     for dependency, path in optional_files(task).items():
         is_tracked = dependency in tracked or path == task["target"]
         described[dependency] = [path, None if is_tracked else _content_hash(Path(path))]
+    if labels := task.get("labels"):
+        described["labels"] = [labels, _content_hash(Path(labels))]
     if task["domains"].get("old_scores"):
         described["positive"] = str(task["model"].get("positive"))
     return described

@@ -40,6 +40,7 @@ class _File(Options):
 class _Task(Options):
     source: str | None = None
     target: str
+    labels: str | None = None
     domains: Any
     model: Any
 
@@ -55,18 +56,20 @@ class Task:
     dataset: str | None  # a public data set, or None for the user's own files
     domains: TableOptions | PublicOptions
     model: ModelOptions
+    labels: Path | None = None  # further labelled target rows: a file, or a folder of them
 
     def files(self) -> tuple[list[Path], list[Path]]:
         """The paths of the sources and the target, and those of further labelled target rows."""
         assert isinstance(self.domains, TableOptions)
         options, source = self.domains, self.source
         targets = [self.target / name for name in options.target_files] or [self.target]
+        labels = [*targets[1:], *filter(None, [self.labels])]
         if source is None:
-            return targets[:1], targets[1:]
+            return targets[:1], labels
         sources = [source / name for name in options.source_files] or [source]
         may_be_one_file = options.domain or options.old_scores or options.old_model
         one_file_has_all = may_be_one_file and sources == targets[:1]
-        return sources if one_file_has_all else [*sources, targets[0]], targets[1:]
+        return sources if one_file_has_all else [*sources, targets[0]], labels
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,10 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
         )
         if isinstance(domains, TableOptions):
             _check_old_model(source, domains)
-        return Task(source, target, dataset, domains, model)
+        labels = Path(given.labels) if given.labels else None
+        if labels and dataset:
+            raise InputError("labels is for your own files. Leave it out.")
+        return Task(source, target, dataset, domains, model, labels)
 
 
 def _check_old_model(source: Path | None, options: TableOptions) -> None:

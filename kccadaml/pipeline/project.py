@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kccadaml.atomic import atomic_write, write_text
+from kccadaml.columns.further_labels import label_files
 from kccadaml.errors import InputError
 from kccadaml.pipeline.optional_inputs import optional_files
 from kccadaml.pipeline.params import read_params
@@ -22,6 +23,8 @@ from kccadaml.tables.vectors import image_cells
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"
+# Each round's file goes here. Git tracks them, since DVC would delete one that it does not know.
+LABELS = "data/labels"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class UserTask:
     target: Path | None  # None where the one source holds the target too
     options: dict[str, Any]
     output_options: dict[str, Any]
+    labels: list[Path]
 
 
 def create_project(folder: Path, user_task: UserTask | None) -> None:
@@ -78,6 +82,10 @@ def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
     if old_model := options.get("old_model"):
         copy = _copy(Path(old_model), folder / "data/old_model", {})
         options["old_model"] = copy.relative_to(folder).as_posix()
+    write_text(folder / LABELS / ".gitkeep", "")
+    for number, path in enumerate(label_files(user_task.labels), 1):
+        _copy(path, folder / LABELS / f"{number}-{path.stem}", options)
+    paths["labels"] = folder / LABELS
     return {
         **{key: path.relative_to(folder).as_posix() for key, path in paths.items()},
         "domains": options,

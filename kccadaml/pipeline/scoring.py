@@ -62,7 +62,9 @@ def _score_split(
         record["adapted_baselines"] = {
             name: combined_errors[name] for name in baselines_in(combined_errors)
         }
-        record[ADAPTED] = _expectation(combined) | {"weights": combined.evidence["weights"]}
+        record[ADAPTED] = _expectation(combined) | {
+            key: combined.evidence[key] for key in ("weights", "advice")
+        }
         probabilistic = _on_hidden_rows(combined, rows, truth, [ADAPTED]) | probabilistic
 
     cell_errors = search.error
@@ -140,6 +142,8 @@ def _summary(records: Sequence[dict[str, Any]], measured_on: str) -> dict[str, A
     if ADAPTED in errors:
         expected = [record[ADAPTED]["expected"] for record in records]
         summary["adapted_expected"] = means(expected)["error"]
+        if measured_on == VALIDATION:  # then there is one split, with the user's own labels
+            summary["advice"] = records[0][ADAPTED]["advice"]
     return summary
 
 

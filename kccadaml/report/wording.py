@@ -8,6 +8,7 @@ import numpy as np
 from kccadaml.columns.sampling import looks_far_ahead
 from kccadaml.columns.schema import listed
 from kccadaml.errors import option
+from kccadaml.evidence.advice import STOP
 from kccadaml.evidence.leakage import evidence_warnings
 from kccadaml.evidence.metrics import METRICS
 from kccadaml.evidence.verdict import (
@@ -66,16 +67,26 @@ def metric_title(name: str, positive: str | None, classes: Sequence[str] | None)
 
 
 def no_evidence(evidence: Mapping[str, Any]) -> str:
-    units = _units(evidence)
     if evidence["method"] == OLD_MODEL:
-        return (
-            f"No row has a label yet, so this is the old model as it is. Label a few dozen {units} "
-            "at random, or those that `kccadaml suggest` writes, and fit again."
-        )
-    return (
-        f"There are too few labelled target {units} to check the model against. "
-        f"Label more {units} at random, a few dozen if there are that many, and fit again."
-    )
+        return "No row has a label yet, so this is the old model as it is."
+    return f"There are too few labelled target {_units(evidence)} to check the model against."
+
+
+def advice_text(evidence: Mapping[str, Any]) -> str:
+    advice = evidence["advice"]
+    count, gain = f"{advice['labels']:,}", advice["gain"]
+    if advice["action"] == STOP:
+        outcome = f"{count} more would lower the loss by only about {max(gain, 0.1):.1f}%"
+        lead = f"Stop labelling: {outcome}"
+    else:
+        lead = f"Label about {count} more rows that `kccadaml suggest` draws, and fit again"
+        if gain is None:
+            return f"Advice: {lead}."
+        lead += f". That should lower the loss by about {max(gain, 1):.0f}%"
+    name = "error" if "classes" in evidence[CONSTANT] else "rmse"
+    now, then = (figure(advice[key], METRICS[name].unit) for key in ("margin", "forecast_margin"))
+    title = METRICS[name].title
+    return f"Advice: {lead}, and narrow the expected {title} from ±{now} to ±{then}."
 
 
 def _units(evidence: Mapping[str, Any]) -> str:
@@ -89,6 +100,8 @@ def held_out_rows_text(evidence: Mapping[str, Any]) -> str:
         text += f" of {sampling['entities']:,} entities, each held out whole"
     if sampling["extrapolation"] is not None:
         text += ", predicted from earlier rows only"
+    if sampling["suggested"]:
+        text += f", of which {sampling['suggested']:,} were suggested and are weighted"
     return text
 
 
@@ -227,7 +240,9 @@ def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> 
     lead, verdict = evidence["metric"], f"Verdict: {headline(evidence)}."
     title = metric_title(lead, evidence["positive"], classes)
     if not evidence["rows"]:
-        return "\n".join([f"Expected {title}: unknown", verdict, no_evidence(evidence)])
+        return "\n".join(
+            [f"Expected {title}: unknown", verdict, no_evidence(evidence), advice_text(evidence)]
+        )
     (shipped, _), *others = model_names(evidence).items()
     lines = ["{question} {reply}.\n  {grounds}".format(**reply) for reply in replies(evidence)]
     lines += ["", f"Expected {title}: {estimate_text(evidence[shipped], lead)}"]
@@ -244,6 +259,7 @@ def verdict_text(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> 
             "",
             verdict,
             *evidence_warnings(evidence),
+            advice_text(evidence),
         ]
     )
 

@@ -94,7 +94,7 @@ def _check(model: Model) -> None:
     schema = model.schema
     with np.errstate(all="ignore"):
         probe = model.outputs_for_block(sparse.csr_matrix((1, len(schema.roles))))
-        model.output_rule.uncertainty(probe)
+        model.output_rule.noise_variance(probe)
     if not (
         probe.shape == (len(schema.classes) if schema.classes else 2, 1)
         and np.isfinite(probe).all()

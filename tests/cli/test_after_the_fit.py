@@ -66,21 +66,6 @@ def test_another_unit_is_noted_and_ordinary_rows_are_not(cli, classes):
     assert "column 'b'" in cli("predict", "m", "cents.csv").err
 
 
-@pytest.mark.parametrize("flag", [["--labels"], []])
-def test_suggested_rows_come_back_without_a_join_and_are_not_held_out(cli, classes, flag):
-    cli("suggest", "m", "t.csv", "-n", 15, "--output", "next.csv")
-    rows = pd.read_csv("next.csv")
-    assert rows["y"].isna().all()
-    assert_allclose(rows["a"], pd.read_csv("t.csv")["a"][rows["row"] - 1])
-    rows.assign(y=nonlinear().truth[399 + rows["row"]]).to_csv("next.csv", index=False)
-    done = cli(*FIT, "again", "--json", "--predictions", "p.csv", *flag, "next.csv")
-    assert "55 of those with a label. 15 came from `suggest`" in done.err
-    assert json.loads(done.out)["rows"] == 40
-    assert len(pd.read_csv("p.csv")) == 300
-    cli("suggest", "again", "t.csv", "--labels", "next.csv", "-n", 999, "--output", "rest.csv")
-    assert len(pd.read_csv("rest.csv")) == 300 - 55
-
-
 def test_one_file_with_a_domain_column_is_several_files(cli, classes):
     source, target = pd.read_csv("s.csv"), pd.read_csv("t.csv")
     sites = {"a": source[:200], "b": source[200:], "new": target}

@@ -31,7 +31,8 @@ def render_page(title: str, fitted: Fitted, curve: Sequence[CurvePoint]) -> str:
     )
     evidence, classes, best = model.evidence, model.classes, model.best_params
     held_out = fitted.conclusion.shipped.held_out
-    y = fitted.learners.splits[0].validation.raw_labels.y
+    labels = fitted.learners.splits[0].validation.raw_labels
+    y, weights = labels.y, labels.weights
     positive = classes.index(evidence["positive"]) if classes and evidence["positive"] else None
     judged, cells = (
         ScoredRows(held_out, model.output_rule.point_predictions(held_out), y, positive),
@@ -46,7 +47,7 @@ def render_page(title: str, fitted: Fitted, curve: Sequence[CurvePoint]) -> str:
             "cautions": wording.cautions(evidence, classes),
             "models": wording.model_names(evidence),
             "curve": learning_curve(curve, bool(classes)) if curve else None,
-            "charts": class_charts(judged, classes) if classes else [value_chart(judged)],
+            "charts": class_charts(judged, weights, classes) if classes else [value_chart(judged)],
             "confusion": confusion(y, judged.point_predictions, classes) if classes else None,
             "heat_map": render_heat_map(
                 cells.a, cells.lam, losses, (best["a"], best["lam"]), loss_name

@@ -65,25 +65,28 @@ def learning_curve(curve: Sequence[CurvePoint], of_classes: bool) -> Chart:
     )
 
 
-def class_charts(scored: ScoredRows, classes: Sequence[str]) -> list[Chart]:
+def class_charts(scored: ScoredRows, row_weights: Array, classes: Sequence[str]) -> list[Chart]:
     """Of the positive class; with none, of every class's probability together."""
     which = slice(None) if scored.positive is None else [scored.positive]
     subject = (
         "all classes together" if scored.positive is None else f"class {classes[scored.positive]}"
     )
     p, truth = scored.predictions[which].ravel(), scored.truth[which].ravel()
+    weights = np.tile(row_weights, len(p) // len(row_weights))
     order, unit = np.argsort(-p, kind="stable"), np.array([0.0, 1.0])
     count = int(np.clip(len(scored.y) // ROWS_PER_BIN, 2, MAX_BINS))
     # Bins of equal probability mass, so that the many near-zero entries do not fill them.
     mass = np.cumsum(p[order] + (0 if scored.positive is None else 0.5))
     bins = np.minimum((count * mass / (mass[-1] or 1)).astype(int), count - 1)
+    sizes = np.bincount(bins, weights[order])
     predicted, observed = (
-        np.array([v[order][bins == b].mean() for b in np.unique(bins)]) for v in (p, truth)
+        np.bincount(bins, (weights * values)[order])[sizes > 0] / sizes[sizes > 0]
+        for values in (p, truth)
     )
     hits = np.flatnonzero(truth[order])
-    found = np.arange(1, len(hits) + 1)
-    shown = evenly_spaced(len(hits), MAX_POINTS)
-    recall, precision = (found / max(1, len(hits)))[shown], (found / (hits + 1))[shown]
+    found, flagged = np.cumsum(weights[order][hits]), np.cumsum(weights[order])[hits]
+    shown, chance = evenly_spaced(len(hits), MAX_POINTS), np.average(truth, weights=weights)
+    recall, precision = (found / found.max(initial=1e-300))[shown], (found / flagged)[shown]
     return [
         _chart(
             (
@@ -103,7 +106,7 @@ def class_charts(scored: ScoredRows, classes: Sequence[str]) -> list[Chart]:
                 "precision",
             ),
             [(0, 1), (0, 1)],
-            [("", "guide", unit, np.full(2, truth.mean())), ("", "ours line", recall, precision)],
+            [("", "guide", unit, np.full(2, chance)), ("", "ours line", recall, precision)],
         ),
     ]
 

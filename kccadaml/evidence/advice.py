@@ -1,0 +1,73 @@
+"""Whether to label more rows, how many, and what that would buy. The result is plain JSON.
+
+The loss falls as a power of the number of labels. The power is higher where the labels so far have
+moved the predictions far from the old model's, since more of the shift is then still to be learned.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kccadaml.arrays import Array
+from kccadaml.folds import MAX_HELD_OUT
+from kccadaml.problem import Split
+from kccadaml.responses import Response
+
+STOP, LABEL = "stop", "label"
+# Twice the labels lower the log of the loss by BASE_RATE + slope * `_moved_share`.
+BASE_RATE, CLASS_SLOPE, NUMBER_SLOPE = 0.01, 0.3, 0.12
+MIN_GAIN = 2.0  # percent of the loss, for twice the labels to be worth their cost
+MIN_ROUND = 20  # labels; fewer held-out ones give no forecast
+MIN_ROWS_TO_STOP = 40
+MAX_FACTOR_FOR_VERDICT = 2  # times the labels so far, that a verdict alone is worth
+
+
+def advise(
+    response: Response,
+    split: Split,
+    n_target: int,
+    held_out: tuple[Array, Array],
+    expected: Mapping[str, Any],
+    labels_to_tell: int | None,
+) -> dict[str, Any]:
+    """`held_out` has the adapted and the old model's predictions.
+
+    `expected` is the shipped model's evidence, and `labels_to_tell` the old one's `more_labels`.
+    """
+    n_labels, n_held_out = len(split.labels), len(split.validation.labels)
+    # With no unlabelled row in the file, the user may still have more elsewhere.
+    n_left = n_target - n_labels or math.inf
+    if n_held_out < MIN_ROUND or split.sampling.get("differences"):
+        unknown = dict.fromkeys(("gain", "margin", "forecast_margin"))
+        return {"action": LABEL, "labels": min(MIN_ROUND, n_left), **unknown}
+    slope = CLASS_SLOPE if response.is_classification else NUMBER_SLOPE
+    rate = BASE_RATE + slope * _moved_share(response, split, *held_out)
+
+    def gain_from(more: int) -> float:
+        return 100 * (1 - math.exp(-rate * math.log2(1 + more / n_labels)))
+
+    action, more = LABEL, max(MIN_ROUND, int(float(f"{n_labels:.1g}")))
+    if gain_from(n_labels) < MIN_GAIN and n_held_out >= MIN_ROWS_TO_STOP:
+        if labels_to_tell and labels_to_tell <= MAX_FACTOR_FOR_VERDICT * n_labels:
+            more = max(MIN_ROUND, labels_to_tell)
+        else:
+            action = STOP
+    more, margin = int(min(more, n_left)), (expected["high"] - expected["low"]) / 2
+    n_judging = min(n_held_out + more, max(n_held_out, MAX_HELD_OUT))
+    return {
+        "action": action,
+        "labels": more,
+        "gain": gain_from(more),
+        "margin": margin,
+        "forecast_margin": margin * math.sqrt(n_held_out / n_judging),
+    }
+
+
+def _moved_share(response: Response, split: Split, ours: Array, old: Array) -> float:
+    """The share of the old model's loss that adapting has removed, if our predictions are right."""
+    labels = split.validation.raw_labels
+    moved = np.average(response.squared_distances(ours, old), weights=labels.weights)
+    loss = np.average(response.squared_losses(ours, labels.y), weights=labels.weights)
+    return float(moved / (moved + loss + 1e-300))

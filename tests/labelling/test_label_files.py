@@ -1,0 +1,206 @@
+"""The files that `suggest` writes, as they come back from the people who fill them in."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from kccadaml import load_model
+from kccadaml.cli.main import main
+from kccadaml.columns.domains import read_domains
+from kccadaml.columns.options import TableOptions
+from tests.helpers import ROOT, nonlinear, scored, write_task
+from tests.pipeline.project import FITTING, run_stage, run_stages, set_params
+
+TASK = nonlinear()
+TRUTH = TASK.truth[TASK.domain < 0]
+FIT = ["fit", "s.csv", "t.csv", "--label=y", "--model=again", "--json"]
+MARKS = "kccadaml_suggested"
+
+
+@pytest.fixture(scope="module")
+def first_round(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("round")
+    source, target = map(str, write_task(folder, TASK))
+    main(["fit", source, target, "--label=y", f"--model={folder / 'm'}"])
+    main(["suggest", str(folder / "m"), target, f"--output={folder / 'blank.csv'}"])
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def filled(first_round, tmp_path, monkeypatch, few_trees):
+    """The first round's rows with their labels, which are also in next.csv."""
+    monkeypatch.chdir(shutil.copytree(first_round, tmp_path / "work"))
+    rows = pd.read_csv("blank.csv")
+    rows["y"] = TRUTH[rows["row"] - 1]
+    rows.to_csv("next.csv", index=False)
+    return rows
+
+
+def target_labels(*labels, **options):
+    paths = [Path("s.csv"), Path("t.csv")]
+    domains = read_domains(paths, list(map(Path, labels)), TableOptions(label="y", **options))
+    return domains.y[domains.domain < 0], domains.marks[domains.domain < 0]
+
+
+@pytest.mark.parametrize("flag", [["--labels"], []])
+def test_suggested_rows_teach_and_judge_beside_random_ones(cli, flag):
+    done = cli(*FIT, "--predictions", "p.csv", "--report=page", *flag, "next.csv")
+    assert "300 target, 60 of those with a label. 20 came from `suggest`, and are" in done.err
+    evidence = json.loads(done.out)
+    assert (evidence["rows"], evidence["sampling"]["suggested"]) == (60, 20)
+    assert len(pd.read_csv("p.csv")) == 300
+    assert load_model("again").evidence["advice"] == evidence["advice"]
+    assert "Advice: Label about 60 more rows" in Path("page").read_text()
+    cli("suggest", "again", "t.csv", "--labels", "next.csv", "-n", 999, "--output", "rest.csv")
+    assert len(pd.read_csv("rest.csv")) == 300 - 60
+
+
+def test_the_last_releases_file_only_trains(cli, filled):
+    filled.assign(**{MARKS: "yes"}).to_csv("next.csv", index=False)
+    done = cli(*FIT, "--labels", "next.csv")
+    assert "60 of those with a label" in done.err
+    assert "used for training, not validation" in done.err
+    assert json.loads(done.out)["rows"] == 40
+
+
+SAVED = {
+    "sorted": lambda rows: rows.sort_values("b").to_csv("saved", index=False),
+    "rounded": lambda rows: rows.round(1).to_csv("saved", index=False),
+    "whole numbers": lambda rows: rows.round(0).to_csv("saved", index=False),
+    "two digits": lambda rows: rows.to_csv("saved", index=False, float_format="%.1E"),
+    "European": lambda rows: rows.round(2).to_csv("saved", index=False, sep=";", decimal=","),
+    "capitals": lambda rows: (
+        rows.rename(columns=str.upper)
+        .map(lambda cell: cell.upper() if isinstance(cell, str) else cell)
+        .to_csv("saved", index=False)
+    ),
+    "columns moved": lambda rows: rows.iloc[:, ::-1].to_csv("saved", index=False),
+    "no features": lambda rows: rows[["row", MARKS, "y"]].to_csv("saved", index=False),
+    "no row numbers": lambda rows: rows.drop(columns="row").to_csv("saved", index=False),
+    "other row numbers": lambda rows: rows.eval("row = 301 - row").to_csv("saved", index=False),
+    "twice": lambda rows: pd.concat([rows, rows]).to_csv("saved", index=False),
+    "workbook": lambda rows: rows.round(3).to_excel("saved", index=False, engine="openpyxl"),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_saved_file_labels_the_same_target_rows(filled, how):
+    SAVED[how](filled)
+    y, marks = target_labels("saved")
+    assert len(y) == 300
+    assert np.flatnonzero(~np.isnan(y))[40:].tolist() == sorted(filled["row"] - 1)
+    assert (y[filled["row"] - 1] == (filled["y"] == "yes")).all()
+    assert (marks[filled["row"] - 1] == filled[MARKS]).all()
+
+
+def test_rows_left_blank_stay_on_offer_and_a_blank_file_gets_a_note(cli, filled, caplog):
+    filled.assign(y=filled["y"][:12]).to_csv("part.csv", index=False)
+    y, _ = target_labels("part.csv", "blank.csv")
+    assert (len(y), np.sum(~np.isnan(y))) == (300, 52)
+    assert "blank.csv has no label in column 'y' yet" in caplog.text
+    offered = load_model("m").suggest("t.csv", 999, labels="part.csv")
+    assert len(offered) == 300 - 52
+
+
+def test_a_corrected_label_wins_with_a_note(filled, caplog):
+    filled[:1].assign(y="no" if filled["y"][0] == "yes" else "yes").to_csv("fix.csv", index=False)
+    y, _ = target_labels("next.csv", "fix.csv")
+    assert y[filled["row"][0] - 1] == (filled["y"][0] == "no")
+    assert "already had another label" in caplog.text
+
+
+def test_rows_of_another_file_are_added_and_counted_apart(cli):
+    other = nonlinear(seed=1)
+    other.X.assign(y=other.truth)[-30:].assign(row=range(101, 131)).to_csv("other.csv", index=False)
+    assert (
+        "40 of those with a label. 30 further labelled rows" in cli(*FIT, "--labels=other.csv").err
+    )
+
+
+@pytest.mark.parametrize("ids", [None, "{:05}", "-k{}"])
+def test_equal_rows_are_told_apart_by_their_id_or_row(cli, ids):
+    rows = pd.DataFrame({"a": TASK.X["a"] > 0, "shop": TASK.X["shop"], "y": TASK.y})
+    if ids:
+        rows["key"] = list(map(ids.format, rows.index))
+    rows[:400].to_csv("s.csv", index=False)
+    rows[400:].to_csv("t.csv", index=False)
+    flags, labels, seen = ["--id=key"] if ids else [], [], set()
+    cli(*FIT, *flags)
+    for number in range(3):
+        cli("suggest", "again", "t.csv", *labels, f"--output={number}.csv")
+        drawn = pd.read_csv(f"{number}.csv")  # which drops leading zeros, as a spreadsheet does
+        drawn.assign(y="yes").to_csv(f"{number}.csv", index=False)
+        seen |= set(drawn.iloc[:, 0])
+        labels.append(f"--labels={number}.csv")
+    assert len(seen) == 60
+    done = cli(*FIT, *flags, *labels)
+    assert "300 target, 100 of those with a label. 60 came" in done.err
+    assert json.loads(done.out)["sampling"]["suggested"] == 60
+
+
+def test_an_id_and_a_label_are_enough_with_an_old_models_scores(cli):
+    task = scored(labelled=0)
+    rows = task.X.assign(key=[f"k{n}" for n in range(300)])
+    rows.assign(y=None).to_csv("t.csv", index=False)
+    rows.assign(y=task.truth)[["key", "y"]][:50].to_csv("few.csv", index=False)
+    done = cli("fit", *FIT[2:], "--old-scores=old", "--labels=few.csv")
+    assert json.loads(done.out)["rows"] == 50
+
+
+@pytest.mark.parametrize("damage", [b"", b'\n"\0\xff'])
+def test_no_command_overwrites_typed_labels(cli, damage):
+    typed = Path("next.csv").read_bytes() + damage
+    Path("next.csv").write_bytes(typed)
+    commands = [["suggest", "m", "t.csv", "--output"]]
+    if not damage:
+        commands += [["predict", "m", "t.csv", "--output"], [*FIT, "--predictions"]]
+    for command in commands:
+        done = cli(*command, "next.csv")
+        assert done.code == 1
+        assert "may hold labels" in done.err
+        assert Path("next.csv").read_bytes() == typed
+
+
+def test_a_round_repeats_unless_the_seed_changes_and_python_draws_the_same(cli):
+    before = Path("blank.csv").read_bytes()
+    assert cli("suggest", "m", "t.csv", "--output=blank.csv").code == 0
+    assert Path("blank.csv").read_bytes() == before
+    in_python = load_model("m").suggest(pd.read_csv("t.csv"))
+    assert in_python[MARKS].to_pylist() == pd.read_csv("blank.csv")[MARKS].tolist()
+    cli("suggest", "m", "t.csv", "--output=blank.csv", "--seed=1")
+    assert Path("blank.csv").read_bytes() != before
+
+
+def test_the_pipeline_sees_a_new_round_and_judges_as_the_command_does(cli, monkeypatch):
+    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS", raising=False)
+    for name in ("dvc.yaml", "params.yaml"):
+        shutil.copy(ROOT / name, name)
+    files = {"source": "s.csv", "target": "t.csv", "labels": "labels"}
+    set_params(Path(), tasks={"own": files | {"domains": {"label": "y"}, "model": {}}})
+    Path("labels").mkdir()
+    run_stage("code")
+    before = Path("data/code/inputs/own.json").read_text()
+    shutil.copy("next.csv", "labels")
+    run_stage("code")
+    assert Path("data/code/inputs/own.json").read_text() != before
+    run_stages("own", "domains", *FITTING, "score")
+    run_stage("report")
+    expected, found = (
+        json.loads(cli(*FIT, "--labels=labels").out),
+        load_model("results/own/model.kcca").evidence,
+    )
+    assert found["sampling"]["suggested"] == 20
+    assert_allclose(*(list(e["source_only"]["gain"].values()) for e in (found, expected)), atol=0.1)
+    summary = json.loads(Path("metrics/summary.json").read_text())["own"]
+    assert summary["advice"] == pytest.approx(expected["advice"], abs=0.1)
+
+
+def test_init_copies_the_labels_in(cli):
+    cli("init", "project", "--source=s.csv", "--target=t.csv", "--label=y", "--labels=next.csv")
+    assert Path("project/data/labels/1-next.csv").read_bytes() == Path("next.csv").read_bytes()
+    assert "labels: data/labels" in Path("project/params.yaml").read_text()
