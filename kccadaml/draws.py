@@ -29,7 +29,7 @@ class Draws:
 
     position: Array  # in its round's order, where neighbours are similar rows
     count: Array  # of the rows that its round drew
-    pool: Array  # the unlabelled rows that the round drew from, so a later round has fewer
+    pool_size: Array  # the unlabelled rows that the round drew from
     chance: Array  # that the round would draw this row
     foreseen: Array  # its expected gain over the old model at that time, less the pool's mean
 
@@ -43,11 +43,11 @@ class Draws:
     @property
     def relative_weights(self) -> Array:
         """The inverse of each chance, scaled so that equal chances give one."""
-        return np.where(self.is_drawn, self.count / self.pool / self.chance, 1)
+        return np.where(self.is_drawn, self.count / self.pool_size / self.chance, 1)
 
     def marks(self) -> Array:
         template = "draw {:.0f} of {:.0f} from {:.0f} chance {:.4g} foreseen {:.3g}"
-        columns = self.position, self.count, self.pool, self.chance, self.foreseen
+        columns = self.position, self.count, self.pool_size, self.chance, self.foreseen
         return np.where(self.is_drawn, np.array(list(map(template.format, *columns)), object), "")
 
     @classmethod
@@ -75,8 +75,8 @@ def inverse_chance_weights(draws: Draws, n_rows: int) -> Array:
     of its rows for 1 / chance rows (Horvitz and Thompson). These are averaged by the rounds' sizes.
     Rows that were not drawn count as a first round with equal chances.
     """
-    pool = np.where(draws.is_drawn, draws.pool, np.inf)
-    ordered = np.sort(pool)
+    pool = np.where(draws.is_drawn, draws.pool_size, np.inf)
+    ordered = np.sort(pool)  # a later round has a smaller pool
     n_later = np.searchsorted(ordered, pool)
     n_earlier = len(pool) - np.searchsorted(ordered, pool, "right")
     return np.asarray(draws.relative_weights * (1 - n_earlier / n_rows) + n_later / n_rows)
@@ -102,8 +102,8 @@ def spread_variance_ratio(values: Array, weights: Array, draws: Draws) -> float:
     """
     residuals = (values - np.average(values, weights=weights)) * weights
     independent = spread = float(residuals @ residuals)
-    for pool in np.unique(draws.pool[draws.is_drawn]):
-        rows = np.flatnonzero(draws.pool == pool)
+    for pool in np.unique(draws.pool_size[draws.is_drawn]):
+        rows = np.flatnonzero(draws.pool_size == pool)
         if len(rows) >= MIN_ROWS_FOR_DIFFERENCES:
             in_order = residuals[rows[np.argsort(draws.position[rows], kind="stable")]]
             spread += len(rows) * np.mean(np.diff(in_order) ** 2) / 2 - in_order @ in_order

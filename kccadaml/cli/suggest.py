@@ -1,6 +1,7 @@
 """`kccadaml suggest`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from kccadaml.cli.common import check_outputs, given_flags, job_count, output_tables
@@ -12,6 +13,7 @@ from kccadaml.parallel.runner import local_runner
 from kccadaml.settings import parse_options
 from kccadaml.storage.model_file import load_model
 from kccadaml.tables.reader import read_table
+from kccadaml.tables.table import normalise_text
 
 
 def run(arguments: Namespace) -> None:
@@ -22,11 +24,6 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"-n must be 1 or more, not {arguments.n}.")
     options = parse_options(DrawOptions, given_flags(DrawOptions, arguments))
     model = load_model(arguments.model)
-    if output and _may_hold_labels(output, model.schema.label):
-        raise InputError(
-            f"{output} may hold labels, which would be overwritten. Name a new file for "
-            f"--output, and pass the filled-in one with --labels."
-        )
     read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
     target = read_table(arguments.file, model.schema.headers, read_options)
     as_parquet = output is not None and output.suffix.lower() == ".parquet"
@@ -40,15 +37,24 @@ def run(arguments: Namespace) -> None:
             folder=output.parent if output else Path(),
             as_text=not as_parquet,
         )
+    if output and _may_hold_labels(output, model.schema.label, table.column_names):
+        raise InputError(
+            f"{output} may hold labels, which would be overwritten. Name a new file for "
+            "--output, and pass the filled-in one with --labels."
+        )
     output_tables([table], output)
 
 
-def _may_hold_labels(path: Path, label: str) -> bool:
-    """A file that cannot be read may have been damaged while its labels were typed."""
+def _may_hold_labels(path: Path, label: str, written: Sequence[str]) -> bool:
+    """`written` has the columns that this command writes."""
     if not path.is_file() or not path.stat().st_size:
         return False
     try:
         table = read_table(path, [label, SUGGESTED])
-    except InputError:
+    except InputError:  # it may have been damaged while its labels were typed
         return True
-    return any(table.text(label).to_pylist()) if label in table else SUGGESTED in table
+    typed = [label] if label in table else []
+    if SUGGESTED in table:  # labels may also be in a column that someone added
+        ours = set(map(normalise_text, written))
+        typed += [header for key, header in table.headers.items() if key not in ours]
+    return any(any(table.text(header).to_pylist()) for header in typed)

@@ -149,7 +149,14 @@ def read_domains(
     sources, target = _split_by_domain(tables, options, fewest_tables)
     if options.old_scores:
         old_model = fit_score_columns(sources, [target, *more], options, positive)
-    return domains_from_tables(sources, [target, *more], options, read_options, old_model)
+    if not (options.domain and len(tables) == 1):
+        return domains_from_tables(sources, [target, *more], options, read_options, old_model)
+    # `suggest` reads this same file, so it must know which rows are the target's.
+    value = read_categories(target, options.domain).values[0]
+    rows = np.flatnonzero(read_categories(tables[0], options.domain).positions([value]) >= 0)
+    domains = domains_from_tables(sources, [target, *more], options, read_options, old_model, rows)
+    schema = replace(domains.schema, domain=options.domain, target_domain=value)
+    return replace(domains, schema=schema)
 
 
 def domains_from_tables(
@@ -158,8 +165,12 @@ def domains_from_tables(
     options: TableOptions,
     read_options: ReadOptions,
     old_model: OldModel | None = None,
+    rows_in_file: Array | None = None,
 ) -> Domains:
-    """Read the label column, drop unlabelled source rows, and build the domains."""
+    """Read the label column, merge the targets' labels, and build the domains.
+
+    Unlabelled source rows are dropped. `rows_in_file` is as in `merge_labels`.
+    """
     kind, old_classes = options.label_kind, []
     if old_model:
         kind = "classes" if old_model.classes else "number"
@@ -175,7 +186,7 @@ def domains_from_tables(
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]
     sources = [table.take(rows) for table, rows in zip(sources, kept, strict=True) if len(rows)]
     label = [*sources, *targets][0].headers.get(normalise_text(options.label), options.label)
-    merged = merge_labels(targets, ys[len(sources) :], options.label, options.id)
+    merged = merge_labels(targets, ys[len(sources) :], options.label, options.id, rows_in_file)
     ys[len(sources) :] = merged.ys
     domains = build_domains(sources, merged.tables, ys, found.classes, options, old_model)
     marks = np.concatenate([domains.marks[domains.domain >= 0], *merged.marks])

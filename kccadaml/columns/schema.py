@@ -35,6 +35,9 @@ class Schema:
     group: str | None = None
     time: str | None = None
     old_model: OldModel | None = None  # its scores follow the columns' features
+    # If one file held all domains: the column that tells them apart, and the target's value.
+    domain: str | None = None
+    target_domain: str | None = None
 
     @property
     def names(self) -> list[str]:

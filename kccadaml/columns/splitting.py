@@ -18,6 +18,7 @@ from kccadaml.problem import Role, Split
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
 MAX_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
 STATED_TIMES = ""  # a name that no column can have
+MIN_POOL_SHARE = 0.95  # of the rows that have no label now, that a round must have had on offer
 MIN_DRAWN_ALONE = 20  # suggested labels, for them to judge without others that fail the check
 
 log = logging.getLogger(__name__)
@@ -31,15 +32,21 @@ def make_checked_split(
     `domains.y` has the labels for training, and `raw_y` the labels with their outliers.
     """
     split = _checked_split(domains, ordered, raw_y, folds, check)
-    is_drawn = domains.draws.is_drawn
+    is_drawn = _drawn_from_whole_target(domains)
     if split.sampling["differences"] and np.sum(is_drawn & ~np.isnan(domains.y)) >= MIN_DRAWN_ALONE:
         log.warning(
-            "The labels that are not from suggest are no random sample, so they are used for "
-            "training, not validation."
+            "Only the labels that suggest drew from the whole target are a random sample of it. "
+            "The others are used for training, not validation."
         )
         domains = replace(domains, marks=np.where(is_drawn, domains.marks, "no chance"))
         return _checked_split(domains, ordered, raw_y, folds, check=False)
     return split
+
+
+def _drawn_from_whole_target(domains: Domains) -> Array:
+    """A mask of the suggested rows, less those of rounds from before the target grew."""
+    n_unlabelled = np.count_nonzero((domains.domain < 0) & np.isnan(domains.y))
+    return np.asarray(domains.draws.pool_size >= MIN_POOL_SHARE * n_unlabelled)
 
 
 def _checked_split(
@@ -72,7 +79,7 @@ def _differences(
     """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
     groups, times = ordered.groups, ordered.times
     # Suggested rows are meant to differ, and their weights undo that.
-    is_checked = ~domains.training_only & (domains.marks == "")
+    is_checked = ~domains.training_only & ~_drawn_from_whole_target(domains)
     drawn = split.labels.rows[is_checked[ordered.target_order[split.labels.rows]]]
     if not len(drawn) or (groups is not None and times is not None):
         return []

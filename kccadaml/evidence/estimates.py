@@ -9,7 +9,13 @@ from scipy.special import betaincinv, chdtri, ndtr, stdtrit
 
 from kccadaml.arrays import Array
 from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
-from kccadaml.groups import effective_count, effective_rows, group_codes, group_sums
+from kccadaml.groups import (
+    effective_count,
+    effective_rows,
+    group_codes,
+    group_sums,
+    variance_of_mean,
+)
 from kccadaml.problem import Labels
 from kccadaml.responses import Response
 
@@ -67,6 +73,11 @@ def _error_rate(scored: ScoredRows, labels: Labels) -> tuple[float, float, float
 def adjusted_effective_rows(values: Array, labels: Labels) -> float:
     """`effective_rows`, less an allowance for having estimated them from few groups."""
     rows, groups = effective_count(labels.weights), effective_count(labels.weights, labels.groups)
+    if labels.groups is None and rows >= 2 and np.ptp(values) > 0:
+        # Unequal weights cost less than Kish's count says, where the light rows vary most.
+        variance = np.cov(values, aweights=labels.weights)
+        as_precise = variance / (variance_of_mean(values, labels.weights, None) + 1e-300)
+        return float(np.clip(as_precise, rows, np.count_nonzero(labels.weights)))
     critical = stdtrit(np.maximum([rows - 1, groups - 1], 1), 1 - TAIL)
     count = effective_rows(values, labels.weights, labels.groups)
     return max(groups, count * float(critical[0] / critical[1]) ** 2)
@@ -98,7 +109,9 @@ def _rmses(
     totals = sums @ rng.exponential(size=(sums.shape[1], DRAWS))
     maes, squares = totals[1] / totals[0], totals[2:] / totals[0]
     count = effective_rows(errors, labels.weights, labels.groups)
-    unseen_tail, tail_draws, largest = 0.0, np.zeros(DRAWS), errors.max()
+    # A large error on a row that was drawn for being hard stands for fewer rows.
+    largest = np.max(errors * np.sqrt(np.minimum(shares * len(shares), 1)))
+    unseen_tail, tail_draws = 0.0, np.zeros(DRAWS)
     if source is not None:
         mae, prior_share = errors @ shares, SOURCE_ROWS / (SOURCE_ROWS + count)
         unseen_tail = prior_share * max(0.0, np.mean(source**2) * mae**2 - measured[best])

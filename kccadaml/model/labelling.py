@@ -16,6 +16,7 @@ from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError, option
 from kccadaml.model.predictions import PredictingModel, predictions_table
 from kccadaml.model.suggest import DrawOptions, draw_rows
+from kccadaml.tables.categories import read_categories
 from kccadaml.tables.table import Table, normalise_text
 
 
@@ -34,7 +35,12 @@ def suggestions_table(
     """
     schema, tables = model.schema, [target, *further_labels]
     merged = merge_labels(tables, list(map(schema.known_labels, tables)), schema.label, schema.id)
-    if (is_labelled := ~np.isnan(merged.ys[0])).all():
+    is_labelled = ~np.isnan(merged.ys[0])
+    if schema.domain and schema.domain in target:
+        domain = read_categories(target, schema.domain)
+        if schema.target_domain in domain.values:  # then the other rows are the source's
+            is_labelled |= domain.codes != domain.values.index(schema.target_domain)
+    if is_labelled.all():
         raise InputError(
             f"Every row of {target.name} has a label. Give a file with some left empty."
         )

@@ -62,7 +62,7 @@ def draw_rows(
     rows = np.sort(rng.permutation(pool)[: max(MAX_SCORED_ROWS, count)])
     X = X[rows]
     outputs = model.output_rule.outputs(model.predictor.predict(X), X)
-    priorities, foreseen = _priorities(model, X, outputs)
+    priorities, gains = _priorities(model, X, outputs)
     if groups is not None:  # an entity's further labels say less than its first
         entities = group_codes(groups, len(groups))
         priorities /= np.sqrt(1 + np.bincount(entities, is_labelled)[entities[rows]])
@@ -81,9 +81,9 @@ def draw_rows(
     draws = Draws(
         position=np.arange(1.0, count + 1),
         count=np.full(count, count),
-        pool=np.full(count, len(pool)),
+        pool_size=np.full(count, len(pool)),
         chance=len(rows) / len(pool) * first_chances[picks] * second_chances[taken],
-        foreseen=foreseen[picks] - foreseen.mean(),
+        foreseen=gains[picks] - gains.mean(),
     )
     # Someone who labels only the first rows must still get a random sample of them.
     shuffled = rng.permutation(count)
@@ -93,21 +93,19 @@ def draw_rows(
 def _priorities(model: PredictingModel, X: Matrix, outputs: Array) -> tuple[Array, Array]:
     """A positive number in proportion to each row's chance; and its expected gain in loss."""
     noise = _relative(model.output_rule.noise_variance(outputs))
-    foreseen = disagreement = np.zeros(X.shape[0])
+    gains = disagreement = np.zeros(X.shape[0])
     students = [student for student in students_in(model.predictor) if student.teachers.members]
     if students:
-        foreseen, disagreement = _compare_with_teachers(students[0].teachers, X, outputs)
+        gains, disagreement = _compare_with_teachers(students[0].teachers, X, outputs)
     expected_change = (
-        CHANGE_WEIGHT * _relative(foreseen)
-        + DISAGREEMENT_WEIGHT * disagreement
-        + NOISE_WEIGHT * noise
+        CHANGE_WEIGHT * _relative(gains) + DISAGREEMENT_WEIGHT * disagreement + NOISE_WEIGHT * noise
     )
     priorities = _relative(np.sqrt((noise + NOISE_FLOOR) * expected_change))
     priorities = EQUAL_SHARE + (1 - EQUAL_SHARE) * priorities
     if model.schema.classes:
         by_class = np.mean([_relative(probabilities) for probabilities in outputs], axis=0)
         priorities = CLASS_SHARE * by_class + (1 - CLASS_SHARE) * priorities
-    return priorities, foreseen
+    return priorities, gains
 
 
 def _compare_with_teachers(

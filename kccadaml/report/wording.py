@@ -79,7 +79,8 @@ def advice_text(evidence: Mapping[str, Any]) -> str:
         outcome = f"{count} more would lower the loss by only about {max(gain, 0.1):.1f}%"
         lead = f"Stop labelling: {outcome}"
     else:
-        lead = f"Label about {count} more rows that `kccadaml suggest` draws, and fit again"
+        rows = "row" if advice["labels"] == 1 else "rows"
+        lead = f"Label about {count} more {rows}, from `kccadaml suggest` or at random"
         if gain is None:
             return f"Advice: {lead}."
         lead += f". That should lower the loss by about {max(gain, 1):.0f}%"

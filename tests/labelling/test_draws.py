@@ -125,7 +125,9 @@ def test_the_foreseen_gain_lowers_the_variance_and_adds_no_bias(unordered):
 
 def test_a_round_takes_its_share_of_each_cluster_and_the_variance_allows_for_it():
     rng, cluster = np.random.default_rng(0), np.arange(400) % 5
-    X = np.c_[np.full(400, 0.5), 10 * np.eye(5)[cluster] + rng.normal(size=(400, 5))]
+    X = np.c_[
+        np.full(400, 0.5), 10 * rng.normal(size=(5, 20))[cluster] + rng.normal(size=(400, 20))
+    ]
     by_cluster, noise, ratios = cluster**2.0, rng.normal(size=400), []
     for seed in range(20):
         drawn = draw(X, 40, seed)

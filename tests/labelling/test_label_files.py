@@ -102,7 +102,7 @@ def test_rows_left_blank_stay_on_offer_and_a_blank_file_gets_a_note(cli, filled,
     filled.assign(y=filled["y"][:12]).to_csv("part.csv", index=False)
     y, _ = target_labels("part.csv", "blank.csv")
     assert (len(y), np.sum(~np.isnan(y))) == (300, 52)
-    assert "blank.csv has no label in column 'y' yet" in caplog.text
+    assert "part.csv has no label in column 'y' on 8 of its 20 rows" in caplog.text
     offered = load_model("m").suggest("t.csv", 999, labels="part.csv")
     assert len(offered) == 300 - 52
 
@@ -141,6 +141,72 @@ def test_equal_rows_are_told_apart_by_their_id_or_row(cli, ids):
     done = cli(*FIT, *flags, *labels)
     assert "300 target, 100 of those with a label. 60 came" in done.err
     assert json.loads(done.out)["sampling"]["suggested"] == 60
+
+
+def test_labels_follow_their_rows_when_the_target_is_sorted(filled):
+    """Even when they are rounded, given twice, and pasted into the target as well."""
+    target = pd.read_csv("t.csv")
+    target.loc[filled["row"][:5] - 1, "y"] = filled["y"][:5].to_numpy()
+    target = target.sort_values("a")
+    target.to_csv("t.csv", index=False)
+    filled.round(2).to_csv("next.csv", index=False)
+    y, _ = target_labels("next.csv", "next.csv")
+    assert sorted(target.index[~np.isnan(y)])[40:] == sorted(filled["row"] - 1)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_rows_that_differ_only_in_their_date(spelling, step):
+    rows = pd.DataFrame({"shop": "north", "day": pd.date_range("2024", periods=700), "y": TASK.y})
+    rows[:400].to_csv("s.csv", index=False)
+    rows[400:][::step].to_csv("t.csv", index=False)
+    saved = rows[450:470].assign(row=range(51, 71), y="yes", **{MARKS: "yes"})
+    saved.to_csv("saved", index=False, date_format=spelling)
+    y, _ = target_labels("saved")
+    assert np.flatnonzero(~np.isnan(y[::step]))[40:].tolist() == list(range(50, 70))
+
+
+def test_no_label_is_lost_when_a_target_of_few_distinct_rows_is_shuffled():
+    rows = pd.DataFrame({"shop": TASK.X["shop"], "y": TASK.y})
+    rows[:400].to_csv("s.csv", index=False)
+    rows[400:].sample(frac=1, random_state=0).to_csv("t.csv", index=False)
+    numbered = rows[400:].assign(row=range(1, 301), y="yes")
+    numbered[40:140].to_csv("1.csv", index=False)
+    numbered[140:240].to_csv("2.csv", index=False)
+    assert np.sum(~np.isnan(target_labels("1.csv", "2.csv")[0])) == 240
+
+
+def test_in_one_file_of_both_domains_only_the_targets_rows_are_drawn(cli):
+    rows = TASK.X.assign(site=np.where(TASK.domain < 0, "new", "old"), y=TASK.y)
+    rows.loc[:99, "y"] = None
+    rows.to_csv("both.csv", index=False)
+    fit = ["fit", "both.csv", "--domain=site", "--target-domain=new", *FIT[3:]]
+    cli(*fit)
+    cli("suggest", "again", "both.csv", "--output=1.csv")
+    drawn = pd.read_csv("1.csv")
+    assert set(drawn["site"]) == {"new"}
+    drawn[["row", MARKS]].assign(y="yes").to_csv("1.csv", index=False)
+    assert "300 target, 60 of those with a label" in cli(*fit, "--labels=1.csv").err
+
+
+def test_a_round_from_before_the_target_grew_judges_only_if_the_new_rows_are_alike(cli):
+    target = pd.read_csv("t.csv").assign(y=None)
+    target.to_csv("t.csv", index=False)
+    drawn = load_model("m").suggest("t.csv", 60).to_pandas()
+    drawn.assign(y=TRUTH[drawn["row"].astype(int) - 1]).to_csv("1.csv", index=False)
+    added = nonlinear(seed=1).X[400:]
+    for shift in (0, 5):
+        pd.concat([target, added.assign(c=added["c"] + shift)]).to_csv("t.csv", index=False)
+        sampling = json.loads(cli(*FIT, "--labels=1.csv").out)["sampling"]
+        assert bool(sampling["differences"]) == bool(shift)
+    drawn = load_model("again").suggest("t.csv", 25, labels="1.csv").to_pandas()
+    drawn.assign(y="yes").to_csv("2.csv", index=False)
+    assert json.loads(cli(*FIT, "--labels=1.csv", "--labels=2.csv").out)["rows"] == 25
+
+
+def test_answers_in_an_added_column_are_not_overwritten(cli):
+    pd.read_csv("blank.csv").assign(answer="yes").to_csv("blank.csv", index=False)
+    assert "may hold labels" in cli("suggest", "m", "t.csv", "--output=blank.csv").err
 
 
 def test_an_id_and_a_label_are_enough_with_an_old_models_scores(cli):

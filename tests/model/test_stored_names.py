@@ -7,7 +7,10 @@ from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
     "model": "schema predictor answering usual best_params evidence",
-    "schema": "label classes id columns unused reading label_mark matrix group time old_model",
+    "schema": (
+        "label classes id columns unused reading label_mark matrix group time old_model "
+        "domain target_domain"
+    ),
     "reading": "encoding decimal no_header",
     "image column": "name weight encoder embedding",
     "vector column": "name weight embedding",
