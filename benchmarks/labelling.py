@@ -149,7 +149,7 @@ def against_outcome(name: str, runs: Sequence[dict[str, Any]]) -> list[Any]:
 
 
 def main() -> None:
-    by_task = over_tasks(measure, 10, (*real.HELD_OUT, *TEXTS), (*real.TUNING, *TUNING_TEXTS))
+    by_task = over_tasks(measure, 5, (*real.HELD_OUT, *TEXTS), (*real.TUNING, *TUNING_TEXTS))
     kinds: dict[str, list[dict[str, Any]]] = {}
     advised: dict[str, list[dict[str, Any]]] = {}
     for run in (run for runs in by_task.values() for run in runs):

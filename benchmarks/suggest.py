@@ -34,7 +34,7 @@ def measure(name: str, seed: int) -> Array:
 
 
 def main() -> None:
-    errors = np.mean(list(over_tasks(measure, splits=2).values()), axis=1)
+    errors = np.mean(list(over_tasks(measure, splits=4).values()), axis=1)
     print_table(
         ["New labels", "Error ÷ a random pick's", f"Tasks of {len(errors)} where it is lower"],
         [

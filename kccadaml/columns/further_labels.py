@@ -72,6 +72,12 @@ def merge_labels(
     merged = TargetLabels([target], [y], [marks])
     for (table, further_y), rows in zip(further, found, strict=True):
         further_marks, changed = read_marks(table), []
+        if "prediction" in table and "prediction" not in target and not all(further_marks):
+            log.warning(
+                "%s has rows with nothing in a column %s, so they count as drawn at random. If "
+                "suggest wrote them, restore that column.",
+                *(table.name, SUGGESTED),
+            )
         for position in np.flatnonzero(rows >= 0).tolist():
             row = rows[position]
             if not np.isnan(y[row]) and y[row] != further_y[position]:

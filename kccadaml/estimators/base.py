@@ -119,14 +119,13 @@ class DomainEstimator(BaseEstimator):
 
         `y` and `groups` are as in `fit`, which takes the marks as `suggested`.
         """
-        options, features = (
-            parse_options(DrawOptions, {"n": n, "seed": seed}),
-            self._features(X, None),
-        )
+        options = parse_options(DrawOptions, {"n": n, "seed": seed})
+        features = self._features(X, None)
         count = features.shape[0]
         check_consistent_length(features, y)
         is_labelled = np.zeros(count, bool) if y is None else has_label(y, None, self)
-        if isinstance(groups := self.model_.schema.group if groups is None else groups, str):
+        groups = self.model_.schema.group if groups is None else groups
+        if isinstance(groups, str):
             groups = from_frame(X).text(groups).to_pylist()
         if groups is not None:
             groups = read_groups([as_column(groups, "groups", count)], "groups", is_labelled)

@@ -116,12 +116,13 @@ def compare(
     if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < MIN_GROUPS:
         return {"verdict": UNCLEAR, "gain": None, "more_labels": None}
     shares, grouping = labels.weights / labels.weights.sum(), (labels.weights, labels.groups)
-    our_losses = response.squared_losses(ours, labels.y)
-    gains = response.squared_losses(theirs, labels.y) - our_losses
+    our_losses, their_losses = (response.squared_losses(p, labels.y) for p in (ours, theirs))
+    gains = their_losses - our_losses
     if draws:
         gains = less_foreseen(gains, labels.weights, draws)
     gain, variance = float(gains @ shares), variance_of_mean(gains, *grouping)
-    base = max(gain + float(our_losses @ shares), 0) + 1e-12
+    # Their loss follows the corrected gain, but a poor correction must not take it to zero.
+    base = max(gain + float(our_losses @ shares), float(their_losses @ shares) / 2) + 1e-12
     if draws and labels.groups is None:
         variance *= spread_variance_ratio(gains, labels.weights, draws)
     # A sample with no row of a rare class shows a steady small gain for the model that doubts that

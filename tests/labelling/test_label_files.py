@@ -68,6 +68,14 @@ def test_the_last_releases_file_only_trains(cli, filled):
     assert json.loads(done.out)["rows"] == 40
 
 
+def test_a_file_that_lost_its_marks_gets_a_note(filled, caplog):
+    target_labels("next.csv")
+    assert not caplog.text
+    filled.drop(columns=MARKS).to_csv("next.csv", index=False)
+    target_labels("next.csv")
+    assert "restore that column" in caplog.text
+
+
 SAVED = {
     "sorted": lambda rows: rows.sort_values("b").to_csv("saved", index=False),
     "rounded": lambda rows: rows.round(1).to_csv("saved", index=False),
