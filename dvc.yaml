@@ -168,6 +168,7 @@ stages:
       cmd: python -m stages.score ${key}
       deps:
         - data/code/score.txt
+        - data/code/scoring/${key}.json  # the task's method, metric, decisions and test file
         - data/work/${key}/rows
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
@@ -215,6 +216,19 @@ stages:
           cache: false
 
 plots:
+  - metrics/plots/learning_curve:
+      title: The student against the number of new labels
+      x: labels
+      y: [with_old, without_old]
+      y_label: Brier score or RMSE
+  - metrics/plots/calibration:
+      title: Calibration
+      x: predicted
+      y: observed
+  - metrics/plots/precision_recall:
+      title: Precision against recall
+      x: recall
+      y: precision
   - metrics/plots/a:
       x: a
       y: error

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kccadaml.adapting.adapt import adapt
     from kccadaml.errors import InputError
     from kccadaml.estimators.adaptive import AdaptiveClassifier, AdaptiveRegressor
     from kccadaml.estimators.kcca_daml import KCCADAMLClassifier
@@ -19,6 +20,7 @@ __all__ = [
     "KCCADAMLClassifier",
     "KernelLogisticRegression",
     "TargetKFold",
+    "adapt",
     "load_model",
     "target_scorer",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "KCCADAMLClassifier": "estimators.kcca_daml",
     "KernelLogisticRegression": "estimators.logistic",
     "TargetKFold": "estimators.selection",
+    "adapt": "adapting.adapt",
     "load_model": "storage.model_file",
     "target_scorer": "estimators.selection",
 }

@@ -1,7 +1,8 @@
 """The one exception that users are meant to see, and how its messages name an option."""
 
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 
@@ -15,6 +16,16 @@ def _argument(name: str) -> str:
 
 # How messages spell an option. The command line and the pipeline each replace the default.
 OPTION_SPELLING: ContextVar[Callable[[str], str]] = ContextVar("spelling", default=_argument)
+
+
+@contextmanager
+def keyword_spelling() -> Iterator[None]:
+    """Spell options as the keywords of `adapt`, unless the command line has set its own way."""
+    before = OPTION_SPELLING.set(OPTION_SPELLING.get("{}=".format))
+    try:
+        yield
+    finally:
+        OPTION_SPELLING.reset(before)
 
 
 def option(name: str) -> str:

@@ -230,6 +230,11 @@ class Split:
         return len(self.train_masks) - 1
 
     @property
+    def training_share(self) -> float:
+        """The share of the final fit's labels that a fold trains on."""
+        return float(self.train_masks[:-1].mean()) if self.n_folds else 1.0
+
+    @property
     def training(self) -> list[Labels]:
         """Each fit's training rows."""
         return [self.labels[mask] for mask in self.train_masks]

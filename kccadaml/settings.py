@@ -1,6 +1,7 @@
 """A fit's settings, checked once for the estimators, the command line and the pipeline."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
@@ -16,6 +17,7 @@ FOLDS = 5
 PAPER_A = tuple(tenths / 10 for tenths in range(5, 16))
 PAPER_LAMBDA = tuple(2.0**power for power in range(-4, 11))
 LEVEL, LOWEST_LEVEL, HIGHEST_LEVEL = 0.9, 0.01, 0.999  # the coverage of a prediction interval
+REASONS, MAX_REASONS = 3, 20  # for each row
 
 
 def as_list(value: Any) -> list[Any]:
@@ -67,31 +69,61 @@ class KernelOptions(Options):
     n_landmarks: Annotated[int, Field(ge=2)] | Literal["auto"] | None = "auto"
 
 
-def parse_level(level: Any) -> float:
+def parse_share(name: str, meaning: str, lowest: float, highest: float, given: Any) -> float:
     """A share such as 0.8, or a percentage such as 80 or "80%"."""
     try:
-        share = float(str(level).removesuffix("%"))
+        share = float(str(given).removesuffix("%"))
     except ValueError:
         share = np.nan
-    share = round(share / 100, 9) if share > 1 or str(level).endswith("%") else share
-    if not LOWEST_LEVEL <= share <= HIGHEST_LEVEL:
+    share = round(share / 100, 9) if share > 1 or str(given).endswith("%") else share
+    if not lowest <= share <= highest:
         raise InputError(
-            f"{option('level')} cannot be {level!r}. Give the intervals' coverage, from "
-            f"{LOWEST_LEVEL} to {HIGHEST_LEVEL}, such as 0.8."
+            f"{option(name)} cannot be {given!r}. Give {meaning}, from {lowest} to {highest}, "
+            "such as 0.8."
         )
     return share
 
 
-class OutputOptions(Options):
+parse_level = partial(parse_share, "level", "the intervals' coverage", LOWEST_LEVEL, HIGHEST_LEVEL)
+_parse_recall = partial(parse_share, "recall", "the share of the class to find", 0.01, 0.999)
+_parse_flagged = partial(parse_share, "share", "the share of the rows to flag", 0.001, 0.999)
+
+
+def _with_text_keys(given: Any) -> Any:
+    """Classes may be numbers or truth values."""
+    return {str(key): value for key, value in given.items()} if isinstance(given, dict) else given
+
+
+class DecisionOptions(Options):
+    """How a class is chosen from the probabilities. These can change with no refit."""
+
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    # Each of these two asks for the threshold that achieves it.
+    recall: Annotated[float, BeforeValidator(_parse_recall)] | None = None
+    share: Annotated[float, BeforeValidator(_parse_flagged)] | None = None
+    cost: Annotated[dict[str, PositiveFloat], BeforeValidator(_with_text_keys)] | None = None
+    # YAML reads an unquoted true as a truth value.
+    positive: Annotated[str, BeforeValidator(str)] | None = None
+
+    @property
+    def stated_rules(self) -> list[str]:
+        """The names of the options that set a rule, of which only one may be given."""
+        return [name for name in ("threshold", "recall", "share", "cost") if getattr(self, name)]
+
+
+class OutputOptions(DecisionOptions):
     """Which model is shipped, how it decides, and the figure that leads its evidence."""
 
     method: Method = "auto"
     metric: str | None = None
-    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    cost: dict[str, PositiveFloat] | None = None
-    # YAML reads an unquoted true as a truth value.
-    positive: Annotated[str, BeforeValidator(str)] | None = None
     level: Annotated[float, BeforeValidator(parse_level)] | None = None
+
+
+ReasonCount: TypeAlias = Annotated[int, Field(ge=1, le=MAX_REASONS)]
+
+
+class ExplainOptions(Options):
+    reasons: ReasonCount = REASONS
 
 
 class _GridOptions(Options):

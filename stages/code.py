@@ -21,13 +21,14 @@ from kccadaml.legacy.projects import (
     UPGRADE_NOTE,
     check_tracks_inputs,
     is_version_1_project,
+    tracks_scoring,
 )
 from kccadaml.pipeline import optional_inputs
 from kccadaml.pipeline.code import files_run_by
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
-from kccadaml.settings import KernelOptions
+from kccadaml.settings import KernelOptions, OutputOptions
 
 FOLDER = Path("data/code")
 
@@ -44,21 +45,32 @@ def code() -> None:
         for stage, keys in UNLISTED_TASK_KEYS.items():
             values = [repr(task[key]) for task in raw_tasks for key in keys]
             extra_lines.setdefault(stage, []).extend(values)
+    pipeline = read_yaml(Path("dvc.yaml"))["stages"]
+    scoring = {
+        name: {
+            "model": task.model.model_dump(include=set(OutputOptions.model_fields)),
+            "test": optional_inputs.describe_test(named_tasks[name]),
+        }
+        for name, task in params.tasks.items()
+    }
+    if not tracks_scoring(pipeline["score"]["do"]["deps"]):
+        extra_lines["score"] = [repr(scoring)]
     for stage, script in stage_scripts().items():
         files = [f"{fingerprint(path)}  {name}" for name, path in files_run_by(script).items()]
         lines = [*files, *numerical, *extra_lines.get(stage, ())]
         write_text(FOLDER / f"{stage}.txt", "\n".join([*lines, ""]))
-    tracked = read_yaml(Path("dvc.yaml"))["stages"]["domains"]["do"]["deps"]
+    tracked = pipeline["domains"]["do"]["deps"]
     for name, raw_task in named_tasks.items():
         check_tracks_inputs(raw_task, tracked)
         write_json(
             optional_inputs.FOLDER / f"{name}.json",
             optional_inputs.describe_inputs(raw_task, tracked),
         )
-    # `gram` depends on these files. dvc.yaml cannot list their keys, which a task may leave out.
+    # `gram` and `score` depend on these. dvc.yaml cannot list keys that a task may leave out.
     for name, task in params.tasks.items():
         kernel_options = task.model.model_dump(include=set(KernelOptions.model_fields))
         write_json(FOLDER / "kernel" / f"{name}.json", kernel_options)
+        write_json(FOLDER / "scoring" / f"{name}.json", scoring[name])
 
 
 def _versions(libraries: tuple[str, ...]) -> list[str]:

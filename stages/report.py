@@ -7,7 +7,7 @@ from kccadaml.atomic import write_json, write_text
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.summary import curve_csv, render_summary
+from kccadaml.report.summary import curve_csv, points_csv, render_summary
 
 METRICS = Path("metrics")
 
@@ -20,6 +20,8 @@ def report() -> None:
     for name, task in tasks.items():
         for axis in ("a", "lambda"):
             write_text(METRICS / "plots" / axis / f"{name}.csv", curve_csv(task, axis))
+        for plot, points in task["plots"].items():
+            write_text(METRICS / "plots" / plot / f"{name}.csv", points_csv(points))
         chosen = task["summary"]["a"], task["summary"]["lambda"]
         heat_map = render_heat_map(
             task["a"], task["lambda"], task["cell_error"], chosen, "Error", 1.0

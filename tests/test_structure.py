@@ -16,8 +16,9 @@ from kccadaml.pipeline.code import files_run_by, imported_by
 from tests.helpers import ROOT, shell
 
 LAYERS = [
-    *("parallel", "tables", "pretrained", "kernels", "columns", "learners", "evidence", "model"),
-    *("legacy", "storage", "estimators", "report", "public", "paper", "pipeline", "cli"),
+    *("parallel", "tables", "pretrained", "kernels", "columns", "learners", "evidence", "explain"),
+    *("model", "legacy", "storage", "estimators", "report", "adapting", "public", "paper"),
+    *("pipeline", "cli"),
 ]
 STAGES = {
     name: stage.get("do", stage)

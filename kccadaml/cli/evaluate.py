@@ -4,26 +4,27 @@ import json
 import sys
 from argparse import Namespace
 
-from kccadaml.cli.common import job_count
+from kccadaml.cli.common import model_as_asked, use_jobs
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.console import print_result
 from kccadaml.errors import InputError
 from kccadaml.model.evaluation import WORSE, evaluate
 from kccadaml.model.streaming import map_blocks
 from kccadaml.parallel.runner import local_runner
-from kccadaml.report.wording import evaluation_text
-from kccadaml.storage.model_file import load_model
+from kccadaml.report.terminal import evaluation_text
 
 WORSE_EXIT_CODE = 3  # 1 is for bad input and 2 for bad syntax
 
 
 def run(arguments: Namespace) -> None:
-    jobs, name = job_count(arguments), str(arguments.file)
-    model = load_model(arguments.model).at_level(arguments.level)
+    jobs, name = use_jobs(arguments), str(arguments.file)
+    model = model_as_asked(arguments)
     read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
     blocks, monitor = model.blocks(arguments.file, read_options), DriftMonitor(model.profiles)
     with local_runner(jobs) as runner:
-        scored = map_blocks(model, blocks, lambda _, *pair: pair, monitor, runner, jobs)
+        scored = map_blocks(
+            model, blocks, lambda rows, X: (rows, model.outputs_for_block(X)), monitor, runner, jobs
+        )
         result = evaluate(model.schema, model.output_rule, model.evidence, scored, name)
     monitor.warn(name, model.schema.columns)
     print_result(

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from kccadaml.adapting.outputs import check_outputs
 from kccadaml.arrays import Array
 from kccadaml.atomic import write_together
-from kccadaml.cli.common import check_outputs, table_writer
 from kccadaml.console import print_result
 from kccadaml.errors import InputError
+from kccadaml.model.predictions import table_writer
 from kccadaml.public.catalogue import Origin, remotes
 from kccadaml.public.downloads import fetch
 from kccadaml.public.real_tables import REAL_TABLES

@@ -2,16 +2,21 @@
 
 import shlex
 from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
 
 from kccadaml.cli.common import given_flags
 from kccadaml.columns.options import TableOptions
+from kccadaml.columns.schema import Schema
 from kccadaml.columns.vectors import ImageColumn
 from kccadaml.console import print_result
 from kccadaml.errors import InputError
 from kccadaml.evidence.decisions import check_output_options
+from kccadaml.pipeline.params import check_test_is_apart
 from kccadaml.pipeline.project import UserTask, create_project, upgrade_project
 from kccadaml.settings import OutputOptions, parse_options
 from kccadaml.storage.tasks import read_task
+from kccadaml.tables.reader import stream_table
 
 
 def run(arguments: Namespace) -> None:
@@ -21,9 +26,10 @@ def run(arguments: Namespace) -> None:
         None,
     )
     files = [*arguments.source, *filter(None, [arguments.target])]
-    if arguments.upgrade and (files or arguments.labels or options or output_options):
+    has_task = files or arguments.labels or arguments.test or options or output_options
+    if arguments.upgrade and has_task:
         raise InputError("--upgrade takes only the project's folder. Leave the other flags out.")
-    if files or arguments.labels or options or output_options:
+    if has_task:
         has_old = arguments.source or arguments.old_scores or arguments.old_model
         has_target = arguments.target or (arguments.source and arguments.domain)
         if not (has_old and has_target and arguments.label):
@@ -36,6 +42,8 @@ def run(arguments: Namespace) -> None:
             files, arguments.labels, parse_options(TableOptions, options), valid.positive
         ).description
         check_output_options(valid, data)
+        if arguments.test:
+            _check_test(arguments.test, files, data.schema)
         print_result(data.schema.as_text())
         if images := [c.name for c in data.schema.columns if isinstance(c, ImageColumn)]:
             options["image"] = images  # also those that an old model implies, to be copied in
@@ -45,9 +53,21 @@ def run(arguments: Namespace) -> None:
             options,
             valid.model_dump(exclude_unset=True),
             arguments.labels,
+            arguments.test,
         )
     if arguments.upgrade:
         upgrade_project(arguments.dir)
-    else:
-        create_project(arguments.dir, user_task)
+    elif repository := create_project(arguments.dir, user_task):
+        print_result(
+            f"The project is a part of the git repository {repository}. Its files are staged: "
+            "commit them before `dvc exp run`."
+        )
     print_result(f"Ready. Next: cd {shlex.quote(str(arguments.dir))} && dvc repro")
+
+
+def _check_test(test: Path, files: Sequence[Path], schema: Schema) -> None:
+    """Only the last stage reads it, so a mistake would otherwise show after the whole fit."""
+    check_test_is_apart(test, files)
+    first_rows = next(stream_table(test, schema.headers, schema.read_options, rows=1))
+    for name in (schema.label, *schema.names):
+        first_rows.column(name, "The test file needs it: add it.")

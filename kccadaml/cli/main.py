@@ -65,6 +65,10 @@ def _parser() -> argparse.ArgumentParser:
     for subparser in (predict, evaluate):
         text = "the coverage of a number's intervals (default: the fit's)"
         subparser.add_argument("--level", metavar="SHARE", help=text)
+        _add_threshold(subparser.add_argument_group("the threshold", "No refit is needed."))
+    text = "add each row's main reasons, which add up to its probability or value"
+    predict.add_argument("--explain", action="store_true", help=text)
+    predict.add_argument("--reasons", type=int, metavar="N", help="how many (default: 3)")
     text = "exit with 3 if the model is worse than expected, as for a scheduled job"
     evaluate.add_argument("--fail-if-worse", action="store_true", help=text)
     for writer in (predict, suggest):
@@ -86,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("dir", type=Path, help="the project's folder")
     _add_file(init, "--source", "copied into the project; repeats", action="append", default=[])
     _add_file(init, "--target", "likewise")
+    _add_file(init, "--test", "likewise: fixed labelled rows, on which every run is scored")
     _add_labels(init)
     text = "give a project from an earlier release today's stages"
     init.add_argument("--upgrade", action="store_true", help=text)
@@ -168,14 +173,22 @@ def _add_shipping(parser: argparse.ArgumentParser) -> None:
         "for a number rmse, mae or r2"
     )
     group.add_argument("--metric", help=text)
-    text = "the class that average precision and the curves are for (default: the rarer of two)"
-    group.add_argument("--positive", metavar="CLASS", help=text)
-    text = "predict --positive, or else the second of two classes, from this probability on"
-    group.add_argument("--threshold", type=float, metavar="P", help=text)
+    _add_threshold(group)
     text = "the cost of missing a row of that class, where others cost 1; repeats"
     group.add_argument("--cost", action=_Costs, metavar="CLASS=COST", help=text)
     text = "the coverage of a number's intervals (default: 0.9)"
     group.add_argument("--level", metavar="SHARE", help=text)
+
+
+def _add_threshold(group: Any) -> None:
+    text = "the class of interest, for recall, precision and the curves (default: the rarer of two)"
+    group.add_argument("--positive", metavar="CLASS", help=text)
+    text = "predict --positive, or else the second of two classes, from this probability on"
+    group.add_argument("--threshold", type=float, metavar="P", help=text)
+    text = "instead, the threshold that finds this share of the positive class, such as 0.9"
+    group.add_argument("--recall", metavar="SHARE", help=text)
+    text = "instead, the threshold that flags this share of the fit's target rows, such as 0.05"
+    group.add_argument("--share", metavar="SHARE", help=text)
 
 
 class _Costs(argparse.Action):

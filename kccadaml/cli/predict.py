@@ -10,14 +10,15 @@ from uuid import uuid4
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from kccadaml.cli.common import check_outputs, job_count, output_tables
+from kccadaml.adapting.outputs import check_outputs
+from kccadaml.cli.common import given_flags, model_as_asked, output_tables, use_jobs
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.errors import InputError
 from kccadaml.model.model import Model
 from kccadaml.model.streaming import map_blocks, predict_part, prediction_block
 from kccadaml.parallel.runner import local_runner
 from kccadaml.parallel.scheduler import dask_runner
-from kccadaml.storage.model_file import load_model
+from kccadaml.settings import ExplainOptions, parse_options
 from kccadaml.tables.reader import parquet_parts
 from kccadaml.tables.table import ReadOptions
 
@@ -25,27 +26,29 @@ PART = "predictions-{:05}.parquet"
 
 
 def run(arguments: Namespace) -> None:
-    file, output, jobs = arguments.file, arguments.output, job_count(arguments)
+    file, output, jobs = arguments.file, arguments.output, use_jobs(arguments)
     by_parts = output and output.suffix.lower() != ".csv" and parquet_parts(file)
     check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
-    model = load_model(arguments.model).at_level(arguments.level)
+    asked = given_flags(ExplainOptions, arguments)
+    reasons = parse_options(ExplainOptions, asked).reasons if asked or arguments.explain else 0
+    model = model_as_asked(arguments)
     read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
     monitor = DriftMonitor(model.profiles)
     if by_parts:
-        _predict_parts(model, read_options, file, output, monitor, jobs)
+        _predict_parts(model, reasons, read_options, file, output, monitor, jobs)
     else:
         blocks = tqdm(
             model.blocks(file, read_options), "Predicting", unit=" blocks", delay=3, disable=None
         )
         with local_runner(jobs) as runner:
-            output_tables(
-                map_blocks(model, blocks, prediction_block, monitor, runner, jobs), output
-            )
+            predict = partial(prediction_block, model, reasons, runner)
+            output_tables(map_blocks(model, blocks, predict, monitor, runner, jobs), output)
     monitor.warn(str(file), model.schema.columns)
 
 
 def _predict_parts(
     model: Model,
+    reasons: int,
     read_options: ReadOptions,
     folder: Path,
     output: Path,
@@ -76,7 +79,9 @@ def _predict_parts(
         raise InputError(f"{folder} has no rows. Add rows of data.")
     try:
         tasks = [
-            partial(predict_part, model, read_options, folder.resolve(), part, first_row, path)
+            partial(
+                predict_part, model, reasons, read_options, folder.resolve(), part, first_row, path
+            )
             for path, (part, first_row) in work.items()
         ]
         with dask_runner(jobs) as runner:

@@ -4,7 +4,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from kccadaml.cli.common import check_outputs, given_flags, job_count, output_tables
+from kccadaml.adapting.outputs import check_outputs
+from kccadaml.cli.common import given_flags, output_tables, use_jobs
 from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError
 from kccadaml.model.labelling import suggestions_table
@@ -17,7 +18,7 @@ from kccadaml.tables.table import normalise_text
 
 
 def run(arguments: Namespace) -> None:
-    output, jobs = arguments.output, job_count(arguments)
+    output, jobs = arguments.output, use_jobs(arguments)
     inputs = [arguments.model, arguments.file, *arguments.labels]
     check_outputs([output], inputs, may_replace_suggestions=True)
     if arguments.n < 1:

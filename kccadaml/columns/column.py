@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
+
 from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.options import TableOptions
 from kccadaml.problem import Role
@@ -80,6 +82,11 @@ class Column(ABC):
     @abstractmethod
     def features(self) -> list[tuple[str, Role]]:
         """Each feature's name and role."""
+
+    @property
+    def units(self) -> Array:
+        """(2, features): the factor and the offset that turn each feature back into its value."""
+        return np.repeat([[1 / self.weight], [0.0]], len(self.features), axis=1)
 
     @property
     def description(self) -> str:

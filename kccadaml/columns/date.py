@@ -77,6 +77,10 @@ class DateColumn(Column):
             for part in self.parts
         ]
 
+    @property
+    def units(self) -> Array:
+        return np.array([self.deviation / self.weight, self.centre])
+
 
 def _labels_span_target(raw: RawColumn, seconds: Array) -> bool:
     """Whether labelled rows lie both early and late in the target, whose times are `seconds`."""

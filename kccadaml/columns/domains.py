@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +29,7 @@ from kccadaml.ordering import OrderedRows, order_rows
 from kccadaml.problem import OldScores, Segment
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.labels import read_labels
-from kccadaml.tables.reader import read_table
+from kccadaml.tables.reader import as_table
 from kccadaml.tables.table import ReadOptions, Table, normalise_text
 
 # Beside text or vectors, the other columns together get one of these weights in the kernel:
@@ -120,26 +120,33 @@ class Domains:
 
 
 def read_domains(
-    paths: Sequence[Path],
-    labels: Sequence[Path],
+    given: Sequence[Any],
+    labels: Sequence[Any],
     options: TableOptions,
     old_model: OldModel | None = None,
     positive: str | None = None,
 ) -> Domains:
     """Read the files, infer and fit each column's encoder, and compute the features.
 
-    `paths` are the sources and then the target; `labels` hold further labelled target rows.
+    `given` has the sources and then the target, and `labels` further labelled target rows. Each
+    is a path or a frame.
     `old_model` is the opened `options.old_model`. `positive` may say what one old score is for.
     """
     read_options = ReadOptions(options.encoding, options.decimal, options.no_header)
     if old_model:
         read_options = old_model.read_options(read_options)
-    first = read_table(paths[0], [options.label], read_options)
-    expected = [options.label, *first.headers.values()]
-    tables = [first, *(read_table(path, expected, read_options) for path in paths[1:])]
+    n_sources = len(given) - 1
+    names = ["old"] if n_sources == 1 else [f"old[{number}]" for number in range(n_sources)]
+    tables: list[Table] = []
+    expected = [options.label]
+    for data, name in zip(given, [*names, "new"], strict=True):
+        tables.append(as_table(data, expected, read_options, f"The table {name!r}"))
+        expected = [options.label, *tables[0].headers.values()]
     with_header = replace(read_options, no_header=False)
-    more = [read_table(path, expected, with_header) for path in label_files(labels)]
-    # A file from `kccadaml suggest` is recognised by its extra column, even among `paths`.
+    more = [
+        as_table(data, expected, with_header, "The table 'labels'") for data in label_files(labels)
+    ]
+    # A file from `kccadaml suggest` is recognised by its extra column, even among `given`.
     fewest_tables = 1 if old_model or options.old_scores else 2
     while len(tables) > fewest_tables and (
         marked := [table for table in tables if SUGGESTED in table]

@@ -1,9 +1,11 @@
 """Files of further labels, such as those from `suggest`, and their merging into the target."""
 
 import logging
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,10 +31,14 @@ class TargetLabels:
     marks: list[Array]  # see `draws.py`
 
 
-def label_files(paths: Iterable[Path]) -> list[Path]:
-    """A flat folder of tables stands for its files, so that each round can add one."""
+def label_files(given: Iterable[Any]) -> list[Any]:
+    """Paths and frames. A flat folder of tables stands for its files, so each round can add one."""
     found = []
-    for path in paths:
+    for item in given:
+        if not isinstance(item, str | os.PathLike):
+            found.append(item)
+            continue
+        path = Path(item)
         files = visible_files(path) if path.is_dir() else [path]
         if all(file.parent == path and file.suffix.lower() not in IMAGE_SUFFIXES for file in files):
             found += [file for file in files if not file.name.startswith("~$")]  # Excel's lock

@@ -98,6 +98,12 @@ class NumberColumn(Column):
             features.append((f"{self.name}: (empty)", Role.FLAG))
         return features
 
+    @property
+    def units(self) -> Array:
+        units = super().units
+        units[:, 0] = self.deviation / self.weight, self.centre
+        return units
+
 
 def _are_binned_values(raw: RawColumn) -> bool:
     """A few values that repeat, such as 0, 1, 2 and 3+."""

@@ -101,8 +101,7 @@ class Schema:
     def row_ids(self, table: Table) -> tuple[str, pa.Array]:
         """The id column's name and cells; row numbers from 1 if there is none."""
         if self.id is None or self.id not in table:
-            numbers = pa.array(table.start + 1 + np.arange(len(table)))
-            return ROW_NUMBER, numbers.cast(pa.large_string())
+            return row_numbers(table.start, len(table))
         return self.id, table.text(self.id)
 
     def describe(self) -> list[tuple[str, str]]:
@@ -130,6 +129,11 @@ class Schema:
         return "\n".join(
             ["Columns:", *(f"  {listed(alike)}: {kind}" for kind, alike in names.items())]
         )
+
+
+def row_numbers(start: int, count: int) -> tuple[str, pa.Array]:
+    """The name and the cells of an id that counts from 1, after `start` earlier rows."""
+    return ROW_NUMBER, pa.array(start + 1 + np.arange(count)).cast(pa.large_string())
 
 
 def listed(names: Sequence[str], limit: int = NAMES_PER_LINE) -> str:

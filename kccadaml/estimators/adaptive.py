@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,8 +22,9 @@ from kccadaml.estimators.base import DomainClassifier, DomainEstimator
 from kccadaml.estimators.inputs import Stacked, is_frame, read_domains, texts_as_frame
 from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.learners.teacher_models import UserEstimator
+from kccadaml.model.model import Model
 from kccadaml.problem import Layout
-from kccadaml.settings import FOLDS, LEVEL, OutputOptions, parse_options
+from kccadaml.settings import FOLDS, LEVEL, DecisionOptions, OutputOptions, parse_options
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table
 
@@ -30,7 +32,9 @@ log = logging.getLogger(__name__)
 
 
 class _Adaptive(DomainEstimator):
+    method: str
     teachers: Any
+    _applied_params: dict[str, Any]  # those of `_output_params` that `_model` follows
 
     def fit(
         self,
@@ -51,15 +55,25 @@ class _Adaptive(DomainEstimator):
         new entities, or for later rows. Either may be the name of a frame's column.
         `suggested` has the marks from `suggest`, and None on all other rows.
         """
-        given = self.get_params(deep=False)
-        stated = {name: given.get(name) for name in ("method", "threshold", "positive", "level")}
-        if isinstance(cost := given.get("cost"), dict):
-            cost = {str(name): value for name, value in cost.items()}
-        output_options = parse_options(OutputOptions, stated | {"cost": cost})
-        X = texts_as_frame(X)
-        return self._fit(
-            X, y, sample_domain, sample_weight, groups, times, suggested, output_options
-        )
+        stated, X = self._output_params(), texts_as_frame(X)
+        options = parse_options(OutputOptions, stated | {"method": self.method})
+        self._fit(X, y, sample_domain, sample_weight, groups, times, suggested, options)
+        self._applied_params = stated
+        return self
+
+    @property
+    def model_(self) -> Model:
+        """With the parameters that need no refit as they are now, after any `set_params`."""
+        model, stated = self._model, self._output_params()
+        if stated != self._applied_params:
+            options = parse_options(OutputOptions, stated)
+            model = model.with_decision(options) if model.classes else model.at_level(options.level)
+            self._model, self._applied_params = model, stated
+        return model
+
+    def _output_params(self) -> dict[str, Any]:
+        names = (*DecisionOptions.model_fields, "level")
+        return {name: copy(getattr(self, name, None)) for name in names}
 
     def _validate_X(self, X: Any) -> Any:
         if is_frame(X):
@@ -105,7 +119,7 @@ class _Adaptive(DomainEstimator):
         return [_UserTeacher(estimator) for estimator in given if estimator is not None]
 
     def _features(self, X: Any, sample_domain: Any) -> Matrix:
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "_model")
         if self.model_.schema.matrix:
             return super()._features(X, sample_domain)
         frame = X = texts_as_frame(X)
@@ -138,10 +152,13 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         Multiplies each class's probability, as weighting its rows would.
     threshold : float or None
         The probability from which `positive`, or else the second of two classes, is predicted.
+    recall, share : float or None
+        Instead, the share of `positive`'s rows to find, or of the target's rows to flag.
     positive : a class or None
         The class that average precision is for. None is the rarer of two.
     cost : dict or None
         For some classes, the cost of missing one of its rows. The others cost 1.
+        This and the four before it take effect as soon as they are set, with no refit.
     old_model : a fitted estimator, a model from `load_model` or its path, or None
         The model to start from. With one, no source rows are needed.
     old_scores : column name, list of them or None
@@ -166,6 +183,8 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         method: str = "auto",
         class_weight: Any = None,
         threshold: float | None = None,
+        recall: float | None = None,
+        share: float | None = None,
         cost: Any = None,
         positive: Any = None,
         old_model: Any = None,
@@ -203,8 +222,8 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
 class AdaptiveRegressor(RegressorMixin, _Adaptive):
     """As AdaptiveClassifier, for a number.
 
-    It has no `class_weight`, `threshold`, `cost` or `positive`. `level` is the coverage of its
-    intervals.
+    It has no `class_weight`, `threshold`, `recall`, `share`, `cost` or `positive`. `level` is the
+    coverage of its intervals.
     """
 
     score = DomainEstimator.score
@@ -262,7 +281,7 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
         """The low and the high end of each row's interval, (rows, 2). `level` needs no refit."""
         outputs = self._outputs(X, sample_domain)
         assert isinstance(self.model_.output_rule, PredictionInterval)
-        return self.model_.output_rule.at(self.level if level is None else level).bounds(outputs).T
+        return self.model_.output_rule.at(level).bounds(outputs).T
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.stats import rankdata
@@ -32,6 +33,7 @@ from kccadaml.estimators.inputs import (
     Stacked,
     as_column,
     has_label,
+    label_name,
     labelled_rows,
     read_domains,
     stack,
@@ -47,6 +49,7 @@ from kccadaml.model.model import Model
 from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.parallel.runner import Result
 from kccadaml.settings import (
+    REASONS,
     KernelOptions,
     NonNegativeInt,
     Options,
@@ -56,7 +59,7 @@ from kccadaml.settings import (
 )
 from kccadaml.storage.model_file import write_model
 from kccadaml.tables.reader import from_frame
-from kccadaml.tables.table import Table
+from kccadaml.tables.table import Table, normalise_text
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +84,8 @@ def checked_matrix(estimator: Any, X: Any, reset: bool, allow_nan: bool = False)
 
 
 class DomainEstimator(BaseEstimator):
-    model_: Model
     old_model: Any
+    _model: Model
     _old_estimator: OldEstimator | None  # gives the scores that `model_` needs
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
@@ -96,6 +99,14 @@ class DomainEstimator(BaseEstimator):
         cloned: Self = BaseEstimator.__sklearn_clone__(copy(self).set_params(old_model=None))
         cloned.old_model = self.old_model
         return cloned
+
+    @property
+    def model_(self) -> Model:
+        return self._model
+
+    @property
+    def evidence_(self) -> dict[str, Any]:
+        return self.model_.evidence
 
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
         """Each row's class or value. The model is the target's, whatever `sample_domain` says."""
@@ -111,6 +122,11 @@ class DomainEstimator(BaseEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         measure = accuracy_score if is_classifier(self) else r2_score
         return float(measure(truth, predicted[rows], sample_weight=weights))
+
+    def explain(self, X: Any, reasons: int = REASONS) -> pa.Table:
+        """Each row's prediction and its main reasons, as from `kccadaml predict --explain`."""
+        features = self._features(X, None)
+        return self.model_.explain_features(features, reasons)
 
     def suggest(
         self, X: Any, y: Any = None, n: int = 20, *, groups: Any = None, seed: int = 0
@@ -134,7 +150,7 @@ class DomainEstimator(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load_model` and the command line open."""
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "_model")
         write_together({Path(path): partial(write_model, self.model_)})
 
     def _fit(
@@ -171,6 +187,9 @@ class DomainEstimator(BaseEstimator):
         domains, rows = self._domains(X, stacked, named, old.model if old else None, scores)
         if self._user_estimators() and not domains.source_names:
             raise InputError("teachers= are fitted to source rows. Give some, or leave it out.")
+        taken = map(normalise_text, domains.schema.headers[1:])
+        if (name := label_name(y)) and normalise_text(name) not in taken:
+            domains = replace(domains, schema=replace(domains.schema, label=name))
         domains = with_context(domains, rows, count, groups, times, suggested)
         options = FitOptions(
             kernel,
@@ -184,11 +203,11 @@ class DomainEstimator(BaseEstimator):
         fitted = fit_model(domains, options, partial(_run_on_joblib, given["n_jobs"]))
         if stacked.classes is not None:
             self.classes_ = stacked.classes
-        self.model_, self._old_estimator = fitted.model, old_estimator
-        self.best_params_, self.evidence_ = fitted.model.best_params, fitted.model.evidence
+        self._model, self._old_estimator = fitted.model, old_estimator
+        self.best_params_, evidence = fitted.model.best_params, fitted.model.evidence
         self.cv_results_ = _cv_results(fitted.learners.kernel.searches[0], is_classifier(self))
-        self.source_trust_ = {int(name): trust for name, trust in self.evidence_["trust"].items()}
-        for warning in evidence_warnings(self.evidence_):
+        self.source_trust_ = {int(name): trust for name, trust in evidence["trust"].items()}
+        for warning in evidence_warnings(evidence):
             log.warning("%s", warning)
         return self
 
@@ -228,7 +247,7 @@ class DomainEstimator(BaseEstimator):
         return None
 
     def _features(self, X: Any, sample_domain: Any) -> Matrix:
-        check_is_fitted(self, "model_")
+        check_is_fitted(self, "_model")
         matrix = checked_matrix(
             self, X, reset=False, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
         )

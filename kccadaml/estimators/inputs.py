@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_array, column_or_1d
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
 from kccadaml.labels import LabelValues, check_class_limit, find_classes
+from kccadaml.tables.frames import is_records
 from kccadaml.tables.reader import from_frame
-from kccadaml.tables.table import Table, shorten
+from kccadaml.tables.table import Table, clean_text, shorten
 
 # scikit-learn's mark of an unlabelled row. See `kccadaml/labels.py`.
 PLACEHOLDERS = frozenset((-1, "-1"))
@@ -40,7 +41,15 @@ class Stacked:
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") or (isinstance(X, dict) and not sparse.issparse(X))
+    return (
+        hasattr(X, "columns") or is_records(X) or (isinstance(X, dict) and not sparse.issparse(X))
+    )
+
+
+def label_name(y: Any) -> str | None:
+    """That of a series, or of a frame's one column."""
+    name = next(iter(getattr(y, "column_names", getattr(y, "columns", ()))), getattr(y, "name", ""))
+    return clean_text(name) or None if isinstance(name, str) else None
 
 
 def texts_as_frame(X: Any) -> Any:

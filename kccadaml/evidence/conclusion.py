@@ -10,11 +10,18 @@ from scipy.special import expit
 from kccadaml.arrays import Array
 from kccadaml.evidence.advice import advise
 from kccadaml.evidence.combining import SMOOTHING, Prior, combine
-from kccadaml.evidence.decisions import DecisionRule, OutputRule, positive_class, threshold_class
+from kccadaml.evidence.decisions import OutputRule, Validation, make_decision, rarer_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
 from kccadaml.evidence.leakage import seems_fitted_on_labels
 from kccadaml.evidence.metrics import metrics_of
-from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, baselines_in, compile_evidence
+from kccadaml.evidence.verdict import (
+    ADAPTED,
+    KCCA_DAML,
+    OLD_MODEL,
+    baselines_in,
+    compile_evidence,
+    rivals_of,
+)
 from kccadaml.learners.fitting import LearnerFits
 from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.old_model import predicts_only_classes
@@ -42,6 +49,7 @@ MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
 # In a series of updates, this part of the old model's share goes to the first model. That shrinks
 # each update towards it, so that the noise of each month's labels does not add up.
 FIRST_MODEL_PART = 0.3
+TARGET_ROWS = 2000  # that show which share a threshold flags; only two classes have a threshold
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,7 @@ class Conclusion:
     shipped: Candidate
     candidates: dict[str, Candidate]  # by their keys in the evidence
     output_rule: OutputRule
+    validation: Validation | None  # None for a number
     evidence: dict[str, Any]
     trust: Array  # in each source
 
@@ -67,18 +76,29 @@ def combine_and_evaluate(
         default_method, trust = ADAPTED, learners.teacher_based.students[split_number].trust
     else:
         candidates = {KCCA_DAML: search.candidate, **learners.kernel.baselines[split_number]}
-        default_method, trust, weights = KCCA_DAML, search.trust, {KCCA_DAML: 1.0}
+        default_method, trust, weights = KCCA_DAML, search.trust, {}
     if learners.old_model:
         candidates[OLD_MODEL] = learners.old_model.candidate(problem, split, learners.splits)
         if learners.teacher_based and not len(split.labels):
-            default_method, weights = OLD_MODEL, {OLD_MODEL: 1.0}
+            default_method, weights[ADAPTED] = OLD_MODEL, {}
             candidates[ADAPTED] = candidates[OLD_MODEL]
     method = default_method if options.method == "auto" else options.method
 
     output_rule: OutputRule
+    validation = None
     if classes:
-        output_rule = DecisionRule.from_options(classes, options, class_weights)
-        evidence = _judge_classes(problem, split, candidates, output_rule, classes, options)
+        validation = _validation(problem, split, candidates, method, options)
+        output_rule, entries = make_decision(classes, options, class_weights, validation)
+        evidence = compile_evidence(
+            problem.layout.response,
+            split,
+            validation.held_out,
+            output_rule,
+            None if entries["positive"] is None else classes.index(entries["positive"]),
+            old_gives_only_classes=_old_model_gives_only_classes(problem),
+            shipped=method,
+        )
+        evidence |= entries | {"outliers": 0}
     else:
         assert learners.noise is not None
         held_out, level = candidates[method].held_out, options.level or LEVEL
@@ -87,28 +107,28 @@ def combine_and_evaluate(
             for name, candidate in candidates.items():
                 use_source, use_target = name != "target_only", name != "source_only"
                 candidates[name] = add_excess(candidate, problem, split, use_source, use_target)
-        evidence = _judge_number(problem, learners.noise, split, candidates, output_rule)
+        evidence = _judge_number(problem, learners.noise, split, candidates, output_rule, method)
     if learners.old_model:
         evidence[OLD_MODEL] |= {
             "saw_labels": seems_fitted_on_labels(problem, learners.old_model, split),
             "only_classes": _old_model_gives_only_classes(problem),
         }
-    ours, old = next(iter(candidates.values())), baselines_in(candidates)[0]
     evidence["advice"] = advise(
         problem.layout.response,
         split,
         problem.layout.n_target,
-        (ours.held_out, candidates[old].held_out),
+        (candidates[method].held_out, candidates[baselines_in(candidates)[0]].held_out),
         expected=evidence[method],
-        labels_to_tell=evidence[old]["more_labels"],
+        labels_to_tell=evidence[rivals_of(method, candidates)[0]]["more_labels"],
     )
+    unused = dict.fromkeys(weights.get(ADAPTED, ()), 0.0)
     evidence |= {
         "correlation": search.correlation,
         "method": method,
         "metric": options.metric or metrics_of(problem.layout.response)[0],
-        "weights": weights,
+        "weights": unused | weights.get(method, {method: 1.0}),
     }
-    return Conclusion(candidates[method], candidates, output_rule, evidence, trust)
+    return Conclusion(candidates[method], candidates, output_rule, validation, evidence, trust)
 
 
 def members_and_prior(
@@ -169,8 +189,8 @@ def _reassign_pooled_share(
 
 def _combine_learners(
     learners: LearnerFits, split_number: int
-) -> tuple[dict[str, Candidate], dict[str, float]]:
-    """The combined model, KCCA-DAML and the baselines; and the combined model's weights.
+) -> tuple[dict[str, Candidate], dict[str, dict[str, float]]]:
+    """The combined model, KCCA-DAML and the baselines; and the weights of each one's members.
 
     To be a fair rival, each baseline is combined too, with the kernel's baseline of its name.
     """
@@ -180,18 +200,19 @@ def _combine_learners(
     # A model file is smoothed already, and more of it would add up over a series of updates.
     old = learners.problem.old
     smoothing = LEAST_SMOOTHING if old and old.is_model_file else SMOOTHING
-    adapted, weights = combine(response, split, members, prior, smoothing)
+    adapted, adapted_weights = combine(response, split, members, prior, smoothing)
+    weights = {ADAPTED: adapted_weights}
     candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
     fits = learners.teacher_based
     baselines = {"target_only": members["target_only"]}
     if source_only := fits.students[split_number].source_only:
         baselines |= {"source_only": source_only, "pooled": fits.pooled[split_number]}
-        weights.setdefault("pooled", 0.0)  # reported even where it is no member
+        adapted_weights.setdefault("pooled", 0.0)  # reported even where it is no member
     kernel_share = prior.shares[KCCA_DAML]
-    pair_prior = replace(prior, shares={"other": 1 - kernel_share, "kernel": kernel_share})
     for name, kernel_baseline in learners.kernel.baselines[split_number].items():
-        pair = {"other": baselines[name], "kernel": kernel_baseline}
-        candidates[name], _ = combine(response, split, pair, pair_prior)
+        pair = {name: baselines[name], "kernel": kernel_baseline}
+        pair_prior = replace(prior, shares={name: 1 - kernel_share, "kernel": kernel_share})
+        candidates[name], weights[name] = combine(response, split, pair, pair_prior)
     return candidates, weights
 
 
@@ -200,30 +221,24 @@ def _old_model_gives_only_classes(problem: Problem) -> bool:
     return old is not None and predicts_only_classes(response, old.predictions)
 
 
-def _judge_classes(
+def _validation(
     problem: Problem,
     split: Split,
     candidates: dict[str, Candidate],
-    decision: DecisionRule,
-    classes: Sequence[str],
+    shipped: str,
     options: OutputOptions,
-) -> dict[str, Any]:
+) -> Validation:
     layout = problem.layout
-    positive, threshold = positive_class(classes, options, layout, split.raw_labels), None
-    if options.threshold is not None:
-        threshold = {
-            "class": classes[threshold_class(classes, options)],
-            "value": options.threshold,
-        }
-    held_out = {name: candidate.held_out for name, candidate in candidates.items()}
-    only_classes = _old_model_gives_only_classes(problem)
-    return compile_evidence(
-        layout.response, split, held_out, decision, positive, old_gives_only_classes=only_classes
-    ) | {
-        "positive": None if positive is None else classes[positive],
-        "threshold": threshold,
-        "outliers": 0,
-    }
+    sample = layout.sample_of_target(TARGET_ROWS if layout.response.n_outputs == 2 else 1)
+    return Validation(
+        {name: candidate.held_out for name, candidate in candidates.items()},
+        split.validation.raw_labels,
+        split.training_share,
+        shipped,
+        candidates[shipped].predictor.predict(problem.X[sample]),
+        rarer_class(layout, split.raw_labels),
+        options.positive,
+    )
 
 
 def _judge_number(
@@ -232,10 +247,15 @@ def _judge_number(
     split: Split,
     candidates: dict[str, Candidate],
     interval: PredictionInterval,
+    shipped: str,
 ) -> dict[str, Any]:
     held_out = {name: candidate.held_out for name, candidate in candidates.items()}
     unmeasured = unmeasured_error(problem, split) if split.n_folds else (0.0, 0.0)
     clipped = (split.raw_labels.y != split.labels.y) & ~explained_labels(problem, split)
-    return compile_evidence(
-        problem.layout.response, split, held_out, interval, None, noise.residuals, unmeasured
-    ) | {"positive": None, "threshold": None, "outliers": int(clipped[split.fold >= 0].sum())}
+    response, n_clipped = problem.layout.response, int(clipped[split.fold >= 0].sum())
+    evidence = compile_evidence(
+        response, split, held_out, interval, None, noise.residuals, unmeasured, shipped=shipped
+    )
+    return (
+        evidence | dict.fromkeys(("positive", "threshold", "thresholds")) | {"outliers": n_clipped}
+    )

@@ -93,6 +93,9 @@ class PredictionInterval:
         scales = self.scale.predict(X) if self.scale else np.ones(X.shape[0])
         return np.vstack([predictions, scales])
 
+    def adjusted(self, predictions: Array) -> Array:
+        return self._within_bounds(predictions)
+
     def point_predictions(self, outputs: Array) -> Array:
         return self._within_bounds(outputs[0])
 

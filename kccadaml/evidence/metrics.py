@@ -155,10 +155,16 @@ def metrics_of(response: Response) -> list[str]:
     return metric_names(response.is_classification)
 
 
+def metric_value(name: str, scored: ScoredRows) -> float | None:
+    """On unweighted rows, or None where it is undefined."""
+    values = _measure_where_defined(METRICS[name], scored, np.ones((1, len(scored.y))))
+    return float(values[0]) if len(values) else None
+
+
 def error_of(response: Response, scored: ScoredRows) -> float:
     """In percent for classes, and the RMSE for a number."""
-    shares = np.full((1, len(scored.y)), 1 / len(scored.y))
-    return float(METRICS[metrics_of(response)[0]].measure(scored, shares)[0])
+    error = metric_value(metrics_of(response)[0], scored)
+    return np.nan if error is None else error
 
 
 def measure_all(

@@ -10,12 +10,12 @@ from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
 from kccadaml.draws import Draws, less_foreseen, spread_variance_ratio
-from kccadaml.evidence.decisions import OutputRule
+from kccadaml.evidence.decisions import DecisionRule, OutputRule, Validation
 from kccadaml.evidence.estimates import TAIL, estimate
 from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.groups import effective_count, effective_rows, variance_of_mean
 from kccadaml.problem import Labels, Split
-from kccadaml.responses import Response
+from kccadaml.responses import Classes, Number, Response
 
 ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
 OLD_MODEL = "old_model"
@@ -31,6 +31,20 @@ def baselines_in(models: Container[str]) -> list[str]:
     return [name for name in BASELINES if name in models]
 
 
+def rivals_of(shipped: str, models: Container[str]) -> list[str]:
+    """The models that the shipped one is tested against. The first decides the headline.
+
+    That is the model that the user would have with no adapting; or if that one is shipped, the
+    adapted one.
+    """
+    baselines = baselines_in(models)
+    if shipped not in baselines:
+        return baselines
+    adapted = ADAPTED if ADAPTED in models else KCCA_DAML
+    others = [name for name in baselines if name != shipped]
+    return [adapted, *others] if shipped == baselines[0] else [*others, adapted]
+
+
 def compile_evidence(
     response: Response,
     split: Split,
@@ -40,49 +54,107 @@ def compile_evidence(
     source_residuals: Array | None = None,
     unmeasured: tuple[float, float] = (0.0, 0.0),
     old_gives_only_classes: bool = False,
+    shipped: str | None = None,
 ) -> dict[str, Any]:
-    """`held_out` maps each model to its predictions. The first is the one under test.
+    """`held_out` maps each model to its predictions. By default, the first is `shipped`.
 
-    Adapting helped if that model beats every baseline, and hurt if any baseline beats it.
+    The shipped model helped if it beats every other baseline, and hurt if any rival beats it.
     `unmeasured` is a squared error that the held-out rows cannot show: as expected, and at worst.
     """
-    labels, ours = split.validation.raw_labels, next(iter(held_out.values()))
-    mean = response.ideal_predictions(labels.y) @ labels.weights / (labels.weights.sum() or 1)
-    constant, models = np.repeat(mean[:, None], len(labels), axis=1), {}
-    for name, predictions in {**held_out, CONSTANT: constant}.items():
-        ignores_costs = name == CONSTANT and response.is_classification
-        decided = (
-            predictions.argmax(axis=0)
-            if ignores_costs
-            else output_rule.point_predictions(predictions)
-        )
-        models[name] = ScoredRows(predictions, decided, labels.y, positive)
-    training_share = float(split.train_masks[:-1].mean()) if split.n_folds else 1.0
-    evidence = estimate(response, models, labels, training_share, source_residuals)
+    labels, adapted = split.validation.raw_labels, next(iter(held_out))
+    shipped = shipped or adapted
+    models = score_models(response, held_out, labels, output_rule, positive)
+    evidence = estimate(response, models, labels, split.training_share, source_residuals)
     if not response.is_classification and len(labels):
-        drift = _drift(next(iter(models.values())), labels, split.sampling.get("extrapolation"))
+        drift = _drift(models[shipped], labels, split.sampling.get("extrapolation"))
         for estimated in evidence.values():
             _add_squared_error(estimated, unmeasured[0], unmeasured[1] + drift**2)
-    baselines = baselines_in(held_out)
-    for name in baselines:
-        compared = ours
+        # The values as they are shipped, within the label's bounds.
+        held_out = {name: models[name].point_predictions[None] for name in held_out}
+    baselines, rivals = baselines_in(held_out), rivals_of(shipped, held_out)
+    for name in rivals:
+        ours, measure = held_out[shipped], "brier" if response.is_classification else "rmse"
         if name == OLD_MODEL and old_gives_only_classes:
             # Any probability beats a bare class in Brier score, so classes are set against classes.
-            compared = response.ideal_predictions(ours.argmax(axis=0))
+            ours, measure = response.ideal_predictions(ours.argmax(axis=0)), "error"
         draws = split.validation.draws
-        if draws and name != baselines[0]:  # `suggest` foresees the gain over the old model alone
+        if draws and (shipped, name) != (adapted, baselines[0]):  # the gain that `suggest` foresees
             draws = replace(draws, foreseen=np.zeros(len(labels)))
-        evidence[name] |= compare(response, labels, compared, held_out[name], draws)
-        if split.sampling.get("differences") and evidence[name]["verdict"] != HURT:
+        found = compare(response, labels, ours, held_out[name], draws)
+        if split.sampling.get("differences") and found["verdict"] != HURT:
             # A gain on rows that are unlike the rest proves nothing, however many there are.
-            evidence[name] |= {"verdict": UNCLEAR, "more_labels": None}
-    verdicts = {evidence[name]["verdict"] for name in baselines}
+            found |= {"verdict": UNCLEAR, "more_labels": None}
+        losses = found.pop("losses")
+        comparison = losses and _comparison(response, measure, losses, evidence[shipped]["error"])
+        evidence[name] |= found | {"comparison": comparison}
+    if shipped in baselines:
+        evidence[shipped] |= {"verdict": UNCLEAR, "gain": None, "more_labels": None}
+    winners = [name for name in rivals if evidence[name]["verdict"] == HURT]
+    beats_all = all(evidence[name]["verdict"] == HELPED for name in rivals if name in baselines)
     return {
-        "verdict": HURT if HURT in verdicts else HELPED if verdicts == {HELPED} else UNCLEAR,
+        "verdict": HURT if winners else HELPED if beats_all else UNCLEAR,
+        "better_model": min(
+            winners, key=lambda name: evidence[name]["gain"]["value"], default=None
+        ),
         "rows": len(labels),
         **evidence,
         "sampling": split.sampling,
     }
+
+
+def score_models(
+    response: Response,
+    held_out: Mapping[str, Array],
+    labels: Labels,
+    output_rule: OutputRule,
+    positive: int | None,
+) -> dict[str, ScoredRows]:
+    """Each model's decisions, and last those of a constant model, which ignores any costs."""
+    models = {
+        name: ScoredRows(p, output_rule.point_predictions(p), labels.y, positive)
+        for name, p in held_out.items()
+    }
+    mean = response.ideal_predictions(labels.y) @ labels.weights / (labels.weights.sum() or 1)
+    constant = np.repeat(mean[:, None], len(labels), axis=1)
+    decided = constant.argmax(axis=0) if response.is_classification else constant[0]
+    return models | {CONSTANT: ScoredRows(constant, decided, labels.y, positive)}
+
+
+def under_new_rule(
+    evidence: Mapping[str, Any],
+    rule: DecisionRule,
+    positive: int | None,
+    validation: Validation | None,
+) -> dict[str, Any]:
+    """The entries of a classifier's evidence that another rule changes. Verdicts do not change."""
+    shipped = evidence["method"]
+    if validation is None:  # then the metrics that depend on the rule are unknown
+        metrics = evidence[shipped].get("metrics", {})
+        kept = {name: metrics[name] for name in ("auc", "log_loss", "brier") if name in metrics}
+        return {shipped: {"error": None, "low": None, "high": None, "metrics": kept}}
+    response, labels = Classes(len(rule.costs)), validation.labels
+    models = score_models(response, validation.held_out, labels, rule, positive)
+    estimates = estimate(response, models, labels, validation.training_share)
+    changed = {name: evidence[name] | estimated for name, estimated in estimates.items()}
+    advice = evidence["advice"]
+    if advice["margin"]:
+        factor = (changed[shipped]["high"] - changed[shipped]["low"]) / 2 / advice["margin"]
+        advice = advice | {key: factor * advice[key] for key in ("margin", "forecast_margin")}
+    return changed | {"advice": advice}
+
+
+def _comparison(
+    response: Response, measure: str, losses: Mapping[str, float], shipped_error: float
+) -> dict[str, Any]:
+    """The losses from `compare` as a metric that users know: the figures behind one verdict."""
+    values = np.array(list(losses.values()))
+    if isinstance(response, Number):
+        # The expected RMSE has an allowance for unseen errors, which is the same for every model.
+        excess = (values - losses["shipped"]) * response.scale**2
+        values = np.sqrt(np.maximum(shipped_error**2 + excess, 0))
+    elif measure == "error":
+        values = 50 * values  # a wrong class has a Brier score of 2
+    return {"measure": measure, **dict(zip(losses, np.maximum(values, 0).tolist(), strict=True))}
 
 
 def _add_squared_error(estimated: dict[str, Any], expected: float, worst: float) -> None:
@@ -112,9 +184,12 @@ def _drift(scored: ScoredRows, labels: Labels, extrapolation: float | None) -> f
 def compare(
     response: Response, labels: Labels, ours: Array, theirs: Array, draws: Draws | None = None
 ) -> dict[str, Any]:
-    """A paired t-test each way on the losses, over groups. The gain is in percent of their loss."""
+    """A paired t-test each way on the losses, over groups. The gain is in percent of their loss.
+
+    `losses` has ours, and theirs with the interval of its difference from ours.
+    """
     if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < MIN_GROUPS:
-        return {"verdict": UNCLEAR, "gain": None, "more_labels": None}
+        return {"verdict": UNCLEAR, "gain": None, "more_labels": None, "losses": None}
     shares, grouping = labels.weights / labels.weights.sum(), (labels.weights, labels.groups)
     our_losses, their_losses = (response.squared_losses(p, labels.y) for p in (ours, theirs))
     gains = their_losses - our_losses
@@ -122,7 +197,8 @@ def compare(
         gains = less_foreseen(gains, labels.weights, draws)
     gain, variance = float(gains @ shares), variance_of_mean(gains, *grouping)
     # Their loss follows the corrected gain, but a poor correction must not take it to zero.
-    base = max(gain + float(our_losses @ shares), float(their_losses @ shares) / 2) + 1e-12
+    our_loss = float(our_losses @ shares)
+    base = max(gain + our_loss, float(their_losses @ shares) / 2) + 1e-12
     if draws and labels.groups is None:
         variance *= spread_variance_ratio(gains, labels.weights, draws)
     # A sample with no row of a rare class shows a steady small gain for the model that doubts that
@@ -139,4 +215,6 @@ def compare(
             more = 10 * math.ceil(len(labels) * (label_factor - 1) / 10 + 1e-9)
     low, high = 100 * (gain - margin) / base, min(100.0, 100 * (gain + margin) / base)
     interval = {"value": 100 * gain / base, "low": low, "high": high}
-    return {"verdict": verdict, "gain": interval, "more_labels": more}
+    middle = our_loss + gain
+    losses = {"shipped": our_loss, "value": middle, "low": middle - margin, "high": middle + margin}
+    return {"verdict": verdict, "gain": interval, "more_labels": more, "losses": losses}

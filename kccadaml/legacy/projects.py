@@ -2,7 +2,7 @@
 
 Such a project keeps its dvc.yaml. Release 0.1's has no `teachers` or `student` stage, and lists
 fewer parameters for two other stages. Neither it nor release 0.2's can track an old model,
-or further labels.
+further labels, or what `score` reads of a task.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,6 +29,11 @@ def check_tracks_inputs(task: Mapping[str, Any], dependencies: Sequence[str]) ->
             f"This project's dvc.yaml is too old to track {untracked}. "
             "Run `kccadaml init --upgrade .` first."
         )
+
+
+def tracks_scoring(dependencies: Sequence[str]) -> bool:
+    """Whether `score`, with these dependencies, reruns for another threshold or test file."""
+    return any("code/scoring/" in str(path) for path in dependencies)
 
 
 def is_version_1_project() -> bool:

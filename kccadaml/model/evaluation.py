@@ -37,6 +37,11 @@ class _Scan:
     labels: Labels  # of the sampled rows
 
 
+def response_of(schema: Schema) -> Response:
+    """A number stays in its own units."""
+    return Classes(len(schema.classes)) if schema.classes else Number(0, 1)
+
+
 def evaluate(
     schema: Schema,
     output_rule: OutputRule,
@@ -46,7 +51,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """`blocks` are a file's rows, with the model's outputs for them. The result is plain JSON."""
     classes, positive = schema.classes, evidence["positive"]
-    response = Classes(len(classes)) if classes else Number(0, 1)
+    response = response_of(schema)
     scan = _scan(schema, response, output_rule, blocks, name)
     scored = ScoredRows(
         scan.outputs,

@@ -8,13 +8,15 @@ student with no teachers. Each is cross-validated on the labelled target rows, a
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import DataDescription, Domains
 from kccadaml.columns.splitting import make_checked_split
 from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
-from kccadaml.evidence.decisions import check_output_options
+from kccadaml.evidence.decisions import adjusted_predictions, check_output_options
 from kccadaml.evidence.intervals import intervals_are_a_guess
+from kccadaml.explain.shapley import BACKGROUND_CHOICES, choose_background
 from kccadaml.folds import Folds
 from kccadaml.grid import Grid
 from kccadaml.learners.fitting import LearnerFits, fit_learners
@@ -24,6 +26,8 @@ from kccadaml.model.updating import EarlierModel
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Problem, Splits
 from kccadaml.settings import FOLDS, KernelOptions, OutputOptions, make_grid
+
+MAX_VALIDATION_CELLS = 100_000  # of held-out probabilities, for a model to keep them
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class Fitted:
     # The report page shows more than a model keeps.
     conclusion: Conclusion
     learners: LearnerFits
+    options: OutputOptions  # with any that an old model passed on
 
 
 def fit_model(
@@ -94,6 +99,11 @@ def build_model(
         )
     # A stand-in source has no name, and so no entry.
     trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=False))
+    problem, validation = learners.problem, conclusion.validation
+    if validation and validation.held_out[validation.shipped].size > MAX_VALIDATION_CELLS:
+        validation = None
+    predict = partial(adjusted_predictions, conclusion.shipped.predictor, conclusion.output_rule)
+    typical = problem.X[problem.layout.sample_of_target(BACKGROUND_CHOICES)]
     model = Model(
         schema=data.schema,
         predictor=conclusion.shipped.predictor,
@@ -101,5 +111,7 @@ def build_model(
         profiles=data.profiles,
         best_params=learners.kernel.searches[0].best_params,
         evidence=conclusion.evidence | {"trust": trust},
+        background=choose_background(typical, problem.roles, predict),
+        validation=validation,
     )
-    return Fitted(model, conclusion, learners)
+    return Fitted(model, conclusion, learners, options)

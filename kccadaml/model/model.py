@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +13,42 @@ import pyarrow as pa
 from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.columns.checks import ColumnProfile, DriftMonitor
 from kccadaml.columns.further_labels import label_files
-from kccadaml.columns.schema import Schema
+from kccadaml.columns.schema import Schema, row_numbers
 from kccadaml.errors import InputError, option
-from kccadaml.evidence.decisions import DecisionRule, OutputRule
+from kccadaml.evidence.decisions import (
+    DecisionRule,
+    OutputRule,
+    Validation,
+    adjusted_predictions,
+    make_decision,
+)
 from kccadaml.evidence.intervals import PredictionInterval
-from kccadaml.model.evaluation import evaluate
+from kccadaml.evidence.verdict import under_new_rule
+from kccadaml.explain.feature_map import FeatureMap
+from kccadaml.explain.reasons import reasons_table
+from kccadaml.explain.shapley import Explainer, choose_background
+from kccadaml.model.evaluation import evaluate, response_of
 from kccadaml.model.labelling import suggestions_table
+from kccadaml.model.members import stored_rows
+from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import DrawOptions
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.problem import Predictor
-from kccadaml.settings import parse_options
-from kccadaml.tables.reader import from_frame, read_table, stream_table
+from kccadaml.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
+from kccadaml.tables.reader import as_table, stream_table
 from kccadaml.tables.table import ReadOptions, Table
 
 MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
+EXPLAINED_BLOCK_ROWS = 128
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
     """What `load_model` returns. docs/python.md says which of its members are public.
 
-    `data` is the path of a table, a DataFrame, an Arrow table or a dict of columns. Columns are
-    matched by name. A model that was fitted on an array takes arrays too.
+    `data` is the path of a table, a DataFrame, an Arrow table, a dict of columns, a record or a
+    list of records. Columns are matched by name. A model that was fitted on an array takes
+    arrays too.
     """
 
     schema: Schema
@@ -43,10 +57,19 @@ class Model:
     profiles: list[ColumnProfile]
     best_params: dict[str, float]
     evidence: dict[str, Any]
+    # Files of versions 1 and 2 lack these two.
+    background: Matrix | None = None  # the typical rows that explanations start from
+    validation: Validation | None = None  # of a classifier, unless it is very large
 
     @property
     def classes(self) -> list[str] | None:
         return None if self.schema.classes is None else list(self.schema.classes)
+
+    @property
+    def positive_number(self) -> int | None:
+        """The index of the class that one-class figures are for."""
+        positive = self.evidence["positive"]
+        return self.classes.index(positive) if self.classes and positive is not None else None
 
     def predict(
         self, data: Any, *, encoding: str | None = None, decimal: str | None = None
@@ -75,6 +98,92 @@ class Model:
         if not isinstance(self.output_rule, PredictionInterval):
             raise InputError("This model predicts classes. Use predict or predict_proba.")
         return self.output_rule.at(level).bounds(self.outputs(data, encoding, decimal)).T
+
+    def explain(
+        self,
+        data: Any,
+        reasons: int = REASONS,
+        *,
+        encoding: str | None = None,
+        decimal: str | None = None,
+    ) -> pa.Table:
+        """Each row's prediction and its main reasons, as from `kccadaml predict --explain`."""
+        if self._takes_as_matrix(data):
+            return self.explain_features(self.schema.encode(data)[0], reasons)
+        table = self._whole_table(data, self.read_options(encoding, decimal))
+        return self.explain_features(self.checked_features(table), reasons, table)
+
+    def explain_features(self, X: Matrix, reasons: int, table: Table | None = None) -> pa.Table:
+        """Without their `table`, rows are named by their numbers."""
+        reasons = parse_options(ExplainOptions, {"reasons": reasons}).reasons
+        ids = self.schema.row_ids(table) if table else row_numbers(0, X.shape[0])
+        return self.predictions(*ids, X, reasons)
+
+    def predictions(
+        self,
+        id_name: str,
+        ids: Sequence[str] | pa.Array,
+        X: Matrix,
+        reasons: int = 0,
+        run: Runner = serial,
+    ) -> pa.Table:
+        """The table that `predict` writes, with that many reasons for each row."""
+        table = predictions_table(self, id_name, ids, self.outputs_for_features(X, run))
+        if not reasons:
+            return table
+        arguments = self.classes, self.positive_number, reasons
+        blocks = row_blocks(X.shape[0], 1, EXPLAINED_BLOCK_ROWS)
+        parts = run(
+            [partial(reasons_table, self.explainer, X[rows], *arguments) for rows in blocks]
+        )
+        explained = pa.concat_tables(parts)
+        names = [*table.column_names, *explained.column_names]
+        return pa.table([*table.columns, *explained.columns], names=names)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        predict = partial(adjusted_predictions, self.predictor, self.output_rule)
+        roles, background = self.schema.roles, self.background
+        if background is None:
+            background = choose_background(stored_rows(self.predictor, len(roles)), roles, predict)
+        return Explainer(
+            [predict], response_of(self.schema), FeatureMap.of(self.schema), background
+        )
+
+    def with_threshold(
+        self,
+        threshold: float | None = None,
+        *,
+        recall: float | str | None = None,
+        share: float | str | None = None,
+        positive: Any = None,
+    ) -> "Model":
+        """This model with another threshold, or with the one for a recall or a flagged share."""
+        given = {"threshold": threshold, "recall": recall, "share": share, "positive": positive}
+        options = parse_options(DecisionOptions, given)
+        if not options.stated_rules:
+            raise InputError(
+                f"Give one of {option('threshold')}, {option('recall')} and {option('share')}."
+            )
+        if positive is None and self.validation:
+            options = options.model_copy(update={"positive": self.validation.stated_positive})
+        return self.with_decision(options)
+
+    def with_decision(self, options: DecisionOptions) -> "Model":
+        """With the rule, and the evidence, that a fit with these options would have."""
+        classes, rule = self.classes, self.output_rule
+        if not (classes and isinstance(rule, DecisionRule)):
+            raise InputError(
+                f"{option(options.stated_rules[0])} is for classes, and this model predicts a "
+                "number. Leave it out."
+            )
+        validation = self.validation and replace(self.validation, stated_positive=options.positive)
+        rule, entries = make_decision(classes, options, rule.class_weights, validation)
+        positive = None if entries["positive"] is None else classes.index(entries["positive"])
+        evidence = (
+            self.evidence | entries | under_new_rule(self.evidence, rule, positive, validation)
+        )
+        return replace(self, output_rule=rule, evidence=evidence, validation=validation)
 
     def evaluate(
         self,
@@ -114,16 +223,13 @@ class Model:
 
     def read_label_files(self, labels: Sequence[Any]) -> list[Table]:
         """Each is a table, or the path of a file or of a folder of files."""
-        read_options, tables = self.read_options(None, None, no_header=False), []
-        for given in labels:
-            parts = label_files([Path(given)]) if isinstance(given, str | os.PathLike) else [given]
-            tables += [self._whole_table(part, read_options) for part in parts]
-        return tables
+        read_options = self.read_options(None, None, no_header=False)
+        return [self._whole_table(data, read_options) for data in label_files(labels)]
 
     def _whole_table(self, data: Any, read_options: ReadOptions) -> Table:
-        if isinstance(data, str | os.PathLike):
-            return read_table(Path(data), self.schema.headers, read_options)
-        return data if isinstance(data, Table) else from_frame(data, read_options)
+        return (
+            data if isinstance(data, Table) else as_table(data, self.schema.headers, read_options)
+        )
 
     def checked_features(self, table: Table, name: str | None = None) -> Matrix:
         """Of a whole table, with a warning if it has drifted."""
@@ -145,9 +251,12 @@ class Model:
 
     def outputs(self, data: Any, encoding: str | None = None, decimal: str | None = None) -> Array:
         """What `output_rule` takes, (outputs, rows)."""
-        if self.schema.matrix and (isinstance(data, np.ndarray) or hasattr(data, "tocsr")):
+        if self._takes_as_matrix(data):
             return self.outputs_for_features(self.schema.encode(data)[0])
         return np.hstack([outputs for _, outputs in self._scored(data, encoding, decimal)])
+
+    def _takes_as_matrix(self, data: Any) -> bool:
+        return bool(self.schema.matrix) and (isinstance(data, np.ndarray) or hasattr(data, "tocsr"))
 
     def _scored(
         self, data: Any, encoding: str | None, decimal: str | None

@@ -1,7 +1,8 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -80,6 +81,11 @@ def _cells(column: pa.Array) -> pa.Array:
 
 def _text(value: str) -> pa.Scalar:
     return pa.scalar(value, pa.large_string())
+
+
+def table_writer(tables: Iterable[pa.Table], output: Path) -> Callable[[Path], None]:
+    """For `write_together`, in the format that the output's name asks for."""
+    return partial(write_tables, tables, as_parquet=output.suffix.lower() == ".parquet")
 
 
 def write_tables(tables: Iterable[pa.Table], path: Path, as_parquet: bool) -> None:

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from kccadaml.arrays import Array
+from kccadaml.arrays import Array, Matrix
 from kccadaml.atomic import atomic_write
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.model.model import Model
-from kccadaml.model.predictions import predictions_table, write_tables
+from kccadaml.model.predictions import write_tables
 from kccadaml.parallel.runner import Runner, serial
 from kccadaml.tables.table import ReadOptions, Table
 
@@ -23,18 +23,16 @@ Result = TypeVar("Result")
 def map_blocks(
     model: Model,
     blocks: Iterable[Table],
-    use: Callable[[Model, Table, Array], Result],
+    use: Callable[[Table, Matrix], Result],
     monitor: DriftMonitor,
     run: Runner = serial,
     at_once: int = 1,
 ) -> Iterator[Result]:
-    """`use(model, block, outputs)` for each block, in order."""
+    """`use(block, its features)` for each block, in order."""
 
     def work(block: Table) -> tuple[Result, DriftMonitor]:
         block_monitor = DriftMonitor(model.profiles)
-        return use(
-            model, block, model.outputs_for_block(model.features(block, block_monitor))
-        ), block_monitor
+        return use(block, model.features(block, block_monitor)), block_monitor
 
     waiting = iter(blocks)
     while batch := list(islice(waiting, at_once)):
@@ -43,18 +41,23 @@ def map_blocks(
             yield result
 
 
-def prediction_block(model: Model, block: Table, outputs: Array) -> pa.Table:
-    return predictions_table(model, *model.schema.row_ids(block), outputs)
+def prediction_block(model: Model, reasons: int, run: Runner, block: Table, X: Matrix) -> pa.Table:
+    return model.predictions(*model.schema.row_ids(block), X, reasons, run)
 
 
 def predict_part(
-    model: Model, read_options: ReadOptions, folder: Path, part: Path, first_row: int, output: Path
+    model: Model,
+    reasons: int,
+    read_options: ReadOptions,
+    folder: Path,
+    part: Path,
+    first_row: int,
+    output: Path,
 ) -> list[Array]:
     """Predict one part of a folder, from file to file. Only the drift counts are returned."""
     monitor, blocks = DriftMonitor(model.profiles), model.blocks(folder, read_options, part)
     blocks = (replace(block, start=block.start + first_row) for block in blocks)
+    tables = map_blocks(model, blocks, partial(prediction_block, model, reasons, serial), monitor)
     with atomic_write(output) as temporary:
-        write_tables(
-            map_blocks(model, blocks, prediction_block, monitor), temporary, as_parquet=True
-        )
+        write_tables(tables, temporary, as_parquet=True)
     return monitor.counts

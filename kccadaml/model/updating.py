@@ -115,12 +115,15 @@ class EarlierModel(OldModel):
         values: dict[str, Any] = {"metric": evidence["metric"]}
         if not isinstance(rule, DecisionRule):
             values["level"] = rule.level
-        elif stated.threshold is None and not stated.cost:
+        elif not stated.stated_rules:
             values["positive"], threshold = evidence["positive"], evidence.get("threshold")
             if threshold and len(classes or ()) == 2:
                 positive, value = stated.positive or threshold["class"], threshold["value"]
                 is_same = class_key(positive) == class_key(threshold["class"])
-                values |= {"threshold": value if is_same else 1 - value, "positive": positive}
+                # A recall or a share that was asked for is found anew.
+                asked = {key: threshold[key] for key in ("recall", "share") if key in threshold}
+                values |= (asked or {"threshold": value}) if is_same else {"threshold": 1 - value}
+                values["positive"] = positive
             elif np.ptp(rule.costs) > 0:
                 values["cost"] = dict(zip(self.classes or (), rule.costs.tolist(), strict=True))
         given = stated.model_dump(include=set(OutputOptions.model_fields), exclude_none=True)

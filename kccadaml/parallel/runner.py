@@ -14,6 +14,8 @@ from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from kccadaml.errors import InputError, option
+
 ADDRESS = "DASK_SCHEDULER_ADDRESS"
 QUIET_SECONDS = 2  # before a progress bar appears
 
@@ -37,6 +39,15 @@ def run_both(
     tasks: list[Callable[[], Any]] = [first, second]
     first_result, second_result = run(tasks)
     return first_result, second_result
+
+
+def job_count(jobs: int | None) -> int:
+    """The cores to use: all by default, and never more."""
+    from joblib import cpu_count  # slow to import, and no stage needs it
+
+    if jobs is not None and jobs < 1:
+        raise InputError(f"{option('jobs')} must be 1 or more, not {jobs}.")
+    return int(min(jobs or cpu_count(), cpu_count()))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Track the files that a task may leave out: its source, a model to update, and further labels.
+"""Track the files that a task may leave out: a source, an old model, labels and a test file.
 
 DVC cannot depend on a key that one of the tasks lacks. So dvc.yaml names such a file only if every
 task has it. Otherwise the `code` stage hashes it, and the task's stages depend on that hash.
@@ -36,6 +36,11 @@ def describe_inputs(task: Mapping[str, Any], tracked: Iterable[str]) -> dict[str
     if task["domains"].get("old_scores"):
         described["positive"] = str(task["model"].get("positive"))
     return described
+
+
+def describe_test(task: Mapping[str, Any]) -> list[str] | None:
+    """Only `score` depends on it, so another test file refits nothing."""
+    return [path, _content_hash(Path(path))] if (path := task.get("test")) else None
 
 
 def _content_hash(path: Path) -> str:

@@ -1,13 +1,14 @@
 """Read and check params.yaml."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from kccadaml.columns.options import TableOptions
 from kccadaml.errors import InputError, check_choice
@@ -16,11 +17,13 @@ from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.public.catalogue import Origin
 from kccadaml.public.options import DATASET_OPTIONS, PublicOptions
 from kccadaml.settings import (
+    REASONS,
     KernelOptions,
     Names,
     NonNegativeInt,
     Options,
     OutputOptions,
+    ReasonCount,
     make_grid,
     parse_options,
 )
@@ -41,12 +44,20 @@ class _Task(Options):
     source: str | None = None
     target: str
     labels: str | None = None
+    test: str | None = None
     domains: Any
     model: Any
 
 
 class ModelOptions(KernelOptions, OutputOptions):
     """The keys of a task's `model`."""
+
+    explain: StrictBool | ReasonCount = False
+
+    @property
+    def n_reasons(self) -> int:
+        """For each row of the predictions."""
+        return REASONS if self.explain is True else int(self.explain)
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class Task:
     domains: TableOptions | PublicOptions
     model: ModelOptions
     labels: Path | None = None  # further labelled target rows: a file, or a folder of them
+    test: Path | None = None  # fixed labelled rows, which only `score` reads
 
     def files(self) -> tuple[list[Path], list[Path]]:
         """The paths of the sources and the target, and those of further labelled target rows."""
@@ -129,10 +141,23 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
         )
         if isinstance(domains, TableOptions):
             _check_old_model(source, domains)
-        labels = Path(given.labels) if given.labels else None
-        if labels and dataset:
-            raise InputError("labels is for your own files. Leave it out.")
-        return Task(source, target, dataset, domains, model, labels)
+        labels, test = (Path(path) if path else None for path in (given.labels, given.test))
+        if dataset and (labels or test):
+            raise InputError(
+                f"{'labels' if labels else 'test'} is for your own files. Leave it out."
+            )
+        task = Task(source, target, dataset, domains, model, labels, test)
+        if test:
+            check_test_is_apart(test, chain(*task.files()))
+        return task
+
+
+def check_test_is_apart(test: Path, learnt_from: Iterable[Path]) -> None:
+    if any(test.resolve().is_relative_to(path.resolve()) for path in learnt_from):
+        raise InputError(
+            f"The test file {test} is also learnt from, so its score would flatter the "
+            "model. Give rows that are in no other file."
+        )
 
 
 def _check_old_model(source: Path | None, options: TableOptions) -> None:

@@ -1,10 +1,12 @@
 """Create a DVC project: its files, git, DVC and a first commit."""
 
+import logging
 import os
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/re
 # Each round's file goes here. Git tracks them, since DVC would delete one that it does not know.
 LABELS = "data/labels"
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class UserTask:
@@ -34,20 +38,26 @@ class UserTask:
     options: dict[str, Any]
     output_options: dict[str, Any]
     labels: list[Path]
+    test: Path | None
 
 
-def create_project(folder: Path, user_task: UserTask | None) -> None:
-    """The folder may hold other files. They are neither changed nor committed."""
-    created = [".git", ".dvc", ".dvcignore", "data", "dvc.yaml", "params.yaml", ".gitignore"]
+def create_project(folder: Path, user_task: UserTask | None) -> Path | None:
+    """Returns the git repository that it joined, or None if it got one of its own.
+
+    The folder may hold other files. They are neither changed nor committed.
+    """
+    created = [".dvc", ".dvcignore", "data", "dvc.yaml", "params.yaml", ".gitignore"]
     _check_free(folder, created)
     existed = folder.exists()
+    if not (folder / ".git").exists():
+        created.append(".git")
     try:
         task = _copy_in(user_task, folder) if user_task else None
         write_text(folder / "params.yaml", project_params(task))
         write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / PARAMS)["tasks"]))
         write_text(folder / ".gitignore", IGNORED)
-        data = {task["target"], *optional_files(task).values()} if task else set()
-        _start_version_control(folder, sorted(data))
+        data = {task["target"], task.get("test"), *optional_files(task).values()} if task else set()
+        return _start_version_control(folder, sorted(filter(None, data)))
     except BaseException:
         for path in [folder / name for name in created] if existed else [folder]:
             if path.is_file():
@@ -86,6 +96,8 @@ def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
     for number, path in enumerate(label_files(user_task.labels), 1):
         _copy(path, folder / LABELS / f"{number}-{path.stem}", options)
     paths["labels"] = folder / LABELS
+    if user_task.test:
+        paths["test"] = _copy(user_task.test, folder / "data/test", options)
     return {
         **{key: path.relative_to(folder).as_posix() for key, path in paths.items()},
         "domains": options,
@@ -125,35 +137,43 @@ def _check_free(folder: Path, names: list[str]) -> None:
         raise InputError(f"{folder} already holds {taken[0]}. Name a new or empty folder.")
 
 
-def _start_version_control(folder: Path, data: list[str]) -> None:
-    def call(*command: str, check: bool = True) -> bool:
-        result = subprocess.run(
-            command,
-            cwd=folder,
-            env={**os.environ, "DVC_NO_ANALYTICS": "1"},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if check and result.returncode:
-            raise InputError(f"Cannot set up {folder}: {result.stderr.strip()}")
-        return not result.returncode
+def _call(folder: Path, *command: str, check: bool = True) -> str | None:
+    """The command's output, or None if it failed."""
+    environment = {**os.environ, "DVC_NO_ANALYTICS": "1"}
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+    )
+    if check and result.returncode:
+        raise InputError(f"Cannot set up {folder}: {result.stderr.strip()}")
+    return None if result.returncode else result.stdout.removesuffix("\n")
 
-    call("git", "init")
-    call(sys.executable, "-m", "dvc", "init")
+
+def _repository_around(folder: Path) -> Path | None:
+    """The root of the git repository that can track the folder, if there is one."""
+    if (root := _call(folder, "git", "rev-parse", "--show-toplevel", check=False)) is None:
+        return None
+    if _call(folder, "git", "check-ignore", "dvc.yaml", check=False):
+        log.warning("The git repository %s ignores %s, which so gets one of its own.", root, folder)
+        return None
+    return Path(root)
+
+
+def _start_version_control(folder: Path, data: list[str]) -> Path | None:
+    """In the user's own repository the files are staged, and the commit is left to them."""
+    call, dvc = partial(_call, folder), (sys.executable, "-m", "dvc")
+    if (repository := _repository_around(folder)) is None:
+        call("git", "init")
+    is_subdir = repository and not repository.samefile(folder)
+    call(*dvc, "init", *(["--subdir"] if is_subdir else []))
     write_text(folder / ".dvc/config", DVC_CONFIG)
     if data:
-        call(sys.executable, "-m", "dvc", "add", *data)
-    call(
-        "git",
-        "add",
-        "dvc.yaml",
-        "params.yaml",
-        ".gitignore",
-        ".dvc/config",
-        *(["data"] if data else []),
-    )
-    # `dvc exp run` needs a commit, even where git has not been told who the user is.
-    known = call("git", "var", "GIT_COMMITTER_IDENT", check=False)
-    identity = [] if known else ["-c", "user.name=kccadaml", "-c", "user.email="]
-    call("git", *identity, "commit", "-m", "Start a kccadaml project")
+        call(*dvc, "add", *data)
+    call("git", "add", "dvc.yaml", "params.yaml", ".gitignore", ".dvc/config")
+    if data:
+        call("git", "add", "data")
+    if repository is None:
+        # `dvc exp run` needs a commit, even where git has not been told who the user is.
+        known = call("git", "var", "GIT_COMMITTER_IDENT", check=False)
+        identity = [] if known else ["-c", "user.name=kccadaml", "-c", "user.email="]
+        call("git", *identity, "commit", "-m", "Start a kccadaml project")
+    return repository

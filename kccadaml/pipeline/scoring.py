@@ -24,14 +24,19 @@ def score_task(
     splits, grid = learners.splits, learners.kernel.searches[0].grid
     scored = [_score_split(learners, n, textbook[n], hidden) for n in range(len(splits))]
     records, cell_errors = zip(*scored, strict=True)
-    result = {
+    return {
         "summary": _summary(records, HIDDEN if splits.has_hidden_labels else VALIDATION),
         "splits": records,
         "a": grid.a,
         "lambda": grid.lam,
         "cell_error": np.mean(cell_errors, axis=0).reshape(len(grid.lam), -1).tolist(),
     }
-    return dict(_rounded(result))
+
+
+def hidden_rows(learners: LearnerFits, number: int, hidden: Array) -> tuple[Array, Array]:
+    """The target rows that one split is scored on, and their labels."""
+    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), learners.splits[number].labels.rows)
+    return rows, learners.problem.layout.response.cast_labels(hidden[rows])
 
 
 def _score_split(
@@ -40,8 +45,7 @@ def _score_split(
     """One split's record, and the error of each cell of the grid."""
     response, search = learners.problem.layout.response, learners.kernel.searches[number]
     classes = [""] * response.n_outputs if response.is_classification else None  # names are unused
-    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), learners.splits[number].labels.rows)
-    truth = response.cast_labels(hidden[rows])
+    rows, truth = hidden_rows(learners, number, hidden)
 
     def errors(conclusion: Conclusion) -> dict[str, Any]:
         if not len(rows):
@@ -142,20 +146,18 @@ def _summary(records: Sequence[dict[str, Any]], measured_on: str) -> dict[str, A
     if ADAPTED in errors:
         expected = [record[ADAPTED]["expected"] for record in records]
         summary["adapted_expected"] = means(expected)["error"]
-        if measured_on == VALIDATION:  # then there is one split, with the user's own labels
-            summary["advice"] = records[0][ADAPTED]["advice"]
     return summary
 
 
-def _rounded(value: Any, key: str = "") -> Any:
+def rounded(value: Any, key: str = "") -> Any:
     """Round, so that a CPU's last bits seldom show. NaN becomes None, or DVC would fail."""
     if isinstance(value, dict):
-        return {name: _rounded(item, name) for name, item in value.items()}
+        return {name: rounded(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_rounded(item, key) for item in value]
+        return [rounded(item, key) for item in value]
     if not isinstance(value, float | np.floating):
         return value
-    if key in ("a", "lambda"):
+    if key in ("a", "lambda", "threshold"):
         return float(value)
     number = float(value)
     digits = 2 - int(np.floor(np.log10(abs(number)))) if 0 < abs(number) < 0.1 else 3

@@ -25,8 +25,15 @@ def project_pipeline(tasks: Mapping[str, Any], earlier: Any = None) -> str:
         stages[name]["do"]["deps"].extend(shared_dependencies(tasks.values()))
     if earlier:
         stages.update({k: v for k, v in earlier.get("stages", {}).items() if k not in stages})
-        pipeline.update({k: v for k, v in earlier.items() if k != "stages"})
+        pipeline.update({k: v for k, v in earlier.items() if k not in ("stages", "plots")})
+        ours = list(map(_plot_name, pipeline["plots"]))
+        pipeline["plots"].extend(p for p in earlier.get("plots", ()) if _plot_name(p) not in ours)
     return _dump(pipeline)
+
+
+def _plot_name(plot: Any) -> str:
+    """An entry of `plots` is a path, or a path with its settings."""
+    return plot if isinstance(plot, str) else str(next(iter(plot)))
 
 
 def project_params(task: dict[str, Any] | None) -> str:

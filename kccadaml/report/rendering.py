@@ -5,15 +5,6 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-METHODS = {
-    "adapted": "Combined",
-    "kcca_daml": "KCCA-DAML",
-    "old_model": "Old model",
-    "source_only": "Source only",
-    "target_only": "Target only",
-    "pooled": "Pooled",
-}
-
 
 def render(template: Path, **values: Any) -> str:
     environment = Environment(

@@ -19,7 +19,7 @@ from kccadaml.columns.score_columns import ScoreColumns
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
 from kccadaml.evidence.combining import Mixture
-from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.evidence.decisions import DecisionRule, Validation
 from kccadaml.evidence.intervals import PredictionInterval, RowScale
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
@@ -39,7 +39,7 @@ from kccadaml.legacy.model_files import Version1CategoryColumn
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.pretrained.encoder import Pretrained
-from kccadaml.problem import Rules, ScoreFeatures
+from kccadaml.problem import Labels, Rules, ScoreFeatures
 from kccadaml.responses import Classes, Number
 from kccadaml.tables.table import ReadOptions
 
@@ -72,6 +72,8 @@ PARTS = {
     "classes": Part(Classes, {"n_classes": "n_outputs"}),
     "number": Part(Number),
     "decision": Part(DecisionRule),
+    "validation": Part(Validation),
+    "labels": Part(Labels),
     "interval": Part(
         PredictionInterval, {"inlier_range": "ordinary", "excess_variation": "excess_spread"}
     ),

@@ -1,8 +1,8 @@
-"""Tables that are already in memory: pandas, polars, Arrow and dicts of columns."""
+"""Tables that are already in memory: pandas, polars, Arrow, dicts of columns, and records."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ NAME = "The table"
 
 
 def from_frame(frame: Any, read_options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008  # it is frozen
-    """From a DataFrame, an Arrow table or a dict of columns."""
+    """From a DataFrame, an Arrow table, a dict of columns, a record or a list of records."""
     try:
         table = _table(frame)
     except InputError:
@@ -38,7 +38,7 @@ def from_frame(frame: Any, read_options: ReadOptions = ReadOptions()) -> Table: 
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, a "
-            "DataFrame or a dict of lists."
+            "DataFrame, a dict of lists or a list of records."
         ) from None
     return replace(table, decimal=read_options.decimal)
 
@@ -71,9 +71,25 @@ def apply_pandas_index(table: Table, schema: pa.Schema) -> Table:
     return replace(table, headers=headers, columns=columns, index=tuple(index))
 
 
+def is_records(data: Any) -> bool:
+    return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
+
+
+def _is_record(data: Any) -> bool:
+    """Whether it is one row. A vector is a list too, so one value that is no list decides."""
+    return isinstance(data, Mapping) and any(
+        isinstance(value, str | bytes) or not isinstance(value, Iterable) for value in data.values()
+    )
+
+
 def _table(frame: Any) -> Table:
     index = {}
-    if isinstance(frame, Mapping):
+    frame = [frame] if _is_record(frame) else frame
+    if is_records(frame):
+        # As in JSON Lines, a key that a record lacks is an empty cell.
+        keys = dict.fromkeys(key for row in frame for key in row)
+        named = [(key, [row.get(key) for row in frame]) for key in keys]
+    elif isinstance(frame, Mapping):
         named = list(frame.items())
     elif hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas
         check_size(NAME, *frame.shape)

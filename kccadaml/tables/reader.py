@@ -1,8 +1,10 @@
 """Read a table of any supported kind, detected from its content and not from its name."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,7 @@ import pyarrow as pa
 from kccadaml.errors import InputError
 from kccadaml.tables.cells import TEXT, Column
 from kccadaml.tables.delimited import read_delimited
-from kccadaml.tables.frames import from_arrow, from_frame
+from kccadaml.tables.frames import NAME, from_arrow, from_frame
 from kccadaml.tables.input_file import USE_A_SUPPORTED_FORMAT, InputFile
 from kccadaml.tables.json_rows import is_json, read_json
 from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet, visible_files
@@ -25,7 +27,7 @@ from kccadaml.tables.table import (
 )
 from kccadaml.tables.workbook import read_workbook
 
-__all__ = ["from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
+__all__ = ["as_table", "from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
 
 BLOCK_BYTES = 128_000_000
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
@@ -58,6 +60,15 @@ def read_table(
         rows += len(block)
         check_size(file.name, rows, len(block.headers))
     return concat_tables(blocks)
+
+
+def as_table(
+    data: Any, expected: Sequence[str], read_options: ReadOptions, frame_name: str = NAME
+) -> Table:
+    """From a path, or from anything that `from_frame` takes."""
+    if isinstance(data, str | os.PathLike):
+        return read_table(Path(data), expected, read_options)
+    return replace(from_frame(data, read_options), name=frame_name)
 
 
 def stream_table(

@@ -17,12 +17,14 @@ def test_fit_shows_the_columns_and_answers_and_ends_with_the_verdict(cli, tmp_pa
     for line in ("ticket: id, not a feature", "message: text", "amount: not used", "45 of those"):
         assert line in done.out
     parts = [
-        "keeping the old model?",
+        "in 100",
         "Expected error",
-        "Source only",
+        "Old-data model",
         "commonest",
         "AUC",
+        "better than the old-data model?",
         "Verdict",
+        "Next step",
     ]
     places = [done.out.index(part) for part in parts]
     assert places == sorted(places)
@@ -127,8 +129,9 @@ class Page(HTMLParser):
 
 def test_the_page_leads_with_the_verdict_and_loads_nothing(fitted):
     page = Page(fitted / "report.html")
-    parts = ["Expected error", "Against the baselines", "number of labels", "Where it errs"]
-    parts += ["Calibration", "What drives", "What shifted most", "The method", "heat map"]
+    parts = ["Next step", "Against the other models", "Expected error", "Where it errs"]
+    parts += ["Calibration", "number of labels", "What drives", "What adapting changed"]
+    parts += ["What shifted", "The method", "heat map"]
     places = [page.text.index(part) for part in parts]
     assert not re.search(r"\d[eE][-+]\d", page.text)
     assert places == sorted(places)

@@ -55,7 +55,7 @@ def test_suggested_rows_teach_and_judge_beside_random_ones(cli, flag):
     assert (evidence["rows"], evidence["sampling"]["suggested"]) == (60, 20)
     assert len(pd.read_csv("p.csv")) == 300
     assert load_model("again").evidence["advice"] == evidence["advice"]
-    assert "Advice: Label about 60 more rows" in Path("page").read_text()
+    assert "Label about 60 more rows" in Path("page").read_text()
     cli("suggest", "again", "t.csv", "--labels", "next.csv", "-n", 999, "--output", "rest.csv")
     assert len(pd.read_csv("rest.csv")) == 300 - 60
 

@@ -6,7 +6,7 @@ from kccadaml.columns.inference import KINDS
 from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
-    "model": "schema predictor answering usual best_params evidence",
+    "model": "schema predictor answering usual best_params evidence background validation",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
         "domain target_domain"
@@ -26,6 +26,8 @@ STORED_FIELDS = {
     "classes": "n_outputs",
     "number": "centre scale",
     "decision": "costs class_weights",
+    "validation": "held_out labels training_share shipped on_target rarer_class stated_positive",
+    "labels": "rows y weights groups",
     "interval": (
         "level levels multipliers power floor never_negative scale ordinary excess_spread "
         "lowest highest"

@@ -41,12 +41,15 @@ def test_a_run_leaves_metrics_models_and_plots_and_downloads_nothing_unused(proj
         assert task["adapted"] < task["adapted_baselines"]["source_only"]
         assert {"target_only", "pooled", "a", "lambda"} <= set(task)
         assert {"kcca_daml", "oracle"} <= set(task["spread"])
+        assert task["shipped"]["value"] == pytest.approx(task["adapted"], abs=2e-3)
         files = {path.name for path in (project / "results" / name).iterdir()}
         assert files == {"model.kcca", "predictions.csv", "report.html"}
     assert "Measured by validation" in (project / "metrics/report.md").read_text()
     assert not (project / "cache").exists()
-    shell("dvc plots show", project)
-    assert "metrics/plots/lambda/blobs.csv" in (project / "dvc_plots/index.html").read_text()
+    assert "failed" not in shell("dvc plots show", project)
+    plots = (project / "dvc_plots/index.html").read_text()
+    for name in ("lambda", "learning_curve", "calibration", "precision_recall"):
+        assert f"metrics/plots/{name}/blobs.csv" in plots
 
 
 def test_a_second_run_does_nothing(project):
@@ -73,9 +76,12 @@ def test_one_tasks_parameter_reruns_that_task_and_shows_in_a_diff_of_branches(pr
     assert not [key for key in changed if key.startswith("tickets")]
 
 
-def test_a_decision_parameter_reruns_no_fit(project):
-    set_params(project, tasks__blobs__model__cost={"1": 3})
-    assert stages_run(shell("dvc repro", project)) == {"export@blobs", "report"}
+def test_a_cost_reruns_no_fit_and_moves_only_the_shipped_models_metrics(project):
+    set_params(project, tasks__blobs__model__cost={"1": 300})
+    assert stages_run(shell("dvc repro", project)) == {"export@blobs", "score@blobs", "report"}
+    changed = json.loads(shell("dvc metrics diff --json", project))["metrics/summary.json"]
+    assert changed["blobs.shipped.error"]["diff"] > 0
+    assert all(key.startswith("blobs.shipped.") for key in changed)
 
 
 def test_upgrading_a_reader_reruns_the_stages_that_read_files(project, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from kccadaml.report.rendering import render
 
 PALE, DARK = np.array([240, 246, 252]), np.array([16, 66, 129])
+KEY_STEPS = 5
 MIN_SPAN = 0.05  # of the lowest figure, so that tiny differences get similar colours
 
 
@@ -24,25 +25,35 @@ def render_heat_map(
     known = values[~np.isnan(values)]
     low, high = (known.min(), known.max()) if len(known) else (0, 1)
     span = max(high - low, least_span, MIN_SPAN * low, 1e-9)
-    decimals = 1 if least_span else int(np.clip(2 - np.floor(np.log10(low + 1e-9)), 0, 3))
-    cells = []
-    for row, i in enumerate(np.argsort(lam)):
-        for column, j in enumerate(np.argsort(a)):
-            depth = np.nan_to_num((values[i, j] - low) / span)
-            colour = (PALE + depth * (DARK - PALE)).astype(int)
-            cells.append(
-                {
-                    "row": row,
-                    "column": column,
-                    "text": "–" if np.isnan(values[i, j]) else f"{values[i, j]:.{decimals}f}",
-                    "fill": "#{:02x}{:02x}{:02x}".format(*colour),
-                    "ink": "#fff" if depth > 0.6 else "#111",
-                    "chosen": (a[j], lam[i]) == chosen,
-                }
-            )
-    template = Path(__file__).with_name("heat_map.svg.jinja")
-    names = [
-        [np.format_float_positional(v, 4, fractional=False, trim="-") for v in sorted(axis)]
-        for axis in (a, lam)
+    typical = (np.median(known) or high) if len(known) else 0
+    # Very small or large figures would not fit a cell, or would all read 0.000.
+    is_awkward = 0 < typical < 0.01 or typical >= 1000
+    unit = 10.0 ** np.floor(np.log10(typical)) if is_awkward else 1.0
+
+    def shade(value: float) -> dict[str, str]:
+        depth, shown = np.nan_to_num((value - low) / span), np.nan_to_num(value / unit)
+        decimals = int(np.clip(2 - np.floor(np.log10(shown + 1e-9)), 0, 1 if least_span else 3))
+        return {
+            "text": "–" if np.isnan(value) else f"{shown:.{decimals}f}",
+            "fill": "#{:02x}{:02x}{:02x}".format(*(PALE + depth * (DARK - PALE)).astype(int)),
+            "ink": "#fff" if depth > 0.6 else "#111",
+        }
+
+    cells = [
+        {"row": row, "column": column, "chosen": (a[j], lam[i]) == chosen, **shade(values[i, j])}
+        for row, i in enumerate(np.argsort(lam))
+        for column, j in enumerate(np.argsort(a))
     ]
-    return render(template, a=names[0], lam=names[1], cells=cells, title=title)
+    return render(
+        Path(__file__).with_name("heat_map.svg.jinja"),
+        a=list(map(_short, sorted(a))),
+        lam=list(map(_short, sorted(lam))),
+        cells=cells,
+        key=list(map(shade, np.linspace(low, low + span, KEY_STEPS))),
+        unit=_short(unit),
+        title=title,
+    )
+
+
+def _short(value: float) -> str:
+    return np.format_float_positional(value, 4, fractional=False, trim="-")

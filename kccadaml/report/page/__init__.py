@@ -1,70 +1,104 @@
 """One self-contained HTML page that says whether to trust a model."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from kccadaml.evidence.curve import CurvePoint
 from kccadaml.evidence.metrics import METRICS, ScoredRows
+from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML
 from kccadaml.model.fit import Fitted
-from kccadaml.report import wording
+from kccadaml.model.plots import held_out_rows, plot_points
+from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.page.charts import class_charts, learning_curve, value_chart
-from kccadaml.report.page.findings import confusion, drivers, shifts
+from kccadaml.report.page.charts import class_charts, comparisons, learning_curve, value_chart
 from kccadaml.report.rendering import render
+from kccadaml.report.verdict import Verdict, threshold_help
 
 LEARNERS = {
     "student": "Student of the teachers",
     "old_model": "Old model",
     "first_model": "First model of the series",
     "score_forest": "Forest with the old scores",
-    "pooled": "Pooled model",
+    "pooled": "Learners of the pooled rows",
+    "source_only": "Teachers, fitted to the old rows",
     "target_only": "Student with no teachers",
+    "kernel": "Kernel model of the same rows",
     "kcca_daml": "KCCA-DAML",
 }
+MAX_CLASSES_SHOWN = 20
+MAX_HEADER_CHARACTERS = 40  # of all classes' names, for those to head the confusion matrix
+# A long name may wrap after a separator, or between the words of CamelCase.
+_WRAPS = re.compile(r"(?<=[_./\\])|(?<=[a-z])(?=[A-Z])")
 
 
-def render_page(title: str, fitted: Fitted, curve: Sequence[CurvePoint]) -> str:
-    model, problem, search = (
-        fitted.model,
-        fitted.learners.problem,
-        fitted.learners.kernel.searches[0],
-    )
-    evidence, classes, best = model.evidence, model.classes, model.best_params
-    held_out = fitted.conclusion.shipped.held_out
-    labels = fitted.learners.splits[0].validation.raw_labels
-    y, weights = labels.y, labels.weights
-    positive = classes.index(evidence["positive"]) if classes and evidence["positive"] else None
-    judged, cells = (
-        ScoredRows(held_out, model.output_rule.point_predictions(held_out), y, positive),
-        search.grid,
-    )
-    loss_name = "Brier score" if classes else "Squared error ÷ the source's variance"
-    losses = search.loss.reshape(len(cells.lam), -1).tolist()
-    checked = {}
-    if evidence["rows"]:
-        checked = {
-            "replies": wording.replies(evidence),
-            "cautions": wording.cautions(evidence, classes),
-            "models": wording.model_names(evidence),
-            "curve": learning_curve(curve, bool(classes)) if curve else None,
-            "charts": class_charts(judged, weights, classes) if classes else [value_chart(judged)],
-            "confusion": confusion(y, judged.point_predictions, classes) if classes else None,
-            "heat_map": render_heat_map(
-                cells.a, cells.lam, losses, (best["a"], best["lam"]), loss_name
-            ),
-        }
+def render_page(
+    title: str, fitted: Fitted, findings: Mapping[str, Any], curve: Sequence[CurvePoint]
+) -> str:
+    model, evidence = fitted.model, fitted.model.evidence
+    verdict = Verdict.of(evidence, model.schema)
     return render(
         Path(__file__).with_name("page.html.jinja"),
         title=title,
+        verdict=verdict,
         evidence=evidence,
+        findings=findings,
         wording=wording,
+        phrases=phrases,
+        name_parts=_WRAPS.split,
+        threshold_help=partial(threshold_help, evidence, model.classes or ()),
         metrics=METRICS,
-        learners=LEARNERS,
-        loss_name=loss_name,
-        best=best,
+        weights=[(LEARNERS[key], weight) for key, weight in evidence["weights"].items() if weight],
+        best=model.best_params,
         schema=model.schema,
-        layout=problem.layout,
-        drivers=drivers(model, problem),
-        shifts=shifts(model, problem),
-        **checked,
+        layout=fitted.learners.problem.layout,
+        n_labels=len(fitted.learners.splits[0].labels),
+        **(_from_held_out_rows(fitted, verdict, curve) if evidence["rows"] else {}),
+    )
+
+
+def _from_held_out_rows(
+    fitted: Fitted, verdict: Verdict, curve: Sequence[CurvePoint]
+) -> dict[str, Any]:
+    evidence, classes = fitted.model.evidence, fitted.model.classes
+    (scored, weights), plots = held_out_rows(fitted), plot_points(fitted, curve)
+    charts = class_charts(plots, scored, weights, classes) if classes else [value_chart(scored)]
+    if plots["learning_curve"]["labels"]:
+        charts.append(learning_curve(plots["learning_curve"], bool(classes)))
+    return {
+        "models": wording.model_names(evidence),
+        "comparisons": comparisons(evidence, verdict.replies),
+        "charts": charts,
+        "confusion": _confusion(scored, classes) if classes else None,
+        "heat_map": _heat_map(fitted) if evidence["method"] in (ADAPTED, KCCA_DAML) else None,
+    }
+
+
+def _confusion(scored: ScoredRows, classes: Sequence[str]) -> dict[str, Any]:
+    """Of many classes, those with the most mistakes."""
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (scored.y, scored.point_predictions), 1)
+    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * counts.diagonal()
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES_SHOWN])
+    names = [classes[number] for number in shown]
+    are_short = sum(map(len, names)) <= MAX_HEADER_CHARACTERS or max(map(len, names)) <= 3
+    return {
+        "shown": shown.tolist(),
+        "counts": counts[np.ix_(shown, shown)].tolist(),
+        "is_numbered": not are_short,
+    }
+
+
+def _heat_map(fitted: Fitted) -> str:
+    search, best = fitted.learners.kernel.searches[0], fitted.model.best_params
+    measure, values = (
+        ("Brier score", search.loss) if fitted.model.classes else ("RMSE", search.error)
+    )
+    by_cell = values.reshape(len(search.grid.lam), -1).tolist()
+    return render_heat_map(
+        search.grid.a, search.grid.lam, by_cell, (best["a"], best["lam"]), measure
     )

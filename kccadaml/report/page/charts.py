@@ -1,16 +1,51 @@
-"""The page's small charts, as points on the unit square."""
+"""The page's charts. A position is a share of its axis, from 0 to 1."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from kccadaml.arrays import Array, evenly_spaced
-from kccadaml.evidence.curve import CurvePoint
-from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.report.wording import figure
+from kccadaml.evidence.metrics import METRICS, ScoredRows
+from kccadaml.model.plots import Points
+from kccadaml.report.verdict import Reply
+from kccadaml.report.wording import capitalised, figure, model_names
 
-ROWS_PER_BIN, MAX_BINS, MAX_POINTS = 12, 10, 300
+MAX_DOTS, MAX_INTERVALS = 300, 5
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    ticks: list[str]  # evenly spaced, from `low` to `high`
+
+    @classmethod
+    def covering(cls, title: str, values: Any, least_step: float = 0.0) -> Self:
+        """Its ticks are multiples of 1, 2 or 5 times a power of ten."""
+        low, high = float(np.min(values)), float(np.max(values))
+        span = max(high - low, 1e-6 * abs(high), least_step) or 1.0
+        power = 10.0 ** math.floor(math.log10(span / MAX_INTERVALS))
+        for step in (power * factor for factor in (1, 2, 5, 10, 20)):
+            first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+            if step >= least_step and last - first <= MAX_INTERVALS:
+                break
+        ticks = step * np.arange(first, max(last, first + 1) + 1)
+        return cls(title, ticks[0], ticks[-1], [_tick_text(tick, step) for tick in ticks])
+
+    def position(self, value: float) -> float:
+        return (value - self.low) / (self.high - self.low)
+
+
+def _tick_text(value: float, step: float) -> str:
+    for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if step >= unit and value:
+            return f"{value / unit:,.0f}{suffix}"
+    decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+    return f"{value:,.{decimals}f}" if value else "0"
 
 
 @dataclass(frozen=True)
@@ -24,104 +59,120 @@ class Series:
 class Chart:
     title: str
     note: str
-    axes: tuple[str, str]
-    ticks: tuple[list[str], list[str]]  # at the start, the middle and the end of each axis
+    x: Axis
+    y: Axis
     series: list[Series]
 
 
-def _chart(
-    texts: tuple[str, str, str, str],
-    ends: Sequence[tuple[float, float]],
-    lines: Sequence[tuple[str, str, Array, Array]],
-) -> Chart:
-    spans = [(high - low) or 1 for low, high in ends]
-    x, y = ([figure(v, scale=high - low) for v in np.linspace(low, high, 3)] for low, high in ends)
-    series = []
-    for name, style, xs, ys in lines:
-        unit_x, unit_y = (xs - ends[0][0]) / spans[0], (ys - ends[1][0]) / spans[1]
-        series.append(Series(name, style, list(zip(unit_x.tolist(), unit_y.tolist(), strict=True))))
-    return Chart(texts[0], texts[1], texts[2:], (x, y), series)
+@dataclass(frozen=True)
+class Band:
+    """One rival in a `Comparison`."""
+
+    name: str
+    figure: str
+    reply: Reply
+    value: float
+    low: float
+    high: float
 
 
-def learning_curve(curve: Sequence[CurvePoint], of_classes: bool) -> Chart:
-    labels = np.array([point.labels for point in curve])
-    with_source = np.array([point.with_source for point in curve])
-    without_source = np.array([point.without_source for point in curve[1:]], float)
-    return _chart(
+@dataclass(frozen=True)
+class Comparison:
+    """The figures behind the replies. A band that misses the shipped model's line is a verdict."""
+
+    axis: Axis
+    shipped_name: str
+    shipped_figure: str
+    shipped: float
+    bands: list[Band]
+
+
+def comparisons(evidence: Mapping[str, Any], replies: Sequence[Reply]) -> list[Comparison]:
+    """One for each measure that decided. Only an old model with no probabilities has its own."""
+    by_measure: dict[str, list[tuple[Reply, Mapping[str, Any]]]] = {}
+    for reply in replies:
+        if found := evidence[reply.rival]["comparison"]:
+            by_measure.setdefault(found["measure"], []).append((reply, found))
+    charts, names = [], model_names(evidence)
+    for measure, pairs in by_measure.items():
+        metric, shipped = METRICS[measure], pairs[0][1]["shipped"]
+        ends = [shipped, *(found[end] for _, found in pairs for end in ("low", "high"))]
+        title = capitalised(metric.title) + (f" in {metric.unit}" if metric.unit else "")
+        axis = Axis.covering(f"{title} (lower is better)", ends)
+        bands = [
+            Band(
+                names[reply.rival],
+                figure(found["value"], metric.unit),
+                reply,
+                *(axis.position(found[key]) for key in ("value", "low", "high")),
+            )
+            for reply, found in pairs
+        ]
+        name, text = names[evidence["method"]], figure(shipped, metric.unit)
+        charts.append(Comparison(axis, name, text, axis.position(shipped), bands))
+    return charts
+
+
+def _series(name: str, style: str, x: Axis, y: Axis, points: Any) -> Series:
+    return Series(name, style, [(x.position(a), y.position(b)) for a, b in points if b is not None])
+
+
+def _pairs(points: Points, x: str, y: str) -> list[tuple[Any, Any]]:
+    return list(zip(points[x], points[y], strict=True))
+
+
+def learning_curve(points: Points, of_classes: bool) -> Chart:
+    with_old, without = (_pairs(points, "labels", key) for key in ("with_old", "without_old"))
+    x = Axis.covering("new labels", [labels for labels, _ in with_old], least_step=1)
+    losses = [loss or 0 for _, loss in with_old + without]
+    y = Axis.covering("Brier score" if of_classes else "RMSE", losses)
+    return Chart(
+        "Accuracy against the number of labels",
+        "For the student, one of the combined model's learners. While a line falls, labels pay.",
+        x,
+        y,
+        [
+            _series("with the old data or model", "ours", x, y, with_old),
+            _series("without", "other", x, y, without),
+        ],
+    )
+
+
+def class_charts(
+    plots: Mapping[str, Points], scored: ScoredRows, weights: Array, classes: Sequence[str]
+) -> list[Chart]:
+    subject, chance = "all classes together", 1 / len(classes)
+    if scored.positive is not None:
+        subject = f"class {classes[scored.positive]}"
+        chance = float(np.average(scored.y == scored.positive, weights=weights))
+    charts = []
+    for key, names, title, note, guide, style in (
         (
-            "Loss against the number of labels",
-            "For the student, one of the learners. While a line falls, more labels pay.",
-            "labelled target rows",
-            "Brier score" if of_classes else "relative squared error",
+            "calibration",
+            ("predicted", "observed"),
+            "Calibration",
+            f"For {subject}. On the diagonal, probabilities are right.",
+            [(0.0, 0.0), (1.0, 1.0)],
+            "ours",
         ),
-        [
-            (0, labels.max() + labels.max() % 2),
-            (0, 1.1 * max(with_source.max(), without_source.max())),
-        ],
-        [
-            ("with the old data or model", "ours", labels, with_source),
-            ("without", "other", labels[1:], without_source),
-        ],
-    )
-
-
-def class_charts(scored: ScoredRows, row_weights: Array, classes: Sequence[str]) -> list[Chart]:
-    """Of the positive class; with none, of every class's probability together."""
-    which = slice(None) if scored.positive is None else [scored.positive]
-    subject = (
-        "all classes together" if scored.positive is None else f"class {classes[scored.positive]}"
-    )
-    p, truth = scored.predictions[which].ravel(), scored.truth[which].ravel()
-    weights = np.tile(row_weights, len(p) // len(row_weights))
-    order, unit = np.argsort(-p, kind="stable"), np.array([0.0, 1.0])
-    count = int(np.clip(len(scored.y) // ROWS_PER_BIN, 2, MAX_BINS))
-    # Bins of equal probability mass, so that the many near-zero entries do not fill them.
-    mass = np.cumsum(p[order] + (0 if scored.positive is None else 0.5))
-    bins = np.minimum((count * mass / (mass[-1] or 1)).astype(int), count - 1)
-    sizes = np.bincount(bins, weights[order])
-    predicted, observed = (
-        np.bincount(bins, (weights * values)[order])[sizes > 0] / sizes[sizes > 0]
-        for values in (p, truth)
-    )
-    hits = np.flatnonzero(truth[order])
-    found, flagged = np.cumsum(weights[order][hits]), np.cumsum(weights[order])[hits]
-    shown, chance = evenly_spaced(len(hits), MAX_POINTS), np.average(truth, weights=weights)
-    recall, precision = (found / found.max(initial=1e-300))[shown], (found / flagged)[shown]
-    return [
-        _chart(
-            (
-                "Calibration",
-                f"For {subject}. On the diagonal, probabilities are right.",
-                "predicted",
-                "observed",
-            ),
-            [(0, 1), (0, 1)],
-            [("", "guide", unit, unit), ("", "ours", predicted, observed)],
+        (
+            "precision_recall",
+            ("recall", "precision"),
+            "Precision against recall",
+            f"For {subject}, as the threshold falls. The dashes are chance.",
+            [(0.0, chance), (1.0, chance)],
+            "ours line",
         ),
-        _chart(
-            (
-                "Precision against recall",
-                f"For {subject}, as the threshold falls. The dashes are chance.",
-                "recall",
-                "precision",
-            ),
-            [(0, 1), (0, 1)],
-            [("", "guide", unit, np.full(2, chance)), ("", "ours line", recall, precision)],
-        ),
-    ]
+    ):
+        x, y = (Axis.covering(name, [0, 1]) for name in names)
+        series = [Series("", "guide", guide), Series("", style, _pairs(plots[key], *names))]
+        charts.append(Chart(title, note, x, y, series))
+    return charts
 
 
 def value_chart(scored: ScoredRows) -> Chart:
-    shown = evenly_spaced(len(scored.y), MAX_POINTS)
-    ends = (
-        float(min(scored.y.min(), scored.point_predictions.min())),
-        float(max(scored.y.max(), scored.point_predictions.max())),
-    )
-    return _chart(
-        ("Predicted against true", "On the diagonal, a prediction is exact.", "predicted", "true"),
-        [ends, ends],
-        [
-            ("", "guide", np.array(ends), np.array(ends)),
-            ("", "ours dots", scored.point_predictions[shown], scored.y[shown]),
-        ],
-    )
+    shown = evenly_spaced(len(scored.y), MAX_DOTS)
+    points = np.c_[scored.point_predictions, scored.y][shown]
+    x, y = (Axis.covering(name, points) for name in ("predicted", "true"))
+    series = [Series("", "guide", [(0, 0), (1, 1)]), _series("", "ours dots", x, y, points)]
+    return Chart("Predicted against true", "On the diagonal, a prediction is exact.", x, y, series)

@@ -1,15 +1,21 @@
 """The Markdown report of a pipeline run, and the data of its plots."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kccadaml.report.rendering import METHODS, render
+from kccadaml.report.rendering import render
 from kccadaml.report.summary.paper import PAPER
 
-OTHERS = {
+METHODS = {
+    "adapted": "Combined",
+    "kcca_daml": "KCCA-DAML",
+    "old_model": "Old model",
+    "source_only": "Source only",
+    "target_only": "Target only",
+    "pooled": "Pooled",
     "linear": "Linear logistic regression",
     "network": "Back-propagation network",
     "oracle": "Oracle: best cell in hindsight",
@@ -20,7 +26,7 @@ def render_summary(tasks: Mapping[str, Any]) -> str:
     return render(
         Path(__file__).with_name("summary.md.jinja"),
         tasks=tasks,
-        methods=METHODS | OTHERS,
+        methods=METHODS,
         paper=PAPER,
         by_a={name: _best_along(task, "a") for name, task in tasks.items()},
     )
@@ -30,6 +36,12 @@ def curve_csv(task: Mapping[str, Any], axis: str) -> str:
     """For each value of one parameter, the lowest error over the other."""
     rows = (f"{value:g},{error:g}\n" for value, error, _ in _best_along(task, axis))
     return f"{axis},error\n{''.join(rows)}"
+
+
+def points_csv(columns: Mapping[str, Sequence[float | None]]) -> str:
+    """With no points it still has a header, since `dvc plots` complains of a missing file."""
+    cells = [["" if value is None else f"{value:g}" for value in row] for row in columns.values()]
+    return "".join(f"{','.join(row)}\n" for row in [columns, *zip(*cells, strict=True)])
 
 
 def _best_along(task: Mapping[str, Any], axis: str) -> list[tuple[float, float, float]]:

@@ -1,0 +1,1 @@
+"""`kccadaml.adapt` and its result, which a notebook and `kccadaml fit` both use."""

@@ -1,0 +1,270 @@
+"""A fit's one decision, in words. The terminal, the page and the notebook all show this object."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from kccadaml.columns.sampling import looks_far_ahead
+from kccadaml.columns.schema import Schema, listed
+from kccadaml.errors import option, option_with
+from kccadaml.evidence.advice import STOP
+from kccadaml.evidence.leakage import evidence_warnings
+from kccadaml.evidence.metrics import METRICS
+from kccadaml.evidence.verdict import (
+    ADAPTED,
+    CONSTANT,
+    HELPED,
+    HURT,
+    KCCA_DAML,
+    MIN_GAIN,
+    OLD_MODEL,
+    UNCLEAR,
+    rivals_of,
+)
+from kccadaml.report.wording import MODEL_NAMES, figure, metric_title
+
+ANSWERS = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
+MIN_CLASS_ROWS = 10  # rows of a class
+CLASSES_SHOWN = 12
+BACKWARDS_AUC = 0.4  # below this, an old model's scores may be for the wrong class
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Whether the shipped model is better than one rival."""
+
+    rival: str  # its key in the evidence
+    verdict: str
+    question: str
+    answer: str
+    grounds: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    outcome: str  # the verdict that the headline gives
+    next_step: str
+    accuracy: str  # in plain words
+    replies: list[Reply]
+    measure_note: str  # what the replies are measured by
+    warnings: list[str]  # why the figures may not hold
+    cautions: list[str]  # lesser remarks
+
+    @classmethod
+    def of(cls, evidence: Mapping[str, Any], schema: Schema) -> Self:
+        if not evidence["rows"]:
+            headline, accuracy = _unchecked(evidence)
+            return cls(headline, UNCLEAR, _advice(evidence, schema), accuracy, [], "", [], [])
+        rivals = rivals_of(evidence["method"], evidence)
+        return cls(
+            _headline(evidence, rivals[0]),
+            HURT if evidence["better_model"] else evidence[rivals[0]]["verdict"],
+            _switch(evidence["better_model"]) or _advice(evidence, schema),
+            _accuracy(evidence, schema),
+            [_reply(evidence, schema, rival) for rival in rivals],
+            _measure_note(evidence, schema, rivals),
+            evidence_warnings(evidence),
+            _cautions(evidence, schema.classes),
+        )
+
+
+def _units(evidence: Mapping[str, Any]) -> str:
+    return "rows" if evidence["sampling"]["entities"] is None else "entities"
+
+
+def _unchecked(evidence: Mapping[str, Any]) -> tuple[str, str]:
+    if evidence["method"] == OLD_MODEL:
+        return "The old model is shipped as it is", "No row has a label yet, so nothing was learnt."
+    return (
+        f"The {MODEL_NAMES[evidence['method']]} is shipped unchecked",
+        f"There are too few labelled target {_units(evidence)} to check the model against.",
+    )
+
+
+def _headline(evidence: Mapping[str, Any], rival: str) -> str:
+    shipped = f"The {MODEL_NAMES[evidence['method']]} is shipped"
+    if better := evidence["better_model"]:
+        return f"{shipped}, but the {MODEL_NAMES[better]} beats it"
+    if evidence[rival]["verdict"] == HELPED:
+        return f"{shipped}, and beats the {MODEL_NAMES[rival]}{_horizon(evidence)}"
+    if rival in (ADAPTED, KCCA_DAML):
+        return f"{shipped}, and the {MODEL_NAMES[rival]} is not shown to beat it"
+    return f"{shipped}, but is not shown to beat the {MODEL_NAMES[rival]}"
+
+
+def _horizon(evidence: Mapping[str, Any]) -> str:
+    return " in the short run" if looks_far_ahead(evidence["sampling"]) else ""
+
+
+def _switch(better: str | None) -> str | None:
+    if better is None:
+        return None
+    if better == OLD_MODEL:
+        return "Keep the old model."
+    method = option_with("method", "auto" if better == ADAPTED else better)
+    return f"Fit again with {method}, to ship the {MODEL_NAMES[better]}."
+
+
+def _advice(evidence: Mapping[str, Any], schema: Schema) -> str:
+    advice = evidence["advice"]
+    count, gain = f"{advice['labels']:,}", advice["gain"]
+    rows = "row" if advice["labels"] == 1 else "rows"
+    step = f"Label about {count} more {rows}, from `kccadaml suggest` or at random."
+    if gain is None:
+        return step
+    if not schema.classes:  # the forecast is for the squared error
+        gain = 100 * (1 - (1 - gain / 100) ** 0.5)
+    error, loss = (
+        METRICS[name] for name in (("error", "brier") if schema.classes else ["rmse"] * 2)
+    )
+    now, then = (figure(advice[key], error.unit) for key in ("margin", "forecast_margin"))
+    narrowing = f"and narrow the expected {error.title} from ±{now} to ±{then}."
+    if advice["action"] == STOP:
+        lowering = f"lower the {loss.title} by only about {max(gain, 0.1):.1f}%"
+        return f"Stop labelling: {count} more would {lowering}, {narrowing}"
+    return f"{step} That should lower the {loss.title} by about {max(gain, 1):.0f}%, {narrowing}"
+
+
+def _accuracy(evidence: Mapping[str, Any], schema: Schema) -> str:
+    shipped, label = evidence[evidence["method"]], schema.label
+    if not schema.classes:
+        typical = figure(float(f"{shipped['error']:.2g}"))
+        return f"Predictions of {label} are typically off by about {typical}."
+    text = f"About {shipped['error']:.0f} in 100 predictions of {label} are wrong."
+    if shipped["error"] < 1:
+        most = max(1, round(shipped["high"]))
+        text = f"Hardly any predictions of {label} were wrong, but up to {most} in 100 may be."
+    if (positive := evidence["positive"]) is None:
+        return text
+    found = shipped["classes"][schema.classes.index(positive)]
+    if found["recall"] is None:
+        return text
+    if not found["recall"]:
+        return f"{text} It finds none of the rows of class {positive}."
+    return (
+        f"{text} It finds {found['recall']:.0f}% of the rows of class {positive}, and is right "
+        f"about {found['precision']:.0f}% of the rows that it flags."
+    )
+
+
+def _reply(evidence: Mapping[str, Any], schema: Schema, name: str) -> Reply:
+    rival, sampling = evidence[name], evidence["sampling"]
+    verdict, comparison = rival["verdict"], rival["comparison"]
+    grounds = [_comparison_text(comparison) if comparison else f"Too few {_units(evidence)}."]
+    if _lead_metric_disagrees(evidence, name):
+        lead = evidence["metric"]
+        ours, theirs = (_lead_figure(evidence, key) for key in (evidence["method"], name))
+        title = metric_title(lead, evidence["positive"], schema.classes)
+        grounds.append(f"By {title} it is the other way round: {ours} against {theirs}.")
+    if verdict != HURT and sampling["differences"]:
+        grounds.append("But the labelled rows are unlike the rest.")
+    elif rival["more_labels"]:
+        whose = "" if sampling["entities"] is None else ", of new entities,"
+        grounds.append(f"About {rival['more_labels']:,} more labels{whose} would tell.")
+    elif verdict == UNCLEAR and comparison:
+        is_tiny = abs(rival["gain"]["value"]) <= 100 * MIN_GAIN
+        grounds.append(f"That is too {'small to matter' if is_tiny else 'close to tell soon'}.")
+    question = f"Is it better than the {MODEL_NAMES[name]}?"
+    answer = ANSWERS[verdict] + (_horizon(evidence) if verdict == HELPED else "")
+    return Reply(name, verdict, question, answer, " ".join(grounds))
+
+
+def _comparison_text(comparison: Mapping[str, Any]) -> str:
+    """The percentages are of the rival's figure, so they can be checked against the two figures."""
+    metric, ours, theirs = (
+        METRICS[comparison["measure"]],
+        comparison["shipped"],
+        comparison["value"],
+    )
+    figures = f"{figure(ours, metric.unit)} against {figure(theirs, metric.unit)}"
+    if ours > 10 * theirs or not theirs:
+        return f"Its {metric.title} is {figures}."
+
+    def difference(value: float) -> str:
+        percent = min(100, 100 * (value - ours) / theirs)
+        return f"{abs(percent):.0f}% {'lower' if percent >= 0 else 'higher'}"
+
+    value, low, high = (difference(comparison[key]) for key in ("value", "low", "high"))
+    return f"Its {metric.title} is {value}: {figures} (80% interval {low} to {high})."
+
+
+def _lead_figure(evidence: Mapping[str, Any], model: str) -> str:
+    lead = evidence["metric"]
+    return figure(evidence[model]["metrics"][lead]["value"], METRICS[lead].unit)
+
+
+def _lead_metric_disagrees(evidence: Mapping[str, Any], rival: str) -> bool:
+    """Whether it orders the shipped model and the rival otherwise than the measure that decides."""
+    lead, models, gain = evidence["metric"], (evidence["method"], rival), evidence[rival]["gain"]
+    ours, theirs = (evidence[model]["metrics"][lead]["value"] for model in models)
+    if not gain or None in (ours, theirs) or evidence[rival]["comparison"]["measure"] == lead:
+        return False
+    if _lead_figure(evidence, models[0]) == _lead_figure(evidence, rival):
+        return False
+    return bool(((ours > theirs) == METRICS[lead].higher_is_better) != (gain["value"] >= 0))
+
+
+def _measure_note(evidence: Mapping[str, Any], schema: Schema, rivals: Sequence[str]) -> str:
+    disagrees = any(_lead_metric_disagrees(evidence, rival) for rival in rivals)
+    if not schema.classes:
+        reason = "Where measures disagree the RMSE decides, which counts large errors more."
+        return reason if disagrees else ""
+    note = "The Brier score is the squared error of the probabilities."
+    if disagrees:
+        note += (
+            " It decides where measures disagree: it counts how sure each prediction was, so a "
+            "few lucky rows sway it less."
+        )
+    return note
+
+
+def _cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> list[str]:
+    shipped, found = evidence[evidence["method"]], []
+    if count := evidence["outliers"]:
+        found.append(
+            f"The figures include {count:,} far-out {'label' if count == 1 else 'labels'} that "
+            "training clipped. If mistyped, correct or empty such labels, and fit again."
+        )
+    if not classes:
+        return found
+    old_auc = evidence[OLD_MODEL]["metrics"]["auc"]["value"] if OLD_MODEL in evidence else None
+    if old_auc is not None and old_auc < BACKWARDS_AUC:
+        found.append(
+            "The old model ranks the classes worse than chance. Check which class each score is "
+            f"for: {option('positive')} names that of a single probability."
+        )
+    if threshold := evidence["threshold"]:
+        text = (
+            f"Class {threshold['class']} is predicted from a probability of {threshold['value']:g}"
+        )
+        if "recall" in threshold:
+            text += f", to find {100 * threshold['recall']:g}% of its rows"
+        if "share" in threshold:
+            text += f", to flag {100 * threshold['share']:g}% of the target's rows"
+        found.append(f"{text}.")
+    elif shipped["error"] >= evidence[CONSTANT]["error"] > 0:
+        found.append(
+            "The error is no lower than always guessing the commonest class. Judge by AUC, and to "
+            f"find more of a rare class set {option('recall' if len(classes) == 2 else 'cost')}."
+        )
+    rare = [
+        c for c, n in zip(classes, shipped["classes"], strict=True) if n["rows"] < MIN_CLASS_ROWS
+    ]
+    if rare:
+        found.append(
+            f"Too rare to judge, with under {MIN_CLASS_ROWS} labelled rows: "
+            f"{listed(rare, CLASSES_SHOWN)}."
+        )
+    return found
+
+
+def threshold_help(evidence: Mapping[str, Any], classes: Sequence[str]) -> str:
+    """How to use a line of the table of thresholds."""
+    name, usage = evidence["thresholds"]["class"], option("threshold")
+    if name == classes[0]:
+        usage += f" with {option_with('positive', name)}"
+    return (
+        f"To use another, give {usage}; or ask for one with {option('recall')} or "
+        f"{option('share')}. None of these needs a refit."
+    )
