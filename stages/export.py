@@ -29,7 +29,7 @@ def export(task: str) -> None:
     X = problem.X[problem.layout.n_source + target_rows.positions]
     with local_runner() as run:
         table = model.predictions(model.schema.id_name, target_rows.ids, X, options.n_reasons, run)
-        findings = find_all(fitted)
+        findings = find_all(fitted, run)
     curve = load_curve(files, fitted.learners)
     results = Path("results", task)
     write_together(

@@ -156,8 +156,8 @@ class Result:
 
     @cached_property
     def _findings(self) -> dict[str, Any]:
-        with local_runner(self._jobs):
-            return find_all(self._fitted)
+        with local_runner(self._jobs) as run:
+            return find_all(self._fitted, run)
 
     @cached_property
     def _page(self) -> str:
@@ -168,7 +168,7 @@ class Result:
             student_fit = learners.teacher_based.students[0]
             with local_runner(self._jobs) as run:
                 curve = fit_learning_curve(learners.problem, student_fit, learners.splits[0], run)
-        title = new.name if isinstance(new, Path) else self.model.schema.label
+        title = new.name if isinstance(new, Path) else "The new domain"
         with keyword_spelling():
             return render_page(title, self._fitted, self._findings, curve)
 

@@ -6,18 +6,22 @@ The results are plain JSON, which docs/explaining.md describes.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
+from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
 from kccadaml.explain.feature_map import FeatureMap
-from kccadaml.explain.shapley import Attribution, Explainer, Predict
+from kccadaml.explain.shapley import Explainer, Predict, choose_background
 from kccadaml.learners.old_model import fit_old_model
+from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Problem, Role
 
 # Limits on time and length.
-EXPLAINED_ROWS, PREDICTED_ROWS = 150, 2000
+EXPLAINED_ROWS, PREDICTED_ROWS, ROWS_PER_TASK = 120, 2000, 30
+BACKGROUND_ROWS = 8  # fewer than for one row's reasons, since the sample averages their noise out
 MAX_VALUES, MAX_TERMS, MAX_CHANGES = 4, 12, 10
 MIN_CORRELATION = 0.5  # of a number's rank with its effect, for that to have one direction
 MIN_T_STATISTIC = 2.0  # of a value's mean effect
@@ -44,23 +48,30 @@ def find_drivers_and_changes(
     classes: Sequence[str] | None,
     positive: int | None,
     was_adapted: bool,
+    run: Runner,
 ) -> dict[str, Any]:
     """`explainer` has the shipped model, which is set against any old model or `source_only`."""
     layout, (shipped,) = problem.layout, explainer.models
     X, features = problem.X[layout.sample_of_target(EXPLAINED_ROWS)], explainer.feature_map
     outputs = _Outputs(classes, positive)
-    if not was_adapted:
-        return {"drivers": _drivers(_explain(explainer, X), features, outputs), "changes": None}
     rows = evenly_spaced(layout.n_target, PREDICTED_ROWS)
-    new = shipped(problem.X[layout.n_source + rows])
+    target = problem.X[layout.n_source + rows]
+    background = choose_background(target, problem.roles, shipped, BACKGROUND_ROWS)
+
+    def explain(*models: Predict) -> _Sample:
+        return _explain(replace(explainer, models=models, background=background), X, run)
+
+    if not was_adapted:
+        return {"drivers": _drivers(explain(shipped), features, outputs), "changes": None}
+    new = shipped(target)
     if problem.old:
         old = problem.old.predictions[:, rows]
         # Only its scores are known, so both models are explained through the same surrogates.
         models = [_surrogate(problem, rows, predictions) for predictions in (new, old)]
-        own, both = _explain(explainer, X), _explain(replace(explainer, models=models), X)
+        own, both = explain(shipped), explain(*models)
     else:
-        old = source_only(problem.X[layout.n_source + rows])
-        own = both = _explain(replace(explainer, models=[shipped, source_only]), X)
+        old = source_only(target)
+        own = both = explain(shipped, source_only)
     is_scored = ~np.isnan(old[0])
     new_means, old_means = new[:, is_scored].mean(axis=1), old[:, is_scored].mean(axis=1)
     moved = outputs.choose(new_means - old_means)
@@ -97,13 +108,18 @@ def _surrogate(problem: Problem, rows: Array, predictions: Array) -> Predict:
     return fit.smoothed
 
 
-def _explain(explainer: Explainer, X: Matrix) -> _Sample:
-    rows: list[Attribution] = list(explainer.attribute(X))
+def _explain(explainer: Explainer, X: Matrix, run: Runner) -> _Sample:
+    blocks = row_blocks(X.shape[0], 1, ROWS_PER_TASK)
+    rows = list(chain(*run([partial(explainer.attribute, X[block]) for block in blocks])))
     predictions = np.stack([row.predictions for row in rows], axis=-1)
     both: dict[int, Array] = defaultdict(lambda: np.zeros((2, *predictions.shape), np.float32))
     for number, row in enumerate(rows):
         for index, name in enumerate(row.inputs.tolist()):
             both[name][..., number] = row.effects[..., index], row.score_effects[..., index]
+    for name, pair in both.items():
+        # A column's effects count from the sample's mean, which is surer than the background's.
+        if explainer.feature_map.term(name) is None:
+            pair -= pair.mean(axis=-1, keepdims=True)
     effects, score_effects = ({name: pair[n] for name, pair in both.items()} for n in range(2))
     return _Sample(X, predictions, effects, score_effects)
 

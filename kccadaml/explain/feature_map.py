@@ -75,8 +75,9 @@ class FeatureMap:
             if self.is_time(feature):
                 texts.append(date_text(value))
             elif role == Role.NUMBER or not part:
-                number = np.format_float_positional(round(value, 9) + 0, 8, fractional=False)
-                texts.append(f"{part} {number.removesuffix('.')}".strip())
+                exact = round(value, 9) + 0  # without the noise of scaling, and with no minus zero
+                number = np.format_float_positional(exact, 8, fractional=False, trim="-")
+                texts.append(f"{part} {number}".strip())
             elif value:
                 texts.append(part)
         return EMPTY if EMPTY in texts else ", ".join(texts) or "(another value)"

@@ -16,7 +16,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced, row_blocks
+from kccadaml.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.problem import Role
 from kccadaml.responses import Response
@@ -28,7 +28,7 @@ BACKGROUND_ROWS, BACKGROUND_CHOICES = 16, 256
 SMOOTHING = 1e-6  # of probabilities, before their logarithm
 # Limits on time. Of more inputs, those that matter most to the row get an effect of their own.
 MAX_INPUTS, MAX_SCREENED = MAX_REASONS, 1000
-ROWS_AT_ONCE, PREDICTED_AT_ONCE = 128, 16_384
+PREDICTED_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,14 @@ class Explainer:
         """(models, outputs)."""
         return np.asarray(self._background_outputs[0].mean(axis=-1))
 
-    def attribute(self, X: Matrix) -> Iterator[Attribution]:
-        """For each row in turn. No row's result depends on the others."""
-        for block in row_blocks(X.shape[0], 1, ROWS_AT_ONCE):
-            rows = list(self._rows(X[block]))
-            wide = [number for number, row in enumerate(rows) if len(row.inputs) > MAX_INPUTS]
-            screened = self._predict_each([rows[n] for n in wide], _Row.without_each_input)
-            for number, outputs in zip(wide, screened, strict=True):
-                rows[number] = _with_main_inputs(rows[number], outputs)
-            for row, outputs in zip(rows, self._predict_each(rows, _Row.paths), strict=True):
-                yield self._attribution(row, outputs)
+    def attribute(self, X: Matrix) -> list[Attribution]:
+        """For a block of up to a few hundred rows. No row's result depends on the others."""
+        rows = list(self._rows(X))
+        wide = [number for number, row in enumerate(rows) if len(row.inputs) > MAX_INPUTS]
+        screened = self._predict_each([rows[number] for number in wide], _Row.without_each_input)
+        for number, outputs in zip(wide, screened, strict=True):
+            rows[number] = _with_main_inputs(rows[number], outputs)
+        return list(map(self._attribution, rows, self._predict_each(rows, _Row.paths)))
 
     def _outputs(self, X: Matrix) -> Array:
         """(2, models, outputs, rows): the predictions, and their scores."""
@@ -182,7 +180,9 @@ def _with_main_inputs(row: _Row, without_each: Array) -> _Row:
     return row.keeping(np.sort(np.argsort(-moves, kind="stable")[:MAX_INPUTS]))
 
 
-def choose_background(X: Matrix, roles: Array, predict: Predict) -> Matrix:
+def choose_background(
+    X: Matrix, roles: Array, predict: Predict, count: int = BACKGROUND_ROWS
+) -> Matrix:
     """A few of the rows, without their terms, that are like all of them.
 
     There is one from each stratum of the predictions, chosen so that the features' means and the
@@ -190,10 +190,10 @@ def choose_background(X: Matrix, roles: Array, predict: Predict) -> Matrix:
     """
     X = X[evenly_spaced(X.shape[0], BACKGROUND_CHOICES)]
     is_kept = roles != Role.TERM
-    if X.shape[0] > BACKGROUND_ROWS:
+    if X.shape[0] > count:
         predictions = predict(X)
         order = np.lexsort((predictions.max(axis=0), predictions.argmax(axis=0)))
-        strata = np.array_split(order, BACKGROUND_ROWS)
+        strata = np.array_split(order, count)
         points = np.hstack([_standardised(as_dense(X[:, is_kept])), _standardised(predictions.T)])
         chosen = np.array([rows[len(rows) // 2] for rows in strata])
         for number, rows in [*enumerate(strata)] * 2:

@@ -1,12 +1,14 @@
 """A fitted kernel model: all that prediction needs."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.kernels import limits
-from kccadaml.kernels.kernel import Kernel
+from kccadaml.kernels.kernel import Kernel, Points
 from kccadaml.responses import Response
 
 
@@ -16,6 +18,19 @@ class Basis:
 
     kernel: Kernel
     rows: Matrix
+
+    def points(self, dtype: np.dtype[Any]) -> Points:
+        """They are kept: on text, they would take most of the time of one row's prediction."""
+        if dtype not in self._points:
+            self._points[dtype] = self.kernel.points(self.rows, dtype)
+        return self._points[dtype]
+
+    @cached_property
+    def _points(self) -> dict[np.dtype[Any], Points]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"kernel": self.kernel, "rows": self.rows}  # no worker or pickle needs the points
 
 
 @dataclass(frozen=True)
@@ -27,7 +42,7 @@ class KernelPredictor:
     def scores(self, X: Matrix) -> Array:
         """(scores, rows), a block of rows at a time."""
         kernel, dtype = self.basis.kernel, np.result_type(self.weights, np.float32)
-        basis = kernel.points(self.basis.rows, dtype)
+        basis = self.basis.points(dtype)
         scores = np.empty((len(self.weights), X.shape[0]))
         for rows in row_blocks(X.shape[0], 1, 4 * limits.BLOCK_ROWS):
             values = kernel.matrix(kernel.points(X[rows], dtype, like=basis), basis)

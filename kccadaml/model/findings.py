@@ -8,9 +8,10 @@ from kccadaml.evidence.verdict import baselines_in
 from kccadaml.explain.drivers import find_drivers_and_changes
 from kccadaml.explain.shifts import column_shifts, label_shift
 from kccadaml.model.fit import Fitted
+from kccadaml.parallel.runner import Runner
 
 
-def find_all(fitted: Fitted) -> dict[str, Any]:
+def find_all(fitted: Fitted, run: Runner) -> dict[str, Any]:
     """`drivers`, `changes` and `shifts`, as plain JSON."""
     model, problem, candidates = fitted.model, fitted.learners.problem, fitted.conclusion.candidates
     classes, positive, old = model.classes, model.positive_number, baselines_in(candidates)[0]
@@ -21,6 +22,7 @@ def find_all(fitted: Fitted) -> dict[str, Any]:
         classes,
         positive,
         was_adapted=model.evidence["method"] != old,
+        run=run,
     )
     if findings["changes"]:
         findings["changes"] = {"against": old, **findings["changes"]}

@@ -19,7 +19,7 @@ def _outcome(label: str, class_name: str | None, goes_up: bool) -> str:
     return f"{'more' if goes_up else 'less'} likely {class_name}"
 
 
-def direction_text(driver: Mapping[str, Any], label: str) -> str:
+def directions(driver: Mapping[str, Any], label: str) -> list[str]:
     """Which way a column pushes the predictions, such as "higher values → more likely yes"."""
     causes: dict[str, list[str]] = {}
     if driver["direction"] in ("up", "down"):
@@ -29,7 +29,7 @@ def direction_text(driver: Mapping[str, Any], label: str) -> str:
         outcome = _outcome(label, value["class"], value["effect"] > 0)
         causes.setdefault(outcome, []).append(value["value"])
     texts = [f"{', '.join(names)} → {outcome}" for outcome, names in causes.items()]
-    return "; ".join((["no one direction"] if driver["direction"] == "mixed" else []) + texts)
+    return ["no one direction", *texts] if driver["direction"] == "mixed" else texts
 
 
 def level_text(changes: Mapping[str, Any], label: str) -> str:

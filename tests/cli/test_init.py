@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from kccadaml import load_model
 from kccadaml.pipeline.params import read_params
 from tests.helpers import ROOT, SOURCE, TARGET, nonlinear, shell, write_task
@@ -55,6 +57,10 @@ def test_a_project_of_the_second_release_runs_unchanged(tmp_path):
     summary = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
     assert summary["adapted"] < summary["adapted_baselines"]["source_only"]
     assert load_model(tmp_path / "results/own/model.kcca").evidence["method"] == "adapted"
+    set_params(tmp_path, tasks__own__model__level=0.5)
+    shell("dvc repro score", tmp_path)
+    shipped = json.loads((tmp_path / "metrics/tasks/own.json").read_text())["summary"]["shipped"]
+    assert shipped["width"] < 0.7 * summary["shipped"]["width"]
 
 
 def test_a_project_of_the_first_release_runs_and_can_be_upgraded(tmp_path):
@@ -65,7 +71,40 @@ def test_a_project_of_the_first_release_runs_and_can_be_upgraded(tmp_path):
     assert before["kcca_daml"] < 20
     assert "adapted" not in before
     ran = stages_run(shell("kccadaml init --upgrade .; dvc repro", tmp_path))
+    assert "plots/calibration" in (tmp_path / "dvc.yaml").read_text()
     assert {"teachers@own", "student@own", "export@own"} <= ran
     after = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
     assert after["kcca_daml"] == before["kcca_daml"]
     assert after["adapted"] < 20
+
+
+def test_inside_a_git_repository_a_project_is_a_part_of_it(tmp_path):
+    write_task(tmp_path, nonlinear("number", n_source=80, n_target=80))
+    shell("git init -q; echo /hidden/ >.gitignore; git add .gitignore; git commit -qm a", tmp_path)
+    flags = "--source s.csv --target t.csv --label y"
+    assert "git repository" in shell(f"kccadaml init team/p {flags} --test all.csv", tmp_path)
+    project = tmp_path / "team/p"
+    assert not (project / ".git").exists()
+    assert "team/p/data/test.csv.dvc" in shell("git ls-files", tmp_path)
+    assert shell("git rev-list --count HEAD", tmp_path) == "1\n"
+    assert "failed" not in shell("git commit -qm p; dvc exp run -S a=1; dvc plots show", project)
+    summary = json.loads((project / "metrics/summary.json").read_text())["own"]
+    later = load_model(project / "results/own/model.kcca").evaluate(tmp_path / "all.csv")
+    assert summary["test"]["value"] == pytest.approx(later["error"], abs=1e-3)
+    (project / "data/test.csv").write_text((tmp_path / "t.csv").read_text())
+    assert stages_run(shell("dvc repro", project)) == {"score@own", "report"}
+    assert "ignores hidden" in shell("kccadaml init hidden", tmp_path)
+    assert (tmp_path / "hidden/.git").is_dir()
+
+
+def test_a_failure_at_the_root_of_a_repository_keeps_the_repository(cli, tmp_path):
+    shell("git init -q; touch .git/index.lock", tmp_path)
+    assert "Cannot set up" in cli("init", tmp_path).err
+    assert [path.name for path in tmp_path.iterdir()] == [".git"]
+
+
+def test_a_test_file_is_checked_before_any_fit(cli, tmp_path):
+    flags = ["init", tmp_path / "p", "--source", SOURCE, "--target", TARGET, "--label=team"]
+    assert "would flatter" in cli(*flags, "--test", TARGET).err
+    (tmp_path / "test.csv").write_text("message,team\nhello,billing\n")
+    assert "The test file needs it" in cli(*flags, "--test", tmp_path / "test.csv").err

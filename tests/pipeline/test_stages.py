@@ -3,8 +3,10 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.common.cluster import Cluster
 from kccadaml import AdaptiveClassifier, InputError, load_model
@@ -238,3 +240,29 @@ def test_hidden_labels_are_of_later_rows(project, few_trees):
 def test_the_positive_class_is_a_parameter(project, few_trees):
     model = fit_task(project, nonlinear(), {}, {"positive": "no", "threshold": 0.2})
     assert ((model.predict("t.csv") == "no") == (model.predict_proba("t.csv")[:, 0] >= 0.2)).all()
+
+
+@pytest.mark.parametrize("domains", [{}, {"labelled": 40}])
+def test_the_summary_describes_the_shipped_decisions(project, few_trees, domains):
+    set_params(project, repeats=1)
+    options = {"method": "pooled", "metric": "auc", "recall": 0.9, "positive": "no", "explain": 2}
+    task = nonlinear()
+    model = fit_task(project, task, domains, options)
+    shipped, written = score()["summary"]["shipped"], pd.read_csv("results/blobs/predictions.csv")
+    assert [shipped[key] for key in ("method", "metric")] == ["pooled", "auc"]
+    assert shipped["verdict"] == model.evidence["verdict"]
+    assert f"<h1>{shipped['headline']}</h1>" in Path("results/blobs/report.html").read_text()
+    assert shipped["flagged"] == pytest.approx(
+        100 * np.mean(written["prediction"] == "no"), abs=0.01
+    )
+    assert list(written.columns[-2:]) == ["effect_2", "other"]
+    expected = (
+        model.evidence["pooled"]["metrics"]["auc"]["value"],
+        model.evidence["pooled"]["error"],
+    )
+    if domains:
+        hidden = ~labelled_in_file(load_splits(FILES.splits)[0])
+        truth, written = task.truth[task.domain < 0][hidden], written[hidden]
+        error = 100 * np.mean(written["prediction"] != truth)
+        expected = roc_auc_score(truth == "no", written["p_no"]), error
+    assert (shipped["value"], shipped["error"]) == pytest.approx(expected, abs=1e-3)
