@@ -43,7 +43,7 @@ def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(ch
     for line in blocks(README, "text")[0].replace("...\n", "").splitlines():
         assert re.search(re.sub(r"\d+(\\\.\d+)?", r"[\\d.]+", re.escape(line)), output)
     assert "own.adapted" in output
-    assert output.count("Did the old model help beyond the new labels? Yes.") == 2
+    assert output.count("Is it better than the old model?") == 2
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
     again = shell("\n".join(["git add -A; git commit -qm run", *experiment]), project, **installed)
     assert re.search(r"own\.a .* 1\.1 ", again)

@@ -25,9 +25,7 @@ def frames(tmp_path, monkeypatch):
     """The source, the target, and the target's other rows with their labels."""
     monkeypatch.chdir(tmp_path)
     write_task(tmp_path, nonlinear())
-    return [
-        pd.read_csv(name, float_precision="round_trip") for name in ("s.csv", "t.csv", "all.csv")
-    ]
+    return [pd.read_csv(name) for name in ("s.csv", "t.csv", "all.csv")]
 
 
 def test_frames_give_what_the_command_line_gives_from_files(cli, frames):

@@ -84,8 +84,10 @@ def test_when_a_baseline_wins_the_next_step_ships_it_and_is_not_given_again(cli,
 
 
 def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baseline(cli, monkeypatch):
-    write_task(Path(), nonlinear())
-    wrong_prior = {"student": 1e-4, "pooled": 1e-4, "target_only": 1.0}
+    task = nonlinear("number")
+    task.y[task.domain < 0] -= 2  # so that the label has not shifted
+    write_task(Path(), task)
+    wrong_prior = {"student": 1e-9, "pooled": 1e-9, "target_only": 1.0}
     monkeypatch.setattr(conclusion, "OTHER_SHARES", wrong_prior)
     headline, step, _ = one_story(cli, *FIT)
     method = re.search(r"--method (\w+)", step)[1]
@@ -101,9 +103,7 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
 
 def test_an_old_model_that_wins_is_to_be_kept(cli):
     task = scored("number", labelled=60)
-    task.X.assign(old=task.truth.round(1), y=task.y).to_csv(
-        "t.csv", index=False
-    )
+    task.X.assign(old=task.truth.round(1), y=task.y).to_csv("t.csv", index=False)
     flags = ["--old-scores=old", "--method=target_only"]
     headline, step, _ = one_story(cli, FIT[0], *FIT[2:], *flags)
     assert ("but the old model beats it" in headline, step) == (True, "Keep the old model.")
