@@ -169,8 +169,8 @@ def _add_shipping(parser: argparse.ArgumentParser) -> None:
     text = "auto (default: all learners combined), kcca_daml, source_only, target_only or pooled"
     group.add_argument("--method", help=text)
     text = (
-        "the figure that leads: error, auc, average_precision, balanced_accuracy, log_loss or brier; "
-        "for a number rmse, mae or r2"
+        "the figure that leads: error, auc, average_precision, balanced_accuracy, log_loss or "
+        "brier; for a number rmse, mae or r2"
     )
     group.add_argument("--metric", help=text)
     _add_threshold(group)

@@ -88,7 +88,8 @@ def compile_evidence(
         comparison = losses and _comparison(response, measure, losses, evidence[shipped]["error"])
         evidence[name] |= found | {"comparison": comparison}
     if shipped in baselines:
-        evidence[shipped] |= {"verdict": UNCLEAR, "gain": None, "more_labels": None}
+        no_gain = evidence[rivals[0]]["gain"] and dict.fromkeys(("value", "low", "high"), 0.0)
+        evidence[shipped] |= {"verdict": UNCLEAR, "gain": no_gain, "more_labels": None}
     winners = [name for name in rivals if evidence[name]["verdict"] == HURT]
     beats_all = all(evidence[name]["verdict"] == HELPED for name in rivals if name in baselines)
     return {

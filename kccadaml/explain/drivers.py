@@ -14,12 +14,13 @@ import numpy as np
 
 from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
 from kccadaml.explain.feature_map import FeatureMap
-from kccadaml.explain.shapley import Explainer, Predict, choose_background
+from kccadaml.explain.shapley import Attribution, Explainer, Predict, choose_background
 from kccadaml.learners.old_model import fit_old_model
 from kccadaml.parallel.runner import Runner
 from kccadaml.problem import Problem, Role
 
-# Limits on time and length.
+# Limits on time, memory and length.
+MAX_EFFECTS = 15_000_000
 EXPLAINED_ROWS, PREDICTED_ROWS, ROWS_PER_TASK = 120, 2000, 30
 BACKGROUND_ROWS = 8  # fewer than for one row's reasons, since the sample averages their noise out
 MAX_VALUES, MAX_TERMS, MAX_CHANGES = 4, 12, 10
@@ -112,16 +113,27 @@ def _explain(explainer: Explainer, X: Matrix, run: Runner) -> _Sample:
     blocks = row_blocks(X.shape[0], 1, ROWS_PER_TASK)
     rows = list(chain(*run([partial(explainer.attribute, X[block]) for block in blocks])))
     predictions = np.stack([row.predictions for row in rows], axis=-1)
-    both: dict[int, Array] = defaultdict(lambda: np.zeros((2, *predictions.shape), np.float32))
+    names = _largest_inputs(rows, max(1, MAX_EFFECTS // predictions.size))
+    both = {name: np.zeros((2, *predictions.shape), np.float32) for name in names}
     for number, row in enumerate(rows):
         for index, name in enumerate(row.inputs.tolist()):
-            both[name][..., number] = row.effects[..., index], row.score_effects[..., index]
+            if name in both:
+                both[name][..., number] = row.effects[..., index], row.score_effects[..., index]
     for name, pair in both.items():
         # A column's effects count from the sample's mean, which is surer than the background's.
         if explainer.feature_map.term(name) is None:
             pair -= pair.mean(axis=-1, keepdims=True)
     effects, score_effects = ({name: pair[n] for name, pair in both.items()} for n in range(2))
     return _Sample(X, predictions, effects, score_effects)
+
+
+def _largest_inputs(rows: Sequence[Attribution], count: int) -> list[int]:
+    """By their total effect on these rows. Only text with many classes has more than `count`."""
+    inputs = np.concatenate([row.inputs for row in rows])
+    sizes = np.concatenate([np.abs(row.effects).sum(axis=(0, 1)) for row in rows])
+    names, places = np.unique(inputs, return_inverse=True)
+    largest = np.argsort(-np.bincount(places, sizes), kind="stable")[:count]
+    return list(names[np.sort(largest)].tolist())
 
 
 def _drivers(sample: _Sample, features: FeatureMap, outputs: _Outputs) -> list[dict[str, Any]]:

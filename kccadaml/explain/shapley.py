@@ -122,9 +122,11 @@ class Explainer:
         for number in range(X.shape[0]):
             own = slice(*X.indptr[number : number + 2])
             features = np.union1d(shared, X.indices[own])
-            values, typical = np.zeros(len(features)), np.zeros((len(shared_values), len(features)))
+            values, typical = np.zeros(len(features)), shared_values
             values[np.searchsorted(features, X.indices[own])] = X.data[own]
-            typical[:, np.searchsorted(features, shared)] = shared_values
+            if len(features) > len(shared):  # else all rows share one copy, which saves memory
+                typical = np.zeros((len(shared_values), len(features)))
+                typical[:, np.searchsorted(features, shared)] = shared_values
             inputs, step_of = np.unique(self.feature_map.input_of[features], return_inverse=True)
             row = _Row(features, values, typical, inputs, step_of, outputs[..., number])
             if len(inputs) > MAX_SCREENED:  # then only those furthest from the background

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from kccadaml import adapt
+from kccadaml.explain import drivers
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -38,20 +39,26 @@ def by_column(entries):
 
 def test_drivers_have_their_sizes_and_directions_and_the_reversed_column_is_the_change():
     found = findings(sales(False), sales(True))
-    drivers = by_column(found["drivers"])
+    columns = by_column(found["drivers"])
     assert found["drivers"][0]["column"] == "staff"
-    assert drivers["staff"]["effect"] == pytest.approx(3 * np.sqrt(2 / np.pi), rel=0.2)
-    assert [drivers[name]["direction"] for name in ("staff", "price", "promotion")] == [
+    assert columns["staff"]["effect"] == pytest.approx(3 * np.sqrt(2 / np.pi), rel=0.2)
+    assert [columns[name]["direction"] for name in ("staff", "price", "promotion")] == [
         "up",
         "down",
         "down",
     ]
-    effects = {value["value"]: value["effect"] for value in drivers["shop"]["values"]}
+    effects = {value["value"]: value["effect"] for value in columns["shop"]["values"]}
     assert effects == pytest.approx({"south": 1.5, "north": -1.5}, abs=0.5)
-    assert drivers["noise"]["share"] < 3
+    assert columns["noise"]["share"] < 3
     assert [(c["column"], c["kind"]) for c in found["changes"]["columns"]] == [
         ("promotion", "reversed")
     ]
+
+
+def test_when_memory_is_short_the_largest_drivers_are_kept(monkeypatch):
+    monkeypatch.setattr(drivers, "MAX_EFFECTS", 2 * 2 * drivers.EXPLAINED_ROWS)
+    found = findings(sales(False), sales(True))
+    assert [driver["column"] for driver in found["drivers"]] == ["staff", "price"]
 
 
 def test_a_mere_change_of_level_changes_no_column():

@@ -95,6 +95,7 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
     _, step, answers = one_story(cli, *FIT, f"--method={method}")
     assert f"--method {method}" not in step
     assert answers["combined model"] == "Yes"
+    assert load_model("m").evidence[method]["gain"] == {"value": 0, "low": 0, "high": 0}
     weights = {name for name, weight in load_model("m").evidence["weights"].items() if weight}
     assert weights <= {method, "kernel"}
     for other in ("Student of the teachers", "heat map", "number of labels"):
