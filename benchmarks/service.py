@@ -49,7 +49,7 @@ def measure(source: Path, target: Path, label: str, path: Path) -> list[float]:
     forest = RandomForestClassifier(random_state=0).fit(X, y.astype(np.int64))
     with make_server("127.0.0.1", 0, make_app(str(path)), handler_class=_QuietHandler) as server:
         Thread(target=server.serve_forever, daemon=True).start()
-        works = [
+        works: list[Callable[[], object]] = [
             partial(model.predict, record),
             partial(post, server.server_port, record),
             partial(model.explain, record),
