@@ -58,5 +58,5 @@ def shift_text(shift: Mapping[str, Any]) -> str:
     scale = max(abs(old), abs(new))
     digits = 3 if abs(new - old) > 0.01 * scale else 5
     texts = (figure(value, scale=scale, digits=digits) for value in (old, new))
-    ratio = f" ({new / old - 1:+.0%})" if 0 < new < 10 * old else ""
+    ratio = f" ({new / old - 1:+z.0%})" if 0 < new < 10 * old else ""
     return f"{' '.join(filter(None, ['mean', shift['part']]))} {' → '.join(texts)}{ratio}"
