@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# With EXTRAS=dev,encoders the tests run real pretrained encoders too.
+# With EXTRAS=dev,encoders,onnx the tests run real pretrained encoders too.
 EXTRAS ?= dev
 # DVC's stages call the `python` on PATH, and each would compile the package again without a cache.
 ACTIVE = PATH="$(CURDIR)/.venv/bin:$$PATH" PYTHONDONTWRITEBYTECODE=

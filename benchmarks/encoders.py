@@ -18,17 +18,18 @@ from benchmarks.common import data
 from benchmarks.common.running import print_table
 from benchmarks.common.texts import text_shifts
 from kccadaml.arrays import Array, Matrix
-from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained
+from kccadaml.pretrained.encoder import DEFAULT_IMAGE, RECOMMENDED_TEXT, open_pretrained
 from kccadaml.pretrained.weights import checked_folder
 
 TEXT_ENCODERS = [
+    RECOMMENDED_TEXT,
     "sentence-transformers/all-MiniLM-L6-v2",
     "sentence-transformers/all-MiniLM-L12-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "sentence-transformers/all-mpnet-base-v2",
 ]
 ROWS, LABELS, WORDS, DRAWS = 100, 25, 20, 20  # rows a domain, and labels in the target
-FASTEST = TEXT_ENCODERS[0]  # where our own work shows most
+FASTEST = TEXT_ENCODERS[1]  # under torch; there our own work shows most
 ROUNDS = 5
 
 

@@ -18,7 +18,8 @@ READER_LIBRARIES = (
     "webencodings",
     "xlrd",
 )
-ENCODER_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
+TORCH_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
+ONNX_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface-hub")
 
 
 def stage_scripts() -> dict[str, Path]:

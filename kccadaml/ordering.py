@@ -9,7 +9,7 @@ import numpy as np
 
 from kccadaml.arrays import Array, Matrix, evenly_spaced, row_blocks
 from kccadaml.groups import design_effects, intraclass_correlation
-from kccadaml.problem import Layout, OldScores, Problem
+from kccadaml.problem import Layout, OldScores, Problem, Role
 from kccadaml.responses import Classes, Number
 
 UNKNOWN_CORRELATION = 0.5  # among an entity's labels, where the source cannot show it
@@ -45,7 +45,8 @@ def order_rows(
     `y` is NaN where unknown, `domain` negative on the target, and `n_classes` None for a number.
     `old` has predictions for all the given rows.
     """
-    hashes = row_hashes(X, seed)
+    is_tuned = roles == Role.TUNED_SCORE  # these vary by machine, and must not move the folds
+    hashes = row_hashes(X[:, ~is_tuned] if is_tuned.any() else X, seed)
     tie_breakers = [values for values in (times, groups) if values is not None]
     order = np.lexsort((*tie_breakers, weights, y, hashes, np.maximum(domain, -1), domain < 0))
     source, target = order[domain[order] >= 0], order[domain[order] < 0]

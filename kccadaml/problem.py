@@ -32,6 +32,12 @@ class Role(IntEnum):
     TERM = 2  # tf-idf, or any sparse feature
     VECTOR = 3  # one coordinate of an embedding
     OLD_SCORE = 4  # see `ScoreFeatures`; only the old model's own teacher reads these
+    TUNED_SCORE = 5  # likewise, of a fine-tuned encoder
+
+
+def is_column_feature(roles: Array) -> Array:
+    """A mask of the features that come from the user's columns, and are no model's scores."""
+    return ~np.isin(roles, [Role.OLD_SCORE, Role.TUNED_SCORE])
 
 
 @dataclass(frozen=True)
@@ -152,14 +158,16 @@ class Segment:
 
 @dataclass(frozen=True)
 class ScoreFeatures:
-    """Reads an old model's predictions from X's last features: its scores, and then a flag."""
+    """Reads a model's predictions from X's last features: its scores, and then a flag."""
 
     outputs: Array  # the class that each score is for
     n_outputs: int
+    n_after: int = 0  # features that follow these, and are other models'
 
     def predict(self, X: Matrix) -> Array:
         """(outputs, rows), with NaN for a row whose flag says that it has no scores."""
-        *scores, has_scores = as_dense(X[:, -len(self.outputs) - 1 :]).T
+        end = X.shape[1] - self.n_after
+        *scores, has_scores = as_dense(X[:, end - len(self.outputs) - 1 : end]).T
         predictions = np.zeros((self.n_outputs, X.shape[0]))
         predictions[self.outputs] = scores
         if self.n_outputs > 1:
@@ -192,6 +200,7 @@ class Problem:
     layout: Layout
     segments: list[Segment] = field(default_factory=list)
     old: OldScores | None = None
+    tuned: list[ScoreFeatures] = field(default_factory=list)  # of each fine-tuned encoder
 
     def features_of(self, labels: Labels) -> Matrix:
         return self.X[self.layout.n_source + labels.rows]

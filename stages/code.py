@@ -9,9 +9,10 @@ from pathlib import Path
 from kccadaml.atomic import write_json, write_text
 from kccadaml.console import print_status
 from kccadaml.fingerprint import (
-    ENCODER_LIBRARIES,
     NUMERICAL_LIBRARIES,
+    ONNX_LIBRARIES,
     READER_LIBRARIES,
+    TORCH_LIBRARIES,
     fingerprint,
     library_versions,
     stage_scripts,
@@ -38,7 +39,7 @@ def code() -> None:
     raw_tasks = named_tasks.values()
     numerical, readers = _versions(NUMERICAL_LIBRARIES), _versions(READER_LIBRARIES)
     if any(map(uses_encoder, raw_tasks)):
-        readers += _versions(ENCODER_LIBRARIES)
+        readers += _versions((*TORCH_LIBRARIES, *ONNX_LIBRARIES))
     extra_lines = {"encode": [*readers], "domains": [*readers]}
     if is_version_1_project():
         print_status(UPGRADE_NOTE)

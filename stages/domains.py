@@ -23,10 +23,11 @@ def domains(task: str) -> None:
     sealed = seal(_build(params, options), options.domains.labelled, params)
     for warning in sampling_warnings(sealed.splits[0].sampling):
         print_status(warning)
-    ids = sealed.domains.ids
+    names = sealed.domains.row_names
     files.problem.save(sealed.ordered.problem)
     files.description.save(sealed.domains.description)
-    files.target_rows.save(TargetRows(ids, np.argsort(sealed.ordered.target_order)[: len(ids)]))
+    positions = np.argsort(sealed.ordered.target_order)[: len(names.ids)]
+    files.target_rows.save(TargetRows(names, positions))
     save_splits(files.splits, sealed.splits)
     save_sealed_labels(files.sealed_labels, sealed.hidden)
 

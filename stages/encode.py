@@ -25,7 +25,7 @@ def _run_encoders(name: str) -> dict[str, dict[str, str]]:
     assert isinstance(task.domains, TableOptions)
     for column in read_task(*task.files(), task.domains, task.model.positive).schema.columns:
         if encoder := getattr(column, "encoder", None):
-            receipt[column.name] = {"name": encoder.name, "revision": encoder.revision}
+            receipt[column.name] = {"name": encoder.full_name, "revision": encoder.revision}
     return receipt
 
 

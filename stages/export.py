@@ -28,7 +28,7 @@ def export(task: str) -> None:
     print_status(f"Verdict: {verdict.headline}.\nNext step: {verdict.next_step}")
     X = problem.X[problem.layout.n_source + target_rows.positions]
     with local_runner() as run:
-        table = model.predictions(model.schema.id_name, target_rows.ids, X, options.n_reasons, run)
+        table = model.predictions(target_rows.names, X, options.n_reasons, run)
         findings = find_all(fitted, run)
     curve = load_curve(files, fitted.learners)
     results = Path("results", task)

@@ -43,7 +43,7 @@ def text_shifts() -> dict[str, tuple[Labelled, Labelled]]:
     }
 
 
-def text_draw(name: str, seed: int, encoder: str | None) -> RealDraw:
+def text_draw(name: str, seed: int, encoder: str | None, fine_tune: bool = False) -> RealDraw:
     """The start of each text, with its full length as a column."""
     sides = []
     for side, rows in zip(("source", "target"), text_shifts()[name], strict=True):
@@ -54,7 +54,9 @@ def text_draw(name: str, seed: int, encoder: str | None) -> RealDraw:
             "length": [len(text) for _, text in rows],
         }
         sides.append([from_arrow(side, pa.table(columns))])
-    options = {"label": "label", "text": ["text"], "encoder": encoder, "labelled": 0}
+    options = TableOptions(
+        label="label", text=["text"], encoder=encoder, fine_tune=fine_tune, labelled=0
+    )
     source, target = sides
-    whole = domains_from_tables(source, target, TableOptions.model_validate(options), ReadOptions())
+    whole = domains_from_tables(source, target, options, ReadOptions())
     return with_few_labels(whole, seed)

@@ -18,7 +18,7 @@ from kccadaml.model.fit import FitOptions, fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.parallel.runner import job_count, local_runner
-from kccadaml.pretrained.encoder import use_threads
+from kccadaml.pretrained.threads import use_threads
 from kccadaml.settings import (
     KernelOptions,
     NonNegativeInt,

@@ -152,7 +152,7 @@ class Result:
         domains, first = self._domains, np.count_nonzero(self._domains.domain >= 0)
         X = domains.X[first : first + len(domains.ids)]
         with local_runner(self._jobs) as runner:
-            return self.model.predictions(self.model.schema.id_name, domains.ids, X, run=runner)
+            return self.model.predictions(domains.row_names, X, run=runner)
 
     @cached_property
     def _findings(self) -> dict[str, Any]:

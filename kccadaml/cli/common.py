@@ -10,7 +10,7 @@ from kccadaml.console import write_stdout
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import as_csv, table_writer
 from kccadaml.parallel.runner import job_count
-from kccadaml.pretrained.encoder import use_threads
+from kccadaml.pretrained.threads import use_threads
 from kccadaml.settings import DecisionOptions, Options
 from kccadaml.storage.model_file import load_model
 

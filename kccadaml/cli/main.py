@@ -143,10 +143,12 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
         ("--time", "COLUMN", "dates or numbers; judge on later rows than were learned from"),
         ("--domain", "COLUMN", "tells several domains in one file apart"),
         ("--target-domain", "VALUE", "the target's value there, if that file is the only one"),
-        ("--encoder", "NAME_OR_FOLDER", "a sentence-transformers model for the text"),
+        ("--encoder", "NAME_OR_FOLDER", "for the text, such as Xenova/all-MiniLM-L6-v2"),
         ("--image-encoder", "NAME_OR_FOLDER", "default: facebook/dinov2-small"),
     ):
         group.add_argument(flag, metavar=name, help=text)
+    text = "also tune the encoder on the source's labels; needs torch, and is slow without a GPU"
+    group.add_argument("--fine-tune", action="store_const", const=True, help=text)
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:

@@ -20,8 +20,9 @@ from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.old_model import OldModel, check_coverage, labels_seen_before
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.row_context import RowContext, read_context
-from kccadaml.columns.schema import Schema
+from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.score_columns import fit_score_columns, implied_classes
+from kccadaml.columns.tuned import tune_columns
 from kccadaml.draws import SUGGESTED, Draws
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
@@ -74,6 +75,11 @@ class Domains:
     context: RowContext = field(default_factory=RowContext)
     segments: list[Segment] = field(default_factory=list)
     old: GivenOldModel | None = None
+    image_names: dict[str, list[str]] = field(default_factory=dict)  # of the same rows as `ids`
+
+    @property
+    def row_names(self) -> RowNames:
+        return RowNames(self.schema.id_name, self.ids, self.image_names)
 
     @property
     def description(self) -> DataDescription:
@@ -95,7 +101,8 @@ class Domains:
         rows = self.X, self.schema.roles, self.y, self.domain, self.weights
         context = self.context.groups, self.context.times
         ordered = order_rows(*rows, n_classes, seed, *context, self._old_scores())
-        return replace(ordered, problem=replace(ordered.problem, segments=self.segments))
+        problem = replace(ordered.problem, segments=self.segments, tuned=self.schema.tuned_scores)
+        return replace(ordered, problem=problem)
 
     def for_training(self) -> "Domains":
         """With a number's outliers clipped."""
@@ -250,14 +257,28 @@ def build_domains(
         schema=schema,
         source_names=[table.name for table in sources],
         ids=schema.row_ids(target)[1].to_pylist(),
+        image_names=schema.image_names(target),
         profiles=profiles,
         context=read_context(sources, targets, schema, labelled=(domain < 0) & ~np.isnan(y)),
     )
+    if options.fine_tune:
+        domains = _with_tuned_encoders(domains, sources, targets)
     if old_model:
         domains = with_old_model(domains, old_model, targets, hides_all=options.labelled == 0)
         if old_model.is_model_file and len(y) < MIN_PROFILE_ROWS:
             domains = _with_old_profiles(domains, old_model)
     return _weight_table_against_text(domains)
+
+
+def _with_tuned_encoders(
+    domains: Domains, sources: Sequence[Table], targets: Sequence[Table]
+) -> Domains:
+    """Add their scores as features. The source's rows, which they have learned, get none."""
+    schema, X, source_y = domains.schema, domains.X, domains.y[domains.domain >= 0]
+    tuned = tune_columns(schema.columns, sources, source_y, schema.classes)
+    for part in tuned:
+        X = append_columns(X, np.vstack([part.unscored(len(source_y)), *map(part.encode, targets)]))
+    return replace(domains, X=X, schema=replace(schema, tuned=tuned))
 
 
 def _with_old_profiles(domains: Domains, old_model: OldModel) -> Domains:
@@ -353,7 +374,7 @@ def _weight_table_against_text(domains: Domains) -> Domains:
     if is_text.all() or not is_text.any():
         return domains
     problem, widths = domains.ordered(seed=0).problem, schema.widths
-    X = problem.X[:, : sum(widths)]  # without an old model's scores
+    X = problem.X[:, : sum(widths)]  # without any model's scores
     deviations = column_deviations(X[:, ~np.repeat(is_text, widths)])
     unit = 1 / max(float(np.linalg.norm(deviations)), 1.0)
     candidates = [np.repeat(np.where(is_text, 1, unit * s), widths) for s in SHARES_BESIDE_TEXT]

@@ -13,8 +13,8 @@ from kccadaml.arrays import Array
 from kccadaml.columns.row_matching import find_rows
 from kccadaml.draws import SUGGESTED
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
-from kccadaml.tables.parquet import visible_files
-from kccadaml.tables.reader import IMAGE_SUFFIXES
+from kccadaml.tables.folders import visible_files
+from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 from kccadaml.tables.table import Table
 
 _NOT_A_MARK = MISSING_MARKERS | {"0", "no"}

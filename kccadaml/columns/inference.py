@@ -14,8 +14,10 @@ from kccadaml.columns.schema import listed
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
 from kccadaml.draws import SUGGESTED
-from kccadaml.errors import InputError, option
+from kccadaml.errors import InputError, option, option_with
 from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
+from kccadaml.pretrained.libraries import INSTALL_ONNX
+from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 from kccadaml.tables.table import Table, normalise_text
 
 # A column gets the first kind that recognises it.
@@ -29,7 +31,6 @@ KINDS: tuple[type[Column], ...] = (
 )
 NOT_FEATURES = ("label", "id", "domain", "group", "old_scores")
 ONLY_IN_SOURCE = "only in the source"
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 
 log = logging.getLogger(__name__)
 
@@ -79,9 +80,8 @@ def infer_columns(
         log.warning("No column is text, so the encoder is not used. Name one: %s.", option("text"))
     elif texts and not options.encoder and options.word_pairs:
         log.warning(
-            "A pretrained encoder usually does better on text. Install the extra (pip install "
-            "'.[encoders]' in the checkout), and add %s %s",
-            *(option("encoder"), RECOMMENDED_TEXT),
+            "A pretrained encoder usually does better on text. For English, run `%s`, and add %s",
+            *(INSTALL_ONNX, option_with("encoder", RECOMMENDED_TEXT)),
         )
     return columns, id_header, unused
 

@@ -28,6 +28,7 @@ class TableOptions(Options):
     old_model: str | None = None  # the path of a model file to update
     encoder: str | None = None
     image_encoder: str | None = None
+    fine_tune: bool = False
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     no_header: bool = False

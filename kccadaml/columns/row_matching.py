@@ -18,8 +18,8 @@ from kccadaml.columns.schema import ROW_NUMBER
 from kccadaml.draws import SUGGESTED
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.dates import looks_like_dates, read_dates
+from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 from kccadaml.tables.numbers import read_numbers
-from kccadaml.tables.reader import IMAGE_SUFFIXES
 from kccadaml.tables.table import Table, normalise_text
 
 MIN_DISTINCT_IDS = 0.9  # of the target's rows, for a column to be its id

@@ -12,7 +12,8 @@ from kccadaml.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.columns.column import Column
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.old_model import OldModel
-from kccadaml.problem import Role
+from kccadaml.columns.tuned import TunedColumns
+from kccadaml.problem import Role, ScoreFeatures
 from kccadaml.tables.labels import read_known_labels
 from kccadaml.tables.numbers import require_numbers
 from kccadaml.tables.table import ReadOptions, Table
@@ -20,6 +21,15 @@ from kccadaml.tables.table import ReadOptions, Table
 ROW_NUMBER = "row"  # the id of a table that has none
 NAMES_PER_LINE = 20
 MAX_DENSE_FLAGS = 200
+
+
+@dataclass(frozen=True)
+class RowNames:
+    """What tells a reader of predictions which row is which."""
+
+    id_name: str
+    ids: Sequence[str] | pa.Array
+    images: dict[str, list[str]] = field(default_factory=dict)  # paths, by column
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Schema:
     # If one file held all domains: the column that tells them apart, and the target's value.
     domain: str | None = None
     target_domain: str | None = None
+    tuned: list[TunedColumns] = field(default_factory=list)  # their scores precede the old model's
 
     @property
     def names(self) -> list[str]:
@@ -61,17 +72,28 @@ class Schema:
     def roles(self) -> Array:
         roles = [role for column in self.columns for _, role in column.features]
         old = [Role.OLD_SCORE] * (self.old_model.n_features if self.old_model else 0)
-        return np.array([*(self.matrix.roles if self.matrix else roles), *old], np.int64)
+        tuned = [Role.TUNED_SCORE] * sum(part.n_features for part in self.tuned)
+        return np.array([*(self.matrix.roles if self.matrix else roles), *tuned, *old], np.int64)
+
+    @property
+    def tuned_scores(self) -> list[ScoreFeatures]:
+        n_after, found = len(self.roles) - self.starts[-1], []
+        for part in self.tuned:
+            n_after -= part.n_features
+            found.append(part.score_features(self.classes, int(n_after)))
+        return found
 
     def encode(self, data: Table | Matrix) -> tuple[Matrix, list[Array]]:
         """All features, and each column's `Encoded.summary`. Only a `matrix` takes an array."""
         X, summaries = self.encode_columns(data)
+        for part in self.tuned:
+            X = append_columns(X, part.encode(data))
         return append_columns(X, self.old_model.encode(data)) if self.old_model else X, summaries
 
     def encode_columns(
         self, table: Table | Matrix, allow_absent: bool = False
     ) -> tuple[Matrix, list[Array]]:
-        """The same without an old model's scores. An absent column becomes zeros."""
+        """The same without any model's scores. An absent column becomes zeros."""
         if self.matrix and not isinstance(table, Table):
             return self.matrix.encode(table), []
         if not allow_absent:
@@ -104,6 +126,18 @@ class Schema:
             return row_numbers(table.start, len(table))
         return self.id, table.text(self.id)
 
+    def image_names(self, table: Table) -> dict[str, list[str]]:
+        """The cells of each image column that holds paths."""
+        names = [column.name for column in self.columns if column.kind == "image"]
+        return {
+            name: table.text(name).to_pylist()
+            for name in names
+            if name in table and table.cell_type(name) == "text"
+        }
+
+    def row_names(self, table: Table) -> RowNames:
+        return RowNames(*self.row_ids(table), self.image_names(table))
+
     def describe(self) -> list[tuple[str, str]]:
         """What was inferred for each column."""
         label = f"{len(self.classes)} classes" if self.classes else "a number to predict"
@@ -113,9 +147,13 @@ class Schema:
             *([(self.group, "group, whose rows stay in one fold")] if self.group else []),
             *([(self.time, "time, which orders the folds")] if self.time else []),
             *self._describe_old_model(),
-            *((column.name, column.description) for column in self.columns),
+            *((column.name, self._describe_column(column)) for column in self.columns),
             *((name, f"not used: {reason}") for name, reason in self.unused.items()),
         ]
+
+    def _describe_column(self, column: Column) -> str:
+        is_tuned = any(column.name in part.names for part in self.tuned)
+        return f"{column.description}, frozen and fine-tuned" if is_tuned else column.description
 
     def _describe_old_model(self) -> list[tuple[str, str]]:
         old = self.old_model

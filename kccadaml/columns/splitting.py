@@ -12,7 +12,7 @@ from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.sampling import ENTITIES, RowsToCheck, find_differences, find_early_labels
 from kccadaml.folds import Folds, make_split
 from kccadaml.ordering import OrderedRows
-from kccadaml.problem import Role, Split
+from kccadaml.problem import Split, is_column_feature
 
 # These bound the time of the sampling check.
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
@@ -152,8 +152,8 @@ def _rows_to_check(
     rows = np.r_[labelled, unlabelled[evenly_spaced(len(unlabelled), most)]]
     X, given = problem.X[problem.layout.n_source + rows], ordered.target_order[rows]
     columns = as_dense(X[:, list(features.values())])
-    if problem.old:  # in a number's own unit, its scores would rule the neighbours' distances
-        X = X[:, problem.roles != Role.OLD_SCORE]
+    if problem.old or problem.tuned:  # in a number's own unit, scores would rule the distances
+        X = X[:, is_column_feature(problem.roles)]
     return rows, RowsToCheck(
         np.arange(len(rows)) < len(labelled),
         X,

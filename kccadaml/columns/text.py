@@ -1,4 +1,4 @@
-"""Free text in any script: tf-idf of words and word pairs, beside an encoder's vectors."""
+"""Free text in any script: tf-idf of words, pairs and symbols, beside an encoder's vectors."""
 
 import re
 from array import array
@@ -28,6 +28,11 @@ _TOKEN = regex.compile(
     rf"([{_UNSPACED}]+)|([[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\p{{So}})", regex.VERSION1
 )
 _ASCII_TOKEN = re.compile("[a-z0-9]+")
+# Emoticons, and the punctuation that carries a tone or a topic.
+_SYMBOL = re.compile(
+    r"[:;=]['-]?(?:[()\[\]]|[dpo/\\|*](?![\w/\\]))|</?3(?!\d)|\^_*\^|[-><;]_+[-><;]"
+    r"|[!?$€£¥₹%#@+]"
+)
 
 
 def tokens(text: str) -> list[str]:
@@ -42,6 +47,11 @@ def tokens(text: str) -> list[str]:
             found.extend(run)
             found.extend(run[i : i + 2] for i in range(len(run) - 1))
     return found
+
+
+def symbols(text: str) -> list[str]:
+    """Terms beside the words. They are in no pair, so a model that lacks them is unaffected."""
+    return _SYMBOL.findall(text.lower() if text.isascii() else normalise_text(text))
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,7 @@ class TextColumn(Column):
 
     @property
     def description(self) -> str:
-        beside = f", and vectors from {self.encoder.name}" if self.encoder else ""
+        beside = f", and vectors from {self.encoder.full_name}" if self.encoder else ""
         return f"text, {len(self.terms):,} terms{beside}"
 
 
@@ -119,8 +129,11 @@ def _vectors(encoder: Pretrained, table: Table, header: str) -> Array:
 
 
 def _terms_of(text: str, pairs: bool) -> list[str]:
+    """Without `pairs`, only the words, as in the paper."""
     words = tokens(text)
-    return words + [f"{one} {other}" for one, other in pairwise(words)] if pairs else words
+    if not pairs:
+        return words
+    return [*words, *(f"{one} {other}" for one, other in pairwise(words)), *symbols(text)]
 
 
 def fit_terms(
@@ -140,7 +153,8 @@ def fit_terms(
 
 def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:
     """Rows of (1 + log count) * idf at unit length. scikit-learn's takes seconds to import."""
-    numbers, pairs = {term: n for n, term in enumerate(terms)}, any(" " in term for term in terms)
+    numbers = {term: n for n, term in enumerate(terms)}
+    pairs = any(" " in term or _SYMBOL.fullmatch(term) for term in terms)
     found, ends = array("i"), [0]
     for text in texts:
         found.extend([numbers[term] for term in _terms_of(text, pairs) if term in numbers])

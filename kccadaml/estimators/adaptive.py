@@ -81,7 +81,7 @@ class _Adaptive(DomainEstimator):
             names = [name for name in table.headers.values() if name not in table.index]
             self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
             return table
-        if stated := [name for name in (*COLUMN_OPTIONS, "encoder") if getattr(self, name)]:
+        if stated := [n for n in (*COLUMN_OPTIONS, "encoder", "fine_tune") if getattr(self, n)]:
             raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
         return super()._validate_X(X)
 
@@ -100,7 +100,7 @@ class _Adaptive(DomainEstimator):
             n: str(getattr(self, n)) for n in ("encoder", "image_encoder") if getattr(self, n)
         }
         label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
-        columns = {name: getattr(self, name) for name in COLUMN_OPTIONS}
+        columns = {name: getattr(self, name) for name in (*COLUMN_OPTIONS, "fine_tune")}
         options = parse_options(TableOptions, {"label": label, **columns, **encoders, **named})
         numbers = np.unique(stacked.domain[stacked.domain >= 0]).tolist()
         parts = [np.flatnonzero(stacked.domain == number) for number in [*numbers, -1]]
@@ -168,6 +168,8 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
     text, category, number, date, image, ignore : column name, list of them or None
         The kinds of a frame's columns, where they should not be inferred.
     encoder, image_encoder : name or folder of a pretrained model, or None
+    fine_tune : bool
+        Also tune the encoder on the source's labels, as one more teacher.
     a, lam, kernel, scale, n_landmarks, cv, n_jobs, random_state
         As in KCCADAMLClassifier.
 
@@ -198,6 +200,7 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         ignore: Any = None,
         encoder: Any = None,
         image_encoder: Any = None,
+        fine_tune: bool = False,
         a: Any = None,
         lam: Any = None,
         kernel: str = "rbf",
@@ -244,6 +247,7 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
         ignore: Any = None,
         encoder: Any = None,
         image_encoder: Any = None,
+        fine_tune: bool = False,
         a: Any = None,
         lam: Any = None,
         kernel: str = "rbf",
@@ -266,6 +270,7 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
         self.ignore = ignore
         self.encoder = encoder
         self.image_encoder = image_encoder
+        self.fine_tune = fine_tune
         self.a = a
         self.lam = lam
         self.kernel = kernel
@@ -290,7 +295,7 @@ class _UserTeacher:
 
     estimator: Any
     n_classes: int = 0  # 0 for a number
-    n_features: int = 0  # an old model's scores follow these, and the source has none
+    n_features: int = 0  # models' scores follow these, and the source has none
 
     @property
     def name(self) -> str:

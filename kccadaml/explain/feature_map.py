@@ -44,10 +44,13 @@ class FeatureMap:
                 for name, _ in column.features
             ]
             units = np.hstack([column.units for column in schema.columns])
-        if n_scores := len(roles) - len(parts):
-            column_of = np.r_[column_of, np.full(n_scores, len(columns))]
-            columns, parts = [*columns, OLD_MODEL_NAME], parts + [""] * n_scores
-            units = np.pad(units, ((0, 0), (0, n_scores)))
+        for tuned in schema.tuned:  # its scores count with the vector of its last column
+            column_of = np.r_[column_of, np.full(tuned.n_features, columns.index(tuned.names[-1]))]
+        if schema.old_model:
+            column_of = np.r_[column_of, np.full(schema.old_model.n_features, len(columns))]
+            columns.append(OLD_MODEL_NAME)
+        n_scores = len(roles) - len(parts)
+        parts, units = parts + [""] * n_scores, np.pad(units, ((0, 0), (0, n_scores)))
         keys = np.where(roles == Role.TERM, len(columns) + np.arange(len(roles)), column_of)
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
         return cls(columns, column_of, firsts[inverse], parts, roles, *units)
@@ -70,7 +73,7 @@ class FeatureMap:
         texts = []
         for feature, value in zip(features, self.in_units(features, values), strict=True):
             part, role = self.parts[feature], self.roles[feature]
-            if role in (Role.VECTOR, Role.OLD_SCORE):
+            if role in (Role.VECTOR, Role.OLD_SCORE, Role.TUNED_SCORE):
                 return ""
             if self.is_time(feature):
                 texts.append(date_text(value))

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.explain.feature_map import EMPTY, OLD_MODEL_NAME, FeatureMap, date_text
-from kccadaml.problem import Layout, Problem, Role, Split
+from kccadaml.problem import Layout, Problem, Role, Split, is_column_feature
 
 SAMPLE_ROWS = 4000  # of each domain, for the gaps. The means are of all rows
 _NO_DETAIL = dict.fromkeys(("statistic", "part", "source", "target"))
@@ -59,7 +59,7 @@ def column_shifts(
         samples.append(sample)
     shifts = []
     for number, column in enumerate(features.columns):
-        own = np.flatnonzero(features.column_of == number)
+        own = np.flatnonzero((features.column_of == number) & is_column_feature(features.roles))
         if column in absent_from_source:
             shifts.append({"column": column, "gap": 100.0, **_NO_DETAIL, "statistic": "absent"})
         elif column != OLD_MODEL_NAME:

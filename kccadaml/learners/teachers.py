@@ -34,7 +34,7 @@ from kccadaml.learners.training_set import (
     source_training_set,
 )
 from kccadaml.parallel.runner import Runner
-from kccadaml.problem import Problem, Role
+from kccadaml.problem import Problem, is_column_feature
 from kccadaml.responses import Number, Response
 
 # Cross-validation on a sample of the source decides which teachers to fit.
@@ -129,8 +129,11 @@ def fit_teachers(
     members = [fit.teacher for fit in fits]
     for number, weight in enumerate(weights.tolist()):
         members[number] = replace(members[number], weight=weight)
+    for scores in problem.tuned:
+        members.append(Teacher("fine-tuned encoder", zero_bias(layout.response), estimator=scores))
     for estimator in user_estimators:
-        fitted = estimator.fit(problem.X[layout.source][:, problem.roles != Role.OLD_SCORE], layout)
+        source_X = problem.X[layout.source][:, is_column_feature(problem.roles)]
+        fitted = estimator.fit(source_X, layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
     domain_classifier = None

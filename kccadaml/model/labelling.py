@@ -10,7 +10,7 @@ import pyarrow as pa
 from kccadaml.arrays import Matrix
 from kccadaml.columns.further_labels import merge_labels
 from kccadaml.columns.row_context import read_groups
-from kccadaml.columns.schema import Schema
+from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.vectors import ImageColumn
 from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError, option
@@ -51,7 +51,7 @@ def suggestions_table(
         groups = read_groups([target], group, labelled=np.zeros(len(target), bool))
     drawn = draw_rows(model, X, is_labelled, groups, options)
     id_name, ids = schema.row_ids(target)
-    predictions = predictions_table(model, id_name, ids.take(drawn.rows), drawn.outputs)
+    predictions = predictions_table(model, RowNames(id_name, ids.take(drawn.rows)), drawn.outputs)
     columns = dict(zip(predictions.column_names, predictions.columns, strict=True))
     # The next fit may need the target's own scores, so ours must not take their names or mix in.
     if any(name in target for name in predictions.column_names[1:]):

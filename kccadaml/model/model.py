@@ -13,7 +13,7 @@ import pyarrow as pa
 from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.columns.checks import ColumnProfile, DriftMonitor
 from kccadaml.columns.further_labels import label_files
-from kccadaml.columns.schema import Schema, row_numbers
+from kccadaml.columns.schema import RowNames, Schema, row_numbers
 from kccadaml.errors import InputError, option
 from kccadaml.evidence.decisions import (
     DecisionRule,
@@ -116,19 +116,14 @@ class Model:
     def explain_features(self, X: Matrix, reasons: int, table: Table | None = None) -> pa.Table:
         """Without their `table`, rows are named by their numbers."""
         reasons = parse_options(ExplainOptions, {"reasons": reasons}).reasons
-        ids = self.schema.row_ids(table) if table else row_numbers(0, X.shape[0])
-        return self.predictions(*ids, X, reasons)
+        names = self.schema.row_names(table) if table else RowNames(*row_numbers(0, X.shape[0]))
+        return self.predictions(names, X, reasons)
 
     def predictions(
-        self,
-        id_name: str,
-        ids: Sequence[str] | pa.Array,
-        X: Matrix,
-        reasons: int = 0,
-        run: Runner = serial,
+        self, row_names: RowNames, X: Matrix, reasons: int = 0, run: Runner = serial
     ) -> pa.Table:
         """The table that `predict` writes, with that many reasons for each row."""
-        table = predictions_table(self, id_name, ids, self.outputs_for_features(X, run))
+        table = predictions_table(self, row_names, self.outputs_for_features(X, run))
         if not reasons:
             return table
         arguments = self.classes, self.positive_number, reasons

@@ -1,6 +1,6 @@
 """Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kccadaml.arrays import Array
-from kccadaml.columns.schema import Schema
+from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.evidence.decisions import DecisionRule, OutputRule
 from kccadaml.problem import Predictor
 
@@ -33,10 +33,8 @@ class PredictingModel(Protocol):
     def output_rule(self) -> OutputRule: ...
 
 
-def predictions_table(
-    model: PredictingModel, id_name: str, ids: Sequence[str] | pa.Array, outputs: Array
-) -> pa.Table:
-    """The id, `prediction`, and each class's probability or the interval's ends."""
+def predictions_table(model: PredictingModel, row_names: RowNames, outputs: Array) -> pa.Table:
+    """The id, `prediction`, each class's probability or the interval's ends, and image paths."""
     output_rule = model.output_rule
     predicted = output_rule.point_predictions(outputs)
     if isinstance(output_rule, DecisionRule):
@@ -49,8 +47,13 @@ def predictions_table(
             pa.array(predicted),
             output_rule.bounds(outputs),
         )
-    columns = [pa.array(ids, pa.large_string()), prediction, *map(pa.array, details)]
-    return pa.table(columns, names=[id_name, "prediction", *names])
+    ids, *paths = (
+        pa.array(cells, pa.large_string()) for cells in (row_names.ids, *row_names.images.values())
+    )
+    return pa.table(
+        [ids, prediction, *map(pa.array, details), *paths],
+        names=[row_names.id_name, "prediction", *names, *row_names.images],
+    )
 
 
 def as_csv(table: pa.Table, header: bool = True) -> bytes:

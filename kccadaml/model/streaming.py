@@ -42,7 +42,7 @@ def map_blocks(
 
 
 def prediction_block(model: Model, reasons: int, run: Runner, block: Table, X: Matrix) -> pa.Table:
-    return model.predictions(*model.schema.row_ids(block), X, reasons, run)
+    return model.predictions(model.schema.row_names(block), X, reasons, run)
 
 
 def predict_part(

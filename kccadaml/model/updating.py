@@ -16,7 +16,7 @@ from kccadaml.evidence.verdict import OLD_MODEL
 from kccadaml.model.members import students_in
 from kccadaml.model.model import Model
 from kccadaml.ordering import row_hashes
-from kccadaml.problem import Role
+from kccadaml.problem import is_column_feature
 from kccadaml.settings import OutputOptions
 from kccadaml.tables.categories import class_key
 from kccadaml.tables.table import ReadOptions, Table, normalise_text
@@ -68,7 +68,7 @@ class EarlierModel(OldModel):
         return None if self.classes else evidence[evidence["method"]]["error"]
 
     def training_rows(self, data: Table | Matrix) -> Array:
-        is_column = self.model.schema.roles != Role.OLD_SCORE
+        is_column = is_column_feature(self.model.schema.roles)
         students = students_in(self.model.predictor)
         stored = [row_hashes(student.training_X[:, is_column], 0) for student in students]
         hashes = row_hashes(self.model.schema.encode_columns(data)[0], 0)
@@ -106,7 +106,7 @@ class EarlierModel(OldModel):
         for column in schema.columns:
             if encoder := getattr(column, "encoder", None):
                 key = "image_encoder" if column.kind == "image" else "encoder"
-                values[key] = values[key] or encoder.name
+                values[key] = values[key] or encoder.full_name
         return TableOptions(**values)
 
     def output_options(self, stated: OutputOptions, classes: list[str] | None) -> OutputOptions:

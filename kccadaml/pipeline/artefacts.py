@@ -16,6 +16,7 @@ from kccadaml.errors import InputError
 if TYPE_CHECKING:
     from kccadaml.arrays import Array
     from kccadaml.columns.domains import DataDescription
+    from kccadaml.columns.schema import RowNames
     from kccadaml.evidence.curve import CurvePoint
     from kccadaml.learners.kcca_daml.geometry import Geometry
     from kccadaml.learners.kcca_daml.step3_kcca import KccaFit
@@ -32,7 +33,7 @@ Value = TypeVar("Value")
 class TargetRows:
     """The rows of the target's file, in that file's order."""
 
-    ids: list[str]
+    names: RowNames
     positions: Array  # among the problem's target rows
 
 

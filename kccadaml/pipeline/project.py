@@ -13,7 +13,7 @@ from typing import Any
 from kccadaml.atomic import atomic_write, write_text
 from kccadaml.columns.further_labels import label_files
 from kccadaml.errors import InputError
-from kccadaml.pipeline.optional_inputs import optional_files
+from kccadaml.pipeline.optional_inputs import ENCODER_KEYS, encoder_folders, optional_files
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import write_parquet
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml
@@ -57,6 +57,7 @@ def create_project(folder: Path, user_task: UserTask | None) -> Path | None:
         write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / PARAMS)["tasks"]))
         write_text(folder / ".gitignore", IGNORED)
         data = {task["target"], task.get("test"), *optional_files(task).values()} if task else set()
+        data |= {f"data/{key}" for key in ENCODER_KEYS if (folder / "data" / key).is_dir()}
         return _start_version_control(folder, sorted(filter(None, data)))
     except BaseException:
         for path in [folder / name for name in created] if existed else [folder]:
@@ -92,6 +93,9 @@ def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
     if old_model := options.get("old_model"):
         copy = _copy(Path(old_model), folder / "data/old_model", {})
         options["old_model"] = copy.relative_to(folder).as_posix()
+    for key, (original, onnx_file) in encoder_folders(options).items():
+        shutil.copytree(original, folder / "data" / key, ignore=shutil.ignore_patterns(".*"))
+        options[key] = Path("data", key, onnx_file or "").as_posix()
     write_text(folder / LABELS / ".gitkeep", "")
     for number, path in enumerate(label_files(user_task.labels), 1):
         _copy(path, folder / LABELS / f"{number}-{path.stem}", options)

@@ -1,1 +1,1 @@
-"""Pretrained text and image encoders. The `encoders` extra is needed only to run one."""
+"""Pretrained text and image encoders. Their libraries are needed only to run one."""

@@ -1,30 +1,37 @@
 """Download encoders with huggingface_hub, which also caches them and handles offline use."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from kccadaml.errors import InputError
-from kccadaml.pretrained.safety import ALLOWED_FILE, no_safetensors_error
 
 # An untrusted model file can name any encoder, and its download must not fill the disk.
 MAX_DOWNLOAD_BYTES = 5 * 10**9
 TIMEOUT_SECONDS = 20
+SETTINGS_FILE = re.compile(r"(\d+_\w+/)?(\w*config\w*|modules)\.json", re.ASCII)
 log = logging.getLogger(__name__)
 
 
 def latest_revision(name: str) -> str:
     """The commit of the encoder's main branch: from the hub, or from its cache when offline."""
-    from huggingface_hub import resolve_revision
+    from huggingface_hub import errors, resolve_revision
 
     with _hub_requests(name):
-        return str(resolve_revision(name).resolved)
+        try:
+            return str(resolve_revision(name).resolved)
+        except errors.RevisionResolutionError:
+            # A download by commit, as for a model file, does not record which one is the main's.
+            if revision := _newest_cached_revision(name):
+                return revision
+            raise
 
 
-def download(name: str, revision: str) -> Path:
-    """Return the encoder's folder in the hub's cache, after downloading any missing files."""
+def list_files(name: str, revision: str) -> tuple[Path, dict[str, int]]:
+    """The encoder's folder in the hub's cache, and the size of each file that belongs there."""
     from huggingface_hub import errors, get_cached_repo_tree, snapshot_download, utils
 
     with _hub_requests(name):
@@ -35,17 +42,44 @@ def download(name: str, revision: str) -> Path:
             files = get_cached_repo_tree(name, revision=revision)
         except errors.CachedRepoTreeNotFoundError:
             # Programs that download file by file, such as transformers, cache no file list.
-            if (folder / "model.safetensors").is_file():
-                return folder
+            present = {path.relative_to(folder).as_posix(): 0 for path in folder.rglob("*")}
+            if any(path.endswith((".safetensors", ".onnx")) for path in present):
+                return folder, present
             raise OSError("the hub is unreachable, or its cache folder is not writable") from None
-        sizes = {file.path: file.size for file in files if ALLOWED_FILE.fullmatch(file.path)}
-        if not any(path.endswith(".safetensors") for path in sizes):
-            raise no_safetensors_error(name)
-        missing = [path for path in sizes if not (folder / path).is_file()]
-        if missing:
-            _announce_or_refuse(name, revision, sum(sizes[path] for path in missing))
+    return folder, {file.path: file.size for file in files}
+
+
+def download(name: str, revision: str, is_wanted: Callable[[str], object]) -> Path:
+    """The encoder's folder in the hub's cache, after downloading the wanted files that it lacks."""
+    from huggingface_hub import snapshot_download, utils
+
+    folder, sizes = list_files(name, revision)
+    if missing := [path for path in filter(is_wanted, sizes) if not (folder / path).is_file()]:
+        n_bytes = sum(sizes[path] for path in missing)
+        _refuse_if_huge(name, revision, n_bytes)
+        has_weights = any(".safetensors" in path or ".onnx" in path for path in missing)
+        if has_weights:
+            log.warning("Downloading the encoder %s (%.0f MB), once.", name, n_bytes / 1e6)
+        with _hub_requests(name), nullcontext() if has_weights else utils.disable_progress_bars():
             snapshot_download(name, revision=revision, allow_patterns=missing)
     return folder
+
+
+def download_settings(name: str, revision: str) -> Path:
+    """Only the small files that say what the encoder is, and so no weights or vocabulary."""
+    return download(name, revision, SETTINGS_FILE.fullmatch)
+
+
+def _newest_cached_revision(name: str) -> str | None:
+    from huggingface_hub import errors, scan_cache_dir
+
+    try:
+        repositories = scan_cache_dir().repos
+    except errors.CacheNotFound:
+        return None
+    own = [r for r in repositories if (r.repo_type, r.repo_id) == ("model", name)]
+    dated = [(found.last_modified, found.commit_hash) for r in own for found in r.revisions]
+    return str(max(dated)[1]) if dated else None
 
 
 def unknown_encoder_error(name: str) -> InputError:
@@ -55,13 +89,12 @@ def unknown_encoder_error(name: str) -> InputError:
     )
 
 
-def _announce_or_refuse(name: str, revision: str, n_bytes: int) -> None:
+def _refuse_if_huge(name: str, revision: str, n_bytes: int) -> None:
     if n_bytes > MAX_DOWNLOAD_BYTES:
         raise InputError(
             f"The encoder {name} takes {n_bytes / 1e9:.1f} GB. If you want it, download it "
             f"first with `hf download {name} --revision {revision}`."
         )
-    log.warning("Downloading the encoder %s (%.0f MB), once.", name, n_bytes / 1e6)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ In these functions, `locate()` describes the cell's location in its table, for e
 """
 
 import io
+import struct
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,20 @@ MAX_BYTES = 500_000_000
 MAX_ASPECT_RATIO = 50
 # An allowlist, because Pillow decodes some formats (EPS) by running an external program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
+GREY_DEPTHS = (8, 10, 12, 14, 16)
+# What undoes each EXIF orientation.
+TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+# Of the steps from a file to a vector. A stored model keeps its own, and so its answers. Version 1
+# takes every deep grey to have 16 bits, and every network to have a class token.
+IMAGE_VERSION = 2
 
 
 def read_bytes(cell: str | bytes | Path, locate: Callable[[], str]) -> bytes:
@@ -48,8 +63,10 @@ def read_bytes(cell: str | bytes | Path, locate: Callable[[], str]) -> bytes:
         ) from None
 
 
-def load_rgb(cell: str | bytes | Path, locate: Callable[[], str]) -> "Image":
-    from PIL import Image, ImageOps
+def load_rgb(
+    cell: str | bytes | Path, locate: Callable[[], str], version: int = IMAGE_VERSION
+) -> "Image":
+    from PIL import Image
 
     file = io.BytesIO(read_bytes(cell, locate))
     try:
@@ -57,7 +74,7 @@ def load_rgb(cell: str | bytes | Path, locate: Callable[[], str]) -> "Image":
             image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return _crop_to_max_aspect_ratio(_to_rgb(ImageOps.exif_transpose(image)))
+            return _crop_to_max_aspect_ratio(_to_rgb(_upright(image), version))
     except Image.DecompressionBombError:
         raise _too_large_error(cell, locate, f"{MAX_PIXELS // 10**6} million pixels") from None
     except MemoryError:
@@ -66,13 +83,29 @@ def load_rgb(cell: str | bytes | Path, locate: Callable[[], str]) -> "Image":
         raise _damaged_error(cell, locate) from None
 
 
-def _to_rgb(image: "Image") -> "Image":
+def _upright(image: "Image") -> "Image":
+    """Pillow's `exif_transpose` also rewrites the other tags, and fails if one has a wrong type."""
+    from PIL import ExifTags, Image
+
+    image.load()  # this turns a TIFF upright, and drops its tag
+    try:
+        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+    except (SyntaxError, struct.error):  # a viewer shows an image with unreadable tags as it is
+        return image
+    return image.transpose(Image.Transpose[turn]) if turn else image
+
+
+def _to_rgb(image: "Image", version: int) -> "Image":
     from PIL import Image
 
     if image.mode.startswith(("I", "F")):
         # Greyscale of over 8 bits. Rescale it: Pillow would clip at 255, leaving it nearly white.
         grey = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
         low, high = min(grey.min(), 0), max(grey.max(), 1 if image.mode == "F" else 65535)
+        if image.mode != "F" and version > 1:
+            # Scanners and cameras store 10 or 12 bits in 16, and the file does not say so.
+            span = grey.max() - low
+            high = low + next((2**bits - 1 for bits in GREY_DEPTHS if span < 2**bits), span)
         image = Image.fromarray(np.rint((grey - low) * (255 / (high - low))).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")

@@ -8,10 +8,12 @@ from typing import Any
 from kccadaml.errors import InputError
 
 # Settings, vocabularies and safetensors weights, at the top level or in a module's folder such as
-# 1_Pooling/. This leaves out code, pickles and exports for other runtimes.
+# 1_Pooling/. This leaves out code and pickles.
 ALLOWED_FILE = re.compile(
     r"(\d+_\w+/)?(\w[\w.-]*\.(json|txt|model)|model(-\d+-of-\d+)?\.safetensors)", re.ASCII
 )
+# An ONNX graph holds no code either. A large one keeps its weights beside it, as NAME.onnx_data.
+ONNX_FILE = re.compile(r"(onnx/)?\w[\w.-]*\.onnx", re.ASCII)
 # The sentence-transformers classes that an encoder's modules.json may name.
 MODULES_WITH_WEIGHTS = ("Transformer", "Dense", "LayerNorm", "StaticEmbedding")
 ALLOWED_MODULES = (*MODULES_WITH_WEIGHTS, "Pooling", "Normalize", "Dropout")
@@ -42,9 +44,13 @@ def check_safe(name: str, folder: Path) -> None:
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f"The settings of the encoder in {folder} are damaged: {error}. Fetch it again."
-        ) from None
+        raise damaged_settings_error(folder, error) from None
+
+
+def damaged_settings_error(folder: Path, error: Exception) -> InputError:
+    return InputError(
+        f"The settings of the encoder in {folder} are damaged: {error}. Fetch it again."
+    )
 
 
 def no_safetensors_error(name: str) -> InputError:

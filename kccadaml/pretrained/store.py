@@ -5,10 +5,12 @@ diskcache, is slower, since it runs several statements for each vector.
 """
 
 import hashlib
+import json
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +27,9 @@ KEYS_PER_QUERY = 500
 SCHEMA = """
 -- The revision that each encoder name is pinned to.
 CREATE TABLE IF NOT EXISTS revisions (name TEXT PRIMARY KEY, revision TEXT);
--- `encoder` is "MODALITY REVISION", and `libraries` lists the versions that ran it.
+-- How a name is run with the installed libraries, as JSON. It saves asking the hub.
+CREATE TABLE IF NOT EXISTS settings (encoder TEXT PRIMARY KEY, settings TEXT);
+-- `encoder` is a network's `cache_key`, and `libraries` lists the versions that ran it.
 CREATE TABLE IF NOT EXISTS fingerprints (
     encoder TEXT, libraries TEXT, width INTEGER, vectors BLOB, PRIMARY KEY (encoder, libraries)
 );
@@ -36,17 +40,16 @@ CREATE TABLE IF NOT EXISTS vectors (
 """
 
 
-def encoder_key(revision: str, fingerprint: Array) -> bytes:
+def encoder_key(identity: str, fingerprint: Array) -> bytes:
     """The key under which one encoder's vectors are cached."""
-    return hashlib.sha256(revision.encode() + _to_bytes(fingerprint)).digest()[:12]
+    return hashlib.sha256(identity.encode() + _to_bytes(fingerprint)).digest()[:12]
 
 
 class Store:
     """An open cache. Use `open_store`, which also commits the buffered vectors."""
 
-    def __init__(self, database: sqlite3.Connection, libraries: str) -> None:
+    def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
-        self.libraries = libraries
         self.buffer: list[tuple[bytes, bytes, bytes]] = []
         self.flushed_at = time.monotonic()
 
@@ -58,22 +61,28 @@ class Store:
         if self.pinned_revision(name) != revision:  # avoids a write lock in the usual case
             self._query("REPLACE INTO revisions VALUES (?, ?)", name, revision)
 
-    def fingerprint(self, modality: str, revision: str) -> Array | None:
-        """The encoder's fingerprint under the installed library versions, if it is cached."""
-        return self._fingerprints_by_libraries(f"{modality} {revision}").get(self.libraries)
+    def settings(self, encoder: str) -> Any:
+        rows = self._query("SELECT settings FROM settings WHERE encoder = ?", encoder)
+        return json.loads(rows[0][0]) if rows else None
 
-    def save_fingerprint(self, modality: str, revision: str, computed: Array) -> Array:
-        """Record the fingerprint for the installed library versions, and return what was recorded.
+    def save_settings(self, encoder: str, settings: Any) -> None:
+        self._query("REPLACE INTO settings VALUES (?, ?)", encoder, json.dumps(settings))
+
+    def fingerprint(self, encoder: str, libraries: str) -> Array | None:
+        """The encoder's fingerprint under these library versions, if it is cached."""
+        return self._fingerprints_by_libraries(encoder).get(libraries)
+
+    def save_fingerprint(self, encoder: str, libraries: str, computed: Array) -> Array:
+        """Record the fingerprint for these library versions, and return what was recorded.
 
         If it matches a fingerprint from other versions, that one is recorded instead. The
         `encoder_key` then stays the same, and the cached vectors survive a harmless upgrade.
         """
-        encoder = f"{modality} {revision}"
         with self.database:
             self._query("BEGIN IMMEDIATE")
             earlier = self._fingerprints_by_libraries(encoder).values()
             saved = next((old for old in earlier if fingerprints_match(computed, old)), computed)
-            values = encoder, self.libraries, saved.shape[1], _to_bytes(saved)
+            values = encoder, libraries, saved.shape[1], _to_bytes(saved)
             self._query("REPLACE INTO fingerprints VALUES (?, ?, ?, ?)", *values)
         return saved
 
@@ -113,8 +122,8 @@ class Store:
 
 
 @contextmanager
-def open_store(libraries: str) -> Iterator[Store]:
-    """Open the cache for these library versions. Writes are committed even if the block raises."""
+def open_store() -> Iterator[Store]:
+    """Open the cache. Writes are committed even if the block raises."""
     path = cache_folder() / FILE_NAME
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -123,7 +132,7 @@ def open_store(libraries: str) -> Iterator[Store]:
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
             database.executescript(SCHEMA)
-            store = Store(database, libraries)
+            store = Store(database)
             try:
                 yield store
             finally:

@@ -17,6 +17,7 @@ from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
 from kccadaml.columns.text import TextColumn
+from kccadaml.columns.tuned import TunedColumns
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
 from kccadaml.evidence.combining import Mixture
 from kccadaml.evidence.decisions import DecisionRule, Validation
@@ -39,6 +40,8 @@ from kccadaml.legacy.model_files import Version1CategoryColumn
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.pretrained.encoder import Pretrained
+from kccadaml.pretrained.fine_tuning import TunedEncoder
+from kccadaml.pretrained.text_settings import OnnxSettings
 from kccadaml.problem import Labels, Rules, ScoreFeatures
 from kccadaml.responses import Classes, Number
 from kccadaml.tables.table import ReadOptions
@@ -68,6 +71,9 @@ PARTS = {
     "fences": Part(OutlierBounds),
     "embedding": Part(Embedding),
     "pretrained": Part(Pretrained),
+    "tuned columns": Part(TunedColumns),
+    "tuned encoder": Part(TunedEncoder),
+    "onnx settings": Part(OnnxSettings),
     "usual": Part(ColumnProfile, {"plausible": "far"}),
     "classes": Part(Classes, {"n_classes": "n_outputs"}),
     "number": Part(Number),

@@ -4,7 +4,6 @@ A small file can expand to any size, so sizes are checked in the metadata, and a
 dictionary-encoded column is decoded.
 """
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,6 +26,7 @@ from kccadaml.tables.cells import (
     expanded_bytes,
     unsupported_column,
 )
+from kccadaml.tables.folders import visible_files
 from kccadaml.tables.frames import apply_pandas_index
 from kccadaml.tables.input_file import InputFile
 from kccadaml.tables.table import Table, check_bytes, check_size, new_table, normalise_text
@@ -35,17 +35,6 @@ MAGIC = b"PAR1"
 BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
 SAFE_EXPANSION = 4
 DELTA_BATCH_ROWS = 256  # the size of delta-encoded text is unknown until it is decoded
-
-
-def visible_files(folder: Path) -> list[Path]:
-    """In natural order, so that part-10 follows part-9."""
-
-    def order(path: Path) -> list[Any]:
-        return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", path.as_posix()))]
-
-    files = (path for path in folder.rglob("*") if path.is_file())
-    shown = (p for p in files if not any(n.startswith(".") for n in p.relative_to(folder).parts))
-    return sorted(shown, key=order)
 
 
 def parquet_parts(path: Path) -> list[Path]:

@@ -6,31 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from kccadaml.errors import InputError
-from kccadaml.tables.cells import TEXT, Column
 from kccadaml.tables.delimited import read_delimited
 from kccadaml.tables.frames import NAME, from_arrow, from_frame
+from kccadaml.tables.image_folders import read_image_folder
 from kccadaml.tables.input_file import USE_A_SUPPORTED_FORMAT, InputFile
 from kccadaml.tables.json_rows import is_json, read_json
-from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet, visible_files
+from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet
 from kccadaml.tables.table import (
     ReadOptions,
     Stream,
     Table,
     check_size,
     concat_tables,
-    new_table,
-    normalise_text,
 )
 from kccadaml.tables.workbook import read_workbook
 
 __all__ = ["as_table", "from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
 
 BLOCK_BYTES = 128_000_000
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _DEFAULT_OPTIONS = ReadOptions()
 _UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
     "a PDF file": b"%PDF",
@@ -142,37 +136,4 @@ def _read_folder(file: InputFile, only: Path | None) -> Iterator[Table]:
     if parts := [only] if only else parquet_parts(file.path):
         files = [InputFile(part, file.expected, file.read_options, file.streamed) for part in parts]
         return read_parquet(file, files)
-    return iter([_read_images(file)])
-
-
-def _read_images(file: InputFile) -> Table:
-    """Each image is a row. The folder that it is in, if any, is its label."""
-    files = [path.relative_to(file.path) for path in visible_files(file.path)]
-    files = [path for path in files if "__MACOSX" not in path.parts]
-    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
-    if not images:
-        raise InputError(
-            f"{file.name} is a folder with no Parquet parts and no images. Name a file in it."
-        )
-    if others := sorted(set(files) - set(images)):
-        file.note(
-            f"Skipped {len(others):,} files of {file.name} that are not images, "
-            f"such as {others[0]}."
-        )
-    label = (
-        file.expected[0]
-        if file.expected and normalise_text(file.expected[0]) != "image"
-        else "label"
-    )
-    labels = [path.parts[0] if len(path.parts) > 1 else "" for path in images]
-    labels = [
-        "" if normalise_text(name) in ("unlabelled", "unlabeled") else name for name in labels
-    ]
-    try:
-        cells = [pa.array(names, TEXT) for names in ([p.as_posix() for p in images], labels)]
-    except UnicodeError as error:
-        raise InputError(
-            f"{file.name} has a file whose name is not valid text ({error}). Rename it."
-        ) from None
-    row_numbers = np.arange(1, len(images) + 1)
-    return new_table(file.name, ["image", label], list(map(Column, cells)), row_numbers)
+    return iter([read_image_folder(file)])

@@ -1,6 +1,7 @@
 """Real pretrained encoders on a few rows, through fit, save, load and predict."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pandas as pd
 import pytest
 
 from kccadaml import AdaptiveClassifier, load_model
+from kccadaml.pretrained import weights
+from kccadaml.pretrained.encoder import RECOMMENDED_TEXT, open_pretrained
 from tests.helpers import shell
 from tests.pipeline.project import stages_run
 
@@ -34,14 +37,25 @@ def test_an_encoder_carries_classes_to_words_that_the_source_lacks():
     rows = pd.concat([old, new.assign(y=None)], ignore_index=True)
     AdaptiveClassifier(text="word", encoder=ENCODER).fit(rows[["word"]], rows["y"]).save("m")
     assert list(load_model("m").predict(new)) == list(new["y"])
-    old.to_csv("s.csv", index=False)
-    new.assign(y="").to_csv("t.csv", index=False)
-    flags = f"--source s.csv --target t.csv --label y --text word --encoder {ENCODER}"
-    assert "encode@own" in stages_run(
-        shell(f"kccadaml init p {flags}; cd p; dvc repro export", ".")
-    )
-    assert json.loads(Path("p/data/work/own/encoders.json").read_text())["word"]["name"] == ENCODER
-    assert list(pd.read_csv("p/results/own/predictions.csv")["prediction"]) == list(new["y"])
+
+
+def test_a_project_gets_its_own_copy_of_an_encoders_folder_and_follows_its_weights():
+    pytest.importorskip("onnxruntime")
+    encoder = open_pretrained("text", RECOMMENDED_TEXT)
+    shutil.copytree(weights.onnx_folder(encoder.name, encoder.revision, encoder.onnx.file), "enc")
+    words(OLD).to_csv("s.csv", index=False)
+    words(NEW).assign(y="").to_csv("t.csv", index=False)
+    flags = "--source s.csv --target t.csv --label y --text word --encoder ./enc"
+    shell(f"kccadaml init p {flags}; rm -r enc; cd p; dvc repro export", ".")
+    receipt = Path("p/data/work/own/encoders.json")
+    before = json.loads(receipt.read_text())["word"]
+    assert before["name"].endswith("p/data/encoder/onnx/model_quantized.onnx")
+    assert list(pd.read_csv("p/results/own/predictions.csv")["prediction"]) == list(words(NEW)["y"])
+    assert "onnx" not in str(shell("git ls-files", "p"))
+    other = weights.onnx_folder(encoder.name, encoder.revision, "onnx/model.onnx")
+    shutil.copyfile(other / "onnx/model.onnx", before["name"])
+    assert "encode@own" in stages_run(shell("dvc repro encode", "p"))
+    assert json.loads(receipt.read_text())["word"]["revision"] != before["revision"]
 
 
 def test_folders_of_images(cli):
@@ -58,6 +72,8 @@ def test_folders_of_images(cli):
     assert cli("fit", "old", "new", "--label", "kind", "--image", "image", "--model", "m").code == 0
     loose = {"image": [f"new/{number}.png" for number in range(2, 8)]}
     assert list(load_model("m").predict(loose)) == ["stripes", "checks"] * 3
+    assert "stripes,0" in (line := cli("predict", "m", "new").out.splitlines()[1])
+    assert line.endswith(",2.png")
     cli("suggest", "m", "new", "-n", 2, "--output", "next.csv")
     assert all(Path(path).is_file() for path in pd.read_csv("next.csv")["image"])
     Path("new/2.png").write_bytes(b"no image")

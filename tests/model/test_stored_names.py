@@ -9,7 +9,7 @@ STORED_FIELDS = {
     "model": "schema predictor answering usual best_params evidence background validation",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
-        "domain target_domain"
+        "domain target_domain tuned"
     ),
     "reading": "encoding decimal no_header",
     "image column": "name weight encoder embedding",
@@ -21,7 +21,10 @@ STORED_FIELDS = {
     "matrix columns": "fences fill gaps roles",
     "fences": "low high",
     "embedding": "centre length",
-    "pretrained": "modality name revision fingerprint",
+    "pretrained": "modality name revision fingerprint onnx prefix image_version",
+    "onnx settings": "file max_tokens pooling_modes normalises lowercases",
+    "tuned columns": "names network classes centre scale",
+    "tuned encoder": "encoder down up head_weights head_bias",
     "usual": "edges shares far",
     "classes": "n_outputs",
     "number": "centre scale",
@@ -57,7 +60,7 @@ STORED_FIELDS = {
     "score columns": "classes names form in_percent sums_to_one decimal_mark",
     "earlier model": "classes model",
     "version 1 category column": "name weight levels",
-    "score features": "outputs n_outputs",
+    "score features": "outputs n_outputs n_after",
     "old predictor": "response features preprocessor surrogates floors correction",
     "correction": "slope rest",
     "score forest": "teachers trees",

@@ -1,12 +1,8 @@
-"""Real encoders against the libraries' own calls, the cache, and every message."""
+"""Text encoders under torch against the library's own call, the cache, and every message."""
 
-import io
-import json
 import os
 import shutil
 import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -16,25 +12,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kccadaml.errors import InputError
-from kccadaml.fingerprint import PACKAGE
-from kccadaml.pretrained import encoder, hub, networks, store, weights
-from kccadaml.pretrained.encoder import DEFAULT_IMAGE, open_pretrained, use_threads
+from kccadaml.pretrained import hub, libraries, networks, store, torch_networks, weights
+from kccadaml.pretrained.encoder import open_pretrained
+from kccadaml.pretrained.text_settings import prefix_by_name
+from kccadaml.pretrained.threads import use_threads
+from tests.pretrained.helpers import SMALL, TEXTS, edit, locate, python
 
 sentence_transformers = pytest.importorskip("sentence_transformers")
 huggingface_hub = pytest.importorskip("huggingface_hub")
 torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-Image = pytest.importorskip("PIL.Image")
-
-SMALL = "sentence-transformers/all-MiniLM-L6-v2"
-TEXTS = ["Hi", "The printer on the third floor is out of toner again", "Größe", "word " * 400]
-locate = "t.csv, line {}".format
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("KCCADAML_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+def loaded(text):
+    return networks.load_network(networks.NetworkSpec("text", text.name, text.revision))
 
 
 @pytest.fixture
@@ -51,7 +41,7 @@ def folder(text, tmp_path):
 @pytest.fixture
 def batches(text, monkeypatch):
     """The batches that the text network receives from now on."""
-    network, seen = encoder._network("text", SMALL, text.revision), []
+    network, seen = loaded(text).network, []
     forward = network.forward
 
     def recording_forward(texts):
@@ -71,33 +61,6 @@ def no_network(monkeypatch):
         yield {"HF_ENDPOINT": address, "no_proxy": "127.0.0.1"}
 
 
-def python(code, **environment):
-    """Run `code` in a new process, with the package's modules imported."""
-    imports = "from kccadaml.pretrained import hub, weights\n"
-    imports += "from kccadaml.pretrained.encoder import open_pretrained"
-    command = [sys.executable, "-c", f"{imports}\n{code}"]
-    environment = {**os.environ, **environment}
-    return subprocess.run(
-        command, cwd=PACKAGE.parent, env=environment, capture_output=True, text=True, timeout=120
-    )
-
-
-def edit(path, change):
-    settings = json.loads(path.read_text())
-    change(settings)
-    path.write_text(json.dumps(settings))
-
-
-def noise(seed):
-    return Image.fromarray(np.random.default_rng(seed).integers(256, size=(40, 60, 3), dtype="u1"))
-
-
-def png(picture):
-    file = io.BytesIO()
-    picture.save(file, "PNG")
-    return file.getvalue()
-
-
 def test_texts_get_the_librarys_vectors_and_empty_ones_zeros(folder, text, capfd):
     expected = sentence_transformers.SentenceTransformer(str(folder)).encode(TEXTS)
     capfd.readouterr()
@@ -107,38 +70,6 @@ def test_texts_get_the_librarys_vectors_and_empty_ones_zeros(folder, text, capfd
     assert vectors.any(axis=1).tolist() == [True] * 4 + [False] * 3 + [True]
     assert text.encode([], locate).shape == (0, 384)
     assert capfd.readouterr().out == ""
-
-
-def test_images_get_the_librarys_vectors_by_path_or_bytes(tmp_path):
-    image = open_pretrained("image", DEFAULT_IMAGE)
-    files = weights.checked_folder(DEFAULT_IMAGE, image.revision)
-    pictures = [noise(0), noise(1)]
-    inputs = transformers.AutoImageProcessor.from_pretrained(files)(pictures, return_tensors="pt")
-    with torch.inference_mode():
-        expected = transformers.AutoModel.from_pretrained(files)(**inputs).pooler_output.numpy()
-    path = tmp_path / "a.png"
-    pictures[0].save(path)
-    vectors = image.encode([path, png(pictures[1]), None], locate)
-    assert_allclose(vectors, [*expected, np.zeros(384)], atol=1e-3)
-    pictures[1].save(path)  # the cache goes by content, not by name
-    assert_array_equal(image.encode([path], locate)[0], vectors[1])
-    with pytest.raises(InputError, match=r"t\.csv, line 1: the image is damaged"):
-        image.encode([path, b"not an image"], locate)
-    with pytest.raises(InputError, match=r"t\.csv, line 2: there is no image file"):
-        image.encode([path, None, tmp_path / "b.png"], locate)
-
-
-def test_an_image_classifier_without_a_pooler_gives_its_class_token(tmp_path):
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
-    model = transformers.ViTForImageClassification(transformers.ViTConfig(**sizes)).eval()
-    model.save_pretrained(tmp_path)
-    settings = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
-    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
-    with torch.inference_mode():
-        expected = model.vit(**processor(noise(0), return_tensors="pt")).last_hidden_state[:, 0]
-    vectors = open_pretrained("image", tmp_path).encode([png(noise(0))], locate)
-    assert_allclose(vectors, expected.numpy(), atol=1e-5)
 
 
 def test_each_text_is_encoded_once_in_batches_of_similar_length(text, batches):
@@ -152,7 +83,7 @@ def test_each_text_is_encoded_once_in_batches_of_similar_length(text, batches):
 
 
 def test_an_interrupted_run_keeps_its_finished_batches(text, batches, monkeypatch):
-    network, texts = encoder._network("text", SMALL, text.revision), [*map(str, range(40))]
+    network, texts = loaded(text).network, [*map(str, range(40))]
     forward = network.forward
 
     def interrupted(inputs):
@@ -190,7 +121,7 @@ def test_downloaded_weights_need_no_network_and_others_get_a_message(text, no_ne
 
 def test_writers_at_the_same_time_lose_nothing():
     def write(writer):
-        with store.open_store("") as opened:
+        with store.open_store() as opened:
             for number in range(50):
                 opened.write(b"encoder", bytes([writer, number]), np.array([writer, number]))
                 opened.flush()
@@ -198,7 +129,7 @@ def test_writers_at_the_same_time_lose_nothing():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, range(3)))
     keys = [bytes([writer, number]) for writer in range(3) for number in range(250)]
-    with store.open_store("") as opened:
+    with store.open_store() as opened:
         found = {key: vector.tolist() for key, vector in opened.read(b"encoder", keys)}
     assert found == {key: list(key) for key in keys if key[1] < 50}
 
@@ -208,7 +139,7 @@ def test_a_process_killed_while_writing_leaves_the_cache_usable():
         """
 import os, numpy as np
 from kccadaml.pretrained.store import open_store
-with open_store("") as store:
+with open_store() as store:
     store.write(b"encoder", b"committed", np.ones(2))
     store.flush()
     store.database.execute("BEGIN IMMEDIATE")
@@ -218,7 +149,7 @@ with open_store("") as store:
 """
     )
     assert done.returncode == 9
-    with store.open_store("") as opened:
+    with store.open_store() as opened:
         assert dict(opened.read(b"encoder", [b"committed"]))[b"committed"].tolist() == [1, 1]
 
 
@@ -230,13 +161,13 @@ def test_a_damaged_cache_is_explained(cache):
 
 
 def test_an_upgrade_keeps_the_cache_unless_it_changes_the_vectors(text, batches, monkeypatch):
-    network = encoder._network("text", SMALL, text.revision)
+    network = loaded(text)
     text.encode(["a"], locate)
-    monkeypatch.setattr(networks, "libraries", lambda: "harmless")
+    monkeypatch.setattr(libraries, "installed_versions", lambda with_onnx: "harmless")
     monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.0001)
     text.encode(["a"], locate)
     assert len(batches) == 1
-    monkeypatch.setattr(networks, "libraries", lambda: "harmful")
+    monkeypatch.setattr(libraries, "installed_versions", lambda with_onnx: "harmful")
     monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.1)
     with pytest.raises(InputError, match="now gives other vectors"):
         text.encode(["a"], locate)
@@ -245,7 +176,7 @@ def test_an_upgrade_keeps_the_cache_unless_it_changes_the_vectors(text, batches,
 
 
 def test_a_change_that_the_cache_cannot_see_is_refused_and_a_refit_works(text, monkeypatch):
-    network = encoder._network("text", SMALL, text.revision)
+    network = loaded(text)
     monkeypatch.setattr(network, "fingerprint", -text.fingerprint)
     with pytest.raises(InputError, match="now gives other vectors"):
         text.encode(["a"], locate)
@@ -331,7 +262,7 @@ def test_a_huge_download_is_refused(text, empty_hub_cache, monkeypatch):
     monkeypatch.setattr(hub, "MAX_DOWNLOAD_BYTES", 10**6)
     with pytest.raises(InputError, match=r"takes 0\.1 GB.*hf download"):
         weights.checked_folder(SMALL, text.revision)
-    assert not list(empty_hub_cache.glob("*/snapshots/*/*"))
+    assert not list(empty_hub_cache.glob("*/snapshots/*/*.safetensors"))
 
 
 @pytest.fixture
@@ -345,7 +276,8 @@ def snapshot_from_another_program(text, tmp_path, monkeypatch):
 def test_a_partial_download_is_completed_and_announced_once(
     text, snapshot_from_another_program, caplog
 ):
-    (snapshot_from_another_program / "modules.json").unlink()
+    for name in ("modules.json", "model.safetensors"):
+        (snapshot_from_another_program / name).unlink()
     for _ in range(2):
         assert (weights.checked_folder(SMALL, text.revision) / "modules.json").is_file()
     assert caplog.text.count("Downloading the encoder") == 1
@@ -385,20 +317,65 @@ def test_a_damaged_record_is_refused(text, change):
         replace(text, **change)
 
 
-def test_a_missing_extra_gets_the_install_command(text, monkeypatch):
-    monkeypatch.setattr(networks, "ENCODER_LIBRARIES", ("not-installed",))
-    networks.libraries.cache_clear()
-    for call in (lambda: open_pretrained("text", SMALL), lambda: text.encode(["a"], locate)):
-        with pytest.raises(InputError, match=r"pip install '\.\[encoders\]'"):
-            call()
-
-
 def test_the_number_of_threads_holds_while_encoding_only(text, monkeypatch):
-    network, before = encoder._network("text", SMALL, text.revision), torch.get_num_threads()
-    monkeypatch.setattr(network, "forward", lambda _: np.full((1, 384), torch.get_num_threads()))
+    network, before = loaded(text).network, torch.get_num_threads()
+    monkeypatch.setattr(network, "forward", lambda _: torch.full((1, 384), torch.get_num_threads()))
     use_threads(before + 1)
     try:
         assert text.encode(["a"], locate)[0, 0] == before + 1
     finally:
         use_threads(None)
     assert torch.get_num_threads() == before
+
+
+def test_weights_under_other_names_are_refused(folder):
+    from safetensors.numpy import load_file, save_file
+
+    path = folder / "model.safetensors"
+    renamed = {name.replace("layer.5", "block.5"): w for name, w in load_file(path).items()}
+    save_file(renamed, path, {"format": "pt"})
+    with pytest.raises(InputError, match=r"lack 16 of its weights, such as encoder\.layer\.5"):
+        open_pretrained("text", folder)
+
+
+def test_e5_models_get_their_prefix_and_stored_ones_do_not(text, folder):
+    (folder / "README.md").write_text("---\nlicense: mit\n---\n# E5-small-v2\n")
+    e5, expected = open_pretrained("text", folder), text.encode(["query: a cat", "", "a cat"], str)
+    assert_allclose(e5.encode([" a cat", " "], locate), expected[:2], atol=1e-5)
+    assert_allclose(replace(e5, prefix="").encode(["a cat"], locate), expected[2:], atol=1e-5)
+    names = ["intfloat/multilingual-e5-base", "intfloat/multilingual-e5-large-instruct", SMALL]
+    assert [prefix_by_name(name, None) for name in names] == ["query: ", "", ""]
+
+
+def test_a_models_own_default_prompt_is_used(text, folder):
+    prompts = {"prompts": {"topic": "topic: "}, "default_prompt_name": "topic"}
+    edit(folder / "config_sentence_transformers.json", lambda settings: settings.update(prompts))
+    found = open_pretrained("text", folder).encode(["a cat"], locate)
+    assert_allclose(found, text.encode(["topic: a cat"], locate), atol=1e-5)
+
+
+def test_an_encoder_that_a_model_file_downloaded_is_found_offline(
+    text, snapshot_from_another_program, monkeypatch
+):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert hub.latest_revision(SMALL) == text.revision
+
+
+def test_bfloat16_gives_nearly_the_same_vectors_and_the_same_fingerprint(text, monkeypatch):
+    exact = text.encode(TEXTS[:3], locate)
+    monkeypatch.setenv("KCCADAML_PRECISION", "bfloat16")
+    monkeypatch.setenv("KCCADAML_CACHE", f"{os.environ['KCCADAML_CACHE']} of another machine")
+    networks.load_network.cache_clear()
+    assert_array_equal(open_pretrained("text", SMALL).fingerprint, text.fingerprint)
+    distances = np.linalg.norm(text.encode(TEXTS[:3], locate) - exact, axis=1)
+    assert 1e-4 < distances.min() <= distances.max() < 0.02
+    monkeypatch.setenv("KCCADAML_PRECISION", "half")
+    with pytest.raises(InputError, match="Unknown KCCADAML_PRECISION 'half'"):
+        text.encode(["a"], locate)
+
+
+@pytest.mark.parametrize("feature", ["avx512_bf16", "amx_bf16", "avx2"])
+def test_bfloat16_is_used_only_where_the_cpu_has_it(feature, monkeypatch):
+    monkeypatch.delenv("KCCADAML_PRECISION")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {feature: True})
+    assert torch_networks._uses_bfloat16(torch.device("cpu")) == (feature != "avx2")

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from kccadaml.errors import InputError
 from kccadaml.pretrained import images
+from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -42,6 +43,14 @@ def test_greys_of_any_depth(grey, kind):
     assert_array_equal(load_pixels(file_bytes(grey, kind)), np.dstack([GREY] * 3))
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_fewer_bits_in_a_16_bit_file(bits, kind):
+    content = file_bytes(np.rint(GREY / 255 * (2**bits - 1)).astype(np.uint16), kind)
+    assert_array_equal(load_pixels(content)[..., 0], GREY)
+    assert np.max(images.load_rgb(content, str, version=1)) <= 2 ** (bits - 8)
+
+
 def test_cmyk():
     inks = np.dstack([255 - RGB, np.zeros_like(GREY)])
     assert_array_equal(
@@ -65,10 +74,33 @@ def test_transparent_pixels_are_white():
     )
 
 
-def test_a_photo_taken_sideways_is_turned_upright():
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_taken_sideways_is_turned_upright(kind, orientation):
+    from PIL import ImageOps
+
     exif = Image.Exif()
-    exif[0x0112] = 6
-    assert_array_equal(load_pixels(file_bytes(np.rot90(RGB), exif=exif)), RGB)
+    exif[0x0112] = orientation
+    content = file_bytes(RGB, kind, exif=exif)
+    assert_array_equal(
+        load_pixels(content), ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_faulty_exif_tags_do_no_harm(kind):
+    # The orientation, and then XResolution as a text, where a fraction is due.
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    plain = load_pixels(file_bytes(RGB, kind))
+    assert_array_equal(load_pixels(file_bytes(RGB, kind, exif=exif)), np.rot90(plain, -1))
+    for end in range(7, 20):
+        assert_array_equal(load_pixels(file_bytes(RGB, kind, exif=exif[:end])), plain)
+
+
+def test_a_folders_suffixes_cover_every_format_and_no_other():
+    known = Image.registered_extensions()
+    assert {known.get(suffix, "JPEG") for suffix in IMAGE_SUFFIXES} == set(images.FORMATS)
 
 
 def test_a_very_thin_image_is_centre_cropped():

@@ -17,7 +17,6 @@ from kccadaml.tables.categories import read_categories
 from kccadaml.tables.numbers import require_numbers
 from kccadaml.tables.reader import read_table, stream_table
 from kccadaml.tables.table import ReadOptions
-from kccadaml.tables.vectors import image_cells
 from tests.tables.writers import FORMATS, as_csv, as_zip, cells, random_columns, reader, saved
 
 HEADER = ["Size", "Région", "Label"]
@@ -268,16 +267,3 @@ def test_a_pipe_is_read(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_text, args=["a,b\n1,2\n"]).start()
     assert cells(read_table(tmp_path / "pipe", ["a"])) == {"a": ["1"], "b": ["2"]}
-
-
-def test_a_folder_of_class_folders_is_a_table(tmp_path, caplog):
-    for name in ("cat/10.png", "cat/9.JPG", "dog/x/1.png", "loose.png", ".hid/2.png", "notes.txt"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    table = read_table(tmp_path, ["animal"])
-    assert cells(table) == {
-        "image": ["cat/9.JPG", "cat/10.png", "dog/x/1.png", "loose.png"],
-        "animal": ["cat", "cat", "dog", ""],
-    }
-    assert image_cells(table, "image")[0] == tmp_path / "cat/9.JPG"
-    assert "notes.txt" in caplog.text

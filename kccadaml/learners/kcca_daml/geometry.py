@@ -27,7 +27,7 @@ from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.choice import Choice
 from kccadaml.learners.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
 from kccadaml.parallel.runner import Runner, serial
-from kccadaml.problem import Candidate, Layout, Problem, Role, Split, Splits
+from kccadaml.problem import Candidate, Layout, Problem, Split, Splits, is_column_feature
 
 if TYPE_CHECKING:  # most stages that use a geometry read no parameters, and need no pydantic
     from kccadaml.settings import KernelOptions
@@ -127,7 +127,7 @@ def build_geometry(problem: Problem, options: "KernelOptions", run: Runner) -> G
     if wanted == "auto" or (wanted is not None and wanted < limits.TARGET_ROWS):
         rows, layout = _sample_rows(layout)
         X = X[rows] if len(rows) < X.shape[0] else X
-    is_used = problem.roles != Role.OLD_SCORE
+    is_used = is_column_feature(problem.roles)
     kernel, X = fit_kernel(X, layout, options.kernel, options.scale, is_used)
     n_landmarks = plan_landmarks(kernel, X, options.n_landmarks)
     require_memory(X, X.shape[0], layout.response.n_outputs, n_landmarks)
