@@ -27,11 +27,12 @@ from kccadaml.pretrained.torch_networks import TorchNetwork, running_torch, stat
 RECIPE_VERSION = 1  # increase it after a change to the training, so that cached results lapse
 # Statistical constants.
 RANK, ADAPTER_SCALE = 16, 2.0
-ADAPTER_RATE, HEAD_RATE, WARM_UP_SHARE = 5e-4, 1e-2, 0.1
+ADAPTER_RATE, HEAD_RATE, WARM_UP_SHARE = 1e-3, 1e-2, 0.1
 BATCH_SIZE, EPOCHS, MIN_STEPS, MAX_EPOCHS = 16, 2, 100, 10
 LABEL_SMOOTHING = 0.02
 # Limits on time and memory.
 MAX_EXAMPLES = 20_000  # over all epochs
+CENTRING_EXAMPLES = 500
 BATCHES_SORTED_TOGETHER = 8  # by length, since a batch is padded to its longest text
 
 
@@ -92,7 +93,8 @@ def fine_tune(
     path = cache_folder() / "tuned" / f"{key[:32]}.npz"
     with suppress(OSError, zipfile.BadZipFile):  # then it is absent or damaged, and made anew
         return TunedEncoder(encoder, **archive.load(path))
-    frozen = encoder.encode([cells[row] for row in rows], lambda number: locate(int(rows[number])))
+    sample = rows[:CENTRING_EXAMPLES]
+    frozen = encoder.encode([cells[row] for row in sample], lambda n: locate(int(sample[n])))
     examples = _Examples(encoder, [cells[row] for row in rows], targets[rows], frozen, rows, locate)
     with NETWORK_LOCK, running_torch():
         network = encoder.network()
@@ -107,7 +109,7 @@ class _Examples:
     encoder: Pretrained
     cells: list[Cell | None]
     targets: Array
-    frozen: Array  # the encoder's vectors before tuning
+    frozen: Array  # some of their vectors before tuning, by which the head's input is standardised
     rows: Array  # for `locate`
     locate: Locate
 
@@ -152,15 +154,15 @@ def _train(network: TorchNetwork, examples: _Examples) -> dict[str, Any]:
     up = {name: parameter(np.zeros((layer.out_features, RANK))) for name, layer in layers.items()}
     centre = examples.frozen.mean(axis=0)
     scale = float(np.linalg.norm(examples.frozen - centre, axis=1).mean()) or 1.0
-    weights, bias = map(
-        parameter, _first_head((examples.frozen - centre) / scale, examples.targets)
-    )
+    n_scores = examples.targets.shape[1]
+    # The head starts at zero. Fitted to the frozen vectors first, it leaves less to be gained.
+    weights, bias = parameter(np.zeros((n_scores, len(centre)))), parameter(np.zeros(n_scores))
     adapters, targets = [*down.values(), *up.values()], parameter(examples.targets).detach()
 
     def summed_loss(numbers: Array) -> Any:
         vectors = network.vectors(examples.inputs(numbers))
         scores = (vectors - vectors.new_tensor(centre)) / scale @ weights.T + bias
-        if len(bias) == 1:
+        if n_scores == 1:
             return (scores - targets[numbers]).square().sum() / 2
         return torch.nn.functional.cross_entropy(
             scores, targets[numbers], reduction="sum", label_smoothing=LABEL_SMOOTHING
@@ -189,10 +191,6 @@ def _train(network: TorchNetwork, examples: _Examples) -> dict[str, Any]:
         "head_weights": array(weights) / scale,
         "head_bias": array(bias) - array(weights) @ centre / scale,
     }
-
-
-def _first_head(vectors: Array, targets: Array) -> tuple[Array, Array]:
-    return np.zeros((targets.shape[1], vectors.shape[1])), np.zeros(targets.shape[1])
 
 
 def _rate_factor(n_steps: int, step: int) -> float:
