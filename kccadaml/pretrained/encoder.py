@@ -134,7 +134,9 @@ class Pretrained:
         """The network that gives the recorded fingerprint, and its fingerprint on this machine."""
         revision = self.revision
         if weights.is_local(self.name):  # unlike the hub, a folder keeps no old revisions
-            revision = weights.folder_revision(Path(self.name), self.onnx and self.onnx.file)
+            revision = weights.folder_revision(
+                Path(self.name), self.onnx.file if self.onnx else None
+            )
         specs = [NetworkSpec(self.modality, self.name, revision, self.onnx, self.image_version)]
         if self.modality == "image" and self.image_version == 1:
             # Such a model was fitted with torchvision's resizing, if that was installed.
@@ -197,8 +199,9 @@ def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
         raise InputError(
             f"ONNX serves only for text. Give {option('image_encoder')} a transformers model."
         )
-    if modality == "image" or not libraries.installed_versions(with_onnx=False):
-        libraries.required_versions(name, with_onnx=modality == "text")
+    if modality == "image":
+        libraries.required_versions(name, with_onnx=False)
+    libraries.require_any_runtime()
     is_local = weights.is_local(name)
     with open_store() as store:
         revision = "" if is_local else store.pinned_revision(name) or hub.latest_revision(name)
@@ -206,7 +209,7 @@ def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
         if modality == "text":
             onnx, prefix = _text_settings(store, name, revision, onnx_file)
         if is_local:
-            revision = weights.folder_revision(Path(name), onnx and onnx.file)
+            revision = weights.folder_revision(Path(name), onnx.file if onnx else None)
         version = images.IMAGE_VERSION if modality == "image" else 1
         fingerprint = _fingerprint(store, NetworkSpec(modality, name, revision, onnx, version))
         store.pin_revision(name, revision)

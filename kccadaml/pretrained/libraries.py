@@ -23,12 +23,16 @@ def installed_versions(with_onnx: bool) -> str | None:
 def required_versions(encoder: str, with_onnx: bool) -> str:
     if versions := installed_versions(with_onnx):
         return versions
-    raise missing_libraries_error(encoder, with_onnx)
-
-
-def missing_libraries_error(encoder: str, with_onnx: bool) -> InputError:
     runtime, install = ("ONNX Runtime", INSTALL_ONNX) if with_onnx else ("torch", INSTALL_TORCH)
-    return InputError(
+    raise InputError(
         f"The encoder {encoder} runs on {runtime}, whose libraries are not all installed. "
         f"Run: {install}"
     )
+
+
+def require_any_runtime() -> None:
+    if not (installed_versions(with_onnx=True) or installed_versions(with_onnx=False)):
+        raise InputError(
+            "A text encoder needs further libraries. For one with ONNX weights, run "
+            f"`{INSTALL_ONNX}`. For others, and to fine-tune, run `{INSTALL_TORCH}`."
+        )

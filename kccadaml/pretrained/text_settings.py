@@ -66,9 +66,8 @@ def prefix_by_name(name: str, folder: Path | None) -> str:
 def read_onnx_settings(name: str, folder: Path, file: str) -> tuple[OnnxSettings, str, bool]:
     """The settings, the prefix, and whether they are the model's own, and no guess."""
     try:
-        original, base_name = folder, _base_model(folder)
-        is_own = True
-        if base_name and not (folder / "modules.json").is_file():
+        original, is_own = folder, True
+        if base_name := None if (folder / "modules.json").is_file() else _base_model(folder):
             try:
                 original = hub.download_settings(base_name, hub.latest_revision(base_name))
             except InputError:

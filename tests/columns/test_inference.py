@@ -10,7 +10,7 @@ from kccadaml import InputError
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.columns.domains import domains_from_tables
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.text import PAIR_WEIGHT, fit_terms, tf_idf, tokens
+from kccadaml.columns.text import PAIR_WEIGHT, fit_terms, symbols, tf_idf, tokens
 from kccadaml.tables.reader import from_arrow
 from kccadaml.tables.table import ReadOptions
 
@@ -196,6 +196,16 @@ def test_the_shortcut_for_ascii_text_keeps_the_rule():
     for codes in np.random.default_rng(0).integers(128, size=(200, 40)):
         text = "".join(map(chr, codes))
         assert [*tokens(text), "é"] == tokens(f"{text} é")
+
+
+def test_emoticons_and_marks_are_terms_and_leave_a_stored_models_features_alone():
+    text = "Great :-) thanks:D <3 ^_^ only $5！ at 10:30, see:page http://a.b"
+    assert symbols(text) == [":-)", ":d", "<3", "^_^", "$", "!"]
+    terms, idf = fit_terms(["good :) item", "good :( item"], 0, 100, pairs=True)
+    assert terms == [":(", ":)", "good", "good item", "item"]
+    with_smiley, without = tf_idf(["good :) item", "good item"], terms[2:], idf[2:]).toarray()
+    assert_allclose(with_smiley, without)
+    assert tf_idf([":)"], terms[:3], idf[:3]).toarray().tolist() == [[0, 1, 0]]
 
 
 def test_tf_idf_matches_scikit_learn():

@@ -105,8 +105,11 @@ def test_torch_is_preferred_and_a_stored_model_keeps_its_runtime(both, monkeypat
     assert (with_torch.onnx, with_onnx.onnx.file) == (None, "onnx/model_quantized.onnx")
     assert_array_equal(with_onnx.network().encode(TEXTS[:2]), expected[:2])
     without(monkeypatch, "onnx")
-    with pytest.raises(InputError, match="pip install onnxruntime"):
+    with pytest.raises(InputError, match=r"runs on ONNX Runtime.*pip install onnxruntime"):
         open_pretrained("text", RECOMMENDED_TEXT)
+    without(monkeypatch, "torch")
+    with pytest.raises(InputError, match=r"install onnxruntime.*install sentence-transformers"):
+        open_pretrained("text", SMALL)
 
 
 def test_another_cpus_rounding_is_accepted_but_not_other_weights(export):
