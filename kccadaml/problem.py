@@ -158,25 +158,26 @@ class Segment:
 
 @dataclass(frozen=True)
 class ScoreFeatures:
-    """Reads a model's predictions from X's last features: its scores, and then a flag."""
+    """Reads a model's predictions from X's last features: its scores, and then any flag."""
 
     outputs: Array  # the class that each score is for
     n_outputs: int
     n_after: int = 0  # features that follow these, and are other models'
+    has_flag: bool = True  # without one, every row has scores
 
     def predict(self, X: Matrix) -> Array:
         """(outputs, rows), with NaN for a row whose flag says that it has no scores."""
         end = X.shape[1] - self.n_after
-        *scores, has_scores = as_dense(X[:, end - len(self.outputs) - 1 : end]).T
+        features = as_dense(X[:, end - len(self.outputs) - self.has_flag : end]).T
         predictions = np.zeros((self.n_outputs, X.shape[0]))
-        predictions[self.outputs] = scores
+        predictions[self.outputs] = features[: len(self.outputs)]
         if self.n_outputs > 1:
             # The classes that have no score share what is left of the probability.
             others = np.setdiff1d(np.arange(self.n_outputs), self.outputs)
             predictions[others] = np.maximum(1 - predictions.sum(axis=0), 0) / max(1, len(others))
             predictions += 1e-300
             predictions /= predictions.sum(axis=0)
-        return np.where(has_scores != 0, predictions, np.nan)
+        return np.where(features[-1] != 0, predictions, np.nan) if self.has_flag else predictions
 
 
 @dataclass(frozen=True)

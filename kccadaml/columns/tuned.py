@@ -34,7 +34,7 @@ class TunedColumns:
 
     @property
     def n_features(self) -> int:
-        return len(self.network.head_bias) + 1
+        return len(self.network.head_bias)
 
     def encode(self, table: Table) -> Array:
         cells, locate = _read_cells(self.network.encoder, self.names, [table])
@@ -42,17 +42,16 @@ class TunedColumns:
 
     def unscored(self, n_rows: int) -> Array:
         """Features that say nothing, as an empty cell's do."""
-        return self._features(np.zeros((n_rows, self.n_features - 1)))
+        return self._features(np.zeros((n_rows, self.n_features)))
 
     def score_features(self, classes: Sequence[str] | None, n_after: int) -> ScoreFeatures:
         outputs = [classes.index(name) for name in self.classes or ()] if classes else [0]
-        return ScoreFeatures(np.array(outputs), len(classes) if classes else 1, n_after)
+        n_outputs = len(classes) if classes else 1
+        return ScoreFeatures(np.array(outputs), n_outputs, n_after, has_flag=False)
 
     def _features(self, scores: Array) -> Array:
-        """Laid out as `ScoreFeatures` reads them."""
         scores = scores.astype(np.float64)
-        predictions = softmax(scores, axis=1) if self.classes else self.centre + self.scale * scores
-        return np.column_stack([predictions, np.ones(len(scores))])
+        return softmax(scores, axis=1) if self.classes else self.centre + self.scale * scores
 
 
 def tune_columns(

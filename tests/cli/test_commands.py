@@ -28,7 +28,7 @@ def test_fit_shows_the_columns_and_answers_and_ends_with_the_verdict(cli, tmp_pa
     ]
     places = [done.out.index(part) for part in parts]
     assert places == sorted(places)
-    assert "--encoder sentence-transformers/" in done.err
+    assert "--encoder Xenova/" in done.err
 
 
 def test_predict_writes_what_fit_wrote_with_one_row_for_each(cli, fitted):

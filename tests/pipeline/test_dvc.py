@@ -49,7 +49,7 @@ def test_a_run_leaves_metrics_models_and_plots_and_downloads_nothing_unused(proj
     assert "failed" not in shell("dvc plots show", project)
     plots = (project / "dvc_plots/index.html").read_text()
     for name in ("lambda", "learning_curve", "calibration", "precision_recall"):
-        assert f"metrics/plots/{name}/blobs.csv" in plots
+        assert f"metrics_plots_{name}_blobs_csv" in plots
 
 
 def test_a_second_run_does_nothing(project):

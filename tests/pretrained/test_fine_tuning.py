@@ -85,20 +85,22 @@ def test_it_helps_needs_no_second_training_and_its_file_stands_alone(trainings, 
     assert len(trainings) == 1
     assert "text" in result.model.explain(NEW[:1])["reason_1"].to_pylist()
     shifts = [found.to_dict()["shifts"] for found in (frozen, tuned)]
-    assert shifts[1][-1]["gap"] == pytest.approx(shifts[0][-1]["gap"], abs=25)
+    assert shifts[1] == shifts[0]
 
     update = adapt(None, NEW, label="y", old_model=tmp_path / "m")
     assert np.mean(update.model.predict(NEW) == NEW["y"]) > 0.8
 
 
-def test_a_number_from_two_text_columns_beside_an_old_models_scores():
+def test_a_number_from_two_text_columns_beside_an_old_models_scores(tmp_path):
     rows = pd.concat([OLD, NEW], ignore_index=True)
     truth = np.where(rows["y"] == "won", 700.0, 500.0)
     X = rows["text"].str.split(expand=True).set_axis(["first", "second"], axis=1)
     X["old"] = np.random.default_rng(0).normal(600, 50, len(X))
     options = OPTIONS | {"text": ["first", "second"], "old_scores": "old"}
     is_new = rows.index >= len(OLD)
-    model = AdaptiveRegressor(**options).fit(X, np.where(is_new, np.nan, truth), -1 * is_new).model_
+    fitted = AdaptiveRegressor(**options).fit(X, np.where(is_new, np.nan, truth), -1 * is_new)
+    fitted.save(tmp_path / "m")
+    model = load_model(tmp_path / "m")
     (scores,) = model.schema.tuned_scores
     assert_allclose(scores.predict(model.schema.encode(from_frame(X))[0])[0], truth, atol=60)
 
@@ -111,7 +113,7 @@ def test_images(tmp_path):
     X = {"image": [png(Image.fromarray(np.uint8(picture))) for picture in pixels]}
     options = {"image": "image", "image_encoder": tmp_path, "fine_tune": True}
     model = AdaptiveClassifier(**options).fit(X, np.where(np.arange(80) < 64, y, np.nan)).model_
-    assert_array_equal(model.schema.tuned[0].encode(from_frame(X))[:, :2].argmax(axis=1), y)
+    assert_array_equal(model.schema.tuned[0].encode(from_frame(X)).argmax(axis=1), y)
 
 
 @pytest.mark.parametrize(
