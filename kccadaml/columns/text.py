@@ -1,4 +1,4 @@
-"""Free text in any script: tf-idf of words, pairs and symbols, beside an encoder's vectors."""
+"""Free text in any script: tf-idf of words, pairs and emoticons, beside an encoder's vectors."""
 
 import re
 from array import array
@@ -28,10 +28,8 @@ _TOKEN = regex.compile(
     rf"([{_UNSPACED}]+)|([[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|\p{{So}})", regex.VERSION1
 )
 _ASCII_TOKEN = re.compile("[a-z0-9]+")
-# Emoticons, and the punctuation that carries a tone or a topic.
-_SYMBOL = re.compile(
+_EMOTICON = re.compile(
     r"[:;=]['-]?(?:[()\[\]]|[dpo/\\|*](?![\w/\\]))|</?3(?!\d)|\^_*\^|[-><;]_+[-><;]"
-    r"|[!?$€£¥₹%#@+]"
 )
 
 
@@ -49,9 +47,9 @@ def tokens(text: str) -> list[str]:
     return found
 
 
-def symbols(text: str) -> list[str]:
+def emoticons(text: str) -> list[str]:
     """Terms beside the words. They are in no pair, so a model that lacks them is unaffected."""
-    return _SYMBOL.findall(text.lower() if text.isascii() else normalise_text(text))
+    return _EMOTICON.findall(text.lower() if text.isascii() else normalise_text(text))
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,7 @@ def _terms_of(text: str, pairs: bool) -> list[str]:
     words = tokens(text)
     if not pairs:
         return words
-    return [*words, *(f"{one} {other}" for one, other in pairwise(words)), *symbols(text)]
+    return [*words, *(f"{one} {other}" for one, other in pairwise(words)), *emoticons(text)]
 
 
 def fit_terms(
@@ -154,7 +152,7 @@ def fit_terms(
 def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:
     """Rows of (1 + log count) * idf at unit length. scikit-learn's takes seconds to import."""
     numbers = {term: n for n, term in enumerate(terms)}
-    pairs = any(" " in term or _SYMBOL.fullmatch(term) for term in terms)
+    pairs = any(" " in term or _EMOTICON.fullmatch(term) for term in terms)
     found, ends = array("i"), [0]
     for text in texts:
         found.extend([numbers[term] for term in _terms_of(text, pairs) if term in numbers])

@@ -10,7 +10,7 @@ from kccadaml import InputError
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.columns.domains import domains_from_tables
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.text import PAIR_WEIGHT, fit_terms, symbols, tf_idf, tokens
+from kccadaml.columns.text import PAIR_WEIGHT, emoticons, fit_terms, tf_idf, tokens
 from kccadaml.tables.reader import from_arrow
 from kccadaml.tables.table import ReadOptions
 
@@ -198,9 +198,9 @@ def test_the_shortcut_for_ascii_text_keeps_the_rule():
         assert [*tokens(text), "é"] == tokens(f"{text} é")
 
 
-def test_emoticons_and_marks_are_terms_and_leave_a_stored_models_features_alone():
+def test_emoticons_are_terms_and_leave_a_stored_models_features_alone():
     text = "Great :-) thanks:D <3 ^_^ only $5！ at 10:30, see:page http://a.b"
-    assert symbols(text) == [":-)", ":d", "<3", "^_^", "$", "!"]
+    assert emoticons(text) == [":-)", ":d", "<3", "^_^"]
     terms, idf = fit_terms(["good :) item", "good :( item"], 0, 100, pairs=True)
     assert terms == [":(", ":)", "good", "good item", "item"]
     with_smiley, without = tf_idf(["good :) item", "good item"], terms[2:], idf[2:]).toarray()
