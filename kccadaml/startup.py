@@ -9,6 +9,8 @@ def tune_process() -> None:
     """Call this before importing NumPy, and only in a process that kccadaml started."""
     # Tasks fill the cores, so BLAS gets one thread. Its idle threads would spin as it loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Torch's threads would spin while they wait, which halves its speed on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Imports create many objects and no garbage. Collecting among them, while they load and again
     # at exit, takes a quarter of the time that imports cost.
     gc.set_threshold(500_000)
