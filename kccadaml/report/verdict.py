@@ -186,6 +186,8 @@ def _comparison_text(comparison: Mapping[str, Any]) -> str:
         return f"{abs(percent):.0f}% {'lower' if percent >= 0 else 'higher'}"
 
     value, low, high = (difference(comparison[key]) for key in ("value", "low", "high"))
+    if theirs < ours:  # so that the range runs from the least rise to the most
+        low, high = high, low
     return f"Its {metric.title} is {value}: {figures} (80% interval {low} to {high})."
 
 

@@ -57,6 +57,8 @@ def one_story(cli, *arguments):
     answers = dict(re.findall(r"Is it better than the (.*?)\? (.*?)\.", out))
     assert answers == dict(re.findall(r"Is it better than the (.*?)\? (.*?)\.", text))
     assert answers == chart_answers(page)
+    for least, _, most in re.findall(r"interval (\d+)% (lower|higher) to (\d+)% \2", out):
+        assert int(least) <= int(most)
     assert NAMES[evidence["method"]] not in answers
     assert ("No" in answers.values()) == ("beats it" in headline[0])
     return headline[0], next_step[0], answers
