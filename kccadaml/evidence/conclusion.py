@@ -49,8 +49,8 @@ MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
 # In a series of updates, this part of the old model's share goes to the first model. That shrinks
 # each update towards it, so that the noise of each month's labels does not add up.
 FIRST_MODEL_PART = 0.3
-# Only the student learns from a fine-tuned encoder, so it then gets this share first.
-TUNED_SHARE = 0.5
+# Only the student learns from a fine-tuned encoder, so its odds are then multiplied by this.
+TUNED_ODDS_FACTOR = 4.0
 TARGET_ROWS = 2000  # that show which share a threshold flags; only two classes have a threshold
 
 
@@ -176,8 +176,8 @@ def members_and_prior(
         prior[OLD_MODEL] -= prior["first_model"]
     prior[KCCA_DAML] = kcca_weight
     if learners.problem.tuned and student_fit.teachers.is_text_task:
-        prior = {name: share * (1 - TUNED_SHARE) for name, share in prior.items()}
-        prior["student"] += TUNED_SHARE
+        prior["student"] *= TUNED_ODDS_FACTOR
+        prior = {name: share / sum(prior.values()) for name, share in prior.items()}
     return members, Prior(prior, concentration)
 
 

@@ -147,7 +147,8 @@ def fit_teachers(
         members + (old.teachers if old else []),
         _scaled_importances([fit.feature_importances for fit in fits], preprocessor),
         is_text_task,
-        bool(old) or _source_is_informative(problem, trial, is_text_task),
+        # An old model, or a fine-tuned encoder, may see what the features do not.
+        bool(old or problem.tuned) or _source_is_informative(problem, trial, is_text_task),
         domain_classifier,
     )
 
