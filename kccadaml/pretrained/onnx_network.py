@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from kccadaml.pretrained.threads import thread_count
 
 POOLED_OUTPUT = "sentence_embedding"  # an export of the whole sentence-transformers model has it
 TOKEN_OUTPUTS = ("token_embeddings", "last_hidden_state")
-FLOAT_STEM = "model"  # other files may have 8-bit weights
-OVERFLOW_PROBE = "On 3 May, Dr. Ng's 40 parcels reached Zürich by rail; two were open, and wet!"
 
 
 class OnnxNetwork:
@@ -28,14 +25,22 @@ class OnnxNetwork:
     batch_size = 64
 
     def __init__(self, folder: Path, settings: OnnxSettings) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports to its makers
+        import onnxruntime
         from tokenizers import Tokenizer
 
+        onnxruntime.disable_telemetry_events()
         self.settings = settings
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(settings.max_tokens)
-        path = folder / settings.file
-        self.session = _open_session(path, guard_overflow=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        # On an x86 CPU without VNNI, 8-bit products could otherwise overflow.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        self.session = onnxruntime.InferenceSession(
+            folder / settings.file, options, providers=["CPUExecutionProvider"]
+        )
         self.input_types = {
             node.name: np.int32 if "int32" in node.type else np.int64
             for node in self.session.get_inputs()
@@ -45,15 +50,6 @@ class OnnxNetwork:
         if not (found := [name for name in usable if name in outputs]):
             raise ValueError(f"its ONNX graph has no output named {' or '.join(usable)}")
         self.output = found[0]
-        if path.stem != FLOAT_STEM:
-            self._drop_needless_guard(path)
-
-    def _drop_needless_guard(self, path: Path) -> None:
-        """It takes a tenth of the time, and many exports use 7 bits, which cannot overflow."""
-        guarded, expected = self.session, self.encode([OVERFLOW_PROBE])
-        self.session = _open_session(path, guard_overflow=False)
-        if not np.array_equal(self.encode([OVERFLOW_PROBE]), expected):
-            self.session = guarded
 
     def encode(self, inputs: Iterable[str], full_precision: bool = False) -> Array:
         texts = [text.lower() if self.settings.lowercases else text for text in inputs]
@@ -74,15 +70,3 @@ class OnnxNetwork:
         if self.output != POOLED_OUTPUT:
             vector = np.concatenate([POOLINGS[mode](vector) for mode in self.settings.pooling])
         return vector / (np.linalg.norm(vector) or 1) if self.settings.normalises else vector
-
-
-def _open_session(path: Path, guard_overflow: bool) -> Any:
-    """Without the guard, sums of 8-bit products can overflow on an x86 CPU that lacks VNNI."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports to its makers
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.add_session_config_entry("session.x64quantprecision", str(int(guard_overflow)))
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kccadaml import AdaptiveClassifier, load_model
 from kccadaml.errors import InputError
 from kccadaml.fingerprint import PIPELINE
-from kccadaml.pretrained import hub, libraries, onnx_network, weights
+from kccadaml.pretrained import hub, libraries, weights
 from kccadaml.pretrained.encoder import RECOMMENDED_TEXT, open_pretrained
 from kccadaml.pretrained.text_settings import POOLINGS, OnnxSettings, read_onnx_settings
 from tests.pretrained.helpers import SMALL, TEXTS, edit, locate, python
@@ -61,21 +61,6 @@ def test_an_export_gets_the_pooling_and_length_of_its_original(quantised):
 def test_a_vector_does_not_depend_on_its_batch(quantised):
     network = quantised.network()
     assert_array_equal(network.encode(TEXTS), np.vstack([network.encode([t]) for t in TEXTS]))
-
-
-@pytest.mark.parametrize("overflows", [False, True])
-def test_the_guard_against_overflow_stays_only_where_it_changes_vectors(
-    quantised, export, monkeypatch, overflows
-):
-    sessions, open_session = {}, onnx_network._open_session
-
-    def recorded(path, guard_overflow):
-        differs = overflows and not guard_overflow
-        sessions[guard_overflow] = open_session(export / FLOAT_FILE if differs else path, True)
-        return sessions[guard_overflow]
-
-    monkeypatch.setattr(onnx_network, "_open_session", recorded)
-    assert onnx_network.OnnxNetwork(export, quantised.onnx).session is sessions[overflows]
 
 
 def test_every_pooling_is_the_librarys(both):
