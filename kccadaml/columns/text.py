@@ -89,7 +89,10 @@ class TextColumn(Column):
     def fit(cls, raw: RawColumn) -> Self | str:
         options = raw.options
         texts = [text for table in raw.tables for text in table.text(raw.header).to_pylist()]
-        terms, idf = fit_terms(texts, options.min_count, options.max_terms, options.word_pairs)
+        # An encoder reads emoticons itself, and beside it they cost accuracy as terms.
+        terms, idf = fit_terms(
+            texts, options.min_count, options.max_terms, options.word_pairs, not options.encoder
+        )
         if not any(texts):
             return EMPTY
         if not options.encoder:
@@ -135,7 +138,7 @@ def _terms_of(text: str, pairs: bool) -> list[str]:
 
 
 def fit_terms(
-    texts: Sequence[str], min_count: int, max_terms: int, pairs: bool
+    texts: Sequence[str], min_count: int, max_terms: int, pairs: bool, with_emoticons: bool = True
 ) -> tuple[list[str], Array]:
     """The commonest terms counted more than `min_count` times, and their inverse frequencies."""
     totals: Counter[str] = Counter()
@@ -144,6 +147,8 @@ def fit_terms(
         totals.update(found := _terms_of(text, pairs))
         rows_with.update(set(found))
     common = [term for term, count in totals.items() if count > min_count]
+    if not with_emoticons:
+        common = [term for term in common if not _EMOTICON.fullmatch(term)]
     terms = sorted(sorted(common, key=lambda term: (-totals[term], term))[:max_terms])
     idf = 1 + np.log((1 + len(texts)) / (1 + np.array([rows_with[term] for term in terms])))
     return terms, idf * np.array([PAIR_WEIGHT if " " in term else 1 for term in terms])

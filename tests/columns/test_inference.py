@@ -203,6 +203,7 @@ def test_emoticons_are_terms_and_leave_a_stored_models_features_alone():
     assert emoticons(text) == [":-)", ":d", "<3", "^_^"]
     terms, idf = fit_terms(["good :) item", "good :( item"], 0, 100, pairs=True)
     assert terms == [":(", ":)", "good", "good item", "item"]
+    assert fit_terms(["good :) item"], 0, 100, True, with_emoticons=False)[0] == terms[2:]
     with_smiley, without = tf_idf(["good :) item", "good item"], terms[2:], idf[2:]).toarray()
     assert_allclose(with_smiley, without)
     assert tf_idf([":)"], terms[:3], idf[:3]).toarray().tolist() == [[0, 1, 0]]
