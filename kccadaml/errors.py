@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+ONE_LABEL = "One label is fitted at a time: fit a model for each, and ignore the others there."
+
 
 class InputError(ValueError):
     """Bad input, with a message that names the cause and the remedy."""

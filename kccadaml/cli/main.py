@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from kccadaml import __version__
-from kccadaml.console import user_messages
+from kccadaml.console import print_status, user_messages
+from kccadaml.errors import ONE_LABEL
 from kccadaml.startup import tune_process
 
 
@@ -89,8 +90,10 @@ def _parser() -> argparse.ArgumentParser:
     init = command("init", "Write a DVC project, for the public tasks or for your files.")
     init.add_argument("dir", type=Path, help="the project's folder")
     _add_file(init, "--source", "copied into the project; repeats", action="append", default=[])
-    _add_file(init, "--target", "likewise")
-    _add_file(init, "--test", "likewise: fixed labelled rows, on which every run is scored")
+    _add_file(init, "--target", "likewise", action=_One)
+    _add_file(
+        init, "--test", "likewise: fixed labelled rows, on which every run is scored", action=_One
+    )
     _add_labels(init)
     text = "give a project from an earlier release today's stages"
     init.add_argument("--upgrade", action="store_true", help=text)
@@ -121,14 +124,18 @@ def _add_old_model(parser: argparse.ArgumentParser) -> None:
         "--positive, predicted classes, or a predicted number"
     )
     group.add_argument("--old-scores", metavar="COLUMN", action="extend", nargs="+", help=text)
-    group.add_argument("--old-model", metavar="FILE", help="a model from kccadaml, to update")
+    group.add_argument(
+        "--old-model", action=_One, metavar="FILE", help="a model from kccadaml, to update"
+    )
 
 
 def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
-    group = parser.add_argument_group("columns", "Kinds are inferred unless stated. Flags repeat.")
-    group.add_argument("--label", metavar="COLUMN", required=label_required, help="what to predict")
+    group = parser.add_argument_group("columns", "Kinds are inferred unless stated.")
+    text = "what to predict; one at a time"
+    group.add_argument("--label", action=_One, metavar="COLUMN", required=label_required, help=text)
     group.add_argument("--label-kind", choices=("classes", "number"))
-    group.add_argument("--id", metavar="COLUMN", help="names rows in the output; not a feature")
+    text = "names rows in the output; not a feature"
+    group.add_argument("--id", action=_One, metavar="COLUMN", help=text)
     for flag, text in {
         "--text": "free text",
         "--category": "categories, even if they look like numbers",
@@ -146,7 +153,7 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
         ("--encoder", "NAME_OR_FOLDER", "for the text, such as Xenova/all-MiniLM-L6-v2"),
         ("--image-encoder", "NAME_OR_FOLDER", "default: facebook/dinov2-small"),
     ):
-        group.add_argument(flag, metavar=name, help=text)
+        group.add_argument(flag, action=_One, metavar=name, help=text)
     text = "also tune the encoder on the source's labels; needs torch, and is slow without a GPU"
     group.add_argument("--fine-tune", action="store_const", const=True, help=text)
 
@@ -184,13 +191,24 @@ def _add_shipping(parser: argparse.ArgumentParser) -> None:
 
 def _add_threshold(group: Any) -> None:
     text = "the class of interest, for recall, precision and the curves (default: the rarer of two)"
-    group.add_argument("--positive", metavar="CLASS", help=text)
+    group.add_argument("--positive", action=_One, metavar="CLASS", help=text)
     text = "predict --positive, or else the second of two classes, from this probability on"
     group.add_argument("--threshold", type=float, metavar="P", help=text)
     text = "instead, the threshold that finds this share of the positive class, such as 0.9"
     group.add_argument("--recall", metavar="SHARE", help=text)
     text = "instead, the threshold that flags this share of the fit's target rows, such as 0.05"
     group.add_argument("--share", metavar="SHARE", help=text)
+
+
+class _One(argparse.Action):
+    """For a flag that looks as if it could repeat. argparse would keep the last in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if (earlier := getattr(namespace, self.dest)) not in (None, values):
+            if self.dest == "label":
+                parser.error(f"--label is given as {earlier!r} and as {values!r}. {ONE_LABEL}")
+            print_status(f"Note: {option_string} takes one value, so {values} replaces {earlier}.")
+        setattr(namespace, self.dest, values)
 
 
 class _Costs(argparse.Action):

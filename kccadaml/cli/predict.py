@@ -19,7 +19,7 @@ from kccadaml.model.streaming import map_blocks, predict_part, prediction_block
 from kccadaml.parallel.runner import local_runner
 from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.settings import ExplainOptions, parse_options
-from kccadaml.tables.reader import parquet_parts
+from kccadaml.tables.parquet import columns_in_any, parquet_parts
 from kccadaml.tables.table import ReadOptions
 
 PART = "predictions-{:05}.parquet"
@@ -77,13 +77,10 @@ def _predict_parts(
     }
     if not work:
         raise InputError(f"{folder} has no rows. Add rows of data.")
+    columns = columns_in_any(parts, model.schema.headers[1:])
+    predict = partial(predict_part, model, reasons, read_options, folder.resolve(), columns)
     try:
-        tasks = [
-            partial(
-                predict_part, model, reasons, read_options, folder.resolve(), part, first_row, path
-            )
-            for path, (part, first_row) in work.items()
-        ]
+        tasks = [partial(predict, part, start, path) for path, (part, start) in work.items()]
         with dask_runner(jobs) as runner:
             for counts in runner(tasks):
                 monitor.merge(counts)

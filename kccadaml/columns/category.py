@@ -69,7 +69,9 @@ class CategoryColumn(Column):
 
     def level_indices(self, spelt_as: Array, is_missing: Array) -> Array:
         """Each row's level, or -1. All spellings of a missing value share the empty level."""
-        return np.where(is_missing, self.levels.index("") if "" in self.levels else -1, spelt_as)
+        empty_level = self.levels.index("") if "" in self.levels else -1
+        # An earlier release's model can have a level for one, such as #DIV/0!.
+        return np.where(is_missing & (spelt_as < 0), empty_level, spelt_as)
 
     @property
     def features(self) -> list[tuple[str, Role]]:

@@ -1,6 +1,5 @@
 """The interface of a column's encoder. There is one subclass for each kind of column."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,16 +8,14 @@ from typing import ClassVar, Self
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
+from kccadaml.columns.identifiers import is_id_name, may_be_row_names
 from kccadaml.columns.options import TableOptions
 from kccadaml.problem import Role
-from kccadaml.tables.table import Table, normalise_text
+from kccadaml.tables.table import Table
 
 MOSTLY = 0.8  # the share of a column's cells that decides its kind
 ID_LIKE = "looks like an id; to use it, state its kind"
 EMPTY, CONSTANT, IGNORED = "empty", "constant", "ignored as asked"
-_ID_NAME = re.compile(
-    r"(^|[\W_])(id|uu?id|guid|key|index|no|nr|num|number|ref)($|[\W_])|^row$|编号|序号"
-)
 
 
 @dataclass(frozen=True)
@@ -33,9 +30,7 @@ class RawColumn:
 
     @property
     def named_as_id(self) -> bool:
-        return bool(_ID_NAME.search(normalise_text(self.header))) or self.header.endswith(
-            ("ID", "Id")
-        )
+        return is_id_name(self.header) or may_be_row_names(self.tables[0], self.header)
 
     def has_cell_type(self, cell_type: str) -> bool:
         """Whether any of the files gave it this type."""

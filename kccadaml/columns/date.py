@@ -11,10 +11,11 @@ from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, Column, Encoded, RawColumn
 from kccadaml.errors import InputError, option
 from kccadaml.problem import Role
+from kccadaml.tables.date_spellings import DAY
 from kccadaml.tables.dates import Dates, looks_like_dates, read_dates
 from kccadaml.tables.table import Table, shorten
+from kccadaml.tables.units import are_durations
 
-DAY = 86_400
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MEASURES = ("month", "hour", "time")
 # Labels span the target if its earliest and its latest END_SHARE of rows each have so many.
@@ -35,7 +36,8 @@ class DateColumn(Column):
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
         # One file is enough: a spreadsheet may have turned the other's dates into day numbers.
-        return any(looks_like_dates(table, raw.header) for table in raw.tables)
+        has_dates = any(looks_like_dates(table, raw.header) for table in raw.tables)
+        return has_dates and not are_durations(raw.tables, raw.header)
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
@@ -115,7 +117,7 @@ def _read(table: Table, header: str, day_first: bool | None) -> Dates:
         cell = shorten(table.text(header)[row].as_py())
         raise InputError(
             f"{table.cell_location(row, header)}: {cell!r} is not a date. "
-            f"Correct or empty it, or leave the column out with {option('ignore')}."
+            f"Write it as 2024-12-31 or empty it, or leave the column out with {option('ignore')}."
         )
     return dates
 

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, append_columns
 from kccadaml.columns.checks import ColumnProfile, reason_to_drop, warn_of_faults
-from kccadaml.columns.column import Column
+from kccadaml.columns.column import ID_LIKE, Column
 from kccadaml.columns.further_labels import label_files, merge_labels, read_marks
+from kccadaml.columns.identifiers import warn_if_informative
 from kccadaml.columns.inference import infer_columns, require_features
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
@@ -145,13 +146,17 @@ def read_domains(
     n_sources = len(given) - 1
     names = ["old"] if n_sources == 1 else [f"old[{number}]" for number in range(n_sources)]
     tables: list[Table] = []
+    named = [*options.named_columns, *(old_model.headers if old_model else ())]
     expected = [options.label]
     for data, name in zip(given, [*names, "new"], strict=True):
-        tables.append(as_table(data, expected, read_options, f"The table {name!r}"))
+        table = as_table(data, expected, read_options, f"The table {name!r}")
+        tables.append(table.spelt_as([*named, *(h for t in tables for h in t.headers.values())]))
         expected = [options.label, *tables[0].headers.values()]
     with_header = replace(read_options, no_header=False)
+    spellings = [header for table in tables for header in table.headers.values()]
     more = [
-        as_table(data, expected, with_header, "The table 'labels'") for data in label_files(labels)
+        as_table(data, expected, with_header, "The table 'labels'").spelt_as(spellings)
+        for data in label_files(labels)
     ]
     # A file from `kccadaml suggest` is recognised by its extra column, even among `given`.
     fewest_tables = 1 if old_model or options.old_scores else 2
@@ -209,6 +214,7 @@ def domains_from_tables(
         label=label,
         read_options=read_options,
         label_decimal_mark=found.decimal_mark,
+        label_unit=found.unit,
     )
     return replace(domains, schema=schema, marks=marks)
 
@@ -243,6 +249,10 @@ def build_domains(
     visible_y = y if options.labelled is None else np.where(domain >= 0, y, np.nan)
     schema, X, profiles = _check_columns(schema, X, summaries, visible_y, in_source=domain >= 0)
     require_features(schema.columns, schema.unused, target)
+    visible_ys = np.split(visible_y, np.cumsum(list(map(len, tables)))[:-1])
+    ids = [name for name, why in unused.items() if why == ID_LIKE]
+    for header in [*ids, id_header] if id_header and not options.id else ids:
+        warn_if_informative(header, tables, visible_ys, classes is not None)
 
     group, time = (
         name and target.headers[normalise_text(name)] for name in (options.group, options.time)

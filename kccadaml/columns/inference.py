@@ -8,7 +8,8 @@ from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
-from kccadaml.columns.number import NumberColumn
+from kccadaml.columns.identifiers import is_row_names
+from kccadaml.columns.number import NumberColumn, warn_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.schema import listed
 from kccadaml.columns.text import TextColumn
@@ -136,13 +137,16 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
         return next(encoder for encoder in KINDS if encoder.kind == kind).fit(raw)
     if normalise_text(raw.header).startswith("unnamed"):
         return "it has no header"
-    if any(raw.header in table.index for table in raw.tables):
+    if is_row_names(raw.header) or any(raw.header in table.index for table in raw.tables):
         return ID_LIKE
     if raw.has_cell_type("other"):
         return "of a type that cannot be read"
     if raw.has_cell_type("bytes") or _names_images(target, raw.header):
         return f"images? To use them, give {option('image')}"
-    return next(encoder for encoder in KINDS if encoder.recognises(raw)).fit(raw)
+    encoder = next(encoder for encoder in KINDS if encoder.recognises(raw))
+    if encoder in (TextColumn, CategoryColumn):
+        warn_if_nearly_numbers(raw)
+    return encoder.fit(raw)
 
 
 def _names_images(table: Table, header: str) -> bool:

@@ -1,5 +1,6 @@
 """Numbers: standardised and imputed, and a flag for a missing value."""
 
+import logging
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,15 +9,19 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
+from kccadaml.columns.identifiers import is_code_name
 from kccadaml.columns.outliers import LARGEST, inlier_range
 from kccadaml.errors import option
 from kccadaml.problem import Role
 from kccadaml.tables.categories import read_categories
-from kccadaml.tables.numbers import read_numbers, require_numbers
-from kccadaml.tables.table import Table
+from kccadaml.tables.numbers import find_unit, read_numbers, require_numbers, unreadable_cells
+from kccadaml.tables.table import Table, shorten
+from kccadaml.tables.units import SECONDS, have_few_units, likeliest_unit
 
 LEADING_ZERO = r"^0\d+$"
 MAX_BANDS, ROWS_PER_BAND = 15, 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,26 +33,38 @@ class NumberColumn(Column):
     low: float = -LARGEST  # outliers are clipped to these bounds
     high: float = LARGEST
     decimal_mark: str | None = None  # the decimal mark, for a later file that does not show one
+    unit: str = ""  # that its cells are written with
 
     kind = "number"
     continuous = True
 
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
-        if raw.has_cell_type("category") or raw.has_cell_type("date") or _are_codes(raw):
+        if raw.has_cell_type("category") or _have_leading_zeros(raw):
             return False
-        numbers = [read_numbers(table, raw.header) for table in raw.tables]
+        unit = find_unit(raw.tables, raw.header)
+        if raw.has_cell_type("date") and unit != SECONDS:
+            return False
+        numbers = [read_numbers(table, raw.header, unit=unit) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
         unreadable = sum(int(part.unreadable.sum()) for part in numbers)
         if readable <= MOSTLY * (readable + unreadable):
             return False
-        return unreadable < 2 or not _are_binned_values(raw)  # one is a typo
+        if is_code_name(raw.header) and _are_codes([part.values for part in numbers]):
+            return False
+        if not (n_not_plain := sum(map(np.count_nonzero, _not_plain(raw)))):
+            return True
+        if unit != SECONDS and _are_binned_values(raw):
+            return False
+        # Among plain numbers, a cell that is none is an error. Other columns can be categories.
+        return not unreadable or n_not_plain < (1 - MOSTLY) * (readable + unreadable)
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
         header, others = raw.header, ", ".join(map(option, ("id", "category", "ignore")))
         remedy = f"Correct or empty it, or give the column one of {others}."
-        parts = [require_numbers(table, header, remedy) for table in raw.tables]
+        unit = find_unit(raw.tables, header)
+        parts = [require_numbers(table, header, remedy, unit=unit) for table in raw.tables]
         present = [part[~np.isnan(part)] for part in parts]
         values = np.sort(np.concatenate(present))
         n_missing = sum(
@@ -61,6 +78,7 @@ class NumberColumn(Column):
             _looks_like_row_ids(raw, part) for part in present if len(part)
         ):
             return ID_LIKE
+        _note_what_was_dropped(raw, unit, len(values))
         starts = np.cumsum([0, *map(len, parts)])
 
         def locate(cell: int) -> str:
@@ -69,7 +87,9 @@ class NumberColumn(Column):
 
         low, high = inlier_range(parts, locate)
         values = np.clip(values, low, high)
-        marks = (read_numbers(table, header).decimal_mark for table in reversed(raw.tables))
+        marks = (
+            read_numbers(table, header, unit=unit).decimal_mark for table in reversed(raw.tables)
+        )
         return cls(
             header,
             1.0,
@@ -80,10 +100,11 @@ class NumberColumn(Column):
             low,
             high,
             next(filter(None, marks), None),
+            unit,
         )
 
     def encode(self, table: Table) -> Encoded:
-        values = require_numbers(table, self.name, decimal_mark=self.decimal_mark)
+        values = require_numbers(table, self.name, decimal_mark=self.decimal_mark, unit=self.unit)
         is_missing = np.isnan(values)
         filled = np.clip(np.where(is_missing, self.fill, values), self.low, self.high)
         features = [(filled - self.centre) * (self.weight / self.deviation)]
@@ -104,6 +125,58 @@ class NumberColumn(Column):
         units[:, 0] = self.deviation / self.weight, self.centre
         return units
 
+    @property
+    def description(self) -> str:
+        return f"number, in {self.unit}" if self.unit else self.kind
+
+
+def warn_if_nearly_numbers(raw: RawColumn) -> None:
+    """For a column that is not read as numbers: name a cell that keeps it from being so."""
+    if raw.has_cell_type("category") or not len(cells := unreadable_cells(raw.tables, raw.header)):
+        return
+    if _are_binned_values(raw):
+        unit, is_near = "", len(cells) == 1  # a lone cell may be a typo
+    else:
+        unit, is_near = likeliest_unit(cells), have_few_units(cells)
+    masks = [
+        read_numbers(table, raw.header, ".", unit).unreadable for table in raw.tables if is_near
+    ]
+    if any(mask.any() for mask in masks):
+        table, row = _first_cell(raw, masks)
+        log.warning(
+            "%s: %r is not %s, so the column is not read as numbers. To have it so, write every "
+            "cell as a number in one unit.",
+            table.cell_location(row, raw.header),
+            shorten(table.text(raw.header)[row].as_py()),
+            f"a number in {unit}" if unit else "a number",
+        )
+
+
+def _not_plain(raw: RawColumn) -> list[Array]:
+    """For each table, a mask of the filled cells that are no plain numbers."""
+    return [read_numbers(table, raw.header, ".").unreadable for table in raw.tables]
+
+
+def _first_cell(raw: RawColumn, masks: list[Array]) -> tuple[Table, int]:
+    table, mask = next(pair for pair in zip(raw.tables, masks, strict=True) if pair[1].any())
+    return table, int(mask.argmax())
+
+
+def _note_what_was_dropped(raw: RawColumn, unit: str, n_values: int) -> None:
+    """A unit on every cell needs no note: the column's description has it."""
+    masks = _not_plain(raw)
+    if not (count := sum(map(np.count_nonzero, masks))) or (unit and count == n_values):
+        return
+    table, row = _first_cell(raw, masks)
+    log.warning(
+        "%s: %r is read as %g (cells like that: %s). If that is wrong, correct them, or give the "
+        "column to %s.",
+        table.cell_location(row, raw.header),
+        shorten(table.text(raw.header)[row].as_py()),
+        read_numbers(table, raw.header, unit=unit).values[row],
+        *(f"{count:,}", option("category")),
+    )
+
 
 def _are_binned_values(raw: RawColumn) -> bool:
     """A few values that repeat, such as 0, 1, 2 and 3+."""
@@ -111,8 +184,14 @@ def _are_binned_values(raw: RawColumn) -> bool:
     return len(values) <= min(MAX_BANDS, sum(map(len, raw.tables)) / ROWS_PER_BAND)
 
 
-def _are_codes(raw: RawColumn) -> bool:
-    """Whole numbers with leading zeros, such as postcodes."""
+def _are_codes(parts: list[Array]) -> bool:
+    """Whole numbers of more than two values. Two are a flag, which needs no category."""
+    values = np.unique(np.concatenate([part[~np.isnan(part)] for part in parts]))
+    return len(values) > 2 and bool((values == np.round(values)).all())
+
+
+def _have_leading_zeros(raw: RawColumn) -> bool:
+    """As postcodes and other codes do."""
     for table in raw.tables:
         if table.cell_type(raw.header) == "text":
             text = table.text(raw.header)

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from kccadaml.errors import option
+from kccadaml.errors import ONE_LABEL, option
 from kccadaml.settings import Names, NonNegativeInt, Options
 
 COLUMN_OPTIONS = ("text", "category", "number", "date", "image", "ignore")  # each lists columns
@@ -41,6 +41,19 @@ class TableOptions(Options):
     )
     source_files: Names = Field(default=[])  # where `source` is a folder of several
     target_files: Names = Field(default=[])
+
+    @property
+    def named_columns(self) -> list[str]:
+        lists = (getattr(self, kind) for kind in (*COLUMN_OPTIONS, "old_scores"))
+        roles = (self.label, self.id, self.domain, self.group, self.time)
+        return [*filter(None, roles), *(name for names in lists for name in names)]
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _check_one_label(cls, label: object) -> object:
+        if isinstance(label, list | tuple) and len(label) > 1:
+            raise ValueError(ONE_LABEL)
+        return label
 
     @model_validator(mode="after")
     def _check_one_old_model(self) -> Self:

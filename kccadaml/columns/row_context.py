@@ -1,7 +1,6 @@
 """What is known of the rows beside their features: each one's entity, and its time."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,9 +16,6 @@ from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.numbers import read_numbers
 from kccadaml.tables.table import Table, shorten
-
-_YEAR, _PART = r"(?P<year>\d{4})", r"(?P<unit>[QqWw]) ?(?P<number>\d\d?)"
-_PERIODS = (re.compile(f"{_YEAR}[-_/ ]?{_PART}"), re.compile(f"{_PART}[-_/ ]{_YEAR}"))
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +89,7 @@ def read_groups(tables: Sequence[Table], header: str, labelled: Array) -> Array:
 def read_times(
     tables: Sequence[Table], header: str, labelled: Array, sources: Sequence[Table] = ()
 ) -> Array:
-    """Dates as seconds, quarters and weeks as years, and numbers as they are.
+    """Dates, quarters and weeks as seconds, and numbers as they are.
 
     The `sources` only help to show whether the day comes before the month.
     """
@@ -111,7 +107,7 @@ def read_times(
             numbers = read_numbers(table, header)
             values, left = numbers.values.copy(), np.flatnonzero(numbers.unreadable)
             if len(left):
-                values[left] = [_period(cell) for cell in table.text(header).take(left).to_pylist()]
+                values[left] = read_dates(table.take(left), header).seconds
             parts.append(_readable(values, numbers.unreadable & np.isnan(values), table, header))
     times = np.concatenate(parts)
     if count := np.count_nonzero(np.isnan(times) & labelled):
@@ -120,15 +116,6 @@ def read_times(
             *(count, header),
         )
     return times
-
-
-def _period(cell: str) -> float:
-    """2024-Q1, Q1 2024 or 2024-W09 as a year with a fraction, or NaN."""
-    for pattern in _PERIODS:
-        if found := pattern.fullmatch(cell):
-            per_year = 4 if found["unit"].lower() == "q" else 53
-            return int(found["year"]) + (int(found["number"]) - 1) / per_year
-    return np.nan
 
 
 def _readable(times: Array, unreadable: Array, table: Table, header: str) -> Array:

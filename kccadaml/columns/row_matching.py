@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.columns.date import DAY
 from kccadaml.columns.schema import ROW_NUMBER
 from kccadaml.draws import SUGGESTED
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
+from kccadaml.tables.date_spellings import DAY
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 from kccadaml.tables.numbers import read_numbers

@@ -49,6 +49,7 @@ class Schema:
     domain: str | None = None
     target_domain: str | None = None
     tuned: list[TunedColumns] = field(default_factory=list)  # their scores precede the old model's
+    label_unit: str = ""
 
     @property
     def names(self) -> list[str]:
@@ -114,7 +115,9 @@ class Schema:
 
     def known_labels(self, table: Table) -> Array:
         """Class numbers or values, and NaN where there is none."""
-        return read_known_labels(table, self.label, self.classes, self.label_decimal_mark)
+        return read_known_labels(
+            table, self.label, self.classes, self.label_decimal_mark, self.label_unit
+        )
 
     @property
     def id_name(self) -> str:
@@ -141,6 +144,8 @@ class Schema:
     def describe(self) -> list[tuple[str, str]]:
         """What was inferred for each column."""
         label = f"{len(self.classes)} classes" if self.classes else "a number to predict"
+        if self.label_unit:
+            label += f", in {self.label_unit}"
         return [
             (self.label, f"label, {label}"),
             *([(self.id, "id, not a feature")] if self.id else []),

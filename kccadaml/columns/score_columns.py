@@ -16,9 +16,9 @@ from kccadaml.columns.outliers import bulk_range, require_within_limit
 from kccadaml.columns.schema import listed
 from kccadaml.errors import InputError, option, option_with
 from kccadaml.labels import MAX_CLASSES
-from kccadaml.tables.categories import class_key, find_class, read_categories
-from kccadaml.tables.labels import NO_LABEL, PLACEHOLDERS, are_measurements, read_known_labels
-from kccadaml.tables.numbers import read_numbers, require_numbers
+from kccadaml.tables.categories import MISSING_MARKERS, class_key, find_class, read_categories
+from kccadaml.tables.labels import PLACEHOLDERS, are_measurements, read_known_labels
+from kccadaml.tables.numbers import find_unit, read_numbers, require_numbers
 from kccadaml.tables.table import Table, normalise_text, shorten
 
 PREFIX = "p_"
@@ -198,7 +198,7 @@ def _distinct_values(tables: Sequence[Table], header: str) -> list[str]:
     for table in tables:
         found = read_categories(table, header)
         spellings = dict(zip(found.values, found.spellings, strict=True)) | spellings
-    return [spellings[value] for value in sorted(spellings.keys() - NO_LABEL)]
+    return [spellings[value] for value in sorted(spellings.keys() - MISSING_MARKERS)]
 
 
 def _without_placeholders(labels: Sequence[str]) -> list[str]:
@@ -245,7 +245,8 @@ def _predicts_a_number(
     labels = _without_placeholders(labels)
     if labels and are_measurements(labelled, options.label, quietly=True):
         return True
-    if any(read_numbers(table, options.label, ".").unreadable.any() for table in labelled):
+    unit = find_unit(labelled, options.label)
+    if any(read_numbers(table, options.label, ".", unit).unreadable.any() for table in labelled):
         return False
     if not are_measurements([target], header, quietly=True):
         return False

@@ -102,6 +102,7 @@ class _Adaptive(DomainEstimator):
         label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
         columns = {name: getattr(self, name) for name in (*COLUMN_OPTIONS, "fine_tune")}
         options = parse_options(TableOptions, {"label": label, **columns, **encoders, **named})
+        X = X.spelt_as([*options.named_columns[1:], *(old_model.headers if old_model else ())])
         numbers = np.unique(stacked.domain[stacked.domain >= 0]).tolist()
         parts = [np.flatnonzero(stacked.domain == number) for number in [*numbers, -1]]
         parts = [rows for rows in parts if len(rows)]
@@ -128,7 +129,7 @@ class _Adaptive(DomainEstimator):
             if cells.shape[1:] != (self.n_features_in_,):
                 raise InputError(f"X has shape {cells.shape}. Pass a frame with the fit's columns.")
             frame = dict(zip(self.feature_names_in_, cells.T.tolist(), strict=True))
-        table = from_frame(frame)
+        table = from_frame(frame).spelt_as(self.model_.schema.headers)
         if self._old_estimator:
             table = table.beside(self._old_estimator.score_table(X, len(table)))
         if sample_domain is not None:

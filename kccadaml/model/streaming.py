@@ -1,6 +1,6 @@
 """Run a model over a file of any length, a few blocks of rows at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -50,13 +50,17 @@ def predict_part(
     reasons: int,
     read_options: ReadOptions,
     folder: Path,
+    columns: Sequence[str],
     part: Path,
     first_row: int,
     output: Path,
 ) -> list[Array]:
-    """Predict one part of a folder, from file to file. Only the drift counts are returned."""
+    """Predict one part of a folder, from file to file. Only the drift counts are returned.
+
+    `columns` are those that some part has.
+    """
     monitor, blocks = DriftMonitor(model.profiles), model.blocks(folder, read_options, part)
-    blocks = (replace(block, start=block.start + first_row) for block in blocks)
+    blocks = (replace(block.with_empty(columns), start=block.start + first_row) for block in blocks)
     tables = map_blocks(model, blocks, partial(prediction_block, model, reasons, serial), monitor)
     with atomic_write(output) as temporary:
         write_tables(tables, temporary, as_parquet=True)

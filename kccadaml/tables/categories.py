@@ -13,7 +13,14 @@ from kccadaml.arrays import Array
 from kccadaml.tables.cells import as_text, matches, to_numpy
 from kccadaml.tables.table import Table, clean_text, normalise_text
 
-MISSING_MARKERS = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"))
+# A workbook's error values, as its CSV export holds them, in English, German, French and Spanish.
+_SPREADSHEET_ERRORS = (
+    "#n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502 "
+    "#nv #wert! #bezug! #zahl! #valeur! #nom? #nombre! #n/d #¡div/0! #¡valor! #¡ref! #¿nombre?"
+)
+MISSING_MARKERS = frozenset(
+    ("", "na", "n/a", "<na>", "nan", "null", "\\n", "?", *_SPREADSHEET_ERRORS.split())
+)
 BOOLEAN_DIGITS = {"true": "1", "false": "0"}  # tools save a boolean column either way
 _NEEDS_NORMALISING = r"[^ -~]|  |^[-+]?\d+[.,]\d+$|^(?i:true|false)$"
 _FRACTION = re.compile(r"([-+]?\d+)[.,](\d+)")

@@ -16,13 +16,21 @@ from dateutil import parser
 
 from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.tables.cells import TEXT, TICKS_PER_SECOND, matches, to_numpy
+from kccadaml.tables.date_spellings import DAY, respell, seconds_from_numbers
 from kccadaml.tables.numbers import NO_VALUE_MARKERS, read_numbers
 from kccadaml.tables.table import Table, normalise_text
+from kccadaml.tables.units import parse_amounts
 
-DAY = 86_400
 SAMPLE_ROWS, MIN_DATE_SHARE = 300, 0.8
-# Spreadsheets number days from 30 December 1899. These are 1970, and the range 1910 to 2099.
-EPOCH_SERIAL, FIRST_SERIAL, LAST_SERIAL = 25_569, 3_654, 73_051
+MAX_DATE_CHARACTERS = 80
+# MySQL and PostgreSQL have their own words for no date.
+_NO_DATE = r"^0[-0/:. t]*$|^-?infinity$"
+# Plain numbers, versions, part numbers and periods are dates only in a column known to hold dates.
+_DOUBTFUL = (
+    r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$|^\d{4}-\d{3}$|^\d\d?[-/]\d{4}$"
+    r"|^(\d{4}[-_/ ]?)?[qwm] ?\d"
+)
+_DOT_NET = r"^\\?/date\((?P<milliseconds>-?\d{1,15})(?:[-+]\d{4})?\)\\?/$"
 
 _MONTHS = (
     "jan january januar janvier janv enero ene",
@@ -48,6 +56,9 @@ _ZONE = r" ?(?:z|utc|gmt|[a-z]{1,3}t)? ?(?:[-+]\d\d?(?::?\d\d)?)?(?: ?[\[(].*[\]
 _DATE_AND_TIME = rf"^(?P<date>.{{0,40}}?)(?:(?:^|t|:|,? +| at ){_TIME}{_ZONE}(?P<year> \d{{4}})?)?$"
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
+_PERIOD = re.compile(
+    r"(?P<year>\d{4})-(?P<unit>[qw]|(?=\d{3}))(?P<number>(?<=-)\d{3}|\d\d?)(-?(?P<weekday>[1-7]))?"
+)
 _SEPARATOR = re.compile(r"[-/.,年月日년월일]|(?<=\d)(st|nd|rd|th)| de ")
 # dateutil takes almost any number for a date, so it is given only cells of these shapes.
 _UNAMBIGUOUS = re.compile(
@@ -100,12 +111,9 @@ def read_dates(table: Table, header: str, day_first: bool | None = None) -> Date
         seconds = np.where(np.isnan(seconds), np.fmax(*both), seconds)
     else:
         seconds = if_day_first if day_first else if_month_first
-    seconds, present = (
-        seconds[rows],
-        ~to_numpy(pc.is_in(text, pa.array(NO_VALUE_MARKERS, TEXT)))[rows],
-    )
+    seconds, present = seconds[rows], ~_is_missing(text)[rows]
     if (unread := np.flatnonzero(present & np.isnan(seconds))).size:
-        seconds[unread] = _from_serial_numbers(table.take(unread), header)
+        seconds[unread] = seconds_from_numbers(read_numbers(table.take(unread), header, ".").values)
     return Dates(seconds, present & np.isnan(seconds), shown, day_first is None and order_matters)
 
 
@@ -116,12 +124,16 @@ def looks_like_dates(table: Table, header: str) -> bool:
     filled = np.flatnonzero(to_numpy(pc.binary_length(cells).fill_null(0)))
     sample = cells.take(filled[evenly_spaced(len(filled), SAMPLE_ROWS)])
     text = _normalised(pc.utf8_trim_whitespace(sample))
-    text = text.filter(pc.invert(pc.is_in(text, pa.array(NO_VALUE_MARKERS, TEXT))))
-    # A plain number, or a version such as 1.2.10, is a date only in a column that is stated to be.
-    candidates = text.filter(~matches(text, r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$"))
+    text = text.filter(~_is_missing(text) | matches(text, "^0$"))
+    candidates = text.filter(~matches(text, _DOUBTFUL))
     if len(candidates) <= MIN_DATE_SHARE * len(text):
         return False
     return bool(np.isfinite(np.fmax(*_parse(candidates))).sum() > MIN_DATE_SHARE * len(text))
+
+
+def _is_missing(text: pa.Array) -> Array:
+    is_marker = to_numpy(pc.is_in(text, pa.array(NO_VALUE_MARKERS, TEXT)))
+    return np.asarray(is_marker | (matches(text, _NO_DATE) & ~matches(text, r"^0+(:00)+(\.0+)?$")))
 
 
 def _temporal_seconds(cells: pa.Array) -> Array:
@@ -141,6 +153,16 @@ def _normalised(text: pa.Array) -> pa.Array:
 
 def _parse(text: pa.Array) -> Array:
     """(2, cells): each cell's seconds if the month is first, and if the day is first; or NaN."""
+    seconds = _parse_usual(text)
+    is_short = to_numpy(pc.binary_length(text)) <= MAX_DATE_CHARACTERS
+    if (left := np.isnan(seconds).all(axis=0) & is_short & matches(text, r"\d\d")).any():
+        cells = text.filter(left)
+        milliseconds = to_numpy(pc.extract_regex(cells, _DOT_NET).flatten()[0].cast("f8"))
+        seconds[:, left] = np.fmax(_parse_usual(respell(cells)), milliseconds / 1000)
+    return seconds
+
+
+def _parse_usual(text: pa.Array) -> Array:
     seconds = np.full((2, len(text)), np.nan)
     iso = matches(text, _ISO)
     try:
@@ -168,11 +190,27 @@ def _parse_date(date: str) -> tuple[float, float]:
         return _midnight(f"{year}-{first}-{second}"), _midnight(f"{year}-{second}-{first}")
     if not date:
         return 0, 0
+    if period := _PERIOD.fullmatch(date):
+        start = _start_of_period(int(period["year"]), period["unit"], int(period["number"]))
+        start += DAY * (int(period["weekday"] or 1) - 1)
+        return start, start
     if not _UNAMBIGUOUS.fullmatch(date):
         return np.nan, np.nan
     # Spaces between the parts keep dateutil from reading 3.5 or 5,2024 as a fraction.
     seconds = _midnight(_SEPARATOR.sub(" ", date))
     return seconds, seconds
+
+
+def _start_of_period(year: int, unit: str, number: int) -> float:
+    """Of a quarter (q), an ISO week (w), or a day of the year."""
+    if not 1 <= number <= {"q": 4, "w": 53, "": 366}[unit]:
+        return np.nan
+    if unit == "q":
+        return _midnight(f"{year}-{3 * number - 2}-1")
+    if unit == "":
+        return _midnight(f"{year}-1-1") + DAY * (number - 1)
+    fourth = _midnight(f"{year}-1-4") / DAY  # always in the first week
+    return DAY * (fourth - (fourth + 3) % 7 + 7 * (number - 1))
 
 
 def _midnight(date: str) -> float:
@@ -188,10 +226,7 @@ def _midnight(date: str) -> float:
 
 def _time_of_day(parts: pa.StructArray) -> Array:
     """Seconds since midnight from the groups of `_TIME`: 0 with no time, NaN if it is invalid."""
-    hour, minute, second = (
-        to_numpy(pc.utf8_lpad(pc.replace_substring(parts.field(name), ",", "."), 1, "0").cast("f8"))
-        for name in ("hour", "minute", "second")
-    )
+    hour, minute, second = (parse_amounts(parts.field(n)) for n in ("hour", "minute", "second"))
     am_or_pm = pc.binary_join_element_wise(
         *map(parts.field, ("prefix", "suffix", "hour_suffix")), pa.scalar("", TEXT)
     )
@@ -213,10 +248,3 @@ def _block_shows_day_first(block: Table, header: str) -> bool | None:
     if header not in block or block.find(header).cells.type != TEXT:
         return None
     return _shows_day_first(_parse(_normalised(block.text(header).unique())))
-
-
-def _from_serial_numbers(table: Table, header: str) -> Array:
-    """Dates that a spreadsheet has turned into day numbers."""
-    days = read_numbers(table, header, ".").values
-    seconds = np.round((days - EPOCH_SERIAL) * DAY)
-    return np.where((days >= FIRST_SERIAL) & (days < LAST_SERIAL), seconds, np.nan)

@@ -32,6 +32,23 @@ def is_json(file: InputFile) -> bool:
 
 
 def read_json(file: InputFile) -> Iterator[Table]:
+    blocks = _blocks(file)
+    first = next(blocks)
+    yield first.with_empty(_late_keys(file, first)) if file.streamed else first
+    yield from blocks
+
+
+def _late_keys(file: InputFile, first: Table) -> list[str]:
+    """The expected keys that only later lines have. The label may be absent from any block."""
+    unseen = lacking = first.lacking(file.expected[1:])
+    if lacking:
+        for block in _blocks(file):
+            if not (unseen := block.lacking(unseen)):
+                break
+    return [name for name in lacking if name not in unseen]
+
+
+def _blocks(file: InputFile) -> Iterator[Table]:
     with file.open_text(newline=None) as stream:
         text, line = file.read_chunk(stream).removeprefix("\ufeff"), 1
         if not _is_json_lines(file, text):

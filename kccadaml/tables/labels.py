@@ -14,18 +14,17 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.arrays import Array
-from kccadaml.errors import InputError, option
+from kccadaml.errors import ONE_LABEL, InputError, option
 from kccadaml.labels import MAX_CLASSES, LabelValues, check_class_limit, find_classes
 from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
 from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
-from kccadaml.tables.numbers import possible_values, read_numbers, require_numbers
+from kccadaml.tables.numbers import find_unit, possible_values, read_numbers, require_numbers
 from kccadaml.tables.table import Table, new_table, normalise_text, shorten
+from kccadaml.tables.units import SECONDS
 
 # These mean unlabelled unless a source has them: there they may well be classes.
 PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", "."))
-SPREADSHEET_ERRORS = frozenset(("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"))
-NO_LABEL = MISSING_MARKERS | SPREADSHEET_ERRORS
 MIN_NUMERIC_SHARE = 0.8
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
@@ -38,6 +37,7 @@ class LabelColumn:
     classes: list[str] | None  # None for a number
     y: list[Array]  # class numbers or values for each table, sources first; NaN if unlabelled
     decimal_mark: str | None = None  # a number's decimal mark
+    unit: str = ""  # that its cells are written with
 
 
 def read_labels(
@@ -50,6 +50,8 @@ def read_labels(
 ) -> LabelColumn:
     """`old_classes` are an old model's. Like a source's, they are classes whatever they spell."""
     for source in sources:
+        if header not in source and all(name in source for name in header.split(",")):
+            raise InputError(ONE_LABEL)
         source.column(header, f"Check {option('label')}.")
     for target in targets:
         if header not in target:
@@ -69,13 +71,18 @@ def read_labels(
 
 
 def read_known_labels(
-    table: Table, header: str, classes: list[str] | None, decimal_mark: str | None = None
+    table: Table,
+    header: str,
+    classes: list[str] | None,
+    decimal_mark: str | None = None,
+    unit: str = "",
 ) -> Array:
     """Values, or class numbers with len(classes) for a class that is not among them."""
     if header not in table:
         return np.full(len(table), np.nan)
     if classes is None:
-        return _values(table, header, decimal_mark)
+        remedy = f"Correct or empty it, or set {option('label_kind')} to classes."
+        return require_numbers(table, header, remedy, decimal_mark, unit)
     names = {class_key(name): name for name in classes}
     labels = _match_spellings(table, header, read_categories(table, header), names, PLACEHOLDERS)
     return labels.class_numbers(list(map(class_key, classes)), PLACEHOLDERS)
@@ -102,7 +109,8 @@ def are_measurements(
     if any(source.cell_type(header) == "category" for source in sources):
         return False
     # Which mark is decimal can wait until the labels are known to be numbers.
-    numbers = [read_numbers(source, header, decimal_mark or ".") for source in sources]
+    unit = find_unit(sources, header)
+    numbers = [read_numbers(source, header, decimal_mark or ".", unit) for source in sources]
     values = np.concatenate([part.values[~np.isnan(part.values)] for part in numbers])
     if len(values) <= MIN_NUMERIC_SHARE * (
         len(values) + sum(part.unreadable.sum() for part in numbers)
@@ -135,25 +143,28 @@ def _look_like_counts(values: Array, distinct: Array) -> bool:
     return len(distinct) > FEW_VALUES or (len(distinct) > 4 and bool(rare_top))
 
 
-def _values(table: Table, header: str, decimal_mark: str | None) -> Array:
-    remedy = f"Correct or empty it, or set {option('label_kind')} to classes."
-    return require_numbers(table, header, remedy, decimal_mark)
-
-
 def _read_numbers(
     sources: Sequence[Table], targets: Sequence[Table], header: str, decimal_mark: str | None
 ) -> LabelColumn:
     labelled = sources or [target for target in targets if header in target]
-    marks = (read_numbers(table, header, decimal_mark).decimal_mark for table in labelled)
+    unit = find_unit([table for table in (*sources, *targets) if header in table], header)
+    if unit:
+        example = ", so that 4:07 is 247" if unit == SECONDS else ""
+        log.warning(
+            "The label %r is read and predicted as a number in %s%s.", header, unit, example
+        )
+    marks = (read_numbers(table, header, decimal_mark, unit).decimal_mark for table in labelled)
     decimal_mark = next(filter(None, marks), decimal_mark)
-    y = [read_known_labels(table, header, None, decimal_mark) for table in (*sources, *targets)]
+    y = [
+        read_known_labels(table, header, None, decimal_mark, unit) for table in (*sources, *targets)
+    ]
     known = np.concatenate([[], *y[: len(sources)]])
     if len(distinct := np.unique(known[~np.isnan(known)])) == 1:
         raise InputError(
             f"{sources[0].name} has only the value {distinct[0]:g} in column {header!r}. "
             "It needs labels that differ."
         )
-    return LabelColumn(None, y, decimal_mark)
+    return LabelColumn(None, y, decimal_mark, unit)
 
 
 def _read_classes(
@@ -167,7 +178,7 @@ def _read_classes(
             columns.append(LabelValues([None], np.zeros(len(table), int)))
             continue
         found = read_categories(table, header)
-        _check_count(header, len(found.values) - len(NO_LABEL.intersection(found.values)))
+        _check_count(header, len(found.values) - len(MISSING_MARKERS.intersection(found.values)))
         placeholders = PLACEHOLDERS if position >= len(sources) else frozenset()
         columns.append(labels := _match_spellings(table, header, found, names, placeholders))
         classes = find_classes(columns[: len(sources)], columns[len(sources) :], PLACEHOLDERS)
@@ -202,7 +213,9 @@ def _match_spellings(
     A spreadsheet respells 007 as 7, 10% as 0.1 and 1-2 as 02-Jan, in a whole file at once. So
     values of one file never merge, and a new value joins a class of another that means the same.
     """
-    keys = [None if value in NO_LABEL and value not in names else value for value in found.values]
+    keys = [
+        None if value in MISSING_MARKERS and value not in names else value for value in found.values
+    ]
     new = [i for i, key in enumerate(keys) if key and key not in names and key not in placeholders]
     if not new or not names:
         return LabelValues(keys, found.codes)
@@ -293,7 +306,8 @@ def _check_sources(sources: Sequence[Table], header: str, names: dict[str, str])
     if len(names) > max(50, sum(map(len, sources)) / 2):
         raise InputError(
             f"Most rows of {name} have a value of their own in column {header!r}, so it holds no "
-            f"classes. Check {option('label')}, or group its values."
+            f"classes. Check {option('label')}, or group its values. If they are numbers or "
+            "durations, write them all in one unit."
         )
     if marks := sorted(names[key] for key in PLACEHOLDERS & names.keys() - {"-1"}):
         log.warning("%s counts as a class, since %s uses it.", ", ".join(marks), name)

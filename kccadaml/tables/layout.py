@@ -18,6 +18,7 @@ from kccadaml.tables.table import (
     Table,
     check_size,
     long_cell_error,
+    loose_name,
     normalise_text,
     shorten,
 )
@@ -40,14 +41,16 @@ def non_blank(records: Iterable[Row]) -> Iterator[Row]:
 
 def find_header(head: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
     """The header's position among the first rows, and how many expected names it holds."""
-    wanted = {normalise_text(name) for name in expected}
+    wanted = set(map(loose_name, expected))
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
-    found = [wanted.intersection(map(normalise_text, cells)) for _, cells in head]
+    found = [wanted.intersection(map(loose_name, cells)) for _, cells in head]
     typical = Counter(counts).most_common(1)[0][0]
     # Title rows are narrower than the table, even one that mentions a column's name.
     wide = [i for i, count in enumerate(counts) if count > typical / 2 and count >= min(2, typical)]
     # An expected name that is a number does not count, as a data row may hold it by chance.
-    best = max(wide, key=lambda i: (sum(not _NUMBER.fullmatch(name) for name in found[i]), -i))
+    best = max(
+        wide, key=lambda i: (sum(not name.replace(" ", "").isdecimal() for name in found[i]), -i)
+    )
     return best, len(found[best])
 
 

@@ -1,27 +1,30 @@
-"""Read numbers as people write them: 1,234.5 and 1.234,5, $5, 12%, (3) and 4−."""
+"""Read numbers as people write them: 1,234.5 and 1.234,5, $5, 12%, (3), 4− and 70 kg."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kccadaml.arrays import Array
+from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import BOOLEAN_DIGITS, MISSING_MARKERS
 from kccadaml.tables.cells import TEXT, as_floats, matches, to_numpy
 from kccadaml.tables.table import Table, normalise_text, shorten
+from kccadaml.tables.units import SECONDS, duration_seconds, likeliest_unit, without_unit
 
 # Among numbers or dates these mean "missing" too, though they could be categories or classes.
-NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "-", "--", "–", "—", "."}
+NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".", ".."}
 SAMPLE_ROWS, MAX_NUMBER_CHARACTERS = 1000, 60
 _NUMBER_WITH_MARK = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?$",
 }
 _THOUSANDS = {".": ",", ",": "."}
+_CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|Rs\.?|kr\.?|(US|CA|AU|NZ|HK|R|C|A|S)\$"
 _REWRITES = (
-    (r"^'|\p{Sc}|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$", ""),
+    (rf"^'|\p{{Sc}}|^({_CURRENCY})|({_CURRENCY})$", ""),
     (r"^=\"(.*)\"$", r"\1"),
     (r"(\d)[\p{Zs}'’](\d{3})", r"\1\2"),
     (r"(\d)[\p{Zs}'’](\d{3})", r"\1\2"),  # matches cannot overlap, so millions take two passes
@@ -35,7 +38,7 @@ _REWRITES = (
 )
 # The rewrites are slow, and most cells are either undecorated numbers or could never be numbers.
 _UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
-_MAY_BE_DECORATED = r"(?i)^(true|false|([^\pL]|e|USD|EUR|GBP|CHF)+)$"
+_MAY_BE_DECORATED = rf"(?i)^(true|false|([^\pL]|e|{_CURRENCY})+)$"
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,20 @@ class Numbers:
         return int(np.count_nonzero(~np.isnan(self.values)))
 
 
-def read_numbers(table: Table, header: str, decimal_mark: str | None = None) -> Numbers:
-    """`decimal_mark` is the decimal mark to use if no cell shows one and the user states none."""
+def read_numbers(
+    table: Table, header: str, decimal_mark: str | None = None, unit: str | None = None
+) -> Numbers:
+    """`decimal_mark` is the decimal mark to use if no cell shows one and the user states none.
+
+    Given a `unit` from `find_unit`, even an empty one, a cell may have it and stray symbols.
+    """
     cells = table.column(header)
     if (
         cells.type == TEXT
         or pa.types.is_temporal(cells.type)
         or table.cell_type(header) in ("list", "bytes")
     ):
-        values, present, decimal_mark = _from_text(table, header, decimal_mark)
+        values, present, decimal_mark = _from_text(table, header, decimal_mark, unit)
         if (stored_numbers := table.find(header).stored_numbers) is not None:
             known = to_numpy(stored_numbers.is_valid())
             values = np.where(known, to_numpy(stored_numbers), values)
@@ -69,16 +77,35 @@ def read_numbers(table: Table, header: str, decimal_mark: str | None = None) -> 
 
 
 def require_numbers(
-    table: Table, header: str, remedy: str = "Correct or empty it.", decimal_mark: str | None = None
+    table: Table,
+    header: str,
+    remedy: str = "Correct or empty it.",
+    decimal_mark: str | None = None,
+    unit: str | None = None,
 ) -> Array:
-    numbers = read_numbers(table, header, decimal_mark)
+    numbers = read_numbers(table, header, decimal_mark, unit)
     if numbers.unreadable.any():
         row = int(numbers.unreadable.argmax())
         cell = shorten(table.text(header)[row].as_py())
-        raise InputError(
-            f"{table.cell_location(row, header)}: {cell!r} is not a finite number. {remedy}"
-        )
+        wanted = f"a number in {unit}" if unit else "a finite number"
+        raise InputError(f"{table.cell_location(row, header)}: {cell!r} is not {wanted}. {remedy}")
     return numbers.values
+
+
+def unreadable_cells(tables: Sequence[Table], header: str) -> pa.Array:
+    """A sample of each table's cells that are neither plain numbers nor missing."""
+    parts = [pa.array([], TEXT)]
+    for table in tables:
+        rows = np.flatnonzero(read_numbers(table, header, ".").unreadable)
+        if len(rows):
+            parts.append(table.text(header).take(rows[evenly_spaced(len(rows), SAMPLE_ROWS)]))
+    return pa.concat_arrays(parts)
+
+
+def find_unit(tables: Sequence[Table], header: str) -> str:
+    """The unit that the column's numbers are written with, or ""."""
+    cells = unreadable_cells(tables, header)
+    return likeliest_unit(cells) if len(cells) else ""
 
 
 def possible_values(cells: pa.Array) -> list[set[float]]:
@@ -90,7 +117,7 @@ def possible_values(cells: pa.Array) -> list[set[float]]:
 
 
 def _from_text(
-    table: Table, header: str, decimal_mark: str | None
+    table: Table, header: str, decimal_mark: str | None, unit: str | None
 ) -> tuple[Array, Array, str | None]:
     """The values, a mask of the cells that are not missing, and the decimal mark."""
     cells = _text_with_nulls(table, header)
@@ -100,17 +127,21 @@ def _from_text(
         if not pc.any(pc.match_substring(cells, ".")).as_py():
             return values, present, None
         shown = _mark_shown(cells[:SAMPLE_ROWS].drop_null())
-        if shown and _mark_for_file(table, header, shown) == ".":
+        if shown and _mark_for_file(table, header, shown, unit) == ".":
             return values, present, "."
     distinct = cells.fill_null("").dictionary_encode()
-    stripped, rows = _strip_decoration(distinct.dictionary), to_numpy(distinct.indices)
+    stripped, rows = _strip_decoration(distinct.dictionary, unit), to_numpy(distinct.indices)
     marked = matches(stripped, "[.,]") & (
         matches(stripped, _NUMBER_WITH_MARK["."]) | matches(stripped, _NUMBER_WITH_MARK[","])
     )
-    decimal_mark = (
-        _choose_decimal_mark(table, header, stripped, rows, decimal_mark) if marked.any() else None
-    )
-    return _parse(stripped, decimal_mark or ".")[rows], present, decimal_mark
+    if marked.any():
+        decimal_mark = _choose_decimal_mark(table, header, stripped, rows, decimal_mark, unit)
+    else:
+        decimal_mark = None
+    values = _parse(stripped, decimal_mark or ".")
+    if unit == SECONDS:
+        values = np.where(np.isnan(values), duration_seconds(distinct.dictionary), values)
+    return values[rows], present, decimal_mark
 
 
 def _text_with_nulls(table: Table, header: str) -> pa.Array:
@@ -129,10 +160,14 @@ def _cast_to_floats(cells: pa.Array) -> Array | None:
         return None
 
 
-def _strip_decoration(cells: pa.Array) -> pa.Array:
+def _strip_decoration(cells: pa.Array, unit: str | None = None) -> pa.Array:
     """The cells without currency signs, percent signs, digit grouping by spaces and the like."""
     short = to_numpy(pc.utf8_length(cells)) <= MAX_NUMBER_CHARACTERS
-    decorated = short & ~matches(cells, _UNDECORATED) & matches(cells, _MAY_BE_DECORATED)
+    not_plain = short & ~matches(cells, _UNDECORATED)
+    if unit is not None and (worded := not_plain & matches(cells, r"\d")).any():
+        bare = without_unit(cells.filter(worded), unit)
+        cells = pc.replace_with_mask(cells, pa.array(worded), bare)
+    decorated = not_plain & matches(cells, _MAY_BE_DECORATED)
     if not decorated.any():
         return cells
     rewritten = pc.utf8_normalize(cells.filter(decorated), "NFKC")
@@ -161,29 +196,36 @@ def _text_rows(table: Table, header: str) -> Array:
     )
 
 
-def _mark_for_file(table: Table, header: str, shown_here: str | None) -> str | None:
+def _mark_for_file(
+    table: Table, header: str, shown_here: str | None, unit: str | None
+) -> str | None:
     return table.decide_for_file(
-        ("mark", normalise_text(header)),
-        lambda block: _mark_shown_by_column(block, header),
+        ("mark", normalise_text(header), unit),
+        lambda block: _mark_shown_by_column(block, header, unit),
         shown_here,
     )
 
 
-def _mark_shown_by_column(block: Table, header: str) -> str | None:
+def _mark_shown_by_column(block: Table, header: str, unit: str | None = None) -> str | None:
     if header not in block or block.find(header).cells.type != TEXT:
         return None
     distinct = block.text(header).dictionary_encode()
     return _mark_shown(
-        _strip_decoration(distinct.dictionary),
+        _strip_decoration(distinct.dictionary, unit),
         to_numpy(distinct.indices)[_text_rows(block, header)],
     )
 
 
 def _choose_decimal_mark(
-    table: Table, header: str, stripped: pa.Array, rows: Array, decimal_mark: str | None
+    table: Table,
+    header: str,
+    stripped: pa.Array,
+    rows: Array,
+    decimal_mark: str | None,
+    unit: str | None,
 ) -> str:
     text_rows = _text_rows(table, header)
-    shown = _mark_for_file(table, header, _mark_shown(stripped, rows[text_rows]))
+    shown = _mark_for_file(table, header, _mark_shown(stripped, rows[text_rows]), unit)
     # The cells outrank the user's option, as the source and the target may use different marks.
     if known := shown or table.decimal or decimal_mark:
         return known

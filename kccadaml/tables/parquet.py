@@ -5,7 +5,7 @@ dictionary-encoded column is decoded.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -29,12 +29,25 @@ from kccadaml.tables.cells import (
 from kccadaml.tables.folders import visible_files
 from kccadaml.tables.frames import apply_pandas_index
 from kccadaml.tables.input_file import InputFile
-from kccadaml.tables.table import Table, check_bytes, check_size, new_table, normalise_text
+from kccadaml.tables.table import (
+    ReadOptions,
+    Table,
+    check_bytes,
+    check_size,
+    loose_name,
+    new_table,
+    normalise_text,
+)
 
 MAGIC = b"PAR1"
 BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
 SAFE_EXPANSION = 4
 DELTA_BATCH_ROWS = 256  # the size of delta-encoded text is unknown until it is decoded
+_VERSIONED_TABLES = {
+    "a Delta Lake": "_delta_log/*",
+    "an Iceberg": "metadata/*.metadata.json*",
+    "a Hudi": ".hoodie/hoodie.properties",
+}
 
 
 def parquet_parts(path: Path) -> list[Path]:
@@ -48,7 +61,33 @@ def parquet_parts(path: Path) -> list[Path]:
         with parquet.open("rb") as stream:
             return stream.read(4) == MAGIC
 
-    return [parquet for parquet in visible_files(path) if is_part(parquet)] if path.is_dir() else []
+    parts = [file for file in visible_files(path) if is_part(file)] if path.is_dir() else []
+    _refuse_versioned_table(path, parts)
+    return parts
+
+
+def _refuse_versioned_table(path: Path, parts: list[Path]) -> None:
+    """Such a folder keeps the files of deleted and rewritten rows, and only its log tells them."""
+    top = path.resolve()
+    while ("=" in top.name or top.name == "data") and top != top.parent:  # one part of a table
+        top = top.parent
+    above = {parent for part in parts for parent in part.resolve().parents}
+    for folder in sorted(folder for folder in above if folder.is_relative_to(top)):
+        for name, log in _VERSIONED_TABLES.items():
+            if any(folder.glob(log)):
+                raise InputError(
+                    f"{path} holds {name} table, whose files include deleted rows. Export its "
+                    "current rows as plain Parquet, or pass them from Python as a frame."
+                )
+
+
+def columns_in_any(parts: Sequence[Path], names: Sequence[str]) -> list[str]:
+    """Those of `names` that some part has. A column that was added later is not in every part."""
+    found: set[str] = set()
+    for part in parts:
+        with _open(InputFile(part, names, ReadOptions(), streamed=True)) as open_parquet:
+            found.update(map(loose_name, open_parquet().schema_arrow.names))
+    return [name for name in names if loose_name(name) in found]
 
 
 def read_parquet(file: InputFile, parts: list[InputFile]) -> Iterator[Table]:

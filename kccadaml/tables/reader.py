@@ -12,7 +12,7 @@ from kccadaml.tables.frames import NAME, from_arrow, from_frame
 from kccadaml.tables.image_folders import read_image_folder
 from kccadaml.tables.input_file import USE_A_SUPPORTED_FORMAT, InputFile
 from kccadaml.tables.json_rows import is_json, read_json
-from kccadaml.tables.parquet import MAGIC, parquet_parts, read_parquet
+from kccadaml.tables.parquet import MAGIC, columns_in_any, parquet_parts, read_parquet
 from kccadaml.tables.table import (
     ReadOptions,
     Stream,
@@ -46,7 +46,10 @@ _UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
 def read_table(
     path: Path, expected: Sequence[str], read_options: ReadOptions = _DEFAULT_OPTIONS
 ) -> Table:
-    """`expected` names columns, the label first. They help to find the header and the sheet."""
+    """`expected` names columns, the label first. They help to find the header and the sheet.
+
+    A column that is another spelling of one of them gets that name.
+    """
     file = InputFile(Path(path), expected, read_options, streamed=False)
     blocks, rows = [], 0
     for block in _blocks(file):
@@ -62,7 +65,7 @@ def as_table(
     """From a path, or from anything that `from_frame` takes."""
     if isinstance(data, str | os.PathLike):
         return read_table(Path(data), expected, read_options)
-    return replace(from_frame(data, read_options), name=frame_name)
+    return replace(from_frame(data, read_options).spelt_as(expected), name=frame_name)
 
 
 def stream_table(
@@ -108,6 +111,7 @@ def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
     for block in _read_folder(file, part) if file.path.is_dir() else _read_file(file):
         if len(block):
             found = True
+            block = block.spelt_as(file.expected)
             yield replace(block, decimal=file.read_options.decimal, folder=folder)
     if not found and part is None:
         raise InputError(f"{file.name} has a header but no rows. Add rows of data.")
@@ -135,5 +139,6 @@ def _read_file(file: InputFile) -> Iterator[Table]:
 def _read_folder(file: InputFile, only: Path | None) -> Iterator[Table]:
     if parts := [only] if only else parquet_parts(file.path):
         files = [InputFile(part, file.expected, file.read_options, file.streamed) for part in parts]
-        return read_parquet(file, files)
+        known = columns_in_any(parts, file.expected[1:]) if file.streamed else []
+        return (block.with_empty(known) for block in read_parquet(file, files))
     return iter([read_image_folder(file)])

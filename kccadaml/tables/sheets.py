@@ -5,6 +5,7 @@ and allocates a whole sheet before its size can be checked. So for those two for
 first scanned for the sheet's size, error values, uncomputed formulas and number formats.
 """
 
+import datetime as dt
 import io
 import posixpath
 import re
@@ -22,6 +23,8 @@ from kccadaml.tables.table import check_size
 
 Cell = tuple[int, int]  # row and column, from 0
 CELL_BYTES = 48  # the memory that a cell takes in Calamine and in our rows, even if it is empty
+MAX_DAYS = 2_958_466  # the year 10000. A larger number, such as 20240301, is none of its days
+_DURATION_FORMAT = re.compile(r"(?i)\[(h+|m+|s+)\]")
 
 
 @dataclass
@@ -123,6 +126,7 @@ def _scan_xlsx(archive: ZipFile, title: str) -> Sheet:
     shared_strings = _elements(archive, "xl/sharedStrings.xml", "si")
     string_lengths = [sum(map(len, string.itertext())) for string in shared_strings]
     sheet, row = Sheet(), -1
+    formula_zeros, computed_columns = [], set()
     for element in _elements(archive, _xlsx_member(archive, title), "row", "col"):
         sheet.has_hidden_cells |= element.get("hidden") in ("1", "true")
         if element.tag == "col":
@@ -139,6 +143,11 @@ def _scan_xlsx(archive: ZipFile, title: str) -> Sheet:
                 if cell.find("f") is not None and not computed_empty_text:
                     sheet.uncomputed.append((row, column))
                 continue
+            if cell.find("f") is not None:
+                if value == "0":
+                    formula_zeros.append((row, column))
+                else:
+                    computed_columns.add(column)
             if row >= sheet.height or column >= sheet.width:
                 sheet.height, sheet.width = max(sheet.height, row + 1), max(sheet.width, column + 1)
             if cell_type == "s":
@@ -147,6 +156,10 @@ def _scan_xlsx(archive: ZipFile, title: str) -> Sheet:
                 sheet.errors.append((row, column))
             elif cell_type == "n" and (width := digits.get(cell.get("s", ""))):
                 sheet.zero_padded[row, column] = width
+    # XlsxWriter stores 0 for every formula, and asks the spreadsheet to compute them on opening.
+    settings = _elements(archive, "xl/workbook.xml", "calcPr")
+    if any(each.get("fullCalcOnLoad") in ("1", "true") for each in settings):
+        sheet.uncomputed += [cell for cell in formula_zeros if cell[1] not in computed_columns]
     return sheet
 
 
@@ -189,10 +202,15 @@ def _open_xls(file: InputFile, data: bytes) -> dict[str, Callable[[], Sheet]]:
         file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
     )
     formats = (book.format_map.get(style.format_key) for style in book.xf_list)
-    digits = [_padded_digits(getattr(each, "format_str", None) or "") for each in formats]
+    codes = [getattr(each, "format_str", None) or "" for each in formats]
+    digits = list(map(_padded_digits, codes))
+    is_duration = [bool(_DURATION_FORMAT.search(code)) for code in codes]
 
     def value(cell: Any, position: Cell, sheet: Sheet) -> Any:
-        if cell.ctype == xlrd.XL_CELL_DATE:
+        is_number = cell.ctype in (xlrd.XL_CELL_DATE, xlrd.XL_CELL_NUMBER)
+        if is_number and is_duration[cell.xf_index] and abs(cell.value) < MAX_DAYS:
+            return dt.timedelta(milliseconds=round(cell.value * 86_400_000))
+        if cell.ctype == xlrd.XL_CELL_DATE and 0 <= cell.value < MAX_DAYS - 1462 * book.datemode:
             moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
             if cell.value < 1:
                 return moment.time()

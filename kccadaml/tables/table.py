@@ -1,7 +1,9 @@
 """A user's table in memory, and the limits on its size."""
 
 import difflib
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +39,12 @@ def clean_text(text: str) -> str:
 def normalise_text(text: str) -> str:
     """The text without differences of case, spacing or Unicode form, for comparison."""
     return clean_text(unicodedata.normalize("NFKC", text)).casefold()
+
+
+def loose_name(header: str) -> str:
+    """Alike for Order Value, order_value, Order.Value and OrderValue, but not for x1_1 and x11."""
+    parts = re.findall(r"\d+|[^\s\d_.,:/()\[\]?-]", normalise_text(header))
+    return " ".join(parts) or header
 
 
 def shorten(text: str, most: int = 40) -> str:
@@ -131,6 +139,33 @@ class Table:
         """Only these columns, in this order. One that the table lacks is empty."""
         columns = {key: self.columns.get(key) or empty_column(len(self)) for key in headers}
         return replace(self, headers=headers, columns=columns)
+
+    def lacking(self, names: Sequence[str]) -> list[str]:
+        """Those that it has in no spelling."""
+        table = self.spelt_as(names)
+        return [name for name in names if name not in table]
+
+    def with_empty(self, names: Sequence[str]) -> "Table":
+        """With an empty column for each of these that it lacks."""
+        added = {normalise_text(name): name for name in self.lacking(names)}
+        return self.with_headers(self.headers | added) if added else self
+
+    def spelt_as(self, names: Sequence[str]) -> "Table":
+        """Give each of `names` that it lacks to the one column that is another spelling of it."""
+        if all(name in self for name in names):
+            return self
+        wanted, others = set(map(normalise_text, names)), defaultdict(list)
+        for key in self.headers.keys() - wanted:
+            others[loose_name(key)].append(key)
+        renamed: dict[str, str] = {}
+        for name in names:
+            if name not in self and len(keys := others[loose_name(name)]) == 1:
+                renamed.setdefault(keys[0], clean_text(name))
+        spelt = [renamed.get(key, header) for key, header in self.headers.items()]
+        headers = {normalise_text(header): header for header in spelt}
+        columns = {new: self.columns[old] for new, old in zip(headers, self.headers, strict=True)}
+        index = tuple(renamed.get(normalise_text(header), header) for header in self.index)
+        return replace(self, headers=headers, columns=columns, index=index)
 
     def beside(self, other: "Table") -> "Table":
         """With the columns of another table of the same rows."""

@@ -94,7 +94,7 @@ def _match_display(file: InputFile, sheet: Sheet) -> None:
             file.note(f"{file.name}, cell {_a1_reference(*cells[0])}{more}: {what}")
 
     rows, width = sheet.rows, len(sheet.rows[0]) if sheet.rows else 0
-    for row, column in sheet.errors:
+    for row, column in (*sheet.errors, *sheet.uncomputed):
         if row < len(rows) and column < width:
             rows[row][column] = ""
     for (row, column), digits in sheet.zero_padded.items():

@@ -142,11 +142,13 @@ def test_a_misleading_column_is_named(old, new, note, used, caplog):
     assert built.X.max() < 10
 
 
-def test_a_few_numbers_and_an_open_band_are_a_category_and_a_lone_typo_is_named():
+def test_a_few_numbers_and_an_open_band_are_a_category_and_a_lone_typo_is_named(caplog):
     bands = {**BASE, "c": (["0", "1", "2"] * 3 + ["3+"]) * 6}
     assert "c: category, 4 values" in build(bands, bands).schema.as_text()
-    with pytest.raises(InputError, match="'l' is not a finite number"):
-        build({**BASE, "c": ["0", "1", "2"] * 20}, {**BASE, "c": ["0", "l", "2"] + ["1"] * 57})
+    assert not caplog.text
+    built = build({**BASE, "c": ["0", "1", "2"] * 20}, {**BASE, "c": ["0", "l", "2"] + ["1"] * 57})
+    assert "c: category, 3 values" in built.schema.as_text()
+    assert "new.csv, row 2, column 'c': 'l' is not a number" in caplog.text
 
 
 def test_columns_of_one_domain_are_listed_and_a_misspelling_is_named(caplog):
@@ -171,8 +173,8 @@ def test_a_gap_takes_the_median_and_a_flag():
         (BASE, {**BASE, "y": ["0", "1"] * 30}, "share no class"),
         ({**BASE, "x": [1e300 * (n % 7) for n in ROWS]}, None, "beyond the limit of 1e"),
         ({"y": BASE["y"]}, None, "No column of new.csv can be a feature"),
-        (BASE, {**BASE, "x": ["oops", *BASE["x"][1:]]}, "new.csv, row 1, column 'x': 'oops'"),
-        (BASE, {**BASE, "x": ["inf", *BASE["x"][1:]]}, "'inf' is not a finite number"),
+        (BASE, {**BASE, "x": ["oops", *map(str, ROWS[1:])]}, "new.csv, row 1, column 'x': 'oops'"),
+        (BASE, {**BASE, "x": ["inf", *map(str, ROWS[1:])]}, "'inf' is not a finite number"),
         (
             {"y": [f"c{n}" for n in range(1001)] * 3, "x": [0.5] * 3003},
             None,

@@ -9,13 +9,13 @@ STORED_FIELDS = {
     "model": "schema predictor answering usual best_params evidence background validation",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
-        "domain target_domain tuned"
+        "domain target_domain tuned label_unit"
     ),
     "reading": "encoding decimal no_header",
     "image column": "name weight encoder embedding",
     "vector column": "name weight embedding",
     "date column": "name weight parts centre deviation day_first",
-    "number column": "name weight fill centre deviation gaps low high mark",
+    "number column": "name weight fill centre deviation gaps low high mark unit",
     "text column": "name weight terms idf encoder embedding",
     "category column": "name weight levels",
     "matrix columns": "fences fill gaps roles",

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 import xlwt
 from numpy.testing import assert_array_equal
 
@@ -18,7 +19,7 @@ from kccadaml.tables.numbers import read_numbers, require_numbers
 from kccadaml.tables.reader import from_arrow, from_frame, parquet_parts, read_table, stream_table
 from kccadaml.tables.table import ReadOptions
 from kccadaml.tables.vectors import image_cells, read_vectors
-from tests.tables.writers import as_ods, as_parquet, as_xls, as_xlsx, cells, reader
+from tests.tables.writers import as_ods, as_parquet, as_xls, as_xlsx, cells, reader, saved
 
 LONG = 123456789012345678
 TYPES = [
@@ -247,6 +248,71 @@ def test_formats_errors_and_formulas_in_xls(read, caplog):
     assert (cells(table)["a"], cells(table)["day"]) == (["007", ""], ["1970-01-02", ""])
     assert "A3: an error" in caplog.text
     assert "C3: a formula" in caplog.text
+
+
+def as_xlsxwriter(write):
+    def save(data):
+        with xlsxwriter.Workbook(data, {"in_memory": True}) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate([["a", "b", "c"], [1, 2, 0], [0, 4, 0]]):
+                sheet.write_row(number, 0, row)
+            write(sheet)
+
+    return saved(save)
+
+
+def test_the_zero_that_xlsxwriter_stores_for_a_formula_is_no_value(read, caplog):
+    def write(sheet):
+        for row, stored in ((1, 2), (2, 0)):
+            sheet.write_formula(row, 1, f"=A{row + 1}+1")
+            sheet.write_formula(row, 2, f"=A{row + 1}*2", None, stored)
+
+    assert cells(read(as_xlsxwriter(write))) == {"a": ["1", "0"], "b": ["", ""], "c": ["2", "0"]}
+    assert "B2 and 1 more: a formula with no stored value" in caplog.text
+
+
+def test_a_sparkline_is_no_formula(read, caplog):
+    table = read(as_xlsxwriter(lambda sheet: sheet.add_sparkline("D2", {"range": "A2:C2"})))
+    assert cells(table)["c"] == ["0", "0"]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "expected"),
+    [
+        ("[h]:mm", 1.5, "129600"),
+        ("[h]:mm:ss", 0.25, "21600"),
+        ("[mm]:ss", 0.125, "10800"),
+        ("yyyy-mm-dd", 20240301, "20240301"),
+        ("yyyy-mm-dd", 45352, "2024-03-01"),
+    ],
+)
+def test_durations_and_numbers_with_a_dates_format(code, value, expected, read):
+    def in_xls(sheet):
+        sheet.write(1, 0, value, xlwt.easyxf(num_format_str=code))
+
+    def in_xlsx(sheet):
+        sheet["A2"].number_format = code
+
+    for data in (as_xls([["a"]], in_xls), as_xlsx([["a"], [value]], in_xlsx)):
+        assert cells(read(data))["a"] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("_delta_log/00000000000000000000.json", "Delta Lake"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+    ],
+)
+def test_a_table_format_that_keeps_deleted_rows_is_refused_by_name(log, name, tmp_path):
+    for file, content in {log: b"{}", "data/year=2024/0.parquet": as_parquet({"a": [1]})}.items():
+        (tmp_path / "table" / file).parent.mkdir(parents=True)
+        (tmp_path / "table" / file).write_bytes(content)
+    for folder in ("", "table", "table/data/year=2024"):
+        with pytest.raises(InputError, match=name):
+            read_table(tmp_path / folder, ["a"])
 
 
 def test_merges_errors_and_formulas_in_ods(read, caplog):

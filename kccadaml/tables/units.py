@@ -1,0 +1,141 @@
+"""What people write beside a number: a unit (70 kg), a stray symbol (~5), or a duration's parts."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.tables.cells import TEXT, matches, to_numpy
+from kccadaml.tables.table import Table, normalise_text
+
+SECONDS = "seconds"  # the unit of durations
+MOSTLY = 0.8  # of the cells that are no plain numbers
+MAX_MIXED_UNITS = 6
+SAMPLE_ROWS = 10_000
+LATEST_DURATION = 6 * 3600  # times of day nearly always include a later one
+
+_SYMBOLS = r"^(?:[~≈<>≤≥=*]+|(?i:approx\.?|about|ca?\.))\s*|\s*[*†‡+~?]+$"
+_NUMBER_AND_UNIT = (
+    r"^(?P<number>[-+−]?\p{Sc}?[.,]?\d(?:[\d.,'’\p{Zs}]*\d)?(?:[eE][-+]?\d+)?)\p{Zs}*"
+    r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)[\pL\pM°²³/.·^ ]{0,19}[23]?)$"
+)
+_MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+
+_AMOUNT = r"\d+(?:[.,]\d+)?"
+_CLOCK = (
+    r"^(?P<sign>-?)(?:(?P<days>\d+)(?: ?(?:days?|d),? \+?| |\.))??(?:(?P<hours>\d+):)?"
+    r"(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
+)
+_WORDS = (
+    rf"^(?P<sign>-?)p?(?:(?P<weeks>{_AMOUNT}) ?(?:weeks?|wks?|w),? ?)?"
+    rf"(?:(?P<days>{_AMOUNT}) ?(?:days?|d),? ?)?t?"
+    rf"(?:(?P<hours>{_AMOUNT}) ?(?:hours?|hrs?|h),? ?)?"
+    rf"(?:(?P<minutes>{_AMOUNT}) ?(?:minutes?|mins?|m),? ?)?"
+    rf"(?:(?P<seconds>{_AMOUNT}) ?(?:seconds?|secs?|s),? ?)?"
+    rf"(?:(?P<milliseconds>{_AMOUNT}) ?ms)?$"
+)
+_SECONDS_IN = {
+    "weeks": 604_800,
+    "days": 86_400,
+    "hours": 3600,
+    "minutes": 60,
+    "seconds": 1,
+    "milliseconds": 0.001,
+}
+_TIME_OF_DAY = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)?$"
+_DURATION_NAME = re.compile(r"duration|elapsed|length|runtime|(^|[\W_])(lap|pace|split)($|[\W_])")
+
+
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    """Drop stray symbols and this unit, and write 1.2k as 1.2e3. Other cells stay as they are."""
+    cells = pc.replace_substring_regex(cells, _SYMBOLS, "")
+    numbers, units = _split(cells)
+    found = units.dictionary_encode()
+    endings = [
+        "" if each and _unit_key(each) == _unit_key(unit) else _MULTIPLIERS.get(each)
+        for each in found.dictionary.to_pylist()
+    ]
+    exponents = pa.array(endings, TEXT).take(found.indices)
+    return pc.coalesce(pc.binary_join_element_wise(numbers, exponents, pa.scalar("", TEXT)), cells)
+
+
+def duration_seconds(cells: pa.Array) -> Array:
+    """Of 2:05:33, 4:07 (minutes first), 1 day 02:05:33, 2h 5min or PT2H5M. NaN for other cells."""
+    cells = pc.utf8_lower(pc.replace_substring_regex(cells, _SYMBOLS, ""))
+    cells = pc.replace_substring_regex(cells, r"^(\d+ ?h) ?(\d\d)$", r"\1\2m")  # 1h30
+    seconds = np.full(len(cells), np.nan)
+    for pattern in (_CLOCK, _WORDS):
+        rows = matches(cells, pattern) & matches(cells, r"\d")
+        parts = pc.extract_regex(cells.filter(rows), pattern)
+        amounts = {
+            field.name: _SECONDS_IN[field.name] * parse_amounts(parts.field(field.name))
+            for field in parts.type
+            if field.name != "sign"
+        }
+        total, is_negative = sum(amounts.values()), matches(parts.field("sign"), "-")
+        # Python and pandas write minus one hour as "-1 days +23:00:00".
+        negated = np.where(matches(cells.filter(rows), r"days?(,| \+).*:"), amounts["days"], total)
+        seconds[rows] = total - 2 * is_negative * negated
+    return seconds
+
+
+def parse_amounts(cells: pa.Array) -> Array:
+    """Digits with either decimal mark. An empty cell is 0."""
+    return to_numpy(pc.utf8_lpad(pc.replace_substring(cells, ",", "."), 1, "0").cast("f8"))
+
+
+def _unit_counts(cells: pa.Array) -> Counter[str]:
+    """How many cells have each unit. Its spellings, such as lb and Lbs, count as the commonest."""
+    units = _split(pc.replace_substring_regex(cells, _SYMBOLS, ""))[1]
+    spellings = Counter(sorted(filter(None, units.to_pylist())))
+    commonest: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for spelling, count in spellings.most_common():
+        counts[commonest.setdefault(_unit_key(spelling), spelling)] += count
+    return counts
+
+
+def likeliest_unit(cells: pa.Array) -> str:
+    """Of cells that are no plain numbers: SECONDS for durations, and "" if they have none."""
+    counts, n_durations = _unit_counts(cells), np.isfinite(duration_seconds(cells)).sum()
+    unit, count = counts.most_common(1)[0] if counts else ("", 0)
+    if unit in _MULTIPLIERS:
+        return ""
+    if n_durations > max(count, MOSTLY * len(cells)):
+        return SECONDS
+    is_typo = count == 1 and len(unit) == 1  # such as 1O for 10
+    return "" if is_typo else unit
+
+
+def have_few_units(cells: pa.Array) -> bool:
+    """Whether most are durations, or numbers in a few units. An address's words are many."""
+    with_unit = sum(count for _, count in _unit_counts(cells).most_common(MAX_MIXED_UNITS))
+    return bool(max(with_unit, np.isfinite(duration_seconds(cells)).sum()) > MOSTLY * len(cells))
+
+
+def are_durations(tables: Sequence[Table], header: str) -> bool:
+    """Whether cells such as 14:05 are durations, and not times of day."""
+    samples = (table.take(evenly_spaced(len(table), SAMPLE_ROWS)) for table in tables)
+    cells = pa.concat_arrays([sample.text(header) for sample in samples])
+    clocks = cells.filter(matches(cells, r"\d"))
+    if not len(clocks) or np.isnan(duration_seconds(clocks)).any():
+        return False
+    if _DURATION_NAME.search(normalise_text(header)) or not matches(clocks, _TIME_OF_DAY).all():
+        return True
+    with_seconds = pc.replace_substring_regex(clocks, r"^(\d+:\d\d)$", r"\1:00")
+    return bool(duration_seconds(with_seconds).max() < LATEST_DURATION)
+
+
+def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Each cell's number and unit. Both are "" if it is not one followed by the other."""
+    numbers, units = pc.extract_regex(cells, _NUMBER_AND_UNIT).flatten()
+    return numbers.fill_null(""), units.fill_null("")
+
+
+def _unit_key(unit: str) -> str:
+    key = re.sub(r"[ .^]", "", normalise_text(unit))
+    return key.removesuffix("s") if len(key) > 2 else key
