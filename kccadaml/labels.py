@@ -17,6 +17,7 @@ from kccadaml.arrays import Array
 from kccadaml.errors import InputError
 
 MAX_CLASSES = 1000
+MIN_MASKED, RARE_IN_SOURCE = 10, 0.05  # rows, and a share of them
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,27 @@ def find_classes(
     in_source = {value for labels in sources for value in labels.present()}
     in_target = {value for labels in targets for value in labels.present()}
     return in_source | in_target.difference(placeholders)
+
+
+def masked_numbers(source_y: Array, target_y: Array) -> Array:
+    """A mask of the target's rows on which -1 stands for "unlabelled", where the label is a number.
+
+    skada writes that for whole numbers. A true -1 is told from it by being common in the source
+    too, or by being on a minority of the target's rows.
+    """
+    is_minus_one = target_y == -1
+    is_enough = is_minus_one.sum() >= MIN_MASKED or (len(source_y) > 0 and is_minus_one.all())
+    is_most = is_minus_one.sum() > len(target_y) / 2
+    is_rare = np.sum(source_y == -1) <= RARE_IN_SOURCE * len(source_y)
+    is_only_label = is_minus_one.all() and np.sum(source_y == -1) < len(source_y) / 2
+    return np.asarray(is_minus_one & (is_enough and is_most and (is_rare or is_only_label)))
+
+
+def masked_note(name: str, count: int) -> str:
+    return (
+        f"{name} has the label -1 on {count:,} target rows, which are taken as unlabelled. "
+        "To mark unlabelled rows of a number, leave them empty, or use NaN."
+    )
 
 
 def check_class_limit(count: int, subject: str, remedy: str) -> None:

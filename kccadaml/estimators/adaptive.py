@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import RegressorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.class_weight import compute_class_weight
@@ -310,7 +311,9 @@ class _UserTeacher:
         weighted = has_fit_parameter(self.estimator, "sample_weight")
         weights = {"sample_weight": layout.source_row_weights} if weighted else {}
         teacher = _UserTeacher(clone(self.estimator), n_classes, X.shape[1])
-        teacher.estimator.fit(teacher._readable(X), layout.source_y, **weights)
+        # With routing on, one that holds a scorer would refuse weights that nobody requested.
+        with config_context(enable_metadata_routing=False):
+            teacher.estimator.fit(teacher._readable(X), layout.source_y, **weights)
         return teacher
 
     def predict(self, X: Matrix) -> Array:

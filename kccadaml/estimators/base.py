@@ -190,6 +190,7 @@ class DomainEstimator(BaseEstimator):
         taken = map(normalise_text, domains.schema.headers[1:])
         if (name := label_name(y)) and normalise_text(name) not in taken:
             domains = replace(domains, schema=replace(domains.schema, label=name))
+        domains = replace(domains, schema=replace(domains.schema, label_unit=stacked.unit))
         domains = with_context(domains, rows, count, groups, times, suggested)
         options = FitOptions(
             kernel,

@@ -13,10 +13,18 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
-from kccadaml.labels import LabelValues, check_class_limit, find_classes
+from kccadaml.labels import (
+    LabelValues,
+    check_class_limit,
+    find_classes,
+    masked_note,
+    masked_numbers,
+)
 from kccadaml.tables.frames import is_records
+from kccadaml.tables.numbers import find_unit, require_numbers
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table, clean_text, shorten
+from kccadaml.tables.units import SECONDS
 
 # scikit-learn's mark of an unlabelled row. See `kccadaml/labels.py`.
 PLACEHOLDERS = frozenset((-1, "-1"))
@@ -34,6 +42,7 @@ class Stacked:
     y: Array  # class numbers or values, and NaN where unlabelled
     domain: Array
     weights: Array
+    unit: str = ""  # that a number was written with
 
     @property
     def class_names(self) -> list[str] | None:
@@ -77,16 +86,16 @@ def stack(
         _check_source(is_empty, domain, weights)
     if has_old_model and in_source.all():
         raise InputError("There are no target rows. Give them a negative sample_domain.")
-    unusable, classes = is_empty | (weights == 0), None
+    unusable, classes, unit = is_empty | (weights == 0), None, ""
     if old_classes is not None:
         classes, numbers = _encode_with_old_classes(y, unusable, in_source, old_classes)
     elif as_classes:
         classes, numbers = encode_classes(y, unusable, in_source, PLACEHOLDERS)
     else:
-        numbers = np.full(len(y), np.nan)
-        numbers[~unusable] = check_array(
-            y[~unusable], ensure_2d=False, dtype=np.float64, ensure_min_samples=0, input_name="y"
-        )
+        numbers, unit = _read_numbers(y, unusable)
+        if (masked := _masked(numbers, in_source)).any():
+            _warn(masked_note("y", masked.sum()))
+            numbers[masked] = np.nan
 
     minus_one_is_a_class = classes is not None and not PLACEHOLDERS.isdisjoint(classes.tolist())
     if in_source.all():
@@ -104,8 +113,29 @@ def stack(
         )
     rows = np.flatnonzero((weights > 0) | ~in_source)
     return Stacked(
-        len(y), rows, classes, numbers[rows], np.maximum(domain, -1)[rows], weights[rows]
+        len(y), rows, classes, numbers[rows], np.maximum(domain, -1)[rows], weights[rows], unit
     )
+
+
+def _read_numbers(y: Array, is_empty: Array) -> tuple[Array, str]:
+    """The values, and their unit. Text and durations are read as a frame's column is."""
+    numbers, unit, filled = np.full(len(y), np.nan), "", y[~is_empty]
+    if y.dtype.kind in "OUTm" and len(filled):
+        table = from_frame({"y": y if y.dtype.kind == "m" else np.where(is_empty, None, y)})
+        unit = SECONDS if y.dtype.kind == "m" else find_unit([table], "y")
+        numbers[:] = require_numbers(table, "y", unit=unit)
+    else:
+        numbers[~is_empty] = check_array(
+            filled, ensure_2d=False, dtype=np.float64, ensure_min_samples=0, input_name="y"
+        )
+    numbers[is_empty] = np.nan
+    return numbers, unit
+
+
+def _masked(numbers: Array, in_source: Array) -> Array:
+    masked = np.zeros(len(numbers), bool)
+    masked[~in_source] = masked_numbers(numbers[in_source], numbers[~in_source])
+    return masked
 
 
 def _warn(message: str) -> None:
@@ -174,23 +204,30 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
     """The labelled rows, of the target if there are any, and their labels."""
     if not len(rows := np.flatnonzero(has_label(y, sample_domain, estimator))):
         raise InputError("There is no labelled target row to score on. Use fewer folds.")
-    return rows, np.array(read_y(y)[0][rows].tolist())
+    y, is_empty = read_y(y)
+    y = _read_numbers(y, is_empty)[0] if _predicts_numbers(estimator) else y
+    return rows, np.array(y[rows].tolist())
+
+
+def _predicts_numbers(estimator: Any) -> bool:
+    return estimator is not None and not hasattr(estimator, "classes_")
 
 
 def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
     """A mask of the labelled rows, of the target if there are any.
 
-    -1 is a label if the fitted `estimator` can predict it; without one, if the source has it.
+    -1 is a class if the fitted `estimator` can predict it; without one, if the source has it.
     """
     y, is_empty = read_y(y)
     labels, in_target = _label_values(y, is_empty), np.zeros(len(y), bool)
     if sample_domain is not None:
         in_target = read_domains(sample_domain, len(y)) < 0
-    if estimator is None:
-        classes = list(labels[~in_target].present())
-    else:  # a regressor has no classes, and can predict -1
-        classes = np.asarray(getattr(estimator, "classes_", [-1])).tolist()
-    is_labelled = ~np.isnan(labels.class_numbers(classes, PLACEHOLDERS))
+    if _predicts_numbers(estimator):
+        numbers = _read_numbers(y, is_empty)[0]
+        is_labelled = ~np.isnan(numbers) & ~_masked(numbers, ~in_target)
+    else:
+        known = labels[~in_target].present() if estimator is None else estimator.classes_
+        is_labelled = ~np.isnan(labels.class_numbers(list(known), PLACEHOLDERS))
     return np.asarray(is_labelled & in_target if in_target.any() else is_labelled)
 
 
@@ -207,7 +244,8 @@ def read_y(y: Any) -> tuple[Array, Array]:
         is_empty = np.array([label is None or str(label == label) != "True" for label in y], bool)
     else:
         is_empty = y != y
-    is_empty[~is_empty] = y[~is_empty] == ""
+    if y.dtype.kind != "m":
+        is_empty[~is_empty] = y[~is_empty] == ""
     return y, is_empty
 
 

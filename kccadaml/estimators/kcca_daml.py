@@ -1,6 +1,6 @@
 """The paper's method alone, as a scikit-learn classifier."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from kccadaml.arrays import Array
 from kccadaml.estimators.base import DomainClassifier
@@ -90,6 +90,8 @@ class KCCADAMLClassifier(DomainClassifier):
         return self._fit(
             X, y, sample_domain, None, groups, times, suggested, OutputOptions(method="kcca_daml")
         )
+
+    __metadata_request__decision_function: ClassVar = {"sample_domain": True}
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Log-odds of the second class, (rows,), or a score for each class, (rows, classes)."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing  # documented as public, in spite of its name
-from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from kccadaml.arrays import Array
 from kccadaml.columns.row_context import read_groups
@@ -74,11 +75,24 @@ def target_scorer(scoring: Any) -> "_TargetScorer":
 class _TargetScorer:
     scorer: Any
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_domain: Any = None) -> float:
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_domain: Any = None, sample_weight: Any = None
+    ) -> float:
         rows, labels = labelled_rows(y, sample_domain, estimator)
-        return float(self.scorer(estimator, _safe_indexing(X, rows), labels))
+        weights = (
+            {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[rows]}
+        )
+        return float(self.scorer(estimator, _safe_indexing(X, rows), labels, **weights))
+
+    def _accept_sample_weight(self) -> bool:
+        """Without routing, scikit-learn's searches ask this of every scorer in a dict."""
+        if accepts := getattr(self.scorer, "_accept_sample_weight", None):
+            return bool(accepts())
+        return "sample_weight" in signature(self.scorer).parameters
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="target_scorer")
         request.score.add_request(param="sample_domain", alias=True)
+        if get_routing_for_object(self.scorer).consumes("score", ["sample_weight"]):
+            request.score.add_request(param="sample_weight", alias=True)
         return request

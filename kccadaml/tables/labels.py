@@ -15,7 +15,14 @@ import pyarrow as pa
 
 from kccadaml.arrays import Array
 from kccadaml.errors import ONE_LABEL, InputError, option
-from kccadaml.labels import MAX_CLASSES, LabelValues, check_class_limit, find_classes
+from kccadaml.labels import (
+    MAX_CLASSES,
+    LabelValues,
+    check_class_limit,
+    find_classes,
+    masked_note,
+    masked_numbers,
+)
 from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
 from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
@@ -164,6 +171,9 @@ def _read_numbers(
             f"{sources[0].name} has only the value {distinct[0]:g} in column {header!r}. "
             "It needs labels that differ."
         )
+    if targets and (masked := masked_numbers(known, y[len(sources)])).any():
+        log.warning("%s", masked_note(targets[0].name, masked.sum()))
+        y[len(sources)] = np.where(masked, np.nan, y[len(sources)])
     return LabelColumn(None, y, decimal_mark, unit)
 
 
