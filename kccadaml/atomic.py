@@ -2,8 +2,11 @@
 
 import json
 import os
+import shutil
+import signal
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,19 +14,55 @@ from typing import Any
 from kccadaml.errors import InputError
 
 _SERIAL = count()
+_DRAFTS: set[Path] = set()
+
+
+@contextmanager
+def draft_beside(path: Path) -> Iterator[Path]:
+    """A hidden name for a file or a folder. What is left under it at the end is removed."""
+    draft = path.with_name(f".kccadaml.{os.getpid()}.{next(_SERIAL)}.tmp")
+    _DRAFTS.add(draft)
+    try:
+        yield draft
+    finally:
+        _remove(draft)
+        _DRAFTS.discard(draft)
+
+
+def _remove(draft: Path) -> None:
+    shutil.rmtree(draft, ignore_errors=True)
+    with suppress(OSError):
+        draft.unlink()
+
+
+@contextmanager
+def drafts_removed_on_kill() -> Iterator[None]:
+    """SIGTERM and a closed terminal still end the process at once, but leave no draft behind."""
+
+    def remove_and_die(number: int, frame: object) -> None:
+        for draft in list(_DRAFTS):
+            _remove(draft)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    with ExitStack() as stack:
+        for number in (
+            signal.Signals if threading.current_thread() is threading.main_thread() else ()
+        ):
+            # One that is ignored, as under nohup, stays so.
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
+                stack.callback(signal.signal, number, signal.signal(number, remove_and_die))
+        yield
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and rename it if the block succeeds."""
-    temporary = path.with_name(f".kccadaml.{os.getpid()}.{next(_SERIAL)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with draft_beside(path) as temporary:
             yield temporary
             temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. "

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from kccadaml.atomic import drafts_removed_on_kill
 from kccadaml.errors import OPTION_SPELLING, InputError, option
 
 
@@ -68,7 +69,8 @@ def user_messages(spelling: Callable[[str], str]) -> Iterator[None]:
     log.addHandler(notes)
     before = OPTION_SPELLING.set(spelling)
     try:
-        yield
+        with drafts_removed_on_kill():
+            yield
     except InputError as error:
         print_status(f"Error: {error}")
         sys.exit(1)

@@ -162,13 +162,13 @@ class ScoreFeatures:
 
     outputs: Array  # the class that each score is for
     n_outputs: int
-    n_after: int = 0  # features that follow these, and are other models'
-    has_flag: bool = True  # without one, every row has scores
+    n_later_features: int = 0  # they follow these, and are other models'
+    has_presence_flag: bool = True  # without one, every row has scores
 
     def predict(self, X: Matrix) -> Array:
         """(outputs, rows), with NaN for a row whose flag says that it has no scores."""
-        end = X.shape[1] - self.n_after
-        features = as_dense(X[:, end - len(self.outputs) - self.has_flag : end]).T
+        end = X.shape[1] - self.n_later_features
+        features = as_dense(X[:, end - len(self.outputs) - self.has_presence_flag : end]).T
         predictions = np.zeros((self.n_outputs, X.shape[0]))
         predictions[self.outputs] = features[: len(self.outputs)]
         if self.n_outputs > 1:
@@ -177,7 +177,11 @@ class ScoreFeatures:
             predictions[others] = np.maximum(1 - predictions.sum(axis=0), 0) / max(1, len(others))
             predictions += 1e-300
             predictions /= predictions.sum(axis=0)
-        return np.where(features[-1] != 0, predictions, np.nan) if self.has_flag else predictions
+        return (
+            np.where(features[-1] != 0, predictions, np.nan)
+            if self.has_presence_flag
+            else predictions
+        )
 
 
 @dataclass(frozen=True)

@@ -205,9 +205,8 @@ class _One(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         if (earlier := getattr(namespace, self.dest)) not in (None, values):
-            if self.dest == "label":
-                parser.error(f"--label is given as {earlier!r} and as {values!r}. {ONE_LABEL}")
-            print_status(f"Note: {option_string} takes one value, so {values} replaces {earlier}.")
+            note = f"Note: {option_string} takes one value, so {values} replaces {earlier}."
+            print_status(f"{note} {ONE_LABEL}" if self.dest == "label" else note)
         setattr(namespace, self.dest, values)
 
 

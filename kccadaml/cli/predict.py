@@ -1,16 +1,17 @@
 """`kccadaml predict`."""
 
+import atexit
 import shutil
 from argparse import Namespace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from uuid import uuid4
 
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from kccadaml.adapting.outputs import check_outputs
+from kccadaml.atomic import draft_beside
 from kccadaml.cli.common import given_flags, model_as_asked, output_tables, use_jobs
 from kccadaml.columns.checks import DriftMonitor
 from kccadaml.errors import InputError
@@ -60,10 +61,7 @@ def _predict_parts(
         not path.match("predictions-*.parquet") for path in output.iterdir()
     ):
         raise InputError(f"{output} holds other files than predictions. Name a new folder.")
-    parts, draft = (
-        parquet_parts(folder.resolve()),
-        output.resolve().with_name(f".kccadaml.{uuid4().hex}"),
-    )
+    parts = parquet_parts(folder.resolve())
     try:
         starts = [0, *accumulate(pq.read_metadata(part).num_rows for part in parts)]
     except (OSError, ValueError) as error:
@@ -71,7 +69,7 @@ def _predict_parts(
             f"{folder} has a damaged Parquet part ({error}). Export it again."
         ) from None
     work = {
-        draft / PART.format(number): (part, starts[number])
+        PART.format(number): (part, starts[number])
         for number, part in enumerate(parts)
         if starts[number + 1] > starts[number]
     }
@@ -79,16 +77,16 @@ def _predict_parts(
         raise InputError(f"{folder} has no rows. Add rows of data.")
     columns = columns_in_any(parts, model.schema.headers[1:])
     predict = partial(predict_part, model, reasons, read_options, folder.resolve(), columns)
-    try:
-        tasks = [partial(predict, part, start, path) for path, (part, start) in work.items()]
+    with draft_beside(output.resolve()) as draft:
+        # After an error or Ctrl-C, a thread that is still at work may make the folder again.
+        atexit.register(shutil.rmtree, draft, ignore_errors=True)
+        tasks = [partial(predict, *place, draft / name) for name, place in work.items()]
         with dask_runner(jobs) as runner:
             for counts in runner(tasks):
                 monitor.merge(counts)
-        if not all(path.exists() for path in work):
+        if not all((draft / name).exists() for name in work):
             raise InputError(f"The workers did not write to this {output}. Share it with them.")
         for leftover in draft.glob(".*"):  # of a worker that died
             leftover.unlink()
         shutil.rmtree(output, ignore_errors=True)
         draft.rename(output)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

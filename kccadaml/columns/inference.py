@@ -11,7 +11,6 @@ from kccadaml.columns.date import DateColumn
 from kccadaml.columns.identifiers import is_row_names
 from kccadaml.columns.number import NumberColumn, warn_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.schema import listed
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
 from kccadaml.draws import SUGGESTED
@@ -19,7 +18,7 @@ from kccadaml.errors import InputError, option, option_with
 from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
 from kccadaml.pretrained.libraries import INSTALL_ONNX
 from kccadaml.tables.image_folders import IMAGE_SUFFIXES
-from kccadaml.tables.table import Table, normalise_text
+from kccadaml.tables.table import Table, listed, normalise_text
 
 # A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (

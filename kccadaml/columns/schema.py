@@ -16,10 +16,9 @@ from kccadaml.columns.tuned import TunedColumns
 from kccadaml.problem import Role, ScoreFeatures
 from kccadaml.tables.labels import read_known_labels
 from kccadaml.tables.numbers import require_numbers
-from kccadaml.tables.table import ReadOptions, Table
+from kccadaml.tables.table import ReadOptions, Table, listed
 
 ROW_NUMBER = "row"  # the id of a table that has none
-NAMES_PER_LINE = 20
 MAX_DENSE_FLAGS = 200
 
 
@@ -78,11 +77,11 @@ class Schema:
 
     @property
     def tuned_scores(self) -> list[ScoreFeatures]:
-        n_after, found = len(self.roles) - self.starts[-1], []
-        for part in self.tuned:
-            n_after -= part.n_features
-            found.append(part.score_features(self.classes, int(n_after)))
-        return found
+        ends = self.starts[-1] + np.cumsum([part.n_features for part in self.tuned], dtype=int)
+        return [
+            part.score_features(self.classes, n_later_features=len(self.roles) - end)
+            for part, end in zip(self.tuned, ends.tolist(), strict=True)
+        ]
 
     def encode(self, data: Table | Matrix) -> tuple[Matrix, list[Array]]:
         """All features, and each column's `Encoded.summary`. Only a `matrix` takes an array."""
@@ -177,10 +176,3 @@ class Schema:
 def row_numbers(start: int, count: int) -> tuple[str, pa.Array]:
     """The name and the cells of an id that counts from 1, after `start` earlier rows."""
     return ROW_NUMBER, pa.array(start + 1 + np.arange(count)).cast(pa.large_string())
-
-
-def listed(names: Sequence[str], limit: int = NAMES_PER_LINE) -> str:
-    shown = ", ".join(names[:limit])
-    if len(names) <= limit:
-        return shown
-    return f"{shown} and {len(names) - limit:,} more"

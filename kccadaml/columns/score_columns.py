@@ -13,13 +13,12 @@ from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.outliers import bulk_range, require_within_limit
-from kccadaml.columns.schema import listed
 from kccadaml.errors import InputError, option, option_with
 from kccadaml.labels import MAX_CLASSES
 from kccadaml.tables.categories import MISSING_MARKERS, class_key, find_class, read_categories
 from kccadaml.tables.labels import PLACEHOLDERS, are_measurements, read_known_labels
 from kccadaml.tables.numbers import find_unit, read_numbers, require_numbers
-from kccadaml.tables.table import Table, normalise_text, shorten
+from kccadaml.tables.table import Table, listed, normalise_text, shorten
 
 PREFIX = "p_"
 DECORATION = " .!*`\"'"  # around a language model's answer, as in **Yes.**

@@ -90,8 +90,9 @@ class TextColumn(Column):
         options = raw.options
         texts = [text for table in raw.tables for text in table.text(raw.header).to_pylist()]
         # An encoder reads emoticons itself, and beside it they cost accuracy as terms.
+        with_emoticons = options.word_pairs and not options.encoder
         terms, idf = fit_terms(
-            texts, options.min_count, options.max_terms, options.word_pairs, not options.encoder
+            texts, options.min_count, options.max_terms, options.word_pairs, with_emoticons
         )
         if not any(texts):
             return EMPTY
@@ -129,26 +130,23 @@ def _vectors(encoder: Pretrained, table: Table, header: str) -> Array:
     )
 
 
-def _terms_of(text: str, pairs: bool) -> list[str]:
-    """Without `pairs`, only the words, as in the paper."""
+def _terms_of(text: str, pairs: bool, with_emoticons: bool) -> list[str]:
+    """With neither, only the words, as in the paper."""
     words = tokens(text)
-    if not pairs:
-        return words
-    return [*words, *(f"{one} {other}" for one, other in pairwise(words)), *emoticons(text)]
+    word_pairs = [f"{one} {other}" for one, other in pairwise(words)] if pairs else []
+    return [*words, *word_pairs, *(emoticons(text) if with_emoticons else ())]
 
 
 def fit_terms(
-    texts: Sequence[str], min_count: int, max_terms: int, pairs: bool, with_emoticons: bool = True
+    texts: Sequence[str], min_count: int, max_terms: int, pairs: bool, with_emoticons: bool = False
 ) -> tuple[list[str], Array]:
     """The commonest terms counted more than `min_count` times, and their inverse frequencies."""
     totals: Counter[str] = Counter()
     rows_with: Counter[str] = Counter()
     for text in texts:
-        totals.update(found := _terms_of(text, pairs))
+        totals.update(found := _terms_of(text, pairs, with_emoticons))
         rows_with.update(set(found))
     common = [term for term, count in totals.items() if count > min_count]
-    if not with_emoticons:
-        common = [term for term in common if not _EMOTICON.fullmatch(term)]
     terms = sorted(sorted(common, key=lambda term: (-totals[term], term))[:max_terms])
     idf = 1 + np.log((1 + len(texts)) / (1 + np.array([rows_with[term] for term in terms])))
     return terms, idf * np.array([PAIR_WEIGHT if " " in term else 1 for term in terms])
@@ -157,10 +155,10 @@ def fit_terms(
 def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:
     """Rows of (1 + log count) * idf at unit length. scikit-learn's takes seconds to import."""
     numbers = {term: n for n, term in enumerate(terms)}
-    pairs = any(" " in term or _EMOTICON.fullmatch(term) for term in terms)
+    kinds = any(" " in term for term in terms), any(map(_EMOTICON.fullmatch, terms))
     found, ends = array("i"), [0]
     for text in texts:
-        found.extend([numbers[term] for term in _terms_of(text, pairs) if term in numbers])
+        found.extend([numbers[term] for term in _terms_of(text, *kinds) if term in numbers])
         ends.append(len(found))
     X = sparse.csr_matrix((np.ones(len(found)), np.array(found), ends), (len(texts), len(terms)))
     X.sum_duplicates()

@@ -44,10 +44,12 @@ class TunedColumns:
         """Features that say nothing, as an empty cell's do."""
         return self._features(np.zeros((n_rows, self.n_features)))
 
-    def score_features(self, classes: Sequence[str] | None, n_after: int) -> ScoreFeatures:
+    def score_features(self, classes: Sequence[str] | None, n_later_features: int) -> ScoreFeatures:
         outputs = [classes.index(name) for name in self.classes or ()] if classes else [0]
         n_outputs = len(classes) if classes else 1
-        return ScoreFeatures(np.array(outputs), n_outputs, n_after, has_flag=False)
+        return ScoreFeatures(
+            np.array(outputs), n_outputs, n_later_features, has_presence_flag=False
+        )
 
     def _features(self, scores: Array) -> Array:
         scores = scores.astype(np.float64)
@@ -70,19 +72,23 @@ def tune_columns(
     texts.sort(key=lambda name: sum(t.text(name).nbytes for t in sources if name in t))
     groups = [[name] for name in encoders if name not in texts] + ([texts] if texts else [])
 
+    centre, scale = 0.0, 1.0
     if classes:
         present = np.unique(y)
-        targets, units = (y[:, None] == present).astype(np.float32), (0.0, 1.0)
+        targets = (y[:, None] == present).astype(np.float32)
         classes = [classes[int(number)] for number in present]
     else:
         clipped = np.clip(y, *np.quantile(y, [CLIPPED_SHARE, 1 - CLIPPED_SHARE]))
-        units = float(np.sort(clipped).mean()), float(np.sort(clipped).std()) or 1.0
-        targets = ((clipped[:, None] - units[0]) / units[1]).astype(np.float32)
+        in_order = np.sort(clipped)  # so that the rows' order cannot change the sums' last bits
+        centre, scale = float(in_order.mean()), float(in_order.std()) or 1.0
+        targets = ((clipped[:, None] - centre) / scale).astype(np.float32)
     tuned = []
     for names in groups:
         cells, locate = _read_cells(encoders[names[0]], names, sources)
         network = fine_tune(encoders[names[0]], cells, targets, locate)
-        tuned.append(TunedColumns(names, network, list(classes) if classes else None, *units))
+        tuned.append(
+            TunedColumns(names, network, list(classes) if classes else None, centre, scale)
+        )
     return tuned
 
 

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -121,14 +121,14 @@ def _read_numbers(y: Array, is_empty: Array) -> tuple[Array, str]:
     """The values, and their unit. Text and durations are read as a frame's column is."""
     numbers, unit, filled = np.full(len(y), np.nan), "", y[~is_empty]
     if y.dtype.kind in "OUTm" and len(filled):
-        table = from_frame({"y": y if y.dtype.kind == "m" else np.where(is_empty, None, y)})
+        table = from_frame({"y": filled if y.dtype.kind == "m" else filled.tolist()})
         unit = SECONDS if y.dtype.kind == "m" else find_unit([table], "y")
-        numbers[:] = require_numbers(table, "y", unit=unit)
+        table = replace(table, name="y", row_numbers=np.flatnonzero(~is_empty))
+        numbers[~is_empty] = require_numbers(table, "y", unit=unit)
     else:
         numbers[~is_empty] = check_array(
             filled, ensure_2d=False, dtype=np.float64, ensure_min_samples=0, input_name="y"
         )
-    numbers[is_empty] = np.nan
     return numbers, unit
 
 

@@ -46,6 +46,8 @@ class KCCADAMLClassifier(DomainClassifier):
         For each source's `sample_domain`, how far it was trusted, from 0 to 1.
     """
 
+    __metadata_request__decision_function: ClassVar = {"sample_domain": True}
+
     def __init__(
         self,
         *,
@@ -90,8 +92,6 @@ class KCCADAMLClassifier(DomainClassifier):
         return self._fit(
             X, y, sample_domain, None, groups, times, suggested, OutputOptions(method="kcca_daml")
         )
-
-    __metadata_request__decision_function: ClassVar = {"sample_domain": True}
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Log-odds of the second class, (rows,), or a score for each class, (rows, classes)."""

@@ -30,8 +30,9 @@ class ExcessModel:
 
     def predict(self, X: Matrix) -> Array:
         rows, excess = np.flatnonzero(self.rules.matches(X)), np.zeros((1, X.shape[0]))
+        selected = _select(X[rows], self.features)
         if len(rows):
-            excess[:, rows] = self.scale * self.forest.predict(_select(X[rows], self.features))
+            excess[:, rows] = self.scale * self.forest.predict(selected)
         return excess
 
 

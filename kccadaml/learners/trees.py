@@ -34,10 +34,13 @@ class Trees:
 
     def __post_init__(self) -> None:
         """Check the children, since a model file may be damaged and `leaves` checks no index."""
-        nodes = np.arange(len(self.left))
-        right = np.where(self.threshold < np.inf, self.left + 1, self.left)
-        # A step must go to a later node, or stay at a leaf, so that no row can loop.
-        if not ((self.left > nodes) | (right == nodes)).all() or right.max() > nodes[-1]:
+        nodes, ends = np.arange(len(self.left)), np.append(self.roots[1:], len(self.left))
+        if self.roots[0] != 0 or (ends <= self.roots).any():
+            raise ValueError("the roots are not among the nodes, in order")
+        # A step goes to a later node of its tree, or stays at a leaf, so that no row can loop.
+        is_leaf = (self.left == nodes) & (self.threshold == np.inf)
+        is_split = (self.left > nodes) & (self.left + 1 < np.repeat(ends, ends - self.roots))
+        if not (is_leaf | is_split).all():
             raise ValueError("the nodes do not form trees")
 
     def predict(self, X: Array) -> Array:

@@ -96,7 +96,6 @@ def _scan(
     rng, max_kept = np.random.default_rng(0), max(2000, MAX_KEPT_CELLS // response.n_outputs)
     sample, n_rows, total_loss, unseen = None, 0, 0.0, Counter[str]()
     for block, outputs in blocks:
-        block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
         y = schema.known_labels(block)
         known = ~np.isnan(y)
         residuals = (output_rule.point_predictions(outputs) - y)[known]
@@ -111,6 +110,8 @@ def _scan(
         sample = more if sample is None else np.hstack([sample, more])
         sample = sample[:, np.sort(np.argsort(sample[-1])[:max_kept])]
     if sample is None or not n_rows:
+        # Only now, since JSON Lines may have the key in a late block. The last block has all keys.
+        block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
         raise InputError(
             f"{name} has no label in column {schema.label!r}. Label some rows, "
             "or use `kccadaml predict`."

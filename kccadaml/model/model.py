@@ -298,7 +298,13 @@ class Model:
         return self.outputs_for_block(X[rows])
 
     def outputs_for_block(self, X: Matrix) -> Array:
-        return self.output_rule.outputs(self.predictor.predict(X), X)
+        outputs = self.output_rule.outputs(self.predictor.predict(X), X)
+        if not np.isfinite(outputs).all():
+            raise InputError(
+                "The model's prediction overflows. Look for huge values in the rows. If there are "
+                "none, the model file is damaged: restore it, or fit again."
+            )
+        return outputs
 
 
 def _name(data: Any) -> str:

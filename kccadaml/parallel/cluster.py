@@ -4,18 +4,23 @@ Dask waits for ever on a frozen scheduler, or on one with no workers. So each ca
 is made in a thread, while the caller's thread checks that the cluster is alive.
 """
 
+import asyncio
 import logging
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures as threads
 from contextlib import contextmanager
 from functools import partial
+from importlib import metadata
 from typing import Any
 from uuid import uuid4
 
 import dask
+import distributed
 from distributed import Client, Future, KilledWorker, as_completed
+from distributed.versions import VersionMismatchWarning
 
 from kccadaml.errors import OPTION_SPELLING, InputError
 from kccadaml.parallel import worker
@@ -28,6 +33,7 @@ NO_WORKER_SECONDS = 10
 # A cluster manager may have to queue a job or start a machine for its first worker.
 MANAGED_NO_WORKER_SECONDS = 1800
 CHECK_SECONDS = 0.5
+DASK_VERSION = metadata.version("distributed")
 CONFIG: dict[str, Any] = {
     "scheduler-address": None,
     "distributed.admin.large-graph-warning-threshold": "1 TB",
@@ -40,20 +46,52 @@ log = logging.getLogger(__name__)
 def cluster_runner(address: str) -> Iterator[Runner]:
     # Dask's log would bury the one message that matters under tracebacks.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    with dask.config.set(CONFIG):
-        client = _connect(address)
+    no_warning = warnings.catch_warnings(action="ignore", category=VersionMismatchWarning)
+    with dask.config.set(CONFIG), no_warning:
+        # Asked apart from the client, which may fail to connect to another version.
+        versions = _in_thread(lambda: asyncio.run(_other_dask_versions(address)))
+        client = _connect(address, versions)
         try:
-            yield _ClusterRunner(client, address)
+            threads.wait([versions], CONNECT_SECONDS)  # a task may kill the worker that differs
+            yield _ClusterRunner(client, address, versions)
         finally:
             threads.wait([_in_thread(client.close)], CONNECT_SECONDS)
 
 
-def _connect(address: str) -> Client:
-    connect = partial(Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
+class _Client(Client):
+    def __del__(self) -> None:
+        """It is closed above. One that failed to connect would wait here, and print a traceback."""
+
+
+async def _other_dask_versions(address: str) -> list[str]:
+    """Each version in the cluster that is not this process's, with who has it."""
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, timeout=CONNECT_SECONDS, connection_args=security) as ask:
+        answers = [("the scheduler", await ask.versions())]
+        workers = await ask.broadcast(msg={"op": "versions"}, on_error="ignore")
+    answers += [("a worker", answer) for answer in workers.values()]
+    found = dict.fromkeys((who, answer["packages"]["distributed"]) for who, answer in answers)
+    return [f"{who} has {version}" for who, version in found if version != DASK_VERSION]
+
+
+def _blame_versions(address: str, versions: threads.Future[list[str]]) -> None:
+    """For a cluster that has failed. Close versions often work, so no difference is refused."""
+    if versions.done() and not versions.exception() and versions.result():
+        raise InputError(
+            f"The cluster at {address} failed, and runs another version of Dask: "
+            f"{' and '.join(versions.result())}, against {DASK_VERSION} here. Install "
+            f"the same dask and distributed everywhere, and restart it. {NOTHING_LOST}"
+        ) from None
+
+
+def _connect(address: str, versions: threads.Future[list[str]]) -> Client:
+    connect = partial(_Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
     try:
         # Dask's timeout does not cover a port that accepts the connection and never answers.
         return _in_thread(connect).result(timeout=SILENCE_SECONDS)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, ValueError, TypeError, RuntimeError, ImportError, AssertionError) as error:
+        threads.wait([versions], 0 if isinstance(error, OSError) else CONNECT_SECONDS)
+        _blame_versions(address, versions)
         if address.startswith("tls:") or "encryption" in str(error):
             raise InputError(
                 f"Cannot make an encrypted connection to the Dask scheduler at {address}. Check "
@@ -69,8 +107,10 @@ def _connect(address: str) -> Client:
 class _ClusterRunner:
     """The leading arguments that all of a call's tasks share are sent to the cluster only once."""
 
-    def __init__(self, client: Client, address: str) -> None:
-        self.client, self.address = client, address
+    def __init__(
+        self, client: Client, address: str, dask_versions: threads.Future[list[str]]
+    ) -> None:
+        self.client, self.address, self.dask_versions = client, address, dask_versions
         self.sent: dict[int, tuple[Any, Future[Any]]] = {}  # by id; the value keeps its id in use
         self.workers_checked = False
 
@@ -127,6 +167,7 @@ class _ClusterRunner:
             elif (waited := time.monotonic() - last_worker_seen) > NO_WORKER_SECONDS:
                 managed = self._ask(partial(self.client.get_metadata, "cluster-manager-info", {}))
                 if not managed or waited > MANAGED_NO_WORKER_SECONDS:
+                    _blame_versions(self.address, self.dask_versions)
                     raise InputError(
                         f"The Dask scheduler at {self.address} has no workers. Start some with "
                         f"`dask worker {self.address}`. {NOTHING_LOST}"
@@ -141,6 +182,7 @@ class _ClusterRunner:
             raise ConnectionError
         answer = _in_thread(question)
         if not threads.wait([answer], SILENCE_SECONDS).done:
+            _blame_versions(self.address, self.dask_versions)
             raise InputError(
                 f"The Dask scheduler at {self.address} has not answered for {SILENCE_SECONDS} "
                 f"seconds. Restart it and run again. {NOTHING_LOST}"
@@ -156,11 +198,13 @@ class _ClusterRunner:
         except worker.TaskError as wrapper:
             raise wrapper.args[0] from None
         except KilledWorker:
+            _blame_versions(self.address, self.dask_versions)
             raise InputError(
                 "One task killed several Dask workers, probably for lack of memory. Give them "
                 f"more, or lower n_landmarks. {NOTHING_LOST}"
             ) from None
         except Exception as error:
+            _blame_versions(self.address, self.dask_versions)
             lost = isinstance(error, OSError | threads.CancelledError)
             if lost or self.client.status != "running":
                 raise InputError(

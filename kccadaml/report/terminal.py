@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kccadaml.columns.schema import listed
 from kccadaml.evidence.metrics import METRICS
 from kccadaml.report.verdict import CLASSES_SHOWN, Verdict, threshold_help
 from kccadaml.report.wording import (
@@ -16,6 +15,7 @@ from kccadaml.report.wording import (
     model_names,
     threshold_cells,
 )
+from kccadaml.tables.table import listed
 
 
 def verdict_text(verdict: Verdict, evidence_lines: Sequence[str] = ()) -> str:

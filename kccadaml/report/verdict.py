@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kccadaml.columns.sampling import looks_far_ahead
-from kccadaml.columns.schema import Schema, listed
+from kccadaml.columns.schema import Schema
 from kccadaml.errors import option, option_with
 from kccadaml.evidence.advice import STOP
 from kccadaml.evidence.leakage import evidence_warnings
@@ -22,6 +22,7 @@ from kccadaml.evidence.verdict import (
     rivals_of,
 )
 from kccadaml.report.wording import MODEL_NAMES, figure, metric_title
+from kccadaml.tables.table import listed
 
 ANSWERS = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
 MIN_CLASS_ROWS = 10  # rows of a class

@@ -3,23 +3,14 @@
 import os
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
-
-import numpy as np
-from scipy import sparse
+from typing import Any
 
 from kccadaml.archive import Packer, Unpacker, read_manifest, write_archive
 from kccadaml.errors import InputError
-from kccadaml.evidence.decisions import DecisionRule
-from kccadaml.evidence.intervals import PredictionInterval
-from kccadaml.kernels.kernel import Kernel
 from kccadaml.legacy.model_files import read_version_1, read_version_2
 from kccadaml.model.model import Model
-from kccadaml.problem import Predictor
-from kccadaml.settings import KERNELS
+from kccadaml.storage.checks import check_model
 from kccadaml.storage.parts import build_part, describe_part
 
 FORMAT, VERSION = "kccadaml model", 3
@@ -72,7 +63,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             readers = {FORMAT: {1: read_version_1, 2: read_version_2, 3: _read_version_3}}
             read = readers[manifest["format"]][manifest["version"]]
             model = read(manifest, Unpacker(archive, build_part))
-        _check(model)
+        check_model(model)
     except InputError:
         raise
     except _DAMAGE:
@@ -85,48 +76,3 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 def _read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     model: Model = unpacker.unpack(manifest["model"])
     return model
-
-
-def _check(model: Model) -> None:
-    """Raise unless every field has its type, and the model can predict a row of zeros."""
-    if not _conforms(model, Model):
-        raise TypeError("a field has the wrong type")
-    schema = model.schema
-    with np.errstate(all="ignore"):
-        probe = model.outputs_for_block(sparse.csr_matrix((1, len(schema.roles))))
-        model.output_rule.noise_variance(probe)
-    if not (
-        probe.shape == (len(schema.classes) if schema.classes else 2, 1)
-        and np.isfinite(probe).all()
-        and isinstance(model.output_rule, DecisionRule if schema.classes else PredictionInterval)
-        and len(model.profiles) == len(schema.columns)
-        and _conforms(model.evidence["rows"], int)
-    ):
-        raise ValueError("its parts do not fit together")
-
-
-def _conforms(value: Any, hint: Any) -> bool:
-    """Whether the value has the annotated type throughout, with no NaN in its arrays."""
-    origin, inner = get_origin(hint) or hint, get_args(hint)
-    if origin in (Union, UnionType):
-        return any(_conforms(value, alternative) for alternative in inner)
-    if origin is Literal:
-        return value in inner
-    if isinstance(value, np.ndarray) or sparse.issparse(value):
-        stored = value if isinstance(value, np.ndarray) else value.data
-        return origin in (np.ndarray, Any) and not np.isnan(stored).any()
-    if is_dataclass(value):
-        hints = get_type_hints(type(value))
-        return (
-            (hasattr(value, "predict") if hint is Predictor else isinstance(value, origin))
-            and (not isinstance(value, Kernel) or value.name in KERNELS)
-            and all(
-                _conforms(getattr(value, field.name), hints[field.name]) for field in fields(value)
-            )
-        )
-    if isinstance(value, list | dict) and origin is type(value):
-        items = value.values() if isinstance(value, dict) else value
-        return inner[-1] is Any or all(_conforms(item, inner[-1]) for item in items)
-    if hint is Any:
-        return value is None
-    return type(value) is origin or (origin is float and type(value) is int)

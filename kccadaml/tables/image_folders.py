@@ -12,7 +12,7 @@ from kccadaml.errors import InputError
 from kccadaml.tables.cells import TEXT, Column
 from kccadaml.tables.folders import visible_files
 from kccadaml.tables.input_file import InputFile
-from kccadaml.tables.table import Table, new_table, normalise_text, shorten
+from kccadaml.tables.table import Table, listed, new_table, normalise_text
 
 # Of every format that pretrained/images.py reads.
 IMAGE_SUFFIXES = (
@@ -69,14 +69,14 @@ def _labels(file: InputFile, images: Sequence[Path]) -> list[str]:
         folders = [own[1:] for own in folders]
     classes = _outermost(folders)
     if skipped:
-        found = f"The classes are {_listed(classes)}" if classes else "No image has a label"
-        file.note(f"In {file.name}, {_listed(skipped)} only group the images. {found}.")
+        found = f"The classes are {listed(classes)}" if classes else "No image has a label"
+        file.note(f"In {file.name}, {listed(skipped)} only group the images. {found}.")
     inner = Counter(name for _, name in {own[:2] for own in folders if len(own) > 1})
     shared = [name for name, count in inner.items() if count > 1 and not _split_kind(name)]
     if len(shared) > 1:
         file.note(
-            f"In {file.name}, the classes are the outer folders, {_listed(classes)}. If they are "
-            f"the inner ones, {_listed(sorted(shared))}, give each outer folder by itself."
+            f"In {file.name}, the classes are the outer folders, {listed(classes)}. If they are "
+            f"the inner ones, {listed(sorted(shared))}, give each outer folder by itself."
         )
     return [own[0] if own else "" for own in folders]
 
@@ -103,7 +103,3 @@ def _split_kind(name: str) -> str | None:
 
 def _is_unlabelled(folders: Folders) -> bool:
     return any(_UNLABELLED.fullmatch(normalise_text(name)) for name in folders)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return shorten(", ".join(names), 100)

@@ -24,6 +24,7 @@ MAX_CELL_CHARACTERS = 1_000_000
 MAX_BYTES = 4_000_000_000
 # Against decompression bombs: past the first size, a file may expand by at most the ratio.
 ALWAYS_ALLOWED_BYTES, MAX_EXPANSION = 1_000_000_000, 200
+NAMES_PER_LINE = 20
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 Answer = TypeVar("Answer")
@@ -49,6 +50,13 @@ def loose_name(header: str) -> str:
 
 def shorten(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def listed(names: Sequence[str], limit: int = NAMES_PER_LINE) -> str:
+    shown = ", ".join(names[:limit])
+    if len(names) <= limit:
+        return shown
+    return f"{shown} and {len(names) - limit:,} more"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
+import os
 import re
+import signal
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -6,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kccadaml import AdaptiveClassifier, load_model
-from tests.helpers import ROOT, SOURCE, TARGET, blobs, parse_csv, shell, write_csv
+from tests.helpers import ROOT, SOURCE, TARGET, blobs, environment, parse_csv, shell, write_csv
 
 
 def test_fit_shows_the_columns_and_answers_and_ends_with_the_verdict(cli, tmp_path):
@@ -156,3 +159,17 @@ def test_users_text_stays_text(cli, tmp_path):
         ["'+A0", script],
         ["'+A1", f"'{formula}"],
     ]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_kill_leaves_the_earlier_output_and_no_draft(number, fitted, tmp_path):
+    os.mkfifo(tmp_path / "rows.csv")  # nothing is written to it, so the command waits there
+    (tmp_path / "out.csv").write_text("earlier")
+    command = ["kccadaml", "predict", fitted / "model.kcca", "rows.csv", "--output", "out.csv"]
+    process = subprocess.Popen(command, cwd=tmp_path, env=environment())
+    with (tmp_path / "rows.csv").open("w"):
+        assert list(tmp_path.glob(".kccadaml.*"))
+        process.send_signal(number)
+        assert process.wait(60) == -number
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "rows.csv"]
+    assert (tmp_path / "out.csv").read_text() == "earlier"

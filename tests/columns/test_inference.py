@@ -203,7 +203,9 @@ def test_the_shortcut_for_ascii_text_keeps_the_rule():
 def test_emoticons_are_terms_and_leave_a_stored_models_features_alone():
     text = "Great :-) thanks:D <3 ^_^ only $5！ at 10:30, see:page http://a.b"
     assert emoticons(text) == [":-)", ":d", "<3", "^_^"]
-    terms, idf = fit_terms(["good :) item", "good :( item"], 0, 100, pairs=True)
+    terms, idf = fit_terms(
+        ["good :) item", "good :( item"], 0, 100, pairs=True, with_emoticons=True
+    )
     assert terms == [":(", ":)", "good", "good item", "item"]
     assert fit_terms(["good :) item"], 0, 100, True, with_emoticons=False)[0] == terms[2:]
     with_smiley, without = tf_idf(["good :) item", "good item"], terms[2:], idf[2:]).toarray()

@@ -13,6 +13,7 @@ from tests.helpers import TARGET
 
 VERSION_1 = Path(__file__).with_name("version_1")
 VERSION_2 = Path(__file__).with_name("version_2")
+VERSION_3 = Path(__file__).with_name("version_3")
 
 
 @pytest.mark.parametrize("name", ["dense", "sparse"])
@@ -86,6 +87,19 @@ def test_a_version_2_file_still_predicts_what_it_did(name):
     model, expected = load_model(VERSION_2 / f"{name}.kcca"), pd.read_csv(VERSION_2 / f"{name}.csv")
     found = model.predict_proba if model.classes else model.predict_interval
     assert_allclose(found(VERSION_2 / "rows.jsonl"), expected.iloc[:, 2:], atol=1e-4)
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_3.glob("*.kcca")), ids=lambda path: path.stem)
+def test_a_version_3_file_still_predicts_what_it_did(path, tmp_path, monkeypatch):
+    """And so do these. Never write them again."""
+    tolerance = 1e-4
+    if library := {"onnx": "onnxruntime", "tuned": "torch"}.get(path.stem):
+        pytest.importorskip(library)
+        monkeypatch.setenv("KCCADAML_CACHE", str(tmp_path))
+        tolerance = 0.03  # CPUs differ in their 8-bit and 16-bit products
+    model, expected = load_model(path), pd.read_csv(path.with_suffix(".csv"))
+    found = model.predict_proba if model.classes else model.predict_interval
+    assert_allclose(found(VERSION_3 / "rows.jsonl"), expected.iloc[:, 2:], 1e-4, tolerance)
 
 
 def leaves(node, path=()):

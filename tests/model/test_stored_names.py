@@ -60,7 +60,7 @@ STORED_FIELDS = {
     "score columns": "classes names form in_percent sums_to_one decimal_mark",
     "earlier model": "classes model",
     "version 1 category column": "name weight levels",
-    "score features": "outputs n_outputs n_after has_flag",
+    "score features": "outputs n_outputs n_later_features has_presence_flag",
     "old predictor": "response features preprocessor surrogates floors correction",
     "correction": "slope rest",
     "score forest": "teachers trees",

@@ -271,6 +271,20 @@ def test_a_worker_with_other_code_or_without_the_package_is_refused(cluster, tmp
         worker.wait()
 
 
+def test_another_version_of_dask_is_named_only_if_the_cluster_fails(cluster, tmp_path):
+    installed = next(Path(dask.__file__).parent.parent.glob("distributed-*.dist-info"))
+    shutil.copytree(installed, tmp_path / "distributed-2020.1.dist-info")
+    (tmp_path / "distributed-2020.1.dist-info/METADATA").write_text(
+        "Name: distributed\nVersion: 2020.1"
+    )
+    cluster.add_workers(1, **ahead_on_path(tmp_path))
+    assert script("print(run([partial(pow, 2, 3)]))").communicate(timeout=60) == ("[8]\n", "")
+    dies = "import os; cluster.NO_WORKER_SECONDS = 1; run([partial(os._exit, 1)])"
+    _, err = script(dies).communicate(timeout=60)
+    assert f"a worker has 2020.1, against {dask.__version__} here" in err
+    assert err.count("\n") == 1
+
+
 def test_a_late_worker_with_another_library_is_refused(cluster, tmp_path, monkeypatch):
     assert library_versions(["numpy"])["numpy"] == np.__version__
     (tmp_path / "scipy-0.1.dist-info").mkdir()

@@ -1,0 +1,247 @@
+"""Check a model that was read from a file, so that damage cannot hang it or give a wrong number.
+
+Each field is checked against its annotation and `ARRAYS`. That the parts fit each other is then
+shown by predicting a few rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+from scipy import sparse
+
+from kccadaml.columns.matrix import MatrixColumns
+from kccadaml.columns.schema import Schema
+from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.evidence.metrics import METRICS
+from kccadaml.evidence.verdict import CONSTANT
+from kccadaml.kernels.kernel import Kernel
+from kccadaml.labels import MAX_CLASSES
+from kccadaml.learners.segments import ExcessModel
+from kccadaml.model.model import Model
+from kccadaml.problem import Predictor
+from kccadaml.settings import KERNELS
+from kccadaml.storage.parts import STORED_NAMES
+
+# By a part's stored name: each array's axes. Axes of one name have one length within the part.
+ARRAYS = {
+    "date column": "centre[n] deviation[n] parts[n]",
+    "text column": "terms[n] idf[n]",
+    "matrix columns": "fill[n] flagged[flags] roles[features]",
+    "fences": "low[n] high[n]",
+    "embedding": "centre[n]",
+    "pretrained": "fingerprint[probes,width]",
+    "tuned encoder": "head_weights[scores,width] head_bias[scores]",
+    "usual": "edges[edges] shares[domains,bins] plausible[2]",
+    "decision": "costs[classes] class_weights[classes]",
+    "validation": "held_out[classes,rows] on_target[classes,sample]",
+    "labels": "rows[n] y[n] weights[n] groups[n]",
+    "interval": "levels[n] multipliers[n] inlier_range[2]",
+    "row scale": "features[n] centre[n] deviation[n] slopes[n]",
+    "mixture": "members[n] weights[n]",
+    "kernel predictor": "weights[scores,rows]",
+    "basis": "rows[rows,features]",
+    "kernel": "scale[n] centre[n] components[n,components]",
+    "student": "teacher_weights[teachers] bias[scores,1] kernels[kernels] amplitudes[kernels,2] "
+    "training_X[rows,features] dual_coefficients[scores,rows]",
+    "view": "scale[n] centre[n] distance_weights[n] term_centre[terms]",
+    "panel": "feature_importances[n]",
+    "teacher": "bias[scores,1]",
+    "design": "numbers[n] flags[a] rare_flags[b] terms[c] vectors[d] mean[n] deviation[n] "
+    "quantiles[n,knots] normal_scores[n,knots] limits[2,n]",
+    "linear": "weights[scores,features] bias[scores,1]",
+    "trees": "roots[trees] feature[nodes] threshold[nodes] left[nodes] values[nodes,outputs]",
+    "symmetric trees": "feature[trees,levels] threshold[trees,levels] values[trees,leaves,outputs]",
+    "network": "centre[n]",
+    "excess": "features[n]",
+    "rules": "features[n] signs[n] cuts[n]",
+    "score features": "outputs[n]",
+    "old predictor": "floors[classes,1]",
+}
+# These go by a field's name, in any part.
+INDICES = {"roots", "feature", "left", "features", "outputs", "flagged", "roles"}
+INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors"}
+MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
+POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
+NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
+NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_features", "rarer_class"}
+HIGHEST = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2}
+
+
+def check_model(model: Model) -> None:
+    """Raises one of Python's own errors, such as ValueError, if the model is damaged."""
+    _require(_conforms(model, Model))
+
+
+def _require(*conditions: object) -> None:
+    if not all(conditions):
+        raise ValueError("the model's parts do not fit together")
+
+
+def _conforms(value: Any, hint: Any, name: str = "") -> bool:
+    """Whether the value has the annotated type throughout. Raises if a part of it is unusable."""
+    origin, inner = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_conforms(value, alternative, name) for alternative in inner)
+    if origin is Literal:
+        return value in inner
+    if isinstance(value, np.ndarray):
+        has_type = value.dtype.kind in ("iu" if name in INDICES else "biuf")
+        return origin in (np.ndarray, Any) and has_type and _is_in_range(value, name)
+    if sparse.issparse(value):
+        value.check_format(full_check=True)
+        return origin is Any and _conforms(value.data, np.ndarray)
+    if is_dataclass(value):
+        has_type = hasattr(value, "predict") if hint is Predictor else isinstance(value, origin)
+        if has_type:
+            _check_part(value)
+        return has_type
+    if isinstance(value, list | dict) and origin is type(value):
+        items = value.values() if isinstance(value, dict) else value
+        if inner[-1] is str:  # a text column has many terms
+            return all(type(item) is str for item in items)
+        return inner[-1] is Any or all(_conforms(item, inner[-1], name) for item in items)
+    if origin in (float, int) and type(value) in (origin, int):
+        return _is_in_range(np.float64(value), name)
+    return value is None if hint is Any else type(value) is origin
+
+
+def _is_in_range(values: Any, name: str) -> bool:
+    if name in MAY_BE_INFINITE:
+        return not np.isnan(values).any()
+    if name in POSITIVE and (values <= 0).any():
+        return False
+    if name in INDICES | NOT_NEGATIVE and (values < 0).any():
+        return False
+    return bool(np.isfinite(values).all() and not (name in HIGHEST and values > HIGHEST[name]))
+
+
+_type_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
+
+
+def _check_part(part: Any) -> None:
+    hints = _type_hints(type(part))
+    _require(*(_conforms(getattr(part, f.name), hints[f.name], f.name) for f in fields(part)))
+    lengths = {"1": 1, "2": 2}
+    for entry in ARRAYS.get(STORED_NAMES[type(part)], "").split():
+        name, axes = entry.removesuffix("]").split("[")
+        stored = getattr(part, name)
+        for value in stored.values() if isinstance(stored, dict) else [stored]:
+            if value is not None:
+                shape = (len(value),) if isinstance(value, list) else value.shape
+                pairs = zip(axes.split(","), shape, strict=True)
+                _require(*(lengths.setdefault(axis, size) == size for axis, size in pairs))
+    if isinstance(part, Kernel):
+        _require(part.name in KERNELS)
+    elif isinstance(part, MatrixColumns):
+        _require(part.encode(np.zeros((1, len(part.bounds.low)))).shape == (1, len(part.roles)))
+    elif isinstance(part, ScoreColumns):
+        _require(
+            len(part.names) == (len(part.classes or ()) if part.form == "probabilities" else 1)
+        )
+    elif isinstance(part, ExcessModel):  # the rows that are predicted below may not reach it
+        _require(part.forest.predict(np.zeros((1, len(part.features)))).shape == (1, 1))
+    elif isinstance(part, Model):  # also one inside an update
+        _check_fits_schema(part, part.schema)
+        _check_evidence(part)
+        _check_predicts(part)
+
+
+def _check_fits_schema(model: Model, schema: Schema) -> None:
+    rule, n_classes = model.output_rule, len(schema.classes or ())
+    if isinstance(rule, DecisionRule):
+        _require(len(rule.costs) == len(set(schema.classes or ())) == n_classes > 1)
+        _require(rule.class_weights.any())
+    else:
+        assert isinstance(rule, PredictionInterval)
+        _require(schema.classes is None, rule.lowest <= rule.highest, rule.level < 1)
+        _require(len(rule.levels), rule.lowest < np.inf, rule.highest > -np.inf)
+    for column, profile in zip(schema.columns, model.profiles, strict=True):
+        _require(column.weight > 0, column.units.shape == (2, len(column.features)))
+        _require(profile.shares.shape[0], profile.shares.shape[1] == len(profile.edges) + 2)
+        _require(getattr(column, "decimal_mark", None) in (None, ".", ","))
+    _require({schema.label_decimal_mark, schema.read_options.decimal} <= {None, ".", ","})
+    if model.background is not None:
+        _require(model.background.shape[0], model.background.shape[1:] == schema.roles.shape)
+    if validation := model.validation:
+        y, held_out = validation.labels.y, validation.held_out
+        _require(len(validation.on_target) == n_classes, validation.shipped in held_out)
+        _require(y.dtype.kind in "iu", (y >= 0).all(), (y < n_classes).all())
+        _require(
+            held_out[validation.shipped].shape[1] == len(y), (validation.labels.weights > 0).all()
+        )
+        _require((validation.rarer_class or 0) < n_classes)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class _Interval(_Strict):
+    low: float | None
+    high: float | None
+
+
+class _Figure(_Interval):
+    value: float | None
+
+
+class _Estimate(_Interval):
+    error: float | None
+    metrics: dict[str, _Figure] = {}
+
+
+class _Sampling(_Strict):
+    entities: int | None = Field(ge=0)
+
+
+class _Advice(_Strict):
+    margin: float | None
+    forecast_margin: float | None
+
+
+class _Threshold(_Strict):
+    class_name: str = Field(alias="class")
+    value: float
+
+
+class _Evidence(_Strict):
+    """The keys that are read from a stored model's evidence."""
+
+    method: str
+    metric: str
+    positive: str | None
+    rows: int = Field(ge=0)
+    sampling: _Sampling
+    threshold: _Threshold | None = None
+
+
+def _check_evidence(model: Model) -> None:
+    evidence = _Evidence.model_validate(model.evidence)
+    _require(evidence.metric in METRICS, evidence.positive in (None, *(model.classes or ())))
+    compared = [*model.validation.held_out, CONSTANT] if model.validation else []
+    for name in (evidence.method, *compared):
+        estimate = _Estimate.model_validate(model.evidence[name])
+        figures = (estimate, *estimate.metrics.values())
+        _require(*((figure.low is None) == (figure.high is None) for figure in figures))
+    if model.validation:
+        advice = _Advice.model_validate(model.evidence["advice"])
+        _require(not advice.margin or advice.forecast_margin is not None)
+
+
+def _check_predicts(model: Model) -> None:
+    """An odd number of rows, so that no array of the wrong shape is likely to broadcast."""
+    schema = model.schema
+    ones = np.zeros((3, len(schema.roles)))
+    ones[1, :: max(1, len(schema.roles) // 100)] = ones[1, -1] = 1
+    with np.errstate(all="ignore"):
+        outputs = model.outputs_for_block(sparse.csr_matrix(ones))
+        variances = model.output_rule.noise_variance(outputs)
+    _require(outputs.shape == (len(schema.classes) if schema.classes else 2, len(ones)))
+    _require(not np.isnan(variances).any())
