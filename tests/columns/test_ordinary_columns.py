@@ -241,10 +241,9 @@ def test_a_column_may_first_appear_in_a_later_block(given, output, orders, tmp_p
     assert_allclose(found.iloc[:, 2:], expected, atol=1e-6)
 
 
-def test_one_label_is_fitted_at_a_time(orders, capsys):
-    with pytest.raises(SystemExit):
-        main(["fit", "s", "t", "--model", "m", "--label", "y", "--label", "z"])
-    assert "One label is fitted at a time" in capsys.readouterr().err
+def test_one_label_is_fitted_at_a_time(orders, cli):
+    done = cli("fit", "s", "t", "--model", "m", "--label", "y", "--label", "z")
+    assert "z replaces y. One label is fitted at a time" in done.err
     for label in (["is_late", "x1_1"], "is_late,x1_1"):
         with pytest.raises(InputError, match="One label is fitted at a time"):
             adapt(orders[1], orders[1], label=label)
