@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.identifiers import is_id_name, may_be_row_names
+from kccadaml.columns.identifiers import is_id_name, is_surely_id
 from kccadaml.columns.options import TableOptions
 from kccadaml.problem import Role
 from kccadaml.tables.table import Table
@@ -30,7 +30,7 @@ class RawColumn:
 
     @property
     def named_as_id(self) -> bool:
-        return is_id_name(self.header) or may_be_row_names(self.tables[0], self.header)
+        return is_id_name(self.header) or is_surely_id(self.tables[0], self.header)
 
     def has_cell_type(self, cell_type: str) -> bool:
         """Whether any of the files gave it this type."""

@@ -117,7 +117,8 @@ def _read(table: Table, header: str, day_first: bool | None) -> Dates:
         cell = shorten(table.text(header)[row].as_py())
         raise InputError(
             f"{table.cell_location(row, header)}: {cell!r} is not a date. "
-            f"Write it as 2024-12-31 or empty it, or leave the column out with {option('ignore')}."
+            f"Write it as 2024-12-31 or empty it, or give the column to {option('category')} or "
+            f"{option('ignore')}."
         )
     return dates
 

@@ -17,12 +17,16 @@ MAX_ROWS, MAX_BINS, ROWS_PER_BIN = 5000, 10, 10
 SIGNIFICANCE, MIN_EXPLAINED = 1e-4, 0.02  # the latter is a share of the label's variance
 
 _ID_WORDS = re.compile(r"\b(id|uu?id|guid|key|index|no|nr|num|number|ref)\b|^row$|编号|序号")
-_COUNT_WORDS = re.compile(r"^num .|\b(no|nr|num|number) of\b|\bof code\b")
-_CODE_WORDS = re.compile(
-    r"(^id\b|\b(id|code|key|zip|zipcode|postcode|postal|plz|fips|geoid|sku|naics)\b( \d+)?$)|编号"
+_SURE_ID_WORDS = re.compile(
+    r"(^id( \w+)?|\b(id|uu?id|guid|key)( \d+)?|^(index|no|nr|number|ref|row( ?name)?|level 0|c0))$"
+    r"|编号|序号"
 )
-# As R, readr, pandas and Spark name the row names of a file that they read and wrote again.
-_ROW_NAMES = re.compile(r"row ?names?|level 0|_c0|\.\.\.1")
+_COUNT_WORDS = re.compile(r"^num .|\b(of|per|by)\b")
+_CODE_WORDS = re.compile(
+    r"(^id \w+|\b(id|code|key)|^(\w+ )?(zip|zipcode|postcode|postal|plz|fips|geoid|sku|naics))"
+    r"( \d+)?$|编号"
+)
+_ROW_NAMES = re.compile(r"row[._ ]?names|\.\.\.1")  # as R and readr write them
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +38,7 @@ def _words(header: str) -> str:
 
 
 def is_id_name(header: str) -> bool:
+    """Whether it may be an id's. The values must then decide."""
     words = _words(header)
     return bool(_ID_WORDS.search(words) or header.endswith("ID")) and not _COUNT_WORDS.search(words)
 
@@ -45,13 +50,15 @@ def is_code_name(header: str) -> bool:
 
 
 def is_row_names(header: str) -> bool:
-    return bool(_ROW_NAMES.fullmatch(header) or _ROW_NAMES.fullmatch(_words(header)))
+    return bool(_ROW_NAMES.fullmatch(normalise_text(header)))
 
 
-def may_be_row_names(table: Table, header: str) -> bool:
-    """R's read.csv calls them X, as others call a coordinate."""
+def is_surely_id(table: Table, header: str) -> bool:
+    """By its name, if its values do not repeat."""
     headers = list(table.headers.values())
-    return header in ("X", "X.1") and header in headers[:2] and "Y" not in headers
+    # R's read.csv calls the row names X, as others call a coordinate.
+    is_from_r = header in ("X", "X.1") and header in headers[:2] and "Y" not in headers
+    return is_from_r or bool(_SURE_ID_WORDS.search(_words(header)))
 
 
 def warn_if_informative(

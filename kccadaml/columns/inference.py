@@ -8,7 +8,7 @@ from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
-from kccadaml.columns.identifiers import is_row_names
+from kccadaml.columns.identifiers import is_row_names, is_surely_id
 from kccadaml.columns.number import NumberColumn, warn_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import TextColumn
@@ -70,7 +70,9 @@ def infer_columns(
         columns = [column for column in inferred if isinstance(column, Column)]
     id_header = target.headers[normalise_text(options.id)] if options.id else None
     if ids := [name for name, why in unused.items() if why == ID_LIKE and name in target]:
-        id_header = id_header or max(ids, key=lambda name: "id" in normalise_text(name))
+        id_header = id_header or max(
+            ids, key=lambda name: (is_surely_id(target, name), "id" in normalise_text(name))
+        )
     require_features(columns, unused, target)
     unused.pop(id_header or "", None)
     if sources:

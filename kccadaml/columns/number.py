@@ -9,14 +9,21 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
-from kccadaml.columns.identifiers import is_code_name
+from kccadaml.columns.identifiers import is_code_name, is_surely_id
 from kccadaml.columns.outliers import LARGEST, inlier_range
 from kccadaml.errors import option
 from kccadaml.problem import Role
 from kccadaml.tables.categories import read_categories
-from kccadaml.tables.numbers import find_unit, read_numbers, require_numbers, unreadable_cells
+from kccadaml.tables.numbers import (
+    find_unit,
+    first_cell,
+    note_stray_text,
+    read_numbers,
+    require_numbers,
+    unreadable_cells,
+)
 from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import SECONDS, have_few_units, likeliest_unit
+from kccadaml.tables.units import DURATIONS, have_few_units
 
 LEADING_ZERO = r"^0\d+$"
 MAX_BANDS, ROWS_PER_BAND = 15, 5
@@ -43,7 +50,7 @@ class NumberColumn(Column):
         if raw.has_cell_type("category") or _have_leading_zeros(raw):
             return False
         unit = find_unit(raw.tables, raw.header)
-        if raw.has_cell_type("date") and unit != SECONDS:
+        if raw.has_cell_type("date") and unit not in DURATIONS:
             return False
         numbers = [read_numbers(table, raw.header, unit=unit) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
@@ -52,9 +59,10 @@ class NumberColumn(Column):
             return False
         if is_code_name(raw.header) and _are_codes([part.values for part in numbers]):
             return False
-        if not (n_not_plain := sum(map(np.count_nonzero, _not_plain(raw)))):
+        as_plain = (read_numbers(table, raw.header, ".") for table in raw.tables)
+        if not (n_not_plain := sum(int(part.unreadable.sum()) for part in as_plain)):
             return True
-        if unit != SECONDS and _are_binned_values(raw):
+        if _are_binned_values(raw):
             return False
         # Among plain numbers, a cell that is none is an error. Other columns can be categories.
         return not unreadable or n_not_plain < (1 - MOSTLY) * (readable + unreadable)
@@ -78,7 +86,7 @@ class NumberColumn(Column):
             _looks_like_row_ids(raw, part) for part in present if len(part)
         ):
             return ID_LIKE
-        _note_what_was_dropped(raw, unit, len(values))
+        note_stray_text(raw.tables, header, unit)
         starts = np.cumsum([0, *map(len, parts)])
 
         def locate(cell: int) -> str:
@@ -137,12 +145,12 @@ def warn_if_nearly_numbers(raw: RawColumn) -> None:
     if _are_binned_values(raw):
         unit, is_near = "", len(cells) == 1  # a lone cell may be a typo
     else:
-        unit, is_near = likeliest_unit(cells), have_few_units(cells)
+        unit, is_near = find_unit(raw.tables, raw.header), have_few_units(cells)
     masks = [
         read_numbers(table, raw.header, ".", unit).unreadable for table in raw.tables if is_near
     ]
     if any(mask.any() for mask in masks):
-        table, row = _first_cell(raw, masks)
+        table, row = first_cell(raw.tables, masks)
         log.warning(
             "%s: %r is not %s, so the column is not read as numbers. To have it so, write every "
             "cell as a number in one unit.",
@@ -150,32 +158,6 @@ def warn_if_nearly_numbers(raw: RawColumn) -> None:
             shorten(table.text(raw.header)[row].as_py()),
             f"a number in {unit}" if unit else "a number",
         )
-
-
-def _not_plain(raw: RawColumn) -> list[Array]:
-    """For each table, a mask of the filled cells that are no plain numbers."""
-    return [read_numbers(table, raw.header, ".").unreadable for table in raw.tables]
-
-
-def _first_cell(raw: RawColumn, masks: list[Array]) -> tuple[Table, int]:
-    table, mask = next(pair for pair in zip(raw.tables, masks, strict=True) if pair[1].any())
-    return table, int(mask.argmax())
-
-
-def _note_what_was_dropped(raw: RawColumn, unit: str, n_values: int) -> None:
-    """A unit on every cell needs no note: the column's description has it."""
-    masks = _not_plain(raw)
-    if not (count := sum(map(np.count_nonzero, masks))) or (unit and count == n_values):
-        return
-    table, row = _first_cell(raw, masks)
-    log.warning(
-        "%s: %r is read as %g (cells like that: %s). If that is wrong, correct them, or give the "
-        "column to %s.",
-        table.cell_location(row, raw.header),
-        shorten(table.text(raw.header)[row].as_py()),
-        read_numbers(table, raw.header, unit=unit).values[row],
-        *(f"{count:,}", option("category")),
-    )
 
 
 def _are_binned_values(raw: RawColumn) -> bool:
@@ -208,4 +190,9 @@ def _looks_like_row_ids(raw: RawColumn, values: Array) -> bool:
     consecutive = len(values) >= 10 and np.median(np.diff(np.sort(values))) <= 2
     # Measurements this dense would sometimes repeat.
     never_repeat = len(np.unique(values)) > 0.99 * len(values)
-    return bool(raw.named_as_id or (consecutive and never_repeat))
+    # A name such as price_index or total_number may be an amount's. Those vary in length.
+    is_regular = (
+        np.ptp(np.floor(np.log10(np.abs(values) + 0.5))) == 0 or (np.diff(values) > 0).all()
+    )
+    is_named = is_surely_id(raw.tables[0], raw.header) or (raw.named_as_id and is_regular)
+    return bool(is_named or (consecutive and never_repeat))

@@ -62,6 +62,11 @@ class OldModel(ABC):
         """For a number: what its own fit expected, if that is known."""
         return None
 
+    @property
+    def label_unit(self) -> str:
+        """For a number: the unit that it predicts in, if that is known."""
+        return ""
+
     def training_rows(self, data: Table | Matrix) -> Array | None:
         """A mask of the rows with the features of one that it learned from, if that is known."""
         return None

@@ -40,6 +40,11 @@ class ScoreColumns(OldModel):
     # Otherwise, what the probabilities lack of one belongs to the classes that have no column.
     sums_to_one: bool = False
     decimal_mark: str | None = None  # for a later file that does not show one
+    unit: str = ""  # that a predicted number is written with
+
+    @property
+    def label_unit(self) -> str:
+        return self.unit
 
     @property
     def headers(self) -> list[str]:
@@ -69,7 +74,10 @@ class ScoreColumns(OldModel):
         if self.form == "classes":
             return self._predicted_classes(table)
         remedy = "Correct it, or empty it if the old model gave no score."
-        columns = [require_numbers(table, name, remedy, self.decimal_mark) for name in self.names]
+        columns = [
+            require_numbers(table, name, remedy, self.decimal_mark, self.unit or None)
+            for name in self.names
+        ]
         if self.form == "number":
             require_within_limit(columns[0], lambda row: table.cell_location(row, self.names[0]))
             return columns[0][:, None]
@@ -146,7 +154,9 @@ def fit_score_columns(
     labels = _distinct_values(labelled, options.label)
     if options.label_kind == "number" and len(names) > 1:
         raise InputError(f"For a number, {option('old_scores')} takes the one predicted column.")
-    numbers = read_numbers(target, names[0])
+    is_number = options.label_kind == "number" or are_measurements([target], names[0], quietly=True)
+    unit = find_unit([target], names[0]) if is_number else ""
+    numbers = read_numbers(target, names[0], unit=unit or None)
     if not (numbers.readable_count or numbers.unreadable.any() or len(names) > 1):
         raise InputError(f"{target.name}, column {names[0]!r} is empty. Add the old scores.")
     is_numeric = numbers.readable_count > 4 * numbers.unreadable.sum()
@@ -158,7 +168,7 @@ def fit_score_columns(
         return _fit_predicted_classes(target, names[0], labels)
     elif _predicts_a_number(labelled, target, names[0], labels, options, positive):
         _note_outliers(target, names[0], numbers.values)
-        return ScoreColumns(None, names, "number", decimal_mark=numbers.decimal_mark)
+        return ScoreColumns(None, names, "number", decimal_mark=numbers.decimal_mark, unit=unit)
     elif _are_class_numbers(target, names[0], values, labels):
         return _fit_predicted_classes(target, names[0], labels)
     else:
@@ -250,7 +260,7 @@ def _predicts_a_number(
     if not are_measurements([target], header, quietly=True):
         return False
     # Scores with many values are predictions of a count or a rating, or else probabilities.
-    if len(labels) > 2:
+    if len(labels) > 2 or find_unit([target], header):
         return True
     highest = np.nanmax(read_numbers(target, header).values)
     is_binary = labels and {class_key(label) for label in labels} <= {"0", "1"}

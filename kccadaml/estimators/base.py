@@ -174,8 +174,8 @@ class DomainEstimator(BaseEstimator):
         seed = parse_options(_Seed, {"random_state": seed}).random_state
         given_X, X, for_classes = X, self._validate_X(X), is_classifier(self)
         old = read_old_model(given, given_X, y, for_classes, output_options.positive)
-        old_classes = old.classes if old else None
-        stacked = stack(y, sample_domain, weights, for_classes, bool(old), old_classes)
+        old_classes, old_unit = (old.classes, old.model.label_unit) if old else (None, "")
+        stacked = stack(y, sample_domain, weights, for_classes, bool(old), old_classes, old_unit)
         if (count := len(X) if not sparse.issparse(X) else X.shape[0]) != stacked.count:
             raise InputError(
                 f"Found inconsistent numbers of samples: {count:,} in X, {stacked.count:,} in y."

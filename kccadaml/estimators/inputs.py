@@ -20,6 +20,7 @@ from kccadaml.labels import (
     masked_note,
     masked_numbers,
 )
+from kccadaml.model.model import Model
 from kccadaml.tables.frames import is_records
 from kccadaml.tables.numbers import find_unit, require_numbers
 from kccadaml.tables.reader import from_frame
@@ -75,6 +76,7 @@ def stack(
     as_classes: bool,
     has_old_model: bool = False,
     old_classes: Array | None = None,
+    old_unit: str = "",
 ) -> Stacked:
     y, is_empty = read_y(y)
     if sample_domain is None:
@@ -92,7 +94,7 @@ def stack(
     elif as_classes:
         classes, numbers = encode_classes(y, unusable, in_source, PLACEHOLDERS)
     else:
-        numbers, unit = _read_numbers(y, unusable)
+        numbers, unit = _read_numbers(y, unusable, old_unit)
         if (masked := _masked(numbers, in_source)).any():
             _warn(masked_note("y", masked.sum()))
             numbers[masked] = np.nan
@@ -117,12 +119,12 @@ def stack(
     )
 
 
-def _read_numbers(y: Array, is_empty: Array) -> tuple[Array, str]:
+def _read_numbers(y: Array, is_empty: Array, unit: str = "") -> tuple[Array, str]:
     """The values, and their unit. Text and durations are read as a frame's column is."""
-    numbers, unit, filled = np.full(len(y), np.nan), "", y[~is_empty]
+    numbers, filled = np.full(len(y), np.nan), y[~is_empty]
     if y.dtype.kind in "OUTm" and len(filled):
         table = from_frame({"y": filled if y.dtype.kind == "m" else filled.tolist()})
-        unit = SECONDS if y.dtype.kind == "m" else find_unit([table], "y")
+        unit = unit or (SECONDS if y.dtype.kind == "m" else find_unit([table], "y"))
         table = replace(table, name="y", row_numbers=np.flatnonzero(~is_empty))
         numbers[~is_empty] = require_numbers(table, "y", unit=unit)
     else:
@@ -205,7 +207,11 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
     if not len(rows := np.flatnonzero(has_label(y, sample_domain, estimator))):
         raise InputError("There is no labelled target row to score on. Use fewer folds.")
     y, is_empty = read_y(y)
-    y = _read_numbers(y, is_empty)[0] if _predicts_numbers(estimator) else y
+    if _predicts_numbers(estimator):
+        fitted = getattr(estimator, "model_", None)
+        y = _read_numbers(
+            y, is_empty, fitted.schema.label_unit if isinstance(fitted, Model) else ""
+        )[0]
     return rows, np.array(y[rows].tolist())
 
 

@@ -67,6 +67,10 @@ class EarlierModel(OldModel):
         evidence = self.model.evidence
         return None if self.classes else evidence[evidence["method"]]["error"]
 
+    @property
+    def label_unit(self) -> str:
+        return self.model.schema.label_unit
+
     def training_rows(self, data: Table | Matrix) -> Array:
         is_column = is_column_feature(self.model.schema.roles)
         students = students_in(self.model.predictor)

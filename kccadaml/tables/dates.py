@@ -27,8 +27,8 @@ MAX_DATE_CHARACTERS = 80
 _NO_DATE = r"^0[-0/:. t]*$|^-?infinity$"
 # Plain numbers, versions, part numbers and periods are dates only in a column known to hold dates.
 _DOUBTFUL = (
-    r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$|^\d{4}-\d{3}$|^\d\d?[-/]\d{4}$"
-    r"|^(\d{4}[-_/ ]?)?[qwm] ?\d"
+    r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$|^\d{4}-\d{3}$|^\d\d?[-/](\d\d){1,2}$"
+    r"|^[a-z]{3}-\d\d$|^\d\d?-[a-z]{3}$|^(\d{4}[-_/ ]?)?[qwm] ?\d"
 )
 _DOT_NET = r"^\\?/date\((?P<milliseconds>-?\d{1,15})(?:[-+]\d{4})?\)\\?/$"
 
@@ -126,9 +126,16 @@ def looks_like_dates(table: Table, header: str) -> bool:
     text = _normalised(pc.utf8_trim_whitespace(sample))
     text = text.filter(~_is_missing(text) | matches(text, "^0$"))
     candidates = text.filter(~matches(text, _DOUBTFUL))
-    if len(candidates) <= MIN_DATE_SHARE * len(text):
+    if len(candidates) <= MIN_DATE_SHARE * len(text) or _are_seasons(candidates):
         return False
     return bool(np.isfinite(np.fmax(*_parse(candidates))).sum() > MIN_DATE_SHARE * len(text))
+
+
+def _are_seasons(text: pa.Array) -> bool:
+    """Such as 2011-12 and 2012-13, of which the first could be a month."""
+    return bool(matches(text, r"^\d{4}[-/]\d\d$").all()) and all(
+        (int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in text.to_pylist()
+    )
 
 
 def _is_missing(text: pa.Array) -> Array:

@@ -26,7 +26,13 @@ from kccadaml.labels import (
 from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
 from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
-from kccadaml.tables.numbers import find_unit, possible_values, read_numbers, require_numbers
+from kccadaml.tables.numbers import (
+    find_unit,
+    note_stray_text,
+    possible_values,
+    read_numbers,
+    require_numbers,
+)
 from kccadaml.tables.table import Table, new_table, normalise_text, shorten
 from kccadaml.tables.units import SECONDS
 
@@ -54,8 +60,12 @@ def read_labels(
     kind: Literal["classes", "number"] | None = None,
     decimal_mark: str | None = None,
     old_classes: Sequence[str] = (),
+    old_unit: str = "",
 ) -> LabelColumn:
-    """`old_classes` are an old model's. Like a source's, they are classes whatever they spell."""
+    """`old_classes` are an old model's. Like a source's, they are classes whatever they spell.
+
+    `old_unit` is that model's too, which the labels must be in.
+    """
     for source in sources:
         if header not in source and all(name in source for name in header.split(",")):
             raise InputError(ONE_LABEL)
@@ -64,7 +74,7 @@ def read_labels(
         if header not in target:
             _allow_absence(target, header, sources)
     if kind == "number" or (kind is None and are_measurements(sources, header, decimal_mark)):
-        labels = _read_numbers(sources, targets, header, decimal_mark)
+        labels = _read_numbers(sources, targets, header, decimal_mark, old_unit)
     else:
         labels = _read_classes(sources, targets, header, old_classes)
     for source, y in zip(sources, labels.y, strict=False):
@@ -151,10 +161,15 @@ def _look_like_counts(values: Array, distinct: Array) -> bool:
 
 
 def _read_numbers(
-    sources: Sequence[Table], targets: Sequence[Table], header: str, decimal_mark: str | None
+    sources: Sequence[Table],
+    targets: Sequence[Table],
+    header: str,
+    decimal_mark: str | None,
+    old_unit: str,
 ) -> LabelColumn:
     labelled = sources or [target for target in targets if header in target]
-    unit = find_unit([table for table in (*sources, *targets) if header in table], header)
+    with_label = [table for table in (*sources, *targets) if header in table]
+    unit = old_unit or find_unit(with_label, header)
     if unit:
         example = ", so that 4:07 is 247" if unit == SECONDS else ""
         log.warning(
@@ -165,6 +180,7 @@ def _read_numbers(
     y = [
         read_known_labels(table, header, None, decimal_mark, unit) for table in (*sources, *targets)
     ]
+    note_stray_text(with_label, header, unit)
     known = np.concatenate([[], *y[: len(sources)]])
     if len(distinct := np.unique(known[~np.isnan(known)])) == 1:
         raise InputError(

@@ -1,5 +1,6 @@
 """Read numbers as people write them: 1,234.5 and 1.234,5, $5, 12%, (3), 4− and 70 kg."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import BOOLEAN_DIGITS, MISSING_MARKERS
 from kccadaml.tables.cells import TEXT, as_floats, matches, to_numpy
 from kccadaml.tables.table import Table, normalise_text, shorten
-from kccadaml.tables.units import SECONDS, duration_seconds, likeliest_unit, without_unit
+from kccadaml.tables.units import DURATIONS, duration_seconds, likeliest_unit, without_unit
 
 # Among numbers or dates these mean "missing" too, though they could be categories or classes.
 NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".", ".."}
@@ -39,6 +40,8 @@ _REWRITES = (
 # The rewrites are slow, and most cells are either undecorated numbers or could never be numbers.
 _UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
 _MAY_BE_DECORATED = rf"(?i)^(true|false|([^\pL]|e|{_CURRENCY})+)$"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,34 @@ def unreadable_cells(tables: Sequence[Table], header: str) -> pa.Array:
 
 def find_unit(tables: Sequence[Table], header: str) -> str:
     """The unit that the column's numbers are written with, or ""."""
-    cells = unreadable_cells(tables, header)
-    return likeliest_unit(cells) if len(cells) else ""
+    if not len(cells := unreadable_cells(tables, header)):
+        return ""
+    parts = [read_numbers(table, header, ".") for table in tables]
+    plain = np.concatenate([part.values[~np.isnan(part.values)] for part in parts])
+    share_a_file = any(part.readable_count and part.unreadable.any() for part in parts)
+    return likeliest_unit(cells, plain, share_a_file)
+
+
+def note_stray_text(tables: Sequence[Table], header: str, unit: str) -> None:
+    """Say how cells such as <5 were read. A unit on every cell is plain from the description."""
+    parts = [read_numbers(table, header, ".") for table in tables]
+    count = sum(int(part.unreadable.sum()) for part in parts)
+    if not count or (unit and not any(part.readable_count for part in parts)):
+        return
+    table, row = first_cell(tables, [part.unreadable for part in parts])
+    log.warning(
+        "%s: %r is read as %g%s (cells like that: %s). If that is wrong, write them as plain "
+        "numbers.",
+        table.cell_location(row, header),
+        shorten(table.text(header)[row].as_py()),
+        read_numbers(table, header, ".", unit).values[row],
+        *(" seconds" if unit in DURATIONS else "", f"{count:,}"),
+    )
+
+
+def first_cell(tables: Sequence[Table], masks: Sequence[Array]) -> tuple[Table, int]:
+    table, mask = next(pair for pair in zip(tables, masks, strict=True) if pair[1].any())
+    return table, int(mask.argmax())
 
 
 def possible_values(cells: pa.Array) -> list[set[float]]:
@@ -139,8 +168,8 @@ def _from_text(
     else:
         decimal_mark = None
     values = _parse(stripped, decimal_mark or ".")
-    if unit == SECONDS:
-        values = np.where(np.isnan(values), duration_seconds(distinct.dictionary), values)
+    if unit in DURATIONS:
+        values = np.where(np.isnan(values), duration_seconds(distinct.dictionary, unit), values)
     return values[rows], present, decimal_mark
 
 

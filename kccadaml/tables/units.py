@@ -12,7 +12,9 @@ from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.tables.cells import TEXT, matches, to_numpy
 from kccadaml.tables.table import Table, normalise_text
 
-SECONDS = "seconds"  # the unit of durations
+# Units that are no text in the cells. The first reads 4:07 as minutes and seconds.
+SECONDS, SECONDS_FROM_HOURS, MULTIPLES = "seconds", "seconds (from h:mm)", "ones (from k, M or B)"
+DURATIONS = (SECONDS, SECONDS_FROM_HOURS)
 MOSTLY = 0.8  # of the cells that are no plain numbers
 MAX_MIXED_UNITS = 6
 SAMPLE_ROWS = 10_000
@@ -21,13 +23,14 @@ LATEST_DURATION = 6 * 3600  # times of day nearly always include a later one
 _SYMBOLS = r"^(?:[~≈<>≤≥=*]+|(?i:approx\.?|about|ca?\.))\s*|\s*[*†‡+~?]+$"
 _NUMBER_AND_UNIT = (
     r"^(?P<number>[-+−]?\p{Sc}?[.,]?\d(?:[\d.,'’\p{Zs}]*\d)?(?:[eE][-+]?\d+)?)\p{Zs}*"
-    r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)[\pL\pM°²³/.·^ ]{0,19}[23]?)$"
+    r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)(?:[\pL\pM°²³/.·^ ]|/[\d.]+){0,19}[23]?)$"
 )
 _MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+_CASE_MATTERS = re.compile(r"[mM](Wh?|V|J|Pa|Hz)|[MG][bB](/s|ps)?")  # milli or mega, bits or bytes
 
 _AMOUNT = r"\d+(?:[.,]\d+)?"
 _CLOCK = (
-    r"^(?P<sign>-?)(?:(?P<days>\d+)(?: ?(?:days?|d),? \+?| |\.))??(?:(?P<hours>\d+):)?"
+    r"^(?P<sign>-?)(?:(?P<days>\d{1,5})(?: ?(?:days?|d),? \+?| |\.))??(?:(?P<hours>\d+):)?"
     r"(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
 )
 _WORDS = (
@@ -46,30 +49,35 @@ _SECONDS_IN = {
     "seconds": 1,
     "milliseconds": 0.001,
 }
-_TIME_OF_DAY = r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)?$"
+_TWO_PARTS = r"^(-?\d+:\d\d)$"
+_TIME_OF_DAY = r"^([01]?\d|2[0-4]):[0-5]\d(:[0-5]\d([.,]\d+)?)?$"
 _DURATION_NAME = re.compile(r"duration|elapsed|length|runtime|(^|[\W_])(lap|pace|split)($|[\W_])")
 
 
 def without_unit(cells: pa.Array, unit: str) -> pa.Array:
-    """Drop stray symbols and this unit, and write 1.2k as 1.2e3. Other cells stay as they are."""
+    """Drop stray symbols and this unit, or write 1.2k as 1.2e3. Other cells stay as they are."""
     cells = pc.replace_substring_regex(cells, _SYMBOLS, "")
     numbers, units = _split(cells)
     found = units.dictionary_encode()
+    multipliers = _MULTIPLIERS if unit == MULTIPLES else {}
     endings = [
-        "" if each and _unit_key(each) == _unit_key(unit) else _MULTIPLIERS.get(each)
+        "" if each and _unit_key(each) == _unit_key(unit) else multipliers.get(each)
         for each in found.dictionary.to_pylist()
     ]
     exponents = pa.array(endings, TEXT).take(found.indices)
     return pc.coalesce(pc.binary_join_element_wise(numbers, exponents, pa.scalar("", TEXT)), cells)
 
 
-def duration_seconds(cells: pa.Array) -> Array:
-    """Of 2:05:33, 4:07 (minutes first), 1 day 02:05:33, 2h 5min or PT2H5M. NaN for other cells."""
+def duration_seconds(cells: pa.Array, unit: str = SECONDS) -> Array:
+    """Of 2:05:33, 4:07, 1 day 02:05:33, 2h 5min or PT2H5M. NaN for other cells."""
+    is_code = matches(cells, r"^\d+[A-Z]$")  # a class such as 8D, or a seat
+    if unit == SECONDS_FROM_HOURS:
+        cells = pc.replace_substring_regex(cells, _TWO_PARTS, r"\1:00")
     cells = pc.utf8_lower(pc.replace_substring_regex(cells, _SYMBOLS, ""))
     cells = pc.replace_substring_regex(cells, r"^(\d+ ?h) ?(\d\d)$", r"\1\2m")  # 1h30
     seconds = np.full(len(cells), np.nan)
     for pattern in (_CLOCK, _WORDS):
-        rows = matches(cells, pattern) & matches(cells, r"\d")
+        rows = matches(cells, pattern) & matches(cells, r"\d") & ~is_code
         parts = pc.extract_regex(cells.filter(rows), pattern)
         amounts = {
             field.name: _SECONDS_IN[field.name] * parse_amounts(parts.field(field.name))
@@ -99,14 +107,22 @@ def _unit_counts(cells: pa.Array) -> Counter[str]:
     return counts
 
 
-def likeliest_unit(cells: pa.Array) -> str:
-    """Of cells that are no plain numbers: SECONDS for durations, and "" if they have none."""
-    counts, n_durations = _unit_counts(cells), np.isfinite(duration_seconds(cells)).sum()
+def likeliest_unit(cells: pa.Array, plain: Array, share_a_file: bool) -> str:
+    """Of a column's cells that are no plain numbers, or "" if they have none.
+
+    `plain` has its other values, and `share_a_file` says whether one file has both kinds.
+    """
+    counts, seconds = _unit_counts(cells), duration_seconds(cells)
     unit, count = counts.most_common(1)[0] if counts else ("", 0)
-    if unit in _MULTIPLIERS:
-        return ""
-    if n_durations > max(count, MOSTLY * len(cells)):
-        return SECONDS
+    # Alone, K may be kelvins and B bytes.
+    if counts and counts.keys() <= _MULTIPLIERS.keys():
+        if len(counts) > 1 or (share_a_file and unit != "B"):
+            return MULTIPLES
+    elif np.isfinite(seconds).sum() > max(count, MOSTLY * len(cells)):
+        # A spreadsheet writes 4:07 as 04:07:00, and stores [h]:mm in whole minutes.
+        certain = np.r_[plain, seconds[np.isfinite(seconds) & ~matches(cells, _TWO_PARTS)]]
+        has_no_seconds = len(np.unique(certain)) > 2 and not (certain % 60).any()
+        return SECONDS_FROM_HOURS if has_no_seconds else SECONDS
     is_typo = count == 1 and len(unit) == 1  # such as 1O for 10
     return "" if is_typo else unit
 
@@ -126,8 +142,7 @@ def are_durations(tables: Sequence[Table], header: str) -> bool:
         return False
     if _DURATION_NAME.search(normalise_text(header)) or not matches(clocks, _TIME_OF_DAY).all():
         return True
-    with_seconds = pc.replace_substring_regex(clocks, r"^(\d+:\d\d)$", r"\1:00")
-    return bool(duration_seconds(with_seconds).max() < LATEST_DURATION)
+    return bool(duration_seconds(clocks, SECONDS_FROM_HOURS).max() < LATEST_DURATION)
 
 
 def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -137,5 +152,6 @@ def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _unit_key(unit: str) -> str:
-    key = re.sub(r"[ .^]", "", normalise_text(unit))
-    return key.removesuffix("s") if len(key) > 2 else key
+    if _CASE_MATTERS.fullmatch(unit):
+        return unit
+    return re.sub(r"(?<=ch)es$|(?<=..)s$", "", re.sub(r"[ .^]", "", normalise_text(unit)))

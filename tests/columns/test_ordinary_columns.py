@@ -39,6 +39,7 @@ def values(cells, name="c"):
         "{},0 m²".format,
         "{} km/h".format,
         "{}°C".format,
+        "{} l/100km".format,
         '{}"'.format,
         "${}/month".format,
         "R$ {}".format,
@@ -69,7 +70,7 @@ def test_long_and_negative_durations(seconds):
 def test_clock_cells_are_times_of_day_unless_the_header_says_otherwise():
     cells = [f"{8 + n % 12}:{n:02}:00" for n in ROWS]
     assert kind(cells) == "date"
-    assert kind(cells, "shift_duration") == "number, in seconds"
+    assert kind(cells, "shift_duration").startswith("number, in seconds")
 
 
 def test_a_symbol_that_is_dropped_gets_a_note(caplog):
@@ -77,9 +78,9 @@ def test_a_symbol_that_is_dropped_gets_a_note(caplog):
     assert "old.csv, row 1, column 'c': '<5' is read as 5" in caplog.text
 
 
-@pytest.mark.parametrize("share", [2, 20])
-def test_mixed_units_are_not_read_as_one(share, caplog):
-    cells = [f"{n} {'kg' if row % share else 'lbs'}" for row, n in enumerate(AMOUNTS)]
+@pytest.mark.parametrize(("share", "units"), [(2, ("kg", "lbs")), (20, ("mW", "MW"))])
+def test_mixed_units_are_not_read_as_one(share, units, caplog):
+    cells = [f"{n} {units[row % share == 0]}" for row, n in enumerate(AMOUNTS)]
     assert not kind(cells).startswith("number")
     assert "column 'c'" in caplog.text
     assert "in one unit" in caplog.text
@@ -118,9 +119,61 @@ def test_a_code_is_no_quantity(name):
     assert kind(cells, name, number=[name]) == "number"
 
 
-@pytest.mark.parametrize("name", ["num_views", "Number of visits", "lines_of_code", "humid"])
-def test_a_count_is_no_code(name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "num_views",
+        "Number of visits",
+        "lines_of_code",
+        "AMOUNT_PAID",
+        "price_index",
+        "median_income_zip",
+        "orders_per_sku",
+        "id_age_days",
+    ],
+)
+def test_an_amount_is_no_code_and_no_id(name):
     assert kind(AMOUNTS, name) == kind([AMOUNTS[n % 9] for n in ROWS], name) == "number"
+
+
+def test_of_several_ids_the_plainest_names_the_rows():
+    table = {**BASE, "BID": [n + 10_000 for n in AMOUNTS], "id": AMOUNTS}
+    assert build(table).schema.id == "id"
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([f"{5 + n % 8}{'DHS'[n % 3]}" for n in ROWS], "category"),
+        ([f"{2008 + n % 5}-{9 + n % 5:02}" for n in ROWS], "category"),
+        ([f"{6 + n % 18}:{n:02}" for n in ROWS[1:]] + ["24:00"], "date"),
+        ([f"202401{1 + n % 28:02} 00:{n:02}" for n in ROWS], "date"),
+        ([f"{n} K" for n in AMOUNTS], "number, in K"),
+    ],
+)
+def test_what_only_looks_like_a_duration_a_month_or_a_thousand(cells, expected):
+    assert kind(cells).startswith(expected)
+
+
+def test_two_parts_are_hours_and_minutes_if_the_other_file_shows_it():
+    old = {**BASE, "y": [str(dt.timedelta(minutes=n)) for n in AMOUNTS]}
+    built = build(old, {**BASE, "y": [f"{n // 60}:{n % 60:02}" for n in AMOUNTS]})
+    assert_array_equal(built.y, 60 * np.tile(AMOUNTS, 2))
+
+
+def test_labels_must_be_in_the_old_models_unit():
+    X = pd.DataFrame({"x": AMOUNTS})
+    kg, lbs = ([f"{n} {unit}" for n in AMOUNTS] for unit in ("kg", "lbs"))
+    first = adapt(X.assign(y=kg, old=kg), label="y", old_scores="old").model
+    assert_allclose(first.predict({"x": [3000], "old": ["3000 kg"]}), 3000, rtol=0.02)
+    estimator = AdaptiveRegressor().fit(X, kg, np.repeat([0, -1], 30))
+    for attempt in (
+        lambda: adapt(first, X.assign(y=lbs, old=kg), label="y"),
+        lambda: estimator.score(X, lbs),
+        lambda: AdaptiveRegressor(old_model=estimator.model_).fit(X, lbs),
+    ):
+        with pytest.raises(InputError, match="is not a number in kg"):
+            attempt()
 
 
 @pytest.mark.parametrize("name", ["rownames", "row.names", "X", "...1", "level_0"])
@@ -171,11 +224,12 @@ def test_periods_and_a_databases_words_for_no_date():
         "2024M04",
         "04/2024",
         "2024-W14",
+        "Apr-24",
         "0000-00-00",
         "-infinity",
     ]
     dates = read_dates(from_frame({"d": cells}), "d")
-    assert_array_equal(dates.seconds, [pd.Timestamp("2024-04-01").timestamp()] * 6 + [np.nan] * 2)
+    assert_array_equal(dates.seconds, [pd.Timestamp("2024-04-01").timestamp()] * 7 + [np.nan] * 2)
     assert not dates.unreadable.any()
 
 

@@ -57,7 +57,7 @@ STORED_FIELDS = {
     "sum": "parts",
     "excess": "rules features forest scale",
     "rules": "features signs cuts",
-    "score columns": "classes names form in_percent sums_to_one decimal_mark",
+    "score columns": "classes names form in_percent sums_to_one decimal_mark unit",
     "earlier model": "classes model",
     "version 1 category column": "name weight levels",
     "score features": "outputs n_outputs n_later_features has_presence_flag",
