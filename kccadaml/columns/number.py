@@ -23,7 +23,7 @@ from kccadaml.tables.numbers import (
     unreadable_cells,
 )
 from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import DURATIONS, have_few_units
+from kccadaml.tables.units import have_few_units
 
 LEADING_ZERO = r"^0\d+$"
 MAX_BANDS, ROWS_PER_BAND = 15, 5
@@ -49,23 +49,18 @@ class NumberColumn(Column):
     def recognises(cls, raw: RawColumn) -> bool:
         if raw.has_cell_type("category") or _have_leading_zeros(raw):
             return False
-        unit = find_unit(raw.tables, raw.header)
-        if raw.has_cell_type("date") and unit not in DURATIONS:
-            return False
-        numbers = [read_numbers(table, raw.header, unit=unit) for table in raw.tables]
+        numbers = [read_numbers(table, raw.header, ".") for table in raw.tables]
+        if n_not_plain := sum(int(part.unreadable.sum()) for part in numbers):
+            unit = find_unit(raw.tables, raw.header)
+            numbers = [read_numbers(table, raw.header, ".", unit) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
-        unreadable = sum(int(part.unreadable.sum()) for part in numbers)
-        if readable <= MOSTLY * (readable + unreadable):
+        filled = readable + sum(int(part.unreadable.sum()) for part in numbers)
+        if readable <= MOSTLY * filled or (n_not_plain and _are_binned_values(raw)):
             return False
         if is_code_name(raw.header) and _are_codes([part.values for part in numbers]):
             return False
-        as_plain = (read_numbers(table, raw.header, ".") for table in raw.tables)
-        if not (n_not_plain := sum(int(part.unreadable.sum()) for part in as_plain)):
-            return True
-        if _are_binned_values(raw):
-            return False
         # Among plain numbers, a cell that is none is an error. Other columns can be categories.
-        return not unreadable or n_not_plain < (1 - MOSTLY) * (readable + unreadable)
+        return readable == filled or n_not_plain < (1 - MOSTLY) * filled
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:

@@ -25,6 +25,7 @@ from kccadaml.tables.table import MAX_CELL_CHARACTERS, Table, check_size, new_ta
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 5 * HEAD_ROWS  # a row can take several lines
+MAX_GUESS_CHARACTERS = 8_000_000
 # Our CSV output writes '=1+1 for =1+1, so that a spreadsheet does not run it as a formula.
 _ESCAPED_FORMULA = r"^'(\s*[-=+@＝＋－＠])"
 _STATED_SEPARATOR = re.compile(r'"?sep=([\t -!#-~])"?[ \t]*(?=[\r\n])')  # Arrow takes ASCII only
@@ -37,7 +38,7 @@ def read_delimited(file: InputFile) -> Iterator[Table]:
         if stated := _STATED_SEPARATOR.match(text):
             separator, text = stated[1], text[stated.end() :]
         else:
-            separator = _guess_separator(file, text)
+            separator = _guess_separator(file, text[:MAX_GUESS_CHARACTERS])
         head = _head(file, text, separator)
         header, rows_above = read_header(file, head, "line")
         header = [re.sub(_ESCAPED_FORMULA, r"\1", name) for name in header]

@@ -25,8 +25,11 @@ MAX_BYTES = 4_000_000_000
 # Against decompression bombs: past the first size, a file may expand by at most the ratio.
 ALWAYS_ALLOWED_BYTES, MAX_EXPANSION = 1_000_000_000, 200
 NAMES_PER_LINE = 20
+MAX_NAME_CHARACTERS = 1000  # that are compared, since any cell may be tried as a header
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
+_WORD_SEPARATORS = dict.fromkeys(map(ord, "_-.,:/()[]?"), " ")
+_SPACE_OUTSIDE_NUMBERS = re.compile(r"(?<!\d) | (?!\d)")
 Answer = TypeVar("Answer")
 
 
@@ -44,8 +47,8 @@ def normalise_text(text: str) -> str:
 
 def loose_name(header: str) -> str:
     """Alike for Order Value, order_value, Order.Value and OrderValue, but not for x1_1 and x11."""
-    parts = re.findall(r"\d+|[^\s\d_.,:/()\[\]?-]", normalise_text(header))
-    return " ".join(parts) or header
+    words = normalise_text(header[:MAX_NAME_CHARACTERS].translate(_WORD_SEPARATORS))
+    return _SPACE_OUTSIDE_NUMBERS.sub("", words) or header
 
 
 def shorten(text: str, most: int = 40) -> str:
