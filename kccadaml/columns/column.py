@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.identifiers import is_id_name, is_surely_id
 from kccadaml.columns.options import TableOptions
 from kccadaml.problem import Role
+from kccadaml.tables.numbers import Numbers, read_numbers
 from kccadaml.tables.table import Table
 
 MOSTLY = 0.8  # the share of a column's cells that decides its kind
@@ -31,6 +33,15 @@ class RawColumn:
     @property
     def named_as_id(self) -> bool:
         return is_id_name(self.header) or is_surely_id(self.tables[0], self.header)
+
+    @cached_property
+    def plain_numbers(self) -> list[Numbers]:
+        """Each table's cells, read as numbers with no unit."""
+        return [read_numbers(table, self.header, ".") for table in self.tables]
+
+    @property
+    def n_not_plain(self) -> int:
+        return sum(int(part.unreadable.sum()) for part in self.plain_numbers)
 
     def has_cell_type(self, cell_type: str) -> bool:
         """Whether any of the files gave it this type."""

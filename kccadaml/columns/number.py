@@ -26,6 +26,7 @@ from kccadaml.tables.table import Table, shorten
 from kccadaml.tables.units import have_few_units
 
 LEADING_ZERO = r"^0\d+$"
+SAMPLE_ROWS = 1000
 MAX_BANDS, ROWS_PER_BAND = 15, 5
 
 log = logging.getLogger(__name__)
@@ -49,8 +50,10 @@ class NumberColumn(Column):
     def recognises(cls, raw: RawColumn) -> bool:
         if raw.has_cell_type("category") or _have_leading_zeros(raw):
             return False
-        numbers = [read_numbers(table, raw.header, ".") for table in raw.tables]
-        if n_not_plain := sum(int(part.unreadable.sum()) for part in numbers):
+        numbers, n_not_plain = raw.plain_numbers, raw.n_not_plain
+        if n_not_plain:
+            if _is_mostly_words(raw):
+                return False
             unit = find_unit(raw.tables, raw.header)
             numbers = [read_numbers(table, raw.header, ".", unit) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
@@ -66,7 +69,7 @@ class NumberColumn(Column):
     def fit(cls, raw: RawColumn) -> Self | str:
         header, others = raw.header, ", ".join(map(option, ("id", "category", "ignore")))
         remedy = f"Correct or empty it, or give the column one of {others}."
-        unit = find_unit(raw.tables, header)
+        unit = find_unit(raw.tables, header) if raw.n_not_plain else ""
         parts = [require_numbers(table, header, remedy, unit=unit) for table in raw.tables]
         present = [part[~np.isnan(part)] for part in parts]
         values = np.sort(np.concatenate(present))
@@ -81,7 +84,8 @@ class NumberColumn(Column):
             _looks_like_row_ids(raw, part) for part in present if len(part)
         ):
             return ID_LIKE
-        note_stray_text(raw.tables, header, unit)
+        if raw.n_not_plain:
+            note_stray_text(raw.tables, header, unit)
         starts = np.cumsum([0, *map(len, parts)])
 
         def locate(cell: int) -> str:
@@ -135,10 +139,11 @@ class NumberColumn(Column):
 
 def warn_if_nearly_numbers(raw: RawColumn) -> None:
     """For a column that is not read as numbers: name a cell that keeps it from being so."""
-    if raw.has_cell_type("category") or not len(cells := unreadable_cells(raw.tables, raw.header)):
+    if raw.has_cell_type("category") or not raw.n_not_plain or _is_mostly_words(raw):
         return
+    cells = unreadable_cells(raw.tables, raw.header)
     if _are_binned_values(raw):
-        unit, is_near = "", len(cells) == 1  # a lone cell may be a typo
+        unit, is_near = "", raw.n_not_plain == 1  # a lone cell may be a typo
     else:
         unit, is_near = find_unit(raw.tables, raw.header), have_few_units(cells)
     masks = [
@@ -153,6 +158,16 @@ def warn_if_nearly_numbers(raw: RawColumn) -> None:
             shorten(table.text(raw.header)[row].as_py()),
             f"a number in {unit}" if unit else "a number",
         )
+
+
+def _is_mostly_words(raw: RawColumn) -> bool:
+    """A quick test on a sample, which spares such a column the slow readings."""
+    samples = [table.sample_of(raw.header, SAMPLE_ROWS) for table in raw.tables]
+    if not len(cells := unreadable_cells(samples, raw.header)) or have_few_units(cells):
+        return False
+    unit = find_unit(samples, raw.header)
+    numbers = [read_numbers(sample, raw.header, ".", unit) for sample in samples]
+    return all(part.readable_count <= part.unreadable.sum() for part in numbers)
 
 
 def _are_binned_values(raw: RawColumn) -> bool:
@@ -179,15 +194,14 @@ def _have_leading_zeros(raw: RawColumn) -> bool:
 
 
 def _looks_like_row_ids(raw: RawColumn, values: Array) -> bool:
-    """Whole numbers that do not repeat, and are named like an id or are nearly consecutive."""
+    """Whole numbers that do not repeat, and are named like an id, or are nearly consecutive."""
     if (values != np.round(values)).any() or len(np.unique(values)) < 0.95 * len(values):
         return False
     consecutive = len(values) >= 10 and np.median(np.diff(np.sort(values))) <= 2
     # Measurements this dense would sometimes repeat.
     never_repeat = len(np.unique(values)) > 0.99 * len(values)
     # A name such as price_index or total_number may be an amount's. Those vary in length.
-    is_regular = (
-        np.ptp(np.floor(np.log10(np.abs(values) + 0.5))) == 0 or (np.diff(values) > 0).all()
-    )
+    n_digits = np.ceil(np.log10(np.abs(values) + 1))
+    is_regular = np.ptp(n_digits) == 0 or (np.diff(values) > 0).all()
     is_named = is_surely_id(raw.tables[0], raw.header) or (raw.named_as_id and is_regular)
     return bool(is_named or (consecutive and never_repeat))

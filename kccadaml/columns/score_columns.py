@@ -254,7 +254,7 @@ def _predicts_a_number(
     labels = _without_placeholders(labels)
     if labels and are_measurements(labelled, options.label, quietly=True):
         return True
-    unit = find_unit(labelled, options.label)
+    unit = find_unit(labelled, options.label) if len(labels) > 2 else None  # <50K, >50K are classes
     if any(read_numbers(table, options.label, ".", unit).unreadable.any() for table in labelled):
         return False
     if not are_measurements([target], header, quietly=True):

@@ -29,6 +29,7 @@ _NO_DATE = r"^0[-0/:. t]*$|^-?infinity$"
 _DOUBTFUL = (
     r"^[-+]?[\d,]*\.?\d*$|^(\d\.\d\d?|\d\d\.\d)\.\d\d$|^\d{4}-\d{3}$|^\d\d?[-/](\d\d){1,2}$"
     r"|^[a-z]{3}-\d\d$|^\d\d?-[a-z]{3}$|^(\d{4}[-_/ ]?)?[qwm] ?\d"
+    r"|^\d{4}-?\d\d-?\d\d[-_](\d{1,5}|00\d{4})$"  # a day and a serial number
 )
 _DOT_NET = r"^\\?/date\((?P<milliseconds>-?\d{1,15})(?:[-+]\d{4})?\)\\?/$"
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kccadaml.arrays import Array
+from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.errors import InputError, option
 from kccadaml.tables.cells import CellType, Column, as_text, concat_columns, empty_column
 
@@ -150,6 +150,11 @@ class Table:
         """Only these columns, in this order. One that the table lacks is empty."""
         columns = {key: self.columns.get(key) or empty_column(len(self)) for key in headers}
         return replace(self, headers=headers, columns=columns)
+
+    def sample_of(self, header: str, rows: int) -> "Table":
+        """One column, on evenly spaced rows."""
+        column = self.with_headers({normalise_text(header): header})
+        return column.take(evenly_spaced(len(self), rows))
 
     def lacking(self, names: Sequence[str]) -> list[str]:
         """Those that it has in no spelling."""

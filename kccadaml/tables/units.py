@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.arrays import Array
 from kccadaml.tables.cells import TEXT, matches, to_numpy
 from kccadaml.tables.table import Table, normalise_text
 
@@ -135,7 +135,7 @@ def have_few_units(cells: pa.Array) -> bool:
 
 def are_durations(tables: Sequence[Table], header: str) -> bool:
     """Whether cells such as 14:05 are durations, and not times of day."""
-    samples = (table.take(evenly_spaced(len(table), SAMPLE_ROWS)) for table in tables)
+    samples = (table.sample_of(header, SAMPLE_ROWS) for table in tables)
     cells = pa.concat_arrays([sample.text(header) for sample in samples])
     clocks = cells.filter(matches(cells, r"\d"))
     if not len(clocks) or np.isnan(duration_seconds(clocks)).any():

@@ -148,6 +148,7 @@ def test_of_several_ids_the_plainest_names_the_rows():
         ([f"{2008 + n % 5}-{9 + n % 5:02}" for n in ROWS], "category"),
         ([f"{6 + n % 18}:{n:02}" for n in ROWS[1:]] + ["24:00"], "date"),
         ([f"202401{1 + n % 28:02} 00:{n:02}" for n in ROWS], "date"),
+        ([f"20240301-{n:04}" for n in ROWS], "id"),
         ([f"{n} K" for n in AMOUNTS], "number, in K"),
     ],
 )
@@ -159,6 +160,12 @@ def test_two_parts_are_hours_and_minutes_if_the_other_file_shows_it():
     old = {**BASE, "y": [str(dt.timedelta(minutes=n)) for n in AMOUNTS]}
     built = build(old, {**BASE, "y": [f"{n // 60}:{n % 60:02}" for n in AMOUNTS]})
     assert_array_equal(built.y, 60 * np.tile(AMOUNTS, 2))
+
+
+def test_two_classes_that_look_like_amounts_stay_classes_beside_old_scores():
+    rows = {"x": AMOUNTS, "old": np.divide(AMOUNTS, 70), "y": ["<=50K", ">50K"] * 30}
+    with pytest.raises(InputError, match="name that class with positive="):
+        adapt(rows, label="y", old_scores="old")
 
 
 def test_labels_must_be_in_the_old_models_unit():
