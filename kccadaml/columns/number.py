@@ -23,7 +23,7 @@ from kccadaml.tables.numbers import (
     unreadable_cells,
 )
 from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import have_few_units
+from kccadaml.tables.units import have_few_units, may_have_units
 
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000
@@ -162,12 +162,11 @@ def warn_if_nearly_numbers(raw: RawColumn) -> None:
 
 def _is_mostly_words(raw: RawColumn) -> bool:
     """A quick test on a sample, which spares such a column the slow readings."""
-    samples = [table.sample_of(raw.header, SAMPLE_ROWS) for table in raw.tables]
-    if not len(cells := unreadable_cells(samples, raw.header)) or have_few_units(cells):
+    if sum(part.readable_count for part in raw.plain_numbers) > raw.n_not_plain:
         return False
-    unit = find_unit(samples, raw.header)
-    numbers = [read_numbers(sample, raw.header, ".", unit) for sample in samples]
-    return all(part.readable_count <= part.unreadable.sum() for part in numbers)
+    samples = [table.sample_of(raw.header, SAMPLE_ROWS) for table in raw.tables]
+    cells = unreadable_cells(samples, raw.header)
+    return bool(may_have_units(cells).sum() < len(cells) / 2)
 
 
 def _are_binned_values(raw: RawColumn) -> bool:

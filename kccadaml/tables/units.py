@@ -16,14 +16,14 @@ from kccadaml.tables.table import Table, normalise_text
 SECONDS, SECONDS_FROM_HOURS, MULTIPLES = "seconds", "seconds (from h:mm)", "ones (from k, M or B)"
 DURATIONS = (SECONDS, SECONDS_FROM_HOURS)
 MOSTLY = 0.8  # of the cells that are no plain numbers
-MAX_MIXED_UNITS = 6
+MAX_MIXED_UNITS, MAX_UNIT_CHARACTERS = 6, 20
 SAMPLE_ROWS = 10_000
 LATEST_DURATION = 6 * 3600  # times of day nearly always include a later one
 
 _SYMBOLS = r"^(?:[~≈<>≤≥=*]+|(?i:approx\.?|about|ca?\.))\s*|\s*[*†‡+~?]+$"
 _NUMBER_AND_UNIT = (
     r"^(?P<number>[-+−]?\p{Sc}?[.,]?\d(?:[\d.,'’\p{Zs}]*\d)?(?:[eE][-+]?\d+)?)\p{Zs}*"
-    r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)(?:[\pL\pM°²³/.·^ ]|/[\d.]+){0,19}[23]?)$"
+    r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)(?:[\pL\pM°²³/.·^ ]|/[\d.]+)*[23]?)$"
 )
 _MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
 _CASE_MATTERS = re.compile(r"[mM](Wh?|V|J|Pa|Hz)|[MG][bB](/s|ps)?")  # milli or mega, bits or bytes
@@ -52,6 +52,11 @@ _SECONDS_IN = {
 _TWO_PARTS = r"^(-?\d+:\d\d)$"
 _TIME_OF_DAY = r"^([01]?\d|2[0-4]):[0-5]\d(:[0-5]\d([.,]\d+)?)?$"
 _DURATION_NAME = re.compile(r"duration|elapsed|length|runtime|(^|[\W_])(lap|pace|split)($|[\W_])")
+
+
+def may_have_units(cells: pa.Array) -> Array:
+    """A quick, generous mask of the cells that this file could read."""
+    return matches(cells, r"(?i)^(approx|about|ca?\.|-?pt?)?\W*\d")
 
 
 def without_unit(cells: pa.Array, unit: str) -> pa.Array:
@@ -148,7 +153,10 @@ def are_durations(tables: Sequence[Table], header: str) -> bool:
 def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's number and unit. Both are "" if it is not one followed by the other."""
     numbers, units = pc.extract_regex(cells, _NUMBER_AND_UNIT).flatten()
-    return numbers.fill_null(""), units.fill_null("")
+    # A counted repeat in the pattern would take long to compile.
+    is_short = pc.less_equal(pc.utf8_length(units), MAX_UNIT_CHARACTERS)
+    numbers, units = (pc.if_else(is_short, part, None).fill_null("") for part in (numbers, units))
+    return numbers, units
 
 
 def _unit_key(unit: str) -> str:
