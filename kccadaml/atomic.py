@@ -7,20 +7,18 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from kccadaml.errors import InputError
 
-_SERIAL = count()
 _DRAFTS: set[Path] = set()
 
 
 @contextmanager
 def draft_beside(path: Path) -> Iterator[Path]:
     """A hidden name for a file or a folder. What is left under it at the end is removed."""
-    draft = path.with_name(f".kccadaml.{os.getpid()}.{next(_SERIAL)}.tmp")
+    draft = path.with_name(f".kccadaml.{os.urandom(8).hex()}.tmp")
     _DRAFTS.add(draft)
     try:
         yield draft
@@ -44,11 +42,11 @@ def drafts_removed_on_kill() -> Iterator[None]:
             _remove(draft)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
+        os._exit(128 + number)  # a container's first process outlives its own signal
 
+    can_handle_signals = threading.current_thread() is threading.main_thread()
     with ExitStack() as stack:
-        for number in (
-            signal.Signals if threading.current_thread() is threading.main_thread() else ()
-        ):
+        for number in signal.Signals if can_handle_signals else ():
             # One that is ignored, as under nohup, stays so.
             if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:
                 stack.callback(signal.signal, number, signal.signal(number, remove_and_die))

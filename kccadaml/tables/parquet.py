@@ -36,7 +36,6 @@ from kccadaml.tables.table import (
     check_size,
     loose_name,
     new_table,
-    normalise_text,
 )
 
 MAGIC = b"PAR1"
@@ -194,9 +193,9 @@ def _columns_to_keep_encoded(
 
 def _columns_to_read(part: InputFile, schema: pa.Schema) -> list[str] | None:
     """None means all. A stream reads only the expected ones, unless an error must list the rest."""
-    expected = {normalise_text(name) for name in part.expected}
-    names = [name for name in schema.names if normalise_text(name) in expected]
-    absent = {normalise_text(name) for name in part.expected[1:]} - set(map(normalise_text, names))
+    expected = set(map(loose_name, part.expected))
+    names = [name for name in schema.names if loose_name(name) in expected]
+    absent = set(map(loose_name, part.expected[1:])) - set(map(loose_name, names))
     return None if not part.streamed or absent or not names else names
 
 

@@ -278,6 +278,18 @@ def test_another_spelling_of_a_header_is_the_same_column(header, orders, tmp_pat
         assert_array_equal(other.predict_proba(respelt), model.predict_proba(rows))
 
 
+@pytest.mark.parametrize("name", ["rows.parquet", "rows.jsonl"])
+def test_a_label_that_is_respelt_or_comes_late_is_scored(name, orders, tmp_path, monkeypatch):
+    monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", 50)
+    monkeypatch.setattr("kccadaml.model.model.Model.block_rows", 2)
+    records = orders[1].rename(columns={"is_late": "Is Late"})[:10].to_dict("records")
+    for record in records[:6]:
+        del record["Is Late"]
+    pd.DataFrame(records).to_parquet(tmp_path / "rows.parquet")
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert load_model(orders[0] / "m").evaluate(tmp_path / name)["rows"] == 4
+
+
 def test_headers_that_differ_in_one_file_or_in_their_numbers_stay_apart(orders):
     assert build({**BASE, "a b": AMOUNTS, "a_b": AMOUNTS[::-1]}).schema.names == ["a b", "a_b", "x"]
     with pytest.raises(InputError, match="no column 'x1_1'"):
