@@ -13,9 +13,12 @@ from kccadaml.columns.date import DateColumn, infer_day_first, note_if_ambiguous
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
+from kccadaml.tables.date_spellings import DAY
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.numbers import read_numbers
 from kccadaml.tables.table import Table, shorten
+
+YEAR = 365.2425 * DAY
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +92,7 @@ def read_groups(tables: Sequence[Table], header: str, labelled: Array) -> Array:
 def read_times(
     tables: Sequence[Table], header: str, labelled: Array, sources: Sequence[Table] = ()
 ) -> Array:
-    """Dates, quarters and weeks as seconds, and numbers as they are.
+    """Dates as seconds, quarters and weeks as years, and numbers as they are.
 
     The `sources` only help to show whether the day comes before the month.
     """
@@ -107,7 +110,8 @@ def read_times(
             numbers = read_numbers(table, header)
             values, left = numbers.values.copy(), np.flatnonzero(numbers.unreadable)
             if len(left):
-                values[left] = read_dates(table.take(left), header).seconds
+                # As years, so that 2024-Q2 falls between the plain numbers 2024 and 2025.
+                values[left] = 1970 + read_dates(table.take(left), header).seconds / YEAR
             parts.append(_readable(values, numbers.unreadable & np.isnan(values), table, header))
     times = np.concatenate(parts)
     if count := np.count_nonzero(np.isnan(times) & labelled):

@@ -95,6 +95,8 @@ def stack(
         classes, numbers = encode_classes(y, unusable, in_source, PLACEHOLDERS)
     else:
         numbers, unit = _read_numbers(y, unusable, old_unit)
+        if in_source.any():  # text such as "NA" is a missing number too
+            _check_source(np.isnan(numbers) & ~unusable, domain, weights)
         if (masked := _masked(numbers, in_source)).any():
             _warn(masked_note("y", masked.sum()))
             numbers[masked] = np.nan

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
 from kccadaml.cli.main import main
 from kccadaml.columns.category import CategoryColumn
+from kccadaml.columns.row_context import read_times
 from kccadaml.tables import input_file
 from kccadaml.tables.dates import read_dates
 from kccadaml.tables.numbers import require_numbers
@@ -110,6 +111,19 @@ def test_an_estimator_takes_durations_as_its_label():
         model = AdaptiveRegressor().fit(X, y, domain)
         assert_allclose(model.predict(X), expected)
         assert model.score(X, y) > 0.99
+
+
+def test_an_estimator_refuses_a_source_label_that_is_a_word_for_missing():
+    X, y = np.array(AMOUNTS, float)[:, None], ["NA", *map(str, AMOUNTS[1:])]
+    with pytest.raises(InputError, match="1 source rows have no label"):
+        AdaptiveRegressor().fit(X, y, np.repeat([0, -1], 30))
+
+
+def test_quarters_fall_between_plain_years():
+    table = from_frame({"t": ["2023-Q4", "2024", "2024-Q2", "2025"]})
+    assert_allclose(
+        read_times([table], "t", np.ones(4, bool)), [2023.75, 2024, 2024.25, 2025], 0, 0.01
+    )
 
 
 @pytest.mark.parametrize("name", ["county_id", "countyID", "Zip Code", "id_store", "fips"])
