@@ -50,7 +50,7 @@ def find_classes(
 
 
 def masked_numbers(source_y: Array, target_y: Array) -> Array:
-    """A mask of the target's rows on which -1 stands for "unlabelled", where the label is a number.
+    """Which of the target's labels are a -1 that stands for "unlabelled", and not for a number.
 
     skada writes that for whole numbers. A true -1 is told from it by being common in the source
     too, or by being on a minority of the target's rows.

@@ -90,9 +90,12 @@ def _parser() -> argparse.ArgumentParser:
     init = command("init", "Write a DVC project, for the public tasks or for your files.")
     init.add_argument("dir", type=Path, help="the project's folder")
     _add_file(init, "--source", "copied into the project; repeats", action="append", default=[])
-    _add_file(init, "--target", "likewise", action=_One)
+    _add_file(init, "--target", "likewise", action=_SingleValue)
     _add_file(
-        init, "--test", "likewise: fixed labelled rows, on which every run is scored", action=_One
+        init,
+        "--test",
+        "likewise: fixed labelled rows, on which every run is scored",
+        action=_SingleValue,
     )
     _add_labels(init)
     text = "give a project from an earlier release today's stages"
@@ -125,17 +128,19 @@ def _add_old_model(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--old-scores", metavar="COLUMN", action="extend", nargs="+", help=text)
     group.add_argument(
-        "--old-model", action=_One, metavar="FILE", help="a model from kccadaml, to update"
+        "--old-model", action=_SingleValue, metavar="FILE", help="a model from kccadaml, to update"
     )
 
 
 def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
     group = parser.add_argument_group("columns", "Kinds are inferred unless stated.")
     text = "what to predict; one at a time"
-    group.add_argument("--label", action=_One, metavar="COLUMN", required=label_required, help=text)
+    group.add_argument(
+        "--label", action=_SingleValue, metavar="COLUMN", required=label_required, help=text
+    )
     group.add_argument("--label-kind", choices=("classes", "number"))
     text = "names rows in the output; not a feature"
-    group.add_argument("--id", action=_One, metavar="COLUMN", help=text)
+    group.add_argument("--id", action=_SingleValue, metavar="COLUMN", help=text)
     for flag, text in {
         "--text": "free text",
         "--category": "categories, even if they look like numbers",
@@ -153,7 +158,7 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
         ("--encoder", "NAME_OR_FOLDER", "for the text, such as Xenova/all-MiniLM-L6-v2"),
         ("--image-encoder", "NAME_OR_FOLDER", "default: facebook/dinov2-small"),
     ):
-        group.add_argument(flag, action=_One, metavar=name, help=text)
+        group.add_argument(flag, action=_SingleValue, metavar=name, help=text)
     text = "also tune the encoder on the source's labels; needs torch, and is slow without a GPU"
     group.add_argument("--fine-tune", action="store_const", const=True, help=text)
 
@@ -191,7 +196,7 @@ def _add_shipping(parser: argparse.ArgumentParser) -> None:
 
 def _add_threshold(group: Any) -> None:
     text = "the class of interest, for recall, precision and the curves (default: the rarer of two)"
-    group.add_argument("--positive", action=_One, metavar="CLASS", help=text)
+    group.add_argument("--positive", action=_SingleValue, metavar="CLASS", help=text)
     text = "predict --positive, or else the second of two classes, from this probability on"
     group.add_argument("--threshold", type=float, metavar="P", help=text)
     text = "instead, the threshold that finds this share of the positive class, such as 0.9"
@@ -200,7 +205,7 @@ def _add_threshold(group: Any) -> None:
     group.add_argument("--share", metavar="SHARE", help=text)
 
 
-class _One(argparse.Action):
+class _SingleValue(argparse.Action):
     """For a flag that looks as if it could repeat. argparse would keep the last in silence."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array
-from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
+from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, Column, Encoded, RawColumn
 from kccadaml.problem import Role
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
+from kccadaml.tables.cells import MOSTLY
 from kccadaml.tables.table import Table
 
 MAX_LEVELS = 1000

@@ -15,7 +15,6 @@ from kccadaml.problem import Role
 from kccadaml.tables.numbers import Numbers, read_numbers
 from kccadaml.tables.table import Table
 
-MOSTLY = 0.8  # the share of a column's cells that decides its kind
 ID_LIKE = "looks like an id; to use it, state its kind"
 EMPTY, CONSTANT, IGNORED = "empty", "constant", "ignored as asked"
 

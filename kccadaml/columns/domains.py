@@ -200,7 +200,9 @@ def domains_from_tables(
             )
         old_classes = implied_classes(old_model, [*sources, *targets], options.label)
     old_unit = old_model.label_unit if old_model else ""
-    found = read_labels(sources, targets, options.label, kind, None, old_classes, old_unit)
+    found = read_labels(
+        sources, targets, options.label, kind, old_classes=old_classes, old_unit=old_unit
+    )
     ys = list(found.y)
     kept = [np.flatnonzero(~np.isnan(y)) for y in ys[: len(sources)]]
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
-from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, MOSTLY, Column, Encoded, RawColumn
+from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, Column, Encoded, RawColumn
 from kccadaml.columns.identifiers import is_code_name, is_surely_id
 from kccadaml.columns.outliers import LARGEST, inlier_range
 from kccadaml.errors import option
 from kccadaml.problem import Role
 from kccadaml.tables.categories import read_categories
+from kccadaml.tables.cells import MOSTLY
 from kccadaml.tables.numbers import (
     find_unit,
     first_cell,

@@ -103,7 +103,8 @@ class _Adaptive(DomainEstimator):
         label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
         columns = {name: getattr(self, name) for name in (*COLUMN_OPTIONS, "fine_tune")}
         options = parse_options(TableOptions, {"label": label, **columns, **encoders, **named})
-        X = X.spelt_as([*options.named_columns[1:], *(old_model.headers if old_model else ())])
+        stated = [name for name in options.named_columns if name != label]  # X has no label
+        X = X.spelt_as([*stated, *(old_model.headers if old_model else ())])
         numbers = np.unique(stacked.domain[stacked.domain >= 0]).tolist()
         parts = [np.flatnonzero(stacked.domain == number) for number in [*numbers, -1]]
         parts = [rows for rows in parts if len(rows)]

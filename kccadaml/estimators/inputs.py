@@ -211,9 +211,8 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
     y, is_empty = read_y(y)
     if _predicts_numbers(estimator):
         fitted = getattr(estimator, "model_", None)
-        y = _read_numbers(
-            y, is_empty, fitted.schema.label_unit if isinstance(fitted, Model) else ""
-        )[0]
+        unit = fitted.schema.label_unit if isinstance(fitted, Model) else ""
+        y, _ = _read_numbers(y, is_empty, unit)
     return rows, np.array(y[rows].tolist())
 
 
@@ -227,13 +226,14 @@ def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
     -1 is a class if the fitted `estimator` can predict it; without one, if the source has it.
     """
     y, is_empty = read_y(y)
-    labels, in_target = _label_values(y, is_empty), np.zeros(len(y), bool)
+    in_target = np.zeros(len(y), bool)
     if sample_domain is not None:
         in_target = read_domains(sample_domain, len(y)) < 0
     if _predicts_numbers(estimator):
         numbers = _read_numbers(y, is_empty)[0]
         is_labelled = ~np.isnan(numbers) & ~_masked(numbers, ~in_target)
     else:
+        labels = _label_values(y, is_empty)
         known = labels[~in_target].present() if estimator is None else estimator.classes_
         is_labelled = ~np.isnan(labels.class_numbers(list(known), PLACEHOLDERS))
     return np.asarray(is_labelled & in_target if in_target.any() else is_labelled)

@@ -30,7 +30,7 @@ class ExcessModel:
 
     def predict(self, X: Matrix) -> Array:
         rows, excess = np.flatnonzero(self.rules.matches(X)), np.zeros((1, X.shape[0]))
-        selected = _select(X[rows], self.features)
+        selected = _select(X[rows], self.features)  # even of no rows: it checks a file's indices
         if len(rows):
             excess[:, rows] = self.scale * self.forest.predict(selected)
         return excess

@@ -1,7 +1,7 @@
 """Check a model that was read from a file, so that damage cannot hang it or give a wrong number.
 
-Each field is checked against its annotation and `ARRAYS`. That the parts fit each other is then
-shown by predicting a few rows.
+Each field is checked against its annotation and `ARRAY_SHAPES`. That the parts fit each other is
+then shown by predicting a few rows.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy import sparse
 
 from kccadaml.columns.matrix import MatrixColumns
-from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
 from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.evidence.intervals import PredictionInterval
@@ -30,7 +29,7 @@ from kccadaml.settings import KERNELS
 from kccadaml.storage.parts import STORED_NAMES
 
 # By a part's stored name: each array's axes. Axes of one name have one length within the part.
-ARRAYS = {
+ARRAY_SHAPES = {
     "date column": "centre[n] deviation[n] parts[n]",
     "text column": "terms[n] idf[n]",
     "matrix columns": "fill[n] flagged[flags] roles[features]",
@@ -71,7 +70,7 @@ MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
 NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
 NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_features", "rarer_class"}
-HIGHEST = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2}
+UPPER_LIMITS = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2}
 
 
 def check_model(model: Model) -> None:
@@ -119,7 +118,9 @@ def _is_in_range(values: Any, name: str) -> bool:
         return False
     if name in INDICES | NOT_NEGATIVE and (values < 0).any():
         return False
-    return bool(np.isfinite(values).all() and not (name in HIGHEST and values > HIGHEST[name]))
+    return bool(
+        np.isfinite(values).all() and not (name in UPPER_LIMITS and values > UPPER_LIMITS[name])
+    )
 
 
 _type_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
@@ -129,7 +130,7 @@ def _check_part(part: Any) -> None:
     hints = _type_hints(type(part))
     _require(*(_conforms(getattr(part, f.name), hints[f.name], f.name) for f in fields(part)))
     lengths = {"1": 1, "2": 2}
-    for entry in ARRAYS.get(STORED_NAMES[type(part)], "").split():
+    for entry in ARRAY_SHAPES.get(STORED_NAMES[type(part)], "").split():
         name, axes = entry.removesuffix("]").split("[")
         stored = getattr(part, name)
         for value in stored.values() if isinstance(stored, dict) else [stored]:
@@ -148,13 +149,13 @@ def _check_part(part: Any) -> None:
     elif isinstance(part, ExcessModel):  # the rows that are predicted below may not reach it
         _require(part.forest.predict(np.zeros((1, len(part.features)))).shape == (1, 1))
     elif isinstance(part, Model):  # also one inside an update
-        _check_fits_schema(part, part.schema)
+        _check_fits_schema(part)
         _check_evidence(part)
         _check_predicts(part)
 
 
-def _check_fits_schema(model: Model, schema: Schema) -> None:
-    rule, n_classes = model.output_rule, len(schema.classes or ())
+def _check_fits_schema(model: Model) -> None:
+    schema, rule, n_classes = model.schema, model.output_rule, len(model.classes or ())
     if isinstance(rule, DecisionRule):
         _require(len(rule.costs) == len(set(schema.classes or ())) == n_classes > 1)
         _require(rule.class_weights.any())
@@ -236,12 +237,13 @@ def _check_evidence(model: Model) -> None:
 
 
 def _check_predicts(model: Model) -> None:
-    """An odd number of rows, so that no array of the wrong shape is likely to broadcast."""
+    """On three rows, with which an array of the wrong shape is unlikely to broadcast."""
     schema = model.schema
-    ones = np.zeros((3, len(schema.roles)))
-    ones[1, :: max(1, len(schema.roles) // 100)] = ones[1, -1] = 1
+    rows = np.zeros((3, len(schema.roles)))
+    # One row sets about 100 features, and the last, which says that an old model gave scores.
+    rows[1, :: max(1, len(schema.roles) // 100)] = rows[1, -1] = 1
     with np.errstate(all="ignore"):
-        outputs = model.outputs_for_block(sparse.csr_matrix(ones))
+        outputs = model.outputs_for_block(sparse.csr_matrix(rows))
         variances = model.output_rule.noise_variance(outputs)
-    _require(outputs.shape == (len(schema.classes) if schema.classes else 2, len(ones)))
+    _require(outputs.shape == (len(schema.classes) if schema.classes else 2, len(rows)))
     _require(not np.isnan(variances).any())

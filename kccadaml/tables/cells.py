@@ -18,6 +18,7 @@ from kccadaml.arrays import Array
 
 CellType = Literal["text", "number", "date", "list", "bytes", "category", "other"]
 TEXT = pa.large_string()
+MOSTLY = 0.8  # the share of a column's cells that decides its kind
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SCALARS = (str, numbers.Number, np.bool_, dt.date, dt.time, dt.timedelta, PurePath, UUID)
 

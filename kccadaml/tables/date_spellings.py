@@ -15,7 +15,7 @@ EPOCH_JULIAN, FIRST_JULIAN, LAST_JULIAN = 2_440_587.5, 2_415_021, 2_488_070
 MIN_UNIX_TIME = 1e8  # 1973, in seconds
 
 _YEAR, _MONTH, _DAY = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
-_HOUR, _SIXTY = r"([01]\d|2[0-3])", r"([0-5]\d)"
+_HOUR, _BELOW_60 = r"([01]\d|2[0-3])", r"([0-5]\d)"
 _DATE = r"(\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\w{1,3}[-/.]\d{2,4})"
 _DIGITS_ALONE = rf"^{_YEAR}{_MONTH}{_DAY}{_HOUR}([0-5]\d([0-5]\d(\d{{3}}|\.\d+)?)?)?(\.0)?$"
 # Applied in turn, to lower-case cells.
@@ -25,8 +25,8 @@ _REWRITES = (
     (r"^(\d\d),(\d{3}),(\d{3})$", r"\1\2\3"),
     (r"^(\d{4})[:_](\d\d)[:_](\d\d)", r"\1-\2-\3"),  # EXIF, and file names
     (rf"^{_YEAR}{_MONTH}{_DAY}[-_t ]?{_HOUR}", r"\1-\2-\3t\4"),
-    (rf"^{_DATE}[-_t ]{_HOUR}{_SIXTY}{_SIXTY}(\d{{3}})?", r"\1 \2:\3:\4"),
-    (rf"^{_DATE}[-_t ]{_HOUR}{_SIXTY}", r"\1 \2:\3"),
+    (rf"^{_DATE}[-_t ]{_HOUR}{_BELOW_60}{_BELOW_60}(\d{{3}})?", r"\1 \2:\3:\4"),
+    (rf"^{_DATE}[-_t ]{_HOUR}{_BELOW_60}", r"\1 \2:\3"),
     (rf"^{_DATE}[-_t ](\d\d?)[-_.:](\d\d)[-_.:](\d\d)", r"\1 \2:\3:\4"),  # Db2, Oracle
     (rf"^{_DATE}[-_t ](\d\d?)[-_.h](\d\d)", r"\1 \2:\3"),
     (rf"^{_DATE}[t ](\d\d)z?$", r"\1 \2:00"),

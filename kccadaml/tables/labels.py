@@ -24,7 +24,7 @@ from kccadaml.labels import (
     masked_numbers,
 )
 from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
-from kccadaml.tables.cells import TEXT, Column, matches
+from kccadaml.tables.cells import MOSTLY, TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
 from kccadaml.tables.numbers import (
     find_unit,
@@ -38,7 +38,6 @@ from kccadaml.tables.units import SECONDS
 
 # These mean unlabelled unless a source has them: there they may well be classes.
 PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", "."))
-MIN_NUMERIC_SHARE = 0.8
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 _YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
@@ -129,9 +128,7 @@ def are_measurements(
     unit = find_unit(sources, header)
     numbers = [read_numbers(source, header, decimal_mark or ".", unit) for source in sources]
     values = np.concatenate([part.values[~np.isnan(part.values)] for part in numbers])
-    if len(values) <= MIN_NUMERIC_SHARE * (
-        len(values) + sum(part.unreadable.sum() for part in numbers)
-    ):
+    if len(values) <= MOSTLY * (len(values) + sum(part.unreadable.sum() for part in numbers)):
         return False
     texts = [source.text(header) for source in sources if source.cell_type(header) == "text"]
     if any(matches(text, r"^0\d+$").any() for text in texts):

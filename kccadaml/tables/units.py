@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
-from kccadaml.tables.cells import TEXT, matches, to_numpy
+from kccadaml.tables.cells import MOSTLY, TEXT, matches, to_numpy
 from kccadaml.tables.table import Table, normalise_text
 
 # Units that are no text in the cells. The first reads 4:07 as minutes and seconds.
 SECONDS, SECONDS_FROM_HOURS, MULTIPLES = "seconds", "seconds (from h:mm)", "ones (from k, M or B)"
 DURATIONS = (SECONDS, SECONDS_FROM_HOURS)
-MOSTLY = 0.8  # of the cells that are no plain numbers
 MAX_MIXED_UNITS, MAX_UNIT_CHARACTERS = 6, 20
 SAMPLE_ROWS = 10_000
 LATEST_DURATION = 6 * 3600  # times of day nearly always include a later one
