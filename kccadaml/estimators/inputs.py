@@ -210,14 +210,17 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
         raise InputError("There is no labelled target row to score on. Use fewer folds.")
     y, is_empty = read_y(y)
     if _predicts_numbers(estimator):
-        fitted = getattr(estimator, "model_", None)
-        unit = fitted.schema.label_unit if isinstance(fitted, Model) else ""
-        y, _ = _read_numbers(y, is_empty, unit)
+        y, _ = _read_numbers(y, is_empty, _label_unit(estimator))
     return rows, np.array(y[rows].tolist())
 
 
 def _predicts_numbers(estimator: Any) -> bool:
     return estimator is not None and not hasattr(estimator, "classes_")
+
+
+def _label_unit(estimator: Any) -> str:
+    fitted = getattr(estimator, "model_", None)
+    return fitted.schema.label_unit if isinstance(fitted, Model) else ""
 
 
 def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
@@ -230,7 +233,7 @@ def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
     if sample_domain is not None:
         in_target = read_domains(sample_domain, len(y)) < 0
     if _predicts_numbers(estimator):
-        numbers = _read_numbers(y, is_empty)[0]
+        numbers, _ = _read_numbers(y, is_empty, _label_unit(estimator))
         is_labelled = ~np.isnan(numbers) & ~_masked(numbers, ~in_target)
     else:
         labels = _label_values(y, is_empty)

@@ -60,7 +60,8 @@ def read_numbers(
 ) -> Numbers:
     """`decimal_mark` is the decimal mark to use if no cell shows one and the user states none.
 
-    Given a `unit` from `find_unit`, even an empty one, a cell may have it and stray symbols.
+    With `unit=None`, a cell such as ~5 or 70 kg is unreadable. With "", stray symbols are dropped.
+    With a unit from `find_unit`, that is dropped too.
     """
     cells = table.column(header)
     if (

@@ -113,6 +113,13 @@ def test_an_estimator_takes_durations_as_its_label():
         assert model.score(X, y) > 0.99
 
 
+def test_labels_are_scored_in_the_unit_of_the_fit():
+    X, grams = np.array(AMOUNTS, float)[:, None], [f"{n} g" for n in AMOUNTS]
+    model = AdaptiveRegressor().fit(X, grams, np.repeat([0, -1], 30))
+    # Without the model's unit, a lone "g" would be taken for a typo.
+    assert model.score(X, [grams[0], *AMOUNTS[1:]]) == model.score(X, AMOUNTS)
+
+
 def test_an_estimator_refuses_a_source_label_that_is_a_word_for_missing():
     X, y = np.array(AMOUNTS, float)[:, None], ["NA", *map(str, AMOUNTS[1:])]
     with pytest.raises(InputError, match="1 source rows have no label"):

@@ -3,6 +3,7 @@
 from dataclasses import fields
 
 from kccadaml.columns.inference import KINDS
+from kccadaml.storage import checks
 from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
@@ -81,3 +82,11 @@ def test_every_part_is_stored_under_the_formats_names():
 
 def test_every_kind_of_column_can_be_stored():
     assert STORED_NAMES.keys() >= set(KINDS)
+
+
+def test_the_checks_on_opening_name_fields_that_exist():
+    """They go by name, so a renamed field would lose its check in silence."""
+    names = {f.name for part in PARTS.values() for f in fields(part.kind)}
+    checked = checks.INDICES | checks.MAY_BE_INFINITE | checks.POSITIVE | checks.NOT_NEGATIVE
+    assert (checked | checks.UPPER_LIMITS.keys()) - names == set()
+    assert checks.ARRAY_SHAPES.keys() - PARTS.keys() == set()
