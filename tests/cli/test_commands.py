@@ -166,7 +166,12 @@ def test_a_kill_leaves_the_earlier_output_and_no_draft(number, fitted, tmp_path)
     os.mkfifo(tmp_path / "rows.csv")  # nothing is written to it, so the command waits there
     (tmp_path / "out.csv").write_text("earlier")
     command = ["kccadaml", "predict", fitted / "model.kcca", "rows.csv", "--output", "out.csv"]
-    process = subprocess.Popen(command, cwd=tmp_path, env=environment())
+    process = subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        env=environment(),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # nohup would have it ignored
+    )
     with (tmp_path / "rows.csv").open("w"):
         assert list(tmp_path.glob(".kccadaml.*"))
         process.send_signal(number)
