@@ -30,7 +30,8 @@ class ExcessModel:
 
     def predict(self, X: Matrix) -> Array:
         rows, excess = np.flatnonzero(self.rules.matches(X)), np.zeros((1, X.shape[0]))
-        selected = _select(X[rows], self.features)  # even of no rows: it checks a file's indices
+        # Done even if no row matches, so that a bad index in a model file fails on opening it.
+        selected = _select(X[rows], self.features)
         if len(rows):
             excess[:, rows] = self.scale * self.forest.predict(selected)
         return excess

@@ -54,7 +54,7 @@ _DURATION_NAME = re.compile(r"duration|elapsed|length|runtime|(^|[\W_])(lap|pace
 
 
 def may_have_units(cells: pa.Array) -> Array:
-    """A quick, generous mask of the cells that this file could read."""
+    """A quick mask of the cells that begin like a number or a duration. It may mark too many."""
     return matches(cells, r"(?i)^(approx|about|ca?\.|-?pt?)?\W*\d")
 
 
@@ -152,7 +152,7 @@ def are_durations(tables: Sequence[Table], header: str) -> bool:
 def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's number and unit. Both are "" if it is not one followed by the other."""
     numbers, units = pc.extract_regex(cells, _NUMBER_AND_UNIT).flatten()
-    # A counted repeat in the pattern would take long to compile.
+    # The length is checked here, since a {0,19} in the pattern would take long to compile.
     is_short = pc.less_equal(pc.utf8_length(units), MAX_UNIT_CHARACTERS)
     numbers, units = (pc.if_else(is_short, part, None).fill_null("") for part in (numbers, units))
     return numbers, units
