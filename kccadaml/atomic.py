@@ -55,17 +55,32 @@ def drafts_removed_on_kill() -> Iterator[None]:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, and rename it if the block succeeds."""
+    """Yield a temporary name beside `path`. If the block succeeds, it takes that file's place."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft_beside(path) as temporary:
+            if path.is_file():
+                temporary.touch(0o600)  # the earlier file may be private
             yield temporary
+            copy_permissions(path, temporary)
             temporary.replace(path)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. "
             "Choose another place, or make room there."
         ) from None
+
+
+def copy_permissions(earlier: Path, new: Path) -> None:
+    """Its mode and access lists, and as far as this user may, its group and its owner."""
+    if not earlier.exists():
+        return
+    found = earlier.stat()
+    with suppress(OSError, AttributeError):  # Windows has no chown
+        shutil.chown(new, group=found.st_gid)
+        shutil.chown(new, user=found.st_uid)
+    shutil.copystat(earlier, new)
+    os.utime(new)  # that copied the earlier time too
 
 
 def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:

@@ -5,6 +5,7 @@ Each drawn row gets a *mark*, one cell of text that has all that a later fit nee
     draw 7 of 20 from 1480 chance 0.01234 foreseen -0.0213
 
 As text, it is never rounded by a spreadsheet, and it stays with its row when rows are sorted.
+A row that has no id also gets a checksum of its cells there: see `columns/row_matching.py`.
 """
 
 import re
@@ -19,7 +20,8 @@ SUGGESTED = "kccadaml_suggested"  # the column of marks
 MIN_ROWS_FOR_DIFFERENCES = 4  # of one round
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)"
 _MARK = re.compile(
-    rf"draw (\d+) of (\d+) from (\d+) chance {_NUMBER} foreseen (-?){_NUMBER}", re.IGNORECASE
+    rf"draw (\d+) of (\d+) from (\d+) chance {_NUMBER} foreseen (-?){_NUMBER}( check \w+)?",
+    re.IGNORECASE,
 )
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from kccadaml.arrays import Array
 
+MIN_GROUPS = 3  # or rows, for a test
+
 
 def group_codes(groups: Array | None, n_rows: int) -> Array:
     """Each row's group, numbered from 0 with no gaps."""

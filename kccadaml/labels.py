@@ -17,6 +17,8 @@ from kccadaml.arrays import Array
 from kccadaml.errors import InputError
 
 MAX_CLASSES = 1000
+# Placeholders of any kind of table, in lower case. Files have a few more, such as a dash.
+UNLABELLED_WORDS = ("unknown", "unlabelled", "unlabeled", "tbd", "todo", "-99", "-999", "-9999")
 MIN_MASKED, RARE_IN_SOURCE = 10, 0.05  # rows, and a share of them
 
 
@@ -63,11 +65,32 @@ def masked_numbers(source_y: Array, target_y: Array) -> Array:
     return np.asarray(is_minus_one & (is_enough and is_most and (is_rare or is_only_label)))
 
 
-def masked_note(name: str, count: int) -> str:
+def filler_note(name: str, fillers: Array) -> str:
+    """`fillers` has the value of each row that has one."""
     return (
-        f"{name} has the label -1 on {count:,} target rows, which are taken as unlabelled. "
-        "To mark unlabelled rows of a number, leave them empty, or use NaN."
+        f"{name} has the label {fillers[0]:g} on {len(fillers):,} rows, which are taken as "
+        "unlabelled. To mark unlabelled rows of a number, leave them empty, or use NaN."
     )
+
+
+def check_for_stand_in(
+    source_y: Array, target_y: Array, subject: str, classes: Sequence[object] | None
+) -> None:
+    """Refuse a target that has no unlabelled row, and mostly a label that the source hardly has.
+
+    That may be a word or a 0 for "unlabelled", or else the truth. Labels are numbered `classes`.
+    """
+    if not len(source_y) or len(target_y) < 2 * MIN_MASKED or np.isnan(target_y).any():
+        return
+    values, counts = np.unique(target_y, return_counts=True)
+    value, allowed = values[counts.argmax()], 0 if classes is not None else RARE_IN_SOURCE
+    if counts.max() > len(target_y) / 2 and np.mean(source_y == value) <= allowed:
+        shown = f"{value:g}" if classes is None else repr(classes[int(value)])
+        raise InputError(
+            f"{subject} has no empty label, and has {shown} on {counts.max():,} of the target's "
+            f"{len(target_y):,} rows, unlike the source. If that means unlabelled, empty those "
+            "labels. If it is true, add a row to predict, with its label empty."
+        )
 
 
 def check_class_limit(count: int, subject: str, remedy: str) -> None:

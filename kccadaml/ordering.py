@@ -43,13 +43,13 @@ def order_rows(
     """Sort the rows by domain and then by hash, and merge identical source rows.
 
     `y` is NaN where unknown, `domain` negative on the target, and `n_classes` None for a number.
-    `old` has predictions for all the given rows.
+    `old` has predictions for all the given rows. Source rows with no label are left out.
     """
     is_tuned = roles == Role.TUNED_SCORE  # these vary by machine, and must not move the folds
     hashes = row_hashes(X[:, ~is_tuned] if is_tuned.any() else X, seed)
     tie_breakers = [values for values in (times, groups) if values is not None]
     order = np.lexsort((*tie_breakers, weights, y, hashes, np.maximum(domain, -1), domain < 0))
-    source, target = order[domain[order] >= 0], order[domain[order] < 0]
+    source, target = order[((domain >= 0) & ~np.isnan(y))[order]], order[domain[order] < 0]
     if groups is not None:
         # Entities are numbered as they first appear, so that their names decide nothing.
         _, first, entity = np.unique(groups[order], return_index=True, return_inverse=True)
@@ -89,7 +89,8 @@ def _merge_source(
 
     response = Classes(n_classes) if n_classes else _standardising_response(y[merged])
     sizes = tuple(np.unique(domain[merged], return_counts=True)[1].tolist())
-    layout = Layout(response, response.cast_labels(y[merged]), summed, sizes, len(y) - len(source))
+    n_target = int(np.count_nonzero(domain < 0))
+    layout = Layout(response, response.cast_labels(y[merged]), summed, sizes, n_target)
     if groups is not None:
         sample = source[evenly_spaced(len(source), CORRELATION_CELLS // response.n_outputs)]
         codes = response.label_codes(response.cast_labels(y[sample]))
@@ -150,13 +151,19 @@ def _standardising_response(y: Array) -> Number:
 def row_hashes(X: Matrix, seed: int) -> Array:
     """A 64-bit hash of each row, the same for its sparse and dense forms."""
     salts = np.random.default_rng(seed).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
+    if not (isinstance(X, np.ndarray) and len(X)):
+        return salted_hashes(X, salts)
+    # Single precision would lose a column that varies little around a large value.
+    low, high = X.min(axis=0), X.max(axis=0)
+    return salted_hashes(X, salts, np.where((low < high) & (high - low < 1e-4 * abs(low)), low, 0))
+
+
+def salted_hashes(X: Matrix, salts: Array, offset: Array | int = 0) -> Array:
+    """`salts` has an odd number for each column. `offset` is taken off dense rows first."""
     if not X.shape[0]:
         return np.zeros(0, np.uint64)
     if isinstance(X, np.ndarray):
         blocks = row_blocks(len(X), X.shape[1], elements=100_000)
-        # Single precision would lose a column that varies little around a large value.
-        low, high = X.min(axis=0), X.max(axis=0)
-        offset = np.where((low < high) & (high - low < 1e-4 * np.abs(low)), low, 0)
         return np.concatenate([_mix(X[rows] - offset, salts).sum(axis=1) for rows in blocks])
     running = np.concatenate([np.zeros(1, np.uint64), _mix(X.data, salts[X.indices]).cumsum()])
     return np.asarray(np.diff(running[X.indptr]))

@@ -12,7 +12,7 @@ holds each row's.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
 from typing import Any, Protocol
@@ -22,6 +22,9 @@ import numpy as np
 from kccadaml.arrays import Array, Matrix, Rows, as_dense, evenly_spaced
 from kccadaml.draws import Draws
 from kccadaml.responses import Response
+
+# Why a split's figures are withheld: its `sampling["withheld"]`.
+NOT_RANDOM, OLD_MODEL_SAW_LABELS = "not a random sample", "the old model saw the labels"
 
 
 class Role(IntEnum):
@@ -229,7 +232,7 @@ class Split:
     fold: Array  # the fold that holds each row out, or -1
     train_masks: Array  # (fits, rows): each fold's training rows, then the final fit's
     raw_labels: Labels  # for the evidence: the values and weights that the user gave
-    # How the rows were drawn, as the evidence reports it. See `columns/sampling.py`.
+    # How the rows were drawn, as the evidence reports it. See `columns/splitting.py`.
     sampling: dict[str, Any] = field(default_factory=dict)
     # If `suggest` drew some of the rows. `raw_labels` then has the weights that undo their chances.
     draws: Draws | None = None
@@ -261,7 +264,7 @@ class Split:
     @property
     def validation(self) -> "Split":
         """The held-out rows fold after fold, which is the order of all held-out predictions."""
-        order = np.argsort(self.fold, kind="stable")[np.count_nonzero(self.fold < 0) :]
+        order = self._held_out_order
         return Split(
             self.labels[order],
             self.fold[order],
@@ -270,6 +273,20 @@ class Split:
             self.sampling,
             self.draws[order] if self.draws else None,
         )
+
+    def holding_out(self, is_kept: Array) -> "Split":
+        """With only some of the held-out rows. `is_kept` is a mask in the order of `validation`."""
+        if not is_kept.any():
+            return replace(
+                self, fold=np.full_like(self.fold, -1), train_masks=self.train_masks[-1:]
+            )
+        fold = self.fold.copy()
+        fold[self._held_out_order[~is_kept]] = -1
+        return replace(self, fold=fold)
+
+    @property
+    def _held_out_order(self) -> Array:
+        return np.argsort(self.fold, kind="stable")[np.count_nonzero(self.fold < 0) :]
 
 
 @dataclass(frozen=True)

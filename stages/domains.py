@@ -4,7 +4,6 @@ import numpy as np
 
 from kccadaml.columns.domains import Domains
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.sampling import sampling_warnings
 from kccadaml.console import print_status
 from kccadaml.pipeline.artefacts import TargetRows, TaskFiles
 from kccadaml.pipeline.entry import start
@@ -21,8 +20,6 @@ def domains(task: str) -> None:
     params, files = read_params(), TaskFiles(task)
     options = params.task(task)
     sealed = seal(_build(params, options), options.domains.labelled, params)
-    for warning in sampling_warnings(sealed.splits[0].sampling):
-        print_status(warning)
     names = sealed.domains.row_names
     files.problem.save(sealed.ordered.problem)
     files.description.save(sealed.domains.description)

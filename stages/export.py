@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kccadaml.atomic import text_writer, write_together
 from kccadaml.console import print_status
-from kccadaml.evidence.leakage import leakage_warnings
+from kccadaml.evidence.notes import validation_notes
 from kccadaml.model.findings import find_all
 from kccadaml.model.predictions import write_tables
 from kccadaml.parallel.runner import local_runner
@@ -22,8 +22,8 @@ def export(task: str) -> None:
     options, files = read_params().task(task).model, TaskFiles(task)
     fitted = shipped_model(files, load_learners(files), options)
     model, problem, target_rows = fitted.model, fitted.learners.problem, files.target_rows.load()
-    for warning in leakage_warnings(model.evidence):
-        print_status(warning)
+    for note in validation_notes(model.evidence):
+        print_status(note)
     verdict = Verdict.of(model.evidence, model.schema)
     print_status(f"Verdict: {verdict.headline}.\nNext step: {verdict.next_step}")
     X = problem.X[problem.layout.n_source + target_rows.positions]

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.adapting.outputs import check_outputs
-from kccadaml.adapting.result import Inputs, Result
+from kccadaml.adapting.result import Inputs, Result, output_paths
 from kccadaml.columns.domains import Domains
 from kccadaml.columns.further_labels import label_files
 from kccadaml.columns.options import TableOptions
@@ -27,6 +26,7 @@ from kccadaml.settings import (
     make_grid,
     parse_options,
 )
+from kccadaml.storage.outputs import check_outputs
 from kccadaml.storage.tasks import read_task
 from kccadaml.tables.frames import is_records
 
@@ -83,7 +83,7 @@ def adapt(
         tables, further = [*_as_tables(old), *_as_tables(new)], _as_tables(labels)
         if not tables:
             raise InputError("Give the new domain's rows, as a frame or a path.")
-        outputs = [run_options.model, run_options.predictions, run_options.report]
+        outputs = output_paths(run_options.model, run_options.predictions, run_options.report)
         read = [*tables, *label_files(further), *_as_tables(table_options.old_model)]
         check_outputs(outputs, inputs=[path for path in read if isinstance(path, Path)])
 
@@ -97,7 +97,7 @@ def adapt(
                 on_read(f"{domains.schema.as_text()}\n{_row_counts_text(domains)}")
             fitted = fit_model(domains, fit_options, run=runner, run_branches=runner)
         result = Result(fitted, domains, Inputs(tables, further), jobs)
-        result.save(*outputs)
+        result.save(run_options.model, run_options.predictions, run_options.report)
         return result
 
 

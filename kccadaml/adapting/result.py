@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.adapting.outputs import check_outputs
 from kccadaml.arrays import Array
 from kccadaml.atomic import text_writer, write_together
 from kccadaml.columns.domains import Domains
@@ -26,6 +25,7 @@ from kccadaml.report.terminal import verdict_text
 from kccadaml.report.verdict import Verdict
 from kccadaml.settings import REASONS
 from kccadaml.storage.model_file import write_model
+from kccadaml.storage.outputs import Kind, check_outputs
 from kccadaml.tables.categories import class_key
 from kccadaml.tables.reader import from_frame
 
@@ -126,7 +126,7 @@ class Result:
     ) -> None:
         """Write the model file, the new rows' predictions and the page: all of them, or none."""
         writers: dict[Path, Callable[[Path], object]] = {}
-        paths = [Path(path) for path in (model, predictions, report) if path]
+        paths = output_paths(model, predictions, report)
         check_outputs(paths, [path for path in self._inputs.tables if isinstance(path, Path)])
         if model:
             writers[Path(model)] = partial(write_model, self.model)
@@ -171,6 +171,13 @@ class Result:
         title = new.name if isinstance(new, Path) else "The new domain"
         with keyword_spelling():
             return render_page(title, self._fitted, self._findings, curve)
+
+
+def output_paths(
+    model: FilePath | None, predictions: FilePath | None, report: FilePath | None
+) -> dict[Kind, Path]:
+    given: dict[Kind, Any] = {"model": model, "predictions": predictions, "report": report}
+    return {kind: Path(path) for kind, path in given.items() if path}
 
 
 def _like(data: Any, table: pa.Table) -> Any:

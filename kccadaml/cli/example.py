@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from kccadaml.adapting.outputs import check_outputs
 from kccadaml.arrays import Array
 from kccadaml.atomic import write_together
 from kccadaml.console import print_result
@@ -22,7 +21,6 @@ LABELLED, LATER = 50, 150
 
 def run(arguments: Namespace) -> None:
     paths = [arguments.dir / f"{name}.csv" for name in ("slow", "fast", "later", "scored")]
-    check_outputs(paths, [])
     if taken := [path for path in paths if path.exists()]:
         raise InputError(f"{taken[0]} exists already. Name another folder.")
     real = REAL_TABLES["airfoil"]

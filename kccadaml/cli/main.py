@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kccadaml import __version__
-from kccadaml.console import print_status, user_messages
+from kccadaml.console import user_messages
 from kccadaml.errors import ONE_LABEL
 from kccadaml.startup import tune_process
 
@@ -210,8 +210,8 @@ class _SingleValue(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         if (earlier := getattr(namespace, self.dest)) not in (None, values):
-            note = f"Note: {option_string} takes one value, so {values} replaces {earlier}."
-            print_status(f"{note} {ONE_LABEL}" if self.dest == "label" else note)
+            remedy = ONE_LABEL if self.dest == "label" else "Leave one out."
+            parser.error(f"{option_string} is given as {earlier} and as {values}. {remedy}")
         setattr(namespace, self.dest, values)
 
 

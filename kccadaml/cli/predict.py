@@ -10,16 +10,16 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from kccadaml.adapting.outputs import check_outputs
-from kccadaml.atomic import draft_beside
+from kccadaml.atomic import copy_permissions, draft_beside
 from kccadaml.cli.common import given_flags, model_as_asked, output_tables, use_jobs
-from kccadaml.columns.checks import DriftMonitor
 from kccadaml.errors import InputError
+from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.model import Model
-from kccadaml.model.streaming import map_blocks, predict_part, prediction_block
+from kccadaml.model.streaming import checked_before_last, map_blocks, predict_part, prediction_block
 from kccadaml.parallel.runner import local_runner
 from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.settings import ExplainOptions, parse_options
+from kccadaml.storage.outputs import check_outputs
 from kccadaml.tables.parquet import columns_in_any, parquet_parts
 from kccadaml.tables.table import ReadOptions
 
@@ -29,22 +29,23 @@ PART = "predictions-{:05}.parquet"
 def run(arguments: Namespace) -> None:
     file, output, jobs = arguments.file, arguments.output, use_jobs(arguments)
     by_parts = output and output.suffix.lower() != ".csv" and parquet_parts(file)
-    check_outputs([output / PART.format(0) if by_parts else output], [arguments.model, file])
+    for path in [output / PART.format(0), *output.glob("*")] if by_parts else [output]:
+        check_outputs({"predictions": path}, [arguments.model, file])
     asked = given_flags(ExplainOptions, arguments)
     reasons = parse_options(ExplainOptions, asked).reasons if asked or arguments.explain else 0
     model = model_as_asked(arguments)
     read_options = model.read_options(arguments.encoding, arguments.decimal, arguments.no_header)
-    monitor = DriftMonitor(model.profiles)
     if by_parts:
-        _predict_parts(model, reasons, read_options, file, output, monitor, jobs)
+        _predict_parts(model, reasons, read_options, file, output, jobs)
     else:
         blocks = tqdm(
             model.blocks(file, read_options), "Predicting", unit=" blocks", delay=3, disable=None
         )
         with local_runner(jobs) as runner:
-            predict = partial(prediction_block, model, reasons, runner)
-            output_tables(map_blocks(model, blocks, predict, monitor, runner, jobs), output)
-    monitor.warn(str(file), model.schema.columns)
+            predict, sample = partial(prediction_block, model, reasons, runner), BatchSample()
+            tables = map_blocks(model, blocks, predict, sample, runner, jobs)
+            check = partial(check_batch, model, sample, str(file), may_refuse=True)
+            output_tables(checked_before_last(tables, check), output)
 
 
 def _predict_parts(
@@ -53,7 +54,6 @@ def _predict_parts(
     read_options: ReadOptions,
     folder: Path,
     output: Path,
-    monitor: DriftMonitor,
     jobs: int,
 ) -> None:
     """On Dask. Workers read and write the parts themselves, so they need the same paths."""
@@ -80,13 +80,20 @@ def _predict_parts(
     with draft_beside(output.resolve()) as draft:
         # After an error or Ctrl-C, a thread that is still at work may make the folder again.
         atexit.register(shutil.rmtree, draft, ignore_errors=True)
+        if output.exists():
+            draft.mkdir()
+            copy_permissions(output, draft)
         tasks = [partial(predict, *place, draft / name) for name, place in work.items()]
+        sample = BatchSample()
         with dask_runner(jobs) as runner:
-            for counts in runner(tasks):
-                monitor.merge(counts)
+            for of_part in runner(tasks):
+                sample.merge(of_part)
+        check_batch(model, sample, str(folder), may_refuse=True)
         if not all((draft / name).exists() for name in work):
             raise InputError(f"The workers did not write to this {output}. Share it with them.")
         for leftover in draft.glob(".*"):  # of a worker that died
             leftover.unlink()
+        for name in work:
+            copy_permissions(output / PART.format(0), draft / name)
         shutil.rmtree(output, ignore_errors=True)
         draft.rename(output)

@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from kccadaml.adapting.outputs import check_outputs
 from kccadaml.cli.common import given_flags, output_tables, use_jobs
 from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError
@@ -13,6 +12,7 @@ from kccadaml.model.suggest import DrawOptions
 from kccadaml.parallel.runner import local_runner
 from kccadaml.settings import parse_options
 from kccadaml.storage.model_file import load_model
+from kccadaml.storage.outputs import check_outputs
 from kccadaml.tables.reader import read_table
 from kccadaml.tables.table import normalise_text
 
@@ -20,7 +20,7 @@ from kccadaml.tables.table import normalise_text
 def run(arguments: Namespace) -> None:
     output, jobs = arguments.output, use_jobs(arguments)
     inputs = [arguments.model, arguments.file, *arguments.labels]
-    check_outputs([output], inputs, may_replace_suggestions=True)
+    check_outputs({"suggestions": output}, inputs)
     if arguments.n < 1:
         raise InputError(f"-n must be 1 or more, not {arguments.n}.")
     options = parse_options(DrawOptions, given_flags(DrawOptions, arguments))
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> None:
         table = suggestions_table(
             model,
             target,
-            model.checked_features(target),
+            model.checked_features(target, may_refuse=False),
             model.read_label_files(arguments.labels),
             options,
             folder=output.parent if output else Path(),
@@ -47,15 +47,13 @@ def run(arguments: Namespace) -> None:
 
 
 def _may_hold_labels(path: Path, label: str, written: Sequence[str]) -> bool:
-    """`written` has the columns that this command writes."""
+    """In its label, or in a column that someone added. `written` has this command's columns."""
     if not path.is_file() or not path.stat().st_size:
         return False
     try:
         table = read_table(path, [label, SUGGESTED])
     except InputError:  # it may have been damaged while its labels were typed
         return True
-    typed = [label] if label in table else []
-    if SUGGESTED in table:  # labels may also be in a column that someone added
-        ours = set(map(normalise_text, written))
-        typed += [header for key, header in table.headers.items() if key not in ours]
+    ours = set(map(normalise_text, written)) - {normalise_text(label)}
+    typed = [header for key, header in table.headers.items() if key not in ours]
     return any(any(table.text(header).to_pylist()) for header in typed)

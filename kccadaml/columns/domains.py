@@ -10,11 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.arrays import Array, Matrix, append_columns
-from kccadaml.columns.checks import ColumnProfile, reason_to_drop, warn_of_faults
+from kccadaml.columns.checks import reason_to_drop, warn_of_faults
 from kccadaml.columns.column import ID_LIKE, Column
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.further_labels import label_files, merge_labels, read_marks
 from kccadaml.columns.identifiers import warn_if_informative
 from kccadaml.columns.inference import infer_columns, require_features
+from kccadaml.columns.label_agreement import check_labels_fit_rows
+from kccadaml.columns.label_kind import is_whole_quantity
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
@@ -23,6 +26,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.score_columns import fit_score_columns, implied_classes
+from kccadaml.columns.seen_rows import find_source_copies
 from kccadaml.columns.tuned import tune_columns
 from kccadaml.draws import SUGGESTED, Draws
 from kccadaml.errors import InputError, option
@@ -57,7 +61,7 @@ class DataDescription:
 class GivenOldModel:
     model: OldModel
     features: Array  # from its `encode`, and zero on the source's rows
-    has_seen: Array  # whether it is known to have learned from each row's label
+    is_update: bool  # whether the schema keeps an earlier model in its place
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class Domains:
     segments: list[Segment] = field(default_factory=list)
     old: GivenOldModel | None = None
     image_names: dict[str, list[str]] = field(default_factory=dict)  # of the same rows as `ids`
+    flattering: Array | None = None  # a mask of the rows that the fit knows of in another way
 
     @property
     def row_names(self) -> RowNames:
@@ -95,7 +100,30 @@ class Domains:
     def training_only(self) -> Array:
         """A mask of the rows whose labels cannot judge a model fairly."""
         unknown_chance: Array = (self.marks != "") & ~self.draws.is_drawn
-        return unknown_chance | self.old.has_seen if self.old else unknown_chance
+        return unknown_chance if self.flattering is None else unknown_chance | self.flattering
+
+    def not_judging_by(self, rows: Array) -> "Domains":
+        """With the labels in this mask for training only."""
+        return replace(self, flattering=rows if self.flattering is None else self.flattering | rows)
+
+    def without_source_copies(self) -> "Domains":
+        """Every fold learns from the whole source, so it must hold no labelled target row."""
+        in_source, is_labelled = self.domain >= 0, ~np.isnan(self.y)
+        sides = in_source, ~in_source & is_labelled, ~in_source & ~is_labelled
+        copies, copied = find_source_copies(self.X, self.schema.roles, *map(np.flatnonzero, sides))
+        if not len(copies):
+            return self
+        y, note = self.y.copy(), f"{len(copied):,} labelled target rows are in the source too."
+        y[copies] = np.nan
+        sizes, left = (
+            np.bincount(self.domain[in_source], ~np.isnan(v[in_source])) for v in (self.y, y)
+        )
+        # A tuned encoder has learned them already, and a source must not lose most of its rows.
+        if self.schema.tuned or (left < sizes / 2).any():
+            log.warning("%s They are used for training, not validation.", note)
+            return self.not_judging_by(np.isin(np.arange(len(y)), copied))
+        log.warning("%s They are left out of the source, and so count once.", note)
+        return replace(self, y=y)
 
     def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None
@@ -122,7 +150,7 @@ class Domains:
             kept.score_features(classes),
             predictions,
             is_model_file=given.is_model_file,
-            is_update=kept is not given,
+            is_update=self.old.is_update,
             expected_rmse=given.expected_rmse,
         )
 
@@ -166,6 +194,10 @@ def read_domains(
         more.append(marked[-1])
         tables = [table for table in tables if table is not marked[-1]]
     sources, target = _split_by_domain(tables, options, fewest_tables)
+    if not (options.label_kind or old_model) and _label_is_quantity(
+        sources, [target, *more], options
+    ):
+        options = options.model_copy(update={"label_kind": "number"})
     if options.old_scores:
         old_model = fit_score_columns(sources, [target, *more], options, positive)
     if not (options.domain and len(tables) == 1):
@@ -176,6 +208,18 @@ def read_domains(
     domains = domains_from_tables(sources, [target, *more], options, read_options, old_model, rows)
     schema = replace(domains.schema, domain=options.domain, target_domain=value)
     return replace(domains, schema=schema)
+
+
+def _label_is_quantity(
+    sources: Sequence[Table], targets: Sequence[Table], options: TableOptions
+) -> bool:
+    """With no source, the old model's predictions show it, unless they are a percentage."""
+    if sources or len(options.old_scores) != 1:
+        return is_whole_quantity(sources, options.label, options)
+    labels = [read_categories(t, options.label).values for t in targets if options.label in t]
+    distinct = {value for values in labels for value in values} - MISSING_MARKERS
+    are_numbers = len(distinct) > 2 and all(value.lstrip("-").isdecimal() for value in distinct)
+    return are_numbers and is_whole_quantity(targets[:1], options.old_scores[0], options)
 
 
 def domains_from_tables(
@@ -211,6 +255,11 @@ def domains_from_tables(
     merged = merge_labels(targets, ys[len(sources) :], options.label, options.id, rows_in_file)
     ys[len(sources) :] = merged.ys
     domains = build_domains(sources, merged.tables, ys, found.classes, options, old_model)
+    for name, rows in merged.unverified.items():
+        old = domains._old_scores()
+        check_labels_fit_rows(
+            name, rows, domains.X, domains.y, domains.domain, bool(found.classes), old
+        )
     marks = np.concatenate([domains.marks[domains.domain >= 0], *merged.marks])
     schema = replace(
         domains.schema,
@@ -218,6 +267,7 @@ def domains_from_tables(
         read_options=read_options,
         label_decimal_mark=found.decimal_mark,
         label_unit=found.unit,
+        label_fillers=found.fillers,
     )
     return replace(domains, schema=schema, marks=marks)
 
@@ -326,15 +376,20 @@ def with_old_model(
 
     # An update keeps only the first model of its series, or each file would hold all before it.
     # With no labels, the result is the given model itself.
-    kept, features = given.first() if is_labelled.any() and not hides_all else given, encode(given)
+    learns = is_labelled.any() and not hides_all
+    kept, features = given.first() if learns else given, encode(given)
     check_coverage(features[in_target, -1] > 0, is_labelled)
     has_seen = np.zeros(len(in_target), bool)
-    has_seen[in_target] = labels_seen_before(given, targets, domains.X[in_target], is_labelled)
+    has_seen[in_target] = labels_seen_before(given, targets, is_labelled)
+    stored = kept.having_seen(targets, is_labelled) if learns else kept
+    summaries = stored.summaries(features[in_target])
+    profiles = [ColumnProfile.fit([each], continuous=not stored.classes) for each in summaries]
     return replace(
-        domains,
+        domains.not_judging_by(has_seen),
+        profiles=[*domains.profiles, *profiles],
         X=append_columns(domains.X, features if kept is given else encode(kept)),
-        schema=replace(domains.schema, old_model=kept),
-        old=GivenOldModel(given, features, has_seen),
+        schema=replace(domains.schema, old_model=stored),
+        old=GivenOldModel(given, features, is_update=kept is not given),
     )
 
 
@@ -357,15 +412,16 @@ def _check_columns(
 ) -> tuple[Schema, Matrix, list[ColumnProfile]]:
     """Drop the columns that cannot serve the target. Check and profile the others."""
     kept, unused, profiles = [], dict(schema.unused), []
+    for_classes = schema.classes is not None
     for column, summary in zip(schema.columns, summaries, strict=True):
         source, target = summary[in_source], summary[~in_source]
-        reason = reason_to_drop(column, target, y[~in_source]) if len(target) else None
+        reason = reason_to_drop(column, summary, y, in_source, for_classes) if len(target) else None
         kept.append(reason is None)
         if reason:
             unused[column.name] = reason
         else:
-            warn_of_faults(column, source, target, y[in_source], schema.classes is not None)
-            profiles.append(ColumnProfile.fit(column, list(filter(len, [source, target]))))
+            warn_of_faults(column, source, target, y[in_source], for_classes)
+            profiles.append(ColumnProfile.fit([source, target], column.continuous))
     if not all(kept):
         X = X[:, np.repeat(kept, schema.widths)]
     return replace(schema, columns=list(compress(schema.columns, kept)), unused=unused), X, profiles
@@ -377,7 +433,9 @@ def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None
     schema = Schema("y", classes, None, [], {}, matrix=matrix)
     weights, marks = np.ones(len(y)), np.full(len(y), "", object)
     names = list(map(str, np.unique(domain[domain >= 0])))
-    return Domains(matrix.encode(X), y, domain, weights, marks, schema, names, [], [])
+    sides = ([summary[domain >= 0], summary[domain < 0]] for summary in matrix.summaries(X))
+    profiles = [ColumnProfile.fit(summaries, continuous=True) for summaries in sides]
+    return Domains(matrix.encode(X), y, domain, weights, marks, schema, names, [], profiles)
 
 
 def _weight_table_against_text(domains: Domains) -> Domains:

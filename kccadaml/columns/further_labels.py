@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from kccadaml.arrays import Array
-from kccadaml.columns.row_matching import find_rows
+from kccadaml.columns.row_matching import find_rows, is_unverified
 from kccadaml.draws import SUGGESTED
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
+from kccadaml.tables.cells import to_numpy
 from kccadaml.tables.folders import visible_files
 from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 from kccadaml.tables.table import Table
@@ -29,6 +30,7 @@ class TargetLabels:
     tables: list[Table]
     ys: list[Array]
     marks: list[Array]  # see `draws.py`
+    unverified: dict[str, Array]  # the target's rows that a file names by their numbers alone
 
 
 def label_files(given: Iterable[Any]) -> list[Any]:
@@ -75,13 +77,16 @@ def merge_labels(
     found = find_rows(
         [table for table, _ in further], target, np.isnan(y), label, id_header, rows_in_file
     )
-    merged = TargetLabels([target], [y], [marks])
+    merged = TargetLabels([target], [y], [marks], {})
     for (table, further_y), rows in zip(further, found, strict=True):
         further_marks, changed = read_marks(table), []
-        if "prediction" in table and "prediction" not in target and not all(further_marks):
+        if is_unverified(table, target, label):
+            merged.unverified[table.name] = rows[rows >= 0]
+        if (lost := _have_lost_marks(table, target, further_marks)).any():
+            further_marks[lost] = "no chance"
             log.warning(
-                "%s has rows with nothing in a column %s, so they count as drawn at random. If "
-                "suggest wrote them, restore that column.",
+                "%s has rows from suggest with nothing in a column %s, so they are used for "
+                "training, not validation. Restore that column.",
                 *(table.name, SUGGESTED),
             )
         for position in np.flatnonzero(rows >= 0).tolist():
@@ -99,6 +104,18 @@ def merge_labels(
             merged.ys.append(further_y[others])
             merged.marks.append(further_marks[others])
     return merged
+
+
+def _have_lost_marks(table: Table, target: Table, marks: Array) -> Array:
+    """`suggest` writes predictions beside the target's columns, where `predict` has only its id."""
+    n_shared = sum(key in target for key in table.headers)
+    if (
+        "prediction" in target
+        or "prediction" not in table
+        or (n_shared < 3 and SUGGESTED not in table)
+    ):
+        return np.zeros(len(table), bool)
+    return np.asarray((marks == "") & (to_numpy(table.text("prediction")) != ""))
 
 
 def _labelled_rows(table: Table, y: Array, label: str) -> tuple[Table, Array]:

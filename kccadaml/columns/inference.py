@@ -9,7 +9,7 @@ from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
 from kccadaml.columns.identifiers import is_row_names, is_surely_id
-from kccadaml.columns.number import NumberColumn, warn_if_nearly_numbers
+from kccadaml.columns.number import NumberColumn, check_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
@@ -146,7 +146,7 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
         return f"images? To use them, give {option('image')}"
     encoder = next(encoder for encoder in KINDS if encoder.recognises(raw))
     if encoder in (TextColumn, CategoryColumn):
-        warn_if_nearly_numbers(raw)
+        check_if_nearly_numbers(raw)
     return encoder.fit(raw)
 
 

@@ -2,7 +2,7 @@
 
 Each domain is judged around its own level, so a shift is no outlier. The learners get outliers
 clipped. Where a feature explains them they are signal, and `learners/segments.py` adds them back.
-The evidence always uses the labels as given.
+The evidence uses the labels as given, less any that `evidence/allowances.py` takes for typos.
 """
 
 import logging

@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.columns.outliers import OutlierBounds, find_outlier_bounds
 from kccadaml.errors import InputError
 from kccadaml.problem import Role
+
+MAX_WATCHED_COLUMNS = 100  # among more, one column seldom matters, and watching all is slow
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,14 @@ class MatrixColumns:
     def names(self) -> list[str]:
         """What a file must call the columns."""
         return [f"x{number}" for number in range(len(self.fill))]
+
+    @property
+    def is_watched(self) -> bool:
+        return len(self.fill) <= MAX_WATCHED_COLUMNS and Role.TERM not in self.roles
+
+    def summaries(self, X: Matrix) -> list[Array]:
+        """Each watched column's `Encoded.summary`."""
+        return list(as_dense(X).astype(np.float64).T) if self.is_watched else []
 
     def encode(self, X: Matrix) -> Matrix:
         if X.ndim != 2 or X.shape[1] != len(self.fill):

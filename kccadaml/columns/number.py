@@ -1,7 +1,7 @@
 """Numbers: standardised and imputed, and a flag for a missing value."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, Column, Encoded, RawColumn
 from kccadaml.columns.identifiers import is_code_name, is_surely_id
 from kccadaml.columns.outliers import LARGEST, inlier_range
-from kccadaml.errors import option
+from kccadaml.errors import InputError, option
+from kccadaml.fillers import find_fillers, without
 from kccadaml.problem import Role
 from kccadaml.tables.categories import read_categories
 from kccadaml.tables.cells import MOSTLY
@@ -21,10 +22,11 @@ from kccadaml.tables.numbers import (
     note_stray_text,
     read_numbers,
     require_numbers,
+    require_one_unit,
     unreadable_cells,
 )
 from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import have_few_units, may_have_units
+from kccadaml.tables.units import have_few_units, have_measures, may_have_units
 
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000
@@ -43,6 +45,7 @@ class NumberColumn(Column):
     high: float = LARGEST
     decimal_mark: str | None = None  # the decimal mark, for a later file that does not show one
     unit: str = ""  # that its cells are written with
+    fillers: list[float] = field(default_factory=list)  # they stand for a missing value
 
     kind = "number"
     continuous = True
@@ -71,7 +74,11 @@ class NumberColumn(Column):
         header, others = raw.header, ", ".join(map(option, ("id", "category", "ignore")))
         remedy = f"Correct or empty it, or give the column one of {others}."
         unit = find_unit(raw.tables, header) if raw.n_not_plain else ""
+        unit = require_one_unit(raw.tables, header, unit)
         parts = [require_numbers(table, header, remedy, unit=unit) for table in raw.tables]
+        if fillers := find_fillers(np.concatenate(parts)):
+            log.warning("Column %r has %g, which is read as unknown.", header, fillers[0])
+            parts = [without(part, fillers) for part in parts]
         present = [part[~np.isnan(part)] for part in parts]
         values = np.sort(np.concatenate(present))
         n_missing = sum(
@@ -109,10 +116,12 @@ class NumberColumn(Column):
             high,
             next(filter(None, marks), None),
             unit,
+            fillers,
         )
 
     def encode(self, table: Table) -> Encoded:
         values = require_numbers(table, self.name, decimal_mark=self.decimal_mark, unit=self.unit)
+        values = without(values, self.fillers)
         is_missing = np.isnan(values)
         filled = np.clip(np.where(is_missing, self.fill, values), self.low, self.high)
         features = [(filled - self.centre) * (self.weight / self.deviation)]
@@ -138,12 +147,15 @@ class NumberColumn(Column):
         return f"number, in {self.unit}" if self.unit else self.kind
 
 
-def warn_if_nearly_numbers(raw: RawColumn) -> None:
-    """For a column that is not read as numbers: name a cell that keeps it from being so."""
+def check_if_nearly_numbers(raw: RawColumn) -> None:
+    """For a column that is not read as numbers: name a cell that keeps it from being so.
+
+    Measurements would be lost as words, so they are refused. Bands and codes are fine as they are.
+    """
     if raw.has_cell_type("category") or not raw.n_not_plain or _is_mostly_words(raw):
         return
     cells = unreadable_cells(raw.tables, raw.header)
-    if _are_binned_values(raw):
+    if are_bands := _are_binned_values(raw):
         unit, is_near = "", raw.n_not_plain == 1  # a lone cell may be a typo
     else:
         unit, is_near = find_unit(raw.tables, raw.header), have_few_units(cells)
@@ -152,13 +164,14 @@ def warn_if_nearly_numbers(raw: RawColumn) -> None:
     ]
     if any(mask.any() for mask in masks):
         table, row = first_cell(raw.tables, masks)
-        log.warning(
-            "%s: %r is not %s, so the column is not read as numbers. To have it so, write every "
-            "cell as a number in one unit.",
-            table.cell_location(row, raw.header),
-            shorten(table.text(raw.header)[row].as_py()),
-            f"a number in {unit}" if unit else "a number",
-        )
+        cell, wanted = shorten(table.text(raw.header)[row].as_py()), f" in {unit}" if unit else ""
+        cause = f"{table.cell_location(row, raw.header)}: {cell!r} is not a number{wanted}"
+        if not are_bands and have_measures(cells):
+            raise InputError(
+                f"{cause}, as other cells are. Write them all in one unit, or give the column to "
+                f"{option('category')}, {option('text')} or {option('ignore')}."
+            )
+        log.warning("%s, so the column is not read as numbers.", cause)
 
 
 def _is_mostly_words(raw: RawColumn) -> bool:

@@ -11,18 +11,16 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import bdtrc
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE, ColumnProfile
+from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.options import TableOptions
+from kccadaml.columns.seen_rows import exceeds_chance
 from kccadaml.errors import InputError
-from kccadaml.ordering import row_hashes
 from kccadaml.problem import ScoreFeatures
 from kccadaml.tables.categories import find_class
 from kccadaml.tables.table import ReadOptions, Table
-
-SIGNIFICANCE = 0.001
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +65,18 @@ class OldModel(ABC):
         """For a number: the unit that it predicts in, if that is known."""
         return ""
 
-    def training_rows(self, data: Table | Matrix) -> Array | None:
-        """A mask of the rows with the features of one that it learned from, if that is known."""
-        return None
+    def training_rows(self, data: Table | Matrix) -> Array:
+        """A mask of the rows with the features of one that it is known to have learned from."""
+        return np.zeros(len(data) if isinstance(data, Table) else data.shape[0], bool)
+
+    @property
+    def repeat_chance(self) -> float:
+        """That a new row has such features."""
+        return 0.0
+
+    def having_seen(self, targets: Sequence[Table | Matrix], is_labelled: Array) -> "OldModel":
+        """As it is kept inside a model that learns from these rows."""
+        return self
 
     def column_profiles(self) -> dict[str, ColumnProfile]:
         """Of the columns that it was fitted on, if they are known."""
@@ -90,6 +97,10 @@ class OldModel(ABC):
         scores = self.scores(data)
         has_scores = ~np.isnan(scores).any(axis=1, keepdims=True)
         return np.hstack([np.where(has_scores, scores, 0), has_scores])
+
+    def summaries(self, features: Array) -> list[Array]:
+        """The `Encoded.summary` of scores that the user supplies, from their features."""
+        return [] if self.is_model_file else [np.where(features[:, -1], features[:, 0], np.nan)]
 
     def score_features(self, classes: Sequence[str] | None) -> ScoreFeatures:
         """How to read its features as predictions of these classes, which include its own."""
@@ -116,28 +127,15 @@ def check_coverage(has_scores: Array, is_labelled: Array) -> None:
 
 
 def labels_seen_before(
-    model: OldModel, targets: Sequence[Table | Matrix], X: Matrix, is_labelled: Array
+    model: OldModel, targets: Sequence[Table | Matrix], is_labelled: Array
 ) -> Array:
-    """A mask of the labelled target rows that the model is known to have learned from.
-
-    Where rows take few values, some match by chance. So there must be clearly more matches than
-    among the unlabelled rows; or, if those are few, than there are repeats among the rows X.
-    """
-    masks = [mask for data in targets if (mask := model.training_rows(data)) is not None]
-    matches = np.concatenate(masks) if masks else np.zeros(len(is_labelled), bool)
-    seen: Array = matches & is_labelled
-    if not (count := np.count_nonzero(seen)):
-        return seen
-    by_chance = matches[~is_labelled]
-    if len(by_chance) < MIN_ROWS:
-        _, distinct, copies = np.unique(row_hashes(X, 0), return_inverse=True, return_counts=True)
-        by_chance = copies[distinct] > 1
-    chance = (by_chance.sum() + 0.5) / (len(by_chance) + 1)
-    if bdtrc(count - 1, is_labelled.sum(), chance) > SIGNIFICANCE:
+    """A mask of the labelled target rows that the model is known to have learned from."""
+    seen: Array = np.concatenate([model.training_rows(data) for data in targets]) & is_labelled
+    if not exceeds_chance(int(seen.sum()), int(is_labelled.sum()), model.repeat_chance):
         return np.zeros(len(is_labelled), bool)
     log.warning(
         "The old model was fitted on %s of the labelled rows, which would flatter it. They are "
         "used for training, not validation.",
-        f"{count:,}",
+        f"{seen.sum():,}",
     )
     return seen

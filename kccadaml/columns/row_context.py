@@ -29,9 +29,10 @@ class RowContext:
 
     groups: Array | None = None  # each row's entity, as a number
     times: Array | None = None  # NaN where unknown
-    # For the sampling check: the target's categories and dates, including ids and ignored columns.
+    # For the sampling check: categories and the target's dates, including ids and ignored columns.
     categories: dict[str, Array] = field(default_factory=dict)  # -1 where empty
     dates: dict[str, Array] = field(default_factory=dict)
+    found: dict[str, str] = field(default_factory=dict)  # any group or time that this check chose
 
 
 def read_context(
@@ -51,18 +52,18 @@ def read_context(
     unused = [name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT)]
     for name in [*features, *filter(None, [schema.id]), *unused]:
         if name not in targets[0] or any(
-            table.cell_type(name) in ("list", "bytes", "other")
-            for table in targets
-            if name in table
+            table.cell_type(name) in ("list", "bytes", "other") for table in tables if name in table
         ):
             continue
         if _are_dates(targets, name):
             day_first = infer_day_first(tables, name)
             seconds = [_seconds(table, name, day_first) for table in targets]
             context.dates[name] = np.concatenate([np.full(n_source, np.nan), *seconds])
+            continue
+        codes = _category_codes(targets, name)
         # An unused column of two values is likely a mark on the labelled rows, not a cause.
-        elif (codes := _category_codes(targets, name)).max() > 1 or name in features:
-            context.categories[name] = np.r_[np.full(n_source, -1), codes].astype(np.int32)
+        if (codes.max() > 1 or name in features) and codes.max() + 1 < np.sum(codes >= 0):
+            context.categories[name] = _category_codes(tables, name).astype(np.int32)
     return context
 
 
@@ -86,7 +87,12 @@ def read_groups(tables: Sequence[Table], header: str, labelled: Array) -> Array:
             "%d labelled target rows have no value in %r, so each counts as an entity of its own.",
             *(count, header),
         )
-    return np.where(groups < 0, groups.max() + 1 + np.arange(len(groups)), groups)
+    return with_lone_entities(groups)
+
+
+def with_lone_entities(codes: Array) -> Array:
+    """Each row whose code is negative gets one of its own."""
+    return np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
 
 
 def read_times(

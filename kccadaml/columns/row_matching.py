@@ -1,11 +1,12 @@
 """Find the target row that each row of another table stands for.
 
 A row is known by its id or its row number. Its other cells are checked too, as far as a spreadsheet
-leaves them alone, since the target may have been sorted or exported again.
+leaves them alone, since the target may have been sorted or exported again. Where those cells were
+dropped, the checksum in the row's mark stands in for them.
 """
 
-import logging
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,20 +16,20 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.columns.schema import ROW_NUMBER
 from kccadaml.draws import SUGGESTED
+from kccadaml.errors import InputError
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
 from kccadaml.tables.date_spellings import DAY
 from kccadaml.tables.dates import looks_like_dates, read_dates
 from kccadaml.tables.image_folders import IMAGE_SUFFIXES
 from kccadaml.tables.numbers import read_numbers
-from kccadaml.tables.table import Table, normalise_text
+from kccadaml.tables.table import Table, loose_name, normalise_text
 
+CHECK = " check "  # in a mark, before the checksum
 MIN_DISTINCT_IDS = 0.9  # of the target's rows, for a column to be its id
 MIN_UNMOVED = 0.9  # of the numbered rows, for their numbers to be believed
 MAX_PAIRS = 200_000_000  # of rows, to search for rounded ones
 # A spreadsheet keeps the quote that guards against a formula, and drops leading zeros.
 _RESPELT_START = re.compile(r"^'|^0+(?=\d)")
-
-log = logging.getLogger(__name__)
 
 
 def find_rows(
@@ -43,6 +44,8 @@ def find_rows(
     shared = [_shared_columns(table, target, label) for table in tables]
     found = [
         _by_name(table, target, headers, id_header, rows_in_file)
+        if not _needs_checksums(table, target, label)
+        else _by_checksum(table, target, label, rows_in_file)
         for table, headers in zip(tables, shared, strict=True)
     ]
     # Only now are other rows searched for, or they might take a row that a later table names.
@@ -56,9 +59,70 @@ def find_rows(
             ):
                 # A row that is one of a kind is the same row, even if it has a label already.
                 choices = equal if len(equal) == 1 else equal[is_free[equal]]
+                if len(equal) != 1 and _lacks_columns(table, target, label):
+                    raise _moved_error(table, int(position), target)
                 if len(choices):
                     rows[position], is_free[choices[0]] = choices[0], False
     return found
+
+
+def is_unverified(table: Table, target: Table, label: str) -> bool:
+    """Whether nothing but their numbers says which rows these are."""
+    is_bare = _is_numbered(table, target) and not _shared_columns(table, target, label)
+    return is_bare and not _needs_checksums(table, target, label)
+
+
+def checksums(table: Table, label: str) -> Array:
+    """Of each row's cells but its label, as text, whatever the order of the columns."""
+    sums = np.zeros(len(table), np.int64)
+    for key, header in table.headers.items():
+        if key not in (normalise_text(label), SUGGESTED) and table.cell_type(header) != "other":
+            is_plain = table.cell_type(header) not in ("list", "bytes")
+            cells = _keys(table, header) if is_plain else table.column(header).to_pylist()
+            name = loose_name(header)
+            sums += [zlib.crc32(f"{name}={cell}".encode()) for cell in cells]
+    return np.array([f"{each % 16**8:08x}" for each in sums.tolist()], object)
+
+
+def _stated_checksums(table: Table) -> Array:
+    """Those in the rows' marks, or ""."""
+    marks = _keys(table, SUGGESTED) if SUGGESTED in table else [""] * len(table)
+    return np.array([mark.partition(CHECK)[2] for mark in marks], object)
+
+
+def _is_numbered(table: Table, target: Table) -> bool:
+    return ROW_NUMBER in table and ROW_NUMBER not in target
+
+
+def _lacks_columns(table: Table, target: Table, label: str) -> bool:
+    n_shared, n_all = (len(_shared_columns(each, target, label)) for each in (table, target))
+    return _is_numbered(table, target) and n_shared < max(1, n_all)
+
+
+def _needs_checksums(table: Table, target: Table, label: str) -> bool:
+    return _lacks_columns(table, target, label) and any(_stated_checksums(table))
+
+
+def _by_checksum(table: Table, target: Table, label: str, rows_in_file: Array | None) -> Array:
+    rows, stated = _by_row_number(table, target, rows_in_file), _stated_checksums(table)
+    actual = checksums(target, label)
+    has_moved = (rows < 0) | ((stated != actual[rows]) & (stated != ""))
+    if has_moved.any():
+        has_moved |= stated == ""
+    is_free = ~np.isin(np.arange(len(target)), rows[~has_moved])
+    for position in np.flatnonzero(has_moved).tolist():
+        if not len(equal := np.flatnonzero((actual == stated[position]) & is_free)):
+            raise _moved_error(table, position, target)
+        rows[position], is_free[equal[0]] = equal[0], False
+    return rows
+
+
+def _moved_error(table: Table, position: int, target: Table) -> InputError:
+    return InputError(
+        f"{table.cell_location(position, ROW_NUMBER)}: {target.name} has changed since this row "
+        "was numbered, and the row cannot be found in it. Give the target as it was then, or put "
+        f"the rows' other columns back in {table.name}."
+    )
 
 
 def _shared_columns(table: Table, target: Table, label: str) -> list[str]:
@@ -82,16 +146,9 @@ def _by_name(
 ) -> Array:
     """By id or by row number. An unstated id is the first column, as `suggest` writes."""
     ids = [header for header in shared if normalise_text(header) == normalise_text(id_header or "")]
-    is_numbered = not ids and ROW_NUMBER in table and ROW_NUMBER not in target
+    is_numbered = not ids and _is_numbered(table, target)
     if is_numbered:
-        rows = _by_row_number(
-            table, np.arange(len(target)) if rows_in_file is None else rows_in_file
-        )
-        if not shared:
-            log.warning(
-                "%s names its rows by number alone, so %s must be in the same order as then.",
-                *(table.name, target.name),
-            )
+        rows = _by_row_number(table, target, rows_in_file)
     else:
         rows = _by_id(table, target, (ids or shared)[0]) if shared else np.full(len(table), -1)
     named = np.flatnonzero(rows >= 0)
@@ -117,7 +174,8 @@ def _by_id(table: Table, target: Table, header: str) -> Array:
     return np.array([index.get(key, -1) for key in _keys(table, header)])
 
 
-def _by_row_number(table: Table, rows_in_file: Array) -> Array:
+def _by_row_number(table: Table, target: Table, rows_in_file: Array | None) -> Array:
+    rows_in_file = np.arange(len(target)) if rows_in_file is None else rows_in_file
     wanted = read_numbers(table, ROW_NUMBER, ".").values - 1
     return np.where(np.isin(wanted, rows_in_file), np.searchsorted(rows_in_file, wanted), -1)
 

@@ -11,14 +11,12 @@ ODDS times the number of tests gives a false alarm in at most about one fit in O
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import betaln, logsumexp, rel_entr
 
 from kccadaml.arrays import Array, Matrix, as_dense
-from kccadaml.errors import option_with
 from kccadaml.groups import group_codes
 from kccadaml.kernels.kernel import column_deviations, squared_norms
 from kccadaml.tables.table import normalise_text
@@ -32,10 +30,11 @@ QUANTILE_BINS = (2, 5, 20)
 # A time or an entity is named as the cause if it has this share of the highest score.
 TIME_SHARE, ENTITY_SHARE = 0.5, 0.8
 NEIGHBOUR_ROWS = 1000  # of each side
-FAR_AHEAD = 2  # times as far as the folds looked, for a warning
 _TIME_NAME = re.compile(
     r"(^|[\W_])(date|time|timestamp|datetime|day|week|month|quarter|year|period)s?($|[\W_\d])"
 )
+
+Finding = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,11 @@ class RowsToCheck:
     @property
     def times(self) -> dict[str, Array]:
         """The dates, and the numbers that are named as times are."""
-        named = {
-            name: x for name, x in self.numbers.items() if _TIME_NAME.search(normalise_text(name))
-        }
+        named = {name: x for name, x in self.numbers.items() if is_time_name(name)}
         return {**named, **self.dates}
 
 
-def find_differences(rows: RowsToCheck) -> list[dict[str, str | None]]:
+def find_differences(rows: RowsToCheck) -> list[Finding]:
     """Each finding's `kind` and `column`. A random sample gets none."""
     labelled = rows.labelled
     if rows.smaller_side < MIN_ROWS:
@@ -93,7 +90,7 @@ def find_differences(rows: RowsToCheck) -> list[dict[str, str | None]]:
     return [{"kind": kind, "column": name} for kind, name in findings]
 
 
-def find_early_labels(rows: RowsToCheck, groups: Array) -> list[dict[str, str | None]]:
+def find_early_labels(rows: RowsToCheck, groups: Array) -> list[Finding]:
     """Whether, within each entity, the labelled rows are from one stretch of a time column."""
     codes, scores = group_codes(groups, len(groups)), {}
     sizes = np.bincount(codes)
@@ -114,40 +111,8 @@ def _log_factor_needed(n_tests: int, smaller_side: int) -> float:
     return max(float(np.log(ODDS * (n_tests + 1))), MIN_INFORMATION * smaller_side)
 
 
-def sampling_warnings(sampling: Mapping[str, Any]) -> list[str]:
-    """Why the evidence may not hold for the unlabelled rows, and the remedy."""
-    warnings = [_difference_text(**finding) for finding in sampling["differences"]]
-    if sampling["in_source"]:
-        warnings.append(
-            f"Warning: {sampling['in_source']:,} of the {sampling['entities']:,} held-out entities "
-            "are in the source too, which every fold learns from. New entities may do worse. "
-            "To judge for those, drop the labelled entities' rows from the source."
-        )
-    if looks_far_ahead(sampling):
-        warnings.append(
-            f"Warning: the unlabelled rows lie {sampling['extrapolation']:.0f} times as far ahead "
-            "as the held-out rows did, so the error may be higher. Label some recent rows."
-        )
-    return warnings
-
-
-def looks_far_ahead(sampling: Mapping[str, Any]) -> bool:
-    return bool((sampling["extrapolation"] or 0) > FAR_AHEAD)
-
-
-def _difference_text(kind: str, column: str | None) -> str:
-    group, time = (option_with(name, column or "COLUMN") for name in ("group", "time"))
-    cause, remedy = {
-        ENTITIES: (f"share their values of {column!r}", f"To judge on new values, add {group}"),
-        TIME: (f"are from another stretch of {column!r}", f"To judge on later rows, add {time}"),
-        VALUES: (f"have other values of {column!r}", f"If that is a time, add {time}"),
-        NEIGHBOURS: ("lie close together", f"If they are a few entities' rows, add {group}"),
-    }[kind]
-    return (
-        f"Warning: the labelled target rows are no random sample: they {cause}. The figures may "
-        f"not hold for the other rows. {remedy}; or else label the rows that "
-        "`kccadaml suggest` draws."
-    )
+def is_time_name(header: str) -> bool:
+    return bool(_TIME_NAME.search(normalise_text(header)))
 
 
 def _by_value(values: Array, labelled: Array) -> float:

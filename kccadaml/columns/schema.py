@@ -13,6 +13,7 @@ from kccadaml.columns.column import Column
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.tuned import TunedColumns
+from kccadaml.fillers import find_fillers, without
 from kccadaml.problem import Role, ScoreFeatures
 from kccadaml.tables.labels import read_known_labels
 from kccadaml.tables.numbers import require_numbers
@@ -49,6 +50,7 @@ class Schema:
     target_domain: str | None = None
     tuned: list[TunedColumns] = field(default_factory=list)  # their scores precede the old model's
     label_unit: str = ""
+    label_fillers: list[float] = field(default_factory=list)  # they stand for "unlabelled"
 
     @property
     def names(self) -> list[str]:
@@ -75,6 +77,22 @@ class Schema:
         tuned = [Role.TUNED_SCORE] * sum(part.n_features for part in self.tuned)
         return np.array([*(self.matrix.roles if self.matrix else roles), *tuned, *old], np.int64)
 
+    @cached_property
+    def watched(self) -> list[tuple[str, Array]]:
+        """The inputs that later rows are checked in: each one's name, and its features' indices."""
+        features = np.split(np.arange(self.starts[-1]), self.starts[1:-1])
+        watched = list(zip((column.name for column in self.columns), features, strict=False))
+        if (matrix := self.matrix) and matrix.is_watched:
+            flags = len(matrix.fill) + np.arange(len(matrix.flagged))
+            watched = [
+                (name, np.r_[n, flags[matrix.flagged == n]]) for n, name in enumerate(matrix.names)
+            ]
+        if self.old_model and not self.old_model.is_model_file:
+            watched.append(
+                (self.old_model.headers[0], np.flatnonzero(self.roles == Role.OLD_SCORE))
+            )
+        return watched
+
     @property
     def tuned_scores(self) -> list[ScoreFeatures]:
         ends = self.starts[-1] + np.cumsum([part.n_features for part in self.tuned], dtype=int)
@@ -84,24 +102,27 @@ class Schema:
         ]
 
     def encode(self, data: Table | Matrix) -> tuple[Matrix, list[Array]]:
-        """All features, and each column's `Encoded.summary`. Only a `matrix` takes an array."""
+        """All features, and each `watched` column's summary. Only a `matrix` takes an array."""
         X, summaries = self.encode_columns(data)
         for part in self.tuned:
             X = append_columns(X, part.encode(data))
-        return append_columns(X, self.old_model.encode(data)) if self.old_model else X, summaries
+        if not self.old_model:
+            return X, summaries
+        scores = self.old_model.encode(data)
+        return append_columns(X, scores), summaries + self.old_model.summaries(scores)
 
     def encode_columns(
         self, table: Table | Matrix, allow_absent: bool = False
     ) -> tuple[Matrix, list[Array]]:
         """The same without any model's scores. An absent column becomes zeros."""
         if self.matrix and not isinstance(table, Table):
-            return self.matrix.encode(table), []
+            return self.matrix.encode(table), self.matrix.summaries(table)
         if not allow_absent:
             for name in self.names:
                 table.column(name, "The model needs it: add it, with empty cells if unknown.")
         if self.matrix:
             X = np.stack([require_numbers(table, name) for name in self.names], axis=1)
-            return self.matrix.encode(X), []
+            return self.encode_columns(X)
         blocks, summaries = [], []
         for column, width in zip(self.columns, self.widths, strict=True):
             encoded = column.encode(table) if column.name in table else None
@@ -114,9 +135,10 @@ class Schema:
 
     def known_labels(self, table: Table) -> Array:
         """Class numbers or values, and NaN where there is none."""
-        return read_known_labels(
+        y = read_known_labels(
             table, self.label, self.classes, self.label_decimal_mark, self.label_unit
         )
+        return y if self.classes else without(y, self.label_fillers + find_fillers(y))
 
     @property
     def id_name(self) -> str:

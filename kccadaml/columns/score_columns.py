@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.outliers import bulk_range, require_within_limit
 from kccadaml.errors import InputError, option, option_with
+from kccadaml.fillers import find_fillers, without
 from kccadaml.labels import MAX_CLASSES
 from kccadaml.tables.categories import MISSING_MARKERS, class_key, find_class, read_categories
 from kccadaml.tables.labels import PLACEHOLDERS, are_measurements, read_known_labels
@@ -24,7 +25,7 @@ PREFIX = "p_"
 DECORATION = " .!*`\"'"  # around a language model's answer, as in **Yes.**
 MAX_RATING = 10  # scores that never exceed this may be ratings, and not percentages
 ROUNDING = 0.03  # by which saved probabilities may miss a sum of one
-MIN_ROWS_FOR_A_NOTE = 20
+MIN_ROWS_FOR_A_UNIT = 20
 NEGATIONS = {"no", "non", "not"}  # in a header, as in p_no_churn
 # Pairs of classes of which the second is the positive one by convention, as comparison keys.
 CONVENTIONAL_PAIRS = (("0", "1"), ("-1", "1"), ("no", "yes"), ("negative", "positive"))
@@ -41,6 +42,7 @@ class ScoreColumns(OldModel):
     sums_to_one: bool = False
     decimal_mark: str | None = None  # for a later file that does not show one
     unit: str = ""  # that a predicted number is written with
+    fillers: list[float] = field(default_factory=list)  # numbers that stand for no prediction
 
     @property
     def label_unit(self) -> str:
@@ -80,7 +82,7 @@ class ScoreColumns(OldModel):
         ]
         if self.form == "number":
             require_within_limit(columns[0], lambda row: table.cell_location(row, self.names[0]))
-            return columns[0][:, None]
+            return without(columns[0], self.fillers)[:, None]
         return self._probabilities(table, np.stack(columns, axis=1))
 
     def _predicted_classes(self, table: Table) -> Array:
@@ -112,7 +114,7 @@ class ScoreColumns(OldModel):
                 )
         values, is_empty = np.maximum(values, 0), np.isnan(values)
         if self.in_percent and not _has_percent_signs(table, self.names[0]):
-            self._note_if_not_in_percent(table, values[~is_empty])
+            self._require_percent(table, values[~is_empty])
             values /= 100
         # Empty cells share what the row's other cells leave.
         left_over = np.maximum(1 - np.nansum(values, axis=1, keepdims=True), 0)
@@ -123,12 +125,11 @@ class ScoreColumns(OldModel):
         has_scores = (divisors > 0) & ~is_empty.all(axis=1, keepdims=True)
         return np.asarray(values / np.where(has_scores, divisors, np.nan))
 
-    def _note_if_not_in_percent(self, table: Table, values: Array) -> None:
-        if not self.sums_to_one and len(values) >= MIN_ROWS_FOR_A_NOTE and values.max() <= 1:
-            log.warning(
-                "%s, column %r is read in percent, as at the fit, but has no value above 1. "
-                "If these are shares, multiply them by 100.",
-                *(table.name, self.names[0]),
+    def _require_percent(self, table: Table, values: Array) -> None:
+        if not self.sums_to_one and len(values) >= MIN_ROWS_FOR_A_UNIT and values.max() <= 1:
+            raise InputError(
+                f"{table.name}, column {self.names[0]!r} was in percent at the fit, but now has no "
+                "value above 1. Multiply shares by 100, or write percentages with their % sign."
             )
 
 
@@ -167,8 +168,11 @@ def fit_score_columns(
     elif not is_numeric and options.label_kind != "number":
         return _fit_predicted_classes(target, names[0], labels)
     elif _predicts_a_number(labelled, target, names[0], labels, options, positive):
-        _note_outliers(target, names[0], numbers.values)
-        return ScoreColumns(None, names, "number", decimal_mark=numbers.decimal_mark, unit=unit)
+        fillers = find_fillers(numbers.values)
+        _note_outliers(target, names[0], without(numbers.values, fillers))
+        return ScoreColumns(
+            None, names, "number", decimal_mark=numbers.decimal_mark, unit=unit, fillers=fillers
+        )
     elif _are_class_numbers(target, names[0], values, labels):
         return _fit_predicted_classes(target, names[0], labels)
     else:

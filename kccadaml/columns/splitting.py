@@ -1,7 +1,13 @@
-"""Make a split of the domains' labelled target rows, and record how they were drawn."""
+"""Split the labelled target rows so that validation holds for the unlabelled ones.
+
+Where the sampling check finds that whole entities or one stretch of time were labelled, the folds
+follow that column, as if the user had stated it. Where nothing explains a difference, the split
+says that its figures must be withheld.
+"""
 
 import logging
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,10 +15,19 @@ import numpy as np
 from kccadaml.arrays import Array, as_dense, evenly_spaced
 from kccadaml.columns.domains import Domains
 from kccadaml.columns.number import NumberColumn
-from kccadaml.columns.sampling import ENTITIES, RowsToCheck, find_differences, find_early_labels
+from kccadaml.columns.row_context import with_lone_entities
+from kccadaml.columns.sampling import (
+    ENTITIES,
+    TIME,
+    Finding,
+    RowsToCheck,
+    find_differences,
+    find_early_labels,
+)
 from kccadaml.folds import Folds, make_split
+from kccadaml.groups import MIN_GROUPS
 from kccadaml.ordering import OrderedRows
-from kccadaml.problem import Split, is_column_feature
+from kccadaml.problem import NOT_RANDOM, Split, is_column_feature
 
 # These bound the time of the sampling check.
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
@@ -25,22 +40,58 @@ log = logging.getLogger(__name__)
 
 
 def make_checked_split(
-    domains: Domains, ordered: OrderedRows, raw_y: Array, folds: Folds, check: bool = True
-) -> Split:
-    """Make the folds, and with `check` test whether the labelled rows are a random sample.
+    domains: Domains, raw_y: Array, folds: Folds, seed: int
+) -> tuple[OrderedRows, Split]:
+    """`domains.y` has the labels for training, and `raw_y` the labels with their outliers."""
+    findings: list[Finding] = []
+    while True:
+        ordered = domains.ordered(seed)
+        split = describe_split(domains, ordered, raw_y, folds)
+        if not (found := _differences(domains, ordered, split)):
+            return ordered, replace(split, sampling=split.sampling | {"differences": findings})
+        is_drawn = _drawn_from_whole_target(domains)
+        if np.sum(is_drawn & ~np.isnan(domains.y)) >= MIN_DRAWN_ALONE:
+            log.warning(
+                "Only the labels that suggest drew from the whole target are a random sample of "
+                "it. The others are used for training, not validation."
+            )
+            domains = domains.not_judging_by(~is_drawn)
+            continue
+        findings += found
+        related = reduce(_validated_by, found, domains) if isinstance(folds, int) else domains
+        if related is domains:
+            outcome = {"differences": findings, "withheld": NOT_RANDOM}
+            return ordered, replace(split, sampling=split.sampling | outcome)
+        domains = related
 
-    `domains.y` has the labels for training, and `raw_y` the labels with their outliers.
-    """
-    split = _checked_split(domains, ordered, raw_y, folds, check)
-    is_drawn = _drawn_from_whole_target(domains)
-    if split.sampling["differences"] and np.sum(is_drawn & ~np.isnan(domains.y)) >= MIN_DRAWN_ALONE:
-        log.warning(
-            "Only the labels that suggest drew from the whole target are a random sample of it. "
-            "The others are used for training, not validation."
-        )
-        domains = replace(domains, marks=np.where(is_drawn, domains.marks, "no chance"))
-        return _checked_split(domains, ordered, raw_y, folds, check=False)
-    return split
+
+def _validated_by(domains: Domains, finding: Finding) -> Domains:
+    """With the finding's column as their group or their time; unchanged if it cannot be that."""
+    context, name = domains.context, finding["column"]
+    role = {ENTITIES: "group", TIME: "time"}.get(str(finding["kind"]))
+    if not (name and role) or (role == "time" and context.times is not None):
+        return domains
+    if name in context.categories:
+        values = np.where(context.categories[name] < 0, np.nan, context.categories[name])
+    elif name in context.dates:
+        values = context.dates[name]
+    else:
+        values = as_dense(domains.X[:, [_number_features(domains)[name]]])[:, 0]
+    in_target = domains.domain < 0
+    judging = in_target & ~np.isnan(domains.y) & ~domains.training_only & ~np.isnan(values)
+    if len(np.unique(values[judging])) < MIN_GROUPS:
+        return domains
+    context = replace(context, found=context.found | {role: name})
+    if role == "time":
+        return replace(domains, context=replace(context, times=values))
+    codes = np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
+    groups = with_lone_entities(codes)
+    if context.groups is not None:  # they give way only to larger ones that hold them whole
+        inner, outer = context.groups[in_target], groups[in_target]
+        n_pairs = np.unique([inner, outer], axis=1).shape[1]
+        if not len(np.unique(outer)) < len(np.unique(inner)) == n_pairs:
+            return domains
+    return replace(domains, context=replace(context, groups=groups))
 
 
 def _drawn_from_whole_target(domains: Domains) -> Array:
@@ -49,35 +100,57 @@ def _drawn_from_whole_target(domains: Domains) -> Array:
     return np.asarray(domains.draws.pool_size >= MIN_POOL_SHARE * n_unlabelled)
 
 
-def _checked_split(
-    domains: Domains, ordered: OrderedRows, raw_y: Array, folds: Folds, check: bool
-) -> Split:
+def describe_split(domains: Domains, ordered: OrderedRows, raw_y: Array, folds: Folds) -> Split:
+    """Make the folds, with no check, and record how their rows were drawn."""
+    training_only = domains.training_only | _known_unlike_the_rest(domains)
     split = make_split(
-        ordered, domains.y, domains.weights, domains.training_only, folds, raw_y, domains.draws
+        ordered, domains.y, domains.weights, training_only, folds, raw_y, domains.draws
     )
-    layout, held_out = ordered.problem.layout, split.validation.labels
-    sampling: dict[str, Any] = {"entities": None, "in_source": 0, "extrapolation": None}
-    draws = split.validation.draws
-    sampling["suggested"] = int(draws.is_drawn.sum()) if draws else 0
+    layout, held_out, draws = (
+        ordered.problem.layout,
+        split.validation.labels,
+        split.validation.draws,
+    )
+    sampling: dict[str, Any] = {
+        "entities": None,
+        "in_source": 0,
+        "extrapolation": None,
+        "suggested": int(draws.is_drawn.sum()) if draws else 0,
+        "differences": [],
+        "found": domains.context.found,
+        "withheld": None,
+    }
     if ordered.groups is not None:
         entities = np.unique(ordered.groups[held_out.rows])
         shared = np.isin(entities, np.asarray(layout.source_groups))
         in_source = int(shared.sum()) if layout.has_real_source else 0
         sampling |= {"entities": len(entities), "in_source": in_source}
-    unlabelled = np.flatnonzero(np.isnan(domains.y[ordered.target_order]))
     if ordered.times is not None:
-        sampling["extrapolation"] = _extrapolation(split, ordered.times, unlabelled)
-    differences = []
-    if check and (ordered.times is not None or _trains_on_all_other_folds(split)):
-        differences = _differences(domains, ordered, split, unlabelled)
-    return replace(split, sampling=sampling | {"differences": differences})
+        others = ordered.times[_unlabelled(domains, ordered)]
+        both_ways = "time" in domains.context.found  # a user who states it asks about later rows
+        sampling["extrapolation"] = _extrapolation(split, ordered.times, others, both_ways)
+    return replace(split, sampling=sampling)
 
 
-def _differences(
-    domains: Domains, ordered: OrderedRows, split: Split, unlabelled: Array
-) -> list[dict[str, str | None]]:
+def _unlabelled(domains: Domains, ordered: OrderedRows) -> Array:
+    return np.flatnonzero(np.isnan(domains.y[ordered.target_order]))
+
+
+def _known_unlike_the_rest(domains: Domains) -> Array:
+    """A mask of the rows of the source's entities, unless most rows to predict are of those."""
+    groups, in_source = domains.context.groups, domains.domain >= 0
+    if groups is None:
+        return np.zeros(len(in_source), bool)
+    is_known = np.isin(groups, groups[in_source & ~np.isnan(domains.y)])
+    to_predict = is_known[~in_source & np.isnan(domains.y)]
+    return np.asarray(is_known & (len(to_predict) > 2 * to_predict.sum()))
+
+
+def _differences(domains: Domains, ordered: OrderedRows, split: Split) -> list[Finding]:
     """How the labelled rows differ from the rest, beyond what the stated group or time allows."""
-    groups, times = ordered.groups, ordered.times
+    groups, times, unlabelled = ordered.groups, ordered.times, _unlabelled(domains, ordered)
+    if times is None and not _trains_on_all_other_folds(split):
+        return []
     # Suggested rows are meant to differ, and their weights undo that.
     is_checked = ~domains.training_only & ~_drawn_from_whole_target(domains)
     drawn = split.labels.rows[is_checked[ordered.target_order[split.labels.rows]]]
@@ -102,7 +175,7 @@ def _differences(
 
 def _entities_within_labelled_period(
     domains: Domains, ordered: OrderedRows, times: Array, labelled: Array, unlabelled: Array
-) -> list[dict[str, str | None]]:
+) -> list[Finding]:
     start, end = np.fmin.reduce(times[labelled]), np.fmax.reduce(times[labelled])
     within = unlabelled[(start < times[unlabelled]) & (times[unlabelled] < end)]
     rows, compared = _rows_to_check(domains, ordered, labelled, within)
@@ -112,7 +185,8 @@ def _entities_within_labelled_period(
         finding
         for finding in find_differences(replace(compared, dates=dates))
         if finding["kind"] == ENTITIES
-        and finding["column"] not in (STATED_TIMES, domains.schema.time)
+        and finding["column"]
+        not in (STATED_TIMES, domains.schema.time, domains.context.found.get("time"))
     ]
 
 
@@ -126,18 +200,19 @@ def _trains_on_all_other_folds(split: Split) -> bool:
     )
 
 
-def _extrapolation(split: Split, times: Array, unlabelled: Array) -> float:
-    """How many times further the unlabelled rows lie from the labels than held-out rows did."""
-    labelled, later = times[split.labels.rows], times[unlabelled]
+def _extrapolation(split: Split, times: Array, others: Array, both_ways: bool) -> float:
+    """How many times further the `others` lie from the labels' times than held-out rows did."""
+    labelled = times[split.labels.rows]
     leads = [
         labelled[split.fold == number].mean() - labelled[seen].mean()
         for number, seen in enumerate(split.train_masks[:-1])
         if seen.any() and not np.isnan(labelled[seen | (split.fold == number)]).any()
     ]
-    if not leads or np.isnan(later).all() or np.mean(leads) <= 0:
+    if not leads or np.isnan(others).all() or np.mean(leads) <= 0:
         return 1.0
     # A root mean square, since a drift's share of the squared error grows with the square.
-    ahead = np.sqrt(np.nanmean(np.maximum(later - np.nanmean(labelled), 0) ** 2))
+    distances = others - np.nanmean(labelled)
+    ahead = np.sqrt(np.nanmean((distances if both_ways else np.maximum(distances, 0)) ** 2))
     return max(1.0, float(ahead / np.mean(leads)))
 
 

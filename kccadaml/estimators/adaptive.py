@@ -121,10 +121,10 @@ class _Adaptive(DomainEstimator):
         given = self.teachers if isinstance(self.teachers, list | tuple) else [self.teachers]
         return [_UserTeacher(estimator) for estimator in given if estimator is not None]
 
-    def _features(self, X: Any, sample_domain: Any) -> Matrix:
+    def _features(self, X: Any, sample_domain: Any, may_refuse: bool = True) -> Matrix:
         check_is_fitted(self, "_model")
         if self.model_.schema.matrix:
-            return super()._features(X, sample_domain)
+            return super()._features(X, sample_domain, may_refuse)
         frame = X = texts_as_frame(X)
         if not is_frame(X):
             cells = np.asarray(X.toarray() if sparse.issparse(X) else X)
@@ -136,7 +136,7 @@ class _Adaptive(DomainEstimator):
             table = table.beside(self._old_estimator.score_table(X, len(table)))
         if sample_domain is not None:
             read_domains(sample_domain, len(table))
-        return self.model_.checked_features(table, "The table")
+        return self.model_.checked_features(table, may_refuse)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

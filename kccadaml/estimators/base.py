@@ -41,9 +41,10 @@ from kccadaml.estimators.inputs import (
 from kccadaml.estimators.old_model import OldEstimator, read_old_model
 from kccadaml.estimators.validation import read_folds, with_context
 from kccadaml.evidence.decisions import DecisionRule
-from kccadaml.evidence.leakage import evidence_warnings
+from kccadaml.evidence.notes import validation_notes
 from kccadaml.learners.kcca_daml.step5_adapt import GridSearch
 from kccadaml.learners.teacher_models import UserEstimator
+from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.fit import FitOptions, fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.suggest import DrawOptions, draw_rows
@@ -58,6 +59,7 @@ from kccadaml.settings import (
     parse_options,
 )
 from kccadaml.storage.model_file import write_model
+from kccadaml.storage.outputs import check_outputs
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table, normalise_text
 
@@ -110,13 +112,16 @@ class DomainEstimator(BaseEstimator):
 
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
         """Each row's class or value. The model is the target's, whatever `sample_domain` says."""
-        outputs = self._outputs(X, sample_domain)
+        return self._decided(self._outputs(X, sample_domain))
+
+    def _decided(self, outputs: Array) -> Array:
         predicted = self.model_.output_rule.point_predictions(outputs)
         return np.asarray(self.classes_[predicted]) if is_classifier(self) else predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
         """Accuracy or R² on the labelled rows; given `sample_domain`, on the target's, if any."""
-        predicted = self.predict(X)
+        features = self._features(X, None, may_refuse=False)
+        predicted = self._decided(self.model_.outputs_for_features(features))
         check_consistent_length(predicted, y, sample_weight)
         rows, truth = labelled_rows(y, sample_domain, self)
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
@@ -136,7 +141,7 @@ class DomainEstimator(BaseEstimator):
         `y` and `groups` are as in `fit`, which takes the marks as `suggested`.
         """
         options = parse_options(DrawOptions, {"n": n, "seed": seed})
-        features = self._features(X, None)
+        features = self._features(X, None, may_refuse=False)
         count = features.shape[0]
         check_consistent_length(features, y)
         is_labelled = np.zeros(count, bool) if y is None else has_label(y, None, self)
@@ -151,6 +156,7 @@ class DomainEstimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load_model` and the command line open."""
         check_is_fitted(self, "_model")
+        check_outputs({"model": Path(path)})
         write_together({Path(path): partial(write_model, self.model_)})
 
     def _fit(
@@ -208,8 +214,8 @@ class DomainEstimator(BaseEstimator):
         self.best_params_, evidence = fitted.model.best_params, fitted.model.evidence
         self.cv_results_ = _cv_results(fitted.learners.kernel.searches[0], is_classifier(self))
         self.source_trust_ = {int(name): trust for name, trust in evidence["trust"].items()}
-        for warning in evidence_warnings(evidence):
-            log.warning("%s", warning)
+        for note in validation_notes(evidence):
+            log.warning("%s", note)
         return self
 
     def _validate_X(self, X: Any) -> Any:
@@ -247,7 +253,7 @@ class DomainEstimator(BaseEstimator):
     def _class_weights(self, stacked: Stacked) -> Array | None:
         return None
 
-    def _features(self, X: Any, sample_domain: Any) -> Matrix:
+    def _features(self, X: Any, sample_domain: Any, may_refuse: bool = True) -> Matrix:
         check_is_fitted(self, "_model")
         matrix = checked_matrix(
             self, X, reset=False, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
@@ -255,9 +261,12 @@ class DomainEstimator(BaseEstimator):
         if sample_domain is not None:
             read_domains(sample_domain, matrix.shape[0])
         if not (old := self._old_estimator):
-            return self.model_.schema.encode(matrix)[0]
-        scores = old.columns.encode(old.score_table(X, matrix.shape[0]))
-        return append_columns(self.model_.schema.encode_columns(matrix)[0], scores)
+            return self.model_.checked_features(matrix, may_refuse)
+        features, summaries = self.model_.schema.encode_columns(matrix)
+        features = append_columns(features, old.columns.encode(old.score_table(X, matrix.shape[0])))
+        (sample := BatchSample()).add(features, summaries)
+        check_batch(self.model_, sample, "X", may_refuse)
+        return features
 
     def _outputs(self, X: Any, sample_domain: Any) -> Array:
         features = self._features(X, sample_domain)

@@ -13,22 +13,27 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from kccadaml.arrays import Array
 from kccadaml.errors import InputError
+from kccadaml.fillers import find_fillers
 from kccadaml.labels import (
+    UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
+    check_for_stand_in,
+    filler_note,
     find_classes,
-    masked_note,
     masked_numbers,
 )
 from kccadaml.model.model import Model
 from kccadaml.tables.frames import is_records
-from kccadaml.tables.numbers import find_unit, require_numbers
+from kccadaml.tables.numbers import find_unit, require_numbers, require_one_unit
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table, clean_text, shorten
 from kccadaml.tables.units import SECONDS
 
-# scikit-learn's mark of an unlabelled row. See `kccadaml/labels.py`.
-PLACEHOLDERS = frozenset((-1, "-1"))
+# -1 is scikit-learn's mark of an unlabelled row. See `kccadaml/labels.py`.
+PLACEHOLDERS = frozenset((-1, "-1", -99, -999, -9999)).union(
+    *(map(spell, UNLABELLED_WORDS) for spell in (str.lower, str.title, str.upper))
+)
 
 log = logging.getLogger(__name__)
 
@@ -79,29 +84,35 @@ def stack(
     old_unit: str = "",
 ) -> Stacked:
     y, is_empty = read_y(y)
+    weights, classes, unit = _weights(sample_weight, y), None, ""
+    unusable, is_filler = is_empty | (weights == 0), np.zeros(len(y), bool)
+    if not as_classes:
+        numbers, unit = _read_numbers(y, unusable, old_unit)
+        is_filler = np.isin(numbers, find_fillers(numbers))
     if sample_domain is None:
-        domain = np.where(is_empty | has_old_model, -1, 0)
+        domain = np.where(is_empty | is_filler | has_old_model, -1, 0)
     else:
         domain = read_domains(sample_domain, len(y))
-    weights, in_source = _weights(sample_weight, y), domain >= 0
+    in_source = domain >= 0
     if in_source.any() or not has_old_model:
         _check_source(is_empty, domain, weights)
     if has_old_model and in_source.all():
         raise InputError("There are no target rows. Give them a negative sample_domain.")
-    unusable, classes, unit = is_empty | (weights == 0), None, ""
     if old_classes is not None:
         classes, numbers = _encode_with_old_classes(y, unusable, in_source, old_classes)
     elif as_classes:
         classes, numbers = encode_classes(y, unusable, in_source, PLACEHOLDERS)
     else:
-        numbers, unit = _read_numbers(y, unusable, old_unit)
         if in_source.any():  # text such as "NA" is a missing number too
             _check_source(np.isnan(numbers) & ~unusable, domain, weights)
         if (masked := _masked(numbers, in_source)).any():
-            _warn(masked_note("y", masked.sum()))
+            _warn(filler_note("y", numbers[masked]))
             numbers[masked] = np.nan
+    check_for_stand_in(
+        numbers[in_source], numbers[~in_source], "y", None if classes is None else classes.tolist()
+    )
 
-    minus_one_is_a_class = classes is not None and not PLACEHOLDERS.isdisjoint(classes.tolist())
+    minus_one_is_a_class = classes is not None and not {-1, "-1"}.isdisjoint(classes.tolist())
     if in_source.all():
         remark = ", and -1 is one of its classes" if minus_one_is_a_class else ""
         _warn(
@@ -115,7 +126,7 @@ def stack(
             f"-1 is a class in the {'old model' if has_old_model else 'source'}, so rows marked -1 "
             "count as labelled. Mark unlabelled rows with None or NaN."
         )
-    rows = np.flatnonzero((weights > 0) | ~in_source)
+    rows = np.flatnonzero((weights > 0) & ~is_filler | ~in_source)
     return Stacked(
         len(y), rows, classes, numbers[rows], np.maximum(domain, -1)[rows], weights[rows], unit
     )
@@ -126,8 +137,9 @@ def _read_numbers(y: Array, is_empty: Array, unit: str = "") -> tuple[Array, str
     numbers, filled = np.full(len(y), np.nan), y[~is_empty]
     if y.dtype.kind in "OUTm" and len(filled):
         table = from_frame({"y": filled if y.dtype.kind == "m" else filled.tolist()})
-        unit = unit or (SECONDS if y.dtype.kind == "m" else find_unit([table], "y"))
         table = replace(table, name="y", row_numbers=np.flatnonzero(~is_empty))
+        found = require_one_unit([table], "y", find_unit([table], "y"))
+        unit = unit or (SECONDS if y.dtype.kind == "m" else found)
         numbers[~is_empty] = require_numbers(table, "y", unit=unit)
     else:
         numbers[~is_empty] = check_array(
@@ -137,8 +149,8 @@ def _read_numbers(y: Array, is_empty: Array, unit: str = "") -> tuple[Array, str
 
 
 def _masked(numbers: Array, in_source: Array) -> Array:
-    masked = np.zeros(len(numbers), bool)
-    masked[~in_source] = masked_numbers(numbers[in_source], numbers[~in_source])
+    masked = np.isin(numbers, find_fillers(numbers))
+    masked[~in_source] |= masked_numbers(numbers[in_source], numbers[~in_source])
     return masked
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kccadaml.arrays import Array
+from kccadaml.evidence.allowances import looks_far_ahead
 from kccadaml.folds import MAX_HELD_OUT
 from kccadaml.problem import Split
 from kccadaml.responses import Response
@@ -39,7 +40,7 @@ def advise(
     n_labels, n_held_out = len(split.labels), len(split.validation.labels)
     # With no unlabelled row in the file, the user may still have more elsewhere.
     n_left = n_target - n_labels or math.inf
-    if n_held_out < MIN_ROUND or split.sampling.get("differences"):
+    if n_held_out < MIN_ROUND or looks_far_ahead(split.sampling):
         unknown = dict.fromkeys(("gain", "margin", "forecast_margin"))
         return {"action": LABEL, "labels": min(MIN_ROUND, n_left), **unknown}
     slope = CLASS_SLOPE if response.is_classification else NUMBER_SLOPE

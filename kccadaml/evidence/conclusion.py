@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from kccadaml.arrays import Array
 from kccadaml.evidence.advice import advise
+from kccadaml.evidence.allowances import allow_for, find_typos
 from kccadaml.evidence.combining import SMOOTHING, Prior, combine
 from kccadaml.evidence.decisions import OutputRule, Validation, make_decision, rarer_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
@@ -16,6 +17,7 @@ from kccadaml.evidence.leakage import seems_fitted_on_labels
 from kccadaml.evidence.metrics import metrics_of
 from kccadaml.evidence.verdict import (
     ADAPTED,
+    CONSTANT,
     KCCA_DAML,
     OLD_MODEL,
     baselines_in,
@@ -25,9 +27,9 @@ from kccadaml.evidence.verdict import (
 from kccadaml.learners.fitting import LearnerFits
 from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.old_model import predicts_only_classes
-from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
+from kccadaml.learners.segments import add_excess, unmeasured_error
 from kccadaml.learners.teacher_models import LEAST_SMOOTHING
-from kccadaml.problem import Candidate, Problem, Split, fixed_candidates
+from kccadaml.problem import OLD_MODEL_SAW_LABELS, Candidate, Problem, Split, fixed_candidates
 from kccadaml.settings import LEVEL, OutputOptions
 
 # The prior weights of the combined model's members. A few labels move them little, so KCCA-DAML's
@@ -56,6 +58,7 @@ TARGET_ROWS = 2000  # that show which share a threshold flags; only two classes 
 
 @dataclass(frozen=True)
 class Conclusion:
+    split: Split  # with only those rows held out that the evidence and the candidates are of
     shipped: Candidate
     candidates: dict[str, Candidate]  # by their keys in the evidence
     output_rule: OutputRule
@@ -86,9 +89,15 @@ def combine_and_evaluate(
             candidates[ADAPTED] = candidates[OLD_MODEL]
     method = default_method if options.method == "auto" else options.method
 
+    saw_labels = learners.old_model and seems_fitted_on_labels(problem, learners.old_model, split)
+    if saw_labels:
+        split = replace(split, sampling=split.sampling | {"withheld": OLD_MODEL_SAW_LABELS})
+    is_fair = np.full(len(split.validation.labels), not split.sampling.get("withheld"))
+
     output_rule: OutputRule
-    validation = None
+    validation, typo_error = None, 0.0
     if classes:
+        split, candidates = split.holding_out(is_fair), _on_rows(candidates, is_fair)
         validation = _validation(problem, split, candidates, method, options)
         output_rule, entries = make_decision(classes, options, class_weights, validation)
         evidence = compile_evidence(
@@ -104,15 +113,22 @@ def combine_and_evaluate(
     else:
         assert learners.noise is not None
         held_out, level = candidates[method].held_out, options.level or LEVEL
-        output_rule = fit_interval(problem, learners.noise, split, held_out, level)
         if problem.segments:
             for name, candidate in candidates.items():
                 use_source, use_target = name != "target_only", name != "source_only"
                 candidates[name] = add_excess(candidate, problem, split, use_source, use_target)
+        is_typo, typo_error = find_typos(
+            problem, learners.noise, split, candidates[method].held_out
+        )
+        is_judged = is_fair & ~is_typo
+        split, candidates = split.holding_out(is_judged), _on_rows(candidates, is_judged)
+        output_rule = fit_interval(problem, learners.noise, split, held_out[:, is_judged], level)
         evidence = _judge_number(problem, learners.noise, split, candidates, output_rule, method)
+        evidence["outliers"] = int(np.count_nonzero(is_fair & is_typo))
+        output_rule = _widened_for_drift(output_rule, evidence[method]["error"], evidence["drift"])
     if learners.old_model:
         evidence[OLD_MODEL] |= {
-            "saw_labels": seems_fitted_on_labels(problem, learners.old_model, split),
+            "saw_labels": bool(saw_labels),
             "only_classes": _old_model_gives_only_classes(problem),
         }
     evidence["advice"] = advise(
@@ -123,6 +139,9 @@ def combine_and_evaluate(
         expected=evidence[method],
         labels_to_tell=evidence[rivals_of(method, candidates)[0]]["more_labels"],
     )
+    if evidence["outliers"]:  # only now, since more labels would not narrow this allowance
+        for name in (*candidates, CONSTANT):
+            allow_for(evidence[name], expected=0.0, worst=typo_error)
     unused = dict.fromkeys(weights.get(ADAPTED, ()), 0.0)
     evidence |= {
         "correlation": search.correlation,
@@ -130,7 +149,22 @@ def combine_and_evaluate(
         "metric": options.metric or metrics_of(problem.layout.response)[0],
         "weights": unused | weights.get(method, {method: 1.0}),
     }
-    return Conclusion(candidates[method], candidates, output_rule, validation, evidence, trust)
+    shipped = candidates[method]
+    return Conclusion(split, shipped, candidates, output_rule, validation, evidence, trust)
+
+
+def _on_rows(candidates: Mapping[str, Candidate], is_kept: Array) -> dict[str, Candidate]:
+    return {name: replace(c, held_out=c.held_out[:, is_kept]) for name, c in candidates.items()}
+
+
+def _widened_for_drift(
+    interval: PredictionInterval, rmse: float | None, drift: Mapping[str, float]
+) -> PredictionInterval:
+    """By the factor by which the expected drift has raised the RMSE."""
+    if not (rmse and drift["expected"]):
+        return interval
+    factor = rmse / np.sqrt(max(rmse**2 - drift["expected"], 1e-12 * rmse**2))
+    return replace(interval, multipliers=interval.multipliers * factor)
 
 
 def members_and_prior(
@@ -257,11 +291,14 @@ def _judge_number(
 ) -> dict[str, Any]:
     held_out = {name: candidate.held_out for name, candidate in candidates.items()}
     unmeasured = unmeasured_error(problem, split) if split.n_folds else (0.0, 0.0)
-    clipped = (split.raw_labels.y != split.labels.y) & ~explained_labels(problem, split)
-    response, n_clipped = problem.layout.response, int(clipped[split.fold >= 0].sum())
     evidence = compile_evidence(
-        response, split, held_out, interval, None, noise.residuals, unmeasured, shipped=shipped
+        problem.layout.response,
+        split,
+        held_out,
+        interval,
+        None,
+        noise.residuals,
+        unmeasured,
+        shipped=shipped,
     )
-    return (
-        evidence | dict.fromkeys(("positive", "threshold", "thresholds")) | {"outliers": n_clipped}
-    )
+    return evidence | dict.fromkeys(("positive", "threshold", "thresholds"))

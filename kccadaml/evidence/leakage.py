@@ -5,15 +5,10 @@ A model that has memorised a row departs from its own smooth surrogates there, t
 A model too simple to memorise shows no sign, but is hardly flattered either.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.arrays import Array, evenly_spaced
-from kccadaml.columns.sampling import sampling_warnings
-from kccadaml.evidence.verdict import OLD_MODEL
 from kccadaml.groups import group_codes, group_sums
 from kccadaml.learners.old_model import OldModelFit
 from kccadaml.learners.teacher_models import PROBABILITY_SMOOTHING
@@ -25,21 +20,6 @@ MIN_ROWS, MAX_UNLABELLED = 15, 2000
 MAX_LOSS_RATIO = 0.6  # of the old model's loss to its surrogates', for its detail to be tested
 # It is too good to be true if it has next to none of its surrogates' loss, and theirs is large.
 PERFECT_LOSS_RATIO, MIN_UNEXPLAINED_SHARE, MIN_PERFECT_ROWS = 0.02, 0.25, 25
-
-
-def evidence_warnings(evidence: Mapping[str, Any]) -> list[str]:
-    """Every reason why the evidence may not hold for the unlabelled rows."""
-    return sampling_warnings(evidence["sampling"]) + leakage_warnings(evidence)
-
-
-def leakage_warnings(evidence: Mapping[str, Any]) -> list[str]:
-    if not evidence.get(OLD_MODEL, {}).get("saw_labels"):
-        return []
-    return [
-        "Warning: the old model seems to have been fitted on the labelled rows. That would "
-        "flatter it and the new model, and mislead the fit. Label rows that it has not seen, "
-        "or give out-of-fold scores for these."
-    ]
 
 
 def seems_fitted_on_labels(problem: Problem, old_fit: OldModelFit, split: Split) -> bool:

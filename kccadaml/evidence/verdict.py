@@ -10,10 +10,11 @@ from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
 from kccadaml.draws import Draws, less_foreseen, spread_variance_ratio
+from kccadaml.evidence.allowances import allow_for, drift_allowance
 from kccadaml.evidence.decisions import DecisionRule, OutputRule, Validation
-from kccadaml.evidence.estimates import TAIL, estimate
+from kccadaml.evidence.estimates import estimate
 from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.groups import effective_count, effective_rows, variance_of_mean
+from kccadaml.groups import MIN_GROUPS, effective_count, effective_rows, variance_of_mean
 from kccadaml.problem import Labels, Split
 from kccadaml.responses import Classes, Number, Response
 
@@ -24,7 +25,6 @@ HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
 MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
 MAX_LABEL_FACTOR = 30  # beyond this, a forecast of the labels needed means nothing
-MIN_GROUPS = 3  # or rows, for a test
 
 
 def baselines_in(models: Container[str]) -> list[str]:
@@ -65,10 +65,13 @@ def compile_evidence(
     shipped = shipped or adapted
     models = score_models(response, held_out, labels, output_rule, positive)
     evidence = estimate(response, models, labels, split.training_share, source_residuals)
+    drift = drift_allowance(response, models[shipped], labels, split.sampling.get("extrapolation"))
+    for estimated in evidence.values():
+        allow_for(estimated, *unmeasured)
+    short_run_error = evidence[shipped]["error"]
+    for estimated in evidence.values():
+        allow_for(estimated, **drift)
     if not response.is_classification and len(labels):
-        drift = _drift(models[shipped], labels, split.sampling.get("extrapolation"))
-        for estimated in evidence.values():
-            _add_squared_error(estimated, unmeasured[0], unmeasured[1] + drift**2)
         # The values as they are shipped, within the label's bounds.
         held_out = {name: models[name].point_predictions[None] for name in held_out}
     baselines, rivals = baselines_in(held_out), rivals_of(shipped, held_out)
@@ -81,11 +84,8 @@ def compile_evidence(
         if draws and (shipped, name) != (adapted, baselines[0]):  # the gain that `suggest` foresees
             draws = replace(draws, foreseen=np.zeros(len(labels)))
         found = compare(response, labels, ours, held_out[name], draws)
-        if split.sampling.get("differences") and found["verdict"] != HURT:
-            # A gain on rows that are unlike the rest proves nothing, however many there are.
-            found |= {"verdict": UNCLEAR, "more_labels": None}
         losses = found.pop("losses")
-        comparison = losses and _comparison(response, measure, losses, evidence[shipped]["error"])
+        comparison = losses and _comparison(response, measure, losses, short_run_error)
         evidence[name] |= found | {"comparison": comparison}
     if shipped in baselines:
         no_gain = evidence[rivals[0]]["gain"] and dict.fromkeys(("value", "low", "high"), 0.0)
@@ -100,6 +100,7 @@ def compile_evidence(
         "rows": len(labels),
         **evidence,
         "sampling": split.sampling,
+        "drift": drift,
     }
 
 
@@ -136,6 +137,8 @@ def under_new_rule(
     response, labels = Classes(len(rule.costs)), validation.labels
     models = score_models(response, validation.held_out, labels, rule, positive)
     estimates = estimate(response, models, labels, validation.training_share)
+    for estimated in estimates.values():
+        allow_for(estimated, **evidence["drift"])
     changed = {name: evidence[name] | estimated for name, estimated in estimates.items()}
     advice = evidence["advice"]
     if advice["margin"]:
@@ -156,30 +159,6 @@ def _comparison(
     elif measure == "error":
         values = 50 * values  # a wrong class has a Brier score of 2
     return {"measure": measure, **dict(zip(losses, np.maximum(values, 0).tolist(), strict=True))}
-
-
-def _add_squared_error(estimated: dict[str, Any], expected: float, worst: float) -> None:
-    rmse = estimated["metrics"]["rmse"]
-    estimated["error"] = rmse["value"] = math.hypot(rmse["value"], math.sqrt(expected))
-    estimated["high"] = rmse["high"] = math.hypot(rmse["high"], math.sqrt(worst))
-
-
-def _drift(scored: ScoredRows, labels: Labels, extrapolation: float | None) -> float:
-    """How much more bias the unlabelled rows may show, if later rows were clearly off to one side.
-
-    That bias is taken to grow in proportion to the time ahead.
-    """
-    if extrapolation is None:
-        return 0.0
-    residuals, count = (
-        scored.point_predictions - scored.y,
-        effective_count(labels.weights, labels.groups),
-    )
-    bias = abs(float(np.average(residuals, weights=labels.weights)))
-    error = math.sqrt(variance_of_mean(residuals, labels.weights, labels.groups))
-    if count < MIN_GROUPS or bias <= stdtrit(count - 1, 1 - TAIL) * error:
-        return 0.0
-    return (bias + error) * math.sqrt(extrapolation**2 - 1)
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""Open model files of versions 1 and 2 as today's `Model`. docs/model-file.md has their formats."""
+"""Open model files of versions 1 to 3 as today's `Model`. docs/model-file.md has their formats."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,15 +9,17 @@ from scipy import sparse
 from kccadaml.archive import Fields, Unpacker
 from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.columns.category import CategoryColumn
-from kccadaml.columns.checks import ColumnProfile
 from kccadaml.columns.column import Column
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.schema import Schema
+from kccadaml.columns.seen_rows import NO_KEYS, SeenRows, row_keys
 from kccadaml.columns.text import TextColumn
 from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.evidence.verdict import KCCA_DAML
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.model.members import students_in
 from kccadaml.model.model import Model
 from kccadaml.responses import Classes
 
@@ -47,7 +49,7 @@ def read_version_1(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
         manifest["best_params"],
         manifest["evidence"],
     )
-    return _with_current_evidence(model)
+    return _brought_up_to_date(model)
 
 
 def read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
@@ -63,19 +65,36 @@ def read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
             raise ValueError("version 2 always wrote one_gap as true")
         return unpacker.build(name, fields)
 
-    return _with_current_evidence(replace(unpacker, build=build_upgraded).unpack(manifest["model"]))
+    return _brought_up_to_date(replace(unpacker, build=build_upgraded).unpack(manifest["model"]))
 
 
-def _with_current_evidence(model: Model) -> Model:
-    """Add the keys that `evaluate` reads, with the values that these versions implied."""
+def read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
+    def build_upgraded(name: str, fields: Fields) -> Any:
+        part = unpacker.build(name, fields)
+        return _brought_up_to_date(part) if name == "model" else part  # an update holds one too
+
+    model: Model = replace(unpacker, build=build_upgraded).unpack(manifest["model"])
+    return model
+
+
+def _brought_up_to_date(model: Model) -> Model:
+    """Add the evidence's later keys, with the values that were implied, and the rows' keys."""
     classes = model.classes or []
     implied: dict[str, Any] = {
         "method": KCCA_DAML,
         "metric": "error" if classes else "rmse",
         "positive": classes[1] if len(classes) == 2 else None,
-        "sampling": {"entities": None, "in_source": 0, "extrapolation": None, "differences": []},
+        "drift": {"expected": 0.0, "worst": 0.0},
     }
-    return replace(model, evidence=implied | model.evidence)
+    sampling: dict[str, Any] = dict.fromkeys(("entities", "extrapolation", "withheld"))
+    sampling |= {"in_source": 0, "differences": [], "found": {}} | model.evidence.get(
+        "sampling", {}
+    )
+    # These files hold the labelled target rows, but do not say which other rows are the source's.
+    held = [student.training_X for student in students_in(model.predictor)]
+    keys = row_keys(max(held, key=lambda X: X.shape[0]), model.schema.roles) if held else NO_KEYS
+    seen = SeenRows.of(keys, np.ones(len(keys)), NO_KEYS)
+    return replace(model, evidence=implied | model.evidence | {"sampling": sampling}, seen=seen)
 
 
 @dataclass(frozen=True)
@@ -109,4 +128,4 @@ def _version_1_profile(column: Column, first_feature: Matrix) -> ColumnProfile:
     summary: Array = np.zeros(1)
     if isinstance(column, NumberColumn):
         summary = as_dense(first_feature)[:, 0] / column.weight + column.centre
-    return ColumnProfile.fit(column, [summary])
+    return ColumnProfile.fit([summary], column.continuous)

@@ -3,18 +3,19 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.columns.schema import Schema
+from kccadaml.columns.seen_rows import exceeds_chance
 from kccadaml.errors import InputError
-from kccadaml.evidence.decisions import OutputRule
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
 from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import METRICS, ScoredRows, metrics_of
+from kccadaml.model.predictions import PredictingModel
 from kccadaml.problem import Labels
 from kccadaml.responses import Classes, Number, Response
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
@@ -26,15 +27,51 @@ MAX_UNSEEN_CLASSES = 100  # that are named
 CHANCE_AUC, USEFUL_AUC = 0.5, 0.7
 
 
-@dataclass(frozen=True)
-class _Scan:
-    """One pass over the labelled rows: exact totals, and a uniform sample for the other metrics."""
+class EvaluatedModel(PredictingModel, Protocol):
+    @property
+    def evidence(self) -> dict[str, Any]: ...
 
-    n_rows: int
-    total_loss: float  # the number of mistakes, or the sum of squared errors
-    unseen_classes: dict[str, int]
-    outputs: Array  # (outputs, sampled rows)
-    labels: Labels  # of the sampled rows
+    @property
+    def repeat_chance(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class ScoredBlock:
+    """Some of a file's rows."""
+
+    table: Table
+    outputs: Array
+    is_seen: Array  # whether each is like one that the model learned from
+
+
+@dataclass
+class _Scan:
+    """One pass over labelled rows: exact totals, and a uniform sample for the other metrics."""
+
+    response: Response
+    sample: Array  # a column for each row: its outputs, label, entity and a random key
+    n_rows: int = 0
+    total_loss: float = 0.0  # the number of mistakes, or the sum of squared errors
+    unseen_classes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, rows: Array, losses: Array, new_classes: Mapping[str, int]) -> None:
+        self.n_rows += len(losses)
+        self.total_loss += float(losses.sum())
+        self.unseen_classes.update(new_classes)
+        self.unseen_classes = Counter(dict(self.unseen_classes.most_common(MAX_UNSEEN_CLASSES)))
+        # Reservoir sampling: the rows with the lowest random keys are a uniform sample so far.
+        rows, most = np.hstack([self.sample, rows]), MAX_KEPT_CELLS // self.response.n_outputs
+        self.sample = rows[:, np.sort(np.argsort(rows[-1])[: max(2000, most)])]
+
+    @property
+    def outputs(self) -> Array:
+        return self.sample[:-3]
+
+    @property
+    def labels(self) -> Labels:
+        y, entities, _ = self.sample[-3:]
+        groups = entities if (entities >= 0).any() else None
+        return Labels(np.arange(len(y)), self.response.cast_labels(y), np.ones(len(y)), groups)
 
 
 def response_of(schema: Schema) -> Response:
@@ -42,17 +79,12 @@ def response_of(schema: Schema) -> Response:
     return Classes(len(schema.classes)) if schema.classes else Number(0, 1)
 
 
-def evaluate(
-    schema: Schema,
-    output_rule: OutputRule,
-    evidence: Mapping[str, Any],
-    blocks: Iterable[tuple[Table, Array]],
-    name: str,
-) -> dict[str, Any]:
-    """`blocks` are a file's rows, with the model's outputs for them. The result is plain JSON."""
+def evaluate(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> dict[str, Any]:
+    """`name` is that of the blocks' file. The result is plain JSON."""
+    schema, output_rule, evidence = model.schema, model.output_rule, model.evidence
     classes, positive = schema.classes, evidence["positive"]
     response = response_of(schema)
-    scan = _scan(schema, response, output_rule, blocks, name)
+    scan, n_seen = _scan(model, blocks, name)
     scored = ScoredRows(
         scan.outputs,
         output_rule.point_predictions(scan.outputs),
@@ -69,7 +101,7 @@ def evaluate(
         result |= {"error": rmse, "low": result["low"] * factor, "high": result["high"] * factor}
     else:
         result |= _error_rate(scan, scored)
-        result |= {"positive": positive, "unseen_classes": scan.unseen_classes}
+        result |= {"positive": positive, "unseen_classes": dict(scan.unseen_classes)}
     error_metric = result["metrics"][metrics_of(response)[0]]
     error_metric.update(value=result["error"], low=result["low"], high=result["high"])
 
@@ -78,6 +110,7 @@ def evaluate(
     verdicts, entities = {check["verdict"] for check in checks.values()}, scan.labels.groups
     return result | {
         "rows": scan.n_rows,
+        "training_rows": n_seen,
         "entities": None if entities is None else len(np.unique(entities)),
         "expected": {key: expected[key] for key in ("error", "low", "high")},
         "checks": checks,
@@ -85,41 +118,40 @@ def evaluate(
     }
 
 
-def _scan(
-    schema: Schema,
-    response: Response,
-    output_rule: OutputRule,
-    blocks: Iterable[tuple[Table, Array]],
-    name: str,
-) -> _Scan:
-    classes = schema.classes
-    rng, max_kept = np.random.default_rng(0), max(2000, MAX_KEPT_CELLS // response.n_outputs)
-    sample, n_rows, total_loss, unseen = None, 0, 0.0, Counter[str]()
-    for block, outputs in blocks:
-        y = schema.known_labels(block)
-        known = ~np.isnan(y)
-        residuals = (output_rule.point_predictions(outputs) - y)[known]
-        n_rows += len(residuals)
-        total_loss += float(np.sum(residuals != 0 if classes else residuals**2))
-        if classes and len(new := np.flatnonzero(y == len(classes))):
-            found = read_categories(block.take(new), schema.label)
-            unseen.update(dict(zip(found.spellings, found.counts.tolist(), strict=True)))
-            unseen = Counter(dict(unseen.most_common(MAX_UNSEEN_CLASSES)))
-        # Reservoir sampling: the rows with the lowest random keys are a uniform sample so far.
-        more = np.vstack([outputs, y, _entities(schema, block), rng.random(len(y))])[:, known]
-        sample = more if sample is None else np.hstack([sample, more])
-        sample = sample[:, np.sort(np.argsort(sample[-1])[:max_kept])]
-    if sample is None or not n_rows:
+def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tuple[_Scan, int]:
+    """The rows that count, and how many were left out because the model learned from them."""
+    schema, classes, rng = model.schema, model.schema.classes, np.random.default_rng(0)
+    group = schema.group or model.evidence["sampling"]["found"].get("group")
+    # Only the whole file shows whether the rows that it knows are too many for chance.
+    no_rows = np.zeros(((len(classes) if classes else 2) + 3, 0))
+    of_all, of_new = _Scan(response_of(schema), no_rows), _Scan(response_of(schema), no_rows)
+    for block in blocks:
+        table, y = block.table, schema.known_labels(block.table)
+        residuals = model.output_rule.point_predictions(block.outputs) - y
+        losses = residuals != 0 if classes else residuals**2
+        rows = np.vstack([block.outputs, y, _entities(group, table), rng.random(len(y))])
+        for scan, counts in ((of_all, ~np.isnan(y)), (of_new, ~np.isnan(y) & ~block.is_seen)):
+            new_classes = {}
+            if classes and len(new := np.flatnonzero(counts & (y == len(classes)))):
+                found = read_categories(table.take(new), schema.label)
+                new_classes = dict(zip(found.spellings, found.counts.tolist(), strict=True))
+            scan.add(rows[:, counts], losses[counts], new_classes)
+    if not of_all.n_rows:
         # Only now, since JSON Lines may have the key in a late block. The last block has all keys.
-        block.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
+        table.column(schema.label, "Add the true labels, or use `kccadaml predict`.")
         raise InputError(
             f"{name} has no label in column {schema.label!r}. Label some rows, "
             "or use `kccadaml predict`."
         )
-    outputs, (y, entities, _) = sample[:-3], sample[-3:]
-    groups = entities if (entities >= 0).any() else None
-    labels = Labels(np.arange(len(y)), response.cast_labels(y), np.ones(len(y)), groups)
-    return _Scan(n_rows, total_loss, dict(unseen), outputs, labels)
+    n_seen = of_all.n_rows - of_new.n_rows
+    if not exceeds_chance(n_seen, of_all.n_rows, model.repeat_chance):
+        return of_all, 0
+    if not of_new.n_rows:
+        raise InputError(
+            f"The model has learned from every labelled row of {name}, so they cannot judge it. "
+            "Give rows that were labelled since the fit."
+        )
+    return of_new, n_seen
 
 
 def _error_rate(scan: _Scan, scored: ScoredRows) -> dict[str, float]:
@@ -131,12 +163,12 @@ def _error_rate(scan: _Scan, scored: ScoredRows) -> dict[str, float]:
     return {"error": 100 * scan.total_loss / scan.n_rows, "low": low, "high": high}
 
 
-def _entities(schema: Schema, block: Table) -> Array:
+def _entities(group: str | None, block: Table) -> Array:
     """Each row's entity as a hash, equal across blocks. A row with none gets a unique negative."""
     alone = -1.0 - block.start - np.arange(len(block))
-    if schema.group is None or schema.group not in block:
+    if group is None or group not in block:
         return alone
-    found = read_categories(block, schema.group)
+    found = read_categories(block, group)
     hashes = np.array(
         [-1 if v in MISSING_MARKERS else zlib.crc32(v.encode()) for v in found.values]
     )

@@ -29,7 +29,7 @@ def find_all(fitted: Fitted, run: Runner) -> dict[str, Any]:
     if not problem.layout.has_real_source:
         return findings | {"shifts": None}
     # A profile's last bin has the empty cells, and its first domain is the source.
-    pairs = zip(model.schema.columns, model.profiles, strict=True)
+    pairs = zip(model.schema.columns, model.profiles, strict=False)
     absent = {column.name for column, profile in pairs if profile.shares[0, -1] == 1}
     label = label_shift(problem.layout, fitted.learners.splits[0], classes, positive)
     columns = column_shifts(problem, model.explainer.feature_map, absent)

@@ -10,12 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import DataDescription, Domains
+from kccadaml.columns.seen_rows import SeenRows, row_keys
 from kccadaml.columns.splitting import make_checked_split
 from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.decisions import adjusted_predictions, check_output_options
 from kccadaml.evidence.intervals import intervals_are_a_guess
+from kccadaml.evidence.verdict import OLD_MODEL
 from kccadaml.explain.shapley import BACKGROUND_CHOICES, choose_background
 from kccadaml.folds import Folds
 from kccadaml.grid import Grid
@@ -24,7 +28,7 @@ from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.parallel.runner import Runner, serial
-from kccadaml.problem import Problem, Splits
+from kccadaml.problem import Problem, Split, Splits
 from kccadaml.settings import FOLDS, KernelOptions, OutputOptions, make_grid
 
 MAX_VALIDATION_CELLS = 100_000  # of held-out probabilities, for a model to keep them
@@ -77,9 +81,9 @@ def fit_model(
 
 def make_problem(domains: Domains, folds: Folds = FOLDS, seed: int = 0) -> tuple[Problem, Splits]:
     """The learners' inputs, with one split that has all the target's labels."""
-    training = domains.for_training()
-    ordered = training.ordered(seed)
-    return ordered.problem, Splits([make_checked_split(training, ordered, domains.y, folds)])
+    domains = domains.without_source_copies()
+    ordered, split = make_checked_split(domains.for_training(), domains.y, folds, seed)
+    return ordered.problem, Splits([split])
 
 
 def build_model(
@@ -92,7 +96,7 @@ def build_model(
     if isinstance(data.old_model, EarlierModel):
         options = data.old_model.output_options(options, data.schema.classes)
     conclusion = combine_and_evaluate(learners, 0, data.schema.classes, options, class_weights)
-    if not data.schema.classes and intervals_are_a_guess(learners.problem, learners.splits[0]):
+    if not data.schema.classes and intervals_are_a_guess(learners.problem, conclusion.split):
         log.warning(
             "The prediction intervals are a guess, from the spread of the old model's "
             "predictions. Label a few dozen rows at random to calibrate them."
@@ -113,5 +117,19 @@ def build_model(
         evidence=conclusion.evidence | {"trust": trust},
         background=choose_background(typical, problem.roles, predict),
         validation=validation,
+        seen=_seen_rows(problem, learners.splits[0], conclusion.evidence["method"]),
     )
     return Fitted(model, conclusion, learners, options)
+
+
+def _seen_rows(problem: Problem, split: Split, method: str) -> SeenRows:
+    """The rows whose labels the shipped model has learned from."""
+    layout, keys = problem.layout, row_keys(problem.X, problem.roles)
+    learns_source = layout.has_real_source and method not in ("target_only", OLD_MODEL)
+    source = np.arange(layout.n_source if learns_source else 0)
+    labelled = split.labels.rows[: 0 if method in ("source_only", OLD_MODEL) else None]
+    copies = np.r_[
+        np.maximum(1, np.floor(layout.source_row_weights[source])), np.ones(len(labelled))
+    ]
+    unlabelled_keys = np.delete(keys[layout.target], split.labels.rows)
+    return SeenRows.of(keys[np.r_[source, layout.n_source + labelled]], copies, unlabelled_keys)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from kccadaml.arrays import Matrix
 from kccadaml.columns.further_labels import merge_labels
 from kccadaml.columns.row_context import read_groups
+from kccadaml.columns.row_matching import CHECK, checksums
 from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.vectors import ImageColumn
 from kccadaml.draws import SUGGESTED
@@ -59,8 +60,11 @@ def suggestions_table(
     if id_name in target:
         columns = {target.headers[normalise_text(id_name)]: columns.pop(id_name), **columns}
     columns |= _target_columns(schema, target.take(drawn.rows), folder, as_text)
+    marks = drawn.draws.marks()
+    if id_name not in target:
+        marks = marks + CHECK + checksums(target.take(drawn.rows), schema.label)
     blank = pa.nulls(len(drawn.rows), pa.string())
-    return pa.table({**columns, SUGGESTED: drawn.draws.marks().tolist(), schema.label: blank})
+    return pa.table({**columns, SUGGESTED: marks.tolist(), schema.label: blank})
 
 
 def _target_columns(

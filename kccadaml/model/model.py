@@ -1,8 +1,8 @@
 """A fitted model that takes tables."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.arrays import Array, Matrix, row_blocks
-from kccadaml.columns.checks import ColumnProfile, DriftMonitor
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.further_labels import label_files
 from kccadaml.columns.schema import RowNames, Schema, row_numbers
+from kccadaml.columns.seen_rows import NO_KEYS, SeenRows, is_among, row_keys
 from kccadaml.errors import InputError, option
 from kccadaml.evidence.decisions import (
     DecisionRule,
@@ -27,7 +28,9 @@ from kccadaml.evidence.verdict import under_new_rule
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.explain.reasons import reasons_table
 from kccadaml.explain.shapley import Explainer, choose_background
-from kccadaml.model.evaluation import evaluate, response_of
+from kccadaml.model.batches import BatchSample, check_batch
+from kccadaml.model.evaluation import ScoredBlock, evaluate, response_of
+from kccadaml.model.inputs import given_tables
 from kccadaml.model.labelling import suggestions_table
 from kccadaml.model.members import stored_rows
 from kccadaml.model.predictions import predictions_table
@@ -60,6 +63,7 @@ class Model:
     # Files of versions 1 and 2 lack these two.
     background: Matrix | None = None  # the typical rows that explanations start from
     validation: Validation | None = None  # of a classifier, unless it is very large
+    seen: SeenRows = field(default_factory=lambda: SeenRows(NO_KEYS, 0.0))
 
     @property
     def classes(self) -> list[str] | None:
@@ -109,7 +113,7 @@ class Model:
     ) -> pa.Table:
         """Each row's prediction and its main reasons, as from `kccadaml predict --explain`."""
         if self._takes_as_matrix(data):
-            return self.explain_features(self.schema.encode(data)[0], reasons)
+            return self.explain_features(self.checked_features(data), reasons)
         table = self._whole_table(data, self.read_options(encoding, decimal))
         return self.explain_features(self.checked_features(table), reasons, table)
 
@@ -189,11 +193,23 @@ class Model:
         decimal: str | None = None,
     ) -> dict[str, Any]:
         """Score labelled rows against what the fit expected, as `kccadaml evaluate --json` does."""
-        output_rule, scored = (
-            self.at_level(level).output_rule,
-            self._scored(data, encoding, decimal),
-        )
-        return evaluate(self.schema, output_rule, self.evidence, scored, _name(data))
+        blocks = self._encoded(data, encoding, decimal, may_refuse=False)
+        scored = (self.scored_block(table, X) for table, X in blocks)
+        return evaluate(self.at_level(level), scored, _name(data))
+
+    def scored_block(self, table: Table, X: Matrix) -> ScoredBlock:
+        return ScoredBlock(table, self.outputs_for_features(X), self.has_seen(table, X))
+
+    def has_seen(self, data: Table | Matrix, X: Matrix, further_keys: Array = NO_KEYS) -> Array:
+        """A mask of the rows like one that it, or a model that it updates, has learned from."""
+        keys, old = row_keys(X, self.schema.roles), self.schema.old_model
+        is_seen = is_among(keys, self.seen.keys) | is_among(keys, further_keys)
+        return is_seen | old.training_rows(data) if old else is_seen
+
+    @property
+    def repeat_chance(self) -> float:
+        """That a new row is in that mask."""
+        return self.seen.chance + (old.repeat_chance if (old := self.schema.old_model) else 0)
 
     def suggest(
         self,
@@ -213,24 +229,22 @@ class Model:
         options = parse_options(DrawOptions, {"n": n, "group": group, "seed": seed})
         target = self._whole_table(data, self.read_options(encoding, decimal))
         earlier = self.read_label_files(labels if isinstance(labels, list | tuple) else [labels])
-        X = self.checked_features(target)
+        X = self.checked_features(target, may_refuse=False)
         return suggestions_table(self, target, X, earlier, options, Path(), as_text=False)
 
     def read_label_files(self, labels: Sequence[Any]) -> list[Table]:
         """Each is a table, or the path of a file or of a folder of files."""
         read_options = self.read_options(None, None, no_header=False)
-        return [self._whole_table(data, read_options) for data in label_files(labels)]
+        return [as_table(data, self.schema.headers, read_options) for data in label_files(labels)]
 
     def _whole_table(self, data: Any, read_options: ReadOptions) -> Table:
-        return (
-            data if isinstance(data, Table) else as_table(data, self.schema.headers, read_options)
-        )
+        (table,) = given_tables(data, self.schema, read_options)
+        return table
 
-    def checked_features(self, table: Table, name: str | None = None) -> Matrix:
-        """Of a whole table, with a warning if it has drifted."""
-        monitor = DriftMonitor(self.profiles)
-        X = self.features(table, monitor)
-        monitor.warn(name or table.name, self.schema.columns)
+    def checked_features(self, data: Table | Matrix, may_refuse: bool = True) -> Matrix:
+        """Of a whole batch: see `check_batch`."""
+        X = self.features(data, sample := BatchSample())
+        check_batch(self, sample, getattr(data, "name", "X"), may_refuse)
         return X
 
     def at_level(self, level: float | None) -> "Model":
@@ -247,24 +261,20 @@ class Model:
     def outputs(self, data: Any, encoding: str | None = None, decimal: str | None = None) -> Array:
         """What `output_rule` takes, (outputs, rows)."""
         if self._takes_as_matrix(data):
-            return self.outputs_for_features(self.schema.encode(data)[0])
-        return np.hstack([outputs for _, outputs in self._scored(data, encoding, decimal)])
+            return self.outputs_for_features(self.checked_features(data))
+        blocks = self._encoded(data, encoding, decimal, may_refuse=True)
+        return np.hstack([self.outputs_for_features(X) for _, X in blocks])
 
     def _takes_as_matrix(self, data: Any) -> bool:
         return bool(self.schema.matrix) and (isinstance(data, np.ndarray) or hasattr(data, "tocsr"))
 
-    def _scored(
-        self, data: Any, encoding: str | None, decimal: str | None
-    ) -> Iterator[tuple[Table, Array]]:
-        read_options, monitor = self.read_options(encoding, decimal), DriftMonitor(self.profiles)
-        tables: Iterable[Table]
-        if isinstance(data, str | os.PathLike):
-            tables = self.blocks(Path(data), read_options)
-        else:
-            tables = [self._whole_table(data, read_options)]
-        for table in tables:
-            yield table, self.outputs_for_features(self.features(table, monitor))
-        monitor.warn(_name(data), self.schema.columns)
+    def _encoded(
+        self, data: Any, encoding: str | None, decimal: str | None, may_refuse: bool
+    ) -> Iterator[tuple[Table, Matrix]]:
+        read_options, sample = self.read_options(encoding, decimal), BatchSample()
+        for table in given_tables(data, self.schema, read_options, self.block_rows):
+            yield table, self.features(table, sample)
+        check_batch(self, sample, _name(data), may_refuse)
 
     def read_options(
         self, encoding: str | None, decimal: str | None, no_header: bool | None = None
@@ -285,9 +295,9 @@ class Model:
     ) -> Iterator[Table]:
         return stream_table(path, self.schema.headers, read_options, self.block_rows, part)
 
-    def features(self, table: Table, monitor: DriftMonitor) -> Matrix:
-        X, signals = self.schema.encode(table)
-        monitor.add(signals)
+    def features(self, data: Table | Matrix, sample: BatchSample) -> Matrix:
+        X, summaries = self.schema.encode(data)
+        sample.add(X, summaries, getattr(data, "start", 0))
         return X
 
     def outputs_for_features(self, X: Matrix, run: Runner = serial) -> Array:

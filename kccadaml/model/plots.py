@@ -21,14 +21,15 @@ Points = dict[str, list[Any]]  # a table, by its columns
 def held_out_rows(fitted: Fitted) -> tuple[ScoredRows, Array]:
     """The shipped model's out-of-fold predictions, and the rows' weights."""
     model, held_out = fitted.model, fitted.conclusion.shipped.held_out
-    labels = fitted.learners.splits[0].validation.raw_labels
+    labels = fitted.conclusion.split.validation.raw_labels
     decided = model.output_rule.point_predictions(held_out)
     return ScoredRows(held_out, decided, labels.y, model.positive_number), labels.weights
 
 
 def plot_points(fitted: Fitted, curve: Sequence[CurvePoint]) -> dict[str, Points]:
     """A curve that this fit does not have has no points."""
-    if fitted.model.evidence["method"] != ADAPTED:  # the student is a member of no other model
+    evidence = fitted.model.evidence
+    if evidence["method"] != ADAPTED or not evidence["rows"]:  # only that model has the student
         curve = []
     plots: dict[str, Points] = {
         "learning_curve": _learning_curve(curve, fitted.learners.problem.layout.response),

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.arrays import Matrix
 from kccadaml.atomic import atomic_write
-from kccadaml.columns.checks import DriftMonitor
+from kccadaml.model.batches import BatchSample
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import write_tables
 from kccadaml.parallel.runner import Runner, serial
@@ -24,21 +24,31 @@ def map_blocks(
     model: Model,
     blocks: Iterable[Table],
     use: Callable[[Table, Matrix], Result],
-    monitor: DriftMonitor,
+    sample: BatchSample,
     run: Runner = serial,
     at_once: int = 1,
 ) -> Iterator[Result]:
     """`use(block, its features)` for each block, in order."""
 
-    def work(block: Table) -> tuple[Result, DriftMonitor]:
-        block_monitor = DriftMonitor(model.profiles)
-        return use(block, model.features(block, block_monitor)), block_monitor
+    def work(block: Table) -> tuple[Result, BatchSample]:
+        of_block = BatchSample()
+        return use(block, model.features(block, of_block)), of_block
 
     waiting = iter(blocks)
     while batch := list(islice(waiting, at_once)):
-        for result, block_monitor in run([partial(work, block) for block in batch]):
-            monitor.merge(block_monitor.counts)
+        for result, of_block in run([partial(work, block) for block in batch]):
+            sample.merge(of_block)
             yield result
+
+
+def checked_before_last(results: Iterable[Result], check: Callable[[], None]) -> Iterator[Result]:
+    """Hold each back until the next is there, so that a short file that fails prints nothing."""
+    held: list[Result] = []
+    for result in results:
+        yield from held
+        held = [result]
+    check()
+    yield from held
 
 
 def prediction_block(model: Model, reasons: int, run: Runner, block: Table, X: Matrix) -> pa.Table:
@@ -54,14 +64,14 @@ def predict_part(
     part: Path,
     first_row: int,
     output: Path,
-) -> list[Array]:
-    """Predict one part of a folder, from file to file. Only the drift counts are returned.
+) -> BatchSample:
+    """Predict one part of a folder, from file to file. Only a sample of its rows is returned.
 
     `columns` are those that some part has.
     """
-    monitor, blocks = DriftMonitor(model.profiles), model.blocks(folder, read_options, part)
+    sample, blocks = BatchSample(), model.blocks(folder, read_options, part)
     blocks = (replace(block.with_empty(columns), start=block.start + first_row) for block in blocks)
-    tables = map_blocks(model, blocks, partial(prediction_block, model, reasons, serial), monitor)
+    tables = map_blocks(model, blocks, partial(prediction_block, model, reasons, serial), sample)
     with atomic_write(output) as temporary:
         write_tables(tables, temporary, as_parquet=True)
-    return monitor.counts
+    return sample

@@ -1,22 +1,21 @@
 """Update one of our own models: it becomes the old model, and passes its settings on."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.checks import ColumnProfile
 from kccadaml.columns.column import IGNORED
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
+from kccadaml.columns.seen_rows import NO_KEYS, row_keys
 from kccadaml.errors import InputError
 from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.evidence.verdict import OLD_MODEL
-from kccadaml.model.members import students_in
 from kccadaml.model.model import Model
-from kccadaml.ordering import row_hashes
-from kccadaml.problem import is_column_feature
 from kccadaml.settings import OutputOptions
 from kccadaml.tables.categories import class_key
 from kccadaml.tables.table import ReadOptions, Table, normalise_text
@@ -27,6 +26,8 @@ class EarlierModel(OldModel):
     """A model that is stored inside its update, and reads the same rows."""
 
     model: Model
+    # The rows that updates have learned from since, by their keys in this model's features.
+    seen_since: Array = field(default_factory=NO_KEYS.copy)
 
     is_model_file = True
 
@@ -72,11 +73,18 @@ class EarlierModel(OldModel):
         return self.model.schema.label_unit
 
     def training_rows(self, data: Table | Matrix) -> Array:
-        is_column = is_column_feature(self.model.schema.roles)
-        students = students_in(self.model.predictor)
-        stored = [row_hashes(student.training_X[:, is_column], 0) for student in students]
-        hashes = row_hashes(self.model.schema.encode_columns(data)[0], 0)
-        return np.isin(hashes, np.concatenate([hashes[:0], *stored]))
+        X = self.model.schema.encode_columns(data)[0]
+        return self.model.has_seen(data, X, self.seen_since)
+
+    @property
+    def repeat_chance(self) -> float:
+        return self.model.repeat_chance
+
+    def having_seen(self, targets: Sequence[Table | Matrix], is_labelled: Array) -> "EarlierModel":
+        schema = self.model.schema
+        keys = [row_keys(schema.encode_columns(data)[0], schema.roles) for data in targets]
+        learnt = np.concatenate(keys)[is_labelled]
+        return replace(self, seen_since=np.union1d(self.seen_since, learnt))
 
     def column_profiles(self) -> dict[str, ColumnProfile]:
         pairs = zip(self.model.schema.columns, self.model.profiles, strict=False)

@@ -7,6 +7,7 @@ A task is a call with no arguments, usually a `functools.partial`:
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cached_property, partial
@@ -56,8 +57,12 @@ def local_runner(jobs: int | None = None, progress: bool = False) -> Iterator[Ru
 
     BLAS gets one thread: its pool spins while it waits, which is very slow on a busy machine.
     """
-    with threadpool_limits(1, "blas"):
-        yield _LocalRunner(jobs, progress)
+    runner = _LocalRunner(jobs, progress)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield runner
+    finally:
+        runner.is_closed = True
 
 
 class _LocalRunner:
@@ -68,9 +73,11 @@ class _LocalRunner:
 
     def __init__(self, jobs: int | None, progress: bool) -> None:
         self.jobs, self.progress = jobs, progress
+        self.is_closed = False  # after Ctrl-C or an error, threads still at work start no more
 
     def __call__(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        if len(tasks) < 2:  # Dask takes longer to import than a small stage takes to run
+        # Dask takes longer to import than a small stage takes to run.
+        if len(tasks) < 2 or (self.jobs == 1 and not self.progress):
             return serial(tasks)
         from dask.threaded import get
 
@@ -81,13 +88,15 @@ class _LocalRunner:
                 for number, task in enumerate(tasks)
             }
             self._free_slots.release()
-            try:
-                return list(get(graph, list(graph), num_workers=self._n_threads))
-            finally:
-                self._free_slots.acquire()
+            results = list(get(graph, list(graph), num_workers=self._n_threads))
+            # Not after a failure: a caller that left with the slot would strand the other threads.
+            self._free_slots.acquire()
+            return results
 
     def _run_in_slot(self, task: Callable[[], Result], bar: Any) -> Result:
         with self._free_slots:
+            if self.is_closed:
+                raise CancelledError
             result = task()
         bar.update()
         return result

@@ -71,7 +71,7 @@ def _score_split(
         }
         probabilistic = _on_hidden_rows(combined, rows, truth, [ADAPTED]) | probabilistic
 
-    cell_errors = search.error
+    cell_errors = np.where(paper.evidence["rows"], search.error, np.nan)  # it may be withheld
     if len(rows):
         assert search.cell_predictions is not None
         cell_errors = np.array([_error(response, p[rows], truth) for p in search.cell_predictions])

@@ -6,7 +6,7 @@ import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import Domains
-from kccadaml.columns.splitting import make_checked_split
+from kccadaml.columns.splitting import describe_split, make_checked_split
 from kccadaml.errors import InputError
 from kccadaml.groups import group_codes
 from kccadaml.ordering import OrderedRows
@@ -24,16 +24,17 @@ class SealedTask:
 
 def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
     """With `labelled`, each split keeps that many target labels; without, all are used."""
+    domains = domains.without_source_copies()
     y, in_source = domains.y, domains.domain >= 0
     if labelled is None:
-        masks, visible, scored = [~np.isnan(y)], y, np.zeros(np.count_nonzero(~in_source), bool)
+        masks, scored = [~np.isnan(y)], np.zeros(np.count_nonzero(~in_source), bool)
     else:
         visible = np.where(in_source, y, np.nan)
         blinded = replace(domains, y=visible).ordered(
             params.seed
         )  # hidden labels must not decide the order
         drawable, scored = _drawable(blinded, ~np.isnan(y[blinded.target_order]), labelled)
-        masks = [in_source.copy() for _ in range(params.repeats)]
+        masks = [~np.isnan(visible) for _ in range(params.repeats)]
         for mask, rows in zip(masks, _draw(blinded, drawable, labelled, params), strict=True):
             mask[blinded.target_order[rows]] = True
     drawn = np.any(masks, axis=0)
@@ -45,19 +46,20 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
         schema = replace(domains.schema, classes=[classes[int(number)] for number in known])
         domains = replace(domains, schema=schema)
     domains = replace(domains, y=np.where(drawn, y, np.nan)).for_training()
-    ordered = replace(domains, y=np.where(np.isnan(visible), np.nan, domains.y)).ordered(
-        params.seed
-    )
-    splits = [
-        make_checked_split(
-            replace(domains, y=np.where(mask, domains.y, np.nan)),
-            ordered,
-            np.where(mask, y, np.nan),
-            params.folds,
-            check=labelled is None,
-        )
-        for mask in masks
-    ]
+    if labelled is None:
+        ordered, split = make_checked_split(domains, y, params.folds, params.seed)
+        splits = [split]
+    else:
+        ordered = replace(domains, y=np.where(in_source, domains.y, np.nan)).ordered(params.seed)
+        splits = [
+            describe_split(
+                replace(domains, y=np.where(mask, domains.y, np.nan)),
+                ordered,
+                np.where(mask, y, np.nan),
+                params.folds,
+            )
+            for mask in masks
+        ]
     hidden = np.where(scored, y[ordered.target_order], np.nan)
     return SealedTask(domains, ordered, Splits(splits, labelled is not None), hidden)
 

@@ -63,6 +63,7 @@ def _on_test_file(model: Model, path: Path) -> Figures:
     chosen = found["metrics"][model.evidence["metric"]]
     return {
         "rows": found["rows"],
+        **({"training_rows": found["training_rows"]} if found["training_rows"] else {}),
         "verdict": found["verdict"],
         **_figures(model, found),
         **{end: chosen[end] for end in ("low", "high")},

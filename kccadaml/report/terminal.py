@@ -24,7 +24,7 @@ def verdict_text(verdict: Verdict, evidence_lines: Sequence[str] = ()) -> str:
     paragraphs = [
         [verdict.accuracy, *evidence_lines, *verdict.cautions],
         [*replies, verdict.measure_note],
-        [f"Verdict: {verdict.headline}.", *verdict.warnings, f"Next step: {verdict.next_step}"],
+        [f"Verdict: {verdict.headline}.", f"Next step: {verdict.next_step}"],
     ]
     return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
 
@@ -93,6 +93,8 @@ def evaluation_text(result: Mapping[str, Any], classes: Sequence[str] | None) ->
         rows += f" of {result['entities']:,} entities"
     lines = [f"{capitalised(title)} on {rows}: {estimate_text(result, lead)}"]
     lines += _details(result, classes, lead, positive)
+    if result["training_rows"]:
+        lines.append(f"Left out {result['training_rows']:,} rows that the model has learned from.")
     if "coverage" in result:
         level, coverage = 100 * result["level"], result["coverage"]
         lines.append(f"The {level:g}% intervals hold {coverage:.1f}% of the values.")

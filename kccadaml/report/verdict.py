@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kccadaml.columns.sampling import looks_far_ahead
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import option, option_with
 from kccadaml.evidence.advice import STOP
-from kccadaml.evidence.leakage import evidence_warnings
+from kccadaml.evidence.allowances import looks_far_ahead
 from kccadaml.evidence.metrics import METRICS
+from kccadaml.evidence.notes import validation_notes
 from kccadaml.evidence.verdict import (
     ADAPTED,
     CONSTANT,
@@ -49,24 +49,22 @@ class Verdict:
     accuracy: str  # in plain words
     replies: list[Reply]
     measure_note: str  # what the replies are measured by
-    warnings: list[str]  # why the figures may not hold
-    cautions: list[str]  # lesser remarks
+    cautions: list[str]
 
     @classmethod
     def of(cls, evidence: Mapping[str, Any], schema: Schema) -> Self:
         if not evidence["rows"]:
             headline, accuracy = _unchecked(evidence)
-            return cls(headline, UNCLEAR, _advice(evidence, schema), accuracy, [], "", [], [])
+            return cls(headline, UNCLEAR, _advice(evidence, schema), accuracy, [], "", [])
         rivals = rivals_of(evidence["method"], evidence)
         return cls(
             _headline(evidence, rivals[0]),
             HURT if evidence["better_model"] else evidence[rivals[0]]["verdict"],
             _switch(evidence["better_model"]) or _advice(evidence, schema),
-            _accuracy(evidence, schema),
+            " ".join(filter(None, [_accuracy(evidence, schema), _far_ahead(evidence, schema)])),
             [_reply(evidence, schema, rival) for rival in rivals],
             _measure_note(evidence, schema, rivals),
-            evidence_warnings(evidence),
-            _cautions(evidence, schema.classes),
+            validation_notes(evidence) + _cautions(evidence, schema.classes),
         )
 
 
@@ -77,10 +75,9 @@ def _units(evidence: Mapping[str, Any]) -> str:
 def _unchecked(evidence: Mapping[str, Any]) -> tuple[str, str]:
     if evidence["method"] == OLD_MODEL:
         return "The old model is shipped as it is", "No row has a label yet, so nothing was learnt."
-    return (
-        f"The {MODEL_NAMES[evidence['method']]} is shipped unchecked",
-        f"There are too few labelled target {_units(evidence)} to check the model against.",
-    )
+    too_few = f"There are too few labelled target {_units(evidence)} to check the model against."
+    why = " ".join(validation_notes(evidence)) if evidence["sampling"]["withheld"] else too_few
+    return f"The {MODEL_NAMES[evidence['method']]} is shipped unchecked", why
 
 
 def _headline(evidence: Mapping[str, Any], rival: str) -> str:
@@ -149,6 +146,17 @@ def _accuracy(evidence: Mapping[str, Any], schema: Schema) -> str:
     )
 
 
+def _far_ahead(evidence: Mapping[str, Any], schema: Schema) -> str:
+    if not looks_far_ahead(sampling := evidence["sampling"]):
+        return ""
+    high = evidence[evidence["method"]]["high"]
+    worst = f"{high:.0f} in 100" if schema.classes else figure(float(f"{high:.2g}"))
+    return (
+        f"It may be up to {worst}, since the unlabelled rows lie {sampling['extrapolation']:.0f} "
+        "times as far from the labels in time as validation could look."
+    )
+
+
 def _reply(evidence: Mapping[str, Any], schema: Schema, name: str) -> Reply:
     rival, sampling = evidence[name], evidence["sampling"]
     verdict, comparison = rival["verdict"], rival["comparison"]
@@ -158,9 +166,7 @@ def _reply(evidence: Mapping[str, Any], schema: Schema, name: str) -> Reply:
         ours, theirs = (_lead_figure(evidence, key) for key in (evidence["method"], name))
         title = metric_title(lead, evidence["positive"], schema.classes)
         grounds.append(f"By {title} it is the other way round: {ours} against {theirs}.")
-    if verdict != HURT and sampling["differences"]:
-        grounds.append("But the labelled rows are unlike the rest.")
-    elif rival["more_labels"]:
+    if rival["more_labels"]:
         whose = "" if sampling["entities"] is None else ", of new entities,"
         grounds.append(f"About {rival['more_labels']:,} more labels{whose} would tell.")
     elif verdict == UNCLEAR and comparison:
@@ -226,8 +232,8 @@ def _cautions(evidence: Mapping[str, Any], classes: Sequence[str] | None) -> lis
     shipped, found = evidence[evidence["method"]], []
     if count := evidence["outliers"]:
         found.append(
-            f"The figures include {count:,} far-out {'label' if count == 1 else 'labels'} that "
-            "training clipped. If mistyped, correct or empty such labels, and fit again."
+            f"{count:,} far-out {'label counts' if count == 1 else 'labels count'} only in the "
+            "upper end of the RMSE's interval. If mistyped, correct or empty such labels."
         )
     if not classes:
         return found

@@ -38,6 +38,8 @@ ARRAY_SHAPES = {
     "pretrained": "fingerprint[probes,width]",
     "tuned encoder": "head_weights[scores,width] head_bias[scores]",
     "usual": "edges[edges] shares[domains,bins] plausible[2]",
+    "seen rows": "keys[n]",
+    "earlier model": "seen_since[n]",
     "decision": "costs[classes] class_weights[classes]",
     "validation": "held_out[classes,rows] on_target[classes,sample]",
     "labels": "rows[n] y[n] weights[n] groups[n]",
@@ -65,12 +67,13 @@ ARRAY_SHAPES = {
 }
 # These go by a field's name, in any part.
 INDICES = {"roots", "feature", "left", "features", "outputs", "flagged", "roles"}
-INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors"}
+INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "keys", "seen_since"}
 MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
 NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
+NOT_NEGATIVE |= {"chance"}
 NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_features", "rarer_class"}
-UPPER_LIMITS = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2}
+UPPER_LIMITS = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2, "chance": 1}
 
 
 def check_model(model: Model) -> None:
@@ -163,9 +166,11 @@ def _check_fits_schema(model: Model) -> None:
         assert isinstance(rule, PredictionInterval)
         _require(schema.classes is None, rule.lowest <= rule.highest, rule.level < 1)
         _require(len(rule.levels), rule.lowest < np.inf, rule.highest > -np.inf)
-    for column, profile in zip(schema.columns, model.profiles, strict=True):
-        _require(column.weight > 0, column.units.shape == (2, len(column.features)))
+    _require(len(schema.columns) <= len(model.profiles) <= len(schema.watched))
+    for profile in model.profiles:
         _require(profile.shares.shape[0], profile.shares.shape[1] == len(profile.edges) + 2)
+    for column in schema.columns:
+        _require(column.weight > 0, column.units.shape == (2, len(column.features)))
         _require(getattr(column, "decimal_mark", None) in (None, ".", ","))
     _require({schema.label_decimal_mark, schema.read_options.decimal} <= {None, ".", ","})
     if model.background is not None:
@@ -200,6 +205,12 @@ class _Estimate(_Interval):
 
 class _Sampling(_Strict):
     entities: int | None = Field(ge=0)
+    found: dict[str, str]
+
+
+class _Allowance(_Strict):
+    expected: float = Field(ge=0)
+    worst: float = Field(ge=0)
 
 
 class _Advice(_Strict):
@@ -220,6 +231,7 @@ class _Evidence(_Strict):
     positive: str | None
     rows: int = Field(ge=0)
     sampling: _Sampling
+    drift: _Allowance
     threshold: _Threshold | None = None
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from kccadaml.archive import Packer, Unpacker, read_manifest, write_archive
 from kccadaml.errors import InputError
-from kccadaml.legacy.model_files import read_version_1, read_version_2
+from kccadaml.legacy.model_files import read_version_1, read_version_2, read_version_3
 from kccadaml.model.model import Model
 from kccadaml.storage.checks import check_model
 from kccadaml.storage.parts import build_part, describe_part
 
-FORMAT, VERSION = "kccadaml model", 3
+FORMAT, VERSION = "kccadaml model", 4
 MAX_BYTES = 8_000_000_000  # once unpacked
 # What parsing a damaged file, or predicting with it, can raise.
 _DAMAGE = (
@@ -60,8 +60,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                     f"{path} is a model file of version {manifest['version']}, newer than this "
                     f"kccadaml reads ({VERSION}). Upgrade kccadaml."
                 )
-            readers = {FORMAT: {1: read_version_1, 2: read_version_2, 3: _read_version_3}}
-            read = readers[manifest["format"]][manifest["version"]]
+            readers = {1: read_version_1, 2: read_version_2, 3: read_version_3, 4: _read_version_4}
+            read = {FORMAT: readers}[manifest["format"]][manifest["version"]]
             model = read(manifest, Unpacker(archive, build_part))
         check_model(model)
     except InputError:
@@ -73,6 +73,6 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     return model
 
 
-def _read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
+def _read_version_4(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     model: Model = unpacker.unpack(manifest["model"])
     return model

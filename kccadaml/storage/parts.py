@@ -9,13 +9,14 @@ from typing import Any
 
 from kccadaml.archive import Fields, field_values
 from kccadaml.columns.category import CategoryColumn
-from kccadaml.columns.checks import ColumnProfile
 from kccadaml.columns.date import DateColumn
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.columns.seen_rows import SeenRows
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
@@ -75,6 +76,7 @@ PARTS = {
     "tuned encoder": Part(TunedEncoder),
     "onnx settings": Part(OnnxSettings),
     "usual": Part(ColumnProfile, {"plausible": "far"}),
+    "seen rows": Part(SeenRows),
     "classes": Part(Classes, {"n_classes": "n_outputs"}),
     "number": Part(Number),
     "decision": Part(DecisionRule),

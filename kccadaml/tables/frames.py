@@ -75,7 +75,7 @@ def is_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
 
 
-def _is_record(data: Any) -> bool:
+def is_record(data: Any) -> bool:
     """Whether it is one row. A vector is a list too, so one value that is no list decides."""
     return isinstance(data, Mapping) and any(
         isinstance(value, str | bytes) or not isinstance(value, Iterable) for value in data.values()
@@ -84,7 +84,7 @@ def _is_record(data: Any) -> bool:
 
 def _table(frame: Any) -> Table:
     index = {}
-    frame = [frame] if _is_record(frame) else frame
+    frame = [frame] if is_record(frame) else frame
     if is_records(frame):
         # As in JSON Lines, a key that a record lacks is an empty cell.
         keys = dict.fromkeys(key for row in frame for key in row)

@@ -6,8 +6,8 @@ This file decides which spellings are the same value. `kccadaml/labels.py` then 
 import difflib
 import logging
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -15,12 +15,16 @@ import pyarrow as pa
 
 from kccadaml.arrays import Array
 from kccadaml.errors import ONE_LABEL, InputError, option
+from kccadaml.fillers import find_fillers, without
 from kccadaml.labels import (
     MAX_CLASSES,
+    RARE_IN_SOURCE,
+    UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
+    check_for_stand_in,
+    filler_note,
     find_classes,
-    masked_note,
     masked_numbers,
 )
 from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
@@ -32,14 +36,17 @@ from kccadaml.tables.numbers import (
     possible_values,
     read_numbers,
     require_numbers,
+    require_one_unit,
 )
 from kccadaml.tables.table import Table, new_table, normalise_text, shorten
 from kccadaml.tables.units import SECONDS
 
 # These mean unlabelled unless a source has them: there they may well be classes.
-PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", "."))
+PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", ".", *UNLABELLED_WORDS))
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
+MAX_GRADES, RARE_COUNT = 5, 0.02  # a count has more values, and its largest a smaller share of rows
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
+_CODE, _ANSWERS = re.compile(r"[A-Z]{2,6}"), {"YES", "NO", "TRUE", "FALSE", "POS", "NEG"}
 _YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
 log = logging.getLogger(__name__)
 
@@ -50,6 +57,7 @@ class LabelColumn:
     y: list[Array]  # class numbers or values for each table, sources first; NaN if unlabelled
     decimal_mark: str | None = None  # a number's decimal mark
     unit: str = ""  # that its cells are written with
+    fillers: list[float] = field(default_factory=list)  # numbers that stood for "unlabelled"
 
 
 def read_labels(
@@ -76,6 +84,11 @@ def read_labels(
         labels = _read_numbers(sources, targets, header, decimal_mark, old_unit)
     else:
         labels = _read_classes(sources, targets, header, old_classes)
+    if targets:
+        source_y, target_y = np.concatenate([[], *labels.y[: len(sources)]]), labels.y[len(sources)]
+        check_for_stand_in(
+            source_y, target_y, f"{targets[0].name}, column {header!r}", labels.classes
+        )
     for source, y in zip(sources, labels.y, strict=False):
         if (blank := np.count_nonzero(np.isnan(y))) == len(y):
             raise InputError(
@@ -121,18 +134,10 @@ def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None
 def are_measurements(
     sources: Sequence[Table], header: str, decimal_mark: str | None = None, quietly: bool = False
 ) -> bool:
-    """Whether the column holds a number and not classes. A doubtful case gets a note."""
-    if any(source.cell_type(header) == "category" for source in sources):
+    """Whether the column's values alone show that it holds a number and not classes."""
+    if (parts := _as_numbers(sources, header, decimal_mark)) is None:
         return False
-    # Which mark is decimal can wait until the labels are known to be numbers.
-    unit = find_unit(sources, header)
-    numbers = [read_numbers(source, header, decimal_mark or ".", unit) for source in sources]
-    values = np.concatenate([part.values[~np.isnan(part.values)] for part in numbers])
-    if len(values) <= MOSTLY * (len(values) + sum(part.unreadable.sum() for part in numbers)):
-        return False
-    texts = [source.text(header) for source in sources if source.cell_type(header) == "text"]
-    if any(matches(text, r"^0\d+$").any() for text in texts):
-        return False  # codes
+    values = np.concatenate([part[~np.isnan(part)] for part in parts])
     distinct = np.unique(values)
     fractions = np.count_nonzero(distinct != np.round(distinct))
     seldom_repeat = len(values) < MIN_ROWS_PER_CLASS * len(distinct)
@@ -141,20 +146,52 @@ def are_measurements(
             return True
     elif seldom_repeat and fractions and len(distinct) > 2:
         return True
-    if not quietly and ((fractions and len(distinct) > 2) or _look_like_counts(values, distinct)):
+    has_tail = len(distinct) > 4 and _has_rare_top(values, 1 / len(distinct) / 3)
+    if not quietly and ((fractions and len(distinct) > 2) or has_tail):
         log.warning(
-            "Column %r is read as %d classes. If it is a count or an amount, set %s to number.",
-            header,
-            len(distinct),
-            option("label_kind"),
+            "Column %r is read as %d classes. To predict it as a number, set %s.",
+            *(header, len(distinct), option("label_kind")),
         )
     return False
 
 
-def _look_like_counts(values: Array, distinct: Array) -> bool:
-    """Many values, or several of which the largest is rare."""
-    rare_top = np.count_nonzero(values == distinct[-1]) < len(values) / len(distinct) / 3
-    return len(distinct) > FEW_VALUES or (len(distinct) > 4 and bool(rare_top))
+def doubtful_numbers(tables: Sequence[Table], header: str) -> list[Array] | None:
+    """Each table's values, if only the rows' features can tell a quantity from classes."""
+    parts = _as_numbers(tables, header, None)
+    if parts is None or are_measurements(tables, header, quietly=True):
+        return None
+    fillers = find_fillers(np.concatenate(parts))
+    values = without(np.concatenate(parts), fillers)
+    values = values[~np.isnan(values)]
+    is_doubtful = len(np.unique(values)) > FEW_VALUES or look_like_counts(values)
+    return [without(part, fillers) for part in parts] if is_doubtful else None
+
+
+def look_like_counts(values: Array) -> bool:
+    """Several values from zero up, which peter out. Grades and ratings have no such tail."""
+    distinct = np.unique(values)
+    return len(distinct) > MAX_GRADES and distinct[0] == 0 and _has_rare_top(values, RARE_COUNT)
+
+
+def _has_rare_top(values: Array, share: float) -> bool:
+    return bool(np.mean(values == values.max()) < share)
+
+
+def _as_numbers(
+    tables: Sequence[Table], header: str, decimal_mark: str | None
+) -> list[Array] | None:
+    """Each table's values, or None if the cells are words or codes."""
+    if any(table.cell_type(header) == "category" for table in tables):
+        return None
+    # Which mark is decimal can wait until the labels are known to be numbers.
+    unit = find_unit(tables, header)
+    numbers = [read_numbers(table, header, decimal_mark or ".", unit) for table in tables]
+    n_readable = sum(part.readable_count for part in numbers)
+    if n_readable <= MOSTLY * (n_readable + sum(part.unreadable.sum() for part in numbers)):
+        return None
+    texts = [table.text(header) for table in tables if table.cell_type(header) == "text"]
+    are_codes = any(matches(text, r"^0\d+$").any() for text in texts)
+    return None if are_codes else [part.values for part in numbers]
 
 
 def _read_numbers(
@@ -166,7 +203,8 @@ def _read_numbers(
 ) -> LabelColumn:
     labelled = sources or [target for target in targets if header in target]
     with_label = [table for table in (*sources, *targets) if header in table]
-    unit = old_unit or find_unit(with_label, header)
+    found_unit = require_one_unit(with_label, header, find_unit(with_label, header))
+    unit = old_unit or found_unit
     if unit:
         example = ", so that 4:07 is 247" if unit == SECONDS else ""
         log.warning(
@@ -178,6 +216,11 @@ def _read_numbers(
         read_known_labels(table, header, None, decimal_mark, unit) for table in (*sources, *targets)
     ]
     note_stray_text(with_label, header, unit)
+    fillers = find_fillers(np.concatenate(y))
+    for table, values in zip((*sources, *targets), y, strict=True):
+        if (is_filler := np.isin(values, fillers)).any():
+            log.warning("%s", filler_note(table.name, values[is_filler]))
+    y = [without(values, fillers) for values in y]
     known = np.concatenate([[], *y[: len(sources)]])
     if len(distinct := np.unique(known[~np.isnan(known)])) == 1:
         raise InputError(
@@ -185,9 +228,10 @@ def _read_numbers(
             "It needs labels that differ."
         )
     if targets and (masked := masked_numbers(known, y[len(sources)])).any():
-        log.warning("%s", masked_note(targets[0].name, masked.sum()))
+        log.warning("%s", filler_note(targets[0].name, y[len(sources)][masked]))
+        fillers = [*fillers, -1.0] if -1 not in known else fillers
         y[len(sources)] = np.where(masked, np.nan, y[len(sources)])
-    return LabelColumn(None, y, decimal_mark, unit)
+    return LabelColumn(None, y, decimal_mark, unit, fillers)
 
 
 def _read_classes(
@@ -196,6 +240,7 @@ def _read_classes(
     names = {class_key(name): name for name in old_classes}  # each class's value, and its spelling
     first = "the old model" if old_classes else sources[0].name
     columns: list[LabelValues] = []
+    markers = MISSING_MARKERS - _markers_that_are_classes(sources, targets, header, names)
     for position, table in enumerate((*sources, *targets)):
         if header not in table:
             columns.append(LabelValues([None], np.zeros(len(table), int)))
@@ -203,7 +248,9 @@ def _read_classes(
         found = read_categories(table, header)
         _check_count(header, len(found.values) - len(MISSING_MARKERS.intersection(found.values)))
         placeholders = PLACEHOLDERS if position >= len(sources) else frozenset()
-        columns.append(labels := _match_spellings(table, header, found, names, placeholders))
+        columns.append(
+            labels := _match_spellings(table, header, found, names, placeholders, markers)
+        )
         classes = find_classes(columns[: len(sources)], columns[len(sources) :], PLACEHOLDERS)
         classes |= names.keys()
         spellings = zip(labels.values, found.spellings, strict=True)
@@ -214,14 +261,40 @@ def _read_classes(
             _check_sources(sources, header, names)
     _check_count(header, len(names))
     for key in sorted(key for key in names if key + "." in names):
-        log.warning(
-            "%r and %r are two classes. If they are one, spell them alike.",
-            names[key],
-            names[key + "."],
+        raise InputError(
+            f"Column {header!r} has the labels {names[key]!r} and {names[key + '.']!r}. If they "
+            "are one class, spell them alike; if two, rename one."
         )
     order = sorted(names, key=_natural_order)
     y = [labels.class_numbers(order, PLACEHOLDERS) for labels in columns]
     return LabelColumn([names[key] for key in order], y)
+
+
+def _markers_that_are_classes(
+    sources: Sequence[Table], targets: Sequence[Table], header: str, old_classes: Collection[str]
+) -> set[str]:
+    """NA usually means unlabelled. But where empty cells mean that, it may be North America."""
+    found = [read_categories(table, header) for table in (*sources, *targets) if header in table]
+    spellings = {
+        v: name for each in found for v, name in zip(each.values, each.spellings, strict=True)
+    }
+    if "" not in spellings:
+        return set()
+    others = [
+        name for value, name in spellings.items() if value not in MISSING_MARKERS | PLACEHOLDERS
+    ]
+    are_codes = len(others) > 1 and all(_CODE.fullmatch(name) for name in others)
+    if spellings.get("na") == "NA" and are_codes and not _ANSWERS.issuperset(others):
+        return {"na"}
+    for marker in sorted({"na", "nan", "null"}.intersection(spellings).difference(old_classes)):
+        shares = [np.mean(each.positions([marker]) >= 0) for each in found[: len(sources)]]
+        is_beside_empty = any({"", marker} <= set(each.values) for each in found)
+        if is_beside_empty and max(shares, default=0) > RARE_IN_SOURCE:
+            raise InputError(
+                f"Column {header!r} has both empty cells and the label {spellings[marker]!r}. If "
+                "that means unlabelled, empty those cells too. If it is a class, rename it."
+            )
+    return set()
 
 
 def _match_spellings(
@@ -230,15 +303,14 @@ def _match_spellings(
     found: Categories,
     names: dict[str, str],
     placeholders: frozenset[str],
+    markers: frozenset[str] = MISSING_MARKERS,
 ) -> LabelValues:
     """Replace each value that is another spelling of a class in `names` by that class.
 
     A spreadsheet respells 007 as 7, 10% as 0.1 and 1-2 as 02-Jan, in a whole file at once. So
     values of one file never merge, and a new value joins a class of another that means the same.
     """
-    keys = [
-        None if value in MISSING_MARKERS and value not in names else value for value in found.values
-    ]
+    keys = [None if value in markers and value not in names else value for value in found.values]
     new = [i for i, key in enumerate(keys) if key and key not in names and key not in placeholders]
     if not new or not names:
         return LabelValues(keys, found.codes)

@@ -12,6 +12,7 @@ from kccadaml.arrays import Array, evenly_spaced
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import BOOLEAN_DIGITS, MISSING_MARKERS
 from kccadaml.tables.cells import TEXT, as_floats, matches, to_numpy
+from kccadaml.tables.currencies import CODES, agree, currencies_of, is_currency
 from kccadaml.tables.table import Table, normalise_text, shorten
 from kccadaml.tables.units import DURATIONS, duration_seconds, likeliest_unit, without_unit
 
@@ -23,9 +24,8 @@ _NUMBER_WITH_MARK = {
     ",": r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?$",
 }
 _THOUSANDS = {".": ",", ",": "."}
-_CURRENCY = r"USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|Rs\.?|kr\.?|(US|CA|AU|NZ|HK|R|C|A|S)\$"
 _REWRITES = (
-    (rf"^'|\p{{Sc}}|^({_CURRENCY})|({_CURRENCY})$", ""),
+    (rf"^'|\p{{Sc}}|^({CODES})|({CODES})$", ""),
     (r"^=\"(.*)\"$", r"\1"),
     (r"(\d)[\p{Zs}'’](\d{3})", r"\1\2"),
     (r"(\d)[\p{Zs}'’](\d{3})", r"\1\2"),  # matches cannot overlap, so millions take two passes
@@ -39,7 +39,7 @@ _REWRITES = (
 )
 # The rewrites are slow, and most cells are either undecorated numbers or could never be numbers.
 _UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
-_MAY_BE_DECORATED = rf"(?i)^(true|false|([^\pL]|e|{_CURRENCY})+)$"
+_MAY_BE_DECORATED = rf"(?i)^(true|false|([^\pL]|e|{CODES})+)$"
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def read_numbers(
     """`decimal_mark` is the decimal mark to use if no cell shows one and the user states none.
 
     With `unit=None`, a cell such as ~5 or 70 kg is unreadable. With "", stray symbols are dropped.
-    With a unit from `find_unit`, that is dropped too.
+    With a unit from `find_unit`, that is dropped too. With a currency, any other is unreadable.
     """
     cells = table.column(header)
     if (
@@ -114,6 +114,41 @@ def find_unit(tables: Sequence[Table], header: str) -> str:
     plain = np.concatenate([part.values[~np.isnan(part.values)] for part in parts])
     share_a_file = any(part.readable_count and part.unreadable.any() for part in parts)
     return likeliest_unit(cells, plain, share_a_file)
+
+
+def require_one_unit(tables: Sequence[Table], header: str, unit: str) -> str:
+    """`unit` is from `find_unit`. Returns it, or else the column's one currency, if any."""
+    texts = [table for table in tables if table.column(header).type == TEXT]
+    cells = pa.concat_arrays([pa.array([], TEXT), *(table.text(header) for table in texts)])
+    cells = cells.filter(~matches(cells, _UNDECORATED)).unique()
+    example = dict(zip(currencies_of(cells), cells.to_pylist(), strict=True))
+    if len(unit) == 3 and unit.isupper():  # a currency that is read as a unit, such as SEK
+        example[unit] = unit
+    currencies = sorted(example.keys() - {""}, key=lambda name: (-len(name), name))
+    for other in currencies[1:]:
+        if not agree(currencies[0], other):
+            raise _two_units_error(tables, header, example[currencies[0]], example[other])
+    if matches(cells, "%$").any():
+        _check_percentages(tables, header)
+    return unit or next(iter(currencies), "")
+
+
+def _check_percentages(tables: Sequence[Table], header: str) -> None:
+    """12% is 0.12, so a plain 12 beside it has most likely lost its sign."""
+    values = np.abs(np.concatenate([read_numbers(table, header, ".").values for table in tables]))
+    cells = pa.concat_arrays([table.text(header) for table in tables])
+    signed, plain = (
+        np.flatnonzero((matches(cells, "%$") == has) & (values > 0)) for has in (True, False)
+    )
+    if len(signed) and len(plain) and np.median(values[plain]) > 10 * np.median(values[signed]):
+        raise _two_units_error(tables, header, cells[signed[0]].as_py(), cells[plain[0]].as_py())
+
+
+def _two_units_error(tables: Sequence[Table], header: str, *cells: str) -> InputError:
+    return InputError(
+        f"Column {header!r} of {' and '.join(table.name for table in tables)} has amounts in two "
+        f"units, such as {shorten(cells[0])!r} and {shorten(cells[1])!r}. Convert them to one."
+    )
 
 
 def note_stray_text(tables: Sequence[Table], header: str, unit: str) -> None:
@@ -171,6 +206,9 @@ def _from_text(
     values = _parse(stripped, decimal_mark or ".")
     if unit in DURATIONS:
         values = np.where(np.isnan(values), duration_seconds(distinct.dictionary, unit), values)
+    elif unit and is_currency(unit):
+        agrees = [agree(unit, currency) for currency in currencies_of(distinct.dictionary)]
+        values = np.where(agrees, values, np.nan)
     return values[rows], present, decimal_mark
 
 

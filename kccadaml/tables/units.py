@@ -25,6 +25,7 @@ _NUMBER_AND_UNIT = (
     r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)(?:[\pL\pM°²³/.·^ ]|/[\d.]+)*[23]?)$"
 )
 _MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
+_ORDINALS = ("st", "nd", "rd", "th")
 _CASE_MATTERS = re.compile(r"[mM](Wh?|V|J|Pa|Hz)|[MG][bB](/s|ps)?")  # milli or mega, bits or bytes
 
 _AMOUNT = r"\d+(?:[.,]\d+)?"
@@ -135,6 +136,11 @@ def have_few_units(cells: pa.Array) -> bool:
     """Whether most are durations, or numbers in a few units. An address's words are many."""
     with_unit = sum(count for _, count in _unit_counts(cells).most_common(MAX_MIXED_UNITS))
     return bool(max(with_unit, np.isfinite(duration_seconds(cells)).sum()) > MOSTLY * len(cells))
+
+
+def have_measures(cells: pa.Array) -> bool:
+    """Whether any of their units is one of measure, unlike those of 12B and 21st."""
+    return any(len(unit) > 1 and unit.lower() not in _ORDINALS for unit in _unit_counts(cells))
 
 
 def are_durations(tables: Sequence[Table], header: str) -> bool:

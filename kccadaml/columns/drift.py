@@ -1,0 +1,127 @@
+"""Compare later rows with those of the fit, column by column: drift, and columns that are broken.
+
+Every check works on a column's `Encoded.summary`, which has one number for each cell.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kccadaml.arrays import Array, bin_numbers
+
+BINS = 8
+# Later rows have drifted if their histogram is this far from every fitted domain's, beyond chance.
+MAX_TOTAL_VARIATION = 0.4
+FAR = 2  # times the fitted values' range beyond it, for a value to be implausible
+FEW, MOST, ALL = 0.05, 0.5, 0.99  # shares of the rows
+MIN_BATCH_ROWS = 10  # fewer may be odd records
+# Factors in size. From the first, a column may be in another unit; from the second, it is.
+LEAST_UNIT_FACTOR, SURE_UNIT_FACTOR = 1.9, 20
+_FACTORS = SURE_UNIT_FACTOR ** np.linspace(-1, 1, 141)
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """A histogram of one column in each fitted domain. The last bin counts missing values."""
+
+    edges: Array
+    shares: Array  # (domains, bins)
+    plausible: Array  # the lowest and highest plausible value
+
+    @classmethod
+    def fit(cls, domains: Sequence[Array], continuous: bool) -> Self:
+        """`domains` has the source's summary and then the target's. Either may have no rows."""
+        domains, values = list(filter(len, domains)), np.concatenate(domains)
+        values = values[~np.isnan(values)]
+        edges, plausible = np.zeros(1), np.array([-np.inf, np.inf])
+        if continuous and len(values):
+            cuts = np.quantile(values, np.linspace(0, 1, BINS + 1), method="lower")
+            edges = np.unique(np.r_[cuts[:-1], np.nextafter(cuts[-1], np.inf)])
+            low, high = np.clip(cuts[[0, -1]], -1e300, 1e300)
+            plausible = np.array([low - FAR * (high - low), high + FAR * (high - low)])
+        return cls(edges, np.array([_shares(edges, domain) for domain in domains]), plausible)
+
+    @property
+    def is_continuous(self) -> bool:
+        return len(self.edges) > 1
+
+    def drift(self, summary: Array) -> str | None:
+        """How later cells differ from the fitted ones, if they clearly do."""
+        if np.mean(self._is_implausible(summary)) > FEW:
+            return "has values far beyond those that the model was fitted on"
+        if not self._has_drifted(summary):
+            return None
+        shares = _shares(self.edges, summary)
+        if shares[-1] > MAX_TOTAL_VARIATION:
+            return "is empty far more often than when the model was fitted"
+        if self.is_continuous:
+            return "is spread unlike the rows that the model was fitted on"
+        if shares[0] > MAX_TOTAL_VARIATION:
+            return "mostly has values or terms that the model does not know"
+        return None
+
+    def fault(self, summary: Array, moves_on: bool) -> str | None:
+        """What is wrong with a whole batch's cells, if anything.
+
+        A column that `moves_on`, such as a time or an entity, is expected to have new values.
+        """
+        if len(summary) < MIN_BATCH_ROWS:
+            return None
+        shares = _shares(self.edges, summary)
+        # A batch may well mix the domains, but one that is wholly unlike the target is broken.
+        excess = shares - np.where(shares > ALL, self.shares[-1], self.shares.max(axis=0))
+        if excess[-1] > MOST:
+            return "is empty" if shares[-1] == 1 else "is mostly empty"
+        if not self.is_continuous:
+            is_unknown = excess[0] > MOST and not moves_on
+            return "has values that the model does not know" if is_unknown else None
+        with np.errstate(over="ignore"):
+            return self._number_fault(summary, moves_on)
+
+    def _number_fault(self, summary: Array, moves_on: bool) -> str | None:
+        values, (low, high) = summary[~np.isnan(summary)], self.edges[[0, -1]]
+        if low <= 0 < high:  # zeros are the same in any unit
+            values = values[values != 0]
+        if len(values) < MIN_BATCH_ROWS:
+            return None
+        size, sizes = np.median(np.abs(values)), np.abs(self.edges[np.abs(self.edges) > 1e-300])
+        ranges = f"is typically {np.median(values):.6g}, and was from {low:.6g} to {high:.6g}"
+        factor = size / np.median(sizes) if len(sizes) else 1
+        if self._has_drifted(summary) and not 1 / SURE_UNIT_FACTOR < factor < SURE_UNIT_FACTOR:
+            return f"{ranges}, as if in another unit"
+        # One that moved on from the source to the target, as a counter does, may go on doing so.
+        moves_on |= np.abs(self.shares[0] - self.shares[-1]).sum() / 2 > ALL - 1 / BINS
+        if moves_on or np.mean((values < low) | (values >= high)) < MOST:
+            return None
+        if np.mean(self._is_implausible(values)) > MOST or np.ptp(values) == 0:
+            return ranges
+        return f"{ranges}, as if in another unit" if self._fits_in_another_unit(summary) else None
+
+    def _fits_in_another_unit(self, summary: Array) -> bool:
+        """Drift moves a column. Another unit scales its level and its spread alike."""
+        distances = np.array([self._distance(summary * factor) for factor in _FACTORS])
+        temperatures = self._distance(summary * 1.8 + 32), self._distance((summary - 32) / 1.8)
+        is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
+        best = min(distances[is_large].min(), *temperatures)
+        allowed = MAX_TOTAL_VARIATION / 4 + self._chance(summary)
+        return bool(best < min(allowed, distances[~is_large].min()))
+
+    def _is_implausible(self, values: Array) -> Array:
+        return np.asarray((values < self.plausible[0]) | (values > self.plausible[1]))
+
+    def _has_drifted(self, summary: Array) -> bool:
+        return self._distance(summary) > MAX_TOTAL_VARIATION + self._chance(summary)
+
+    def _distance(self, summary: Array) -> float:
+        """The total variation to the nearest fitted domain."""
+        return float(np.abs(_shares(self.edges, summary) - self.shares).sum(axis=1).min() / 2)
+
+    def _chance(self, summary: Array) -> float:
+        return float(np.sqrt(len(self.edges) / len(summary)) / 2)
+
+
+def _shares(edges: Array, summary: Array) -> Array:
+    bins = np.where(np.isnan(summary), len(edges) + 1, bin_numbers(edges, summary))
+    return np.bincount(bins, minlength=len(edges) + 2) / len(summary)

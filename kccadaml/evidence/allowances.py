@@ -1,0 +1,88 @@
+"""Error that the held-out rows do not show fairly: a drift that goes on, and mistyped labels.
+
+An allowance is a mean squared error, in the label's units or in probability. It has an `expected`
+size, which is added to a model's error, and a `worst` one, which is added to the interval's top.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from kccadaml.arrays import Array
+from kccadaml.evidence.estimates import RARE_QUANTILE, TAIL
+from kccadaml.evidence.metrics import ScoredRows
+from kccadaml.groups import MIN_GROUPS, effective_count, variance_of_mean
+from kccadaml.learners.noise import NoiseModel
+from kccadaml.learners.segments import explained_labels
+from kccadaml.problem import Labels, Problem, Split
+from kccadaml.responses import Response
+
+FAR_AHEAD = 2  # times as far as the folds looked
+TYPO_FACTOR = 3  # times an error that is rare in the source
+MAX_TYPOS, MAX_TYPO_SHARE, ROWS_PER_TYPO = 2, 0.02, 8  # more are a heavy tail, and count in full
+
+
+def allow_for(estimated: dict[str, Any], expected: float, worst: float) -> None:
+    """Add an allowance to one model's entry in the evidence."""
+    if estimated["error"] is None or not worst:
+        return
+    metric = estimated["metrics"].get("rmse") or estimated["metrics"]["error"]
+    for key, end, added in (("error", "value", expected), ("high", "high", worst)):
+        if "rmse" in estimated["metrics"]:
+            metric[end] = math.hypot(metric[end], math.sqrt(added))
+        else:  # evenly spread probabilities that are off by d decide d² more rows wrongly
+            metric[end] += (100 - metric[end]) * added / (1 + added)
+        estimated[key] = metric[end]
+
+
+def looks_far_ahead(sampling: Mapping[str, Any]) -> bool:
+    return bool((sampling.get("extrapolation") or 0) > FAR_AHEAD)
+
+
+def drift_allowance(
+    response: Response, scored: ScoredRows, labels: Labels, extrapolation: float | None
+) -> dict[str, float]:
+    """For the bias of predictions of later rows, which is taken to grow with the time ahead.
+
+    A clear bias is expected to go on. One that may be chance counts only at worst, and only far
+    beyond where the folds looked.
+    """
+    if extrapolation is None or not len(labels):
+        return {"expected": 0.0, "worst": 0.0}
+    predicted = scored.predictions if response.is_classification else scored.point_predictions[None]
+    residuals = predicted - response.ideal_predictions(labels.y)
+    biases = np.abs(np.average(residuals, axis=1, weights=labels.weights))
+    bias, count = float(biases.max()), effective_count(labels.weights, labels.groups)
+    error = math.sqrt(variance_of_mean(residuals[biases.argmax()], labels.weights, labels.groups))
+    is_clear = (
+        count >= MIN_GROUPS and bias > stdtrit(count - 1, 1 - TAIL / response.n_scores) * error
+    )
+    growth = max(0.0, extrapolation**2 - (1 if is_clear else FAR_AHEAD**2))
+    return {
+        "expected": bias**2 * growth if is_clear else 0.0,
+        "worst": (bias + error) ** 2 * growth,
+    }
+
+
+def find_typos(
+    problem: Problem, noise: NoiseModel, split: Split, held_out: Array
+) -> tuple[Array, float]:
+    """A mask of the few held-out labels that are far out, and the allowance in case they are true.
+
+    Their errors are far beyond the other rows', by the tail that the source's errors have.
+    """
+    labels, is_typo = split.validation.raw_labels, np.zeros(held_out.shape[1], bool)
+    most = min(max(MAX_TYPOS, int(MAX_TYPO_SHARE * len(labels))), len(labels) // ROWS_PER_TYPO)
+    if not most:
+        return is_typo, 0.0
+    errors = np.abs(held_out[0] - labels.y)
+    usual = np.sort(errors)[:-most].mean()
+    is_far = errors > TYPO_FACTOR * np.quantile(noise.residuals, RARE_QUANTILE) * usual
+    is_clipped = labels.y != split.validation.labels.y
+    found = (is_far | is_clipped) & ~explained_labels(problem, split.validation)
+    if usual > 0 and found.sum() <= most:
+        is_typo = found
+    return is_typo, float(np.average(errors**2 * is_typo, weights=labels.weights))
