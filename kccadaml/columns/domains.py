@@ -31,6 +31,7 @@ from kccadaml.columns.tuned import tune_columns
 from kccadaml.draws import SUGGESTED, Draws
 from kccadaml.errors import InputError, option
 from kccadaml.kernels.kernel import best_scale, column_deviations
+from kccadaml.labels import check_for_stand_in
 from kccadaml.ordering import OrderedRows, order_rows
 from kccadaml.problem import OldScores, Segment
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
@@ -254,6 +255,11 @@ def domains_from_tables(
     label = [*sources, *targets][0].headers.get(normalise_text(options.label), options.label)
     merged = merge_labels(targets, ys[len(sources) :], options.label, options.id, rows_in_file)
     ys[len(sources) :] = merged.ys
+    if options.labelled is None:  # or else the target's labels are to be hidden, and decide nothing
+        source_y = np.concatenate([[], *ys[: len(sources)]])
+        check_for_stand_in(
+            source_y, merged.ys[0], f"{targets[0].name}, column {label!r},", found.classes
+        )
     domains = build_domains(sources, merged.tables, ys, found.classes, options, old_model)
     for name, rows in merged.unverified.items():
         old = domains._old_scores()

@@ -16,7 +16,7 @@ from kccadaml.kernels.kernel import column_deviations, squared_distances
 from kccadaml.ordering import salted_hashes
 from kccadaml.problem import Role, is_column_feature
 
-SIGNIFICANCE = 0.01
+SIGNIFICANCE = 0.001
 ALLOWANCE = 1.5  # times the chance of a repeat, since it is estimated, and later rows may differ
 MAX_TARGET_EXCESS = 5  # times the training rows' own repeats; a target with more is a copy itself
 MIN_CONTROL_ROWS = 20

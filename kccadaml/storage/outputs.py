@@ -10,15 +10,20 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from kccadaml.archive import MANIFEST
 from kccadaml.draws import SUGGESTED
 from kccadaml.errors import InputError
 from kccadaml.tables.image_folders import IMAGE_SUFFIXES
-from kccadaml.tables.reader import stream_table
+from kccadaml.tables.parquet import MAGIC
+from kccadaml.tables.reader import from_arrow, stream_table
 from kccadaml.tables.table import Table
 
 Kind = Literal["model", "predictions", "report", "suggestions"]
 
+FIRST_ROWS = 100
 _PREDICTED_COLUMN = re.compile(r"p_.*|low|high|explains|baseline|(reason|value|effect)_\d+|other")
 _PAGE_POLICY = b"content=\"default-src 'none'; style-src 'unsafe-inline'\">"  # in every release
 
@@ -70,9 +75,13 @@ def _is_model(path: Path) -> bool:
 
 
 def _first_rows(path: Path, expected: str) -> Table | None:
+    """With all its columns, which a stream of Parquet would not have."""
     try:
-        return next(stream_table(path, [expected], rows=100))
-    except InputError:
+        if _start(path).startswith(MAGIC):
+            with pq.ParquetFile(path) as file:
+                return from_arrow(str(path), pa.table(next(file.iter_batches(FIRST_ROWS))))
+        return next(stream_table(path, [expected], rows=FIRST_ROWS))
+    except (ValueError, OSError, StopIteration):
         return None
 
 

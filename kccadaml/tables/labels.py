@@ -22,7 +22,6 @@ from kccadaml.labels import (
     UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
-    check_for_stand_in,
     filler_note,
     find_classes,
     masked_numbers,
@@ -84,11 +83,6 @@ def read_labels(
         labels = _read_numbers(sources, targets, header, decimal_mark, old_unit)
     else:
         labels = _read_classes(sources, targets, header, old_classes)
-    if targets:
-        source_y, target_y = np.concatenate([[], *labels.y[: len(sources)]]), labels.y[len(sources)]
-        check_for_stand_in(
-            source_y, target_y, f"{targets[0].name}, column {header!r}", labels.classes
-        )
     for source, y in zip(sources, labels.y, strict=False):
         if (blank := np.count_nonzero(np.isnan(y))) == len(y):
             raise InputError(
@@ -149,7 +143,7 @@ def are_measurements(
     has_tail = len(distinct) > 4 and _has_rare_top(values, 1 / len(distinct) / 3)
     if not quietly and ((fractions and len(distinct) > 2) or has_tail):
         log.warning(
-            "Column %r is read as %d classes. To predict it as a number, set %s.",
+            "Column %r is read as %d classes. If it is an amount, set %s to number.",
             *(header, len(distinct), option("label_kind")),
         )
     return False
@@ -287,9 +281,13 @@ def _markers_that_are_classes(
     if spellings.get("na") == "NA" and are_codes and not _ANSWERS.issuperset(others):
         return {"na"}
     for marker in sorted({"na", "nan", "null"}.intersection(spellings).difference(old_classes)):
-        shares = [np.mean(each.positions([marker]) >= 0) for each in found[: len(sources)]]
+        is_marked = np.concatenate(
+            [[], *(f.positions([marker]) >= 0 for f in found[: len(sources)])]
+        )
         is_beside_empty = any({"", marker} <= set(each.values) for each in found)
-        if is_beside_empty and max(shares, default=0) > RARE_IN_SOURCE:
+        if is_beside_empty and is_marked.sum() >= max(
+            MIN_ROWS_PER_CLASS, RARE_IN_SOURCE * len(is_marked)
+        ):
             raise InputError(
                 f"Column {header!r} has both empty cells and the label {spellings[marker]!r}. If "
                 "that means unlabelled, empty those cells too. If it is a class, rename it."

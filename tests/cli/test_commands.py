@@ -82,7 +82,7 @@ def test_the_command_line_and_the_estimator_agree(cli, tmp_path, n_landmarks, la
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--label", "teams"], "no column 'teams'; the closest is 'team'"),
+        (["--id", "tickets"], "no column 'tickets'; the closest is 'ticket'"),
         (["--text", "body"], "no column 'body'"),
         (["--lambda", "0"], "lambda cannot be 0"),
         (["--lambda", "1e39"], "lambda cannot be 1e+39"),
@@ -99,12 +99,14 @@ def test_the_command_line_and_the_estimator_agree(cli, tmp_path, n_landmarks, la
         (["--report", TARGET / "page.html"], "Cannot write"),
     ],
 )
-def test_a_mistake_gets_one_message_and_spares_earlier_outputs(cli, tmp_path, flags, message):
-    (tmp_path / "m").write_text("earlier")
+def test_a_mistake_gets_one_message_and_spares_earlier_outputs(
+    cli, fitted, tmp_path, flags, message
+):
+    (tmp_path / "m").write_bytes(earlier := (fitted / "model.kcca").read_bytes())
     done = cli("fit", SOURCE, TARGET, "--label", "team", "--model", tmp_path / "m", *flags)
     assert (done.code, done.err.count("Error: ")) == (1, 1)
     assert message in done.err
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_an_ascii_terminal_still_gets_utf8_predictions(tmp_path):
@@ -164,7 +166,7 @@ def test_users_text_stays_text(cli, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_kill_leaves_the_earlier_output_and_no_draft(number, fitted, tmp_path):
     os.mkfifo(tmp_path / "rows.csv")  # nothing is written to it, so the command waits there
-    (tmp_path / "out.csv").write_text("earlier")
+    (tmp_path / "out.csv").write_text(earlier := (fitted / "predictions.csv").read_text())
     command = ["kccadaml", "predict", fitted / "model.kcca", "rows.csv", "--output", "out.csv"]
     process = subprocess.Popen(
         command,
@@ -177,4 +179,4 @@ def test_a_kill_leaves_the_earlier_output_and_no_draft(number, fitted, tmp_path)
         process.send_signal(number)
         assert process.wait(60) == -number
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "rows.csv"]
-    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert (tmp_path / "out.csv").read_text() == earlier

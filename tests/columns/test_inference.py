@@ -7,8 +7,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
 
 from kccadaml import InputError
-from kccadaml.columns.checks import DriftMonitor
 from kccadaml.columns.domains import domains_from_tables
+from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import PAIR_WEIGHT, emoticons, fit_terms, tf_idf, tokens
 from kccadaml.tables.reader import from_arrow
@@ -101,11 +101,11 @@ def test_later_rows_unlike_the_fitted_are_noted_and_ordinary_ones_are_not(caplog
     built = build(rows(200), rows(200))
 
     def notes(later):
-        caplog.clear()
-        monitor = DriftMonitor(built.profiles)
-        monitor.add(built.schema.encode(from_arrow("f", pa.table(later)))[1])
-        monitor.warn("f", built.schema.columns)
-        return caplog.text
+        summaries = built.schema.encode(from_arrow("f", pa.table(later)))[1]
+        drifts = zip(
+            built.schema.names, map(ColumnProfile.drift, built.profiles, summaries), strict=True
+        )
+        return " ".join(f"{name!r} {drift}" for name, drift in drifts if drift)
 
     assert not any(notes(rows(count)) for count in (2, 6, 20, 60, 600) for _ in range(10))
     usual = rows(40)
@@ -127,11 +127,12 @@ HALF_LABELLED = {**BASE, "y": BASE["y"][:30] + [""] * 30}
     [
         (["red", "blue", "red"] * 20, ["R", "B"] * 30, "has other values in each file", True),
         (["won", "lost"] * 30, ["won", "won", "lost"] * 20, "gives the source's label away", True),
-        (BASE["x"], BASE["x"][:30] + [""] * 30, "filled only where the label is", False),
-        (BASE["x"], ["1", "2"] + [""] * 58, "nearly empty in the target", True),
-        (BASE["x"], ["3"] * 60, "constant in the target", True),
+        (BASE["x"], BASE["x"][:30] + [""] * 30, "known only once the label is", False),
+        (BASE["x"], ["1", "2"] + [""] * 58, "known only once the label is", False),
+        (BASE["x"], ["3"] * 60, "one value in the target", True),
         (BASE["x"], [""] * 60, "empty in the target", False),
-        (BASE["x"], ["9999", *BASE["x"][1:]], "row 1, column 'c': 9999 is far outside", True),
+        (BASE["x"], ["5000", *BASE["x"][1:]], "row 1, column 'c': 5000 is far outside", True),
+        (BASE["x"], ["9999", *BASE["x"][1:]], "9999, which is read as unknown", True),
     ],
 )
 def test_a_misleading_column_is_named(old, new, note, used, caplog):

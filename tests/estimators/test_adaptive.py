@@ -171,6 +171,7 @@ def test_copies_of_labelled_rows_count_once():
 
 def test_minus_one_is_a_value_of_a_number_and_is_named_as_a_class():
     task = nonlinear("number", n_source=60, n_target=40, labelled=10)
+    task.y[:] = task.y - 20
     task.y[60:65] = -1
     assert fit(task).evidence_["rows"] == 10
     task = blobs()

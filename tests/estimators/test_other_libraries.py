@@ -29,7 +29,7 @@ WHOLE, DOMAIN = np.round(50 + 10 * X[:, 0]), np.repeat([1, -2], 60)
 def test_whole_numbers_that_skada_masks_with_minus_one_are_unlabelled(labelled, caplog):
     hidden = np.arange(120) >= 60 + labelled
     masked, empty = np.where(hidden, -1, WHOLE).astype(int), np.where(hidden, np.nan, WHOLE)
-    with pytest.warns(UserWarning, match=f"-1 on {60 - labelled} target rows"):
+    with pytest.warns(UserWarning, match=f"-1 on {60 - labelled} rows"):
         model = AdaptiveRegressor().fit(X, masked, DOMAIN)
     assert_array_equal(model.predict(X), AdaptiveRegressor().fit(X, empty, DOMAIN).predict(X))
     if labelled:

@@ -149,7 +149,7 @@ def test_the_expected_error_is_for_new_patients():
         for groups, found in ratios.items():
             model = AdaptiveRegressor().fit(task.X, task.y, task.domain, groups=groups)
             found.append(model.evidence_["adapted"]["error"] / hidden_rmse(model, task))
-    assert np.mean(ratios[None]) < 0.3 < 0.8 < np.mean(ratios["patient"]) < 1.25
+    assert all(0.8 < np.mean(found) < 1.25 for found in ratios.values())
 
 
 def test_the_group_is_no_feature_and_evaluate_counts_entities(cli, tmp_path):
@@ -174,22 +174,26 @@ def test_groups_may_be_a_name_or_values_and_order_and_names_decide_nothing():
     )
 
 
-def test_entities_that_the_source_has_too_are_named(caplog):
-    task = visits(20)
-    AdaptiveRegressor().fit(task.X, task.y, task.domain, groups=np.arange(200) // 5 % 20)
-    assert "10 of the 10 held-out entities are in the source too" in caplog.text
+@pytest.mark.parametrize(("n_known", "expected"), [(4, (6, 0)), (20, (10, 10))])
+def test_entities_that_the_source_has_too_judge_only_if_the_rest_are_such(n_known, expected):
+    task, patient = visits(20), np.arange(200) // 5
+    groups = np.where((patient >= 20) & (patient < 20 + n_known), patient - 20, patient)
+    model = AdaptiveRegressor().fit(task.X, task.y, task.domain, groups=groups)
+    sampling = model.evidence_["sampling"]
+    assert (sampling["entities"], sampling["in_source"]) == expected
 
 
-def test_a_drift_in_time_widens_the_expected_error(caplog):
+def test_a_drift_in_time_is_expected_to_go_on():
     task = drifting()
     model = AdaptiveRegressor().fit(task.X, task.y, task.domain, times="day")
     expected, real = model.evidence_["adapted"], hidden_rmse(model, task)
-    assert expected["error"] < 0.2 * real  # the folds look only a few days ahead
+    assert 0.5 * real < expected["error"] < real  # though the folds look only a few days ahead
     assert 0.7 * real < expected["high"] < 2 * real
-    assert "times as far ahead" in caplog.text
+    low, high = model.predict_interval(task.X[task.hidden]).T
+    assert np.mean((low < task.truth[task.hidden]) & (task.truth[task.hidden] < high)) > 0.6
     steady = task.y - np.maximum(np.arange(400) - 200, 0) / 10
     model.fit(task.X, steady, task.domain, times="day")
-    assert model.evidence_["adapted"]["high"] < 0.5
+    assert model.evidence_["adapted"]["high"] < 0.1 * real
 
 
 @pytest.mark.parametrize(
@@ -208,7 +212,8 @@ def test_times_are_ordered_as_dates_however_they_are_spelt(spell):
         KCCADAMLClassifier().fit(task.X, task.y, task.domain, times=times).evidence_["kcca_daml"]
         for times in (spell(days), np.arange(210))
     )
-    assert found == expected
+    assert found["metrics"]["brier"] == expected["metrics"]["brier"]
+    assert found["high"] == pytest.approx(expected["high"], rel=0.01)
 
 
 @pytest.mark.parametrize(

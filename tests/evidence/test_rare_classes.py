@@ -134,7 +134,8 @@ def test_unseen_classes_are_named_and_counted_over_blocks(cli, monkeypatch):
 def test_a_scheduled_job_learns_that_there_is_nothing_to_compare_with(cli):
     loans(1).assign(y="").to_csv("blank.csv", index=False)
     cli("fit", "s.csv", "blank.csv", "--label=y", "--model=p", "--method=kcca_daml")
-    done = cli("evaluate", "p", "s.csv", "--fail-if-worse")
+    loans(2).to_csv("later.csv", index=False)
+    done = cli("evaluate", "p", "later.csv", "--fail-if-worse")
     assert (done.code, "no expected error" in done.err) == (1, True)
 
 

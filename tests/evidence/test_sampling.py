@@ -1,12 +1,14 @@
 """The check that the labelled target rows are a random sample."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from kccadaml import AdaptiveRegressor, load_model
+from kccadaml import AdaptiveClassifier, AdaptiveRegressor, load_model
 from kccadaml.columns.sampling import RowsToCheck, find_differences
-from tests.helpers import drifting, visits, write_task
+from tests.helpers import drifting, hidden_rmse, nonlinear, visits, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 ROWS = 600
@@ -67,21 +69,65 @@ def test_entities_that_no_column_names_are_found_by_their_neighbours():
         (drifting(), ["--ignore=day"], "--time day"),
     ],
 )
-def test_the_verdict_names_the_flag_and_says_no_yes(cli, tmp_path, task, flags, remedy):
+def test_validation_follows_the_column_that_was_found(cli, tmp_path, task, flags, remedy):
     outputs = [f"--model={tmp_path / 'm'}", f"--report={tmp_path / 'page'}"]
     out = cli("fit", *write_task(tmp_path, task), "--label=y", *flags, *outputs).out
-    old = load_model(tmp_path / "m").evidence["source_only"]
-    assert old["gain"]["low"] > 0
-    assert old["verdict"] == "cannot be told"
-    assert "Yes" not in out
-    assert remedy in out.split("Verdict:")[1]
-    assert remedy in (tmp_path / "page").read_text().split("</header>")[0]
+    model = load_model(tmp_path / "m")
+    expected, real = model.evidence["adapted"], hidden_rmse(model, task)
+    assert real / 2 < expected["error"] < 2 * real
+    assert expected["high"] > 0.7 * real
+    assert f"as with {remedy}" in out
+    assert f"as with {remedy}" in (tmp_path / "page").read_text()
 
 
-def test_python_gets_the_warning_and_stated_entities_are_checked_for_their_site(caplog):
+def test_a_drift_between_classes_is_allowed_for_under_any_threshold():
+    task = drifting()
+    truth = task.truth > 0
+    model = AdaptiveClassifier().fit(task.X, np.where(task.hidden, None, truth), task.domain)
+    for threshold in (None, 0.4):
+        model.set_params(threshold=threshold)
+        real = 100 * np.mean(model.predict(task.X[task.hidden]) != truth[task.hidden])
+        assert model.evidence_["adapted"]["high"] > real
+
+
+def one_site():
+    task = nonlinear("number", labelled=300)
+    hidden = (task.domain < 0) & (task.X["shop"] != "south")
+    return SimpleNamespace(**vars(task) | {"hidden": hidden, "y": np.where(hidden, np.nan, task.y)})
+
+
+def high_values(kind):
+    task = nonlinear(kind, labelled=300)
+    hidden = (task.domain < 0) & (task.X["a"] < 1.2)
+    return SimpleNamespace(**vars(task) | {"hidden": hidden, "y": np.where(hidden, None, task.y)})
+
+
+@pytest.mark.parametrize(
+    ("task", "column"),
+    [(one_site(), "shop"), (high_values("number"), "a"), (high_values("classes"), "a")],
+)
+def test_where_no_column_explains_the_sample_no_figure_is_given(cli, tmp_path, task, column):
+    outputs = [f"--model={tmp_path / 'm'}", f"--report={tmp_path / 'page'}"]
+    out = cli("fit", *write_task(tmp_path, task), "--label=y", *outputs).out
+    evidence = load_model(tmp_path / "m").evidence
+    assert {evidence[name]["error"] for name in ("adapted", "source_only", "pooled")} == {None}
+    assert (evidence["verdict"], evidence["source_only"]["gain"]) == ("cannot be told", None)
+    assert "No expected error is given" in out and repr(column) in out
+    assert "No expected error is given" in (tmp_path / "page").read_text().split("</header>")[0]
+
+
+def test_entities_are_found_in_an_array_too():
+    task = visits()
+    X = task.X.drop(columns="patient").to_numpy()
+    model = AdaptiveRegressor().fit(X, task.y, task.domain)
+    assert model.evidence_["sampling"]["found"] == {"group": "x0"}
+    assert model.evidence_["adapted"]["error"] > 2.5
+
+
+def test_python_gets_the_note_and_stated_entities_are_checked_for_their_site(caplog):
     task = visits(200, 2, labelled=30)
     AdaptiveRegressor().fit(task.X, task.y, task.domain)
-    assert "add groups='patient'" in caplog.text
+    assert "as with groups='patient'" in caplog.text
     X = task.X.assign(site=pd.Series(np.arange(800) // 100 % 4).map("site {}".format))
     model = AdaptiveRegressor().fit(X, task.y, task.domain, groups="patient")
     assert model.evidence_["sampling"]["differences"] == [{"kind": "entities", "column": "site"}]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from kccadaml import load_model
+from kccadaml import InputError, load_model
 from kccadaml.cli.main import main
 from kccadaml.columns.domains import read_domains
 from kccadaml.columns.options import TableOptions
@@ -68,12 +68,32 @@ def test_the_last_releases_file_only_trains(cli, filled):
     assert json.loads(done.out)["rows"] == 40
 
 
-def test_a_file_that_lost_its_marks_gets_a_note(filled, caplog):
-    target_labels("next.csv")
-    assert not caplog.text
+def test_rows_that_lost_their_marks_teach_but_do_not_judge(cli, filled):
     filled.drop(columns=MARKS).to_csv("next.csv", index=False)
-    target_labels("next.csv")
-    assert "restore that column" in caplog.text
+    done = cli(*FIT, "--labels=next.csv")
+    assert "60 of those with a label" in done.err and "Restore that column" in done.err
+    assert json.loads(done.out)["rows"] == 40
+
+
+@pytest.mark.parametrize("kept", [[], ["shop"]])
+def test_numbered_rows_are_found_again_after_a_sort(filled, kept):
+    filled[["row", *kept, MARKS, "y"]].to_csv("next.csv", index=False)
+    before, target = target_labels("next.csv")[0], pd.read_csv("t.csv", dtype=str)
+    order = np.random.default_rng(0).permutation(len(target))
+    target.iloc[order, ::-1].to_csv("t.csv", index=False)
+    assert_allclose(target_labels("next.csv")[0], before[order])
+    target.drop(index=filled["row"][0] - 1).to_csv("t.csv", index=False)
+    with pytest.raises(InputError, match=r"t\.csv has changed since"):
+        target_labels("next.csv")
+
+
+def test_bare_row_numbers_count_only_while_their_labels_go_with_the_rows():
+    rows = np.arange(100, 200)
+    pd.DataFrame({"row": rows + 1, "y": TRUTH[rows]}).to_csv("next.csv", index=False)
+    assert_allclose(target_labels("next.csv")[0][rows], TRUTH[rows] == "yes")
+    pd.read_csv("t.csv").sort_values("noise").to_csv("t.csv", index=False)
+    with pytest.raises(InputError, match=r"next\.csv names its rows by number alone"):
+        target_labels("next.csv")
 
 
 SAVED = {

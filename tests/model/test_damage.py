@@ -11,6 +11,7 @@ import pytest
 
 from kccadaml import InputError, load_model
 from kccadaml.archive import write_archive
+from kccadaml.storage.model_file import write_model
 from kccadaml.storage.parts import PARTS
 
 FOLDER = Path(__file__).with_name("version_3")
@@ -22,8 +23,8 @@ IN_NO_FILE = {"version 1 category column", "image column", "logs"}
 NUMBERS = [float("nan"), float("inf"), -1, 0, 10**9, 1e300]
 
 
-def opened(name):
-    with zipfile.ZipFile(FOLDER / f"{name}.kcca") as archive:
+def opened(name, folder=FOLDER):
+    with zipfile.ZipFile(folder / f"{name}.kcca") as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]
         arrays = {m.removesuffix(".npy"): np.load(io.BytesIO(archive.read(m))) for m in members}
         return json.loads(archive.read("manifest.json")), arrays
@@ -82,9 +83,9 @@ def use(path, name):
         model.with_threshold(recall=0.5)
 
 
-def faults(name, path, seen, share=0.0, seed=0):
+def faults(name, path, seen, share=0.0, seed=0, folder=FOLDER):
     """Tries one edit of each field that is not in `seen`, and this share of its other edits."""
-    (manifest, arrays), rng = opened(name), np.random.default_rng(seed)
+    (manifest, arrays), rng = opened(name, folder), np.random.default_rng(seed)
     for where, container, key in list(places(manifest["model"])):
         if where in seen:
             continue
@@ -114,6 +115,8 @@ def test_an_edit_of_any_field_is_refused_or_leaves_a_model_that_works(tmp_path):
     for name in NAMES:
         use(FOLDER / f"{name}.kcca", name)
         assert not list(faults(name, tmp_path / "m", seen))
+    write_model(load_model(FOLDER / "update.kcca"), tmp_path / "latest.kcca")
+    assert not list(faults("latest", tmp_path / "m", seen, folder=tmp_path))
     assert PARTS.keys() == {part for part, *_ in seen} - {""} | IN_NO_FILE
 
 

@@ -45,8 +45,8 @@ def rewritten(path, change, original=VERSION_1 / "sparse.kcca"):
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(InputError, match=r"version 4, newer.*Upgrade"):
-        load_model(rewritten(tmp_path / "m", lambda manifest: manifest.update(version=4)))
+    with pytest.raises(InputError, match=r"version 5, newer.*Upgrade"):
+        load_model(rewritten(tmp_path / "m", lambda manifest: manifest.update(version=5)))
 
 
 @pytest.mark.parametrize(

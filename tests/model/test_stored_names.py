@@ -7,16 +7,17 @@ from kccadaml.storage import checks
 from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
-    "model": "schema predictor answering usual best_params evidence background validation",
+    "model": "schema predictor answering usual best_params evidence background validation seen",
+    "seen rows": "keys chance",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
-        "domain target_domain tuned label_unit"
+        "domain target_domain tuned label_unit label_fillers"
     ),
     "reading": "encoding decimal no_header",
     "image column": "name weight encoder embedding",
     "vector column": "name weight embedding",
     "date column": "name weight parts centre deviation day_first",
-    "number column": "name weight fill centre deviation gaps low high mark unit",
+    "number column": "name weight fill centre deviation gaps low high mark unit fillers",
     "text column": "name weight terms idf encoder embedding",
     "category column": "name weight levels",
     "matrix columns": "fences fill gaps roles",
@@ -58,8 +59,8 @@ STORED_FIELDS = {
     "sum": "parts",
     "excess": "rules features forest scale",
     "rules": "features signs cuts",
-    "score columns": "classes names form in_percent sums_to_one decimal_mark unit",
-    "earlier model": "classes model",
+    "score columns": "classes names form in_percent sums_to_one decimal_mark unit fillers",
+    "earlier model": "classes model seen_since",
     "version 1 category column": "name weight levels",
     "score features": "outputs n_outputs n_later_features has_presence_flag",
     "old predictor": "response features preprocessor surrogates floors correction",

@@ -216,10 +216,12 @@ def test_entities_and_a_level_give_the_command_lines_model(project, few_trees, c
     assert "of 10 entities" in Path("results/blobs/report.html").read_text()
 
 
-def test_the_sampling_warning_reaches_the_log_and_the_page(project, few_trees, capsys):
+def test_the_column_that_validation_follows_reaches_the_log_and_the_page(
+    project, few_trees, capsys
+):
     fit_task(project, visits(), {})
     assert "share their values of 'patient'" in capsys.readouterr().err
-    assert "no random sample" in Path("results/blobs/report.html").read_text()
+    assert "validated on new values" in Path("results/blobs/report.html").read_text()
 
 
 def test_hidden_labels_are_of_new_entities(project, few_trees):

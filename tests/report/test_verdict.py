@@ -106,7 +106,7 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
 
 def test_an_old_model_that_wins_is_to_be_kept(cli):
     task = scored("number", labelled=60)
-    task.X.assign(old=task.truth.round(1), y=task.y).to_csv("t.csv", index=False)
+    task.X.assign(old=task.truth.round(), y=task.y).to_csv("t.csv", index=False)
     flags = ["--old-scores=old", "--method=target_only"]
     headline, step, _ = one_story(cli, FIT[0], *FIT[2:], *flags)
     assert ("but the old model beats it" in headline, step) == (True, "Keep the old model.")

@@ -248,6 +248,26 @@ def test_labels_for_scoring_a_model():
     assert np.isnan(read_known_labels(table, "absent", None)).all()
 
 
-def test_a_class_with_a_stray_full_stop_is_noted(caplog):
-    assert labels(["mail", "mail.", "chat"], ["chat"]).classes == ["chat", "mail", "mail."]
-    assert "'mail' and 'mail.' are two classes" in caplog.text
+def test_a_class_with_a_stray_full_stop_is_refused():
+    with pytest.raises(InputError, match=r"'mail' and 'mail\.'"):
+        labels(["mail", "mail.", "chat"], ["chat"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (["EU", "NA", "APAC"], ["NA", ""], ["APAC", "EU", "NA"]),
+        (["EU", "NA", "APAC"], ["EU", ""], ["APAC", "EU", "NA"]),
+        (["EU", "APAC"], ["NA", "EU", ""], ["APAC", "EU", "NA"]),
+        (["EU", "NA", "APAC"], ["NA", "EU"], ["APAC", "EU"]),  # as R writes both files
+        (["YES", "NO", "NA"], ["NO", ""], ["NO", "YES"]),
+        (["yes", "no"], ["NA", "", "no", "TBD", "Unknown", "-999"], ["no", "yes"]),
+    ],
+)
+def test_na_is_a_class_among_codes_where_empty_cells_mark_the_unlabelled(old, new, expected):
+    assert labels(old * 5, new).classes == expected
+
+
+def test_a_common_na_beside_empty_cells_and_words_is_ambiguous():
+    with pytest.raises(InputError, match="both empty cells and the label 'Na'"):
+        labels(["Cl", "Na", "Mg"] * 5, ["Na", ""])

@@ -1,0 +1,164 @@
+"""What a model has learned from, or could not know in time, is no evidence for it."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestRegressor
+
+from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
+from kccadaml.columns.seen_rows import find_source_copies, row_keys
+from kccadaml.problem import Role
+
+pytestmark = pytest.mark.usefixtures("few_trees")
+
+
+def rows(count, seed, labelled=None, noise=2.0):
+    """The label is 2a plus noise, so no model's RMSE is below `noise`."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(count, 6)), columns=list("abcdef"))
+    y = 2 * table["a"] + noise * rng.normal(size=count)
+    return table.assign(y=y.where(table.index < (labelled or count)))
+
+
+def few_categories(count, seed, labelled=None):
+    table = rows(count, seed, labelled)
+    return table[["y"]].assign(a=np.where(table["a"] > 0, "up", "down"), b=table["b"].round())
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda new: new[:60],
+        lambda new: new[:60].round(1),
+        lambda new: new[:20],
+        lambda new: pd.concat([new[:60]] * 3),
+    ],
+)
+def test_source_copies_of_labelled_rows_count_once(copy):
+    old, new = rows(300, 0), rows(300, 1, labelled=60).assign(only_here=np.arange(300) % 7)
+    leaky = adapt(pd.concat([old, copy(new).drop(columns="only_here")]), new, label="y")
+    assert leaky.evidence["rows"] == 60
+    expected = adapt(old, new, label="y").evidence["adapted"]["error"]
+    assert leaky.evidence["adapted"]["error"] == pytest.approx(expected, rel=0.1)
+
+
+def test_a_source_of_nothing_but_the_labelled_rows_gives_no_figure():
+    new = rows(200, 1, labelled=60)
+    stacked = pd.concat([new[:60], new]).to_numpy()
+    model = AdaptiveRegressor().fit(stacked[:, :-1], stacked[:, -1], np.repeat([0, -1], [60, 200]))
+    assert model.evidence_["adapted"]["error"] is None
+
+
+@pytest.mark.parametrize("n_values", [2, 4, 8, 20, 1000])
+def test_rows_that_repeat_by_chance_are_no_copies(n_values):
+    n_alarms = 0
+    for rng in np.random.default_rng(n_values).spawn(20):
+        X = rng.integers(n_values, size=(900, 3)).astype(float)
+        sides = np.split(np.arange(900), [600, 660])
+        n_alarms += bool(len(find_source_copies(X, np.zeros(3), *sides)[0]))
+    assert n_alarms == 0
+
+
+def test_a_rows_key_is_part_of_the_file_format():
+    X, roles = np.array([[1.5, 0.0, 0.3], [1.5, 0.0, 0.4], [1.5, 1.0, 0.4]]), np.array([0, 1, 2])
+    keys = row_keys(X, roles)
+    assert keys.tolist() == [3237316587, 3237316587, 4259589580]
+    assert_array_equal(row_keys(sparse.csr_matrix(X), roles), keys)
+    assert_array_equal(row_keys(np.c_[X, X[:, 2]], np.r_[roles, Role.OLD_SCORE]), keys)
+
+
+def test_evaluate_leaves_out_the_source_and_the_labelled_rows(cli, tmp_path):
+    old, new, later = rows(300, 0), rows(200, 1, labelled=80), rows(25, 2)
+    adapt(old, new, label="y", model=tmp_path / "m")
+    pd.concat([old, new, later]).to_csv(tmp_path / "all.csv", index=False)
+    said = json.loads(cli("evaluate", tmp_path / "m", tmp_path / "all.csv", "--json").out)
+    model = load_model(tmp_path / "m")
+    assert (said["rows"], said["training_rows"]) == (25, 380)
+    assert said["error"] == pytest.approx(np.sqrt(np.mean((model.predict(later) - later.y) ** 2)))
+    with pytest.raises(InputError, match="learned from every labelled row"):
+        model.evaluate(new)
+
+
+def test_a_table_of_few_categories_is_judged_on_all_its_rows():
+    result = adapt(few_categories(300, 0), few_categories(200, 1, 60), label="y")
+    assert result.evidence["adapted"]["error"] is not None
+    assert result.evaluate(few_categories(100, 2))["rows"] == 100
+
+
+def test_a_series_of_updates_remembers_every_months_rows(tmp_path):
+    old, months = rows(300, 0), [rows(150, seed, labelled=30) for seed in range(1, 6)]
+    adapt(old, months[0], label="y", model=tmp_path / "m")
+    for month in months[1:4]:
+        adapt(load_model(tmp_path / "m"), month, label="y", model=tmp_path / "m")
+    model, year = load_model(tmp_path / "m"), pd.concat([old[:50], *months])
+    assert model.evaluate(year)["rows"] == 30
+    assert adapt(model, year, label="y").evidence["rows"] == 30
+
+
+@pytest.mark.parametrize("for_classes", [False, True])
+def test_scores_that_saw_the_labels_give_no_figure(for_classes):
+    old, new = rows(300, 0), rows(300, 1, labelled=60)
+    seen, X = pd.concat([old, new[:60]]), new.drop(columns="y")
+
+    def scores(table):
+        if for_classes:
+            forest = ExtraTreesClassifier(30, random_state=0).fit(table[X.columns], table.y > 0)
+            return forest.predict_proba(X)[:, 1]
+        return RandomForestRegressor(30, random_state=0).fit(table[X.columns], table.y).predict(X)
+
+    y = (new.y > 0).where(new.y.notna()) if for_classes else new.y
+    leaky, fair = (
+        adapt(X.assign(y=y, old=scores(table)), label="y", old_scores="old")
+        for table in (seen, old)
+    )
+    assert fair.evidence["rows"] == 60
+    assert (leaky.evidence["adapted"]["error"], leaky.evidence["verdict"]) == (
+        None,
+        "cannot be told",
+    )
+    assert "fitted on the labelled rows" in str(leaky)
+
+
+@pytest.mark.parametrize(
+    ("value", "blank"),
+    [
+        (lambda n: np.array(["price", "moved"])[n % 2], None),
+        (lambda n: np.array(["price", "moved"])[n % 2], "still here"),
+        (lambda n: 10.0 + n % 50, 0.0),
+        (lambda n: np.where(n % 3, "called", None), None),
+        (lambda n: [f"2024-01-{1 + day % 28:02}" for day in n], None),
+    ],
+)
+@pytest.mark.parametrize("labelled", [0, 60])
+def test_a_column_that_follows_the_label_is_not_learned_from(value, blank, labelled):
+    def churn(table):
+        is_yes = table.y > 0
+        y = np.where(table.y.isna(), None, np.where(is_yes, "yes", "no"))
+        return table.assign(y=y, after=np.where(is_yes, value(table.index.to_numpy()), blank))
+
+    new = rows(300, 1)
+    result = adapt(churn(rows(300, 0)), churn(new.assign(y=new.y[:labelled])), label="y")
+    assert "after" in result.model.schema.unused
+    assert np.mean((result.predict() == "yes") != (new.y > 0)) < 0.33
+
+
+def test_a_column_that_is_sparse_on_all_rows_is_kept():
+    old, new = (
+        table.assign(b=table.b.where(table.b > 1)) for table in (rows(300, 0), rows(300, 1, 60))
+    )
+    assert not adapt(old, new, label="y").model.schema.unused
+
+
+@pytest.mark.parametrize("factor", [100, 10, 2, 0.01, -1])
+def test_one_mistyped_label_counts_only_in_the_intervals_top(factor):
+    old, new = (t.assign(y=t.y + 50) for t in (rows(300, 0, noise=1), rows(300, 1, 40, noise=1)))
+    new.loc[7, "y"] *= factor
+    result, later = adapt(old, new, label="y"), rows(300, 2, noise=1)
+    expected, real = result.evidence["adapted"], result.evaluate(later.assign(y=later.y + 50))
+    assert result.evidence["outliers"] == 1
+    assert expected["error"] < 1.5 * real["error"]
+    assert expected["high"] > abs(new.y[7] - 50) / 10
