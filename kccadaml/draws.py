@@ -17,7 +17,6 @@ import numpy as np
 from kccadaml.arrays import Array, Rows
 
 SUGGESTED = "kccadaml_suggested"  # the column of marks
-MIN_ROWS_FOR_DIFFERENCES = 4  # of one round
 _NUMBER = r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)"
 _MARK = re.compile(
     rf"draw (\d+) of (\d+) from (\d+) chance {_NUMBER} foreseen (-?){_NUMBER}( check \w+)?",
@@ -94,19 +93,3 @@ def less_foreseen(gains: Array, weights: Array, draws: Draws) -> Array:
     centred = (control - control @ shares) * shares
     slope = centred @ ((gains - gains @ shares) * shares) / (centred @ centred + 1e-300)
     return np.asarray(gains - np.clip(slope, 0, 1) * control)
-
-
-def spread_variance_ratio(values: Array, weights: Array, draws: Draws) -> float:
-    """A weighted mean's variance under these draws, over that under independent ones.
-
-    A round takes one row from each stretch of similar rows, so only differences within a stretch
-    add variance. They are estimated from neighbours, as is usual for a systematic sample.
-    """
-    residuals = (values - np.average(values, weights=weights)) * weights
-    independent = spread = float(residuals @ residuals)
-    for pool in np.unique(draws.pool_size[draws.is_drawn]):
-        rows = np.flatnonzero(draws.pool_size == pool)
-        if len(rows) >= MIN_ROWS_FOR_DIFFERENCES:
-            in_order = residuals[rows[np.argsort(draws.position[rows], kind="stable")]]
-            spread += len(rows) * np.mean(np.diff(in_order) ** 2) / 2 - in_order @ in_order
-    return max(0.0, spread) / independent if independent else 1.0

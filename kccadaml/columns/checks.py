@@ -29,8 +29,8 @@ def reason_to_drop(
         return "empty in the target"
     if _follows_label(column, summary, y, in_source, for_classes):
         log.warning(
-            "Column %r is filled in on labelled rows, and hardly on the others, so it seems to be "
-            "known only once the label is. It is not used.",
+            "Column %r is filled in on labelled rows, but on hardly any of those to predict, as if "
+            "it were known only once the label is. It is not used.",
             column.name,
         )
         return "filled only where the label is"

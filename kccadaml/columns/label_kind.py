@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+from scipy.special import betainc
 
 from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
 from kccadaml.columns.identifiers import is_code_name
@@ -21,9 +22,10 @@ from kccadaml.kernels.kernel import column_deviations
 from kccadaml.tables.labels import doubtful_numbers, look_like_counts
 from kccadaml.tables.table import Table, normalise_text
 
-# How far neighbouring values' rows may lie apart, as a share of how far any two values' do. The
-# second is for values that run from 0 or 1 with no gap, as classes are usually numbered.
-MAX_ROUGHNESS, MAX_ROUGHNESS_IF_NUMBERED = 0.5, 0.3
+# How far neighbouring values' rows may lie apart, as a share of how far any two values' do.
+MAX_ROUGHNESS = 0.6
+SIGNIFICANCE = 1e-4  # over all features, for one to rise or fall from value to value
+MIN_SMOOTHNESS = 0.6  # the correlation between the counts of neighbouring values
 MIN_Z = 3.5  # for a feature to tell the values apart
 MAX_ROWS, MAX_FEATURES = 4000, 300  # these bound the time
 _CLASS_NAME = re.compile(r"(^|[\W_])(class|category|cluster|type)($|[\W_])")
@@ -39,12 +41,24 @@ def is_whole_quantity(tables: Sequence[Table], header: str, options: TableOption
     table, y = max(zip(tables, values, strict=True), key=lambda pair: len(pair[0]))
     rows = np.flatnonzero(~np.isnan(y))
     rows = rows[np.argsort(y[rows], kind="stable")][evenly_spaced(len(rows), MAX_ROWS)]
-    distinct = np.unique(y[rows])
-    are_numbered = len(distinct) > 1 and distinct[0] in (0, 1) and np.diff(distinct).max() == 1
+    distinct, counts = np.unique(y[rows], return_counts=True)
+    are_counts, has_gaps = look_like_counts(y[rows]), (np.diff(distinct) != 1).any()
+    # Classes that are numbered by their size peter out too, but skip no number.
+    if _is_bell_shaped(counts) or (are_counts and has_gaps):
+        return True
+    if are_counts:  # the step from none to some is often the largest
+        rows = rows[y[rows] > 1]
     X = _features(table.take(rows), options)
-    if X is None or (roughness := _roughness(X, y[rows])) is None:
-        return not are_numbered or look_like_counts(y[rows])
-    return roughness < (MAX_ROUGHNESS_IF_NUMBERED if are_numbered else MAX_ROUGHNESS)
+    is_ordered = None if X is None else _is_ordered(X, y[rows])
+    # With no sign either way: classes are usually numbered from 0 or 1, with no gap.
+    return bool(are_counts or has_gaps or distinct[0] > 1) if is_ordered is None else is_ordered
+
+
+def _is_bell_shaped(counts: Array) -> bool:
+    """Whether they rise and fall smoothly, as those of codes do in no order that people use."""
+    sizes = np.sqrt(counts) - np.sqrt(counts).mean()
+    needed = max(MIN_SMOOTHNESS, 2.5 / np.sqrt(len(sizes))) * (sizes @ sizes)
+    return bool(max(counts[0], counts[-1]) < counts.max() / 4 and sizes[1:] @ sizes[:-1] > needed)
 
 
 def _features(table: Table, options: TableOptions) -> Matrix | None:
@@ -73,11 +87,14 @@ def _no_notes() -> Iterator[None]:
         log.setLevel(level)
 
 
-def _roughness(X: Matrix, y: Array) -> float | None:
-    """Von Neumann's ratio of the values' mean features, less what noise adds to it.
+def _is_ordered(X: Matrix, y: Array) -> bool | None:
+    """Whether the values' mean features change smoothly; None if no feature tells values apart.
 
-    It is about 1 for codes and 0 for a quantity; and None if no feature tells the values apart.
+    Von Neumann's ratio, less what noise adds to it, is about 1 for codes and 0 for a quantity.
+    Where some values stand out, as round prices do, a trend across the values shows it instead.
     """
+    from scipy.stats import rankdata  # slow to import
+
     varied = np.argsort(-column_deviations(X), kind="stable")[:MAX_FEATURES]
     Z = as_dense(X[:, varied]).T.astype(np.float64)
     Z = np.clip((Z - Z.mean(axis=1, keepdims=True)) / (Z.std(axis=1, keepdims=True) + 1e-30), -4, 4)
@@ -89,12 +106,22 @@ def _roughness(X: Matrix, y: Array) -> float | None:
     between = means**2 @ sizes
     within = ((Z**2).sum(axis=1) - between) / (len(y) - len(sizes))
     signal = between - n_steps * within
-    # A trend shows in far fewer rows than a difference between any two of many values does.
-    ranks = np.arange(len(sizes)) - np.average(np.arange(len(sizes)), weights=sizes)
-    trend = (means @ (ranks * sizes)) ** 2 / (ranks**2 @ sizes)
     is_telling = signal > MIN_Z * np.sqrt(2 * n_steps) * within + 1e-9
+    # Each value is one observation, which varies by its own noise and by how much values differ.
+    weights = 1 / (np.maximum(signal, 0)[:, None] / len(y) + within[:, None] / sizes + 1e-9)
+    ranks, centred = (
+        np.sqrt(weights) * (v - np.average(v, 1, weights, keepdims=True))
+        for v in (np.indices(means.shape)[1], rankdata(means, axis=1))
+    )
+    r2 = np.vecdot(ranks, centred) ** 2 / (
+        np.vecdot(ranks, ranks) * np.vecdot(centred, centred) + 1e-30
+    )
+    # A flag or a term would only follow how common each value is.
+    r2 = r2[[np.unique(feature, return_counts=True)[1].max() < len(y) / 2 for feature in Z]]
+    if len(r2) and betainc((n_steps - 1) / 2, 0.5, max(0, 1 - r2.max())) < SIGNIFICANCE / len(r2):
+        return True
     if not is_telling.any():
-        return 0.0 if (trend > MIN_Z**2 * within + 1e-9).any() else None
+        return None
     precisions = 1 / (1 / sizes[1:] + 1 / sizes[:-1])
     steps = (np.diff(means) ** 2 @ precisions - n_steps * within) / precisions.sum()
-    return float(steps[is_telling].sum() / (2 * signal[is_telling].sum() / len(y)))
+    return bool(steps[is_telling].sum() < MAX_ROUGHNESS * 2 * signal[is_telling].sum() / len(y))

@@ -19,6 +19,7 @@ from kccadaml.tables.cells import MOSTLY
 from kccadaml.tables.numbers import (
     find_unit,
     first_cell,
+    leaves_plain_numbers_open,
     note_stray_text,
     read_numbers,
     require_numbers,
@@ -26,7 +27,7 @@ from kccadaml.tables.numbers import (
     unreadable_cells,
 )
 from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import have_few_units, have_measures, may_have_units
+from kccadaml.tables.units import all_have_units, have_few_units, have_measures, may_have_units
 
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000
@@ -59,6 +60,8 @@ class NumberColumn(Column):
             if _is_mostly_words(raw):
                 return False
             unit = find_unit(raw.tables, raw.header)
+            if leaves_plain_numbers_open(raw.tables, raw.header, unit) and _repeat(raw):
+                return False
             numbers = [read_numbers(table, raw.header, ".", unit) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
         filled = readable + sum(int(part.unreadable.sum()) for part in numbers)
@@ -150,7 +153,8 @@ class NumberColumn(Column):
 def check_if_nearly_numbers(raw: RawColumn) -> None:
     """For a column that is not read as numbers: name a cell that keeps it from being so.
 
-    Measurements would be lost as words, so they are refused. Bands and codes are fine as they are.
+    Measurements would be lost as words, so they are refused. Bands, codes and untidy entries
+    that repeat serve as categories.
     """
     if raw.has_cell_type("category") or not raw.n_not_plain or _is_mostly_words(raw):
         return
@@ -166,7 +170,8 @@ def check_if_nearly_numbers(raw: RawColumn) -> None:
         table, row = first_cell(raw.tables, masks)
         cell, wanted = shorten(table.text(raw.header)[row].as_py()), f" in {unit}" if unit else ""
         cause = f"{table.cell_location(row, raw.header)}: {cell!r} is not a number{wanted}"
-        if not are_bands and have_measures(cells):
+        is_untidy = not all_have_units(cells) and _repeat(raw)
+        if not (are_bands or is_untidy) and have_measures(cells):
             raise InputError(
                 f"{cause}, as other cells are. Write them all in one unit, or give the column to "
                 f"{option('category')}, {option('text')} or {option('ignore')}."
@@ -185,8 +190,12 @@ def _is_mostly_words(raw: RawColumn) -> bool:
 
 def _are_binned_values(raw: RawColumn) -> bool:
     """A few values that repeat, such as 0, 1, 2 and 3+."""
+    return _repeat(raw, MAX_BANDS)
+
+
+def _repeat(raw: RawColumn, most_values: float = np.inf) -> bool:
     values = {v for table in raw.tables for v in read_categories(table, raw.header).values}
-    return len(values) <= min(MAX_BANDS, sum(map(len, raw.tables)) / ROWS_PER_BAND)
+    return len(values) <= min(most_values, sum(map(len, raw.tables)) / ROWS_PER_BAND)
 
 
 def _are_codes(parts: list[Array]) -> bool:

@@ -22,6 +22,7 @@ MAX_TARGET_EXCESS = 5  # times the training rows' own repeats; a target with mor
 MIN_CONTROL_ROWS = 20
 # A rounded copy is this much nearer to its original than to any other row (Lowe's ratio test).
 NEAR_RATIO = 0.2
+MAX_ROUNDING = 0.1  # standard deviations, in a typical feature
 MAX_CONTROL_ROWS, MAX_PRODUCTS = 500, 2e9  # these bound the time
 NO_KEYS = np.zeros(0, np.uint32)
 
@@ -128,10 +129,13 @@ def _near_copies(X: Matrix, originals: Matrix | None, own: Array | None) -> Arra
     if not sparse.issparse(X):
         centre, deviations = originals.mean(axis=0), column_deviations(originals)
         X, originals = ((rows - centre) / (deviations + 1e-30) for rows in (X, originals))
+    most = min(1, MAX_ROUNDING**2 * X.shape[1])
     for block in row_blocks(X.shape[0], originals.shape[0]):
         distances = squared_distances(X[block], originals)
         if own is not None:
             distances[np.arange(len(distances)), own[block]] = np.inf
         first, second = np.partition(distances, 1, axis=1)[:, :2].T
-        found[block] = np.where(first < NEAR_RATIO**2 * second, distances.argmin(axis=1), -1)
+        found[block] = np.where(
+            first < np.minimum(NEAR_RATIO**2 * second, most), distances.argmin(axis=1), -1
+        )
     return found

@@ -13,7 +13,6 @@ from kccadaml.evidence.allowances import allow_for, find_typos
 from kccadaml.evidence.combining import SMOOTHING, Prior, combine
 from kccadaml.evidence.decisions import OutputRule, Validation, make_decision, rarer_class
 from kccadaml.evidence.intervals import PredictionInterval, fit_interval
-from kccadaml.evidence.leakage import seems_fitted_on_labels
 from kccadaml.evidence.metrics import metrics_of
 from kccadaml.evidence.verdict import (
     ADAPTED,
@@ -89,9 +88,6 @@ def combine_and_evaluate(
             candidates[ADAPTED] = candidates[OLD_MODEL]
     method = default_method if options.method == "auto" else options.method
 
-    saw_labels = learners.old_model and seems_fitted_on_labels(problem, learners.old_model, split)
-    if saw_labels:
-        split = replace(split, sampling=split.sampling | {"withheld": OLD_MODEL_SAW_LABELS})
     is_fair = np.full(len(split.validation.labels), not split.sampling.get("withheld"))
 
     output_rule: OutputRule
@@ -128,7 +124,7 @@ def combine_and_evaluate(
         output_rule = _widened_for_drift(output_rule, evidence[method]["error"], evidence["drift"])
     if learners.old_model:
         evidence[OLD_MODEL] |= {
-            "saw_labels": bool(saw_labels),
+            "saw_labels": split.sampling.get("withheld") == OLD_MODEL_SAW_LABELS,
             "only_classes": _old_model_gives_only_classes(problem),
         }
     evidence["advice"] = advise(

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
-from kccadaml.draws import Draws, less_foreseen, spread_variance_ratio
+from kccadaml.draws import Draws, less_foreseen
 from kccadaml.evidence.allowances import allow_for, drift_allowance
 from kccadaml.evidence.decisions import DecisionRule, OutputRule, Validation
 from kccadaml.evidence.estimates import estimate
@@ -179,11 +179,14 @@ def compare(
     # Their loss follows the corrected gain, but a poor correction must not take it to zero.
     our_loss = float(our_losses @ shares)
     base = max(gain + our_loss, float(their_losses @ shares) / 2) + 1e-12
-    if draws and labels.groups is None:
-        variance *= spread_variance_ratio(gains, labels.weights, draws)
     # A sample with no row of a rare class shows a steady small gain for the model that doubts that
     # class more, and not the large loss that one such row would bring. The model's variance does.
-    model_variance = float(response.loss_difference_variance(ours, theirs) @ shares**2)
+    variances = response.loss_difference_variance(ours, theirs)
+    model_variance = float(variances @ shares**2)
+    if draws:
+        # The rows that move the model most were drawn, and the folds learn from each other's. That
+        # takes back what the draw should gain, so it counts for no more than a random one.
+        model_variance = max(model_variance, float(variances @ shares) / len(labels))
     design_effect = effective_count(labels.weights) / effective_rows(gains, *grouping)
     variance = max(variance, model_variance * design_effect)
     critical = float(stdtrit(max(effective_count(*grouping) - 1, 1), 1 - SIGNIFICANCE))

@@ -19,6 +19,7 @@ from kccadaml.columns.splitting import make_checked_split
 from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.decisions import adjusted_predictions, check_output_options
 from kccadaml.evidence.intervals import intervals_are_a_guess
+from kccadaml.evidence.leakage import guard_against_memorising
 from kccadaml.evidence.verdict import OLD_MODEL
 from kccadaml.explain.shapley import BACKGROUND_CHOICES, choose_background
 from kccadaml.folds import Folds
@@ -83,7 +84,7 @@ def make_problem(domains: Domains, folds: Folds = FOLDS, seed: int = 0) -> tuple
     """The learners' inputs, with one split that has all the target's labels."""
     domains = domains.without_source_copies()
     ordered, split = make_checked_split(domains.for_training(), domains.y, folds, seed)
-    return ordered.problem, Splits([split])
+    return guard_against_memorising(ordered.problem, Splits([split]))
 
 
 def build_model(

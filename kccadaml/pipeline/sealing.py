@@ -61,7 +61,12 @@ def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
             for mask in masks
         ]
     hidden = np.where(scored, y[ordered.target_order], np.nan)
-    return SealedTask(domains, ordered, Splits(splits, labelled is not None), hidden)
+    problem, checked = ordered.problem, Splits(splits, labelled is not None)
+    if problem.old:
+        from kccadaml.evidence.leakage import guard_against_memorising  # slow to import
+
+        problem, checked = guard_against_memorising(problem, checked)
+    return SealedTask(domains, replace(ordered, problem=problem), checked, hidden)
 
 
 def _old_models_classes(domains: Domains) -> Array:

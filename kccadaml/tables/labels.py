@@ -43,7 +43,8 @@ from kccadaml.tables.units import SECONDS
 # These mean unlabelled unless a source has them: there they may well be classes.
 PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", ".", *UNLABELLED_WORDS))
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
-MAX_GRADES, RARE_COUNT = 5, 0.02  # a count has more values, and its largest a smaller share of rows
+MAX_GRADES = 5  # a count has more values
+RARE_COUNT, TAIL_SHARE = 0.02, 0.25  # of the rows, with a count's top value and its top half
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 _CODE, _ANSWERS = re.compile(r"[A-Z]{2,6}"), {"YES", "NO", "TRUE", "FALSE", "POS", "NEG"}
 _YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
@@ -164,7 +165,10 @@ def doubtful_numbers(tables: Sequence[Table], header: str) -> list[Array] | None
 def look_like_counts(values: Array) -> bool:
     """Several values from zero up, which peter out. Grades and ratings have no such tail."""
     distinct = np.unique(values)
-    return len(distinct) > MAX_GRADES and distinct[0] == 0 and _has_rare_top(values, RARE_COUNT)
+    if len(distinct) <= MAX_GRADES or distinct[0] != 0:
+        return False
+    has_thin_tail = np.mean(values > np.median(distinct)) < TAIL_SHARE
+    return bool(has_thin_tail) and _has_rare_top(values, RARE_COUNT)
 
 
 def _has_rare_top(values: Array, share: float) -> bool:

@@ -14,7 +14,13 @@ from kccadaml.tables.categories import BOOLEAN_DIGITS, MISSING_MARKERS
 from kccadaml.tables.cells import TEXT, as_floats, matches, to_numpy
 from kccadaml.tables.currencies import CODES, agree, currencies_of, is_currency
 from kccadaml.tables.table import Table, normalise_text, shorten
-from kccadaml.tables.units import DURATIONS, duration_seconds, likeliest_unit, without_unit
+from kccadaml.tables.units import (
+    DURATIONS,
+    duration_seconds,
+    likeliest_unit,
+    unit_factors,
+    without_unit,
+)
 
 # Among numbers or dates these mean "missing" too, though they could be categories or classes.
 NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".", ".."}
@@ -61,7 +67,8 @@ def read_numbers(
     """`decimal_mark` is the decimal mark to use if no cell shows one and the user states none.
 
     With `unit=None`, a cell such as ~5 or 70 kg is unreadable. With "", stray symbols are dropped.
-    With a unit from `find_unit`, that is dropped too. With a currency, any other is unreadable.
+    With a unit from `find_unit`, that is dropped too, and others are converted to it.
+    With a currency, any other is unreadable.
     """
     cells = table.column(header)
     if (
@@ -128,9 +135,20 @@ def require_one_unit(tables: Sequence[Table], header: str, unit: str) -> str:
     for other in currencies[1:]:
         if not agree(currencies[0], other):
             raise _two_units_error(tables, header, example[currencies[0]], example[other])
+    if leaves_plain_numbers_open(tables, header, unit):
+        raise InputError(
+            f"Column {header!r} has several units, and numbers with none. Give each its unit."
+        )
     if matches(cells, "%$").any():
         _check_percentages(tables, header)
     return unit or next(iter(currencies), "")
+
+
+def leaves_plain_numbers_open(tables: Sequence[Table], header: str, unit: str) -> bool:
+    """Whether some cells have no unit, and others two that would be converted to `unit`."""
+    if not unit or (unit_factors(unreadable_cells(tables, header), unit) == 1).all():
+        return False
+    return any(read_numbers(table, header, ".").readable_count for table in tables)
 
 
 def _check_percentages(tables: Sequence[Table], header: str) -> None:
@@ -209,6 +227,8 @@ def _from_text(
     elif unit and is_currency(unit):
         agrees = [agree(unit, currency) for currency in currencies_of(distinct.dictionary)]
         values = np.where(agrees, values, np.nan)
+    elif unit:
+        values = values * unit_factors(distinct.dictionary, unit)
     return values[rows], present, decimal_mark
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.tables.cells import MOSTLY, TEXT, matches, to_numpy
+from kccadaml.tables.conversions import conversion_factor
 from kccadaml.tables.table import Table, normalise_text
 
 # Units that are no text in the cells. The first reads 4:07 as minutes and seconds.
@@ -60,17 +61,29 @@ def may_have_units(cells: pa.Array) -> Array:
 
 
 def without_unit(cells: pa.Array, unit: str) -> pa.Array:
-    """Drop stray symbols and this unit, or write 1.2k as 1.2e3. Other cells stay as they are."""
+    """Drop stray symbols and any unit that converts to this one, or write 1.2k as 1.2e3."""
     cells = pc.replace_substring_regex(cells, _SYMBOLS, "")
     numbers, units = _split(cells)
     found = units.dictionary_encode()
     multipliers = _MULTIPLIERS if unit == MULTIPLES else {}
     endings = [
-        "" if each and _unit_key(each) == _unit_key(unit) else multipliers.get(each)
+        "" if each and _factor(each, unit) else multipliers.get(each)
         for each in found.dictionary.to_pylist()
     ]
     exponents = pa.array(endings, TEXT).take(found.indices)
     return pc.coalesce(pc.binary_join_element_wise(numbers, exponents, pa.scalar("", TEXT)), cells)
+
+
+def unit_factors(cells: pa.Array, unit: str) -> Array:
+    """For each cell, what turns its number into one in this unit. It is 1 if it has no other."""
+    found = _split(pc.replace_substring_regex(cells, _SYMBOLS, ""))[1].dictionary_encode()
+    factors = [_factor(each, unit) or 1.0 for each in found.dictionary.to_pylist()]
+    return np.asarray(np.array(factors)[to_numpy(found.indices)])
+
+
+def _factor(unit: str, wanted: str) -> float | None:
+    is_million = "M" in (unit, wanted) and unit.lower() != wanted.lower()
+    return None if is_million else conversion_factor(_unit_key(unit), _unit_key(wanted))
 
 
 def duration_seconds(cells: pa.Array, unit: str = SECONDS) -> Array:
@@ -141,6 +154,10 @@ def have_few_units(cells: pa.Array) -> bool:
 def have_measures(cells: pa.Array) -> bool:
     """Whether any of their units is one of measure, unlike those of 12B and 21st."""
     return any(len(unit) > 1 and unit.lower() not in _ORDINALS for unit in _unit_counts(cells))
+
+
+def all_have_units(cells: pa.Array) -> bool:
+    return _unit_counts(cells).total() == len(cells)
 
 
 def are_durations(tables: Sequence[Table], header: str) -> bool:

@@ -74,7 +74,7 @@ def test_a_label_that_only_the_target_is_full_of_is_ambiguous():
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("{} kg", "{} lbs"),
+        ("{} °C", "{} °F"),
         ("${}", "€{}"),
         ("{} USD", "{} CAD"),
         ("£{}", "{} SEK"),
@@ -85,6 +85,26 @@ def test_two_units_are_refused(name, is_other, one, other):
     cells = [(other if differs else one).format(y) for y, differs in zip(Y, is_other, strict=True)]
     with pytest.raises(InputError, match=f"olumn '{name}'"):
         read(**{name: cells})
+
+
+@pytest.mark.parametrize("is_other", [DOMAIN < 0, B > 0.5])
+@pytest.mark.parametrize(
+    ("one", "other", "factor"),
+    [
+        ("kg", "Lbs", 2.20462),
+        ("cm", "inches", 1 / 2.54),
+        ("km/h", "mph", 0.621371),
+        ("years", "months", 12),
+    ],
+)
+def test_common_units_are_converted(is_other, one, other, factor):
+    cells = [
+        f"{y * factor:.4f} {other}" if o else f"{y} {one}" for y, o in zip(Y, is_other, strict=True)
+    ]
+    found = read(b=cells, y=cells)
+    assert_allclose([found.X[:, 1], found.y], [Y, Y], rtol=1e-4)
+    with pytest.raises(InputError, match="numbers with none"):
+        read(b=["70", *cells[1:]])
 
 
 def test_a_percentage_that_lost_its_sign_is_refused():

@@ -79,7 +79,7 @@ def test_a_symbol_that_is_dropped_gets_a_note(caplog):
     assert "old.csv, row 1, column 'c': '<5' is read as 5" in caplog.text
 
 
-@pytest.mark.parametrize(("share", "units"), [(2, ("kg", "lbs")), (20, ("mW", "MW"))])
+@pytest.mark.parametrize(("share", "units"), [(2, ("kg", "km")), (20, ("mW", "MW"))])
 def test_mixed_units_are_not_read_as_one(share, units):
     cells = [f"{n} {units[row % share == 0]}" for row, n in enumerate(AMOUNTS)]
     with pytest.raises(InputError, match=r"column 'c'.*in one unit"):
@@ -98,8 +98,9 @@ def test_units_survive_the_model_file_and_another_is_refused(tmp_path):
     model = load_model(tmp_path / "m")
     assert_allclose(model.predict({"mass": ["3000 kg", "3000"]}), 10_200, rtol=0.02)
     assert model.evaluate({"mass": ["3001 kg"], "time": ["2:50:01"]})["error"] < 200
-    with pytest.raises(InputError, match="'3000 lb' is not a number in kg"):
-        model.predict({"mass": ["3000 lb"]})
+    assert_allclose(model.predict({"mass": ["6614 lb"]}), 10_200, rtol=0.02)
+    with pytest.raises(InputError, match="'3000 m' is not a number in kg"):
+        model.predict({"mass": ["3000 m"]})
 
 
 def test_an_estimator_takes_durations_as_its_label():
@@ -190,14 +191,14 @@ def test_two_classes_that_look_like_amounts_stay_classes_beside_old_scores():
 
 def test_labels_must_be_in_the_old_models_unit():
     X = pd.DataFrame({"x": AMOUNTS})
-    kg, lbs = ([f"{n} {unit}" for n in AMOUNTS] for unit in ("kg", "lbs"))
+    kg, km = ([f"{n} {unit}" for n in AMOUNTS] for unit in ("kg", "km"))
     first = adapt(X.assign(y=kg, old=kg), label="y", old_scores="old").model
     assert_allclose(first.predict({"x": [3000], "old": ["3000 kg"]}), 3000, rtol=0.02)
     estimator = AdaptiveRegressor().fit(X, kg, np.repeat([0, -1], 30))
     for attempt in (
-        lambda: adapt(first, X.assign(y=lbs, old=kg), label="y"),
-        lambda: estimator.score(X, lbs),
-        lambda: AdaptiveRegressor(old_model=estimator.model_).fit(X, lbs),
+        lambda: adapt(first, X.assign(y=km, old=kg), label="y"),
+        lambda: estimator.score(X, km),
+        lambda: AdaptiveRegressor(old_model=estimator.model_).fit(X, km),
     ):
         with pytest.raises(InputError, match="is not a number in kg"):
             attempt()

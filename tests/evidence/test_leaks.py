@@ -121,6 +121,15 @@ def test_scores_that_saw_the_labels_give_no_figure(for_classes):
         "cannot be told",
     )
     assert "fitted on the labelled rows" in str(leaky)
+    truth = rows(300, 1).y[60:]
+    found, expected = (
+        np.mean(
+            ((r.predict_proba()[60:, 1] - (truth > 0)) if for_classes else r.predict()[60:] - truth)
+            ** 2
+        )
+        for r in (leaky, fair)
+    )
+    assert found < 1.1 * expected
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, KCCADAMLClassifier
 from kccadaml.columns.domains import matrix_domains
-from kccadaml.draws import Draws, inverse_chance_weights, less_foreseen, spread_variance_ratio
+from kccadaml.draws import Draws, inverse_chance_weights, less_foreseen
 from kccadaml.evidence.decisions import DecisionRule
 from kccadaml.evidence.verdict import compile_evidence
 from kccadaml.model import suggest
@@ -123,22 +123,14 @@ def test_the_foreseen_gain_lowers_the_variance_and_adds_no_bias(unordered):
     assert np.std(controlled) < 0.5 * np.std(plain)
 
 
-def test_a_round_takes_its_share_of_each_cluster_and_the_variance_allows_for_it():
+def test_a_round_takes_its_share_of_each_cluster():
     rng, cluster = np.random.default_rng(0), np.arange(400) % 5
     X = np.c_[
         np.full(400, 0.5), 10 * rng.normal(size=(5, 20))[cluster] + rng.normal(size=(400, 20))
     ]
-    by_cluster, noise, ratios = cluster**2.0, rng.normal(size=400), []
     for seed in range(20):
         drawn = draw(X, 40, seed)
         assert_allclose(np.bincount(cluster[drawn.rows]), 8, atol=1)
-        ratios.append(
-            [
-                spread_variance_ratio(v[drawn.rows], np.ones(40), drawn.draws)
-                for v in (by_cluster, noise)
-            ]
-        )
-    assert np.mean(ratios, axis=0) == pytest.approx([0.1, 1], abs=0.15)
 
 
 def test_a_rare_class_is_found_sooner_even_where_the_model_is_sure_of_it(unordered):

@@ -104,9 +104,10 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
         assert other not in Path("page").read_text(encoding="utf-8")
 
 
-def test_an_old_model_that_wins_is_to_be_kept(cli):
+def test_an_old_model_that_wins_is_to_be_kept(cli, monkeypatch):
+    monkeypatch.setattr("kccadaml.evidence.leakage.MIN_UNEXPLAINED_SHARE", 1)  # it is that good
     task = scored("number", labelled=60)
-    task.X.assign(old=task.truth.round(), y=task.y).to_csv("t.csv", index=False)
+    task.X.assign(old=task.truth.round(1), y=task.y).to_csv("t.csv", index=False)
     flags = ["--old-scores=old", "--method=target_only"]
     headline, step, _ = one_story(cli, FIT[0], *FIT[2:], *flags)
     assert ("but the old model beats it" in headline, step) == (True, "Keep the old model.")
