@@ -30,7 +30,7 @@ def main() -> None:
                     error_ratio(losses, unstated, floor=0),
                 ]
             )
-    more = ['No gain, but said "helped"', "Check warned", "Loss ÷ without"]
+    more = ['No gain, but said "helped"', "Check found a difference", "Loss ÷ without"]
     print_table(["Fit", *COVERAGE, *more], rows)
 
 

@@ -32,10 +32,12 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
     )
     response = fitted.learners.problem.layout.response
     real = error_of(response, ScoredRows(ours, output_rule.point_predictions(ours), truth))
+    error, low, high = np.array([expected[key] for key in ("error", "low", "high")], float)
     result = {
-        "covered": expected["low"] <= real <= expected["high"],
-        "ratio": expected["error"] / real,
-        "top": expected["high"] / real,
+        "covered": low <= real <= high,
+        "ratio": error / real,
+        "top": high / real,
+        "withheld": expected["error"] is None,
         "loss": task.loss(ours),
         "gain": 1 - task.loss(ours) / task.loss(old),
         "helped": evidence["source_only"]["verdict"] == HELPED,
@@ -58,6 +60,8 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
 
 
 def coverage_row(name: str, fits: Sequence[dict[str, Any]]) -> list[Any]:
+    """Of the fits that gave a figure."""
+    fits = [fit for fit in fits if not fit["withheld"]]
     ratio, covered = (np.mean([fit[key] for fit in fits]) for key in ("ratio", "covered"))
     return [name, len(fits), ratio, f"{covered:.0%}", np.median([fit["top"] for fit in fits])]
 
@@ -110,7 +114,7 @@ def main() -> None:
         ],
     )
     events = {
-        "The sampling check warned": "warned",
+        "The sampling check found a difference": "warned",
         "`evaluate` called the hidden rows worse than expected": "worse",
         "The same with their labels shuffled": "worse if shuffled",
     }

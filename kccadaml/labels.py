@@ -19,6 +19,7 @@ from kccadaml.errors import InputError
 MAX_CLASSES = 1000
 # Placeholders of any kind of table, in lower case. Files have a few more, such as a dash.
 UNLABELLED_WORDS = ("unknown", "unlabelled", "unlabeled", "tbd", "todo", "-99", "-999", "-9999")
+_DOUBTFUL_CLASSES = ("-1", "-1.0", "none", *UNLABELLED_WORDS)
 MIN_MASKED, RARE_IN_SOURCE = 10, 0.05  # rows, and a share of them
 
 
@@ -83,8 +84,13 @@ def check_for_stand_in(
     if not len(source_y) or len(target_y) < 2 * MIN_MASKED or np.isnan(target_y).any():
         return
     values, counts = np.unique(target_y, return_counts=True)
-    value, allowed = values[counts.argmax()], 0 if classes is not None else RARE_IN_SOURCE
-    if counts.max() > len(target_y) / 2 and np.mean(source_y == value) <= allowed:
+    value, share = values[counts.argmax()], counts.max() / len(target_y)
+    in_source = np.mean(source_y == value)
+    if classes is None:
+        is_doubtful = in_source <= RARE_IN_SOURCE
+    else:  # a placeholder that the source has as a class may be meant either way
+        is_doubtful = not in_source or str(classes[int(value)]).lower() in _DOUBTFUL_CLASSES
+    if is_doubtful and share > (1 + in_source) / 2:
         shown = f"{value:g}" if classes is None else repr(classes[int(value)])
         raise InputError(
             f"{subject} has no empty label, and has {shown} on {counts.max():,} of the target's "

@@ -65,7 +65,7 @@ class DateColumn(Column):
 
     def encode(self, table: Table) -> Encoded:
         dates = _read(table, self.name, self.day_first)
-        note_if_ambiguous(dates, table, self.name)
+        _note_if_ambiguous(dates, table, self.name)
         found = _calendar_parts(dates.seconds)
         features = (
             np.stack([found[name] for name in self.parts], 1) - self.centre
@@ -101,7 +101,7 @@ def infer_day_first(tables: Sequence[Table], header: str) -> bool | None:
     return next((order for order in orders if order is not None), None)
 
 
-def note_if_ambiguous(dates: Dates, table: Table, header: str) -> None:
+def _note_if_ambiguous(dates: Dates, table: Table, header: str) -> None:
     if dates.ambiguous:
         log.warning(
             "%s, column %r does not show whether the day or the month comes first. "

@@ -9,7 +9,7 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
-from kccadaml.columns.date import DateColumn, infer_day_first, note_if_ambiguous
+from kccadaml.columns.date import DateColumn, infer_day_first
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
@@ -110,7 +110,8 @@ def read_times(
             parts.append(np.full(len(table), np.nan))
         elif as_dates:
             dates = read_dates(table, header, day_first)
-            note_if_ambiguous(dates, table, header)
+            if dates.ambiguous:
+                _require_one_order(table, header)
             parts.append(_readable(dates.seconds, dates.unreadable, table, header))
         else:
             numbers = read_numbers(table, header)
@@ -126,6 +127,18 @@ def read_times(
             *(count, header),
         )
     return times
+
+
+def _require_one_order(table: Table, header: str) -> None:
+    orders = (
+        np.argsort(read_dates(table, header, first).seconds, kind="stable")
+        for first in (True, False)
+    )
+    if not np.array_equal(*orders):
+        raise InputError(
+            f"{table.name}, column {header!r} does not show whether the day or the month comes "
+            "first, so its rows cannot be put in order. Write its dates as 2024-12-31."
+        )
 
 
 def _readable(times: Array, unreadable: Array, table: Table, header: str) -> Array:

@@ -191,10 +191,10 @@ def _fit_units(columns: ScoreColumns, target: Table) -> ScoreColumns:
     # A stray value above 1 is a fault, and must not change the unit of all the others.
     in_percent = bool(np.mean(np.nanmax(filled, axis=1) > 1 + ROUNDING) > 0.02)
     if in_percent and np.nanmax(filled) <= MAX_RATING:
-        log.warning(
-            "%s is read in percent, but has no value above %d. If these are points, convert them "
-            "to probabilities.",
-            *(listed(list(map(repr, columns.names))), MAX_RATING),
+        raise InputError(
+            f"{listed(list(map(repr, columns.names)))} has values above 1 but none above "
+            f"{MAX_RATING}, so it may hold points or percentages. Convert them to probabilities, "
+            "or write percentages with their % sign."
         )
     total = np.median(np.nansum(filled, axis=1)) / (100 if in_percent else 1)
     return replace(

@@ -167,8 +167,9 @@ def _fit_without_segments(
     sample = problem.X[layout.sample_of_target(SAMPLE)]
     scale = _source_scale(noise, sample)
     if len(labels) < MIN_ROWS or not errors.any():
-        # Fall back on the old model's expected error, or the spread of the source's labels.
-        deviation = (problem.old and problem.old.expected_rmse) or layout.source_y.std()
+        # Fall back on the old model's expected error, or the spread of the labels.
+        spread = max(y.std() for y in (layout.source_y, split.labels.y) if len(y))
+        deviation = (problem.old and problem.old.expected_rmse) or spread
         widths = np.maximum(ndtri((1 + LEVELS) / 2) * deviation, errors.max(initial=0))
         multipliers = widths / scale.predict(sample).mean()
         return PredictionInterval(level, LEVELS, multipliers, 0.0, 1.0, never_negative, scale)

@@ -66,6 +66,8 @@ def test_a_label_that_only_the_target_is_full_of_is_ambiguous():
     words = np.where(HIDDEN, "open", np.where(A > 0, "won", "lost"))
     with pytest.raises(InputError, match="has 'open' on 160"):
         AdaptiveClassifier().fit(A[:, None], words, DOMAIN)
+    with pytest.raises(InputError, match="has '-1' on 1"):
+        read(y=np.where(HIDDEN | (A < 0), -1, 1))
     assert not np.isnan(read(y=np.where(A < 0.5, 0, Y)).y).any()
 
 

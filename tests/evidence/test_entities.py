@@ -221,6 +221,7 @@ def test_times_are_ordered_as_dates_however_they_are_spelt(spell):
     [
         ({"times": np.zeros(210)}, 5, "same time"),
         ({"times": ["soon"] * 210}, 5, "'soon' cannot be put in order"),
+        ({"times": ["01/02/2024", "02/01/2024"] * 105}, 5, "day or the month"),
         ({"groups": np.arange(7)}, 5, "one value for each of the 210 rows"),
         ({"groups": "patient"}, 5, "Pass one value for each row"),
         ({"groups": np.arange(210) % 7}, selection.KFold(3), "such as GroupKFold"),
