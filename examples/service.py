@@ -15,7 +15,7 @@ def make_app(path: str) -> Callable[..., list[bytes]]:
     def app(request: dict[str, Any], respond: Callable[..., Any]) -> list[bytes]:
         try:
             body = json.loads(request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0)))
-            # Always pass a list: a text alone would be taken for the path of a file.
+            # Always pass a list, so that a client cannot name a table on this machine.
             records = body if isinstance(body, list) else [body]
             status, reply = "200 OK", {"predictions": model.predict(records).tolist()}
         except ValueError as error:

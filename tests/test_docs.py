@@ -13,7 +13,7 @@ from tests.helpers import ROOT, environment, shell
 from tests.pipeline.project import stages_run
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PIP = "python -m pip -q --disable-pip-version-check"
 ALONE = "--no-deps --no-build-isolation --no-index"
 

@@ -76,7 +76,9 @@ def _predict_parts(
     if not work:
         raise InputError(f"{folder} has no rows. Add rows of data.")
     columns = columns_in_any(parts, model.schema.headers[1:])
-    predict = partial(predict_part, model, reasons, read_options, folder.resolve(), columns)
+    predict = partial(
+        predict_part, model, reasons, read_options, folder.resolve(), columns, starts[-1]
+    )
     with draft_beside(output.resolve()) as draft:
         # After an error or Ctrl-C, a thread that is still at work may make the folder again.
         atexit.register(shutil.rmtree, draft, ignore_errors=True)

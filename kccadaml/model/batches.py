@@ -51,6 +51,12 @@ class BatchSample:
         sampled = np.array([summary[rows] for summary in summaries]).reshape(-1, len(rows))
         self.merge(BatchSample(keys[rows], sampled, X[rows[:FEATURE_ROWS]]))
 
+    def thinned(self, share: float) -> "BatchSample":
+        """No more than a batch needs of one part, which has this share of its rows."""
+        assert self.summaries is not None
+        count = max(FEATURE_ROWS, round(2 * SUMMARY_ROWS * share))
+        return BatchSample(self.keys[:count], self.summaries[:, :count], self.X)
+
     def merge(self, other: "BatchSample") -> None:
         if self.summaries is None or other.summaries is None:
             vars(self).update(vars(other if self.summaries is None else self))

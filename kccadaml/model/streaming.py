@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kccadaml.arrays import Matrix
 from kccadaml.atomic import atomic_write
@@ -61,17 +62,18 @@ def predict_part(
     read_options: ReadOptions,
     folder: Path,
     columns: Sequence[str],
+    n_rows: int,
     part: Path,
     first_row: int,
     output: Path,
 ) -> BatchSample:
     """Predict one part of a folder, from file to file. Only a sample of its rows is returned.
 
-    `columns` are those that some part has.
+    `columns` are those that some part has, and `n_rows` counts the rows of all.
     """
     sample, blocks = BatchSample(), model.blocks(folder, read_options, part)
     blocks = (replace(block.with_empty(columns), start=block.start + first_row) for block in blocks)
     tables = map_blocks(model, blocks, partial(prediction_block, model, reasons, serial), sample)
     with atomic_write(output) as temporary:
         write_tables(tables, temporary, as_parquet=True)
-    return sample
+    return sample.thinned(pq.read_metadata(part).num_rows / n_rows)
