@@ -7,7 +7,9 @@ import numpy as np
 from kccadaml.arrays import Array
 
 # Nines, eights or sevens, as surveys and instruments write them; or an integer type's limit.
-_FILLER = re.compile(r"-[19]|-?(99?[789]|88|77|(999|888|777)\d*|32767|32768|65535|214748364[78])")
+_FILLER = re.compile(
+    r"-(9|1|1000*)|-?(99?[789]|88|77|(999|888|777)\d*|32767|32768|65535|214748364[78])"
+)
 MOST_FILLERS = 6  # different ones, at each end
 FEW_VALUES = 10
 # A filler lies this many times the other values' range beyond them; the second, if those are few.

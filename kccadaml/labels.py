@@ -20,6 +20,7 @@ MAX_CLASSES = 1000
 # Placeholders of any kind of table, in lower case. Files have a few more, such as a dash.
 UNLABELLED_WORDS = ("unknown", "unlabelled", "unlabeled", "tbd", "todo", "-99", "-999", "-9999")
 _DOUBTFUL_CLASSES = ("-1", "-1.0", "none", *UNLABELLED_WORDS)
+MIN_ZEROS = 3
 MIN_MASKED, RARE_IN_SOURCE = 10, 0.05  # rows, and a share of them
 
 
@@ -81,6 +82,8 @@ def check_for_stand_in(
 
     That may be a word or a 0 for "unlabelled", or else the truth. Labels are numbered `classes`.
     """
+    if classes is None and len(source_y):
+        _check_zeros(source_y, target_y, subject)
     if not len(source_y) or len(target_y) < 2 * MIN_MASKED or np.isnan(target_y).any():
         return
     values, counts = np.unique(target_y, return_counts=True)
@@ -95,7 +98,19 @@ def check_for_stand_in(
         raise InputError(
             f"{subject} has no empty label, and has {shown} on {counts.max():,} of the target's "
             f"{len(target_y):,} rows, unlike the source. If that means unlabelled, empty those "
-            "labels. If it is true, add a row to predict, with its label empty."
+            "labels. If it is the true label, add a row to predict, with its label empty."
+        )
+
+
+def _check_zeros(source_y: Array, target_y: Array, subject: str) -> None:
+    """Several, far below all other labels, are doubtful beside empty cells too."""
+    n_zeros, others = np.count_nonzero(target_y == 0), np.r_[source_y, target_y[target_y != 0]]
+    low, high = np.nanmin(others), np.nanmax(others)
+    if n_zeros >= MIN_ZEROS and low > (high - low) / 2:
+        raise InputError(
+            f"{subject} has 0 on {n_zeros:,} of the target's rows, where all other labels are from "
+            f"{low:g} to {high:g}. If that means unlabelled, empty those labels. If it is true, "
+            "write it as a tiny number, such as 0.001."
         )
 
 

@@ -26,7 +26,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.score_columns import fit_score_columns, implied_classes
-from kccadaml.columns.seen_rows import find_source_copies
+from kccadaml.columns.seen_rows import find_edited_copies, find_source_copies
 from kccadaml.columns.tuned import tune_columns
 from kccadaml.draws import SUGGESTED, Draws
 from kccadaml.errors import InputError, option
@@ -111,7 +111,13 @@ class Domains:
         """Every fold learns from the whole source, so it must hold no labelled target row."""
         in_source, is_labelled = self.domain >= 0, ~np.isnan(self.y)
         sides = in_source, ~in_source & is_labelled, ~in_source & ~is_labelled
-        copies, copied = find_source_copies(self.X, self.schema.roles, *map(np.flatnonzero, sides))
+        rows, roles = list(map(np.flatnonzero, sides)), self.schema.roles
+        columns = [features for _, features in self.schema.watched]
+        found = (
+            find_source_copies(self.X, roles, *rows),
+            find_edited_copies(self.X, roles, columns, *rows),
+        )
+        copies, copied = (np.union1d(*pair) for pair in zip(*found, strict=True))
         if not len(copies):
             return self
         y, note = self.y.copy(), f"{len(copied):,} labelled target rows are in the source too."
@@ -436,6 +442,10 @@ def _check_columns(
 def matrix_domains(X: Matrix, y: Array, domain: Array, classes: list[str] | None) -> Domains:
     """From an array or a sparse matrix, whose rows may come in any order."""
     matrix = MatrixColumns.fit(X, domain >= 0)
+    for number, summary in enumerate(matrix.summaries(X) if (domain < 0).any() else ()):
+        column = NumberColumn(matrix.names[number], 1.0, fill=0.0, centre=0.0)
+        if reason_to_drop(column, summary, y, domain >= 0, classes is not None):
+            matrix = matrix.without_column(number)
     schema = Schema("y", classes, None, [], {}, matrix=matrix)
     weights, marks = np.ones(len(y)), np.full(len(y), "", object)
     names = list(map(str, np.unique(domain[domain >= 0])))

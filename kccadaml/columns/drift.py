@@ -15,11 +15,14 @@ BINS = 8
 # Later rows have drifted if their histogram is this far from every fitted domain's, beyond chance.
 MAX_TOTAL_VARIATION = 0.4
 FAR = 2  # times the fitted values' range beyond it, for a value to be implausible
-FEW, MOST, ALL = 0.05, 0.5, 0.99  # shares of the rows
-MIN_BATCH_ROWS = 10  # fewer may be odd records
-# Factors in size. From the first, a column may be in another unit; from the second, it is.
-LEAST_UNIT_FACTOR, SURE_UNIT_FACTOR = 1.9, 20
-_FACTORS = SURE_UNIT_FACTOR ** np.linspace(-1, 1, 141)
+FEW, MANY, MOST, ALL = 0.05, 0.25, 0.5, 0.99  # shares of the rows
+USUALLY_EMPTY = 0.15  # of the target's rows, for the fit to have learned and judged such rows
+MIN_BATCH_ROWS = 5  # fewer may be odd records
+# Another unit is at least this factor away. Within the fitted range, some rows may just be small
+# ones, so only a power of ten counts there, and it must fit closely.
+LEAST_UNIT_FACTOR = 1.9
+_FACTORS = 20 ** np.linspace(-1, 1, 141)
+_POWERS_OF_TEN = 10.0 ** np.r_[-9:0, 1:10]
 
 
 @dataclass(frozen=True)
@@ -72,41 +75,45 @@ class ColumnProfile:
         shares = _shares(self.edges, summary)
         # A batch may well mix the domains, but one that is wholly unlike the target is broken.
         excess = shares - np.where(shares > ALL, self.shares[-1], self.shares.max(axis=0))
-        if excess[-1] > MOST:
+        is_excessive = excess > MOST + 2 / len(summary)
+        if is_excessive[-1] and self.shares[-1, -1] < USUALLY_EMPTY:
             return "is empty" if shares[-1] == 1 else "is mostly empty"
         if not self.is_continuous:
-            is_unknown = excess[0] > MOST and not moves_on
+            is_unknown = is_excessive[0] and not moves_on
             return "has values that the model does not know" if is_unknown else None
         with np.errstate(over="ignore"):
             return self._number_fault(summary, moves_on)
 
     def _number_fault(self, summary: Array, moves_on: bool) -> str | None:
         values, (low, high) = summary[~np.isnan(summary)], self.edges[[0, -1]]
-        if low <= 0 < high:  # zeros are the same in any unit
-            values = values[values != 0]
         if len(values) < MIN_BATCH_ROWS:
             return None
-        size, sizes = np.median(np.abs(values)), np.abs(self.edges[np.abs(self.edges) > 1e-300])
-        ranges = f"is typically {np.median(values):.6g}, and was from {low:.6g} to {high:.6g}"
-        factor = size / np.median(sizes) if len(sizes) else 1
-        if self._has_drifted(summary) and not 1 / SURE_UNIT_FACTOR < factor < SURE_UNIT_FACTOR:
-            return f"{ranges}, as if in another unit"
+        if not values.any():
+            return None if 0 in self.edges else "is zero throughout"
+        if low <= 0 < high:  # zeros are the same in any unit
+            values = values[values != 0]
         # One that moved on from the source to the target, as a counter does, may go on doing so.
         moves_on |= np.abs(self.shares[0] - self.shares[-1]).sum() / 2 > ALL - 1 / BINS
-        if moves_on or np.mean((values < low) | (values >= high)) < MOST:
-            return None
-        if np.mean(self._is_implausible(values)) > MOST or np.ptp(values) == 0:
-            return ranges
-        return f"{ranges}, as if in another unit" if self._fits_in_another_unit(summary) else None
+        outside = 0 if moves_on else np.mean((values < low) | (values >= high))
+        was = f"where the fit had {low:.6g} to {high:.6g}"
+        far = values[self._is_implausible(values)]
+        if outside and len(far) >= max(MIN_BATCH_ROWS, MANY * len(values)):
+            return f"has values such as {np.sort(far)[len(far) // 2]:.6g}, {was}"
+        stands_out = self._has_drifted(summary) or (outside > MOST and len(values) > BINS)
+        if stands_out and np.ptp(values) and self._fits_in_another_unit(summary, outside > FEW):
+            return f"seems to be in another unit: it is typically {np.median(values):.6g}, {was}"
+        return None
 
-    def _fits_in_another_unit(self, summary: Array) -> bool:
+    def _fits_in_another_unit(self, summary: Array, leaves_range: bool) -> bool:
         """Drift moves a column. Another unit scales its level and its spread alike."""
-        distances = np.array([self._distance(summary * factor) for factor in _FACTORS])
-        temperatures = self._distance(summary * 1.8 + 32), self._distance((summary - 32) / 1.8)
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
-        best = min(distances[is_large].min(), *temperatures)
-        allowed = MAX_TOTAL_VARIATION / 4 + self._chance(summary)
-        return bool(best < min(allowed, distances[~is_large].min()))
+        others = [summary * factor for factor in _POWERS_OF_TEN]
+        if leaves_range:
+            others += [summary * factor for factor in _FACTORS[is_large]]
+            others += [summary * 1.8 + 32, (summary - 32) / 1.8]  # temperatures
+        as_drift = min(self._distance(summary * factor) for factor in _FACTORS[~is_large])
+        allowed = FEW + min(self._chance(summary), MOST if leaves_range else MANY)
+        return min(map(self._distance, others)) < min(allowed, as_drift)
 
     def _is_implausible(self, values: Array) -> Array:
         return np.asarray((values < self.plausible[0]) | (values > self.plausible[1]))

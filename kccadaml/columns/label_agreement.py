@@ -4,14 +4,13 @@ On the right rows they go with what a quick model predicts. On other rows they d
 """
 
 import numpy as np
-from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, as_dense, centred_one_hot, evenly_spaced
+from kccadaml.arrays import Array, Matrix, centred_one_hot
+from kccadaml.columns.quick_model import ridge_predictions, sample_of_source
 from kccadaml.errors import InputError
 from kccadaml.problem import OldScores
 
-SOURCE_ROWS = 1000
-RIDGE = 10.0  # times a row's mean squared norm
+MAX_CORRELATION = 0.9  # that is expected in the target, which has shifted
 OLD_MODEL_CORRELATION = 0.5  # with the labels, that is assumed where no source shows it
 # Labels must reach half of the expected z-score, or MAX_NEEDED_Z. Below MIN_EXPECTED_Z, none can.
 MIN_EXPECTED_Z, MAX_NEEDED_Z = 3.0, 2.5
@@ -27,8 +26,7 @@ def check_labels_fit_rows(
     old: OldScores | None,
 ) -> None:
     """`rows` are those that the file `name` labels, counted from the target's first row."""
-    source = np.flatnonzero(domain >= 0)
-    rows, source = len(source) + rows, source[evenly_spaced(len(source), SOURCE_ROWS)]
+    rows, source = np.count_nonzero(domain >= 0) + rows, sample_of_source(X, y, domain)
     n_classes = old.features.n_outputs if old else int(np.nanmax(y)) + 1
 
     def codes(labels: Array) -> Array:
@@ -37,30 +35,16 @@ def check_labels_fit_rows(
     if old:
         predicted, expected = np.nan_to_num(old.predictions[:, rows]), OLD_MODEL_CORRELATION
     else:
-        left_out, predicted = _ridge_predictions(X[source], _centred(codes(y[source])), X[rows])
+        left_out, predicted = ridge_predictions(X[source], codes(y[source]), X[rows])
         expected = _correlation(left_out, codes(y[source]))
-    expected_z, z = np.sqrt(len(rows)) * np.array(
-        [expected, _correlation(predicted, codes(y[rows]))]
-    )
+    found = np.clip([expected, _correlation(predicted, codes(y[rows]))], -0.99, MAX_CORRELATION)
+    expected_z, z = np.sqrt(max(0, len(rows) - 3)) * np.arctanh(found)  # Fisher's
     if expected_z > MIN_EXPECTED_Z and z < min(expected_z / 2, MAX_NEEDED_Z):
         raise InputError(
             f"{name} names its rows by number alone, and its labels do not go with those rows, as "
             "if the target had changed since. Give the target as it was then, or add the rows' "
             f"other columns to {name}."
         )
-
-
-def _ridge_predictions(source_X: Matrix, codes: Array, X: Matrix) -> tuple[Array, Array]:
-    """Leave-one-out predictions of the source's `codes`, and predictions for X."""
-    if not sparse.issparse(X):
-        centre, deviations = source_X.mean(axis=0), source_X.std(axis=0)
-        source_X, X = (
-            (rows - centre) / np.where(deviations, deviations, 1) for rows in (source_X, X)
-        )
-    gram = as_dense(source_X @ source_X.T)
-    inverse = np.linalg.inv(gram + (RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram)))
-    dual = codes @ inverse
-    return codes - dual / inverse.diagonal(), dual @ as_dense(source_X @ X.T)
 
 
 def _correlation(predicted: Array, codes: Array) -> float:

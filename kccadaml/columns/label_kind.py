@@ -19,7 +19,7 @@ from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError
 from kccadaml.groups import group_sums
 from kccadaml.kernels.kernel import column_deviations
-from kccadaml.tables.labels import doubtful_numbers, look_like_counts
+from kccadaml.tables.labels import FEW_VALUES, doubtful_numbers, look_like_counts
 from kccadaml.tables.table import Table, normalise_text
 
 # How far neighbouring values' rows may lie apart, as a share of how far any two values' do.
@@ -46,19 +46,26 @@ def is_whole_quantity(tables: Sequence[Table], header: str, options: TableOption
     # Classes that are numbered by their size peter out too, but skip no number.
     if _is_bell_shaped(counts) or (are_counts and has_gaps):
         return True
+    are_numbered, are_few = not has_gaps and distinct[0] <= 1, len(distinct) <= FEW_VALUES
+    if are_few and not (has_gaps or are_counts):  # a few classes can lie in a row by chance
+        return False
     if are_counts:  # the step from none to some is often the largest
         rows = rows[y[rows] > 1]
     X = _features(table.take(rows), options)
-    is_ordered = None if X is None else _is_ordered(X, y[rows])
+    is_ordered = (
+        None if X is None else _is_ordered(X, y[rows], MAX_ROUGHNESS / (2 if are_few else 1))
+    )
     # With no sign either way: classes are usually numbered from 0 or 1, with no gap.
-    return bool(are_counts or has_gaps or distinct[0] > 1) if is_ordered is None else is_ordered
+    return bool(are_counts or not (are_numbered or are_few)) if is_ordered is None else is_ordered
 
 
 def _is_bell_shaped(counts: Array) -> bool:
     """Whether they rise and fall smoothly, as those of codes do in no order that people use."""
     sizes = np.sqrt(counts) - np.sqrt(counts).mean()
     needed = max(MIN_SMOOTHNESS, 2.5 / np.sqrt(len(sizes))) * (sizes @ sizes)
-    return bool(max(counts[0], counts[-1]) < counts.max() / 4 and sizes[1:] @ sizes[:-1] > needed)
+    has_one_peak = len(counts) > 6 and (np.diff(np.sign(np.diff(counts))) <= 0).all()
+    is_smooth = has_one_peak or sizes[1:] @ sizes[:-1] > needed
+    return bool(is_smooth and max(counts[0], counts[-1]) < counts.max() / 4)
 
 
 def _features(table: Table, options: TableOptions) -> Matrix | None:
@@ -87,7 +94,7 @@ def _no_notes() -> Iterator[None]:
         log.setLevel(level)
 
 
-def _is_ordered(X: Matrix, y: Array) -> bool | None:
+def _is_ordered(X: Matrix, y: Array, max_roughness: float) -> bool | None:
     """Whether the values' mean features change smoothly; None if no feature tells values apart.
 
     Von Neumann's ratio, less what noise adds to it, is about 1 for codes and 0 for a quantity.
@@ -124,4 +131,4 @@ def _is_ordered(X: Matrix, y: Array) -> bool | None:
         return None
     precisions = 1 / (1 / sizes[1:] + 1 / sizes[:-1])
     steps = (np.diff(means) ** 2 @ precisions - n_steps * within) / precisions.sum()
-    return bool(steps[is_telling].sum() < MAX_ROUGHNESS * 2 * signal[is_telling].sum() / len(y))
+    return bool(steps[is_telling].sum() < max_roughness * 2 * signal[is_telling].sum() / len(y))

@@ -13,6 +13,7 @@ from scipy.special import gammaln
 
 from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced
 from kccadaml.columns.outliers import FAR, GAP, TRIMMED, bulk_range, require_within_limit
+from kccadaml.columns.typos import typo_replacements
 from kccadaml.ordering import row_hashes
 from kccadaml.problem import Rules, Segment
 
@@ -63,6 +64,14 @@ def clip_labels(
         clipped = kept = np.clip(y, np.minimum(kept, limit), np.maximum(kept, limit))
         segments = []
     require_within_limit(kept, lambda row: f"The label {name!r}")
+    unexplained = np.flatnonzero((domain < 0) & ~np.isnan(y))
+    for segment in segments:
+        unexplained = unexplained[~segment.rules.matches(X[unexplained])]
+    typos, replacements = typo_replacements(
+        X, np.where(domain < 0, y, clipped), domain, unexplained, name, old_values
+    )
+    clipped, kept = clipped.copy(), np.where(np.isin(np.arange(len(y)), typos), y, kept)
+    clipped[typos] = replacements
     if len(outliers := known[kept[known] != y[known]]):
         usual = y[inliers[domain[inliers] == domain[outliers[0]]]]
         more = f", as are {len(outliers) - 1} more" if len(outliers) > 1 else ""

@@ -51,6 +51,16 @@ class MatrixColumns:
     def is_watched(self) -> bool:
         return len(self.fill) <= MAX_WATCHED_COLUMNS and Role.TERM not in self.roles
 
+    def without_column(self, number: int) -> Self:
+        """It keeps its place, but is always zero."""
+        is_kept, has_flag = np.arange(len(self.fill)) != number, self.flagged != number
+        return type(self)(
+            OutlierBounds(self.bounds.low * is_kept, self.bounds.high * is_kept),
+            self.fill * is_kept,
+            self.flagged[has_flag],
+            self.roles[np.r_[np.ones(len(is_kept), bool), has_flag]],
+        )
+
     def summaries(self, X: Matrix) -> list[Array]:
         """Each watched column's `Encoded.summary`."""
         return list(as_dense(X).astype(np.float64).T) if self.is_watched else []

@@ -31,6 +31,7 @@ from kccadaml.tables.units import all_have_units, have_few_units, have_measures,
 
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000
+MIN_VALUES_FOR_A_SCALE = 20
 MAX_BANDS, ROWS_PER_BAND = 15, 5
 
 log = logging.getLogger(__name__)
@@ -95,6 +96,8 @@ class NumberColumn(Column):
             _looks_like_row_ids(raw, part) for part in present if len(part)
         ):
             return ID_LIKE
+        if not raw.kind_is_stated:
+            _check_same_scale(raw, present)
         if raw.n_not_plain:
             note_stray_text(raw.tables, header, unit)
         starts = np.cumsum([0, *map(len, parts)])
@@ -177,6 +180,24 @@ def check_if_nearly_numbers(raw: RawColumn) -> None:
                 f"{option('category')}, {option('text')} or {option('ignore')}."
             )
         log.warning("%s, so the column is not read as numbers.", cause)
+
+
+def _check_same_scale(raw: RawColumn, parts: list[Array]) -> None:
+    """Refuse a file whose quartiles are all the target's times 100, or a higher power of ten."""
+    sizes = [np.log10(np.abs(part[part != 0])) for part in parts]
+    for table, own in zip(raw.tables[:-1], sizes, strict=False):
+        if (
+            min(len(np.unique(each[:SAMPLE_ROWS])) for each in (own, sizes[-1]))
+            < MIN_VALUES_FOR_A_SCALE
+        ):
+            continue
+        shifts = np.subtract(*(np.quantile(each, [0.25, 0.5, 0.75]) for each in (sizes[-1], own)))
+        if abs(power := round(shifts[1])) >= 2 and (np.abs(shifts - power) < np.log10(1.5)).all():
+            raise InputError(
+                f"Column {raw.header!r} is {10.0**power:g} times as large in {raw.tables[-1].name} "
+                f"as in {table.name}, as if in another unit. Convert it; or if the change is real, "
+                f"give it to {option('number')}."
+            )
 
 
 def _is_mostly_words(raw: RawColumn) -> bool:

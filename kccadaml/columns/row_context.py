@@ -10,6 +10,7 @@ from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
 from kccadaml.columns.date import DateColumn, infer_day_first
+from kccadaml.columns.sampling import is_time_name
 from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError, option
 from kccadaml.tables.categories import MISSING_MARKERS, read_categories
@@ -60,6 +61,11 @@ def read_context(
             seconds = [_seconds(table, name, day_first) for table in targets]
             context.dates[name] = np.concatenate([np.full(n_source, np.nan), *seconds])
             continue
+        if name not in features and is_time_name(name) and all(name in table for table in targets):
+            counts = np.concatenate([read_numbers(table, name, ".").values for table in targets])
+            if not np.isnan(counts).all():  # a count of days passes for an id
+                context.dates[name] = np.r_[np.full(n_source, np.nan), counts]
+                continue
         codes = _category_codes(targets, name)
         # An unused column of two values is likely a mark on the labelled rows, not a cause.
         if (codes.max() > 1 or name in features) and codes.max() + 1 < np.sum(codes >= 0):
@@ -130,11 +136,8 @@ def read_times(
 
 
 def _require_one_order(table: Table, header: str) -> None:
-    orders = (
-        np.argsort(read_dates(table, header, first).seconds, kind="stable")
-        for first in (True, False)
-    )
-    if not np.array_equal(*orders):
+    one, other = (read_dates(table, header, first).seconds for first in (True, False))
+    if (np.argsort(one, kind="stable") != np.argsort(other, kind="stable")).any():
         raise InputError(
             f"{table.name}, column {header!r} does not show whether the day or the month comes "
             "first, so its rows cannot be put in order. Write its dates as 2024-12-31."

@@ -31,7 +31,8 @@ QUANTILE_BINS = (2, 5, 20)
 TIME_SHARE, ENTITY_SHARE = 0.5, 0.8
 NEIGHBOUR_ROWS = 1000  # of each side
 _TIME_NAME = re.compile(
-    r"(^|[\W_])(date|time|timestamp|datetime|day|week|month|quarter|year|period)s?($|[\W_\d])"
+    r"(^|[\W_])(date|time|timestamp|datetime|day|week|month|quarter|year|period"
+    r"|t|step|tick|cycle|epoch)s?($|[\W_\d])"
 )
 
 Finding = dict[str, str | None]

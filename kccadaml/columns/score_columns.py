@@ -190,7 +190,7 @@ def _fit_units(columns: ScoreColumns, target: Table) -> ScoreColumns:
         raise InputError(f"{target.name} has no value in {listed(columns.names)}. Add the scores.")
     # A stray value above 1 is a fault, and must not change the unit of all the others.
     in_percent = bool(np.mean(np.nanmax(filled, axis=1) > 1 + ROUNDING) > 0.02)
-    if in_percent and np.nanmax(filled) <= MAX_RATING:
+    if in_percent and np.nanmin(filled) >= 0 and np.nanmax(filled) <= MAX_RATING:
         raise InputError(
             f"{listed(list(map(repr, columns.names)))} has values above 1 but none above "
             f"{MAX_RATING}, so it may hold points or percentages. Convert them to probabilities, "

@@ -4,6 +4,7 @@ Where rows take few values, many repeat one of the model's by chance, and that i
 matches count only if there are clearly more of them than chance would give.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -23,7 +24,7 @@ MIN_CONTROL_ROWS = 20
 # A rounded copy is this much nearer to its original than to any other row (Lowe's ratio test).
 NEAR_RATIO = 0.2
 MAX_ROUNDING = 0.1  # standard deviations, in a typical feature
-MAX_CONTROL_ROWS, MAX_PRODUCTS = 500, 2e9  # these bound the time
+MAX_CONTROL_ROWS, MAX_PRODUCTS, MAX_EDITED_CELLS = 500, 2e9, 5e6  # these bound the time
 NO_KEYS = np.zeros(0, np.uint32)
 
 
@@ -32,15 +33,23 @@ def row_keys(X: Matrix, roles: Array) -> Array:
 
     Of a term or a vector only the signs count, since their last digits vary by machine.
     """
-    roles = roles[is_column_feature(roles)]
-    X, is_number = X[:, : len(roles)], roles == Role.NUMBER
+    features = np.flatnonzero(is_column_feature(roles))
+    return (_hashes(X, roles, features) >> np.uint64(32)).astype(np.uint32)
+
+
+def _hashes(X: Matrix, roles: Array, features: Array) -> Array:
+    """Of these features. The hashes of two sets of features add up to that of both."""
+    salts = np.cumprod(np.full(len(roles), 0xD1342543DE82EF95, np.uint64))[features]
+    X, is_number = (
+        X if len(features) == X.shape[1] else X[:, features],
+        roles[features] == Role.NUMBER,
+    )
     if sparse.issparse(X):
         X = sparse.csr_matrix(X, copy=True)
         X.data = np.where(is_number[X.indices], X.data, np.sign(X.data))
     elif not is_number.all():
         X = np.where(is_number, X, np.sign(X))
-    salts = np.cumprod(np.full(len(roles), 0xD1342543DE82EF95, np.uint64))
-    return (salted_hashes(X, salts) >> np.uint64(32)).astype(np.uint32)
+    return salted_hashes(X, salts)
 
 
 def is_among(keys: Array, sorted_keys: Array) -> Array:
@@ -79,9 +88,9 @@ def _rate(matches: Array) -> float:
     return float((matches.sum() + 0.5) / (len(matches) + 1))
 
 
-def exceeds_chance(n_matches: int, n_rows: int, chance: float) -> bool:
+def exceeds_chance(n_matches: int, n_rows: int, chance: float, n_tests: int = 1) -> bool:
     likeliest = min(1.0, ALLOWANCE * chance)
-    return n_matches > 0 and bool(bdtrc(n_matches - 1, n_rows, likeliest) < SIGNIFICANCE)
+    return n_matches > 0 and bool(bdtrc(n_matches - 1, n_rows, likeliest) < SIGNIFICANCE / n_tests)
 
 
 def find_source_copies(
@@ -119,6 +128,33 @@ def find_source_copies(
         if exceeds_chance(n_found, len(labelled), chance):
             return source[np.isin(keys[source], distinct[found[found >= 0]])], labelled[found >= 0]
     return source[:0], labelled[:0]
+
+
+def find_edited_copies(
+    X: Matrix,
+    roles: Array,
+    columns: Sequence[Array],
+    source: Array,
+    labelled: Array,
+    unlabelled: Array,
+) -> tuple[Array, Array]:
+    """As `find_source_copies`, for copies that differ in one column, such as the batch's name.
+
+    `columns` has each one's features. If unlabelled rows have such copies as often, those are
+    earlier rows of the same entities, and no leak.
+    """
+    found = source[:0], labelled[:0]
+    if len(unlabelled) < MIN_CONTROL_ROWS or X.shape[0] * len(columns) > MAX_EDITED_CELLS:
+        return found
+    columns = [own for own in columns if is_column_feature(roles[own]).all()]
+    parts = [_hashes(X, roles, own) for own in columns if abs(X[:, own][source]).sum()]
+    whole = np.sum(parts, axis=0, dtype=np.uint64)
+    for keys in (whole - part for part in parts if len(parts) > 2):
+        is_copy, by_chance = (np.isin(keys[rows], keys[source]) for rows in (labelled, unlabelled))
+        is_leak = exceeds_chance(int(is_copy.sum()), len(labelled), _rate(by_chance), len(parts))
+        if is_leak and is_copy.sum() > len(found[1]):
+            found = source[np.isin(keys[source], keys[labelled])], labelled[is_copy]
+    return found
 
 
 def _near_copies(X: Matrix, originals: Matrix | None, own: Array | None) -> Array:

@@ -134,6 +134,8 @@ def stack(
 
 def _read_numbers(y: Array, is_empty: Array, unit: str = "") -> tuple[Array, str]:
     """The values, and their unit. Text and durations are read as a frame's column is."""
+    if y.dtype.kind in "OUT":
+        is_empty = is_empty | [isinstance(v, str) and v.isalpha() and v in PLACEHOLDERS for v in y]
     numbers, filled = np.full(len(y), np.nan), y[~is_empty]
     if y.dtype.kind in "OUTm" and len(filled):
         table = from_frame({"y": filled if y.dtype.kind == "m" else filled.tolist()})

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.arrays import Array
-from kccadaml.evidence.estimates import RARE_QUANTILE, TAIL
+from kccadaml.columns.typos import RARE_QUANTILE, ROWS_PER_TYPO, TYPO_FACTOR, most_typos
+from kccadaml.evidence.estimates import TAIL
 from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.groups import MIN_GROUPS, effective_count, variance_of_mean
 from kccadaml.learners.noise import NoiseModel
@@ -21,8 +22,6 @@ from kccadaml.problem import Labels, Problem, Split
 from kccadaml.responses import Response
 
 FAR_AHEAD = 2  # times as far as the folds looked
-TYPO_FACTOR = 3  # times an error that is rare in the source
-MAX_TYPOS, MAX_TYPO_SHARE, ROWS_PER_TYPO = 2, 0.02, 8  # more are a heavy tail, and count in full
 
 
 def allow_for(estimated: dict[str, Any], expected: float, worst: float) -> None:
@@ -72,15 +71,18 @@ def find_typos(
 ) -> tuple[Array, float]:
     """A mask of the few held-out labels that are far out, and the allowance in case they are true.
 
-    Their errors are far beyond the other rows', by the tail that the source's errors have.
+    Training has set them aside, or their errors are far beyond the others', by the source's tail.
     """
     labels, is_typo = split.validation.raw_labels, np.zeros(held_out.shape[1], bool)
-    most = min(max(MAX_TYPOS, int(MAX_TYPO_SHARE * len(labels))), len(labels) // ROWS_PER_TYPO)
-    if not most:
+    if not (most := most_typos(len(labels))):
         return is_typo, 0.0
     errors = np.abs(held_out[0] - labels.y)
     usual = np.sort(errors)[:-most].mean()
     is_far = errors > TYPO_FACTOR * np.quantile(noise.residuals, RARE_QUANTILE) * usual
+    # Beside nearly exact predictions, an ordinary miss stands out too.
+    is_far &= (errors > 2 * labels.y[np.argsort(errors)[:-most]].std()) & (
+        len(labels) >= ROWS_PER_TYPO
+    )
     is_clipped = labels.y != split.validation.labels.y
     found = (is_far | is_clipped) & ~explained_labels(problem, split.validation)
     if usual > 0 and found.sum() <= most:

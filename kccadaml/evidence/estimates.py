@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaincinv, chdtri, ndtr, stdtrit
 
 from kccadaml.arrays import Array
+from kccadaml.columns.typos import RARE_QUANTILE
 from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
 from kccadaml.groups import (
     effective_count,
@@ -21,7 +22,6 @@ from kccadaml.responses import Response
 
 TAIL = 0.025
 SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows
-RARE_QUANTILE = 0.995  # of the source's residuals; it stands for an unseen large error
 DRAWS, MAX_UNITS = 2000, 500
 
 

@@ -32,6 +32,10 @@ _SIZES = {
 }
 
 
+def is_known(unit: str) -> bool:
+    return unit in _SIZES
+
+
 def conversion_factor(unit: str, wanted: str) -> float | None:
     """How many of `wanted` one `unit` is, or None if that is not known."""
     if unit not in _SIZES or wanted not in _SIZES or _SIZES[unit][0] != _SIZES[wanted][0]:

@@ -3,13 +3,16 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-CODES = r"USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|Rs\.?|kr\.?|(?:US|CA|AU|NZ|HK|R|C|A|S)\$"
+CODES = (
+    r"USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|KRW|Rs\.?|kr\.?"
+    r"|(?:US|CA|AU|NZ|HK|R|C|A|S)\$"
+)
 _CURRENCY = rf"(?:^|\PL)(?P<currency>{CODES}|\p{{Sc}})(?:\PL|$)"
 _SPELLINGS = {"US$": "USD", "CA$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD", "RMB": "CNY"}
 _SPELLINGS |= {"EUR": "€", "GBP": "£", "INR": "₹", "Rs": "₹", "￥": "¥", "＄": "$", "￡": "£"}
 # A sign that several currencies share agrees with each of them.
 _SIGNS = dict.fromkeys(("USD", "CAD", "AUD", "NZ$", "HK$", "S$", "R$"), "$")
-_SIGNS |= {"JPY": "¥", "CNY": "¥"}
+_SIGNS |= {"JPY": "¥", "CNY": "¥", "SEK": "kr", "NOK": "kr", "DKK": "kr"}
 
 
 def currencies_of(cells: pa.Array) -> list[str]:

@@ -43,7 +43,7 @@ from kccadaml.tables.units import SECONDS
 # These mean unlabelled unless a source has them: there they may well be classes.
 PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", ".", *UNLABELLED_WORDS))
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
-MAX_GRADES = 5  # a count has more values
+MAX_GRADES = 5  # a quantity in whole numbers has more values
 RARE_COUNT, TAIL_SHARE = 0.02, 0.25  # of the rows, with a count's top value and its top half
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 _CODE, _ANSWERS = re.compile(r"[A-Z]{2,6}"), {"YES", "NO", "TRUE", "FALSE", "POS", "NEG"}
@@ -106,10 +106,20 @@ def read_known_labels(
         return np.full(len(table), np.nan)
     if classes is None:
         remedy = f"Correct or empty it, or set {option('label_kind')} to classes."
-        return require_numbers(table, header, remedy, decimal_mark, unit)
+        y, is_word = np.full(len(table), np.nan), _has_unlabelled_words(table, header)
+        rest = table.take(np.flatnonzero(~is_word)) if is_word.any() else table
+        y[~is_word] = require_numbers(rest, header, remedy, decimal_mark, unit)
+        return y
     names = {class_key(name): name for name in classes}
     labels = _match_spellings(table, header, read_categories(table, header), names, PLACEHOLDERS)
     return labels.class_numbers(list(map(class_key, classes)), PLACEHOLDERS)
+
+
+def _has_unlabelled_words(table: Table, header: str) -> Array:
+    """A mask of the cells such as TBD."""
+    if table.cell_type(header) != "text":
+        return np.zeros(len(table), bool)
+    return matches(table.text(header), f"(?i)^({'|'.join(filter(str.isalpha, UNLABELLED_WORDS))})$")
 
 
 def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None:
@@ -158,7 +168,7 @@ def doubtful_numbers(tables: Sequence[Table], header: str) -> list[Array] | None
     fillers = find_fillers(np.concatenate(parts))
     values = without(np.concatenate(parts), fillers)
     values = values[~np.isnan(values)]
-    is_doubtful = len(np.unique(values)) > FEW_VALUES or look_like_counts(values)
+    is_doubtful = len(np.unique(values)) > MAX_GRADES
     return [without(part, fillers) for part in parts] if is_doubtful else None
 
 
@@ -284,7 +294,9 @@ def _markers_that_are_classes(
     are_codes = len(others) > 1 and all(_CODE.fullmatch(name) for name in others)
     if spellings.get("na") == "NA" and are_codes and not _ANSWERS.issuperset(others):
         return {"na"}
-    for marker in sorted({"na", "nan", "null"}.intersection(spellings).difference(old_classes)):
+    for marker in sorted(
+        {"na", "n/a", "nan", "null"}.intersection(spellings).difference(old_classes)
+    ):
         is_marked = np.concatenate(
             [[], *(f.positions([marker]) >= 0 for f in found[: len(sources)])]
         )

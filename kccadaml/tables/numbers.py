@@ -16,6 +16,7 @@ from kccadaml.tables.currencies import CODES, agree, currencies_of, is_currency
 from kccadaml.tables.table import Table, normalise_text, shorten
 from kccadaml.tables.units import (
     DURATIONS,
+    MULTIPLES,
     duration_seconds,
     likeliest_unit,
     unit_factors,
@@ -24,6 +25,7 @@ from kccadaml.tables.units import (
 
 # Among numbers or dates these mean "missing" too, though they could be categories or classes.
 NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".", ".."}
+MIN_ROWS_FOR_A_UNIT, MIN_UNIT_FACTOR = 10, 1.9
 SAMPLE_ROWS, MAX_NUMBER_CHARACTERS = 1000, 60
 _NUMBER_WITH_MARK = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
@@ -134,13 +136,13 @@ def require_one_unit(tables: Sequence[Table], header: str, unit: str) -> str:
     currencies = sorted(example.keys() - {""}, key=lambda name: (-len(name), name))
     for other in currencies[1:]:
         if not agree(currencies[0], other):
-            raise _two_units_error(tables, header, example[currencies[0]], example[other])
+            raise _two_units_error(header, example[currencies[0]], example[other])
     if leaves_plain_numbers_open(tables, header, unit):
         raise InputError(
             f"Column {header!r} has several units, and numbers with none. Give each its unit."
         )
-    if matches(cells, "%$").any():
-        _check_percentages(tables, header)
+    if unit not in (*DURATIONS, MULTIPLES) and (unit or currencies or matches(cells, "%$").any()):
+        _check_bare_numbers(tables, header, unit)
     return unit or next(iter(currencies), "")
 
 
@@ -151,21 +153,24 @@ def leaves_plain_numbers_open(tables: Sequence[Table], header: str, unit: str) -
     return any(read_numbers(table, header, ".").readable_count for table in tables)
 
 
-def _check_percentages(tables: Sequence[Table], header: str) -> None:
-    """12% is 0.12, so a plain 12 beside it has most likely lost its sign."""
-    values = np.abs(np.concatenate([read_numbers(table, header, ".").values for table in tables]))
+def _check_bare_numbers(tables: Sequence[Table], header: str, unit: str) -> None:
+    """They are taken to have the unit of the other cells, so they must be of a like size."""
+    values = np.concatenate([read_numbers(table, header, ".", unit).values for table in tables])
     cells = pa.concat_arrays([table.text(header) for table in tables])
-    signed, plain = (
-        np.flatnonzero((matches(cells, "%$") == has) & (values > 0)) for has in (True, False)
-    )
-    if len(signed) and len(plain) and np.median(values[plain]) > 10 * np.median(values[signed]):
-        raise _two_units_error(tables, header, cells[signed[0]].as_py(), cells[plain[0]].as_py())
+    is_bare = matches(cells, _UNDECORATED)
+    sides = [np.flatnonzero(side & (values > 0)) for side in (is_bare, ~is_bare)]
+    if min(map(len, sides)) >= MIN_ROWS_FOR_A_UNIT:
+        lower, upper = sorted(
+            np.quantile(values[rows], [0.25, 0.5, 0.75]).tolist() for rows in sides
+        )
+        if lower[2] < upper[0] and upper[1] > MIN_UNIT_FACTOR * lower[1]:
+            raise _two_units_error(header, *(cells[rows[0]].as_py() for rows in sides))
 
 
-def _two_units_error(tables: Sequence[Table], header: str, *cells: str) -> InputError:
+def _two_units_error(header: str, *cells: str) -> InputError:
     return InputError(
-        f"Column {header!r} of {' and '.join(table.name for table in tables)} has amounts in two "
-        f"units, such as {shorten(cells[0])!r} and {shorten(cells[1])!r}. Convert them to one."
+        f"Column {header!r} has amounts in two units, such as {shorten(cells[0])!r} and "
+        f"{shorten(cells[1])!r}. Write all in one unit, in every file."
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from kccadaml.arrays import Array
 from kccadaml.tables.cells import MOSTLY, TEXT, matches, to_numpy
-from kccadaml.tables.conversions import conversion_factor
+from kccadaml.tables.conversions import conversion_factor, is_known
 from kccadaml.tables.table import Table, normalise_text
 
 # Units that are no text in the cells. The first reads 4:07 as minutes and seconds.
@@ -152,8 +152,12 @@ def have_few_units(cells: pa.Array) -> bool:
 
 
 def have_measures(cells: pa.Array) -> bool:
-    """Whether any of their units is one of measure, unlike those of 12B and 21st."""
-    return any(len(unit) > 1 and unit.lower() not in _ORDINALS for unit in _unit_counts(cells))
+    """Whether their units are of measure, unlike those of 12B, 21st and 45 Main St."""
+    units = [unit for unit, _ in _unit_counts(cells).most_common(2)]
+    is_word = [unit.replace(" ", "").isalpha() and len(unit) > 3 for unit in units]
+    if any(word and not is_known(_unit_key(u)) for u, word in zip(units, is_word, strict=True)):
+        return False
+    return any(len(unit) > 1 and unit.lower() not in _ORDINALS for unit in units)
 
 
 def all_have_units(cells: pa.Array) -> bool:

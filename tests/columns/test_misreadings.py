@@ -62,7 +62,9 @@ def test_a_filler_in_a_column_is_a_missing_value():
 
 def test_a_label_that_only_the_target_is_full_of_is_ambiguous():
     with pytest.raises(InputError, match="has 0 on 160 of the target's 200 rows"):
-        read(y=np.where(HIDDEN, 0, Y))
+        read(y=np.where(HIDDEN, 0, Y - 50))
+    with pytest.raises(InputError, match="has 0 on 20 of the target's rows"):
+        read(y=np.r_[Y[:420], np.zeros(20), np.full(160, np.nan)])
     words = np.where(HIDDEN, "open", np.where(A > 0, "won", "lost"))
     with pytest.raises(InputError, match="has 'open' on 160"):
         AdaptiveClassifier().fit(A[:, None], words, DOMAIN)
@@ -109,9 +111,24 @@ def test_common_units_are_converted(is_other, one, other, factor):
         read(b=["70", *cells[1:]])
 
 
-def test_a_percentage_that_lost_its_sign_is_refused():
-    with pytest.raises(InputError, match="two units"):
-        read(b=[f"{y}%" if number >= 0 else str(y) for y, number in zip(Y, DOMAIN, strict=True)])
+@pytest.mark.parametrize(
+    ("pattern", "factor"), [("{}%", 1), ("{} lb", 2.2), ("${}", 0.01), ("{}", 1000)]
+)
+def test_bare_numbers_of_another_size_are_refused(pattern, factor):
+    cells = np.where(DOMAIN < 0, Y, [pattern.format(round(y * factor, 3)) for y in Y])
+    with pytest.raises(InputError, match=r"Column 'b'.* unit"):
+        read(b=cells)
+
+
+def test_a_change_of_scale_can_be_stated_and_addresses_have_no_units():
+    assert "b" in read({"number": "b"}, b=np.where(DOMAIN < 0, 1000 * Y, Y)).schema.names
+    assert "b" in read(b=[f"{n} {('Main', 'Oak')[n % 2]} St" for n in range(600)]).schema.names
+
+
+def test_words_mark_unlabelled_rows_of_a_number():
+    y = np.where(HIDDEN, "TBD", Y)
+    assert_array_equal(read(y=y).y, read().y)
+    assert AdaptiveRegressor().fit(A[:, None], y, DOMAIN).evidence_["rows"] == 40
 
 
 def test_spellings_of_one_currency_agree_and_codes_are_no_units():
@@ -135,6 +152,8 @@ def test_a_later_amount_in_another_currency_is_refused():
         (20 + 4 * A + 4 * NOISE).round().clip(0),
         10 * (30 + 6 * A + NOISE).round(),
         RNG.poisson(np.exp(0.3 + 0.5 * A)),
+        (5 + 1.5 * A).round().clip(0, 10),
+        np.array([25, 40, 60, 75, 100, 150, 200])[(3 + 1.5 * A).round().clip(0, 6).astype(int)],
         (50 + 5 * NOISE).round(),  # no column tells
     ],
 )
@@ -143,7 +162,9 @@ def test_whole_quantities_are_numbers(y):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("codes", [np.arange(12), np.arange(1, 61), 100 + 7 * np.arange(30)])
+@pytest.mark.parametrize(
+    "codes", [np.arange(8), np.arange(12), np.arange(1, 61), 100 + 7 * np.arange(30)]
+)
 def test_numbered_classes_stay_classes(codes, seed):
     rng = np.random.default_rng(seed)
     shares = 1 / np.arange(3, len(codes) + 3) ** (seed % 2)  # may be numbered by their frequency

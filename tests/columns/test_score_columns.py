@@ -105,9 +105,9 @@ def test_a_third_answer_among_other_classes_is_a_class_with_a_note(read, caplog)
     assert "no label has: 'fox'" in caplog.text
 
 
-def test_points_out_of_ten_get_a_note(read, caplog):
-    read({"risk": 10 * P})
-    assert "no value above 10" in caplog.text
+def test_points_out_of_ten_are_refused(read):
+    with pytest.raises(InputError, match="none above 10"):
+        read({"risk": 10 * P})
 
 
 def test_with_no_other_column_the_scores_are_the_features(read):

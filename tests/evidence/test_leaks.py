@@ -35,6 +35,7 @@ def few_categories(count, seed, labelled=None):
         lambda new: new[:60],
         lambda new: new[:60].round(1),
         lambda new: new[:20],
+        lambda new: new[:60].assign(f=new.f + 3),
         lambda new: pd.concat([new[:60]] * 3),
     ],
 )
@@ -155,6 +156,15 @@ def test_a_column_that_follows_the_label_is_not_learned_from(value, blank, label
     assert np.mean((result.predict() == "yes") != (new.y > 0)) < 0.33
 
 
+def test_such_a_column_is_found_in_an_array_too():
+    table, domain = rows(500, 0), np.repeat([0, -1], [300, 200])
+    y = table.y.where(table.index < 340)
+    X = np.c_[table.a, y.where(y > 0)]
+    model = AdaptiveRegressor().fit(X, y, domain)
+    assert_array_equal(model.predict(X), model.predict(X * [1, -3]))
+    assert np.std(model.predict(X) - table.y) < 2.2
+
+
 def test_a_column_that_is_sparse_on_all_rows_is_kept():
     old, new = (
         table.assign(b=table.b.where(table.b > 1)) for table in (rows(300, 0), rows(300, 1, 60))
@@ -162,12 +172,12 @@ def test_a_column_that_is_sparse_on_all_rows_is_kept():
     assert not adapt(old, new, label="y").model.schema.unused
 
 
-@pytest.mark.parametrize("factor", [100, 10, 2, 0.01, -1])
+@pytest.mark.parametrize("factor", [100, 10, 2, 0.01, 0, -1])
 def test_one_mistyped_label_counts_only_in_the_intervals_top(factor):
     old, new = (t.assign(y=t.y + 50) for t in (rows(300, 0, noise=1), rows(300, 1, 40, noise=1)))
     new.loc[7, "y"] *= factor
     result, later = adapt(old, new, label="y"), rows(300, 2, noise=1)
     expected, real = result.evidence["adapted"], result.evaluate(later.assign(y=later.y + 50))
     assert result.evidence["outliers"] == 1
-    assert expected["error"] < 1.5 * real["error"]
+    assert max(expected["error"], real["error"]) < 1.5
     assert expected["high"] > abs(new.y[7] - 50) / 10

@@ -45,9 +45,9 @@ def test_a_target_on_another_level_is_a_shift(labelled, shift, caplog):
 
 
 @pytest.mark.parametrize(
-    ("shift", "row", "typo"), [(0, 603, 9999), (273, 603, 28300), (273, 603, 28.3), (273, 3, 250)]
+    ("shift", "row", "typo"), [(0, 603, 5000), (273, 603, 28300), (273, 603, 28.3), (273, 3, 250)]
 )
-def test_a_lone_typo_wrecks_nothing_and_the_evidence_keeps_it(shift, row, typo, caplog):
+def test_a_lone_typo_wrecks_nothing_and_counts_only_at_worst(shift, row, typo, caplog):
     y = PLAIN + shift * NEW
     model = fit(np.where(np.arange(1200) == row, typo, y), labelled=12)
     assert rmse(model, y) < 0.8
@@ -55,7 +55,8 @@ def test_a_lone_typo_wrecks_nothing_and_the_evidence_keeps_it(shift, row, typo, 
     assert f"{typo:g} is far outside" in caplog.text
     assert model.evidence_["outliers"] == NEW[row]
     if NEW[row]:
-        assert model.evidence_["adapted"]["error"] == pytest.approx(
+        assert model.evidence_["adapted"]["error"] < 0.8
+        assert model.evidence_["adapted"]["high"] == pytest.approx(
             abs(typo - y[row]) / 12**0.5, rel=0.01
         )
 

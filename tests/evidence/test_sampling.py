@@ -28,6 +28,11 @@ def differences(labelled, numbers, dates, categories):
     return [(finding["kind"], finding["column"]) for finding in found]
 
 
+def with_day_numbers(task):
+    task.X["day"] = task.X.index
+    return task
+
+
 def test_random_labels_pass():
     rng, sizes = np.random.default_rng(0), [6, 25, 100, 580] * 50
     assert sum(bool(differences(rng.permutation(ROWS) < n, *table(rng))) for n in sizes) <= 1
@@ -66,6 +71,7 @@ def test_entities_that_no_column_names_are_found_by_their_neighbours():
         (visits(), ["--ignore=patient"], "--group patient"),
         (visits(), ["--id=patient"], "--group patient"),
         (drifting(), [], "--time day"),
+        (with_day_numbers(drifting()), [], "--time day"),
         (drifting(), ["--ignore=day"], "--time day"),
     ],
 )

@@ -7,7 +7,11 @@ import pandas as pd
 import pytest
 
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
+from kccadaml.columns.schema import Schema
+from kccadaml.columns.vectors import ImageColumn
 from kccadaml.model.batches import BatchSample
+from kccadaml.model.inputs import given_tables
+from kccadaml.tables.table import ReadOptions
 
 
 def rows(count, seed):
@@ -46,6 +50,7 @@ def path(tmp_path_factory):
         ("price", LATER.price / 1000),
         ("price", 2.2046 * LATER.price),
         ("price", 0),
+        ("price", LATER.price.where(LATER.noise > 0, 1000 * LATER.price)),
         ("heat", 1.8 * LATER.heat + 32),
         ("refund", 100 * LATER.refund),
         ("shop", LATER.shop.str[0]),
@@ -70,6 +75,8 @@ def test_a_broken_column_is_refused_by_name_and_can_still_be_scored(path, column
         LATER.assign(price=LATER.price.where(LATER.noise > -1)),
         LATER.assign(noise=None, colour="green"),
         LATER.assign(price=np.where(LATER.index == 3, 1e6, LATER.price)),
+        LATER.assign(refund=0.2, price=121),
+        LATER.query("refund < 10"),
         LATER.query("price > 100 and shop == 'north'"),
     ],
 )
@@ -97,6 +104,14 @@ def test_arrays_and_old_scores_are_watched_too(few_trees):
     for cells in (None, 100 * scored.old):
         with pytest.raises(InputError, match="column 'old'"):
             result.predict(scored.assign(old=cells))
+
+
+def test_a_record_cannot_name_an_image_on_the_server():
+    schema = Schema("y", None, None, [ImageColumn("photo", 1.0, None, None)], {})
+    for cell in ("private.png", {"bytes": None, "path": "private.png"}):
+        with pytest.raises(InputError, match="could name any file"):
+            next(given_tables([{"Photo": cell}], schema, ReadOptions()))
+    assert len(next(given_tables({"photo": Path("a.png")}, schema, ReadOptions()))) == 1
 
 
 def test_the_sample_of_many_blocks_is_uniform():
