@@ -17,7 +17,7 @@ from kccadaml.columns.further_labels import label_files, merge_labels, read_mark
 from kccadaml.columns.identifiers import warn_if_informative
 from kccadaml.columns.inference import infer_columns, require_features
 from kccadaml.columns.label_agreement import check_labels_fit_rows
-from kccadaml.columns.label_kind import is_whole_quantity
+from kccadaml.columns.label_kind import label_is_quantity
 from kccadaml.columns.label_outliers import clip_labels
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
@@ -26,7 +26,6 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.row_context import RowContext, read_context
 from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.score_columns import fit_score_columns, implied_classes
-from kccadaml.columns.seen_rows import find_edited_copies, find_source_copies
 from kccadaml.columns.tuned import tune_columns
 from kccadaml.draws import SUGGESTED, Draws
 from kccadaml.errors import InputError, option
@@ -107,31 +106,6 @@ class Domains:
         """With the labels in this mask for training only."""
         return replace(self, flattering=rows if self.flattering is None else self.flattering | rows)
 
-    def without_source_copies(self) -> "Domains":
-        """Every fold learns from the whole source, so it must hold no labelled target row."""
-        in_source, is_labelled = self.domain >= 0, ~np.isnan(self.y)
-        sides = in_source, ~in_source & is_labelled, ~in_source & ~is_labelled
-        rows, roles = list(map(np.flatnonzero, sides)), self.schema.roles
-        columns = [features for _, features in self.schema.watched]
-        found = (
-            find_source_copies(self.X, roles, *rows),
-            find_edited_copies(self.X, roles, columns, *rows),
-        )
-        copies, copied = (np.union1d(*pair) for pair in zip(*found, strict=True))
-        if not len(copies):
-            return self
-        y, note = self.y.copy(), f"{len(copied):,} labelled target rows are in the source too."
-        y[copies] = np.nan
-        sizes, left = (
-            np.bincount(self.domain[in_source], ~np.isnan(v[in_source])) for v in (self.y, y)
-        )
-        # A tuned encoder has learned them already, and a source must not lose most of its rows.
-        if self.schema.tuned or (left < sizes / 2).any():
-            log.warning("%s They are used for training, not validation.", note)
-            return self.not_judging_by(np.isin(np.arange(len(y)), copied))
-        log.warning("%s They are left out of the source, and so count once.", note)
-        return replace(self, y=y)
-
     def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None
         rows = self.X, self.schema.roles, self.y, self.domain, self.weights
@@ -201,7 +175,7 @@ def read_domains(
         more.append(marked[-1])
         tables = [table for table in tables if table is not marked[-1]]
     sources, target = _split_by_domain(tables, options, fewest_tables)
-    if not (options.label_kind or old_model) and _label_is_quantity(
+    if not (options.label_kind or old_model) and label_is_quantity(
         sources, [target, *more], options
     ):
         options = options.model_copy(update={"label_kind": "number"})
@@ -215,18 +189,6 @@ def read_domains(
     domains = domains_from_tables(sources, [target, *more], options, read_options, old_model, rows)
     schema = replace(domains.schema, domain=options.domain, target_domain=value)
     return replace(domains, schema=schema)
-
-
-def _label_is_quantity(
-    sources: Sequence[Table], targets: Sequence[Table], options: TableOptions
-) -> bool:
-    """With no source, the old model's predictions show it, unless they are a percentage."""
-    if sources or len(options.old_scores) != 1:
-        return is_whole_quantity(sources, options.label, options)
-    labels = [read_categories(t, options.label).values for t in targets if options.label in t]
-    distinct = {value for values in labels for value in values} - MISSING_MARKERS
-    are_numbers = len(distinct) > 2 and all(value.lstrip("-").isdecimal() for value in distinct)
-    return are_numbers and is_whole_quantity(targets[:1], options.old_scores[0], options)
 
 
 def domains_from_tables(

@@ -18,8 +18,9 @@ FAR = 2  # times the fitted values' range beyond it, for a value to be implausib
 FEW, MANY, MOST, ALL = 0.05, 0.25, 0.5, 0.99  # shares of the rows
 USUALLY_EMPTY = 0.15  # of the target's rows, for the fit to have learned and judged such rows
 MIN_BATCH_ROWS = 5  # fewer may be odd records
+MIN_SHAPE_ROWS = 30  # for values within the fitted range to show another unit
 # Another unit is at least this factor away. Within the fitted range, some rows may just be small
-# ones, so only a power of ten counts there, and it must fit closely.
+# ones, so only a power of ten counts there.
 LEAST_UNIT_FACTOR = 1.9
 _FACTORS = 20 ** np.linspace(-1, 1, 141)
 _POWERS_OF_TEN = 10.0 ** np.r_[-9:0, 1:10]
@@ -99,20 +100,23 @@ class ColumnProfile:
         far = values[self._is_implausible(values)]
         if outside and len(far) >= max(MIN_BATCH_ROWS, MANY * len(values)):
             return f"has values such as {np.sort(far)[len(far) // 2]:.6g}, {was}"
-        stands_out = self._has_drifted(summary) or (outside > MOST and len(values) > BINS)
-        if stands_out and np.ptp(values) and self._fits_in_another_unit(summary, outside > FEW):
+        has_moved = self._distance(summary) > MANY + self._chance(summary)
+        stands_out = has_moved and len(values) >= MIN_SHAPE_ROWS
+        stands_out |= bool(outside > MOST and len(values) > BINS)
+        if stands_out and np.ptp(values) and self._fits_in_another_unit(summary, float(outside)):
             return f"seems to be in another unit: it is typically {np.median(values):.6g}, {was}"
         return None
 
-    def _fits_in_another_unit(self, summary: Array, leaves_range: bool) -> bool:
+    def _fits_in_another_unit(self, summary: Array, outside: float) -> bool:
         """Drift moves a column. Another unit scales its level and its spread alike."""
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
         others = [summary * factor for factor in _POWERS_OF_TEN]
-        if leaves_range:
+        if outside > 1 - ALL:  # the share beyond the fitted range
             others += [summary * factor for factor in _FACTORS[is_large]]
+        if outside > MOST:
             others += [summary * 1.8 + 32, (summary - 32) / 1.8]  # temperatures
         as_drift = min(self._distance(summary * factor) for factor in _FACTORS[~is_large])
-        allowed = FEW + min(self._chance(summary), MOST if leaves_range else MANY)
+        allowed = FEW + min(self._chance(summary), MANY)
         return min(map(self._distance, others)) < min(allowed, as_drift)
 
     def _is_implausible(self, values: Array) -> Array:

@@ -19,7 +19,8 @@ from kccadaml.columns.schema import Schema
 from kccadaml.errors import InputError
 from kccadaml.groups import group_sums
 from kccadaml.kernels.kernel import column_deviations
-from kccadaml.tables.labels import FEW_VALUES, doubtful_numbers, look_like_counts
+from kccadaml.tables.categories import MISSING_MARKERS, read_categories
+from kccadaml.tables.measurements import FEW_VALUES, doubtful_numbers, look_like_counts
 from kccadaml.tables.table import Table, normalise_text
 
 # How far neighbouring values' rows may lie apart, as a share of how far any two values' do.
@@ -31,7 +32,19 @@ MAX_ROWS, MAX_FEATURES = 4000, 300  # these bound the time
 _CLASS_NAME = re.compile(r"(^|[\W_])(class|category|cluster|type)($|[\W_])")
 
 
-def is_whole_quantity(tables: Sequence[Table], header: str, options: TableOptions) -> bool:
+def label_is_quantity(
+    sources: Sequence[Table], targets: Sequence[Table], options: TableOptions
+) -> bool:
+    """With no source, the old model's predictions show it, unless they are a percentage."""
+    if sources or len(options.old_scores) != 1:
+        return _is_whole_quantity(sources, options.label, options)
+    labels = [read_categories(t, options.label).values for t in targets if options.label in t]
+    distinct = {value for values in labels for value in values} - MISSING_MARKERS
+    are_numbers = len(distinct) > 2 and all(value.lstrip("-").isdecimal() for value in distinct)
+    return are_numbers and _is_whole_quantity(targets[:1], options.old_scores[0], options)
+
+
+def _is_whole_quantity(tables: Sequence[Table], header: str, options: TableOptions) -> bool:
     """False too where the column's values alone settle its kind: see `are_measurements`."""
     if not tables or any(header not in table for table in tables):
         return False
@@ -51,10 +64,8 @@ def is_whole_quantity(tables: Sequence[Table], header: str, options: TableOption
         return False
     if are_counts:  # the step from none to some is often the largest
         rows = rows[y[rows] > 1]
-    X = _features(table.take(rows), options)
-    is_ordered = (
-        None if X is None else _is_ordered(X, y[rows], MAX_ROUGHNESS / (2 if are_few else 1))
-    )
+    X, roughness = _features(table.take(rows), options), MAX_ROUGHNESS / (2 if are_few else 1)
+    is_ordered = None if X is None else _is_ordered(X, y[rows], roughness)
     # With no sign either way: classes are usually numbered from 0 or 1, with no gap.
     return bool(are_counts or not (are_numbered or are_few)) if is_ordered is None else is_ordered
 

@@ -19,13 +19,12 @@ from kccadaml.tables.cells import MOSTLY
 from kccadaml.tables.numbers import (
     find_unit,
     first_cell,
-    leaves_plain_numbers_open,
     note_stray_text,
     read_numbers,
     require_numbers,
-    require_one_unit,
     unreadable_cells,
 )
+from kccadaml.tables.one_unit import leaves_plain_numbers_open, require_one_unit
 from kccadaml.tables.table import Table, shorten
 from kccadaml.tables.units import all_have_units, have_few_units, have_measures, may_have_units
 

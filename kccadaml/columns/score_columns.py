@@ -17,7 +17,8 @@ from kccadaml.errors import InputError, option, option_with
 from kccadaml.fillers import find_fillers, without
 from kccadaml.labels import MAX_CLASSES
 from kccadaml.tables.categories import MISSING_MARKERS, class_key, find_class, read_categories
-from kccadaml.tables.labels import PLACEHOLDERS, are_measurements, read_known_labels
+from kccadaml.tables.labels import PLACEHOLDERS, read_known_labels
+from kccadaml.tables.measurements import are_measurements
 from kccadaml.tables.numbers import find_unit, read_numbers, require_numbers
 from kccadaml.tables.table import Table, listed, normalise_text, shorten
 

@@ -24,6 +24,7 @@ from kccadaml.columns.sampling import (
     find_differences,
     find_early_labels,
 )
+from kccadaml.columns.seen_rows import find_edited_copies, find_source_copies
 from kccadaml.folds import Folds, make_split
 from kccadaml.groups import MIN_GROUPS
 from kccadaml.ordering import OrderedRows
@@ -37,6 +38,32 @@ MIN_POOL_SHARE = 0.95  # of the rows that have no label now, that a round must h
 MIN_DRAWN_ALONE = 20  # suggested labels, for them to judge without others that fail the check
 
 log = logging.getLogger(__name__)
+
+
+def without_source_copies(domains: Domains) -> Domains:
+    """Every fold learns from the whole source, so it must hold no labelled target row."""
+    in_source, is_labelled = domains.domain >= 0, ~np.isnan(domains.y)
+    sides = in_source, ~in_source & is_labelled, ~in_source & ~is_labelled
+    rows, roles = list(map(np.flatnonzero, sides)), domains.schema.roles
+    columns = [features for _, features in domains.schema.watched]
+    found = (
+        find_source_copies(domains.X, roles, *rows),
+        find_edited_copies(domains.X, roles, columns, *rows),
+    )
+    copies, copied = (np.union1d(*pair) for pair in zip(*found, strict=True))
+    if not len(copies):
+        return domains
+    y, note = domains.y.copy(), f"{len(copied):,} labelled target rows are in the source too."
+    y[copies] = np.nan
+    sizes, left = (
+        np.bincount(domains.domain[in_source], ~np.isnan(v[in_source])) for v in (domains.y, y)
+    )
+    # A tuned encoder has learned them already, and a source must not lose most of its rows.
+    if domains.schema.tuned or (left < sizes / 2).any():
+        log.warning("%s They are used for training, not validation.", note)
+        return domains.not_judging_by(np.isin(np.arange(len(y)), copied))
+    log.warning("%s They are left out of the source, and so count once.", note)
+    return replace(domains, y=y)
 
 
 def make_checked_split(

@@ -41,6 +41,8 @@ def typo_replacements(
             break
     else:
         return none
+    if low > 0:  # amounts grow by factors, so a high one must stand out among the logarithms too
+        far = far[(labels[far] < low) | (labels[far] > high * (high / low) ** (MIN_GAP / 2))]
     # A long tail in the source, or in the old model's predictions, may be the target's too.
     known = y[domain >= 0] if old_values is None else old_values
     known, sizes = np.abs(known - np.nanmedian(known)), np.abs(labels - np.median(labels))

@@ -25,7 +25,8 @@ from kccadaml.labels import (
 )
 from kccadaml.model.model import Model
 from kccadaml.tables.frames import is_records
-from kccadaml.tables.numbers import find_unit, require_numbers, require_one_unit
+from kccadaml.tables.numbers import find_unit, require_numbers
+from kccadaml.tables.one_unit import require_one_unit
 from kccadaml.tables.reader import from_frame
 from kccadaml.tables.table import Table, clean_text, shorten
 from kccadaml.tables.units import SECONDS

@@ -24,6 +24,8 @@ BASELINES = (OLD_MODEL, "source_only", "target_only", "pooled")  # a fit has tho
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
 MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
+# This share of the gain that a model expects of itself counts as so many suggested labels.
+FORECAST_SHARE, FORECAST_LABELS = 0.7, 20
 MAX_LABEL_FACTOR = 30  # beyond this, a forecast of the labels needed means nothing
 
 
@@ -81,9 +83,10 @@ def compile_evidence(
             # Any probability beats a bare class in Brier score, so classes are set against classes.
             ours, measure = response.ideal_predictions(ours.argmax(axis=0)), "error"
         draws = split.validation.draws
-        if draws and (shipped, name) != (adapted, baselines[0]):  # the gain that `suggest` foresees
+        is_foreseen = (shipped, name) == (adapted, baselines[0])  # the gain that `suggest` aims at
+        if draws and not is_foreseen:
             draws = replace(draws, foreseen=np.zeros(len(labels)))
-        found = compare(response, labels, ours, held_out[name], draws)
+        found = compare(response, labels, ours, held_out[name], draws, is_foreseen)
         losses = found.pop("losses")
         comparison = losses and _comparison(response, measure, losses, short_run_error)
         evidence[name] |= found | {"comparison": comparison}
@@ -162,7 +165,12 @@ def _comparison(
 
 
 def compare(
-    response: Response, labels: Labels, ours: Array, theirs: Array, draws: Draws | None = None
+    response: Response,
+    labels: Labels,
+    ours: Array,
+    theirs: Array,
+    draws: Draws | None = None,
+    is_foreseen: bool = False,
 ) -> dict[str, Any]:
     """A paired t-test each way on the losses, over groups. The gain is in percent of their loss.
 
@@ -176,6 +184,10 @@ def compare(
     if draws:
         gains = less_foreseen(gains, labels.weights, draws)
     gain, variance = float(gains @ shares), variance_of_mean(gains, *grouping)
+    if draws and is_foreseen:
+        # A few drawn rows sway both the model and their own verdict. Its forecast steadies that.
+        forecast = FORECAST_SHARE * float(response.squared_distances(ours, theirs) @ shares)
+        gain += (forecast - gain) * FORECAST_LABELS / (FORECAST_LABELS + len(labels))
     # Their loss follows the corrected gain, but a poor correction must not take it to zero.
     our_loss = float(our_losses @ shares)
     base = max(gain + our_loss, float(their_losses @ shares) / 2) + 1e-12

@@ -15,7 +15,7 @@ import numpy as np
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import DataDescription, Domains
 from kccadaml.columns.seen_rows import SeenRows, row_keys
-from kccadaml.columns.splitting import make_checked_split
+from kccadaml.columns.splitting import make_checked_split, without_source_copies
 from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.evidence.decisions import adjusted_predictions, check_output_options
 from kccadaml.evidence.intervals import intervals_are_a_guess
@@ -82,7 +82,7 @@ def fit_model(
 
 def make_problem(domains: Domains, folds: Folds = FOLDS, seed: int = 0) -> tuple[Problem, Splits]:
     """The learners' inputs, with one split that has all the target's labels."""
-    domains = domains.without_source_copies()
+    domains = without_source_copies(domains)
     ordered, split = make_checked_split(domains.for_training(), domains.y, folds, seed)
     return guard_against_memorising(ordered.problem, Splits([split]))
 

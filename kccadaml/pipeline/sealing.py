@@ -6,7 +6,7 @@ import numpy as np
 
 from kccadaml.arrays import Array
 from kccadaml.columns.domains import Domains
-from kccadaml.columns.splitting import describe_split, make_checked_split
+from kccadaml.columns.splitting import describe_split, make_checked_split, without_source_copies
 from kccadaml.errors import InputError
 from kccadaml.groups import group_codes
 from kccadaml.ordering import OrderedRows
@@ -24,7 +24,7 @@ class SealedTask:
 
 def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
     """With `labelled`, each split keeps that many target labels; without, all are used."""
-    domains = domains.without_source_copies()
+    domains = without_source_copies(domains)
     y, in_source = domains.y, domains.domain >= 0
     if labelled is None:
         masks, scored = [~np.isnan(y)], np.zeros(np.count_nonzero(~in_source), bool)

@@ -17,7 +17,6 @@ from kccadaml.arrays import Array
 from kccadaml.errors import ONE_LABEL, InputError, option
 from kccadaml.fillers import find_fillers, without
 from kccadaml.labels import (
-    MAX_CLASSES,
     RARE_IN_SOURCE,
     UNLABELLED_WORDS,
     LabelValues,
@@ -27,25 +26,22 @@ from kccadaml.labels import (
     masked_numbers,
 )
 from kccadaml.tables.categories import MISSING_MARKERS, Categories, class_key, read_categories
-from kccadaml.tables.cells import MOSTLY, TEXT, Column, matches
+from kccadaml.tables.cells import TEXT, Column, matches
 from kccadaml.tables.dates import read_dates
+from kccadaml.tables.measurements import MIN_ROWS_PER_CLASS, are_measurements
 from kccadaml.tables.numbers import (
     find_unit,
     note_stray_text,
     possible_values,
     read_numbers,
     require_numbers,
-    require_one_unit,
 )
+from kccadaml.tables.one_unit import require_one_unit
 from kccadaml.tables.table import Table, new_table, normalise_text, shorten
 from kccadaml.tables.units import SECONDS
 
 # These mean unlabelled unless a source has them: there they may well be classes.
 PLACEHOLDERS = frozenset(("none", "-1", "-", "--", "–", "—", ".", *UNLABELLED_WORDS))
-FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
-MAX_GRADES = 5  # a quantity in whole numbers has more values
-RARE_COUNT, TAIL_SHARE = 0.02, 0.25  # of the rows, with a count's top value and its top half
-MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 _CODE, _ANSWERS = re.compile(r"[A-Z]{2,6}"), {"YES", "NO", "TRUE", "FALSE", "POS", "NEG"}
 _YEARLESS = re.compile(r"(?i)^(\d\d?[-/](\d\d?|[a-z]{3})|[a-z]{3}-\d\d?)$")
 log = logging.getLogger(__name__)
@@ -134,72 +130,6 @@ def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None
             f"Rename it, or add {header!r} with empty cells for the unlabelled rows."
         )
     log.warning("%s has no column %r, so all its rows are unlabelled.", target.name, header)
-
-
-def are_measurements(
-    sources: Sequence[Table], header: str, decimal_mark: str | None = None, quietly: bool = False
-) -> bool:
-    """Whether the column's values alone show that it holds a number and not classes."""
-    if (parts := _as_numbers(sources, header, decimal_mark)) is None:
-        return False
-    values = np.concatenate([part[~np.isnan(part)] for part in parts])
-    distinct = np.unique(values)
-    fractions = np.count_nonzero(distinct != np.round(distinct))
-    seldom_repeat = len(values) < MIN_ROWS_PER_CLASS * len(distinct)
-    if len(distinct) > FEW_VALUES:
-        if seldom_repeat or fractions > len(distinct) / 4 or len(distinct) > MAX_CLASSES:
-            return True
-    elif seldom_repeat and fractions and len(distinct) > 2:
-        return True
-    has_tail = len(distinct) > 4 and _has_rare_top(values, 1 / len(distinct) / 3)
-    if not quietly and ((fractions and len(distinct) > 2) or has_tail):
-        log.warning(
-            "Column %r is read as %d classes. If it is an amount, set %s to number.",
-            *(header, len(distinct), option("label_kind")),
-        )
-    return False
-
-
-def doubtful_numbers(tables: Sequence[Table], header: str) -> list[Array] | None:
-    """Each table's values, if only the rows' features can tell a quantity from classes."""
-    parts = _as_numbers(tables, header, None)
-    if parts is None or are_measurements(tables, header, quietly=True):
-        return None
-    fillers = find_fillers(np.concatenate(parts))
-    values = without(np.concatenate(parts), fillers)
-    values = values[~np.isnan(values)]
-    is_doubtful = len(np.unique(values)) > MAX_GRADES
-    return [without(part, fillers) for part in parts] if is_doubtful else None
-
-
-def look_like_counts(values: Array) -> bool:
-    """Several values from zero up, which peter out. Grades and ratings have no such tail."""
-    distinct = np.unique(values)
-    if len(distinct) <= MAX_GRADES or distinct[0] != 0:
-        return False
-    has_thin_tail = np.mean(values > np.median(distinct)) < TAIL_SHARE
-    return bool(has_thin_tail) and _has_rare_top(values, RARE_COUNT)
-
-
-def _has_rare_top(values: Array, share: float) -> bool:
-    return bool(np.mean(values == values.max()) < share)
-
-
-def _as_numbers(
-    tables: Sequence[Table], header: str, decimal_mark: str | None
-) -> list[Array] | None:
-    """Each table's values, or None if the cells are words or codes."""
-    if any(table.cell_type(header) == "category" for table in tables):
-        return None
-    # Which mark is decimal can wait until the labels are known to be numbers.
-    unit = find_unit(tables, header)
-    numbers = [read_numbers(table, header, decimal_mark or ".", unit) for table in tables]
-    n_readable = sum(part.readable_count for part in numbers)
-    if n_readable <= MOSTLY * (n_readable + sum(part.unreadable.sum() for part in numbers)):
-        return None
-    texts = [table.text(header) for table in tables if table.cell_type(header) == "text"]
-    are_codes = any(matches(text, r"^0\d+$").any() for text in texts)
-    return None if are_codes else [part.values for part in numbers]
 
 
 def _read_numbers(

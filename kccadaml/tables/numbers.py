@@ -16,7 +16,6 @@ from kccadaml.tables.currencies import CODES, agree, currencies_of, is_currency
 from kccadaml.tables.table import Table, normalise_text, shorten
 from kccadaml.tables.units import (
     DURATIONS,
-    MULTIPLES,
     duration_seconds,
     likeliest_unit,
     unit_factors,
@@ -25,7 +24,6 @@ from kccadaml.tables.units import (
 
 # Among numbers or dates these mean "missing" too, though they could be categories or classes.
 NO_VALUE_MARKERS = MISSING_MARKERS | {"none", "nil", "nat", "n.a.", "-", "--", "–", "—", ".", ".."}
-MIN_ROWS_FOR_A_UNIT, MIN_UNIT_FACTOR = 10, 1.9
 SAMPLE_ROWS, MAX_NUMBER_CHARACTERS = 1000, 60
 _NUMBER_WITH_MARK = {
     ".": r"^[-+]?((\d+|[1-9]\d{0,2}(,\d\d)*(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
@@ -46,7 +44,7 @@ _REWRITES = (
     *((f"(?i)^{word}$", digit) for word, digit in BOOLEAN_DIGITS.items()),
 )
 # The rewrites are slow, and most cells are either undecorated numbers or could never be numbers.
-_UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
+UNDECORATED = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
 _MAY_BE_DECORATED = rf"(?i)^(true|false|([^\pL]|e|{CODES})+)$"
 
 log = logging.getLogger(__name__)
@@ -123,55 +121,6 @@ def find_unit(tables: Sequence[Table], header: str) -> str:
     plain = np.concatenate([part.values[~np.isnan(part.values)] for part in parts])
     share_a_file = any(part.readable_count and part.unreadable.any() for part in parts)
     return likeliest_unit(cells, plain, share_a_file)
-
-
-def require_one_unit(tables: Sequence[Table], header: str, unit: str) -> str:
-    """`unit` is from `find_unit`. Returns it, or else the column's one currency, if any."""
-    texts = [table for table in tables if table.column(header).type == TEXT]
-    cells = pa.concat_arrays([pa.array([], TEXT), *(table.text(header) for table in texts)])
-    cells = cells.filter(~matches(cells, _UNDECORATED)).unique()
-    example = dict(zip(currencies_of(cells), cells.to_pylist(), strict=True))
-    if len(unit) == 3 and unit.isupper():  # a currency that is read as a unit, such as SEK
-        example[unit] = unit
-    currencies = sorted(example.keys() - {""}, key=lambda name: (-len(name), name))
-    for other in currencies[1:]:
-        if not agree(currencies[0], other):
-            raise _two_units_error(header, example[currencies[0]], example[other])
-    if leaves_plain_numbers_open(tables, header, unit):
-        raise InputError(
-            f"Column {header!r} has several units, and numbers with none. Give each its unit."
-        )
-    if unit not in (*DURATIONS, MULTIPLES) and (unit or currencies or matches(cells, "%$").any()):
-        _check_bare_numbers(tables, header, unit)
-    return unit or next(iter(currencies), "")
-
-
-def leaves_plain_numbers_open(tables: Sequence[Table], header: str, unit: str) -> bool:
-    """Whether some cells have no unit, and others two that would be converted to `unit`."""
-    if not unit or (unit_factors(unreadable_cells(tables, header), unit) == 1).all():
-        return False
-    return any(read_numbers(table, header, ".").readable_count for table in tables)
-
-
-def _check_bare_numbers(tables: Sequence[Table], header: str, unit: str) -> None:
-    """They are taken to have the unit of the other cells, so they must be of a like size."""
-    values = np.concatenate([read_numbers(table, header, ".", unit).values for table in tables])
-    cells = pa.concat_arrays([table.text(header) for table in tables])
-    is_bare = matches(cells, _UNDECORATED)
-    sides = [np.flatnonzero(side & (values > 0)) for side in (is_bare, ~is_bare)]
-    if min(map(len, sides)) >= MIN_ROWS_FOR_A_UNIT:
-        lower, upper = sorted(
-            np.quantile(values[rows], [0.25, 0.5, 0.75]).tolist() for rows in sides
-        )
-        if lower[2] < upper[0] and upper[1] > MIN_UNIT_FACTOR * lower[1]:
-            raise _two_units_error(header, *(cells[rows[0]].as_py() for rows in sides))
-
-
-def _two_units_error(header: str, *cells: str) -> InputError:
-    return InputError(
-        f"Column {header!r} has amounts in two units, such as {shorten(cells[0])!r} and "
-        f"{shorten(cells[1])!r}. Write all in one unit, in every file."
-    )
 
 
 def note_stray_text(tables: Sequence[Table], header: str, unit: str) -> None:
@@ -256,7 +205,7 @@ def _cast_to_floats(cells: pa.Array) -> Array | None:
 def _strip_decoration(cells: pa.Array, unit: str | None = None) -> pa.Array:
     """The cells without currency signs, percent signs, digit grouping by spaces and the like."""
     short = to_numpy(pc.utf8_length(cells)) <= MAX_NUMBER_CHARACTERS
-    not_plain = short & ~matches(cells, _UNDECORATED)
+    not_plain = short & ~matches(cells, UNDECORATED)
     if unit is not None and (worded := not_plain & matches(cells, r"\d")).any():
         bare = without_unit(cells.filter(worded), unit)
         cells = pc.replace_with_mask(cells, pa.array(worded), bare)

@@ -15,7 +15,7 @@ from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
-from tests.helpers import (
+from tests.helpers import nonlinear, (
     blobs,
     drifting,
     nonlinear,
@@ -214,6 +214,16 @@ def test_entities_and_a_level_give_the_command_lines_model(project, few_trees, c
     )
     assert model.evidence["sampling"]["entities"] == 10
     assert "of 10 entities" in Path("results/blobs/report.html").read_text()
+
+
+def test_a_withheld_figure_is_in_no_metric(project, few_trees):
+    task = nonlinear("number", labelled=300)
+    task.y[(task.domain < 0) & (task.X["a"] < 1.2)] = np.nan
+    fit_task(project, task, {})
+    summary = score()["summary"]
+    assert {summary[key] for key in ("adapted", "kcca_daml", "oracle", "expected")} == {None}
+    assert summary["shipped"]["value"] is None
+    assert "No expected error is given" in Path("results/blobs/report.html").read_text()
 
 
 def test_the_column_that_validation_follows_reaches_the_log_and_the_page(
