@@ -15,7 +15,7 @@ from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
-from tests.helpers import nonlinear, (
+from tests.helpers import (
     blobs,
     drifting,
     nonlinear,
