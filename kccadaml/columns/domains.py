@@ -81,7 +81,8 @@ class Domains:
     segments: list[Segment] = field(default_factory=list)
     old: GivenOldModel | None = None
     image_names: dict[str, list[str]] = field(default_factory=dict)  # of the same rows as `ids`
-    flattering: Array | None = None  # a mask of the rows that the fit knows of in another way
+    # A mask of labelled rows that would flatter the fit, such as those that an old model has seen.
+    never_held_out: Array | None = None
 
     @property
     def row_names(self) -> RowNames:
@@ -100,11 +101,13 @@ class Domains:
     def training_only(self) -> Array:
         """A mask of the rows whose labels cannot judge a model fairly."""
         unknown_chance: Array = (self.marks != "") & ~self.draws.is_drawn
-        return unknown_chance if self.flattering is None else unknown_chance | self.flattering
+        excluded = self.never_held_out
+        return unknown_chance if excluded is None else unknown_chance | excluded
 
     def not_judging_by(self, rows: Array) -> "Domains":
         """With the labels in this mask for training only."""
-        return replace(self, flattering=rows if self.flattering is None else self.flattering | rows)
+        earlier = self.never_held_out
+        return replace(self, never_held_out=rows if earlier is None else earlier | rows)
 
     def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None

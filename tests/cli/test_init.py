@@ -91,8 +91,12 @@ def test_inside_a_git_repository_a_project_is_a_part_of_it(tmp_path):
     summary = json.loads((project / "metrics/summary.json").read_text())["own"]
     later = load_model(project / "results/own/model.kcca").evaluate(tmp_path / "all.csv")
     assert summary["test"]["value"] == pytest.approx(later["error"], abs=1e-3)
-    (project / "data/test.csv").write_text((tmp_path / "t.csv").read_text())
+    (project / "data/test.csv").write_text(
+        (tmp_path / "all.csv").read_text() + (tmp_path / "t.csv").read_text().partition("\n")[2]
+    )
     assert stages_run(shell("dvc repro", project)) == {"score@own", "report"}
+    with_training_rows = json.loads((project / "metrics/summary.json").read_text())["own"]["test"]
+    assert with_training_rows == summary["test"] | {"training_rows": 40}
     assert "ignores hidden" in shell("kccadaml init hidden", tmp_path)
     assert (tmp_path / "hidden/.git").is_dir()
 
