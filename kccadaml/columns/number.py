@@ -31,6 +31,7 @@ from kccadaml.tables.units import all_have_units, have_few_units, have_measures,
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000
 MIN_VALUES_FOR_A_SCALE = 20
+MAX_STRAYS = 0.05  # of a file's cells
 MAX_BANDS, ROWS_PER_BAND = 15, 5
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class NumberColumn(Column):
     decimal_mark: str | None = None  # the decimal mark, for a later file that does not show one
     unit: str = ""  # that its cells are written with
     fillers: list[float] = field(default_factory=list)  # they stand for a missing value
+    has_strays: bool = False  # if so, any cell that is not in its unit is missing
 
     kind = "number"
     continuous = True
@@ -55,7 +57,7 @@ class NumberColumn(Column):
     def recognises(cls, raw: RawColumn) -> bool:
         if raw.has_cell_type("category") or _have_leading_zeros(raw):
             return False
-        numbers, n_not_plain = raw.plain_numbers, raw.n_not_plain
+        numbers, n_not_plain, unit = raw.plain_numbers, raw.n_not_plain, ""
         if n_not_plain:
             if _is_mostly_words(raw):
                 return False
@@ -70,7 +72,8 @@ class NumberColumn(Column):
         if is_code_name(raw.header) and _are_codes([part.values for part in numbers]):
             return False
         # Among plain numbers, a cell that is none is an error. Other columns can be categories.
-        return readable == filled or n_not_plain < (1 - MOSTLY) * filled
+        is_plain = n_not_plain < (1 - MOSTLY) * filled
+        return is_plain or readable == filled or _has_few_strays(raw, unit)
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
@@ -78,7 +81,13 @@ class NumberColumn(Column):
         remedy = f"Correct or empty it, or give the column one of {others}."
         unit = find_unit(raw.tables, header) if raw.n_not_plain else ""
         unit = require_one_unit(raw.tables, header, unit)
-        parts = [require_numbers(table, header, remedy, unit=unit) for table in raw.tables]
+        if has_strays := _has_few_strays(raw, unit):
+            log.warning(
+                "Column %r has a few cells that are not in %s: read as unknown.", header, unit
+            )
+            parts = [read_numbers(table, header, unit=unit).values for table in raw.tables]
+        else:
+            parts = [require_numbers(table, header, remedy, unit=unit) for table in raw.tables]
         if fillers := find_fillers(np.concatenate(parts)):
             log.warning("Column %r has %g, which is read as unknown.", header, fillers[0])
             parts = [without(part, fillers) for part in parts]
@@ -122,10 +131,16 @@ class NumberColumn(Column):
             next(filter(None, marks), None),
             unit,
             fillers,
+            has_strays,
         )
 
     def encode(self, table: Table) -> Encoded:
-        values = require_numbers(table, self.name, decimal_mark=self.decimal_mark, unit=self.unit)
+        if self.has_strays:
+            values = read_numbers(table, self.name, self.decimal_mark, self.unit).values
+        else:
+            values = require_numbers(
+                table, self.name, decimal_mark=self.decimal_mark, unit=self.unit
+            )
         values = without(values, self.fillers)
         is_missing = np.isnan(values)
         filled = np.clip(np.where(is_missing, self.fill, values), self.low, self.high)
@@ -179,6 +194,15 @@ def check_if_nearly_numbers(raw: RawColumn) -> None:
                 f"{option('category')}, {option('text')} or {option('ignore')}."
             )
         log.warning("%s, so the column is not read as numbers.", cause)
+
+
+def _has_few_strays(raw: RawColumn, unit: str) -> bool:
+    """Whether it is written with a unit, but for a few cells in each file, which have another."""
+    if not unit or raw.n_not_plain < sum(part.readable_count for part in raw.plain_numbers):
+        return False
+    parts = [read_numbers(table, raw.header, ".", unit) for table in raw.tables]
+    shares = [part.unreadable.sum() / max(1, part.readable_count) for part in parts]
+    return bool(0 < max(shares) < MAX_STRAYS)
 
 
 def _check_same_scale(raw: RawColumn, parts: list[Array]) -> None:

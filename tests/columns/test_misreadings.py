@@ -74,7 +74,7 @@ def test_a_label_that_only_the_target_is_full_of_is_ambiguous():
 
 
 @pytest.mark.parametrize("name", ["b", "y"])
-@pytest.mark.parametrize("is_other", [DOMAIN < 0, B > 0.5, np.arange(600) == 3])
+@pytest.mark.parametrize("is_other", [DOMAIN < 0, B > 0.5])
 @pytest.mark.parametrize(
     ("one", "other"),
     [
@@ -118,6 +118,12 @@ def test_bare_numbers_of_another_size_are_refused(pattern, factor):
     cells = np.where(DOMAIN < 0, Y, [pattern.format(round(y * factor, 3)) for y in Y])
     with pytest.raises(InputError, match=r"Column 'b'.* unit"):
         read(b=cells)
+
+
+def test_a_few_cells_in_another_unit_are_unknown():
+    is_stray = np.arange(600) % 50 == 3
+    found = read(b=np.where(is_stray, "17 km/kg", [f"{y} kmpl" for y in Y]))
+    assert_allclose(found.X, read(b=np.where(is_stray, np.nan, Y)).X)
 
 
 def test_a_change_of_scale_can_be_stated_and_addresses_have_no_units():

@@ -17,7 +17,7 @@ STORED_FIELDS = {
     "image column": "name weight encoder embedding",
     "vector column": "name weight embedding",
     "date column": "name weight parts centre deviation day_first",
-    "number column": "name weight fill centre deviation gaps low high mark unit fillers",
+    "number column": "name weight fill centre deviation gaps low high mark unit fillers has_strays",
     "text column": "name weight terms idf encoder embedding",
     "category column": "name weight levels",
     "matrix columns": "fences fill gaps roles",
