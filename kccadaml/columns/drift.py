@@ -23,6 +23,8 @@ MIN_SHAPE_ROWS = 30  # for values within the fitted range to show another unit
 # ones, so only a power of ten counts there.
 LEAST_UNIT_FACTOR = 1.9
 _FACTORS = 20 ** np.linspace(-1, 1, 141)
+# Where only a tail leaves that range, most factors may well be a population of larger things.
+_POUND_FACTORS = (0.45359237, 1 / 0.45359237)
 _POWERS_OF_TEN = 10.0 ** np.r_[-9:0, 1:10]
 
 
@@ -112,8 +114,9 @@ class ColumnProfile:
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
         others = [summary * factor for factor in _POWERS_OF_TEN]
         if outside > 1 - ALL:  # the share beyond the fitted range
-            others += [summary * factor for factor in _FACTORS[is_large]]
+            others += [summary * factor for factor in _POUND_FACTORS]
         if outside > MOST:
+            others += [summary * factor for factor in _FACTORS[is_large]]
             others += [summary * 1.8 + 32, (summary - 32) / 1.8]  # temperatures
         as_drift = min(self._distance(summary * factor) for factor in _FACTORS[~is_large])
         allowed = FEW + min(self._chance(summary), MANY)
