@@ -25,7 +25,6 @@ LEAST_UNIT_FACTOR = 1.9
 _FACTORS = 20 ** np.linspace(-1, 1, 141)
 # Where only a tail leaves that range, most factors may well be a population of larger things.
 _POUND_FACTORS = (0.45359237, 1 / 0.45359237)
-_POWERS_OF_TEN = 10.0 ** np.r_[-9:0, 1:10]
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,12 @@ class ColumnProfile:
             return "mostly has values or terms that the model does not know"
         return None
 
-    def fault(self, summary: Array, moves_on: bool) -> str | None:
+    def fault(self, summary: Array, moves_on: bool, many_moved: bool) -> str | None:
         """What is wrong with a whole batch's cells, if anything.
 
-        A column that `moves_on`, such as a time or an entity, is expected to have new values.
+        A column that `moves_on`, such as a time or an entity, is expected to have new values. If
+        `many_moved`, the rows are of another population, and a small factor shows no other unit.
         """
-        if len(summary) < MIN_BATCH_ROWS:
-            return None
         shares = _shares(self.edges, summary)
         # A batch may well mix the domains, but one that is wholly unlike the target is broken.
         excess = shares - np.where(shares > ALL, self.shares[-1], self.shares.max(axis=0))
@@ -85,9 +83,9 @@ class ColumnProfile:
             is_unknown = is_excessive[0] and not moves_on
             return "has values that the model does not know" if is_unknown else None
         with np.errstate(over="ignore"):
-            return self._number_fault(summary, moves_on)
+            return self._number_fault(summary, moves_on, many_moved)
 
-    def _number_fault(self, summary: Array, moves_on: bool) -> str | None:
+    def _number_fault(self, summary: Array, moves_on: bool, many_moved: bool) -> str | None:
         values, (low, high) = summary[~np.isnan(summary)], self.edges[[0, -1]]
         if len(values) < MIN_BATCH_ROWS:
             return None
@@ -102,18 +100,18 @@ class ColumnProfile:
         far = values[self._is_implausible(values)]
         if outside and len(far) >= max(MIN_BATCH_ROWS, MANY * len(values)):
             return f"has values such as {np.sort(far)[len(far) // 2]:.6g}, {was}"
-        has_moved = self._distance(summary) > MANY + self._chance(summary)
-        stands_out = has_moved and len(values) >= MIN_SHAPE_ROWS
+        stands_out = self.has_moved(summary) and len(values) >= MIN_SHAPE_ROWS
         stands_out |= bool(outside > MOST and len(values) > BINS)
-        if stands_out and np.ptp(values) and self._fits_in_another_unit(summary, float(outside)):
+        stands_out &= bool(np.ptp(values))
+        if stands_out and self._fits_in_another_unit(summary, float(outside), many_moved):
             return f"seems to be in another unit: it is typically {np.median(values):.6g}, {was}"
         return None
 
-    def _fits_in_another_unit(self, summary: Array, outside: float) -> bool:
+    def _fits_in_another_unit(self, summary: Array, outside: float, many_moved: bool) -> bool:
         """Drift moves a column. Another unit scales its level and its spread alike."""
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
-        others = [summary * factor for factor in _POWERS_OF_TEN]
-        if outside > 1 - ALL:  # the share beyond the fitted range
+        others = [summary * 10.0**power for power in range(-9, 10) if abs(power) > int(many_moved)]
+        if outside > 1 - ALL and not many_moved:  # `outside` is the share beyond the fitted range
             others += [summary * factor for factor in _POUND_FACTORS]
         if outside > MOST:
             others += [summary * factor for factor in _FACTORS[is_large]]
@@ -121,6 +119,9 @@ class ColumnProfile:
         as_drift = min(self._distance(summary * factor) for factor in _FACTORS[~is_large])
         allowed = FEW + min(self._chance(summary), MANY)
         return min(map(self._distance, others)) < min(allowed, as_drift)
+
+    def has_moved(self, summary: Array) -> bool:
+        return self._distance(summary) > MANY + self._chance(summary)
 
     def _is_implausible(self, values: Array) -> Array:
         return np.asarray((values < self.plausible[0]) | (values > self.plausible[1]))

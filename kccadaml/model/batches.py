@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from kccadaml.arrays import Array, Matrix, as_dense
-from kccadaml.columns.drift import ColumnProfile
+from kccadaml.columns.drift import MIN_BATCH_ROWS, ColumnProfile
 from kccadaml.columns.sampling import is_time_name
 from kccadaml.errors import InputError, option
 from kccadaml.evidence.intervals import PredictionInterval
@@ -19,6 +19,7 @@ from kccadaml.model.predictions import PredictingModel
 from kccadaml.problem import Role
 
 SUMMARY_ROWS, FEATURE_ROWS = 1000, 48
+MANY_COLUMNS = 3  # that have moved, for the rows to be of another population
 MAX_HARM = 0.2  # of the model's own loss, that broken columns may add
 LEAST_BRIER_SCORE = 0.05  # that is assumed of a classifier, however sure it is
 
@@ -78,8 +79,11 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
     columns = list(zip(model.schema.watched, model.profiles, sample.summaries, strict=False))
     relations = model.schema.group, model.schema.time, *model.evidence["sampling"]["found"].values()
     faults, is_broken = [], np.zeros(len(model.schema.roles), bool)
+    may_refuse &= len(sample.keys) >= MIN_BATCH_ROWS
+    many_moved = may_refuse and sum(p.has_moved(cells) for _, p, cells in columns) >= MANY_COLUMNS
     for (column, features), profile, summary in columns if may_refuse else ():
-        if fault := profile.fault(summary, moves_on=column in relations or is_time_name(column)):
+        moves_on = column in relations or is_time_name(column)
+        if fault := profile.fault(summary, moves_on, many_moved):
             faults.append(f"column {column!r} {fault}")
             is_broken[features] = True
     if faults and _matters(model, sample.X, is_broken):

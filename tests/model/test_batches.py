@@ -1,5 +1,6 @@
 """A batch with a broken column that matters is refused. Drift and odd records get their answer."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,15 @@ def test_arrays_and_old_scores_are_watched_too(few_trees):
     for cells in (None, 100 * scored.old):
         with pytest.raises(InputError, match="column 'old'"):
             result.predict(scored.assign(old=cells))
+
+
+@pytest.mark.parametrize(("factors", "is_refused"), [([10, 1, 1], True), ([10, 5, 4], False)])
+def test_a_population_of_larger_things_is_in_no_other_unit(factors, is_refused, few_trees):
+    X = np.random.default_rng(0).lognormal(sigma=1.3, size=(900, 3))
+    y = np.where(np.arange(700) < 560, np.log(X[:700]).sum(axis=1), np.nan)
+    model = AdaptiveRegressor().fit(X[:700], y, np.repeat([0, -1], [500, 200]))
+    with pytest.raises(InputError, match="another unit") if is_refused else nullcontext():
+        assert len(model.predict(X[700:] * factors)) == 200
 
 
 def test_a_record_cannot_name_an_image_on_the_server():
