@@ -10,9 +10,9 @@ from benchmarks.common import data, shifts
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.steps import KernelSteps
 from benchmarks.common.tasks import Draw, draw, problem
+from kccadaml.core.problem import Split, Splits
 from kccadaml.kernels import constants as kernel_constants
-from kccadaml.learners.kcca_daml import constants
-from kccadaml.problem import Split, Splits
+from kccadaml.members.kcca_daml import constants
 
 WITHOUT: dict[str, dict[str, Any]] = {
     "the source": {"MIN_TRUST": 2},

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.tasks import Draw, problem
-from kccadaml.arrays import Array
+from kccadaml.core.arrays import Array
 
 
 def beside(task: Draw, baseline: str) -> tuple[float, float]:

@@ -17,9 +17,9 @@ from sklearn.preprocessing import normalize
 from benchmarks.common import data
 from benchmarks.common.running import print_table
 from benchmarks.common.texts import text_shifts
-from kccadaml.arrays import Array, Matrix
-from kccadaml.pretrained.encoder import DEFAULT_IMAGE, RECOMMENDED_TEXT, open_pretrained
-from kccadaml.pretrained.weights import checked_folder
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.encoders.encoder import DEFAULT_IMAGE, RECOMMENDED_TEXT, open_pretrained
+from kccadaml.encoders.weights import checked_folder
 
 TEXT_ENCODERS = [
     RECOMMENDED_TEXT,

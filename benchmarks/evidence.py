@@ -11,11 +11,11 @@ from scipy.special import expit
 
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import over_tasks, print_table
-from kccadaml.columns.domains import matrix_domains
-from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import ScoredRows, error_of
 from kccadaml.evidence.verdict import HELPED
 from kccadaml.model.evaluation import WORSE
+from kccadaml.outputs.intervals import PredictionInterval
+from kccadaml.task.domains import matrix_domains
 
 SIMULATIONS = 1  # for each real fit
 LEVELS = (0.5, 0.8, 0.9, 0.99)

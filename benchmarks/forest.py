@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from benchmarks.common.cluster import Cluster
 from benchmarks.common.generated import FIT, KCCADAML, Cost, cost_of, mixed_table, write_task
 from benchmarks.common.running import print_table
-from kccadaml.fingerprint import fingerprint
-from kccadaml.responses import Classes
+from kccadaml.core.responses import Classes
+from kccadaml.runtime.fingerprint import fingerprint
 
 REFERENCE = [sys.executable, "-m", "benchmarks.common.references"]
 PREDICT = [*KCCADAML, "predict", "model"]

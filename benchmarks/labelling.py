@@ -12,13 +12,13 @@ import numpy as np
 
 from benchmarks.common import real, tasks
 from benchmarks.common.running import error_ratio, over_tasks, print_table
-from kccadaml.arrays import Array
-from kccadaml.columns.domains import Domains, matrix_domains
+from kccadaml.core.arrays import Array
+from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.evidence.advice import STOP
 from kccadaml.evidence.metrics import ScoredRows, error_of
 from kccadaml.model.fit import FitOptions, Fitted, fit_model
 from kccadaml.model.suggest import DrawOptions, draw_rows
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.task.domains import Domains, matrix_domains
 
 ROUNDS, BATCH = 3, 20
 TEXTS = ("news 2", "news 2, skewed", "news 4", "reuters 8, by date", "tweets 2, by date")

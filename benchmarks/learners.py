@@ -14,13 +14,13 @@ from benchmarks.common import real, tasks
 from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
 from benchmarks.common.texts import text_draw, text_shifts
 from benchmarks.encoders import FASTEST
-from kccadaml.evidence.combining import combine
-from kccadaml.evidence.conclusion import members_and_prior
-from kccadaml.learners.fitting import LearnerFits
-from kccadaml.learners.student import fit_students
+from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.learners.teachers import TeacherEnsemble
-from kccadaml.parallel.runner import serial
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.members.combining import combine
+from kccadaml.members.fitting import LearnerFits
+from kccadaml.members.student import fit_students
+from kccadaml.model.conclusion import members_and_prior
+from kccadaml.runtime.runner import serial
 
 FULL = "nothing"
 

@@ -16,10 +16,10 @@ from benchmarks.common.running import error_ratio, means_by_task, over_tasks, pr
 from benchmarks.common.tasks import problem
 from benchmarks.tables import families
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor
-from kccadaml.arrays import Array, as_dense
-from kccadaml.evidence.conclusion import OLD_SCORES_SHARES
+from kccadaml.core.arrays import Array, as_dense
+from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.learners.old_model import OldModelFit
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.model.conclusion import OLD_SCORES_SHARES
 
 OLD, WITH_SOURCE, FROM_SCORES = "the old model", "source rows", "its scores"
 NO_SHARE = 1e-6
@@ -79,7 +79,7 @@ def measure_table(name: str, seed: int) -> dict[str, float]:
         losses["its scores, without the surrogates"] = loss(given)
     with patch.dict(OLD_SCORES_SHARES, old_model=NO_SHARE):
         losses["its scores, without the old model as a member"] = loss(given)
-    with patch("kccadaml.learners.fitting.fit_score_forests", return_value=[]):
+    with patch("kccadaml.members.fitting.fit_score_forests", return_value=[]):
         losses["its scores, without the score forest"] = np.nan if classes else loss(given)
     return losses
 

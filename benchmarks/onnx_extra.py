@@ -18,9 +18,9 @@ from pyarrow import csv
 from benchmarks.common.running import print_table
 from benchmarks.common.texts import text_shifts
 from benchmarks.encoders import FASTEST
-from kccadaml.fingerprint import PIPELINE
-from kccadaml.pretrained.encoder import RECOMMENDED_TEXT, open_pretrained
-from kccadaml.pretrained.weights import checked_folder
+from kccadaml.encoders.encoder import RECOMMENDED_TEXT, open_pretrained
+from kccadaml.encoders.weights import checked_folder
+from kccadaml.runtime.fingerprint import PIPELINE
 
 FIT_ROWS, LABELS, FRESH_TEXTS, ROUNDS = 500, 50, 1000, 3
 ENCODE = """

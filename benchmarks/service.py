@@ -20,7 +20,7 @@ from benchmarks.common.generated import write_task
 from benchmarks.common.running import print_table, timed
 from examples.service import make_app
 from kccadaml import adapt, load_model
-from kccadaml.tables.reader import read_table
+from kccadaml.io.reader import read_table
 
 REPEATS = 200
 

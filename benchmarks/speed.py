@@ -16,16 +16,16 @@ from benchmarks.common.running import fastest, print_table, timed
 from benchmarks.common.shifts import Pair
 from benchmarks.common.tasks import Draw, draw
 from kccadaml import KernelLogisticRegression
-from kccadaml.arrays import Array
+from kccadaml.core.arrays import Array
+from kccadaml.datasets.options import NewsgroupOptions
+from kccadaml.datasets.tasks import newsgroup_domains
 from kccadaml.kernels.solver import TOLERANCE
-from kccadaml.learners.kcca_daml.step5_adapt import (
+from kccadaml.members.kcca_daml.step5_adapt import (
     adapted_weights,
     blend_in_blocks,
     make_source_loss,
     solve_dual,
 )
-from kccadaml.public.options import NewsgroupOptions
-from kccadaml.public.tasks import newsgroup_domains
 
 Row = tuple[str, float, float]
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from benchmarks.common.tasks import problem
 from kccadaml import KCCADAMLClassifier
-from kccadaml.arrays import Array
+from kccadaml.core.arrays import Array
 
 ROUNDS, BATCH = 3, 20
 

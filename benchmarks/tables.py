@@ -11,8 +11,8 @@ from sklearn.preprocessing import scale
 
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw
 from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
-from kccadaml.arrays import Array
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.core.arrays import Array
+from kccadaml.datasets.real_tables import REAL_TABLES
 
 TARGET_WEIGHT = 5
 OURS = "combined"

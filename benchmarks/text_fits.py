@@ -11,7 +11,7 @@ from benchmarks.common.real import LABELS
 from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
 from benchmarks.common.texts import text_draw, text_shifts
 from benchmarks.encoders import FASTEST
-from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
+from kccadaml.encoders.encoder import RECOMMENDED_TEXT
 
 FROZEN = "Frozen"
 WAYS = {FROZEN: (FASTEST, False), "ONNX": (RECOMMENDED_TEXT, False), "Fine-tuned": (FASTEST, True)}

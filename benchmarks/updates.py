@@ -12,8 +12,8 @@ import pyarrow as pa
 from benchmarks.common.real import HELD_OUT, TUNING, real_tables
 from benchmarks.common.running import error_ratio, fastest, means_by_task, over_tasks, print_table
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, load_model
-from kccadaml.arrays import Array
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.core.arrays import Array
+from kccadaml.datasets.real_tables import REAL_TABLES
 
 UPDATES, MAX_LABELS, UNLABELLED, TIMED_ROWS = 12, 40, 200, 10_000
 
@@ -89,7 +89,7 @@ def measure(name: str, seed: int) -> dict[str, float]:
         before = series.loss(first)
         ratios = {"Loss ÷ the first model's, with no drift": series.loss(files[-1]) / before}
         costs = series.costs(files, UPDATES) / series.costs(files, 1)
-        with patch("kccadaml.evidence.conclusion.FIRST_MODEL_PART", 1e-6):
+        with patch("kccadaml.model.conclusion.FIRST_MODEL_PART", 1e-6):
             ablated = series.loss(series.run(first)[-1]) / before
         ratios["The same, without the first model as a member"] = ablated
         series = Series(name, seed, True, Path(folder))

@@ -9,11 +9,11 @@ from benchmarks.common import data, shifts
 from benchmarks.common.cluster import Cluster
 from benchmarks.common.running import print_table, timed
 from benchmarks.common.tasks import draw
-from kccadaml.arrays import Array
-from kccadaml.learners.kcca_daml.step5_adapt import search_grid
-from kccadaml.parallel.runner import ADDRESS
-from kccadaml.parallel.scheduler import dask_runner
-from kccadaml.problem import Splits
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Splits
+from kccadaml.members.kcca_daml.step5_adapt import search_grid
+from kccadaml.runtime.runner import ADDRESS
+from kccadaml.runtime.scheduler import dask_runner
 
 
 def main() -> None:

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kccadaml.adapting.adapt import adapt
-    from kccadaml.errors import InputError
-    from kccadaml.estimators.adaptive import AdaptiveClassifier, AdaptiveRegressor
-    from kccadaml.estimators.kcca_daml import KCCADAMLClassifier
-    from kccadaml.estimators.logistic import KernelLogisticRegression
-    from kccadaml.estimators.selection import TargetKFold, target_scorer
+    from kccadaml.api.adapt import adapt
+    from kccadaml.api.estimators.adaptive import AdaptiveClassifier, AdaptiveRegressor
+    from kccadaml.api.estimators.kcca_daml import KCCADAMLClassifier
+    from kccadaml.api.estimators.logistic import KernelLogisticRegression
+    from kccadaml.api.estimators.selection import TargetKFold, target_scorer
+    from kccadaml.core.errors import InputError
     from kccadaml.storage.model_file import load_model
 
 __version__ = "0.2.0"
@@ -27,15 +27,15 @@ __all__ = [
 
 # Loaded on first use: scikit-learn takes a second to import, and most stages never need it.
 _HOMES = {
-    "AdaptiveClassifier": "estimators.adaptive",
-    "AdaptiveRegressor": "estimators.adaptive",
-    "InputError": "errors",
-    "KCCADAMLClassifier": "estimators.kcca_daml",
-    "KernelLogisticRegression": "estimators.logistic",
-    "TargetKFold": "estimators.selection",
-    "adapt": "adapting.adapt",
+    "AdaptiveClassifier": "api.estimators.adaptive",
+    "AdaptiveRegressor": "api.estimators.adaptive",
+    "InputError": "core.errors",
+    "KCCADAMLClassifier": "api.estimators.kcca_daml",
+    "KernelLogisticRegression": "api.estimators.logistic",
+    "TargetKFold": "api.estimators.selection",
+    "adapt": "api.adapt",
     "load_model": "storage.model_file",
-    "target_scorer": "estimators.selection",
+    "target_scorer": "api.estimators.selection",
 }
 
 

@@ -1,11 +1,11 @@
 """The paper's baselines: the kernel model without adapting, and the two textbook models."""
 
-from kccadaml.learners.kernel_baselines import fit_kernel_baselines
+from kccadaml.members.kcca_daml.baselines import fit_kernel_baselines
 from kccadaml.paper.textbook import predict_textbook
-from kccadaml.parallel.runner import local_runner
 from kccadaml.pipeline.artefacts import Baselines, TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_splits
+from kccadaml.runtime.runner import local_runner
 
 
 def baselines(task: str) -> None:

@@ -6,9 +6,22 @@ DVC cannot watch installed libraries, so this stage runs every time.
 
 from pathlib import Path
 
-from kccadaml.atomic import write_json, write_text
-from kccadaml.console import print_status
-from kccadaml.fingerprint import (
+from kccadaml.core.settings import KernelOptions, OutputOptions
+from kccadaml.pipeline import optional_inputs
+from kccadaml.pipeline.code import files_run_by
+from kccadaml.pipeline.entry import start
+from kccadaml.pipeline.params import read_params
+from kccadaml.pipeline.projects import (
+    UNLISTED_TASK_KEYS,
+    UPGRADE_NOTE,
+    check_tracks_inputs,
+    is_version_1_project,
+    tracks_scoring,
+)
+from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
+from kccadaml.runtime.atomic import write_json, write_text
+from kccadaml.runtime.console import print_status
+from kccadaml.runtime.fingerprint import (
     NUMERICAL_LIBRARIES,
     ONNX_LIBRARIES,
     READER_LIBRARIES,
@@ -17,19 +30,6 @@ from kccadaml.fingerprint import (
     library_versions,
     stage_scripts,
 )
-from kccadaml.legacy.projects import (
-    UNLISTED_TASK_KEYS,
-    UPGRADE_NOTE,
-    check_tracks_inputs,
-    is_version_1_project,
-    tracks_scoring,
-)
-from kccadaml.pipeline import optional_inputs
-from kccadaml.pipeline.code import files_run_by
-from kccadaml.pipeline.entry import start
-from kccadaml.pipeline.params import read_params
-from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
-from kccadaml.settings import KernelOptions, OutputOptions
 
 FOLDER = Path("data/code")
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from kccadaml.columns.domains import Domains
 from kccadaml.columns.options import TableOptions
-from kccadaml.console import print_status
+from kccadaml.datasets.catalogue import remotes
+from kccadaml.datasets.downloads import fetch
+from kccadaml.datasets.tasks import public_domains
 from kccadaml.pipeline.artefacts import TargetRows, TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import save_sealed_labels, save_splits
 from kccadaml.pipeline.params import Params, Task, read_params
-from kccadaml.pipeline.sealing import seal
-from kccadaml.public.catalogue import remotes
-from kccadaml.public.downloads import fetch
-from kccadaml.public.tasks import public_domains
+from kccadaml.runtime.console import print_status
 from kccadaml.storage.tasks import read_task
+from kccadaml.task.domains import Domains
+from kccadaml.task.sealing import seal
 
 
 def domains(task: str) -> None:

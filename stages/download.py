@@ -1,11 +1,11 @@
 """Fetch one public data set into the download cache, and write a receipt of its hashes."""
 
-from kccadaml.atomic import write_json
-from kccadaml.errors import check_choice
+from kccadaml.core.errors import check_choice
+from kccadaml.datasets.catalogue import remotes
+from kccadaml.datasets.downloads import fetch
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params, receipt
-from kccadaml.public.catalogue import remotes
-from kccadaml.public.downloads import fetch
+from kccadaml.runtime.atomic import write_json
 
 
 def download(dataset: str) -> None:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kccadaml.atomic import write_json
-from kccadaml.errors import check_choice
+from kccadaml.core.errors import check_choice
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
+from kccadaml.runtime.atomic import write_json
 
 
 def encode(task: str) -> None:

@@ -3,18 +3,18 @@
 from functools import partial
 from pathlib import Path
 
-from kccadaml.atomic import text_writer, write_together
-from kccadaml.console import print_status
-from kccadaml.evidence.notes import validation_notes
-from kccadaml.model.findings import find_all
 from kccadaml.model.predictions import write_tables
-from kccadaml.parallel.runner import local_runner
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.learner_files import load_curve, load_learners, shipped_model
 from kccadaml.pipeline.params import read_params
+from kccadaml.report.findings import find_all
+from kccadaml.report.notes import validation_notes
 from kccadaml.report.page import render_page
 from kccadaml.report.verdict import Verdict
+from kccadaml.runtime.atomic import text_writer, write_together
+from kccadaml.runtime.console import print_status
+from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import write_model
 
 

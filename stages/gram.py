@@ -1,10 +1,10 @@
 """The kernel, its Gram matrix or landmark factor, and the target's neighbour graph."""
 
-from kccadaml.learners.kcca_daml.geometry import build_geometry
-from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.members.kcca_daml.geometry import build_geometry
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params
+from kccadaml.runtime.scheduler import dask_runner
 
 
 def gram(task: str) -> None:

@@ -1,10 +1,10 @@
 """Steps 2 and 3: ŵ_T, the learned pairing and w_KCCA, for each split and fold."""
 
-from kccadaml.learners.kcca_daml.step3_kcca import fit_kcca
-from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.members.kcca_daml.step3_kcca import fit_kcca
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_splits
+from kccadaml.runtime.scheduler import dask_runner
 
 
 def kcca(task: str) -> None:

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from kccadaml.atomic import write_json, write_text
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.summary import curve_csv, points_csv, render_summary
+from kccadaml.runtime.atomic import write_json, write_text
 
 METRICS = Path("metrics")
 

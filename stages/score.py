@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from kccadaml.atomic import write_json
-from kccadaml.model.plots import plot_points
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_sealed_labels
@@ -11,6 +9,8 @@ from kccadaml.pipeline.learner_files import load_curve, load_learners, shipped_m
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.scoring import rounded, score_task
 from kccadaml.pipeline.shipped import describe_shipped
+from kccadaml.report.plots import plot_points
+from kccadaml.runtime.atomic import write_json
 
 
 def score(task: str) -> None:

@@ -1,6 +1,6 @@
 """Step 1: w_S, and the source's fits under the baselines' other penalties."""
 
-from kccadaml.learners.kcca_daml.step1_source import fit_source
+from kccadaml.members.kcca_daml.step1_source import fit_source
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 

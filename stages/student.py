@@ -1,14 +1,14 @@
 """The student, its learning curve, the pooled model or score forest, and a number's noise model."""
 
-from kccadaml.evidence.curve import fit_learning_curve
 from kccadaml.learners.noise import fit_noise
-from kccadaml.learners.pooled import fit_pooled
-from kccadaml.learners.score_forest import fit_score_forests
-from kccadaml.learners.student import fit_students
-from kccadaml.parallel.scheduler import dask_runner
+from kccadaml.members.curve import fit_learning_curve
+from kccadaml.members.pooled import fit_pooled
+from kccadaml.members.score_forest import fit_score_forests
+from kccadaml.members.student import fit_students
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_splits
+from kccadaml.runtime.scheduler import dask_runner
 
 
 def student(task: str) -> None:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from kccadaml.atomic import write_json
 from kccadaml.paper.order_study import study_order
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_sealed_labels, load_splits
 from kccadaml.pipeline.params import read_params
+from kccadaml.runtime.atomic import write_json
 
 
 def study(task: str) -> None:

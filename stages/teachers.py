@@ -1,9 +1,9 @@
 """Linear models, boosting and a forest, fitted to the source alone; and an old model."""
 
 from kccadaml.learners.teachers import fit_teachers
-from kccadaml.parallel.scheduler import dask_runner
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
+from kccadaml.runtime.scheduler import dask_runner
 
 
 def teachers(task: str) -> None:

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from kccadaml.cli.main import main
-from kccadaml.learners import pooled, teacher_models
+from kccadaml.learners import teacher_models
+from kccadaml.members import pooled
 from tests.helpers import SOURCE, TARGET
 
 LONGEST = ("test_dvc.py", "test_init.py", "test_docs.py")

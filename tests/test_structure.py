@@ -10,9 +10,14 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from kccadaml.fingerprint import NUMERICAL_LIBRARIES, PACKAGE, READER_LIBRARIES, stage_scripts
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.code import files_run_by, imported_by
+from kccadaml.runtime.fingerprint import (
+    NUMERICAL_LIBRARIES,
+    PACKAGE,
+    READER_LIBRARIES,
+    stage_scripts,
+)
 from tests.helpers import ROOT, shell
 
 LAYERS = [
@@ -66,7 +71,7 @@ def test_dvc_yaml_names_every_task_file_that_a_stage_uses(stage):
 
 def test_every_library_that_reads_files_is_in_the_fingerprint():
     imported = set()
-    for path in (PACKAGE / "tables").glob("*.py"):
+    for path in (PACKAGE).glob("[iv]*/*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.split(".")[0] for alias in node.names}

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from kccadaml import InputError
-from kccadaml.arrays import Array
-from kccadaml.public.catalogue import Origin, remotes
-from kccadaml.public.datasets import read_mnist, read_newsgroups, wheel_member
-from kccadaml.public.downloads import fetch
+from kccadaml.core.arrays import Array
+from kccadaml.datasets.catalogue import Origin, remotes
+from kccadaml.datasets.datasets import read_mnist, read_newsgroups, wheel_member
+from kccadaml.datasets.downloads import fetch
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kccadaml.arrays import Array, softmax
+from kccadaml.core.arrays import Array, softmax
 
 KCCADAML = [sys.executable, "-c", "from kccadaml.cli.main import main; main()"]
 FIT = [*KCCADAML, "fit", "source.parquet", "target.parquet", "--label", "y", "--model", "model"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.common import data
 from benchmarks.common.real import LABELS, RealDraw, all_labelled
-from kccadaml.public.real_tables import Columns, RealTable
+from kccadaml.datasets.real_tables import Columns, RealTable
 
 ENTITIES = (8, 14, 20)  # labelled whole, in turn, split by split
 

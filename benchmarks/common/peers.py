@@ -16,7 +16,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix
 
 # Given the labelled target rows to train on and some rows to classify, their classes.
 Setting = Callable[[Array, Array], Array]

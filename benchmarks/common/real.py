@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import data
-from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.domains import Domains, domains_from_tables
 from kccadaml.columns.options import TableOptions
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.responses import Classes
+from kccadaml.datasets.real_tables import REAL_TABLES, RealTable
+from kccadaml.io.frames import from_arrow
+from kccadaml.io.table import ReadOptions
 from kccadaml.model.fit import FitOptions, Fitted, fit_model
-from kccadaml.public.real_tables import REAL_TABLES, RealTable
-from kccadaml.responses import Classes
-from kccadaml.tables.reader import from_arrow
-from kccadaml.tables.table import ReadOptions
+from kccadaml.task.domains import Domains, domains_from_tables
 
 TUNING = (
     *("league", "stroke", "juice", "pension", "contraception", "hospital"),

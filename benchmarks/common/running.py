@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from benchmarks.common.tasks import HELD_OUT, TUNING
-from kccadaml.arrays import Array
+from kccadaml.core.arrays import Array
 
 Result = TypeVar("Result")
 FLOOR = 0.05  # percent; keeps a perfect score from ruling a mean of ratios

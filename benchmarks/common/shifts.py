@@ -8,7 +8,7 @@ from scipy import ndimage
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.common import data
-from kccadaml.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix
 
 Rows = tuple[Array, Array]
 

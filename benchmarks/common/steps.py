@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kccadaml.arrays import Array
-from kccadaml.grid import Grid
-from kccadaml.learners.kcca_daml.geometry import Geometry
-from kccadaml.learners.kcca_daml.step3_kcca import KccaFit, fit_kcca
-from kccadaml.learners.kcca_daml.step5_adapt import GridSearch, search_grid
-from kccadaml.learners.kernel_baselines import fit_kernel_baselines
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Candidate, Splits
-from kccadaml.settings import make_grid
+from kccadaml.core.arrays import Array
+from kccadaml.core.grid import Grid
+from kccadaml.core.problem import Candidate, Splits
+from kccadaml.core.settings import make_grid
+from kccadaml.members.kcca_daml.baselines import fit_kernel_baselines
+from kccadaml.members.kcca_daml.geometry import Geometry
+from kccadaml.members.kcca_daml.step3_kcca import KccaFit, fit_kcca
+from kccadaml.members.kcca_daml.step5_adapt import GridSearch, search_grid
+from kccadaml.runtime.runner import serial
 
 
 @dataclass(frozen=True)

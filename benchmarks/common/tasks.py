@@ -11,14 +11,14 @@ from benchmarks.common import data, shifts
 from benchmarks.common.shifts import Pair, altered, biased, groups, sample
 from benchmarks.common.steps import KernelSteps
 from kccadaml import KCCADAMLClassifier
-from kccadaml.arrays import Array, Matrix
-from kccadaml.columns.domains import Domains, matrix_domains
-from kccadaml.learners.kcca_daml.geometry import build_geometry
-from kccadaml.learners.kcca_daml.step1_source import fit_source
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.problem import Predictor
+from kccadaml.core.settings import KernelOptions, parse_options
+from kccadaml.members.kcca_daml.geometry import build_geometry
+from kccadaml.members.kcca_daml.step1_source import fit_source
 from kccadaml.model.fit import make_problem
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Predictor
-from kccadaml.settings import KernelOptions, parse_options
+from kccadaml.runtime.runner import serial
+from kccadaml.task.domains import Domains, matrix_domains
 
 
 @dataclass(frozen=True)

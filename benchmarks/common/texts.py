@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from benchmarks.common import data
 from benchmarks.common.real import RealDraw, with_few_labels
-from kccadaml.columns.domains import domains_from_tables
 from kccadaml.columns.options import TableOptions
-from kccadaml.tables.reader import from_arrow
-from kccadaml.tables.table import ReadOptions
+from kccadaml.io.frames import from_arrow
+from kccadaml.io.table import ReadOptions
+from kccadaml.task.domains import domains_from_tables
 
 ROWS, WORDS = 500, 40  # of each domain, and of each text
 Labelled = list[tuple[str, str]]  # label and text

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from kccadaml.atomic import write_together
-from kccadaml.console import write_stdout
+from kccadaml.core.settings import DecisionOptions, Options
+from kccadaml.encoders.threads import use_threads
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import as_csv, table_writer
-from kccadaml.parallel.runner import job_count
-from kccadaml.pretrained.threads import use_threads
-from kccadaml.settings import DecisionOptions, Options
+from kccadaml.runtime.atomic import write_together
+from kccadaml.runtime.console import write_stdout
+from kccadaml.runtime.runner import job_count
 from kccadaml.storage.model_file import load_model
 
 

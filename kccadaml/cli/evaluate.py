@@ -5,13 +5,13 @@ import sys
 from argparse import Namespace
 
 from kccadaml.cli.common import model_as_asked, use_jobs
-from kccadaml.console import print_result
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
 from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.evaluation import WORSE, evaluate
 from kccadaml.model.streaming import map_blocks
-from kccadaml.parallel.runner import local_runner
 from kccadaml.report.terminal import evaluation_text
+from kccadaml.runtime.console import print_result
+from kccadaml.runtime.runner import local_runner
 
 WORSE_EXIT_CODE = 3  # 1 is for bad input and 2 for bad syntax
 

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from kccadaml.arrays import Array
-from kccadaml.atomic import write_together
-from kccadaml.console import print_result
-from kccadaml.errors import InputError
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError
+from kccadaml.datasets.catalogue import Origin, remotes
+from kccadaml.datasets.downloads import fetch
+from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.model.predictions import table_writer
-from kccadaml.public.catalogue import Origin, remotes
-from kccadaml.public.downloads import fetch
-from kccadaml.public.real_tables import REAL_TABLES
+from kccadaml.runtime.atomic import write_together
+from kccadaml.runtime.console import print_result
 
 LABELLED, LATER = 50, 150
 

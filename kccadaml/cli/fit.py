@@ -3,10 +3,10 @@
 import json
 from argparse import Namespace
 
-from kccadaml.adapting.adapt import OPTION_NAMES, adapt
-from kccadaml.console import print_result, print_status
-from kccadaml.errors import InputError
+from kccadaml.api.adapt import OPTION_NAMES, adapt
+from kccadaml.core.errors import InputError
 from kccadaml.report.terminal import evidence_lines, verdict_text
+from kccadaml.runtime.console import print_result, print_status
 
 
 def run(arguments: Namespace) -> None:

@@ -9,14 +9,14 @@ from kccadaml.cli.common import given_flags
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.vectors import ImageColumn
-from kccadaml.console import print_result
-from kccadaml.errors import InputError
-from kccadaml.evidence.decisions import check_output_options
+from kccadaml.core.errors import InputError
+from kccadaml.core.settings import OutputOptions, parse_options
+from kccadaml.io.reader import stream_table
+from kccadaml.outputs.decisions import check_output_options
 from kccadaml.pipeline.params import check_test_is_apart
 from kccadaml.pipeline.project import UserTask, create_project, upgrade_project
-from kccadaml.settings import OutputOptions, parse_options
+from kccadaml.runtime.console import print_result
 from kccadaml.storage.tasks import read_task
-from kccadaml.tables.reader import stream_table
 
 
 def run(arguments: Namespace) -> None:

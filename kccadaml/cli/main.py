@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kccadaml import __version__
-from kccadaml.console import user_messages
-from kccadaml.errors import ONE_LABEL
-from kccadaml.startup import tune_process
+from kccadaml.core.errors import ONE_LABEL
+from kccadaml.runtime.console import user_messages
+from kccadaml.runtime.startup import tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:

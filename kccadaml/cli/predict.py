@@ -10,18 +10,18 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from kccadaml.atomic import copy_permissions, draft_beside
 from kccadaml.cli.common import given_flags, model_as_asked, output_tables, use_jobs
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
+from kccadaml.core.settings import ExplainOptions, parse_options
+from kccadaml.io.parquet import columns_in_any, parquet_parts
+from kccadaml.io.table import ReadOptions
 from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.model import Model
 from kccadaml.model.streaming import checked_before_last, map_blocks, predict_part, prediction_block
-from kccadaml.parallel.runner import local_runner
-from kccadaml.parallel.scheduler import dask_runner
-from kccadaml.settings import ExplainOptions, parse_options
+from kccadaml.runtime.atomic import copy_permissions, draft_beside
+from kccadaml.runtime.runner import local_runner
+from kccadaml.runtime.scheduler import dask_runner
 from kccadaml.storage.outputs import check_outputs
-from kccadaml.tables.parquet import columns_in_any, parquet_parts
-from kccadaml.tables.table import ReadOptions
 
 PART = "predictions-{:05}.parquet"
 

@@ -4,8 +4,8 @@ import runpy
 import sys
 from argparse import Namespace
 
-from kccadaml.errors import check_choice
-from kccadaml.fingerprint import stage_scripts
+from kccadaml.core.errors import check_choice
+from kccadaml.runtime.fingerprint import stage_scripts
 
 
 def run(arguments: Namespace) -> None:

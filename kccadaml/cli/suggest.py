@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kccadaml.cli.common import given_flags, output_tables, use_jobs
-from kccadaml.draws import SUGGESTED
-from kccadaml.errors import InputError
+from kccadaml.core.draws import SUGGESTED
+from kccadaml.core.errors import InputError
+from kccadaml.core.settings import parse_options
+from kccadaml.io.reader import read_table
+from kccadaml.io.table import normalise_text
 from kccadaml.model.labelling import suggestions_table
 from kccadaml.model.suggest import DrawOptions
-from kccadaml.parallel.runner import local_runner
-from kccadaml.settings import parse_options
+from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import load_model
 from kccadaml.storage.outputs import check_outputs
-from kccadaml.tables.reader import read_table
-from kccadaml.tables.table import normalise_text
 
 
 def run(arguments: Namespace) -> None:

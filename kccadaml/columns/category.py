@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, Column, Encoded, RawColumn
-from kccadaml.problem import Role
-from kccadaml.tables.categories import MISSING_MARKERS, read_categories
-from kccadaml.tables.cells import MOSTLY
-from kccadaml.tables.table import Table
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Role
+from kccadaml.io.cells import MOSTLY
+from kccadaml.io.table import Table
+from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
 MAX_LEVELS = 1000
 

@@ -8,9 +8,9 @@ import logging
 import numpy as np
 from scipy.special import bdtrc
 
-from kccadaml.arrays import Array
 from kccadaml.columns.column import Column
-from kccadaml.errors import option
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import option
 
 NEARLY_NONE = 0.05  # of the rows
 MIN_ROWS = 20  # for a warning about a column

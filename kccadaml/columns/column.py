@@ -8,12 +8,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.identifiers import is_id_name, is_surely_id
 from kccadaml.columns.options import TableOptions
-from kccadaml.problem import Role
-from kccadaml.tables.numbers import Numbers, read_numbers
-from kccadaml.tables.table import Table
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.problem import Role
+from kccadaml.io.table import Table
+from kccadaml.values.numbers import Numbers, read_numbers
 
 ID_LIKE = "looks like an id; to use it, state its kind"
 EMPTY, CONSTANT, IGNORED = "empty", "constant", "ignored as asked"

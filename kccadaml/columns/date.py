@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, Column, Encoded, RawColumn
-from kccadaml.errors import InputError, option
-from kccadaml.problem import Role
-from kccadaml.tables.date_spellings import DAY
-from kccadaml.tables.dates import Dates, looks_like_dates, read_dates
-from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import are_durations
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError, option
+from kccadaml.core.problem import Role
+from kccadaml.io.table import Table, shorten
+from kccadaml.values.date_spellings import DAY
+from kccadaml.values.dates import Dates, looks_like_dates, read_dates
+from kccadaml.values.units import are_durations
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 MEASURES = ("month", "hour", "time")

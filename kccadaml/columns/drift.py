@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from kccadaml.arrays import Array, bin_numbers
+from kccadaml.core.arrays import Array, bin_numbers
 
 BINS = 8
 # Later rows have drifted if their histogram is this far from every fitted domain's, beyond chance.

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy.special import chdtrc
 
-from kccadaml.arrays import Array, evenly_spaced
-from kccadaml.errors import option
-from kccadaml.tables.cells import to_numpy
-from kccadaml.tables.table import Table, normalise_text
+from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.errors import option
+from kccadaml.io.cells import to_numpy
+from kccadaml.io.table import Table, normalise_text
 
 MAX_ROWS, MAX_BINS, ROWS_PER_BIN = 5000, 10, 10
 SIGNIFICANCE, MIN_EXPLAINED = 1e-4, 0.02  # the latter is a share of the label's variance

@@ -4,7 +4,6 @@ import difflib
 import logging
 from collections.abc import Sequence
 
-from kccadaml.arrays import Array
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
@@ -13,12 +12,13 @@ from kccadaml.columns.number import NumberColumn, check_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
-from kccadaml.draws import SUGGESTED
-from kccadaml.errors import InputError, option, option_with
-from kccadaml.pretrained.encoder import RECOMMENDED_TEXT
-from kccadaml.pretrained.libraries import INSTALL_ONNX
-from kccadaml.tables.image_folders import IMAGE_SUFFIXES
-from kccadaml.tables.table import Table, listed, normalise_text
+from kccadaml.core.arrays import Array
+from kccadaml.core.draws import SUGGESTED
+from kccadaml.core.errors import InputError, option, option_with
+from kccadaml.encoders.encoder import RECOMMENDED_TEXT
+from kccadaml.encoders.libraries import INSTALL_ONNX
+from kccadaml.io.image_folders import IMAGE_SUFFIXES
+from kccadaml.io.table import Table, listed, normalise_text
 
 # A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (

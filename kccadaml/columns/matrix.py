@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.columns.outliers import OutlierBounds, find_outlier_bounds
-from kccadaml.errors import InputError
-from kccadaml.problem import Role
+from kccadaml.core.arrays import Array, Matrix, as_dense
+from kccadaml.core.errors import InputError
+from kccadaml.core.problem import Role
 
 MAX_WATCHED_COLUMNS = 100  # among more, one column seldom matters, and watching all is slow
 

@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from kccadaml.arrays import Array
 from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, Column, Encoded, RawColumn
 from kccadaml.columns.identifiers import is_code_name, is_surely_id
 from kccadaml.columns.outliers import LARGEST, inlier_range
-from kccadaml.errors import InputError, option
-from kccadaml.fillers import find_fillers, without
-from kccadaml.problem import Role
-from kccadaml.tables.categories import read_categories
-from kccadaml.tables.cells import MOSTLY
-from kccadaml.tables.numbers import (
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError, option
+from kccadaml.core.problem import Role
+from kccadaml.io.cells import MOSTLY
+from kccadaml.io.table import Table, shorten
+from kccadaml.values.categories import read_categories
+from kccadaml.values.fillers import find_fillers, without
+from kccadaml.values.numbers import (
     find_unit,
     first_cell,
     note_stray_text,
@@ -24,9 +25,8 @@ from kccadaml.tables.numbers import (
     require_numbers,
     unreadable_cells,
 )
-from kccadaml.tables.one_unit import leaves_plain_numbers_open, require_one_unit
-from kccadaml.tables.table import Table, shorten
-from kccadaml.tables.units import all_have_units, have_few_units, have_measures, may_have_units
+from kccadaml.values.one_unit import leaves_plain_numbers_open, require_one_unit
+from kccadaml.values.units import all_have_units, have_few_units, have_measures, may_have_units
 
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000

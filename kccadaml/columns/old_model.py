@@ -12,15 +12,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.seen_rows import exceeds_chance
-from kccadaml.errors import InputError
-from kccadaml.problem import ScoreFeatures
-from kccadaml.tables.categories import find_class
-from kccadaml.tables.table import ReadOptions, Table
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.errors import InputError
+from kccadaml.core.problem import ScoreFeatures
+from kccadaml.io.table import ReadOptions, Table
+from kccadaml.task.seen_rows import exceeds_chance
+from kccadaml.values.categories import find_class
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from kccadaml.errors import ONE_LABEL, option
-from kccadaml.settings import Names, NonNegativeInt, Options
+from kccadaml.core.errors import ONE_LABEL, option
+from kccadaml.core.settings import Names, NonNegativeInt, Options
 
 COLUMN_OPTIONS = ("text", "category", "number", "date", "image", "ignore")  # each lists columns
 

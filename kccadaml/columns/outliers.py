@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, evenly_spaced
-from kccadaml.errors import InputError
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced
+from kccadaml.core.errors import InputError
 
 # The bulk is the values less a TRIMMED share at each end. An outlier lies FAR times the bulk's
 # range beyond it, and GAP times as far from the median as the next value, unlike in a long tail.

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.columns.column import Column
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.tuned import TunedColumns
-from kccadaml.fillers import find_fillers, without
-from kccadaml.problem import Role, ScoreFeatures
-from kccadaml.tables.labels import read_known_labels
-from kccadaml.tables.numbers import require_numbers
-from kccadaml.tables.table import ReadOptions, Table, listed
+from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense
+from kccadaml.core.problem import Role, ScoreFeatures
+from kccadaml.io.table import ReadOptions, Table, listed
+from kccadaml.values.fillers import find_fillers, without
+from kccadaml.values.label_column import read_known_labels
+from kccadaml.values.numbers import require_numbers
 
 ROW_NUMBER = "row"  # the id of a table that has none
 MAX_DENSE_FLAGS = 200

@@ -9,18 +9,18 @@ from typing import Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.outliers import bulk_range, require_within_limit
-from kccadaml.errors import InputError, option, option_with
-from kccadaml.fillers import find_fillers, without
-from kccadaml.labels import MAX_CLASSES
-from kccadaml.tables.categories import MISSING_MARKERS, class_key, find_class, read_categories
-from kccadaml.tables.labels import PLACEHOLDERS, read_known_labels
-from kccadaml.tables.measurements import are_measurements
-from kccadaml.tables.numbers import find_unit, read_numbers, require_numbers
-from kccadaml.tables.table import Table, listed, normalise_text, shorten
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.errors import InputError, option, option_with
+from kccadaml.io.table import Table, listed, normalise_text, shorten
+from kccadaml.values.categories import MISSING_MARKERS, class_key, find_class, read_categories
+from kccadaml.values.fillers import find_fillers, without
+from kccadaml.values.label_column import PLACEHOLDERS, read_known_labels
+from kccadaml.values.labels import MAX_CLASSES
+from kccadaml.values.measurements import are_measurements
+from kccadaml.values.numbers import find_unit, read_numbers, require_numbers
 
 PREFIX = "p_"
 DECORATION = " .!*`\"'"  # around a language model's answer, as in **Yes.**

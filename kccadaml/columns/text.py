@@ -12,13 +12,13 @@ import numpy as np
 import regex
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, evenly_spaced
 from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
 from kccadaml.columns.vectors import Embedding
-from kccadaml.pretrained.encoder import Pretrained, open_pretrained
-from kccadaml.problem import Role
-from kccadaml.tables.categories import MISSING_MARKERS, read_categories
-from kccadaml.tables.table import Table, normalise_text
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced
+from kccadaml.core.problem import Role
+from kccadaml.encoders.encoder import Pretrained, open_pretrained
+from kccadaml.io.table import Table, normalise_text
+from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
 PAIR_WEIGHT = 0.5  # of a word pair against a word: pairs are many, and each is weak evidence
 

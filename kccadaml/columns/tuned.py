@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from kccadaml.arrays import Array
 from kccadaml.columns.column import Column
-from kccadaml.errors import InputError, option, option_with
-from kccadaml.pretrained.encoder import RECOMMENDED_TO_TUNE, Cell, Locate, Pretrained
-from kccadaml.pretrained.fine_tuning import TunedEncoder, fine_tune
-from kccadaml.pretrained.libraries import INSTALL_TORCH
-from kccadaml.problem import ScoreFeatures
-from kccadaml.tables.table import Table
-from kccadaml.tables.vectors import image_cells
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError, option, option_with
+from kccadaml.core.problem import ScoreFeatures
+from kccadaml.encoders.encoder import RECOMMENDED_TO_TUNE, Cell, Locate, Pretrained
+from kccadaml.encoders.fine_tuning import TunedEncoder, fine_tune
+from kccadaml.encoders.libraries import INSTALL_TORCH
+from kccadaml.io.table import Table
+from kccadaml.values.vectors import image_cells
 
 CLIPPED_SHARE = 0.01  # of a number's labels at each end, so that a few cannot rule the training
 

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from kccadaml.arrays import Array
 from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
-from kccadaml.errors import InputError
-from kccadaml.pretrained.encoder import DEFAULT_IMAGE, Pretrained, open_pretrained
-from kccadaml.problem import Role
-from kccadaml.tables.table import Table
-from kccadaml.tables.vectors import image_cells, read_vectors
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError
+from kccadaml.core.problem import Role
+from kccadaml.encoders.encoder import DEFAULT_IMAGE, Pretrained, open_pretrained
+from kccadaml.io.table import Table
+from kccadaml.values.vectors import image_cells, read_vectors
 
 SHORTEST_EMBEDDING = 16  # a shorter vector holds measurements, so its norm must be kept
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Split
+from kccadaml.core.responses import Response
 from kccadaml.evidence.allowances import looks_far_ahead
-from kccadaml.folds import MAX_HELD_OUT
-from kccadaml.problem import Split
-from kccadaml.responses import Response
+from kccadaml.task.folds import MAX_HELD_OUT
 
 STOP, LABEL = "stop", "label"
 # Twice the labels lower the log of the loss by BASE_RATE + slope * `_moved_share`.

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from kccadaml.arrays import Array
-from kccadaml.columns.typos import RARE_QUANTILE, ROWS_PER_TYPO, TYPO_FACTOR, most_typos
+from kccadaml.core.arrays import Array
+from kccadaml.core.groups import MIN_GROUPS, effective_count, variance_of_mean
+from kccadaml.core.problem import Labels, Problem, Split
+from kccadaml.core.responses import Response
 from kccadaml.evidence.estimates import TAIL
 from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.groups import MIN_GROUPS, effective_count, variance_of_mean
 from kccadaml.learners.noise import NoiseModel
 from kccadaml.learners.segments import explained_labels
-from kccadaml.problem import Labels, Problem, Split
-from kccadaml.responses import Response
+from kccadaml.task.typos import RARE_QUANTILE, ROWS_PER_TYPO, TYPO_FACTOR, most_typos
 
 FAR_AHEAD = 2  # times as far as the folds looked
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv, chdtri, ndtr, stdtrit
 
-from kccadaml.arrays import Array
-from kccadaml.columns.typos import RARE_QUANTILE
-from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
-from kccadaml.groups import (
+from kccadaml.core.arrays import Array
+from kccadaml.core.groups import (
     effective_count,
     effective_rows,
     group_codes,
     group_sums,
     variance_of_mean,
 )
-from kccadaml.problem import Labels
-from kccadaml.responses import Response
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Response
+from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
+from kccadaml.task.typos import RARE_QUANTILE
 
 TAIL = 0.025
 SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, one_hot
-from kccadaml.groups import effective_rows, group_codes
-from kccadaml.responses import Classes, Response
+from kccadaml.core.arrays import Array, one_hot
+from kccadaml.core.groups import effective_rows, group_codes
+from kccadaml.core.responses import Classes, Response
 
 RESAMPLES, MIN_RESAMPLES, MAX_RESAMPLED_CELLS = 400, 40, 10_000_000
 MISTAKES = 50  # rows copied with a wrong label; each resample gets one of them

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from kccadaml.arrays import Array
-from kccadaml.draws import Draws, less_foreseen
+from kccadaml.core.arrays import Array
+from kccadaml.core.draws import Draws, less_foreseen
+from kccadaml.core.groups import MIN_GROUPS, effective_count, effective_rows, variance_of_mean
+from kccadaml.core.problem import Labels, Split
+from kccadaml.core.responses import Classes, Number, Response
 from kccadaml.evidence.allowances import allow_for, drift_allowance
-from kccadaml.evidence.decisions import DecisionRule, OutputRule, Validation
 from kccadaml.evidence.estimates import estimate
 from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.groups import MIN_GROUPS, effective_count, effective_rows, variance_of_mean
-from kccadaml.problem import Labels, Split
-from kccadaml.responses import Classes, Number, Response
+from kccadaml.outputs.decisions import DecisionRule, OutputRule, Validation
 
 ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
 OLD_MODEL = "old_model"

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
+from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
+from kccadaml.core.problem import Problem, Role
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.explain.shapley import Attribution, Explainer, Predict, choose_background
 from kccadaml.learners.old_model import fit_old_model
-from kccadaml.parallel.runner import Runner
-from kccadaml.problem import Problem, Role
+from kccadaml.runtime.runner import Runner
 
 # Limits on time, memory and length.
 MAX_EFFECTS = 15_000_000

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from kccadaml.arrays import Array
 from kccadaml.columns.schema import Schema
-from kccadaml.problem import Role
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Role
 
 OLD_MODEL_NAME = "(old model)"
 EMPTY = "(empty)"

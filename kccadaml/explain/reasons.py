@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.arrays import Matrix
+from kccadaml.core.arrays import Matrix
 from kccadaml.explain.shapley import Explainer
 
 

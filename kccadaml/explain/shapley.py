@@ -16,11 +16,11 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced
+from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced
+from kccadaml.core.problem import Role
+from kccadaml.core.responses import Response
+from kccadaml.core.settings import MAX_REASONS
 from kccadaml.explain.feature_map import FeatureMap
-from kccadaml.problem import Role
-from kccadaml.responses import Response
-from kccadaml.settings import MAX_REASONS
 
 Predict = Callable[[Matrix], Array]  # features to (outputs, rows)
 

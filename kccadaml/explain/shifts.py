@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, as_dense
+from kccadaml.core.arrays import Array, Matrix, as_dense
+from kccadaml.core.problem import Layout, Problem, Role, Split, is_column_feature
 from kccadaml.explain.feature_map import EMPTY, OLD_MODEL_NAME, FeatureMap, date_text
-from kccadaml.problem import Layout, Problem, Role, Split, is_column_feature
 
 SAMPLE_ROWS = 4000  # of each domain, for the gaps. The means are of all rows
 _NO_DETAIL = dict.fromkeys(("statistic", "part", "source", "target"))

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, Rows, evenly_spaced, row_blocks
-from kccadaml.errors import option
+from kccadaml.core.arrays import Array, Matrix, Rows, evenly_spaced, row_blocks
+from kccadaml.core.errors import option
+from kccadaml.core.problem import Layout, Split
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.kernel import Kernel, Points
 from kccadaml.kernels.solver import Product, dense_product, factored_product, multiply
-from kccadaml.parallel.runner import Runner
-from kccadaml.problem import Layout, Split
+from kccadaml.runtime.runner import Runner
 
 
 @dataclass(frozen=True)

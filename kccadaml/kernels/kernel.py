@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, Rows, as_dense, evenly_spaced, row_blocks
-from kccadaml.groups import group_sums, leave_group_out
+from kccadaml.core.arrays import Array, Matrix, Rows, as_dense, evenly_spaced, row_blocks
+from kccadaml.core.groups import group_sums, leave_group_out
+from kccadaml.core.problem import Layout
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.solver import make_operator, multiply
-from kccadaml.problem import Layout
 
 
 @dataclass(frozen=True)

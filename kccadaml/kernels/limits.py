@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
 
 # Samples, past which more rows hardly move the estimate
 MEDIAN_ROWS = 600  # for a median distance

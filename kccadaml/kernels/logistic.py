@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Classes, Response
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.gram import Gram, exact_gram
 from kccadaml.kernels.kernel import Kernel, Points
@@ -18,9 +20,7 @@ from kccadaml.kernels.solver import (
     make_operator,
     minimise,
 )
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Labels
-from kccadaml.responses import Classes, Response
+from kccadaml.runtime.runner import serial
 
 
 def fit_subsets(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, row_blocks
+from kccadaml.core.arrays import Array, Matrix, row_blocks
+from kccadaml.core.responses import Response
 from kccadaml.kernels import limits
 from kccadaml.kernels.kernel import Kernel, Points
-from kccadaml.responses import Response
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from kccadaml.arrays import Array, Rows, row_blocks
+from kccadaml.core.arrays import Array, Rows, row_blocks
 from kccadaml.kernels import constants
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.solver import multiply

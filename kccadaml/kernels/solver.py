@@ -18,9 +18,9 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.responses import Response
 from kccadaml.kernels import limits
-from kccadaml.responses import Response
 
 Product = Callable[[Array], Array]
 

@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.responses import Response
 from kccadaml.learners.trees import (
     MAX_ROWS_PER_TREE,
     SymmetricTrees,
@@ -18,7 +19,6 @@ from kccadaml.learners.trees import (
     concatenate_trees,
     subsample,
 )
-from kccadaml.responses import Response
 
 # Statistical constants.
 MIN_LEAF_ROWS = 8  # among those that a tree is grown on; symmetric trees have no such limit

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from kccadaml.arrays import Array, Matrix, as_dense, bin_numbers, evenly_spaced
+from kccadaml.core.arrays import Array, Matrix, as_dense, bin_numbers, evenly_spaced
+from kccadaml.core.problem import Problem, Role
 from kccadaml.learners.screening import MIN_NUMBERS, useful_columns
-from kccadaml.problem import Problem, Role
 
 # The inputs of a linear model. See `Features.for_linear_model`.
 FeatureSet: TypeAlias = Literal["linear", "additive", "vectors", "text"]

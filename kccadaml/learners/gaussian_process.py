@@ -17,8 +17,10 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import softmax
 
-from kccadaml.arrays import Array, evenly_spaced
-from kccadaml.groups import leave_group_out
+from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.groups import leave_group_out
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Response
 from kccadaml.kernels.solver import (
     Operator,
     dense_product,
@@ -26,8 +28,6 @@ from kccadaml.kernels.solver import (
     minimise,
     multiply,
 )
-from kccadaml.problem import Labels
-from kccadaml.responses import Response
 
 AMPLITUDE_PENALTY = 0.7  # the log prior falls by this with each step up in amplitude
 

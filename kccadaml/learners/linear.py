@@ -9,9 +9,9 @@ from operator import matmul
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.responses import Response
 from kccadaml.kernels.solver import make_operator, minimise, multiply
-from kccadaml.responses import Response
 
 INTERCEPT_SCALING = 3.0  # a constant feature this large leaves the intercept nearly unpenalised
 TOLERANCE = 3e-4  # on the mean loss's gradient

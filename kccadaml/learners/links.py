@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from kccadaml.arrays import Array
-from kccadaml.bounds import evident_bounds
-from kccadaml.responses import Number
+from kccadaml.core.arrays import Array
+from kccadaml.core.bounds import evident_bounds
+from kccadaml.core.responses import Number
 
 MAX_LOG = 30.0  # keeps the exponential finite in float32
 MAX_MULTIPLE = 2.0  # of the largest label: the exponential may not run further past it

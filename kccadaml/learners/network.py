@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from kccadaml.arrays import Array, row_blocks
-from kccadaml.responses import Response
+from kccadaml.core.arrays import Array, row_blocks
+from kccadaml.core.responses import Response
 
 NETWORKS, HIDDEN_UNITS = 4, (48, 48)
 LEARNING_RATE, WEIGHT_DECAY = 0.015, 0.6  # of AdamW; the rate falls linearly to zero

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from kccadaml.arrays import Array
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Problem
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Preprocessor
 from kccadaml.learners.training_set import (
@@ -18,7 +19,6 @@ from kccadaml.learners.training_set import (
     source_training_set,
 )
 from kccadaml.learners.trees import ForestShape, Trees, concatenate_trees, fit_forest
-from kccadaml.problem import Problem
 
 MIN_ROWS, MAX_ROWS = 30, 4000
 BOOSTING = Schedule(rounds=30, total_learning_rate=8.0)  # whose residuals are taken

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix, evenly_spaced
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced
+from kccadaml.core.problem import Candidate, Problem, ScoreFeatures, Split, Splits
+from kccadaml.core.responses import Response
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.linear import LinearModel
 from kccadaml.learners.teacher_models import (
@@ -25,8 +27,6 @@ from kccadaml.learners.teacher_models import (
     zero_bias,
 )
 from kccadaml.learners.trees import ForestShape, fit_forest
-from kccadaml.problem import Candidate, Problem, ScoreFeatures, Split, Splits
-from kccadaml.responses import Response
 
 # Statistical constants.
 RIDGE: dict[FeatureSet, float] = {"linear": 30.0, "text": 3.0}

@@ -7,12 +7,12 @@ domain classifier  how far a row is of a kind that only the target has
 import numpy as np
 from scipy.special import expit
 
-from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.problem import Problem
+from kccadaml.core.responses import Classes
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.teacher_models import Teacher, zero_bias
-from kccadaml.problem import Problem
-from kccadaml.responses import Classes
 
 # Statistical constants.
 STACKING_PENALTY = 50.0  # on the weights' squared distance from equal ones, in units of the noise

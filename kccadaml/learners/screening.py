@@ -6,7 +6,7 @@ Thousands of useless columns would swamp the linear models, the kernels, and eac
 import numpy as np
 from scipy.special import chdtrc
 
-from kccadaml.arrays import Array, row_blocks
+from kccadaml.core.arrays import Array, row_blocks
 
 MIN_NUMBERS = 100  # a narrower table keeps them all
 FALSE_DISCOVERY_RATE = 0.2

@@ -2,16 +2,16 @@
 
 Fitted with the other rows, they would dominate a squared loss. So the learners fit clipped labels,
 and a small forest fits the excess, label minus clipped label, on that segment's rows alone.
-`columns/label_outliers.py` finds the segments.
+`task/label_outliers.py` finds the segments.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix, as_dense
+from kccadaml.core.arrays import Array, Matrix, as_dense
+from kccadaml.core.problem import Candidate, Predictor, Problem, Role, Rules, Segment, Split
 from kccadaml.learners.trees import ForestShape, Trees, fit_forest
-from kccadaml.problem import Candidate, Predictor, Problem, Role, Rules, Segment, Split
 
 FOREST_SHAPE = ForestShape(n_trees=20, min_leaf_rows=2, max_leaves=64, tries_all_features=True)
 PRIOR_LABELS = 0.5  # the forest's scale counts as this many of the target's labels in a segment

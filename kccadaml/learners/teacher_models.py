@@ -5,15 +5,15 @@ from typing import Protocol
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.problem import Layout, Predictor
+from kccadaml.core.responses import Number, Response
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, FeatureSet
 from kccadaml.learners.linear import LinearModel, fit_linear
 from kccadaml.learners.network import Network, fit_network
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet, cross_fit_linear
 from kccadaml.learners.trees import SymmetricTrees, Trees
-from kccadaml.problem import Layout, Predictor
-from kccadaml.responses import Number, Response
 
 # Statistical constants.
 SHORT_SCHEDULE = Schedule(rounds=50, total_learning_rate=5.5)

@@ -11,8 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.groups import effective_count
+from kccadaml.core.arrays import Array
+from kccadaml.core.groups import effective_count
+from kccadaml.core.problem import Problem, is_column_feature
+from kccadaml.core.responses import Number, Response
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.links import choose_link
 from kccadaml.learners.old_model import fit_old_model
@@ -33,9 +35,7 @@ from kccadaml.learners.training_set import (
     out_of_fold_predictions,
     source_training_set,
 )
-from kccadaml.parallel.runner import Runner
-from kccadaml.problem import Problem, is_column_feature
-from kccadaml.responses import Number, Response
+from kccadaml.runtime.runner import Runner
 
 # Cross-validation on a sample of the source decides which teachers to fit.
 MAX_TRIAL_ROWS = 3000

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.arrays import Array, evenly_spaced
-from kccadaml.groups import group_codes
+from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.groups import group_codes
+from kccadaml.core.problem import Problem, cross_fit_masks
+from kccadaml.core.responses import Response
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.linear import LinearModel, fit_linear
-from kccadaml.problem import Problem, cross_fit_masks
-from kccadaml.responses import Response
 
 # The inverse penalty, as in scikit-learn, of a linear model on each feature set.
 LINEAR_C: dict[FeatureSet, float] = {"linear": 0.3, "additive": 0.1, "text": 2.5}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kccadaml.arrays import Array, row_blocks
+from kccadaml.core.arrays import Array, row_blocks
 
 FEATURE_SUBSAMPLE = 0.5  # the share of the features that one split tries
 # Limits on time and memory.

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from kccadaml.arrays import Array, Matrix, as_dense
 from kccadaml.columns.drift import MIN_BATCH_ROWS, ColumnProfile
-from kccadaml.columns.sampling import is_time_name
-from kccadaml.errors import InputError, option
-from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.core.arrays import Array, Matrix, as_dense
+from kccadaml.core.errors import InputError, option
+from kccadaml.core.problem import Role
 from kccadaml.explain.shapley import Explainer
 from kccadaml.model.members import students_in
 from kccadaml.model.predictions import PredictingModel
-from kccadaml.problem import Role
+from kccadaml.outputs.intervals import PredictionInterval
+from kccadaml.task.sampling import is_time_name
 
 SUMMARY_ROWS, FEATURE_ROWS = 1000, 48
 MANY_COLUMNS = 3  # that have moved, for the rows to be of another population

@@ -8,18 +8,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kccadaml.arrays import Array
 from kccadaml.columns.schema import Schema
-from kccadaml.columns.seen_rows import exceeds_chance
-from kccadaml.errors import InputError
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Classes, Number, Response
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
-from kccadaml.evidence.intervals import PredictionInterval
 from kccadaml.evidence.metrics import METRICS, ScoredRows, metrics_of
+from kccadaml.io.table import Table
 from kccadaml.model.predictions import PredictingModel
-from kccadaml.problem import Labels
-from kccadaml.responses import Classes, Number, Response
-from kccadaml.tables.categories import MISSING_MARKERS, read_categories
-from kccadaml.tables.table import Table
+from kccadaml.outputs.intervals import PredictionInterval
+from kccadaml.task.seen_rows import exceeds_chance
+from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
 AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than expected"
 MAX_KEPT_CELLS = 200_000  # of predictions; past this, only the error is of every row

@@ -2,7 +2,7 @@
 
 By default the model is a weighted ensemble of KCCA-DAML, the student, the pooled model, and a
 student with no teachers. Each is cross-validated on the labelled target rows, and from those folds
-`evidence/conclusion.py` gets the weights and the evidence.
+`model/conclusion.py` gets the weights and the evidence.
 """
 
 import logging
@@ -12,25 +12,25 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.columns.domains import DataDescription, Domains
-from kccadaml.columns.seen_rows import SeenRows, row_keys
-from kccadaml.columns.splitting import make_checked_split, without_source_copies
-from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
-from kccadaml.evidence.decisions import adjusted_predictions, check_output_options
-from kccadaml.evidence.intervals import intervals_are_a_guess
-from kccadaml.evidence.leakage import guard_against_memorising
+from kccadaml.core.arrays import Array
+from kccadaml.core.grid import Grid
+from kccadaml.core.problem import Problem, Split, Splits
+from kccadaml.core.settings import FOLDS, KernelOptions, OutputOptions, make_grid
 from kccadaml.evidence.verdict import OLD_MODEL
 from kccadaml.explain.shapley import BACKGROUND_CHOICES, choose_background
-from kccadaml.folds import Folds
-from kccadaml.grid import Grid
-from kccadaml.learners.fitting import LearnerFits, fit_learners
 from kccadaml.learners.teacher_models import UserEstimator
+from kccadaml.members.fitting import LearnerFits, fit_learners
+from kccadaml.model.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
-from kccadaml.parallel.runner import Runner, serial
-from kccadaml.problem import Problem, Split, Splits
-from kccadaml.settings import FOLDS, KernelOptions, OutputOptions, make_grid
+from kccadaml.outputs.decisions import adjusted_predictions, check_output_options
+from kccadaml.outputs.intervals import intervals_are_a_guess
+from kccadaml.runtime.runner import Runner, serial
+from kccadaml.task.domains import DataDescription, Domains
+from kccadaml.task.folds import Folds
+from kccadaml.task.memorising import guard_against_memorising
+from kccadaml.task.seen_rows import SeenRows, row_keys
+from kccadaml.task.splitting import make_checked_split, without_source_copies
 
 MAX_VALIDATION_CELLS = 100_000  # of held-out probabilities, for a model to keep them
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from kccadaml.columns.schema import Schema
-from kccadaml.errors import InputError
-from kccadaml.tables.frames import is_record, is_records
-from kccadaml.tables.reader import as_table, stream_table
-from kccadaml.tables.table import ReadOptions, Table, listed, loose_name, shorten
+from kccadaml.core.errors import InputError
+from kccadaml.io.frames import is_record, is_records
+from kccadaml.io.reader import as_table, stream_table
+from kccadaml.io.table import ReadOptions, Table, listed, loose_name, shorten
 
 
 def given_tables(

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.arrays import Matrix
-from kccadaml.columns.further_labels import merge_labels
-from kccadaml.columns.row_context import read_groups
-from kccadaml.columns.row_matching import CHECK, checksums
 from kccadaml.columns.schema import RowNames, Schema
 from kccadaml.columns.vectors import ImageColumn
-from kccadaml.draws import SUGGESTED
-from kccadaml.errors import InputError, option
+from kccadaml.core.arrays import Matrix
+from kccadaml.core.draws import SUGGESTED
+from kccadaml.core.errors import InputError, option
+from kccadaml.io.table import Table, normalise_text
 from kccadaml.model.predictions import PredictingModel, predictions_table
 from kccadaml.model.suggest import DrawOptions, draw_rows
-from kccadaml.tables.categories import read_categories
-from kccadaml.tables.table import Table, normalise_text
+from kccadaml.task.further_labels import merge_labels
+from kccadaml.task.row_context import read_groups
+from kccadaml.task.row_matching import CHECK, checksums
+from kccadaml.values.categories import read_categories
 
 
 def suggestions_table(

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kccadaml.arrays import Matrix
-from kccadaml.evidence.combining import Mixture
+from kccadaml.core.arrays import Matrix
+from kccadaml.core.problem import Predictor
 from kccadaml.kernels.predictor import KernelPredictor
 from kccadaml.learners.segments import SumPredictor
-from kccadaml.learners.student import Student
-from kccadaml.problem import Predictor
+from kccadaml.members.combining import Mixture
+from kccadaml.members.student import Student
 
 
 def _members(predictor: Predictor) -> list[Predictor]:

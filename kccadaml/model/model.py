@@ -10,24 +10,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kccadaml.arrays import Array, Matrix, row_blocks
 from kccadaml.columns.drift import ColumnProfile
-from kccadaml.columns.further_labels import label_files
 from kccadaml.columns.schema import RowNames, Schema, row_numbers
-from kccadaml.columns.seen_rows import NO_KEYS, SeenRows, is_among, row_keys
-from kccadaml.errors import InputError, option
-from kccadaml.evidence.decisions import (
-    DecisionRule,
-    OutputRule,
-    Validation,
-    adjusted_predictions,
-    make_decision,
-)
-from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.core.arrays import Array, Matrix, row_blocks
+from kccadaml.core.errors import InputError, option
+from kccadaml.core.problem import Predictor
+from kccadaml.core.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
 from kccadaml.evidence.verdict import under_new_rule
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.explain.reasons import reasons_table
 from kccadaml.explain.shapley import Explainer, choose_background
+from kccadaml.io.reader import as_table, stream_table
+from kccadaml.io.table import ReadOptions, Table
 from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.evaluation import ScoredBlock, evaluate, response_of
 from kccadaml.model.inputs import given_tables
@@ -35,11 +29,17 @@ from kccadaml.model.labelling import suggestions_table
 from kccadaml.model.members import stored_rows
 from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import DrawOptions
-from kccadaml.parallel.runner import Runner, serial
-from kccadaml.problem import Predictor
-from kccadaml.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
-from kccadaml.tables.reader import as_table, stream_table
-from kccadaml.tables.table import ReadOptions, Table
+from kccadaml.outputs.decisions import (
+    DecisionRule,
+    OutputRule,
+    Validation,
+    adjusted_predictions,
+    make_decision,
+)
+from kccadaml.outputs.intervals import PredictionInterval
+from kccadaml.runtime.runner import Runner, serial
+from kccadaml.task.further_labels import label_files
+from kccadaml.task.seen_rows import NO_KEYS, SeenRows, is_among, row_keys
 
 MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
 EXPLAINED_BLOCK_ROWS = 128

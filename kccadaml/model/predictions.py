@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kccadaml.arrays import Array
 from kccadaml.columns.schema import RowNames, Schema
-from kccadaml.evidence.decisions import DecisionRule, OutputRule
-from kccadaml.problem import Predictor
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Predictor
+from kccadaml.outputs.decisions import DecisionRule, OutputRule
 
 FORMULA = r"^\s*[-=+@＝＋－＠]|^[\t\r\n]"
 NUMBER = r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"

@@ -10,13 +10,13 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kccadaml.arrays import Matrix
-from kccadaml.atomic import atomic_write
+from kccadaml.core.arrays import Matrix
+from kccadaml.io.table import ReadOptions, Table
 from kccadaml.model.batches import BatchSample
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import write_tables
-from kccadaml.parallel.runner import Runner, serial
-from kccadaml.tables.table import ReadOptions, Table
+from kccadaml.runtime.atomic import atomic_write
+from kccadaml.runtime.runner import Runner, serial
 
 Result = TypeVar("Result")
 

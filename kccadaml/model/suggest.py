@@ -12,17 +12,17 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from kccadaml.arrays import Array, Matrix
-from kccadaml.draws import Draws
-from kccadaml.errors import InputError
-from kccadaml.groups import group_codes
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.draws import Draws
+from kccadaml.core.errors import InputError
+from kccadaml.core.groups import group_codes
+from kccadaml.core.settings import NonNegativeInt, Options
 from kccadaml.kernels.kernel import squared_norms
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.model.members import students_in
 from kccadaml.model.predictions import PredictingModel
-from kccadaml.settings import NonNegativeInt, Options
 
 # Statistical constants. The first three weigh the signs of how far a prediction will end up from
 # the old model's: how far it is now, how far the teachers disagree, and the label's noise.

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array, Matrix
 from kccadaml.columns.column import IGNORED
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
-from kccadaml.columns.seen_rows import NO_KEYS, row_keys
-from kccadaml.errors import InputError
-from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.errors import InputError
+from kccadaml.core.settings import OutputOptions
 from kccadaml.evidence.verdict import OLD_MODEL
+from kccadaml.io.table import ReadOptions, Table, normalise_text
 from kccadaml.model.model import Model
-from kccadaml.settings import OutputOptions
-from kccadaml.tables.categories import class_key
-from kccadaml.tables.table import ReadOptions, Table, normalise_text
+from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.task.seen_rows import NO_KEYS, row_keys
+from kccadaml.values.categories import class_key
 
 
 @dataclass(frozen=True)

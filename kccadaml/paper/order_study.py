@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.errors import InputError
-from kccadaml.grid import Grid
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError
+from kccadaml.core.grid import Grid
+from kccadaml.core.problem import Layout, Splits
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.ridge import factorise_joint, factorise_source
-from kccadaml.learners.kcca_daml.geometry import Geometry
-from kccadaml.learners.kcca_daml.step3_kcca import KccaFit
-from kccadaml.learners.kcca_daml.step5_adapt import make_source_loss, predict_cells
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Layout, Splits
+from kccadaml.members.kcca_daml.geometry import Geometry
+from kccadaml.members.kcca_daml.step3_kcca import KccaFit
+from kccadaml.members.kcca_daml.step5_adapt import make_source_loss, predict_cells
+from kccadaml.runtime.runner import serial
 
 
 def study_order(

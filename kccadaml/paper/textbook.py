@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from kccadaml.arrays import Array, Matrix, as_dense, one_hot, row_blocks
+from kccadaml.core.arrays import Array, Matrix, as_dense, one_hot, row_blocks
+from kccadaml.core.problem import Labels, Problem, Splits
+from kccadaml.core.responses import Response
 from kccadaml.kernels.solver import factored_product, make_operator, minimise, multiply
-from kccadaml.learners.kcca_daml.geometry import Geometry
-from kccadaml.problem import Labels, Problem, Splits
-from kccadaml.responses import Response
+from kccadaml.members.kcca_daml.geometry import Geometry
 
 HIDDEN_UNITS, LEARNING_RATE, UPDATES = 16, 0.5, 15_000
 LINEAR_PENALTY = 0.01  # over the number of rows; separable rows have no maximum without it

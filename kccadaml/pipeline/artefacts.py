@@ -9,22 +9,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from kccadaml import archive
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
+from kccadaml.runtime import archive
 
 # Only for the annotations: a stage must import, and so depend on, only the code that it runs.
 if TYPE_CHECKING:
-    from kccadaml.arrays import Array
-    from kccadaml.columns.domains import DataDescription
     from kccadaml.columns.schema import RowNames
-    from kccadaml.evidence.curve import CurvePoint
-    from kccadaml.learners.kcca_daml.geometry import Geometry
-    from kccadaml.learners.kcca_daml.step3_kcca import KccaFit
-    from kccadaml.learners.kcca_daml.step5_adapt import GridSearch
+    from kccadaml.core.arrays import Array
+    from kccadaml.core.problem import Candidate, Problem
     from kccadaml.learners.noise import NoiseModel
-    from kccadaml.learners.student import StudentFit
     from kccadaml.learners.teachers import TeacherEnsemble
-    from kccadaml.problem import Candidate, Problem
+    from kccadaml.members.curve import CurvePoint
+    from kccadaml.members.kcca_daml.geometry import Geometry
+    from kccadaml.members.kcca_daml.step3_kcca import KccaFit
+    from kccadaml.members.kcca_daml.step5_adapt import GridSearch
+    from kccadaml.members.student import StudentFit
+    from kccadaml.task.domains import DataDescription
 
 Value = TypeVar("Value")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from kccadaml.fingerprint import PACKAGE
+from kccadaml.runtime.fingerprint import PACKAGE
 
 
 def files_run_by(script: Path) -> dict[str, Path]:

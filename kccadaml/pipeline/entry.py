@@ -6,8 +6,8 @@ Every stage is a new process, so this file imports as little as it can.
 import sys
 from collections.abc import Callable
 
-from kccadaml.console import user_messages
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
+from kccadaml.runtime.console import user_messages
 
 
 def start(stage: Callable[..., None]) -> None:
@@ -23,7 +23,7 @@ def start(stage: Callable[..., None]) -> None:
 
 def _params_key(name: str) -> str:
     """An option, as a task in params.yaml spells it."""
-    from kccadaml.settings import KernelOptions, OutputOptions
+    from kccadaml.core.settings import KernelOptions, OutputOptions
 
     in_model = name in KernelOptions.model_fields | OutputOptions.model_fields
     return f"{'model' if in_model else 'domains'}.{name}"

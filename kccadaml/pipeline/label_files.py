@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.draws import Draws
+from kccadaml.core.arrays import Array
+from kccadaml.core.draws import Draws
+from kccadaml.core.problem import Labels, Split, Splits
 from kccadaml.pipeline.artefacts import require_file
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
-from kccadaml.problem import Labels, Split, Splits
 
 
 def save_splits(path: Path, splits: Splits) -> None:

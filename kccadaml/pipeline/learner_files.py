@@ -1,15 +1,15 @@
 """Load all that a task's learners have fitted, for the stages that combine it."""
 
-from kccadaml.evidence.curve import CurvePoint
-from kccadaml.evidence.decisions import check_output_options
-from kccadaml.learners.fitting import KernelFits, LearnerFits, TeacherBasedFits
+from kccadaml.core.settings import OutputOptions
 from kccadaml.learners.noise import fit_noise
 from kccadaml.learners.old_model import fit_old_model
-from kccadaml.legacy.projects import is_version_1_project
+from kccadaml.members.curve import CurvePoint
+from kccadaml.members.fitting import KernelFits, LearnerFits, TeacherBasedFits
 from kccadaml.model.fit import Fitted, build_model
+from kccadaml.outputs.decisions import check_output_options
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
-from kccadaml.settings import OutputOptions
+from kccadaml.pipeline.projects import is_version_1_project
 
 
 def load_learners(files: TaskFiles) -> LearnerFits:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kccadaml.pretrained.weights import split_onnx_file
-from kccadaml.tables.folders import visible_files
+from kccadaml.encoders.weights import split_onnx_file
+from kccadaml.io.folders import visible_files
 
 SOURCE, OLD_MODEL = "${item.source}", "${item.domains.old_model}"
 FOLDER = Path("data/code/inputs")

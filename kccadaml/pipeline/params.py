@@ -11,12 +11,9 @@ from typing import Annotated, Any
 from pydantic import Field, StrictBool
 
 from kccadaml.columns.options import TableOptions
-from kccadaml.errors import InputError, check_choice
-from kccadaml.grid import Grid
-from kccadaml.pipeline.raw_params import PARAMS, read_yaml
-from kccadaml.public.catalogue import Origin
-from kccadaml.public.options import DATASET_OPTIONS, PublicOptions
-from kccadaml.settings import (
+from kccadaml.core.errors import InputError, check_choice
+from kccadaml.core.grid import Grid
+from kccadaml.core.settings import (
     REASONS,
     KernelOptions,
     Names,
@@ -27,6 +24,9 @@ from kccadaml.settings import (
     make_grid,
     parse_options,
 )
+from kccadaml.datasets.catalogue import Origin
+from kccadaml.datasets.options import DATASET_OPTIONS, PublicOptions
+from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 
 
 class _File(Options):

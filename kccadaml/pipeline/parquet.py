@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kccadaml.atomic import atomic_write
+from kccadaml.runtime.atomic import atomic_write
 
 
 def write_parquet(path: Path, columns: Mapping[str, Any], metadata: Any = None) -> None:

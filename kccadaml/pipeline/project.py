@@ -10,18 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kccadaml.atomic import atomic_write, write_text
-from kccadaml.columns.further_labels import label_files
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
+from kccadaml.core.settings import KernelOptions
+from kccadaml.io.reader import read_table
+from kccadaml.io.table import ReadOptions, normalise_text
 from kccadaml.pipeline.optional_inputs import ENCODER_KEYS, encoder_folders, optional_files
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import write_parquet
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.pipeline.template import project_params, project_pipeline
-from kccadaml.settings import KernelOptions
-from kccadaml.tables.reader import read_table
-from kccadaml.tables.table import ReadOptions, normalise_text
-from kccadaml.tables.vectors import image_cells
+from kccadaml.runtime.atomic import atomic_write, write_text
+from kccadaml.task.further_labels import label_files
+from kccadaml.values.vectors import image_cells
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"

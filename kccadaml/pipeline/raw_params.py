@@ -6,7 +6,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
 
 PARAMS = Path("params.yaml")
 

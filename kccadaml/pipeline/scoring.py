@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
+from kccadaml.core.arrays import Array
+from kccadaml.core.responses import Response
+from kccadaml.core.settings import OutputOptions
 from kccadaml.evidence.metrics import ScoredRows, calibration_error, error_of, log_loss
 from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, baselines_in
-from kccadaml.learners.fitting import LearnerFits
-from kccadaml.responses import Response
-from kccadaml.settings import OutputOptions
+from kccadaml.members.fitting import LearnerFits
+from kccadaml.model.conclusion import Conclusion, combine_and_evaluate
 
 HIDDEN, VALIDATION = "hidden labels", "validation"
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.arrays import Array
-from kccadaml.evidence.conclusion import Conclusion, combine_and_evaluate
-from kccadaml.evidence.decisions import DecisionRule
-from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.core.arrays import Array
 from kccadaml.evidence.metrics import ScoredRows, by_class, metric_value, metrics_of
+from kccadaml.model.conclusion import Conclusion, combine_and_evaluate
 from kccadaml.model.fit import Fitted
 from kccadaml.model.model import Model
-from kccadaml.model.plots import held_out_rows
+from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.pipeline.scoring import hidden_rows
+from kccadaml.report.plots import held_out_rows
 from kccadaml.report.verdict import Verdict
 
 WIDTH_ROWS = 2000  # of the target, for the intervals' mean width

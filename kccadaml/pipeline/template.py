@@ -6,9 +6,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from kccadaml.fingerprint import PIPELINE
 from kccadaml.pipeline.optional_inputs import shared_dependencies
 from kccadaml.pipeline.raw_params import read_yaml
+from kccadaml.runtime.fingerprint import PIPELINE
 
 
 def project_pipeline(tasks: Mapping[str, Any], earlier: Any = None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kccadaml.evidence.metrics import METRICS
+from kccadaml.io.table import listed
 from kccadaml.report.verdict import CLASSES_SHOWN, Verdict, threshold_help
 from kccadaml.report.wording import (
     THRESHOLD_HEADERS,
@@ -15,7 +16,6 @@ from kccadaml.report.wording import (
     model_names,
     threshold_cells,
 )
-from kccadaml.tables.table import listed
 
 
 def verdict_text(verdict: Verdict, evidence_lines: Sequence[str] = ()) -> str:

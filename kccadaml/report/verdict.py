@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kccadaml.columns.schema import Schema
-from kccadaml.errors import option, option_with
+from kccadaml.core.errors import option, option_with
 from kccadaml.evidence.advice import STOP
 from kccadaml.evidence.allowances import looks_far_ahead
 from kccadaml.evidence.metrics import METRICS
-from kccadaml.evidence.notes import validation_notes
 from kccadaml.evidence.verdict import (
     ADAPTED,
     CONSTANT,
@@ -21,8 +20,9 @@ from kccadaml.evidence.verdict import (
     UNCLEAR,
     rivals_of,
 )
+from kccadaml.io.table import listed
+from kccadaml.report.notes import validation_notes
 from kccadaml.report.wording import MODEL_NAMES, figure, metric_title
-from kccadaml.tables.table import listed
 
 ANSWERS = {HELPED: "Yes", HURT: "No", UNCLEAR: "Cannot be told"}
 MIN_CLASS_ROWS = 10  # rows of a class

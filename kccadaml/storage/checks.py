@@ -16,17 +16,17 @@ from scipy import sparse
 
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.score_columns import ScoreColumns
-from kccadaml.evidence.decisions import DecisionRule
-from kccadaml.evidence.intervals import PredictionInterval
+from kccadaml.core.problem import Predictor
+from kccadaml.core.settings import KERNELS
 from kccadaml.evidence.metrics import METRICS
 from kccadaml.evidence.verdict import CONSTANT
 from kccadaml.kernels.kernel import Kernel
-from kccadaml.labels import MAX_CLASSES
 from kccadaml.learners.segments import ExcessModel
 from kccadaml.model.model import Model
-from kccadaml.problem import Predictor
-from kccadaml.settings import KERNELS
+from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.storage.parts import STORED_NAMES
+from kccadaml.values.labels import MAX_CLASSES
 
 # By a part's stored name: each array's axes. Axes of one name have one length within the part.
 ARRAY_SHAPES = {

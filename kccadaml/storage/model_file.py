@@ -6,11 +6,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from kccadaml.archive import Packer, Unpacker, read_manifest, write_archive
-from kccadaml.errors import InputError
-from kccadaml.legacy.model_files import read_version_1, read_version_2, read_version_3
+from kccadaml.core.errors import InputError
 from kccadaml.model.model import Model
+from kccadaml.runtime.archive import Packer, Unpacker, read_manifest, write_archive
 from kccadaml.storage.checks import check_model
+from kccadaml.storage.migrations import read_version_1, read_version_2, read_version_3
 from kccadaml.storage.parts import build_part, describe_part
 
 FORMAT, VERSION = "kccadaml model", 4

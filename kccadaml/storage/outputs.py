@@ -13,13 +13,14 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kccadaml.archive import MANIFEST
-from kccadaml.draws import SUGGESTED
-from kccadaml.errors import InputError
-from kccadaml.tables.image_folders import IMAGE_SUFFIXES
-from kccadaml.tables.parquet import MAGIC
-from kccadaml.tables.reader import from_arrow, stream_table
-from kccadaml.tables.table import Table
+from kccadaml.core.draws import SUGGESTED
+from kccadaml.core.errors import InputError
+from kccadaml.io.frames import from_arrow
+from kccadaml.io.image_folders import IMAGE_SUFFIXES
+from kccadaml.io.parquet import MAGIC
+from kccadaml.io.reader import stream_table
+from kccadaml.io.table import Table
+from kccadaml.runtime.archive import MANIFEST
 
 Kind = Literal["model", "predictions", "report", "suggestions"]
 

@@ -7,7 +7,6 @@ A field that is not listed is stored under its name in the code, so renaming it 
 from dataclasses import dataclass, field
 from typing import Any
 
-from kccadaml.archive import Fields, field_values
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.date import DateColumn
 from kccadaml.columns.drift import ColumnProfile
@@ -16,13 +15,15 @@ from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
-from kccadaml.columns.seen_rows import SeenRows
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
-from kccadaml.evidence.combining import Mixture
-from kccadaml.evidence.decisions import DecisionRule, Validation
-from kccadaml.evidence.intervals import PredictionInterval, RowScale
+from kccadaml.core.problem import Labels, Rules, ScoreFeatures
+from kccadaml.core.responses import Classes, Number
+from kccadaml.encoders.encoder import Pretrained
+from kccadaml.encoders.fine_tuning import TunedEncoder
+from kccadaml.encoders.text_settings import OnnxSettings
+from kccadaml.io.table import ReadOptions
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.features import Preprocessor
@@ -30,22 +31,21 @@ from kccadaml.learners.linear import LinearModel
 from kccadaml.learners.links import LogitLink, LogLink
 from kccadaml.learners.network import Network
 from kccadaml.learners.old_model import Correction, OldPredictor
-from kccadaml.learners.pooled import PooledModel
-from kccadaml.learners.score_forest import ScoreForest
 from kccadaml.learners.segments import ExcessModel, SumPredictor
-from kccadaml.learners.student import Student, StudentKernel
 from kccadaml.learners.teacher_models import LogTransform, Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import SymmetricTrees, Trees
-from kccadaml.legacy.model_files import Version1CategoryColumn
+from kccadaml.members.combining import Mixture
+from kccadaml.members.pooled import PooledModel
+from kccadaml.members.score_forest import ScoreForest
+from kccadaml.members.student import Student, StudentKernel
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
-from kccadaml.pretrained.encoder import Pretrained
-from kccadaml.pretrained.fine_tuning import TunedEncoder
-from kccadaml.pretrained.text_settings import OnnxSettings
-from kccadaml.problem import Labels, Rules, ScoreFeatures
-from kccadaml.responses import Classes, Number
-from kccadaml.tables.table import ReadOptions
+from kccadaml.outputs.decisions import DecisionRule, Validation
+from kccadaml.outputs.intervals import PredictionInterval, RowScale
+from kccadaml.runtime.archive import Fields, field_values
+from kccadaml.storage.migrations import Version1CategoryColumn
+from kccadaml.task.seen_rows import SeenRows
 
 
 @dataclass(frozen=True)

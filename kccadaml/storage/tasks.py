@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kccadaml.columns.domains import Domains, read_domains
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
+from kccadaml.task.domains import Domains, read_domains
 
 
 def read_task(

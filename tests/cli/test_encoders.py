@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from kccadaml import AdaptiveClassifier, load_model
-from kccadaml.pretrained import weights
-from kccadaml.pretrained.encoder import RECOMMENDED_TEXT, open_pretrained
+from kccadaml.encoders import weights
+from kccadaml.encoders.encoder import RECOMMENDED_TEXT, open_pretrained
 from tests.helpers import shell
 from tests.pipeline.project import stages_run
 

@@ -76,8 +76,8 @@ def test_a_second_value_of_a_flag_is_refused(cli, flag):
 NESTED_WORK = """
 import sys, time
 from functools import partial
-from kccadaml.console import user_messages
-from kccadaml.parallel.runner import local_runner
+from kccadaml.runtime.console import user_messages
+from kccadaml.runtime.runner import local_runner
 def step():
     print(flush=True)
     time.sleep(0.05)

@@ -6,10 +6,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt
-from kccadaml.columns.domains import read_domains
 from kccadaml.columns.options import TableOptions
-from kccadaml.fillers import find_fillers
-from kccadaml.tables.reader import from_frame
+from kccadaml.io.frames import from_frame
+from kccadaml.task.domains import read_domains
+from kccadaml.values.fillers import find_fillers
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 RNG = np.random.default_rng(0)

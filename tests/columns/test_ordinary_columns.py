@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
 from kccadaml.cli.main import main
 from kccadaml.columns.category import CategoryColumn
-from kccadaml.columns.row_context import read_times
-from kccadaml.tables import input_file
-from kccadaml.tables.dates import read_dates
-from kccadaml.tables.numbers import require_numbers
-from kccadaml.tables.reader import from_frame
+from kccadaml.io import input_file
+from kccadaml.io.frames import from_frame
+from kccadaml.task.row_context import read_times
+from kccadaml.values.dates import read_dates
+from kccadaml.values.numbers import require_numbers
 from tests.columns.test_inference import BASE, ROWS, build
 
 AMOUNTS = np.random.default_rng(0).permutation(np.arange(70, 7000, 37))[:60].tolist()

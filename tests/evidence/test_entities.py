@@ -9,20 +9,20 @@ from scipy import stats
 from sklearn import model_selection as selection
 
 from kccadaml import AdaptiveRegressor, InputError, KCCADAMLClassifier, TargetKFold, load_model
+from kccadaml.core.groups import intraclass_correlation, leave_group_out
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Classes, Number
+from kccadaml.core.settings import KernelOptions
 from kccadaml.evidence.estimates import estimate
 from kccadaml.evidence.metrics import ScoredRows
 from kccadaml.evidence.verdict import compare
-from kccadaml.folds import make_split
-from kccadaml.groups import intraclass_correlation, leave_group_out
 from kccadaml.kernels.kernel import best_scale
-from kccadaml.learners.choice import choose_setting
-from kccadaml.learners.kcca_daml.geometry import build_geometry
 from kccadaml.learners.teachers import fit_teachers
-from kccadaml.ordering import order_rows
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Labels
-from kccadaml.responses import Classes, Number
-from kccadaml.settings import KernelOptions
+from kccadaml.members.kcca_daml.choice import choose_setting
+from kccadaml.members.kcca_daml.geometry import build_geometry
+from kccadaml.runtime.runner import serial
+from kccadaml.task.folds import make_split
+from kccadaml.task.ordering import order_rows
 from tests.helpers import blobs, drifting, hidden_rmse, visits, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")

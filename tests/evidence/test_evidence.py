@@ -5,14 +5,14 @@ from scipy import stats
 from scipy.special import expit, softmax
 from sklearn import metrics
 
-from kccadaml.evidence.combining import Prior, combine
+from kccadaml.core.problem import Candidate, Labels, Split
+from kccadaml.core.responses import Classes, Number
 from kccadaml.evidence.estimates import exact_interval
 from kccadaml.evidence.metrics import ScoredRows, by_class, calibration_error, measure_all
 from kccadaml.evidence.verdict import compare
-from kccadaml.folds import make_split
-from kccadaml.ordering import order_rows
-from kccadaml.problem import Candidate, Labels, Split
-from kccadaml.responses import Classes, Number
+from kccadaml.members.combining import Prior, combine
+from kccadaml.task.folds import make_split
+from kccadaml.task.ordering import order_rows
 
 TWO = Classes(2)
 

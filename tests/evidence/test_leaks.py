@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestRegressor
 
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
-from kccadaml.columns.seen_rows import find_source_copies, row_keys
-from kccadaml.problem import Role
+from kccadaml.core.problem import Role
+from kccadaml.task.seen_rows import find_source_copies, row_keys
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from kccadaml import AdaptiveRegressor, InputError, load_model
-from kccadaml.columns.label_outliers import clip_labels
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Number
 from kccadaml.evidence.estimates import estimate
 from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.problem import Labels
-from kccadaml.responses import Number
+from kccadaml.task.label_outliers import clip_labels
 from tests.helpers import nonlinear, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")

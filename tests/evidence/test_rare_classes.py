@@ -10,8 +10,8 @@ from sklearn.metrics import average_precision_score
 
 from kccadaml import AdaptiveClassifier, InputError, load_model
 from kccadaml.cli.main import main
+from kccadaml.core.responses import Classes
 from kccadaml.evidence.metrics import ScoredRows, measure_all
-from kccadaml.responses import Classes
 from tests.helpers import blobs
 
 pytestmark = pytest.mark.usefixtures("few_trees")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, load_model
-from kccadaml.columns.sampling import RowsToCheck, find_differences
+from kccadaml.task.sampling import RowsToCheck, find_differences
 from tests.helpers import drifting, hidden_rmse, nonlinear, visits, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")

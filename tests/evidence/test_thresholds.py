@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt, load_model
-from kccadaml.evidence.thresholds import RankedRows
+from kccadaml.outputs.thresholds import RankedRows
 from tests.helpers import blobs, nonlinear, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt, load_model
-from kccadaml.columns.domains import matrix_domains
+from kccadaml.core.responses import Number
 from kccadaml.explain import shapley
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.explain.shapley import Explainer, choose_background
-from kccadaml.responses import Number
+from kccadaml.task.domains import matrix_domains
 from tests.helpers import TARGET, blobs, nonlinear, scored, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from kccadaml.learners.choice import choose_setting
-from kccadaml.problem import Labels, Split
-from kccadaml.responses import Classes, Number
+from kccadaml.core.problem import Labels, Split
+from kccadaml.core.responses import Classes, Number
+from kccadaml.members.kcca_daml.choice import choose_setting
 
 
 def split_of(y):

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from kccadaml.core.settings import KERNELS
 from kccadaml.kernels import limits
-from kccadaml.settings import KERNELS
 from tests.kernels.steps import Steps, blobs, curve
 
 FORMS = pytest.mark.parametrize("n_landmarks", [None, 60])

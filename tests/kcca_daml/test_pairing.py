@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kccadaml.arrays import centred_one_hot
+from kccadaml.core.arrays import centred_one_hot
 from kccadaml.kernels.constants import LABELLED_RIDGE, SOURCE_RIDGE, UNLABELLED_RIDGE
 from kccadaml.kernels.ridge import factorise_joint, factorise_source
-from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.pairing import fit_pooled_logistic, learn_pairing
-from kccadaml.learners.kcca_daml.regression import make_regression
-from kccadaml.learners.kcca_daml.trust import Trust
+from kccadaml.members.kcca_daml import constants
+from kccadaml.members.kcca_daml.pairing import fit_pooled_logistic, learn_pairing
+from kccadaml.members.kcca_daml.regression import make_regression
+from kccadaml.members.kcca_daml.trust import Trust
 from tests.kernels.steps import Steps, Task, blobs, curve
 
 

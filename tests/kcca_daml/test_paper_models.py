@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Classes
 from kccadaml.paper import textbook
 from kccadaml.paper.order_study import study_order
-from kccadaml.problem import Labels
-from kccadaml.responses import Classes
 from tests.kernels.steps import Steps, blobs, curve
 
 FORMS = pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

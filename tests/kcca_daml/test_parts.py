@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
+from kccadaml.core.problem import Split
 from kccadaml.kernels import constants as kernel_constants
-from kccadaml.learners.kcca_daml import constants
-from kccadaml.learners.kcca_daml.pairing import _pseudo_labels
-from kccadaml.problem import Split
+from kccadaml.members.kcca_daml import constants
+from kccadaml.members.kcca_daml.pairing import _pseudo_labels
 from tests.kernels.steps import Steps, blobs, hide
 
 

@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from kccadaml.folds import make_split
-from kccadaml.learners.kcca_daml.geometry import build_geometry
-from kccadaml.learners.kcca_daml.step1_source import fit_source
-from kccadaml.learners.kcca_daml.step3_kcca import fit_kcca
-from kccadaml.learners.kcca_daml.step5_adapt import search_grid
-from kccadaml.learners.kernel_baselines import fit_kernel_baselines
-from kccadaml.ordering import order_rows
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Splits
-from kccadaml.settings import KernelOptions, make_grid
+from kccadaml.core.problem import Splits
+from kccadaml.core.settings import KernelOptions, make_grid
+from kccadaml.members.kcca_daml.baselines import fit_kernel_baselines
+from kccadaml.members.kcca_daml.geometry import build_geometry
+from kccadaml.members.kcca_daml.step1_source import fit_source
+from kccadaml.members.kcca_daml.step3_kcca import fit_kcca
+from kccadaml.members.kcca_daml.step5_adapt import search_grid
+from kccadaml.runtime.runner import serial
+from kccadaml.task.folds import make_split
+from kccadaml.task.ordering import order_rows
 
 
 @dataclass

@@ -7,13 +7,13 @@ from scipy import sparse
 from sklearn.metrics import pairwise
 from sklearn.neighbors import NearestNeighbors
 
-from kccadaml.errors import InputError
+from kccadaml.core.errors import InputError
+from kccadaml.core.responses import Classes
+from kccadaml.core.settings import KERNELS
 from kccadaml.kernels import constants, gram, graph, limits
 from kccadaml.kernels.kernel import choose_scale, plain_kernel, squared_distances
 from kccadaml.kernels.predictor import Basis, KernelPredictor
-from kccadaml.parallel.runner import serial
-from kccadaml.responses import Classes
-from kccadaml.settings import KERNELS
+from kccadaml.runtime.runner import serial
 from tests.kernels.steps import Steps, blobs
 
 FORMS = [np.asarray, sparse.csr_matrix]

@@ -9,13 +9,13 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
+from kccadaml.core.responses import Classes
 from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.kernel import plain_kernel
 from kccadaml.kernels.logistic import fit_subsets, fit_with_intercept
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.kernels.solver import dense_product, make_operator, minimise, multiply
-from kccadaml.learners.kcca_daml import step5_adapt as step5
-from kccadaml.responses import Classes
+from kccadaml.members.kcca_daml import step5_adapt as step5
 from tests.kernels.steps import Steps, blobs, curve
 
 

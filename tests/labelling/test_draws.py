@@ -8,13 +8,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, KCCADAMLClassifier
-from kccadaml.columns.domains import matrix_domains
-from kccadaml.draws import Draws, inverse_chance_weights, less_foreseen
-from kccadaml.evidence.decisions import DecisionRule
+from kccadaml.core.draws import Draws, inverse_chance_weights, less_foreseen
 from kccadaml.evidence.verdict import compile_evidence
 from kccadaml.model import suggest
 from kccadaml.model.fit import make_problem
 from kccadaml.model.suggest import DrawOptions, draw_rows
+from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.task.domains import matrix_domains
 from tests.helpers import blobs, nonlinear, visits
 
 

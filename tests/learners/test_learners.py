@@ -10,15 +10,15 @@ from scipy.optimize import minimize
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from kccadaml.columns.domains import matrix_domains
+from kccadaml.core.problem import Labels, Splits
+from kccadaml.core.responses import Classes, Number
 from kccadaml.learners import linear, trees
 from kccadaml.learners.boosting import Schedule, fit_boosting
-from kccadaml.learners.fitting import fit_teacher_based_learners
 from kccadaml.learners.gaussian_process import GaussianProcess
+from kccadaml.members.fitting import fit_teacher_based_learners
 from kccadaml.model.fit import make_problem
-from kccadaml.parallel.runner import serial
-from kccadaml.problem import Labels, Splits
-from kccadaml.responses import Classes, Number
+from kccadaml.runtime.runner import serial
+from kccadaml.task.domains import matrix_domains
 from tests.helpers import blobs
 
 

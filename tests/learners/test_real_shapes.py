@@ -10,14 +10,15 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from kccadaml import AdaptiveRegressor, load_model
-from kccadaml.bounds import evident_bounds
-from kccadaml.learners import linear, network, reliability, student
+from kccadaml.core.bounds import evident_bounds
+from kccadaml.core.problem import Role
+from kccadaml.core.responses import Classes, Number
+from kccadaml.learners import linear, network, reliability
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.links import LogitLink, LogLink, choose_link
 from kccadaml.learners.screening import useful_columns
-from kccadaml.problem import Role
-from kccadaml.responses import Classes, Number
+from kccadaml.members import student
 
 
 def test_a_log_link_is_scikit_learns_poisson_regression():

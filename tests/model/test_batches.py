@@ -10,9 +10,9 @@ import pytest
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.vectors import ImageColumn
+from kccadaml.io.table import ReadOptions
 from kccadaml.model.batches import BatchSample
 from kccadaml.model.inputs import given_tables
-from kccadaml.tables.table import ReadOptions
 
 
 def rows(count, seed):

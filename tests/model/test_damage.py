@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from kccadaml import InputError, load_model
-from kccadaml.archive import write_archive
+from kccadaml.runtime.archive import write_archive
 from kccadaml.storage.model_file import write_model
 from kccadaml.storage.parts import PARTS
 

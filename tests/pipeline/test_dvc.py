@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from kccadaml.archive import load
+from kccadaml.runtime.archive import load
 from tests.helpers import ROOT, environment, shell
 from tests.pipeline.project import make_project, set_params, stages_run
 

@@ -10,11 +10,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common.cluster import Cluster
 from kccadaml import AdaptiveClassifier, InputError, load_model
-from kccadaml.fingerprint import NUMERICAL_LIBRARIES
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
+from kccadaml.runtime.fingerprint import NUMERICAL_LIBRARIES
 from tests.helpers import (
     blobs,
     drifting,

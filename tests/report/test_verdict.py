@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from kccadaml import adapt, load_model
-from kccadaml.evidence import conclusion
+from kccadaml.model import conclusion
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.page.charts import Axis
 from kccadaml.report.verdict import Verdict
@@ -105,7 +105,7 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
 
 
 def test_an_old_model_that_wins_is_to_be_kept(cli, monkeypatch):
-    monkeypatch.setattr("kccadaml.evidence.leakage.MIN_UNEXPLAINED_SHARE", 1)  # it is that good
+    monkeypatch.setattr("kccadaml.task.memorising.MIN_UNEXPLAINED_SHARE", 1)  # it is that good
     task = scored("number", labelled=60)
     task.X.assign(old=task.truth.round(1), y=task.y).to_csv("t.csv", index=False)
     flags = ["--old-scores=old", "--method=target_only"]

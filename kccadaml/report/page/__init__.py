@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from kccadaml.evidence.curve import CurvePoint
 from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML
+from kccadaml.members.curve import CurvePoint
 from kccadaml.model.fit import Fitted
-from kccadaml.model.plots import held_out_rows, plot_points
 from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.page.charts import class_charts, comparisons, learning_curve, value_chart
+from kccadaml.report.plots import held_out_rows, plot_points
 from kccadaml.report.rendering import render
 from kccadaml.report.verdict import Verdict, threshold_help
 

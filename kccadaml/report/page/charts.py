@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from kccadaml.arrays import Array, evenly_spaced
+from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.evidence.metrics import METRICS, ScoredRows
-from kccadaml.model.plots import Points
+from kccadaml.report.plots import Points
 from kccadaml.report.verdict import Reply
 from kccadaml.report.wording import capitalised, figure, model_names
 

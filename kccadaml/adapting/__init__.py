@@ -1,1 +1,0 @@
-"""`kccadaml.adapt` and its result, which a notebook and `kccadaml fit` both use."""

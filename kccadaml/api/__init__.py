@@ -1,0 +1,1 @@
+"""The ways in from Python: `adapt`, and the scikit-learn estimators."""

@@ -1,0 +1,195 @@
+"""Turn the arguments `old_model` and `old_scores` into the old model of a fit."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from kccadaml.api.estimators.inputs import is_frame, read_y
+from kccadaml.columns.old_model import OldModel
+from kccadaml.columns.options import TableOptions
+from kccadaml.columns.score_columns import PREFIX, ScoreColumns, fit_score_columns, implied_classes
+from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError
+from kccadaml.core.settings import parse_options
+from kccadaml.io.frames import from_frame
+from kccadaml.io.table import Table, normalise_text, shorten
+from kccadaml.model.model import Model
+from kccadaml.model.updating import EarlierModel
+from kccadaml.storage.model_file import load_model
+from kccadaml.values.categories import class_key, find_class
+
+PREDICTION = "old_prediction"  # the column of a model that gives no probabilities
+LABEL = "kccadaml_label"
+
+
+@dataclass(frozen=True)
+class OldEstimator:
+    """A user's fitted estimator. Its outputs become columns of scores, as a file would have."""
+
+    estimator: Any
+    columns: ScoreColumns
+    text_column: str | None  # the one that it takes, if it starts with a vectoriser
+
+    @classmethod
+    def wrap(cls, estimator: Any, X: Any, stated_text: Any) -> Self:
+        if not hasattr(estimator, "predict"):
+            raise InputError(
+                f"old_model cannot be {shorten(repr(estimator))}. Give a fitted estimator or a "
+                "model file; or put its scores in columns of X, and name those in old_scores=."
+            )
+        text_column = _text_column(X, stated_text) if _takes_texts(estimator) else None
+        return cls(estimator, _score_columns(estimator, X), text_column)
+
+    def score_table(self, X: Any, n_rows: int) -> Table:
+        """It gets X as it is, less any columns that it was not fitted on."""
+        known, names = list(getattr(self.estimator, "feature_names_in_", ())), _column_names(X)
+        if self.text_column in names:
+            X = np.asarray(X[self.text_column]).tolist()
+        elif known and known != names and set(known) <= set(names):
+            X = _select(X, known)
+        method = "predict_proba" if self.columns.form == "probabilities" else "predict"
+        try:
+            outputs = np.asarray(getattr(self.estimator, method)(X))
+        except NotFittedError:
+            raise InputError("old_model is not fitted. Fit it, or load the fitted one.") from None
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(
+                f"old_model cannot predict X: {str(error).strip().rstrip('.')}. Pass X in the "
+                "form that it was fitted on; or put its scores in columns of X, and name those in "
+                "old_scores=."
+            ) from error
+        if outputs.size != n_rows * len(self.columns.names):
+            raise InputError(
+                f"old_model gave outputs of shape {outputs.shape} for {n_rows:,} rows. If it takes "
+                "a single column, put its scores in columns of X, and name those in old_scores=."
+            )
+        return from_frame(dict(zip(self.columns.names, outputs.reshape(n_rows, -1).T, strict=True)))
+
+
+def _score_columns(estimator: Any, X: Any) -> ScoreColumns:
+    if not hasattr(estimator, "classes_"):
+        return ScoreColumns(None, [PREDICTION], "number")
+    classes = list(map(str, np.asarray(estimator.classes_).tolist()))
+    if not hasattr(estimator, "predict_proba"):
+        return ScoreColumns(classes, [PREDICTION], "classes")
+    taken = {normalise_text(name) for name in _column_names(X)}
+    clashes = any(normalise_text(PREFIX + name) in taken for name in classes)
+    names = [f"{'old_' if clashes else ''}{PREFIX}{name}" for name in classes]
+    return ScoreColumns(classes, names, "probabilities", sums_to_one=True)
+
+
+def _takes_texts(estimator: Any) -> bool:
+    """Whether its first step takes a list of texts, and no table."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, Pipeline):
+        return _takes_texts(estimator[0])
+    if not isinstance(estimator, BaseEstimator):
+        return False
+    takes = get_tags(estimator).input_tags
+    return bool(takes.string and not takes.two_d_array)
+
+
+def _select(X: Any, names: list[str]) -> Any:
+    if isinstance(X, dict):
+        return {name: X[name] for name in names}
+    return X.select(names) if hasattr(X, "select") else X[names]
+
+
+def _text_column(X: Any, stated: Any) -> str:
+    candidates = [stated] if isinstance(stated, str) else list(stated or _column_names(X))
+    if len(candidates) != 1:
+        raise InputError("old_model takes one column of texts. Name that column alone in text=.")
+    return str(candidates[0])
+
+
+def _column_names(X: Any) -> list[str]:
+    if isinstance(X, dict):
+        return list(map(str, X))
+    return list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
+
+
+@dataclass(frozen=True)
+class OldModelArgument:
+    model: OldModel
+    classes: Array | None  # of y's type
+    estimator: OldEstimator | None = None
+
+
+def read_old_model(
+    params: Mapping[str, Any], X: Any, y: Any, for_classes: bool, positive: str | None
+) -> OldModelArgument | None:
+    """`params` are the estimator's."""
+    old_model, old_scores = params["old_model"], params.get("old_scores")
+    if old_scores is not None:
+        if old_model is not None:
+            raise InputError("Give old_model= or old_scores=, not both.")
+        return _from_score_columns(old_scores, X, y, for_classes, positive)
+    if old_model is None:
+        return None
+    if isinstance(old_model, str | os.PathLike):
+        old_model = load_model(old_model)
+    if isinstance(old_model, Model):
+        classes = _of_ys_type(old_model.classes, y) if old_model.classes else None
+        found = OldModelArgument(EarlierModel.of(old_model), classes)
+    else:
+        classes = np.asarray(old_model.classes_) if hasattr(old_model, "classes_") else None
+        # One of our estimators is updated like a model file, and keeps any estimator that it calls.
+        # An array has no columns to hold that estimator's scores, so then ours is only called.
+        inner = getattr(old_model, "model_", None)
+        wrapped = getattr(old_model, "_old_estimator", None)
+        if isinstance(inner, Model) and not (wrapped and inner.schema.matrix):
+            found = OldModelArgument(EarlierModel.of(inner), classes, wrapped)
+        else:
+            estimator = OldEstimator.wrap(old_model, X, params.get("text"))
+            found = OldModelArgument(estimator.columns, classes, estimator)
+    if for_classes and found.classes is None:
+        raise InputError(
+            "old_model has no classes. Give a fitted classifier, or use AdaptiveRegressor."
+        )
+    if not for_classes and found.classes is not None:
+        raise InputError("old_model predicts classes. Use AdaptiveClassifier.")
+    return found
+
+
+def _from_score_columns(
+    names: Any, X: Any, y: Any, for_classes: bool, positive: str | None
+) -> OldModelArgument:
+    if not is_frame(X):
+        raise InputError("old_scores= needs named columns. Pass X as a DataFrame.")
+    if not isinstance(names, str) and np.size(names) > len(_column_names(X)):
+        raise InputError("old_scores= takes the names of columns. Add the scores to X first.")
+    kind = "classes" if for_classes else "number"
+    options = parse_options(TableOptions, {"label": LABEL, "label_kind": kind, "old_scores": names})
+    if not options.old_scores:
+        raise InputError("old_scores= names no column. Name some, or leave it out.")
+    labels = [from_frame({LABEL: ["", *map(str, _distinct_labels(y) if for_classes else ())]})]
+    columns = fit_score_columns(labels, [from_frame(X)], options, positive)
+    classes = _of_ys_type(implied_classes(columns, labels, LABEL), y) if for_classes else None
+    return OldModelArgument(columns, classes)
+
+
+def _distinct_labels(y: Any) -> list[Any]:
+    values, is_empty = read_y(y)
+    return list({str(value): value for value in values[~is_empty].tolist()}.values())
+
+
+def _of_ys_type(names: list[str], y: Any) -> Array:
+    """Classes from a file are text. Where y has numbers or truth values, they become those."""
+    labels = _distinct_labels(y)
+    spellings, classes = list(map(str, labels)), []
+    has_numbers = bool(labels) and not any(isinstance(label, str) for label in labels)
+    for name in names:
+        if (number := find_class(name, spellings)) is not None:
+            classes.append(labels[number])
+        elif has_numbers and class_key(name).removeprefix("-").isdecimal():
+            classes.append(type(labels[0])(int(class_key(name))))
+        else:
+            classes.append(name)
+    return np.array(classes, dtype=object)

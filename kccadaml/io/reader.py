@@ -1,0 +1,144 @@
+"""Read a table of any supported kind, detected from its content and not from its name."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kccadaml.core.errors import InputError
+from kccadaml.io.delimited import read_delimited
+from kccadaml.io.frames import NAME, from_arrow, from_frame
+from kccadaml.io.image_folders import read_image_folder
+from kccadaml.io.input_file import USE_A_SUPPORTED_FORMAT, InputFile
+from kccadaml.io.json_rows import is_json, read_json
+from kccadaml.io.parquet import MAGIC, columns_in_any, parquet_parts, read_parquet
+from kccadaml.io.table import (
+    ReadOptions,
+    Stream,
+    Table,
+    check_size,
+    concat_tables,
+)
+from kccadaml.io.workbook import read_workbook
+
+__all__ = ["as_table", "from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
+
+BLOCK_BYTES = 128_000_000
+_DEFAULT_OPTIONS = ReadOptions()
+_UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
+    "a PDF file": b"%PDF",
+    "an Arrow file": b"ARROW1",
+    "an SQLite database": b"SQLite format",
+    "an image": (b"\x89PNG", b"\xff\xd8\xff"),
+    "a NumPy array": b"\x93NUMPY",
+    "an HDF5 file": b"\x89HDF",
+    "a pickle": (b"\x80\x04\x95", b"\x80\x05\x95"),
+    "packed with zstd": b"\x28\xb5\x2f\xfd",
+    "a 7z archive": b"7z\xbc\xaf",
+    "a RAR archive": b"Rar!",
+    "an XML file": b"<?xml",
+    "a web page": (b"<!DOCTYPE", b"<!doctype", b"<html"),
+    "a Git LFS pointer": b"version https://git-lfs",
+}
+
+
+def read_table(
+    path: Path, expected: Sequence[str], read_options: ReadOptions = _DEFAULT_OPTIONS
+) -> Table:
+    """`expected` names columns, the label first. They help to find the header and the sheet.
+
+    A column that is another spelling of one of them gets that name.
+    """
+    file = InputFile(Path(path), expected, read_options, streamed=False)
+    blocks, rows = [], 0
+    for block in _blocks(file):
+        blocks.append(block)
+        rows += len(block)
+        check_size(file.name, rows, len(block.headers))
+    return concat_tables(blocks)
+
+
+def as_table(
+    data: Any, expected: Sequence[str], read_options: ReadOptions, frame_name: str = NAME
+) -> Table:
+    """From a path, or from anything that `from_frame` takes."""
+    if isinstance(data, str | os.PathLike):
+        return read_table(Path(data), expected, read_options)
+    return replace(from_frame(data, read_options).spelt_as(expected), name=frame_name)
+
+
+def stream_table(
+    path: Path,
+    expected: Sequence[str],
+    read_options: ReadOptions = _DEFAULT_OPTIONS,
+    rows: int = 65_536,
+    part: Path | None = None,
+) -> Iterator[Table]:
+    """The file in blocks of `rows` rows, or fewer where rows are large.
+
+    `part` limits a folder to one of its Parquet parts, which may then have no rows.
+    """
+    file = InputFile(Path(path), expected, read_options, streamed=True)
+    stream, start = Stream(lambda: _blocks(file), from_start=part is None), 0
+    headers: dict[str, str] = {}
+    for block in _rebatched(_blocks(file, part), rows):
+        headers = headers | block.headers  # a block of JSON Lines may lack an earlier block's key
+        yield replace(block.with_headers(headers), start=start, stream=stream)
+        start += len(block)
+
+
+def _rebatched(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
+    pending: list[Table] = []
+    count = size = 0
+    for block in blocks:
+        while len(block):
+            pending.append(block.take(slice(0, rows - count)))
+            block = block.take(slice(len(pending[-1]), None))
+            count += len(pending[-1])
+            size += sum(column.cells.nbytes for column in pending[-1].columns.values())
+            if count == rows or size > BLOCK_BYTES:
+                yield concat_tables(pending)
+                pending, count, size = [], 0, 0
+    if pending:
+        yield concat_tables(pending)
+
+
+def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
+    """The blocks that have rows. It is an error if there are none, except in a single `part`."""
+    folder = (file.path if file.path.is_dir() else file.path.parent).absolute()
+    found = False
+    for block in _read_folder(file, part) if file.path.is_dir() else _read_file(file):
+        if len(block):
+            found = True
+            block = block.spelt_as(file.expected)
+            yield replace(block, decimal=file.read_options.decimal, folder=folder)
+    if not found and part is None:
+        raise InputError(f"{file.name} has a header but no rows. Add rows of data.")
+
+
+def _read_file(file: InputFile) -> Iterator[Table]:
+    with file.open() as stream:
+        start = stream.read(300)
+    if start.startswith(MAGIC) and (b"\0" in start or file.path.suffix == ".parquet"):
+        return read_parquet(file, [file])
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return read_workbook(file)
+    if start[257:262] == b"ustar" and b"\0" in start:
+        raise InputError(f"{file.name} is a tar archive. Unpack it first.")
+    for what, signature in _UNSUPPORTED_SIGNATURES.items():
+        if start.startswith(signature):
+            raise InputError(
+                f"{file.name} is {what}, which cannot be read. {USE_A_SUPPORTED_FORMAT}"
+            )
+    if not file.streamed:
+        file.check_decompressed_size()
+    return read_json(file) if is_json(file) else read_delimited(file)
+
+
+def _read_folder(file: InputFile, only: Path | None) -> Iterator[Table]:
+    if parts := [only] if only else parquet_parts(file.path):
+        files = [InputFile(part, file.expected, file.read_options, file.streamed) for part in parts]
+        known = columns_in_any(parts, file.expected[1:]) if file.streamed else []
+        return (block.with_empty(known) for block in read_parquet(file, files))
+    return iter([read_image_folder(file)])

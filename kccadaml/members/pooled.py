@@ -1,0 +1,153 @@
+"""The pooled model: fitted to the source's and the labelled target's rows, with a domain flag.
+
+It is boosting on a table, and a linear model on text.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced
+from kccadaml.core.problem import Candidate, Labels, Layout, Problem, Splits
+from kccadaml.core.responses import Number, Response
+from kccadaml.learners.boosting import Schedule, fit_boosting
+from kccadaml.learners.features import Features, Preprocessor
+from kccadaml.learners.linear import fit_linear
+from kccadaml.learners.teacher_models import ALL_SOURCES, Teacher, zero_bias
+from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
+from kccadaml.learners.training_set import LINEAR_C, TrainingSet
+from kccadaml.learners.trees import Trees
+from kccadaml.runtime.runner import Runner
+
+# Statistical constants.
+TARGET_WEIGHT = 5  # of a labelled target row, against a source row
+ROUNDS, TOTAL_LEARNING_RATE = 100, 10.0
+CLASS_L2 = 20.0  # a heavy target row would otherwise decide a leaf's logit alone
+MIN_LABELS_TO_RESCALE = 5
+# Limits on time. The folds' models only serve validation, so they take fewer and larger steps.
+FOLD_ROUNDS = 40
+MAX_TARGET_ROWS, MAX_RESCALING_ROWS = 100_000, 1000
+MAX_TEXT_ROWS = 10_000  # of the source, in a text task
+
+
+@dataclass(frozen=True)
+class PooledModel:
+    response: Response  # for a number, with the target's level and scale
+    preprocessor: Preprocessor
+    model: Teacher  # only a container for the linear model or the trees; it saw both domains
+
+    def predict(self, X: Matrix) -> Array:
+        scores = self.model.scores(Features(self.preprocessor, X), self.response)
+        return self.response.predictions(scores)
+
+
+def fit_pooled(
+    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
+) -> list[Candidate]:
+    """For each split, fit a model for each fold and a final one. It needs a real source."""
+    if not problem.layout.has_real_source:
+        return []
+    tasks = []
+    for split in splits:
+        for fit, labels in enumerate(split.training):
+            rounds = FOLD_ROUNDS if fit < split.n_folds else ROUNDS
+            tasks.append(partial(fit_pooled_model, problem, teachers, labels, rounds))
+    models, candidates = iter(run(tasks)), []
+    for split in splits:
+        held_out = [next(models).predict(problem.features_of(rows)) for rows in split.held_out]
+        # A remote worker returns a copy of the preprocessor, which would be stored twice.
+        final = replace(next(models), preprocessor=teachers.preprocessor)
+        no_rows = np.zeros((problem.layout.response.n_outputs, 0))
+        on_target = None
+        if splits.has_hidden_labels:
+            on_target = final.predict(problem.X[problem.layout.target])
+        candidates.append(Candidate(final, np.hstack([no_rows, *held_out]), on_target))
+    return candidates
+
+
+def fit_pooled_model(
+    problem: Problem, teachers: TeacherEnsemble, labels: Labels, rounds: int
+) -> PooledModel:
+    """Fit one model to the source and to `labels`."""
+    layout, response = problem.layout, problem.layout.response
+    labels = labels[evenly_spaced(len(labels), MAX_TARGET_ROWS)]
+    target_response = response
+    if _needs_rescaling(layout, labels):
+        sample = labels[evenly_spaced(len(labels), MAX_RESCALING_ROWS)]
+        target_response = _fit_target_units(problem, teachers, sample)
+        # Standardise in the target's units, and undo that in the source's.
+        in_source_units = response.predictions(target_response.label_codes(labels.y))[0]
+        labels = replace(labels, y=in_source_units)
+
+    source = evenly_spaced(layout.n_source, MAX_TEXT_ROWS if teachers.is_text_task else MAX_ROWS)
+    every_target_label = layout.n_source + np.arange(len(labels))
+    pooled = layout.pooled(labels)[np.r_[source, every_target_label]]
+    # The source's weights were scaled up by the design effect, so the target's must be too.
+    target_weight = TARGET_WEIGHT * layout.design_effect
+    weights = pooled.weights * np.where(pooled.rows < layout.n_source, 1, target_weight)
+    features = Features(teachers.preprocessor, problem.X[pooled.rows])
+    data = TrainingSet(features, response, pooled.y, weights)
+
+    # There is a flag for each source. All are zero on the target, so prediction can drop them.
+    domain_flags = np.zeros((len(pooled), len(layout.sources)), np.float32)
+    if len(labels):
+        for number, rows in enumerate(layout.sources):
+            domain_flags[:, number] = (rows.start <= pooled.rows) & (pooled.rows < rows.stop)
+    if teachers.is_text_task:
+        model = _fit_linear_with_flags(data, domain_flags)
+    else:
+        model = _fit_boosting_with_flags(data, domain_flags, rounds)
+    return PooledModel(target_response, teachers.preprocessor, model)
+
+
+def _fit_linear_with_flags(data: TrainingSet, flags: Array) -> Teacher:
+    blocks = [*data.features.for_linear_model("text"), flags]
+    (model,) = fit_linear(blocks, data.response, data.y, data.sample_weight[None], LINEAR_C["text"])
+    without_flags = replace(model, weights=model.weights[:, : -flags.shape[1]].copy())
+    return Teacher("pooled", zero_bias(data.response), without_flags, "text")
+
+
+def _fit_boosting_with_flags(data: TrainingSet, flags: Array, rounds: int) -> Teacher:
+    table, schedule = data.features.table, Schedule(rounds, TOTAL_LEARNING_RATE)
+    if data.response.is_classification:
+        schedule = schedule._replace(l2=CLASS_L2)
+    trees = fit_boosting(
+        np.hstack([table, flags]),
+        data.response,
+        data.y,
+        data.sample_weight,
+        initial_scores=data.constant_scores,
+        schedule=schedule,
+        seed=2,
+    ).trees
+    assert isinstance(trees, Trees)
+    return Teacher("pooled", data.constant_scores, trees=trees.keeping_features(table.shape[1]))
+
+
+def _needs_rescaling(layout: Layout, labels: Labels) -> bool:
+    """Whether to map the target's labels to the source's scale, as is usual for a number.
+
+    With very few labels, that is done only if all lie outside the source's range.
+    """
+    if layout.response.is_classification or not len(labels):
+        return False
+    inside = (layout.source_y.min() <= labels.y) & (labels.y <= layout.source_y.max())
+    return len(labels) >= MIN_LABELS_TO_RESCALE or not inside.any()
+
+
+def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Labels) -> Number:
+    """Regress the target's labels on the teachers' mean score: label = centre + scale * score.
+
+    A flat slope may only mean that the teachers are poor. So the scale is at least the source's,
+    or twice the labels' standard deviation if that is less. With very few labels, it is the
+    source's, and only the centre is fitted.
+    """
+    features = Features(teachers.preprocessor, problem.features_of(labels))
+    of_sources = teachers.of_source(ALL_SOURCES)
+    scores = of_sources.prior_weights @ of_sources.scores(features)[:, 0]
+    scale = float(problem.layout.source_y.std()) or 1.0
+    if len(labels) >= MIN_LABELS_TO_RESCALE:
+        slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
+        scale = max(float(slope), min(scale, 2 * float(labels.y.std()))) or 1.0
+    return Number(float(labels.y.mean() - scale * scores.mean()), scale)

@@ -1,0 +1,395 @@
+"""The student: a Gaussian process on the labelled target rows, centred on the teachers' scores.
+
+    scores = a weighted sum of the teachers' scores + an intercept + a kernel function of the row
+
+This is not distillation: the teachers are models of the source, and only set the prior.
+It parallels the paper's eq. 13, which fits a kernel model while holding it near a prior one.
+`gaussian_process.py` has the mathematics. This file builds its inputs, and the fitted predictor.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced, row_blocks
+from kccadaml.core.problem import Candidate, Labels, Problem, Split, Splits, fixed_candidates
+from kccadaml.kernels.kernel import negative_squared_distances, squared_norms
+from kccadaml.learners.features import Features
+from kccadaml.learners.gaussian_process import (
+    NUMBER_PRIOR,
+    TABLE_PRIOR,
+    TEXT_PRIOR,
+    GaussianProcess,
+    Hyperprior,
+    average_hyperparameters,
+)
+from kccadaml.learners.reliability import target_probability
+from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
+from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
+from kccadaml.runtime.runner import Runner
+
+# Statistical constants.
+# A feature's squared weight in the kernel is share * its importance to trees + (1 - share).
+IMPORTANCE_SHARE = 0.5
+FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
+MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
+TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
+# The kernel term's standard deviation is multiplied by (target probability / typical) ** power.
+TYPICAL_TARGET_PROBABILITY, TARGET_PROBABILITY_POWER = 0.7, 3.0
+MIN_LABELS_FOR_TRUST = 3
+# Limits on time and memory.
+MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
+BLOCK_ROWS = 4096  # predicted at once, at most; fewer with many labels or classes
+MAX_MANHATTAN_FEATURES = 100  # with more, only the Euclidean distance is fast enough
+
+
+class ScaledRows(NamedTuple):
+    dense: Array  # centred
+    terms: Matrix  # not centred, so that they stay sparse; None for a table
+
+
+@dataclass(frozen=True)
+class StudentKernel:
+    """A linear and a radial kernel, on either the table's features or the text's.
+
+    Rows are centred on the target's mean, and scaled to a norm of about one.
+    """
+
+    is_text: bool
+    scale: Array  # of each dense feature
+    centre: Array  # likewise
+    term_scale: float
+    term_centre: Array
+    # Of each dense feature, in a Manhattan distance. Without them, the distance is Euclidean.
+    distance_weights: Array | None = None
+    n_numbers: int = 0  # the flags follow them
+
+    def transform(self, features: Features) -> ScaledRows:
+        if not self.is_text:
+            return ScaledRows((features.blended_table - self.centre) * self.scale, None)
+        terms = features.terms[:, : len(self.term_centre)] * self.term_scale
+        return ScaledRows((features.vectors - self.centre) * self.scale, terms)
+
+    def matrices(self, left: ScaledRows, right: ScaledRows) -> tuple[Array, Array]:
+        """The linear and the radial kernel matrix, each (left rows, right rows)."""
+        inner = left.dense @ right.dense.T
+        if self.distance_weights is not None:
+            exponent = self._negative_manhattan(left.dense, right.dense, self.distance_weights)
+            return inner, np.exp(exponent, out=exponent)
+        left_norms, right_norms = squared_norms(left.dense), squared_norms(right.dense)
+        if len(self.term_centre):
+            # (x - c) . (z - c) = x . z - x . c - z . c + c . c, which keeps the terms sparse.
+            centre = self.term_centre
+            left_c, right_c, c_c = left.terms @ centre, right.terms @ centre, centre @ centre
+            inner += (left.terms @ right.terms.T).toarray() - left_c[:, None] - right_c + c_c
+            left_norms = left_norms + squared_norms(left.terms) - 2 * left_c + c_c
+            right_norms = right_norms + squared_norms(right.terms) - 2 * right_c + c_c
+        squared = np.maximum(left_norms[:, None] + right_norms - 2 * inner, 0)
+        # Texts are all about equally far apart, so they get the Gaussian kernel, which falls off
+        # faster than a table's Laplacian one.
+        exponent = squared if self.is_text else np.sqrt(squared + 1e-4)
+        return inner, np.exp(-exponent)
+
+    def _negative_manhattan(self, left: Array, right: Array, weights: Array) -> Array:
+        """A flag differs by 0 or by its scale, so its part is a squared distance, which is fast."""
+        from scipy.spatial.distance import cdist  # slow to import
+
+        numbers, flags = slice(self.n_numbers), slice(self.n_numbers, None)
+        flag_weights = np.sqrt(weights[flags] / self.scale[flags], dtype=np.float32)
+        left_flags, right_flags = (rows[:, flags] * flag_weights for rows in (left, right))
+        result = negative_squared_distances(left_flags, right_flags)
+        # cdist is three times slower unless each row is contiguous.
+        weighted = (
+            np.multiply(rows[:, numbers], weights[numbers], dtype=np.float64, order="C")
+            for rows in (left, right)
+        )
+        result -= cdist(*weighted, "cityblock").astype(result.dtype)
+        return result
+
+
+def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
+    """Standardise on the target, weight by importance, and scale to a total variance of one."""
+    inputs = target.blended_table
+    deviation = inputs.std(axis=0)
+    is_number = np.arange(inputs.shape[1]) < len(target.preprocessor.numbers)
+    scale = np.where(is_number, 1 / np.maximum(deviation, MIN_DEVIATION), FLAG_WEIGHT)
+    scale = scale * np.sqrt(IMPORTANCE_SHARE * feature_importances + 1 - IMPORTANCE_SHARE)
+    scale /= np.linalg.norm(scale * deviation) + 1e-3
+    no_terms = np.zeros(0, np.float32)
+    return StudentKernel(
+        is_text=False,
+        scale=scale.astype(np.float32),
+        centre=inputs.mean(axis=0),
+        term_scale=0.0,
+        term_centre=no_terms,
+        distance_weights=scale * deviation if len(scale) <= MAX_MANHATTAN_FEATURES else None,
+        n_numbers=len(target.preprocessor.numbers),
+    )
+
+
+def _fit_text_kernel(target: Features) -> StudentKernel:
+    """Scale the terms and the vectors by one factor, to a total variance of one on the target."""
+    term_centre = np.asarray(target.terms.mean(axis=0), np.float32).ravel()
+    term_variance = squared_norms(target.terms).mean() - term_centre @ term_centre
+    factor = float(max(term_variance + target.vectors.var(axis=0).sum(), 1e-6) ** -0.5)
+    scale = np.full(len(target.preprocessor.vectors), factor, np.float32)
+    return StudentKernel(
+        is_text=True,
+        scale=scale,
+        centre=target.vectors.mean(axis=0),
+        term_scale=factor,
+        term_centre=term_centre * factor,
+    )
+
+
+@dataclass(frozen=True)
+class Student:
+    """The fitted predictor: the formula at the top of this file."""
+
+    teachers: TeacherEnsemble
+    teacher_weights: Array  # (teachers,)
+    bias: Array  # (scores, 1)
+    kernels: list[StudentKernel]
+    amplitudes: Array  # (kernels, 2): of each one's linear and radial matrix
+    training_X: Matrix
+    dual_coefficients: Array  # (scores, training rows), times those rows' `_kernel_scales`
+
+    def predict(self, X: Matrix) -> Array:
+        preprocessor = self.teachers.preprocessor
+        training = Features(preprocessor, self.training_X)
+        training_rows = [kernel.transform(training) for kernel in self.kernels]
+        scores = np.repeat(self.bias, X.shape[0], axis=1)
+        per_row = self.training_X.shape[0] + len(self.teacher_weights) * len(scores)
+        for block in row_blocks(X.shape[0], 1, min(BLOCK_ROWS, BLOCK_ELEMENTS // (per_row + 1))):
+            features = Features(preprocessor, X[block])
+            teacher_scores = self.teachers.scores(features)
+            scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
+            row_scales = _kernel_scales(self.teachers, features)
+            for kernel, amplitudes, rows in zip(
+                self.kernels, self.amplitudes, training_rows, strict=True
+            ):
+                matrices = kernel.matrices(rows, kernel.transform(features))
+                terms = [self.dual_coefficients @ matrix for matrix in matrices]
+                scores[:, block] += np.tensordot(amplitudes, terms, 1) * row_scales
+        return self.teachers.response.predictions(scores)
+
+
+@dataclass(frozen=True)
+class StudentFit:
+    """One split's student, and the baselines that it lies between."""
+
+    student: Candidate
+    source_only: Candidate | None  # the mean of the teachers of all sources together
+    target_only: Candidate  # a student with no teachers
+    old_model: Candidate | None  # its teacher alone
+    trust: Array  # in each source, from 0 to 1; it is only reported
+    teachers: TeacherEnsemble
+
+
+@dataclass(frozen=True)
+class StudentSetup:
+    """What a student's fit needs that depends on no target label."""
+
+    teachers: TeacherEnsemble
+    kernels: list[StudentKernel]
+    mean_teacher_scores: Array  # over the target's rows, (teachers, scores, 1)
+
+
+def fit_students(
+    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
+) -> list[StudentFit]:
+    """For each split, fit a student with the teachers, and another without."""
+    layout = problem.layout
+    sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
+    equal_importances = np.ones(len(teachers.feature_importances))
+    no_teachers = replace(
+        teachers, members=[], feature_importances=equal_importances, domain_classifier=None
+    )
+    target_X = problem.X[layout.target] if splits.has_hidden_labels else None
+
+    def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
+        return [
+            partial(fit_student, target_X, setup, problem.features_of(split.labels), split)
+            for split in splits
+        ]
+
+    fits = run(
+        fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
+    )
+    with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
+    sources_only = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
+    old_models = _without_labels(problem, teachers.of_source(OLD_MODEL), splits)
+    results = []
+    for number, (split, student) in enumerate(zip(splits, with_teachers, strict=True)):
+        # A remote worker returns a copy of the teachers, which would be stored twice.
+        assert isinstance(student.predictor, Student)
+        predictor = replace(student.predictor, teachers=teachers)
+        labels = split.labels[evenly_spaced(len(split.labels), SAMPLE_ROWS)]
+        results.append(
+            StudentFit(
+                replace(student, predictor=predictor),
+                sources_only[number],
+                without_teachers[number],
+                old_models[number],
+                _trust_in_sources(problem, teachers, labels),
+                teachers,
+            )
+        )
+    return results
+
+
+def _without_labels(
+    problem: Problem, teachers: TeacherEnsemble, splits: Splits
+) -> Sequence[Candidate | None]:
+    """For each split, the mean of these teachers, or None if there are none."""
+    if not teachers.members:
+        return [None] * len(splits)
+    return fixed_candidates(_mean_of_teachers(teachers, no_rows=problem.X[:0]), problem, splits)
+
+
+def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:
+    kernels = []
+    if teachers.preprocessor.has_table:
+        kernels.append(_fit_table_kernel(target, teachers.feature_importances))
+    if teachers.preprocessor.has_text:
+        kernels.append(_fit_text_kernel(target))
+    return StudentSetup(teachers, kernels, teachers.scores(target).mean(axis=2, keepdims=True))
+
+
+def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: Split) -> Candidate:
+    """Fit one split's folds and its final student. X has the features of `split.labels`."""
+    teachers, response = setup.teachers, setup.teachers.response
+    prior = _hyperprior(teachers)
+    used = evenly_spaced(len(split.labels), MAX_LABELS)
+    features, train_masks = Features(teachers.preprocessor, X[used]), split.train_masks[:, used]
+
+    # The logit of two classes is a difference of two log-probabilities, with twice their variance.
+    variance_factor = 2 if response.n_outputs == 2 else 1
+    teacher_scores = teachers.scores(features).astype(np.float64)  # (teachers, scores, rows)
+    source_averages = _source_averages(teachers)
+    covariate_weights = _covariate_weights(teachers, source_averages, prior)
+    covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
+    process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
+
+    # Each `StudentKernel` gives a linear and a radial matrix.
+    matrices: list[Array] = []
+    for kernel in setup.kernels:
+        rows = kernel.transform(features)
+        matrices += kernel.matrices(rows, rows)
+    is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
+    base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
+    kernel_matrices = base_amplitudes[:, None, None] * np.array(matrices)
+    row_scales = _kernel_scales(teachers, features)
+    kernel_matrices *= np.outer(row_scales, row_scales)
+    chosen = average_hyperparameters(
+        process, kernel_matrices, is_text, source_averages, prior, variance_factor, train_masks
+    )
+
+    students = []  # one for each fold, and last the final one
+    for train, hyper in zip(train_masks, chosen, strict=True):
+        fold_process = replace(process.subset(train), intercept_variance=hyper.intercept_variance)
+        dual = np.zeros((response.n_scores, 0))
+        if train.any():
+            covariance = np.tensordot(hyper.amplitudes, kernel_matrices, 1)[train][:, train]
+            mean = np.tensordot(hyper.teacher_weights, fold_process.teacher_scores, 1)
+            (dual,), _ = fold_process.posterior_mode(
+                covariance, mean[None], np.ones((1, train.sum()))
+            )
+        # The covariates and the intercept are linear terms, so they become plain weights.
+        extra_weights = (fold_process.covariates * dual).sum(axis=(1, 2)) @ covariate_weights
+        intercept = fold_process.intercept_variance * dual.sum(axis=1, keepdims=True)
+        student = Student(
+            teachers,
+            teacher_weights=hyper.teacher_weights + extra_weights,
+            bias=intercept - np.tensordot(extra_weights, setup.mean_teacher_scores, 1),
+            kernels=setup.kernels,
+            amplitudes=(base_amplitudes * hyper.amplitudes).reshape(-1, 2).astype(np.float32),
+            training_X=features.X[train],
+            dual_coefficients=dual * row_scales[train],
+        )
+        students.append(student)
+
+    *fold_students, final = students
+    held_out = [student.predict(X[split.fold == n]) for n, student in enumerate(fold_students)]
+    return Candidate(
+        final,
+        np.hstack([np.zeros((response.n_outputs, 0)), *held_out]),
+        None if target_X is None else final.predict(target_X),
+    )
+
+
+def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
+    if not teachers.response.is_classification:
+        return NUMBER_PRIOR
+    return TEXT_PRIOR if teachers.is_text_task else TABLE_PRIOR
+
+
+def _kernel_scales(teachers: TeacherEnsemble, features: Features) -> Array:
+    """A factor on each row's kernel term: teachers err most where the source has few rows."""
+    if teachers.domain_classifier is None:
+        return np.ones(features.X.shape[0])
+    relative = target_probability(teachers.domain_classifier, features) / TYPICAL_TARGET_PROBABILITY
+    return np.asarray(relative**TARGET_PROBABILITY_POWER)
+
+
+def _source_averages(teachers: TeacherEnsemble) -> Array:
+    """Rows of weights that average the teachers: all, then the old model, then each source's."""
+    source = np.array([teacher.source for teacher in teachers.members], int)
+    single_sources = np.unique(source[(source >= 0) | (source == OLD_MODEL)])
+    belongs = np.vstack([source < 0, source == single_sources[:, None]])
+    weights = belongs * teachers.prior_weights
+    return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
+
+
+def _covariate_weights(
+    teachers: TeacherEnsemble, source_averages: Array, prior: Hyperprior
+) -> Array:
+    """The sums of teachers' scores that the labels may reweight: (covariates, teachers).
+
+    The first is the teachers' mean. The others are each teacher's, and each single source's,
+    difference from it. Each is scaled by its coefficient's prior standard deviation.
+    """
+    source = np.array([teacher.source for teacher in teachers.members], int)
+    single_teachers = np.eye(len(source))[np.isin(source, [ALL_SOURCES, SURROGATE])]
+    differences = np.vstack([single_teachers, source_averages[1:]]) - source_averages[0]
+    return np.vstack(
+        [
+            np.sqrt(prior.mean_slope_variance) * source_averages[:1],
+            np.sqrt(prior.difference_slope_variance) * differences,
+        ]
+    )
+
+
+def _trust_in_sources(problem: Problem, teachers: TeacherEnsemble, labels: Labels) -> Array:
+    """For each source, how much of its teachers' correlation with labels holds on the target."""
+    layout, trust = problem.layout, np.ones(len(problem.layout.sources))
+    if not layout.has_real_source:
+        return trust[:0]
+    if len(labels) < MIN_LABELS_FOR_TRUST or np.ptp(labels.y) == 0:
+        return trust
+    ideal = layout.response.ideal_predictions
+    for number, domain in enumerate(layout.sources):
+        source = number if len(layout.sources) > 1 else ALL_SOURCES
+        model = _mean_of_teachers(teachers.of_source(source), no_rows=problem.X[:0])
+        rows = domain.start + evenly_spaced(domain.stop - domain.start, SAMPLE_ROWS // 4)
+        on_source = label_correlation(model.predict(problem.X[rows]), ideal(layout.source_y[rows]))
+        on_target = label_correlation(model.predict(problem.features_of(labels)), ideal(labels.y))
+        trust[number] = np.clip(on_target / max(on_source, 0.1), 0, 1)
+    return trust
+
+
+def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
+    """A predictor that averages their scores: a student with no kernel and no training rows."""
+    n_scores = teachers.response.n_scores
+    return Student(
+        replace(teachers, domain_classifier=None),
+        teacher_weights=teachers.prior_weights,
+        bias=np.zeros((n_scores, 1)),
+        kernels=[],
+        amplitudes=np.zeros((0, 2)),
+        training_X=no_rows,
+        dual_coefficients=np.zeros((n_scores, 0)),
+    )

@@ -1,1 +1,0 @@
-"""Run independent tasks side by side on Dask: on local threads, or on a cluster."""

@@ -1,1 +1,0 @@
-"""Read users' files into tables of cells."""

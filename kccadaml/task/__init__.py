@@ -1,0 +1,1 @@
+"""Build a task from tables or arrays: its rows in order, their labels, and the folds."""

@@ -1,0 +1,177 @@
+"""Recognise rows that a model has learned from, so that they never count as evidence for it.
+
+Where rows take few values, many repeat one of the model's by chance, and that is no leak. So
+matches count only if there are clearly more of them than chance would give.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import bdtrc
+
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced, row_blocks
+from kccadaml.core.problem import Role, is_column_feature
+from kccadaml.kernels.kernel import column_deviations, squared_distances
+from kccadaml.task.ordering import salted_hashes
+
+SIGNIFICANCE = 0.001
+ALLOWANCE = 1.5  # times the chance of a repeat, since it is estimated, and later rows may differ
+MAX_TARGET_EXCESS = 5  # times the training rows' own repeats; a target with more is a copy itself
+MIN_CONTROL_ROWS = 20
+# A rounded copy is this much nearer to its original than to any other row (Lowe's ratio test).
+NEAR_RATIO = 0.2
+MAX_ROUNDING = 0.1  # standard deviations, in a typical feature
+MAX_CONTROL_ROWS, MAX_PRODUCTS, MAX_EDITED_CELLS = 500, 2e9, 5e6  # these bound the time
+NO_KEYS = np.zeros(0, np.uint32)
+
+
+def row_keys(X: Matrix, roles: Array) -> Array:
+    """A 32-bit hash of each row's columns. Model files store these, so the rule must not change.
+
+    Of a term or a vector only the signs count, since their last digits vary by machine.
+    """
+    features = np.flatnonzero(is_column_feature(roles))
+    return (_hashes(X, roles, features) >> np.uint64(32)).astype(np.uint32)
+
+
+def _hashes(X: Matrix, roles: Array, features: Array) -> Array:
+    """Of these features. The hashes of two sets of features add up to that of both."""
+    salts = np.cumprod(np.full(len(roles), 0xD1342543DE82EF95, np.uint64))[features]
+    X, is_number = (
+        X if len(features) == X.shape[1] else X[:, features],
+        roles[features] == Role.NUMBER,
+    )
+    if sparse.issparse(X):
+        X = sparse.csr_matrix(X, copy=True)
+        X.data = np.where(is_number[X.indices], X.data, np.sign(X.data))
+    elif not is_number.all():
+        X = np.where(is_number, X, np.sign(X))
+    return salted_hashes(X, salts)
+
+
+def is_among(keys: Array, sorted_keys: Array) -> Array:
+    """As `np.isin`, which would sort a million stored keys again for every block of rows."""
+    return np.asarray(
+        np.searchsorted(sorted_keys, keys) < np.searchsorted(sorted_keys, keys, "right")
+    )
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """What a model keeps of its training rows, to know them again."""
+
+    keys: Array  # sorted, from `row_keys`
+    chance: float  # that a new row has one of them
+
+    @classmethod
+    def of(cls, keys: Array, copies: Array, unlabelled_keys: Array) -> Self:
+        """Each of the training rows' `keys` stands for that many `copies`."""
+        if not len(keys):
+            return cls(keys, 0.0)
+        distinct, position = np.unique(keys, return_inverse=True)
+        is_repeated = np.bincount(position, copies)[position] > 1
+        own_rate = (copies @ is_repeated + 0.5) / (copies.sum() + 1)
+        return cls(distinct, _chance(float(own_rate), is_among(unlabelled_keys, distinct)))
+
+
+def _chance(own_rate: float, unlabelled_matches: Array) -> float:
+    """From how often training rows repeat each other, and how often unlabelled rows repeat them."""
+    if len(unlabelled_matches) < MIN_CONTROL_ROWS:
+        return own_rate
+    return min(_rate(unlabelled_matches), MAX_TARGET_EXCESS * own_rate)
+
+
+def _rate(matches: Array) -> float:
+    return float((matches.sum() + 0.5) / (len(matches) + 1))
+
+
+def exceeds_chance(n_matches: int, n_rows: int, chance: float, n_tests: int = 1) -> bool:
+    likeliest = min(1.0, ALLOWANCE * chance)
+    return n_matches > 0 and bool(bdtrc(n_matches - 1, n_rows, likeliest) < SIGNIFICANCE / n_tests)
+
+
+def find_source_copies(
+    X: Matrix, roles: Array, source: Array, labelled: Array, unlabelled: Array
+) -> tuple[Array, Array]:
+    """The source rows that are copies of labelled target rows, and those target rows.
+
+    The arguments and the results are row numbers. Both results are empty if there is no leak.
+    """
+    if not (len(source) and len(labelled)):
+        return source[:0], labelled[:0]
+    # A column that the source lacks is zero there, and must not hide a copy.
+    is_shared = is_column_feature(roles) & (np.asarray((X[source] != 0).sum(axis=0)).ravel() > 0)
+    X = X if is_shared.all() else X[:, is_shared]
+    keys = row_keys(X, roles[is_shared])
+    distinct, firsts, counts = np.unique(keys[source], return_index=True, return_counts=True)
+    n_products = float(len(distinct)) * (len(labelled) + MAX_CONTROL_ROWS) * max(20, X.shape[1])
+    originals = X[source[firsts]] if n_products < MAX_PRODUCTS else None
+
+    def matches(rows: Array, are_source: bool = False) -> Array:
+        """Each row's index in `distinct`, or -1."""
+        found = np.minimum(np.searchsorted(distinct, keys[rows]), len(distinct) - 1)
+        is_exact = counts[found] > 1 if are_source else distinct[found] == keys[rows]
+        near = _near_copies(X[rows], originals, found if are_source else None)
+        return np.where(is_exact, found, near)
+
+    def sample(rows: Array) -> Array:
+        return rows[np.argsort(keys[rows])[evenly_spaced(len(rows), MAX_CONTROL_ROWS)]]
+
+    found = matches(labelled)
+    if n_found := int(np.count_nonzero(found >= 0)):
+        chance = _chance(
+            _rate(matches(sample(source), True) >= 0), matches(sample(unlabelled)) >= 0
+        )
+        if exceeds_chance(n_found, len(labelled), chance):
+            return source[np.isin(keys[source], distinct[found[found >= 0]])], labelled[found >= 0]
+    return source[:0], labelled[:0]
+
+
+def find_edited_copies(
+    X: Matrix,
+    roles: Array,
+    columns: Sequence[Array],
+    source: Array,
+    labelled: Array,
+    unlabelled: Array,
+) -> tuple[Array, Array]:
+    """As `find_source_copies`, for copies that differ in one column, such as the batch's name.
+
+    `columns` has each one's features. If unlabelled rows have such copies as often, those are
+    earlier rows of the same entities, and no leak.
+    """
+    found = source[:0], labelled[:0]
+    if len(unlabelled) < MIN_CONTROL_ROWS or X.shape[0] * len(columns) > MAX_EDITED_CELLS:
+        return found
+    columns = [own for own in columns if is_column_feature(roles[own]).all()]
+    parts = [_hashes(X, roles, own) for own in columns if abs(X[:, own][source]).sum()]
+    whole = np.sum(parts, axis=0, dtype=np.uint64)
+    for keys in (whole - part for part in parts if len(parts) > 2):
+        is_copy, by_chance = (np.isin(keys[rows], keys[source]) for rows in (labelled, unlabelled))
+        is_leak = exceeds_chance(int(is_copy.sum()), len(labelled), _rate(by_chance), len(parts))
+        if is_leak and is_copy.sum() > len(found[1]):
+            found = source[np.isin(keys[source], keys[labelled])], labelled[is_copy]
+    return found
+
+
+def _near_copies(X: Matrix, originals: Matrix | None, own: Array | None) -> Array:
+    """For each row, the original that it nearly equals, or -1. It may not match its `own`."""
+    found = np.full(X.shape[0], -1)
+    if originals is None or originals.shape[0] < MIN_CONTROL_ROWS:
+        return found
+    if not sparse.issparse(X):
+        centre, deviations = originals.mean(axis=0), column_deviations(originals)
+        X, originals = ((rows - centre) / (deviations + 1e-30) for rows in (X, originals))
+    most = min(1, MAX_ROUNDING**2 * X.shape[1])
+    for block in row_blocks(X.shape[0], originals.shape[0]):
+        distances = squared_distances(X[block], originals)
+        if own is not None:
+            distances[np.arange(len(distances)), own[block]] = np.inf
+        first, second = np.partition(distances, 1, axis=1)[:, :2].T
+        found[block] = np.where(
+            first < np.minimum(NEAR_RATIO**2 * second, most), distances.argmin(axis=1), -1
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Read cells as what they stand for: numbers, units, dates, categories, vectors and labels."""

@@ -1,0 +1,103 @@
+"""Labels and categories, compared without regard to case, spaces or a trailing .0."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kccadaml.core.arrays import Array
+from kccadaml.io.cells import as_text, matches, to_numpy
+from kccadaml.io.table import Table, clean_text, normalise_text
+
+# A workbook's error values, as its CSV export holds them, in English, German, French and Spanish.
+_SPREADSHEET_ERRORS = (
+    "#n/a #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502 "
+    "#nv #wert! #bezug! #zahl! #valeur! #nom? #nombre! #n/d #¡div/0! #¡valor! #¡ref! #¿nombre?"
+)
+MISSING_MARKERS = frozenset(
+    ("", "na", "n/a", "<na>", "nan", "null", "\\n", "?", *_SPREADSHEET_ERRORS.split())
+)
+BOOLEAN_DIGITS = {"true": "1", "false": "0"}  # tools save a boolean column either way
+_NEEDS_NORMALISING = r"[^ -~]|  |^[-+]?\d+[.,]\d+$|^(?i:true|false)$"
+_FRACTION = re.compile(r"([-+]?\d+)[.,](\d+)")
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Categories:
+    codes: Array  # each row's index in `values`
+    values: list[str]  # distinct comparison keys, with "" for an empty cell
+    spellings: list[str]  # the commonest spelling of each value
+    counts: Array
+
+    def positions(self, levels: list[str]) -> Array:
+        """Each row's index in `levels`, or -1."""
+        index = {level: number for number, level in enumerate(levels)}
+        # If only one of 2 and 2.000 is a level, the other is taken to be a spelling of it.
+        found = [
+            index.get(value, index.get(value.removesuffix(".000"), index.get(value + ".000", -1)))
+            for value in self.values
+        ]
+        return np.array(found, np.int64)[self.codes]
+
+
+def read_categories(table: Table, header: str) -> Categories:
+    cells = table.column(header)
+    if pa.types.is_integer(cells.type):  # write out each number once, not once a row
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        text = as_text(encoded.dictionary)
+    else:
+        encoded = table.text(header).dictionary_encode()
+        text = encoded.dictionary
+    rows, distinct = to_numpy(encoded.indices).astype(np.int64), text.to_pylist()
+    # A fast path for ids and codes, which can be as many as the rows and only need lower-casing.
+    if not matches(text, _NEEDS_NORMALISING).any():
+        lowered = pc.ascii_lower(text)
+        if lowered.equals(text) or len(lowered.unique()) == len(text):
+            return Categories(rows, lowered.to_pylist(), distinct, np.bincount(rows))
+    if pa.types.is_decimal(cells.type):
+        distinct = [re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", cell) for cell in distinct]
+    spellings = [display_form(cell) for cell in distinct]
+    values = [comparison_key(each) for each in spellings]
+    counts: Counter[str] = Counter()
+    for each, count in zip(spellings, np.bincount(rows).tolist(), strict=True):
+        counts[each] += count
+    commonest: dict[str, str] = {}
+    for value, each in zip(values, spellings, strict=True):
+        best = commonest.setdefault(value, each)
+        if (counts[each], each) > (counts[best], best):
+            commonest[value] = each
+    code_of = {value: code for code, value in enumerate(commonest)}
+    codes = np.array([code_of[value] for value in values], np.int64)[rows]
+    return Categories(codes, list(commonest), list(commonest.values()), np.bincount(codes))
+
+
+def display_form(cell: str) -> str:
+    """The cell as it is shown to the user: 7.0 becomes 7, and 2,5 becomes 2.5."""
+    cell = clean_text(cell)
+    if (number := _FRACTION.fullmatch(cell)) and not _MAY_BE_THOUSANDS.fullmatch(cell):
+        return number[1] if not number[2].strip("0") else f"{number[1]}.{number[2]}"
+    return cell
+
+
+def comparison_key(written: str) -> str:
+    """The form in which a spelling is compared, and stored in a model."""
+    if "," in written and _MAY_BE_THOUSANDS.fullmatch(written):
+        return written.replace(",", ".")
+    normalised = written.lower() if written.isascii() else normalise_text(written)
+    return BOOLEAN_DIGITS.get(normalised, normalised)
+
+
+def class_key(name: str) -> str:
+    return comparison_key(display_form(name))
+
+
+def find_class(name: str, classes: Sequence[str]) -> int | None:
+    """Its index. A class may be spelt as a file may spell it: in any letter case, or 1.0 for 1."""
+    if name in classes:
+        return classes.index(name)
+    return {class_key(known): number for number, known in enumerate(classes)}.get(class_key(name))
