@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import over_tasks, print_table
+from kccadaml.evidence.evidence import HELPED
 from kccadaml.evidence.metrics import ScoredRows, error_of
-from kccadaml.evidence.verdict import HELPED
 from kccadaml.model.evaluation import WORSE
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.domains import matrix_domains
@@ -30,7 +30,7 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
         fitted.conclusion.candidates[name].predictor.predict(task.X)
         for name in ("adapted", "source_only")
     )
-    response = fitted.learners.problem.layout.response
+    response = fitted.task.problem.layout.response
     real = error_of(response, ScoredRows(ours, output_rule.point_predictions(ours), truth))
     error, low, high = np.array([expected[key] for key in ("error", "low", "high")], float)
     result = {

@@ -16,8 +16,10 @@ from kccadaml.core.arrays import Array
 from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.evidence.advice import STOP
 from kccadaml.evidence.metrics import ScoredRows, error_of
-from kccadaml.model.fit import FitOptions, Fitted, fit_model
+from kccadaml.members.steps import FitOptions
+from kccadaml.model.fit import Fitted, fit_model
 from kccadaml.model.suggest import DrawOptions, draw_rows
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains, matrix_domains
 
 ROUNDS, BATCH = 3, 20
@@ -45,10 +47,10 @@ class Campaign:
         return self.with_labels(drawn.rows, drawn.draws.marks())
 
     def fit(self) -> Fitted:
-        return fit_model(self.domains, FitOptions())
+        return fit_model(build_task(self.domains), FitOptions())
 
     def judge(self, fitted: Fitted) -> dict[str, Any]:
-        response, evidence = fitted.learners.problem.layout.response, fitted.model.evidence
+        response, evidence = fitted.task.problem.layout.response, fitted.model.evidence
         y, expected = response.cast_labels(self.test_y), evidence["adapted"]
         ours, old = (
             fitted.conclusion.candidates[name].predictor.predict(self.test_X)

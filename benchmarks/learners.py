@@ -17,9 +17,10 @@ from benchmarks.encoders import FASTEST
 from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.members.combining import combine
-from kccadaml.members.fitting import LearnerFits
-from kccadaml.members.student import fit_students
-from kccadaml.model.conclusion import members_and_prior
+from kccadaml.members.ensemble import members_and_prior
+from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.steps import Fit
+from kccadaml.members.student import STUDENTS, fit_students
 from kccadaml.runtime.runner import serial
 
 FULL = "nothing"
@@ -72,20 +73,19 @@ def reduced_teachers(teachers: TeacherEnsemble) -> Iterator[tuple[str, TeacherEn
 def losses_without(task: real.RealDraw) -> dict[str, float]:
     """The student and the members' weights are fitted again without each part."""
 
-    def loss(learners: LearnerFits, left_out: str | None = None) -> float:
-        members, prior = members_and_prior(learners, 0)
+    def loss(fit: Fit, left_out: str | None = None) -> float:
+        members, prior = members_and_prior(fit, 0)
         members = {name: member for name, member in members.items() if name != left_out}
-        combined, _ = combine(learners.problem.layout.response, learners.splits[0], members, prior)
+        combined, _ = combine(fit.problem.layout.response, fit.splits[0], members, prior)
         return task.loss(combined.predictor.predict(task.X))
 
-    fit = task.fit().learners
-    assert fit.teacher_based
+    fit = task.fit().fit
     losses = {FULL: loss(fit)}
     losses |= {f"member: {name}": loss(fit, name) for name in members_and_prior(fit, 0)[0]}
-    for name, teachers in reduced_teachers(fit.teacher_based.students[0].teachers):
-        students = fit_students(fit.problem, teachers, fit.splits, serial)
-        teacher_based = replace(fit.teacher_based, students=students)
-        losses[name] = loss(replace(fit, teacher_based=teacher_based))
+    for name, teachers in reduced_teachers(fit[TEACHERS]):
+        fit.results[STUDENTS] = fit_students(fit.problem, teachers, fit.splits, serial)
+        fit.results = {step: result for step, result in fit.results.items() if step.stage}
+        losses[name] = loss(fit)
     return losses
 
 

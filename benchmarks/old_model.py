@@ -19,7 +19,8 @@ from kccadaml import AdaptiveClassifier, AdaptiveRegressor
 from kccadaml.core.arrays import Array, as_dense
 from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.learners.old_model import OldModelFit
-from kccadaml.model.conclusion import OLD_SCORES_SHARES
+from kccadaml.members import score_forest
+from kccadaml.members.priors import Shares
 
 OLD, WITH_SOURCE, FROM_SCORES = "the old model", "source rows", "its scores"
 NO_SHARE = 1e-6
@@ -77,9 +78,9 @@ def measure_table(name: str, seed: int) -> dict[str, float]:
     all_teachers = vars(OldModelFit)["teachers"].fget
     with patch.object(OldModelFit, "teachers", property(lambda fit: all_teachers(fit)[:1])):
         losses["its scores, without the surrogates"] = loss(given)
-    with patch.dict(OLD_SCORES_SHARES, old_model=NO_SHARE):
+    with patch("kccadaml.members.registry.OLD_MODEL_SHARES", Shares(0, 0, NO_SHARE)):
         losses["its scores, without the old model as a member"] = loss(given)
-    with patch("kccadaml.members.fitting.fit_score_forests", return_value=[]):
+    with patch.dict(vars(score_forest.MEMBER), compute=lambda fit: []):
         losses["its scores, without the score forest"] = np.nan if classes else loss(given)
     return losses
 

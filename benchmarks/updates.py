@@ -89,7 +89,7 @@ def measure(name: str, seed: int) -> dict[str, float]:
         before = series.loss(first)
         ratios = {"Loss ÷ the first model's, with no drift": series.loss(files[-1]) / before}
         costs = series.costs(files, UPDATES) / series.costs(files, 1)
-        with patch("kccadaml.model.conclusion.FIRST_MODEL_PART", 1e-6):
+        with patch("kccadaml.members.registry.FIRST_MODEL_PART", 1e-6):
             ablated = series.loss(series.run(first)[-1]) / before
         ratios["The same, without the first model as a member"] = ablated
         series = Series(name, seed, True, Path(folder))

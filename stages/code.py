@@ -6,21 +6,14 @@ DVC cannot watch installed libraries, so this stage runs every time.
 
 from pathlib import Path
 
+from kccadaml.core.errors import InputError
 from kccadaml.core.settings import KernelOptions, OutputOptions
 from kccadaml.pipeline import optional_inputs
 from kccadaml.pipeline.code import files_run_by
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params
-from kccadaml.pipeline.projects import (
-    UNLISTED_TASK_KEYS,
-    UPGRADE_NOTE,
-    check_tracks_inputs,
-    is_version_1_project,
-    tracks_scoring,
-)
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml, uses_encoder
 from kccadaml.runtime.atomic import write_json, write_text
-from kccadaml.runtime.console import print_status
 from kccadaml.runtime.fingerprint import (
     NUMERICAL_LIBRARIES,
     ONNX_LIBRARIES,
@@ -36,33 +29,21 @@ FOLDER = Path("data/code")
 
 def code() -> None:
     params, named_tasks = read_params(), read_yaml(PARAMS)["tasks"]
-    raw_tasks = named_tasks.values()
     numerical, readers = _versions(NUMERICAL_LIBRARIES), _versions(READER_LIBRARIES)
-    if any(map(uses_encoder, raw_tasks)):
+    if any(map(uses_encoder, named_tasks.values())):
         readers += _versions((*TORCH_LIBRARIES, *ONNX_LIBRARIES))
-    extra_lines = {"encode": [*readers], "domains": [*readers]}
-    if is_version_1_project():
-        print_status(UPGRADE_NOTE)
-        for stage, keys in UNLISTED_TASK_KEYS.items():
-            values = [repr(task[key]) for task in raw_tasks for key in keys]
-            extra_lines.setdefault(stage, []).extend(values)
     pipeline = read_yaml(Path("dvc.yaml"))["stages"]
-    scoring = {
-        name: {
-            "model": task.model.model_dump(include=set(OutputOptions.model_fields)),
-            "test": optional_inputs.describe_test(named_tasks[name]),
-        }
-        for name, task in params.tasks.items()
-    }
-    if not tracks_scoring(pipeline["score"]["do"]["deps"]):
-        extra_lines["score"] = [repr(scoring)]
+    if "data/code/scoring/" not in str(pipeline["score"]):  # the newest dependency of any stage
+        raise InputError(
+            "This project's dvc.yaml is from an earlier release. Run `kccadaml init --upgrade .`, "
+            "which keeps your parameters and your own stages."
+        )
     for stage, script in stage_scripts().items():
         files = [f"{fingerprint(path)}  {name}" for name, path in files_run_by(script).items()]
-        lines = [*files, *numerical, *extra_lines.get(stage, ())]
+        lines = [*files, *numerical, *(readers if stage in ("encode", "domains") else ())]
         write_text(FOLDER / f"{stage}.txt", "\n".join([*lines, ""]))
     tracked = pipeline["domains"]["do"]["deps"]
     for name, raw_task in named_tasks.items():
-        check_tracks_inputs(raw_task, tracked)
         write_json(
             optional_inputs.FOLDER / f"{name}.json",
             optional_inputs.describe_inputs(raw_task, tracked),
@@ -71,7 +52,11 @@ def code() -> None:
     for name, task in params.tasks.items():
         kernel_options = task.model.model_dump(include=set(KernelOptions.model_fields))
         write_json(FOLDER / "kernel" / f"{name}.json", kernel_options)
-        write_json(FOLDER / "scoring" / f"{name}.json", scoring[name])
+        scoring = {
+            "model": task.model.model_dump(include=set(OutputOptions.model_fields)),
+            "test": optional_inputs.describe_test(named_tasks[name]),
+        }
+        write_json(FOLDER / "scoring" / f"{name}.json", scoring)
 
 
 def _versions(libraries: tuple[str, ...]) -> list[str]:

@@ -6,30 +6,34 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.datasets.catalogue import remotes
 from kccadaml.datasets.downloads import fetch
 from kccadaml.datasets.tasks import public_domains
-from kccadaml.pipeline.artefacts import TargetRows, TaskFiles
+from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import save_sealed_labels, save_splits
-from kccadaml.pipeline.params import Params, Task, read_params
+from kccadaml.pipeline.params import Params, TaskParams, read_params
+from kccadaml.pipeline.sealing import seal
+from kccadaml.runtime import archive
 from kccadaml.runtime.console import print_status
 from kccadaml.storage.tasks import read_task
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
-from kccadaml.task.sealing import seal
 
 
 def domains(task: str) -> None:
     params, files = read_params(), TaskFiles(task)
-    options = params.task(task)
-    sealed = seal(_build(params, options), options.domains.labelled, params)
-    names = sealed.domains.row_names
-    files.problem.save(sealed.ordered.problem)
-    files.description.save(sealed.domains.description)
-    positions = np.argsort(sealed.ordered.target_order)[: len(names.ids)]
-    files.target_rows.save(TargetRows(names, positions))
-    save_splits(files.splits, sealed.splits)
-    save_sealed_labels(files.sealed_labels, sealed.hidden)
+    given = params.task(task)
+    rows, labelled = _read(params, given), given.domains.labelled
+    if labelled is None:
+        built = build_task(rows, params.folds, params.seed)
+        hidden = np.full(built.problem.layout.n_target, np.nan)
+    else:
+        built, hidden = seal(rows, labelled, params)
+    archive.save(files.problem, built.problem)
+    archive.save(files.description, (built.data, built.row_names, built.positions))
+    save_splits(files.splits, built.splits)
+    save_sealed_labels(files.sealed_labels, hidden)
 
 
-def _build(params: Params, task: Task) -> Domains:
+def _read(params: Params, task: TaskParams) -> Domains:
     if isinstance(task.domains, TableOptions):
         built = read_task(*task.files(), task.domains, task.model.positive)
         print_status(built.schema.as_text())

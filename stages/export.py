@@ -3,11 +3,12 @@
 from functools import partial
 from pathlib import Path
 
+from kccadaml.members.steps import FitOptions
 from kccadaml.model.predictions import write_tables
-from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.artefacts import StoredFit
 from kccadaml.pipeline.entry import start
-from kccadaml.pipeline.learner_files import load_curve, load_learners, shipped_model
 from kccadaml.pipeline.params import read_params
+from kccadaml.pipeline.stored_model import stored_model
 from kccadaml.report.findings import find_all
 from kccadaml.report.notes import validation_notes
 from kccadaml.report.page import render_page
@@ -19,24 +20,22 @@ from kccadaml.storage.model_file import write_model
 
 
 def export(task: str) -> None:
-    options, files = read_params().task(task).model, TaskFiles(task)
-    fitted = shipped_model(files, load_learners(files), options)
-    model, problem, target_rows = fitted.model, fitted.learners.problem, files.target_rows.load()
-    for note in validation_notes(model.evidence):
+    options = read_params().task(task).model
+    fitted = stored_model(StoredFit(task, FitOptions(output=options)))
+    model = fitted.model
+    for note in validation_notes(model.fit_evidence):
         print_status(note)
-    verdict = Verdict.of(model.evidence, model.schema)
+    verdict = Verdict.of(model.fit_evidence, model.schema)
     print_status(f"Verdict: {verdict.headline}.\nNext step: {verdict.next_step}")
-    X = problem.X[problem.layout.n_source + target_rows.positions]
     with local_runner() as run:
-        table = model.predictions(target_rows.names, X, options.n_reasons, run)
+        table = fitted.target_predictions(options.n_reasons, run)
         findings = find_all(fitted, run)
-    curve = load_curve(files, fitted.learners)
     results = Path("results", task)
     write_together(
         {
             results / "model.kcca": partial(write_model, model),
             results / "predictions.csv": partial(write_tables, [table], as_parquet=False),
-            results / "report.html": text_writer(render_page(task, fitted, findings, curve)),
+            results / "report.html": text_writer(render_page(task, fitted, findings)),
         }
     )
 

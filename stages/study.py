@@ -4,25 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
+from kccadaml.members.steps import FitOptions
 from kccadaml.paper.order_study import study_order
-from kccadaml.pipeline.artefacts import TaskFiles
+from kccadaml.pipeline.artefacts import StoredFit, require_file
 from kccadaml.pipeline.entry import start
-from kccadaml.pipeline.label_files import load_sealed_labels, load_splits
+from kccadaml.pipeline.label_files import load_sealed_labels
 from kccadaml.pipeline.params import read_params
 from kccadaml.runtime.atomic import write_json
 
 
 def study(task: str) -> None:
-    files = TaskFiles(task)
-    result = study_order(
-        files.geometry.load(),
-        files.source_weights.load(),
-        files.kcca_fits.load(),
-        load_splits(files.splits),
-        read_params().grid,
-        np.nan_to_num(load_sealed_labels(files.sealed_labels), nan=-1),
-    )
-    write_json(Path("metrics/study", f"{task}.json"), result)
+    fit = StoredFit(task, FitOptions(grid=read_params().grid))
+    hidden = np.nan_to_num(load_sealed_labels(require_file(fit.files.sealed_labels)), nan=-1)
+    write_json(Path("metrics/study", f"{task}.json"), study_order(fit, hidden))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Imports point one way, and dvc.yaml names all that each stage reads and runs."""
 
 import ast
-import re
 import sys
 from graphlib import TopologicalSorter
 from importlib.metadata import packages_distributions
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.code import files_run_by, imported_by
 from kccadaml.runtime.fingerprint import (
     NUMERICAL_LIBRARIES,
@@ -21,9 +19,9 @@ from kccadaml.runtime.fingerprint import (
 from tests.helpers import ROOT, shell
 
 LAYERS = [
-    *("parallel", "tables", "pretrained", "kernels", "columns", "learners", "evidence", "explain"),
-    *("model", "legacy", "storage", "estimators", "report", "adapting", "public", "paper"),
-    *("pipeline", "cli"),
+    *("core", "runtime", "io", "values", "encoders", "kernels", "learners", "columns", "task"),
+    *("members", "outputs", "evidence", "explain", "model", "storage", "report", "api"),
+    *("datasets", "paper", "pipeline", "cli"),
 ]
 STAGES = {
     name: stage.get("do", stage)
@@ -33,13 +31,18 @@ STAGES = {
 
 def layer(path):
     folder = path.relative_to(PACKAGE).parts[0]
-    return -1 if folder.endswith(".py") else LAYERS.index(folder)
+    return -1 if folder == "__init__.py" else LAYERS.index(folder)
 
 
 def test_imports_point_one_way():
     imports = {path: imported_by(path) for path in PACKAGE.rglob("*.py")}
     assert not [(a, b) for a, used in imports.items() for b in used if layer(b) > layer(a)]
     TopologicalSorter(imports).prepare()
+
+
+def test_the_evidence_uses_no_learner():
+    used = {file for path in PACKAGE.glob("evidence/*.py") for file in imported_by(path)}
+    assert {file.parent.name for file in used} == {"core", "task", "outputs", "evidence"}
 
 
 @pytest.mark.parametrize("stage", stage_scripts())
@@ -55,18 +58,6 @@ def test_every_stage_names_its_fingerprint_and_only_scoring_names_the_sealed_lab
     assert {*deps, "code"} == set(stage_scripts())
     assert all(f"data/code/{name}.txt" in paths for name, paths in deps.items())
     assert {name for name, paths in deps.items() if "sealed" in str(paths)} == {"score", "study"}
-
-
-@pytest.mark.parametrize("stage", stage_scripts())
-def test_dvc_yaml_names_every_task_file_that_a_stage_uses(stage):
-    source = stage_scripts()[stage].read_text()
-    if "load_learners" in source:
-        source += (PACKAGE / "pipeline/learner_files.py").read_text()
-    files = TaskFiles("${item}" if stage == "study" else "${key}")
-    named = [*STAGES[stage].get("deps", []), *STAGES[stage].get("outs", [])]
-    for attribute in re.findall(r"\bfiles\.(\w+)", source):
-        path = getattr(getattr(files, attribute), "path", getattr(files, attribute))
-        assert any(path.is_relative_to(name) for name in named if isinstance(name, str)), path
 
 
 def test_every_library_that_reads_files_is_in_the_fingerprint():

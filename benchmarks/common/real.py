@@ -12,7 +12,9 @@ from kccadaml.core.responses import Classes
 from kccadaml.datasets.real_tables import REAL_TABLES, RealTable
 from kccadaml.io.frames import from_arrow
 from kccadaml.io.table import ReadOptions
-from kccadaml.model.fit import FitOptions, Fitted, fit_model
+from kccadaml.members.steps import FitOptions
+from kccadaml.model.fit import Fitted, fit_model
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains, domains_from_tables
 
 TUNING = (
@@ -39,7 +41,7 @@ class RealDraw:
         return self.domains.X[self.hidden]
 
     def fit(self) -> Fitted:
-        return fit_model(self.domains, FitOptions())
+        return fit_model(build_task(self.domains), FitOptions())
 
     def loss(self, predictions: Array) -> float:
         """The Brier score on the hidden labels, or the squared error over their variance."""

@@ -16,8 +16,8 @@ from kccadaml.core.problem import Predictor
 from kccadaml.core.settings import KernelOptions, parse_options
 from kccadaml.members.kcca_daml.geometry import build_geometry
 from kccadaml.members.kcca_daml.step1_source import fit_source
-from kccadaml.model.fit import make_problem
 from kccadaml.runtime.runner import serial
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains, matrix_domains
 
 
@@ -57,9 +57,9 @@ class Draw:
         return matrix_domains(self.X, y, np.maximum(self.domain, -1), classes)
 
     def steps(self, **settings: object) -> KernelSteps:
-        problem, splits = make_problem(self.domains)
-        geometry = build_geometry(problem, parse_options(KernelOptions, settings), serial)
-        return KernelSteps(geometry, fit_source(geometry), splits)
+        task = build_task(self.domains)
+        geometry = build_geometry(task.problem, parse_options(KernelOptions, settings), serial)
+        return KernelSteps(geometry, fit_source(geometry), task.splits)
 
     def hidden_error(self, predictor: Predictor) -> float:
         return self.error(predictor.predict(self.X[self.unlabelled]).argmax(axis=0))

@@ -21,12 +21,14 @@ from kccadaml.core.settings import (
 )
 from kccadaml.encoders.threads import use_threads
 from kccadaml.io.frames import is_records
-from kccadaml.model.fit import FitOptions, fit_model
+from kccadaml.members.steps import FitOptions
+from kccadaml.model.fit import fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
-from kccadaml.runtime.runner import job_count, local_runner
+from kccadaml.runtime.runner import job_count, local_runner, serial
 from kccadaml.storage.outputs import check_outputs
 from kccadaml.storage.tasks import read_task
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
 from kccadaml.task.further_labels import label_files
 
@@ -95,8 +97,11 @@ def adapt(
             )
             if on_read:
                 on_read(f"{domains.schema.as_text()}\n{_row_counts_text(domains)}")
-            fitted = fit_model(domains, fit_options, run=runner, run_branches=runner)
-        result = Result(fitted, domains, Inputs(tables, further), jobs)
+            task = build_task(domains, seed=run_options.seed)
+            # Two branches use twice the threads, so they share the cores only if all are free.
+            run_branches = runner if jobs == job_count(None) else serial
+            fitted = fit_model(task, fit_options, runner, run_branches)
+        result = Result(fitted, Inputs(tables, further), jobs)
         result.save(run_options.model, run_options.predictions, run_options.report)
         return result
 
@@ -131,7 +136,6 @@ def _parse(options: dict[str, Any]) -> tuple[TableOptions, FitOptions, _RunOptio
         kernel=parse_options(KernelOptions, those_of(KernelOptions)),
         grid=make_grid(run.a, run.lam),
         output=parse_options(OutputOptions, those_of(OutputOptions)),
-        seed=run.seed,
     )
     return parse_options(TableOptions, those_of(TableOptions)), fit_options, run
 

@@ -15,7 +15,6 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.errors import keyword_spelling
 from kccadaml.core.settings import REASONS
 from kccadaml.io.frames import from_frame
-from kccadaml.members.curve import fit_learning_curve
 from kccadaml.model.fit import Fitted
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import table_writer
@@ -26,7 +25,6 @@ from kccadaml.runtime.atomic import text_writer, write_together
 from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import write_model
 from kccadaml.storage.outputs import Kind, check_outputs
-from kccadaml.task.domains import Domains
 from kccadaml.values.categories import class_key
 
 FilePath = str | os.PathLike[str]
@@ -48,7 +46,6 @@ class Result:
     """
 
     _fitted: Fitted
-    _domains: Domains
     _inputs: Inputs
     _jobs: int
 
@@ -64,7 +61,7 @@ class Result:
     @cached_property
     def verdict(self) -> Verdict:
         with keyword_spelling():
-            return Verdict.of(self.evidence, self.model.schema)
+            return Verdict.of(self.model.fit_evidence, self.model.schema)
 
     def to_dict(self) -> dict[str, Any]:
         """What `kccadaml fit --json` prints: the verdict, the evidence and the explanations."""
@@ -148,11 +145,8 @@ class Result:
         return self._inputs.tables[-1] if data is None else data
 
     def _predictions(self) -> pa.Table:
-        """Of the rows of the target's file. In X, they follow the source's rows."""
-        domains, first = self._domains, np.count_nonzero(self._domains.domain >= 0)
-        X = domains.X[first : first + len(domains.ids)]
         with local_runner(self._jobs) as runner:
-            return self.model.predictions(domains.row_names, X, run=runner)
+            return self._fitted.target_predictions(0, runner)
 
     @cached_property
     def _findings(self) -> dict[str, Any]:
@@ -163,14 +157,10 @@ class Result:
     def _page(self) -> str:
         from kccadaml.report.page import render_page  # slow to import, and most fits need no page
 
-        learners, curve, new = self._fitted.learners, [], self._or_new(None)
-        if learners.teacher_based:
-            student_fit = learners.teacher_based.students[0]
-            with local_runner(self._jobs) as run:
-                curve = fit_learning_curve(learners.problem, student_fit, learners.splits[0], run)
+        new = self._or_new(None)
         title = new.name if isinstance(new, Path) else "The new domain"
-        with keyword_spelling():
-            return render_page(title, self._fitted, self._findings, curve)
+        with keyword_spelling(), local_runner(self._jobs):
+            return render_page(title, self._fitted, self._findings)
 
 
 def output_paths(

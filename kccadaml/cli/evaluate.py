@@ -26,12 +26,14 @@ def run(arguments: Namespace) -> None:
         result = evaluate(model, scored, name)
     check_batch(model, sample, name, may_refuse=False)
     print_result(
-        json.dumps(result, indent=2) if arguments.json else evaluation_text(result, model.classes)
+        json.dumps(result.to_dict(), indent=2)
+        if arguments.json
+        else evaluation_text(result, model.classes)
     )
-    if arguments.fail_if_worse and result["verdict"] is None:
+    if arguments.fail_if_worse and result.verdict is None:
         raise InputError(
             f"{arguments.model} has no expected error, so --fail-if-worse has nothing to compare "
             "with. Fit it again with some target rows labelled at random."
         )
-    if arguments.fail_if_worse and result["verdict"] == WORSE:
+    if arguments.fail_if_worse and result.verdict == WORSE:
         sys.exit(WORSE_EXIT_CODE)

@@ -12,7 +12,7 @@ from kccadaml.columns.vectors import ImageColumn
 from kccadaml.core.errors import InputError
 from kccadaml.core.settings import OutputOptions, parse_options
 from kccadaml.io.reader import stream_table
-from kccadaml.outputs.decisions import check_output_options
+from kccadaml.model.fit import check_output_options
 from kccadaml.pipeline.params import check_test_is_apart
 from kccadaml.pipeline.project import UserTask, create_project, upgrade_project
 from kccadaml.runtime.console import print_result

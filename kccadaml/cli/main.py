@@ -87,14 +87,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     example.add_argument("dir", type=Path, help="the folder for them")
 
-    init = command("init", "Write a DVC project, for the public tasks or for your files.")
+    init = command(
+        "init", "Write a DVC project, for the public tasks or with copies of your files."
+    )
     init.add_argument("dir", type=Path, help="the project's folder")
-    _add_file(init, "--source", "copied into the project; repeats", action="append", default=[])
-    _add_file(init, "--target", "likewise", action=_SingleValue)
+    _add_file(
+        init, "--source", "the old domain's labelled rows; repeats", action="append", default=[]
+    )
+    _add_file(
+        init, "--target", "the new domain's rows; leave unknown labels empty", action=_SingleValue
+    )
     _add_file(
         init,
         "--test",
-        "likewise: fixed labelled rows, on which every run is scored",
+        "fixed labelled rows, on which every run is scored",
         action=_SingleValue,
     )
     _add_labels(init)

@@ -43,7 +43,10 @@ def run(arguments: Namespace) -> None:
         )
         with local_runner(jobs) as runner:
             predict, sample = partial(prediction_block, model, reasons, runner), BatchSample()
-            tables = map_blocks(model, blocks, predict, sample, runner, jobs)
+            # Reasons are slow, so one block's fill the cores.
+            tables = map_blocks(
+                model, blocks, predict, sample, runner, at_once=1 if reasons else jobs
+            )
             check = partial(check_batch, model, sample, str(file), may_refuse=True)
             output_tables(checked_before_last(tables, check), output)
 

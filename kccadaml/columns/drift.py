@@ -23,8 +23,6 @@ MIN_SHAPE_ROWS = 30  # for values within the fitted range to show another unit
 # ones, so only a power of ten counts there.
 LEAST_UNIT_FACTOR = 1.9
 _FACTORS = 20 ** np.linspace(-1, 1, 141)
-# Where only a tail leaves that range, most factors may well be a population of larger things.
-_POUND_FACTORS = (0.45359237, 1 / 0.45359237)
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class ColumnProfile:
         """How later cells differ from the fitted ones, if they clearly do."""
         if np.mean(self._is_implausible(summary)) > FEW:
             return "has values far beyond those that the model was fitted on"
-        if not self._has_drifted(summary):
+        if not self.has_moved(summary, MAX_TOTAL_VARIATION):
             return None
         shares = _shares(self.edges, summary)
         if shares[-1] > MAX_TOTAL_VARIATION:
@@ -67,25 +65,27 @@ class ColumnProfile:
             return "mostly has values or terms that the model does not know"
         return None
 
-    def fault(self, summary: Array, moves_on: bool, many_moved: bool) -> str | None:
+    def fault(self, summary: Array, expects_new_values: bool, many_moved: bool) -> str | None:
         """What is wrong with a whole batch's cells, if anything.
 
-        A column that `moves_on`, such as a time or an entity, is expected to have new values. If
-        `many_moved`, the rows are of another population, and a small factor shows no other unit.
+        A time or an entity `expects_new_values`. If `many_moved`, the rows are of another
+        population, whose values may well be a few times larger or smaller.
         """
         shares = _shares(self.edges, summary)
         # A batch may well mix the domains, but one that is wholly unlike the target is broken.
         excess = shares - np.where(shares > ALL, self.shares[-1], self.shares.max(axis=0))
-        is_excessive = excess > MOST + 2 / len(summary)
-        if is_excessive[-1] and self.shares[-1, -1] < USUALLY_EMPTY:
-            return "is empty" if shares[-1] == 1 else "is mostly empty"
+        excess -= 2 / len(summary)  # for chance
+        if excess[-1] > USUALLY_EMPTY > self.shares[-1, -1]:
+            return "is empty" if shares[-1] == 1 else f"is empty on {shares[-1]:.0%} of the rows"
         if not self.is_continuous:
-            is_unknown = is_excessive[0] and not moves_on
+            is_unknown = excess[0] > MOST and not expects_new_values
             return "has values that the model does not know" if is_unknown else None
         with np.errstate(over="ignore"):
-            return self._number_fault(summary, moves_on, many_moved)
+            return self._number_fault(summary, expects_new_values, many_moved)
 
-    def _number_fault(self, summary: Array, moves_on: bool, many_moved: bool) -> str | None:
+    def _number_fault(
+        self, summary: Array, expects_new_values: bool, many_moved: bool
+    ) -> str | None:
         values, (low, high) = summary[~np.isnan(summary)], self.edges[[0, -1]]
         if len(values) < MIN_BATCH_ROWS:
             return None
@@ -94,8 +94,8 @@ class ColumnProfile:
         if low <= 0 < high:  # zeros are the same in any unit
             values = values[values != 0]
         # One that moved on from the source to the target, as a counter does, may go on doing so.
-        moves_on |= np.abs(self.shares[0] - self.shares[-1]).sum() / 2 > ALL - 1 / BINS
-        outside = 0 if moves_on else np.mean((values < low) | (values >= high))
+        expects_new_values |= np.abs(self.shares[0] - self.shares[-1]).sum() / 2 > ALL - 1 / BINS
+        outside = 0 if expects_new_values else np.mean((values < low) | (values >= high))
         was = f"where the fit had {low:.6g} to {high:.6g}"
         far = values[self._is_implausible(values)]
         if outside and len(far) >= max(MIN_BATCH_ROWS, MANY * len(values)):
@@ -111,23 +111,18 @@ class ColumnProfile:
         """Drift moves a column. Another unit scales its level and its spread alike."""
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
         others = [summary * 10.0**power for power in range(-9, 10) if abs(power) > int(many_moved)]
-        if outside > 1 - ALL and not many_moved:  # `outside` is the share beyond the fitted range
-            others += [summary * factor for factor in _POUND_FACTORS]
-        if outside > MOST:
+        if outside > (MOST if many_moved else 1 - ALL):  # the share beyond the fitted range
             others += [summary * factor for factor in _FACTORS[is_large]]
             others += [summary * 1.8 + 32, (summary - 32) / 1.8]  # temperatures
         as_drift = min(self._distance(summary * factor) for factor in _FACTORS[~is_large])
         allowed = FEW + min(self._chance(summary), MANY)
         return min(map(self._distance, others)) < min(allowed, as_drift)
 
-    def has_moved(self, summary: Array) -> bool:
-        return self._distance(summary) > MANY + self._chance(summary)
+    def has_moved(self, summary: Array, total_variation: float = MANY) -> bool:
+        return self._distance(summary) > total_variation + self._chance(summary)
 
     def _is_implausible(self, values: Array) -> Array:
         return np.asarray((values < self.plausible[0]) | (values > self.plausible[1]))
-
-    def _has_drifted(self, summary: Array) -> bool:
-        return self._distance(summary) > MAX_TOTAL_VARIATION + self._chance(summary)
 
     def _distance(self, summary: Array) -> float:
         """The total variation to the nearest fitted domain."""

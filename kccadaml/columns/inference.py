@@ -142,7 +142,7 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
         return ID_LIKE
     if raw.has_cell_type("other"):
         return "of a type that cannot be read"
-    if raw.has_cell_type("bytes") or _names_images(target, raw.header):
+    if raw.has_cell_type("bytes") or names_images(target, raw.header):
         return f"images? To use them, give {option('image')}"
     encoder = next(encoder for encoder in KINDS if encoder.recognises(raw))
     if encoder in (TextColumn, CategoryColumn):
@@ -150,9 +150,10 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
     return encoder.fit(raw)
 
 
-def _names_images(table: Table, header: str) -> bool:
-    first = table.column(header)[:20].to_pylist() if table.cell_type(header) == "text" else []
-    return sum(str(cell).lower().endswith(IMAGE_SUFFIXES) for cell in first) > len(first) / 2
+def names_images(table: Table, header: str) -> bool:
+    """Whether most of its first cells that are filled do."""
+    first = table.text(header)[:100].to_pylist() if table.cell_type(header) == "text" else []
+    return 2 * sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in first) > sum(map(bool, first))
 
 
 def _note_differences(

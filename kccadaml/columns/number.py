@@ -25,7 +25,7 @@ from kccadaml.values.numbers import (
     require_numbers,
     unreadable_cells,
 )
-from kccadaml.values.one_unit import leaves_plain_numbers_open, require_one_unit
+from kccadaml.values.one_unit import has_ambiguous_bare_numbers, require_one_unit
 from kccadaml.values.units import all_have_units, have_few_units, have_measures, may_have_units
 
 LEADING_ZERO = r"^0\d+$"
@@ -48,7 +48,7 @@ class NumberColumn(Column):
     decimal_mark: str | None = None  # the decimal mark, for a later file that does not show one
     unit: str = ""  # that its cells are written with
     fillers: list[float] = field(default_factory=list)  # they stand for a missing value
-    has_strays: bool = False  # if so, any cell that is not in its unit is missing
+    skips_other_units: bool = False  # if so, any cell that is not in its unit is missing
 
     kind = "number"
     continuous = True
@@ -62,7 +62,7 @@ class NumberColumn(Column):
             if _is_mostly_words(raw):
                 return False
             unit = find_unit(raw.tables, raw.header)
-            if leaves_plain_numbers_open(raw.tables, raw.header, unit) and _repeat(raw):
+            if has_ambiguous_bare_numbers(raw.tables, raw.header, unit) and _repeat(raw):
                 return False
             numbers = [read_numbers(table, raw.header, ".", unit) for table in raw.tables]
         readable = sum(part.readable_count for part in numbers)
@@ -81,7 +81,7 @@ class NumberColumn(Column):
         remedy = f"Correct or empty it, or give the column one of {others}."
         unit = find_unit(raw.tables, header) if raw.n_not_plain else ""
         unit = require_one_unit(raw.tables, header, unit)
-        if has_strays := _has_few_strays(raw, unit):
+        if skips_other_units := _has_few_strays(raw, unit):
             log.warning(
                 "Column %r has a few cells that are not in %s: read as unknown.", header, unit
             )
@@ -131,11 +131,11 @@ class NumberColumn(Column):
             next(filter(None, marks), None),
             unit,
             fillers,
-            has_strays,
+            skips_other_units,
         )
 
     def encode(self, table: Table) -> Encoded:
-        if self.has_strays:
+        if self.skips_other_units:
             values = read_numbers(table, self.name, self.decimal_mark, self.unit).values
         else:
             values = require_numbers(

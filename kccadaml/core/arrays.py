@@ -74,3 +74,15 @@ def run_starts(values: Array) -> Array:
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
+
+
+def centred(values: Array) -> Array:
+    """Each output of (outputs, rows), less its mean."""
+    return np.asarray(values - values.mean(axis=1, keepdims=True))
+
+
+def label_correlation(predictions: Array, ideal_predictions: Array) -> float:
+    """Pearson's, of two arrays of (outputs, rows), with each output centred."""
+    predicted, observed = centred(predictions).ravel(), centred(ideal_predictions).ravel()
+    norms = np.linalg.norm(predicted) * np.linalg.norm(observed)
+    return float(predicted @ observed / (norms + 1e-300))

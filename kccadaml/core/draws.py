@@ -83,10 +83,10 @@ def inverse_chance_weights(draws: Draws, n_rows: int) -> Array:
     return np.asarray(draws.relative_weights * (1 - n_earlier / n_rows) + n_later / n_rows)
 
 
-def less_foreseen(gains: Array, weights: Array, draws: Draws) -> Array:
-    """The gains, less the part that was foreseen. Their weighted mean then varies less.
+def residual_gains(gains: Array, weights: Array, draws: Draws) -> Array:
+    """Each row's gain minus its control variate, so that their weighted mean varies less.
 
-    That part is a control variate: within each round, its weighted sum is zero in expectation.
+    The control is the foreseen gain: within each round, its weighted sum is zero in expectation.
     """
     shares = weights / weights.sum()
     control = np.nan_to_num(draws.foreseen) * draws.relative_weights / (weights + 1e-300)

@@ -23,7 +23,10 @@ from kccadaml.core.arrays import Array, Matrix, Rows, as_dense, evenly_spaced
 from kccadaml.core.draws import Draws
 from kccadaml.core.responses import Response
 
-# Why a split's figures are withheld: its `sampling["withheld"]`.
+# The models that the evidence compares, by their names there.
+ADAPTED, KCCA_DAML, OLD_MODEL, CONSTANT = "adapted", "kcca_daml", "old_model", "constant"
+BASELINES = (OLD_MODEL, "source_only", "target_only", "pooled")  # a fit has those that it can
+# Why a split's figures are withheld.
 NOT_RANDOM, OLD_MODEL_SAW_LABELS = "not a random sample", "the old model saw the labels"
 
 
@@ -221,6 +224,21 @@ def cross_fit_masks(fold: Array, n_folds: int) -> Array:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """How a split's labelled rows were drawn, as the evidence reports it."""
+
+    entities: int | None = None  # that are held out
+    in_source: int = 0  # of those
+    # With a time: how many times further the unlabelled rows lie ahead than the folds looked.
+    extrapolation: float | None = None
+    suggested: int = 0  # held-out rows that `suggest` drew
+    # How the labelled rows differ from the others: see `task/sampling.py`.
+    differences: list[dict[str, str | None]] = field(default_factory=list)
+    found: dict[str, str] = field(default_factory=dict)  # the group or time that explains that
+    withheld: str | None = None  # why no figure is given
+
+
+@dataclass(frozen=True)
 class Split:
     """One set of labelled target rows, and their cross-validation folds.
 
@@ -232,8 +250,7 @@ class Split:
     fold: Array  # the fold that holds each row out, or -1
     train_masks: Array  # (fits, rows): each fold's training rows, then the final fit's
     raw_labels: Labels  # for the evidence: the values and weights that the user gave
-    # How the rows were drawn, as the evidence reports it. See `task/splitting.py`.
-    sampling: dict[str, Any] = field(default_factory=dict)
+    sampling: Sampling = field(default_factory=Sampling)
     # If `suggest` drew some of the rows. `raw_labels` then has the weights that undo their chances.
     draws: Draws | None = None
 
@@ -241,6 +258,9 @@ class Split:
     def plain(cls, labels: Labels, fold: Array) -> "Split":
         """Each fold trains on all other rows."""
         return cls(labels, fold, cross_fit_masks(fold, fold.max(initial=-1) + 1), labels)
+
+    def noting(self, **sampling: Any) -> "Split":
+        return replace(self, sampling=replace(self.sampling, **sampling))
 
     @property
     def n_folds(self) -> int:
@@ -311,6 +331,15 @@ class Predictor(Protocol):
 
     def predict(self, X: Matrix) -> Array:
         """(outputs, rows)."""
+
+
+class UserEstimator(Protocol):
+    """A further teacher that the user supplies from Python."""
+
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, source_X: Matrix, layout: Layout) -> Predictor: ...
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Combine candidates, and say what their held-out predictions show."""
+"""Say what the models' held-out predictions show. Nothing here is fitted."""

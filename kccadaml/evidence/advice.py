@@ -1,4 +1,4 @@
-"""Whether to label more rows, how many, and what that would buy. The result is plain JSON.
+"""Whether to label more rows, how many, and what that would buy.
 
 The loss falls as a power of the number of labels. The power is higher where the labels so far have
 moved the predictions far from the old model's, since more of the shift is then still to be learned.
@@ -6,14 +6,15 @@ moved the predictions far from the old model's, since more of the shift is then 
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from kccadaml.core.arrays import Array
-from kccadaml.core.problem import Split
+from kccadaml.core.problem import Layout, Split
 from kccadaml.core.responses import Response
 from kccadaml.evidence.allowances import looks_far_ahead
+from kccadaml.evidence.evidence import Advice, Evidence
+from kccadaml.evidence.verdict import baselines_in, rivals_of
 from kccadaml.task.folds import MAX_HELD_OUT
 
 STOP, LABEL = "stop", "label"
@@ -26,44 +27,36 @@ MAX_FACTOR_FOR_VERDICT = 2  # times the labels so far, that a verdict alone is w
 
 
 def advise(
-    response: Response,
-    split: Split,
-    n_target: int,
-    held_out: tuple[Array, Array],
-    expected: Mapping[str, Any],
-    labels_to_tell: int | None,
-) -> dict[str, Any]:
-    """`held_out` has the adapted and the old model's predictions.
-
-    `expected` is the shipped model's evidence, and `labels_to_tell` the old one's `more_labels`.
-    """
+    layout: Layout, split: Split, held_out: Mapping[str, Array], evidence: Evidence
+) -> Advice:
+    """`held_out` has each model's predictions."""
+    response, shipped = layout.response, evidence.method
     n_labels, n_held_out = len(split.labels), len(split.validation.labels)
     # With no unlabelled row in the file, the user may still have more elsewhere.
-    n_left = n_target - n_labels or math.inf
+    n_left = layout.n_target - n_labels or math.inf
     if n_held_out < MIN_ROUND or looks_far_ahead(split.sampling):
-        unknown = dict.fromkeys(("gain", "margin", "forecast_margin"))
-        return {"action": LABEL, "labels": min(MIN_ROUND, n_left), **unknown}
+        more = int(min(MIN_ROUND, n_left))
+        return Advice(action=LABEL, labels=more, gain=None, margin=None, forecast_margin=None)
     slope = CLASS_SLOPE if response.is_classification else NUMBER_SLOPE
-    rate = BASE_RATE + slope * _moved_share(response, split, *held_out)
+    old = held_out[baselines_in(held_out)[0]]
+    rate = BASE_RATE + slope * _moved_share(response, split, held_out[shipped], old)
 
     def gain_from(more: int) -> float:
         return 100 * (1 - math.exp(-rate * math.log2(1 + more / n_labels)))
 
     action, more = LABEL, max(MIN_ROUND, int(float(f"{n_labels:.1g}")))
     if gain_from(n_labels) < MIN_GAIN and n_held_out >= MIN_ROWS_TO_STOP:
+        labels_to_tell = evidence.models[rivals_of(shipped, held_out)[0]].more_labels
         if labels_to_tell and labels_to_tell <= MAX_FACTOR_FOR_VERDICT * n_labels:
             more = max(MIN_ROUND, labels_to_tell)
         else:
             action = STOP
-    more, margin = int(min(more, n_left)), (expected["high"] - expected["low"]) / 2
+    more, margin = int(min(more, n_left)), evidence.shipped.margin
     n_judging = min(n_held_out + more, max(n_held_out, MAX_HELD_OUT))
-    return {
-        "action": action,
-        "labels": more,
-        "gain": gain_from(more),
-        "margin": margin,
-        "forecast_margin": margin * math.sqrt(n_held_out / n_judging),
-    }
+    forecast = margin * math.sqrt(n_held_out / n_judging)
+    return Advice(
+        action=action, labels=more, gain=gain_from(more), margin=margin, forecast_margin=forecast
+    )
 
 
 def _moved_share(response: Response, split: Split, ours: Array, old: Array) -> float:

@@ -1,56 +1,55 @@
 """Error that the held-out rows do not show fairly: a drift that goes on, and mistyped labels.
 
-An allowance is a mean squared error, in the label's units or in probability. It has an `expected`
-size, which is added to a model's error, and a `worst` one, which is added to the interval's top.
+An allowance is a mean squared error, in the label's units or in probability.
 """
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.groups import MIN_GROUPS, effective_count, variance_of_mean
-from kccadaml.core.problem import Labels, Problem, Split
+from kccadaml.core.problem import Labels, Sampling, Split
 from kccadaml.core.responses import Response
 from kccadaml.evidence.estimates import TAIL
+from kccadaml.evidence.evidence import Allowance, Estimate
 from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.learners.noise import NoiseModel
-from kccadaml.learners.segments import explained_labels
 from kccadaml.task.typos import RARE_QUANTILE, ROWS_PER_TYPO, TYPO_FACTOR, most_typos
 
 FAR_AHEAD = 2  # times as far as the folds looked
 
 
-def allow_for(estimated: dict[str, Any], expected: float, worst: float) -> None:
-    """Add an allowance to one model's entry in the evidence."""
-    if estimated["error"] is None or not worst:
-        return
-    metric = estimated["metrics"].get("rmse") or estimated["metrics"]["error"]
-    for key, end, added in (("error", "value", expected), ("high", "high", worst)):
-        if "rmse" in estimated["metrics"]:
-            metric[end] = math.hypot(metric[end], math.sqrt(added))
+def allowing_for(allowance: Allowance, models: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    def raised(model: Estimate) -> Estimate:
+        if model.error is None or not allowance.worst:
+            return model
+        error, low, high = model.interval
+        pairs = (error, allowance.expected), (high, allowance.worst)
+        if "rmse" in model.metrics:
+            error, high = (math.hypot(rmse, math.sqrt(added)) for rmse, added in pairs)
         else:  # evenly spread probabilities that are off by d decide d² more rows wrongly
-            metric[end] += (100 - metric[end]) * added / (1 + added)
-        estimated[key] = metric[end]
+            error, high = (rate + (100 - rate) * added / (1 + added) for rate, added in pairs)
+        return model.with_error(error, low, high)
+
+    return {name: raised(model) for name, model in models.items()}
 
 
-def looks_far_ahead(sampling: Mapping[str, Any]) -> bool:
-    return bool((sampling.get("extrapolation") or 0) > FAR_AHEAD)
+def looks_far_ahead(sampling: Sampling) -> bool:
+    return (sampling.extrapolation or 0) > FAR_AHEAD
 
 
 def drift_allowance(
     response: Response, scored: ScoredRows, labels: Labels, extrapolation: float | None
-) -> dict[str, float]:
+) -> Allowance:
     """For the bias of predictions of later rows, which is taken to grow with the time ahead.
 
     A clear bias is expected to go on. One that may be chance counts only at worst, and only far
     beyond where the folds looked.
     """
     if extrapolation is None or not len(labels):
-        return {"expected": 0.0, "worst": 0.0}
+        return Allowance(expected=0, worst=0)
     predicted = scored.predictions if response.is_classification else scored.point_predictions[None]
     residuals = predicted - response.ideal_predictions(labels.y)
     biases = np.abs(np.average(residuals, axis=1, weights=labels.weights))
@@ -60,31 +59,30 @@ def drift_allowance(
         count >= MIN_GROUPS and bias > stdtrit(count - 1, 1 - TAIL / response.n_scores) * error
     )
     growth = max(0.0, extrapolation**2 - (1 if is_clear else FAR_AHEAD**2))
-    return {
-        "expected": bias**2 * growth if is_clear else 0.0,
-        "worst": (bias + error) ** 2 * growth,
-    }
+    return Allowance(
+        expected=bias**2 * growth if is_clear else 0, worst=(bias + error) ** 2 * growth
+    )
 
 
-def find_typos(
-    problem: Problem, noise: NoiseModel, split: Split, held_out: Array
-) -> tuple[Array, float]:
+def typos_among_held_out(
+    split: Split, held_out: Array, source_residuals: Array, is_explained: Array
+) -> tuple[Array, Allowance]:
     """A mask of the few held-out labels that are far out, and the allowance in case they are true.
 
     Training has set them aside, or their errors are far beyond the others', by the source's tail.
+    Those in the mask `is_explained` are a segment's.
     """
     labels, is_typo = split.validation.raw_labels, np.zeros(held_out.shape[1], bool)
     if not (most := most_typos(len(labels))):
-        return is_typo, 0.0
+        return is_typo, Allowance()
     errors = np.abs(held_out[0] - labels.y)
     usual = np.sort(errors)[:-most].mean()
-    is_far = errors > TYPO_FACTOR * np.quantile(noise.residuals, RARE_QUANTILE) * usual
+    is_far = errors > TYPO_FACTOR * np.quantile(source_residuals, RARE_QUANTILE) * usual
     # Beside nearly exact predictions, an ordinary miss stands out too.
-    is_far &= (errors > 2 * labels.y[np.argsort(errors)[:-most]].std()) & (
-        len(labels) >= ROWS_PER_TYPO
-    )
+    is_far &= errors > 2 * labels.y[np.argsort(errors)[:-most]].std()
+    is_far &= len(labels) >= ROWS_PER_TYPO
     is_clipped = labels.y != split.validation.labels.y
-    found = (is_far | is_clipped) & ~explained_labels(problem, split.validation)
+    found = (is_far | is_clipped) & ~is_explained
     if usual > 0 and found.sum() <= most:
         is_typo = found
-    return is_typo, float(np.average(errors**2 * is_typo, weights=labels.weights))
+    return is_typo, Allowance(worst=np.average(errors**2 * is_typo, weights=labels.weights))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, chdtri, ndtr, stdtrit
@@ -17,7 +16,8 @@ from kccadaml.core.groups import (
 )
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Response
-from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
+from kccadaml.evidence.evidence import Estimate
+from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all
 from kccadaml.task.typos import RARE_QUANTILE
 
 TAIL = 0.025
@@ -31,32 +31,26 @@ def estimate(
     labels: Labels,
     training_share: float = 1.0,
     source_residuals: Array | None = None,
-) -> dict[str, dict[str, Any]]:
-    """Each model's `error`, `low`, `high`, `metrics` and, for classes, `classes`.
-
-    `training_share` is the share of the final fit's labels that a fold trained on.
-    """
+) -> dict[str, Estimate]:
+    """`training_share` is the share of the final fit's labels that a fold trained on."""
     if not len(labels):
-        return {name: {"error": None, "low": None, "high": None} for name in models}
-    results: dict[str, dict[str, Any]] = {
-        name: {"metrics": measure_all(response, scored, labels.weights, labels.groups)}
-        for name, scored in models.items()
-    }
+        return dict.fromkeys(models, Estimate(error=None, low=None, high=None))
     if response.is_classification:
-        errors = {name: _error_rate(scored, labels) for name, scored in models.items()}
+        errors = [_error_rate(scored, labels) for scored in models.values()]
         # The final fit has more labels than a fold, and its error may fall as their square root.
         improvement = math.sqrt(training_share)
-        for name, scored in models.items():
-            results[name]["classes"] = by_class(scored, labels.weights)
     else:
         residuals = np.array([scored.point_predictions - scored.y for scored in models.values()])
-        errors = dict(zip(models, _rmses(residuals, labels, source_residuals), strict=True))
+        errors = _rmses(residuals, labels, source_residuals)
         # Much of an RMSE is noise that more labels do not remove.
         improvement = training_share**0.25
-    for name, (value, low, high) in errors.items():
-        ends = {"low": low * improvement, "high": high}
-        results[name]["metrics"][metrics_of(response)[0]] = {"value": value, **ends}
-        results[name] = {"error": value, **ends, **results[name]}
+    results = {}
+    for (name, scored), (error, low, high) in zip(models.items(), errors, strict=True):
+        metrics = measure_all(response, scored, labels.weights, labels.groups)
+        found = Estimate(error=error, low=low, high=high, metrics=metrics)
+        if response.is_classification:
+            found = found.replace(classes=by_class(scored, labels.weights))
+        results[name] = found.with_error(error, low * improvement, high)
     return results
 
 

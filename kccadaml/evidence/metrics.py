@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from kccadaml.core.arrays import Array, one_hot
 from kccadaml.core.groups import effective_rows, group_codes
 from kccadaml.core.responses import Classes, Response
+from kccadaml.evidence.evidence import ClassFigures, Figure
 
 RESAMPLES, MIN_RESAMPLES, MAX_RESAMPLED_CELLS = 400, 40, 10_000_000
 MISTAKES = 50  # rows copied with a wrong label; each resample gets one of them
@@ -169,7 +169,7 @@ def error_of(response: Response, scored: ScoredRows) -> float:
 
 def measure_all(
     response: Response, scored: ScoredRows, weights: Array, groups: Array | None = None
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, Figure]:
     """Each metric's value, with a 95% bootstrap interval over groups, unless rows are very many."""
     count = min(RESAMPLES, MAX_RESAMPLED_CELLS // scored.predictions.size)
     rng, codes = np.random.default_rng(0), group_codes(groups, len(weights))
@@ -196,7 +196,7 @@ def measure_all(
                 max(float(np.quantile(for_high, 1 - tail)), float(values[0])),
             ]
         value = float(values[0]) if len(values) else None
-        results[name] = {"value": value, "low": ends[0], "high": ends[1]}
+        results[name] = Figure(value=value, low=ends[0], high=ends[1])
     return results
 
 
@@ -229,18 +229,17 @@ def _with_one_more_mistake(
     return more, np.hstack([resampled, chosen * rng.exponential(weight, (len(resampled), 1))])
 
 
-def by_class(scored: ScoredRows, weights: Array) -> list[dict[str, Any]]:
-    """Each class's rows, and its precision and recall in percent."""
+def by_class(scored: ScoredRows, weights: Array) -> list[ClassFigures]:
     results = []
     for number, in_class in enumerate(scored.truth):
         predicted = scored.point_predictions == number
         found = 100 * float(weights @ (in_class & predicted))
         results.append(
-            {
-                "rows": int(in_class.sum()),
-                "precision": found / float(weights @ predicted) if predicted.any() else None,
-                "recall": found / float(weights @ in_class) if in_class.any() else None,
-            }
+            ClassFigures(
+                rows=int(in_class.sum()),
+                precision=found / float(weights @ predicted) if predicted.any() else None,
+                recall=found / float(weights @ in_class) if in_class.any() else None,
+            )
         )
     return results
 

@@ -1,27 +1,32 @@
-"""Compare a model with its baselines on held-out predictions. The result is plain JSON."""
+"""Compare a model with its baselines on held-out predictions."""
 
 import math
 from collections.abc import Container, Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from kccadaml.core.arrays import Array
-from kccadaml.core.draws import Draws, less_foreseen
+from kccadaml.core.draws import Draws, residual_gains
 from kccadaml.core.groups import MIN_GROUPS, effective_count, effective_rows, variance_of_mean
-from kccadaml.core.problem import Labels, Split
+from kccadaml.core.problem import ADAPTED, BASELINES, CONSTANT, KCCA_DAML, OLD_MODEL, Labels, Split
 from kccadaml.core.responses import Classes, Number, Response
-from kccadaml.evidence.allowances import allow_for, drift_allowance
+from kccadaml.evidence.allowances import allowing_for, drift_allowance
 from kccadaml.evidence.estimates import estimate
-from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.outputs.decisions import DecisionRule, OutputRule, Validation
+from kccadaml.evidence.evidence import (
+    HELPED,
+    HURT,
+    UNCLEAR,
+    Allowance,
+    Comparison,
+    Estimate,
+    Evidence,
+    Gain,
+)
+from kccadaml.evidence.metrics import ScoredRows, metrics_of
+from kccadaml.outputs.decisions import Decision, OutputRule, Validation
 
-ADAPTED, KCCA_DAML, CONSTANT = "adapted", "kcca_daml", "constant"
-OLD_MODEL = "old_model"
-BASELINES = (OLD_MODEL, "source_only", "target_only", "pooled")  # a fit has those that it can
-HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
 MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
 # This share of the gain that a model expects of itself counts as so many suggested labels.
@@ -52,31 +57,28 @@ def compile_evidence(
     split: Split,
     held_out: Mapping[str, Array],
     output_rule: OutputRule,
+    shipped: str,
+    *,
     positive: int | None = None,
     source_residuals: Array | None = None,
-    unmeasured: tuple[float, float] = (0.0, 0.0),
+    unmeasured: Allowance | None = None,
     old_gives_only_classes: bool = False,
-    shipped: str | None = None,
-) -> dict[str, Any]:
-    """`held_out` maps each model to its predictions. By default, the first is `shipped`.
+) -> Evidence:
+    """`held_out` maps each model to its predictions. The first is the one that adapts.
 
     The shipped model helped if it beats every other baseline, and hurt if any rival beats it.
-    `unmeasured` is a squared error that the held-out rows cannot show: as expected, and at worst.
     """
     labels, adapted = split.validation.raw_labels, next(iter(held_out))
-    shipped = shipped or adapted
-    models = score_models(response, held_out, labels, output_rule, positive)
-    evidence = estimate(response, models, labels, split.training_share, source_residuals)
-    drift = drift_allowance(response, models[shipped], labels, split.sampling.get("extrapolation"))
-    for estimated in evidence.values():
-        allow_for(estimated, *unmeasured)
-    short_run_error = evidence[shipped]["error"]
-    for estimated in evidence.values():
-        allow_for(estimated, **drift)
+    scored = score_models(response, held_out, labels, output_rule, positive)
+    models = estimate(response, scored, labels, split.training_share, source_residuals)
+    models = allowing_for(unmeasured or Allowance(), models)
+    short_run_error = models[shipped].error or 0.0
+    drift = drift_allowance(response, scored[shipped], labels, split.sampling.extrapolation)
+    models = allowing_for(drift, models)
     if not response.is_classification and len(labels):
         # The values as they are shipped, within the label's bounds.
-        held_out = {name: models[name].point_predictions[None] for name in held_out}
-    baselines, rivals = baselines_in(held_out), rivals_of(shipped, held_out)
+        held_out = {name: scored[name].point_predictions[None] for name in held_out}
+    baselines, rivals, gains = baselines_in(held_out), rivals_of(shipped, held_out), {}
     for name in rivals:
         ours, measure = held_out[shipped], "brier" if response.is_classification else "rmse"
         if name == OLD_MODEL and old_gives_only_classes:
@@ -86,25 +88,36 @@ def compile_evidence(
         is_foreseen = (shipped, name) == (adapted, baselines[0])  # the gain that `suggest` aims at
         if draws and not is_foreseen:
             draws = replace(draws, foreseen=np.zeros(len(labels)))
-        found = compare(response, labels, ours, held_out[name], draws, is_foreseen)
-        losses = found.pop("losses")
-        comparison = losses and _comparison(response, measure, losses, short_run_error)
-        evidence[name] |= found | {"comparison": comparison}
+        models[name] = models[name].replace(
+            verdict=UNCLEAR, gain=None, more_labels=None, comparison=None
+        )
+        if test := compare(response, labels, ours, held_out[name], draws, is_foreseen):
+            gains[name] = test.gain.value
+            models[name] = models[name].replace(
+                verdict=test.verdict,
+                gain=test.gain,
+                more_labels=test.more_labels,
+                comparison=_in_metric(response, measure, test, short_run_error),
+            )
     if shipped in baselines:
-        no_gain = evidence[rivals[0]]["gain"] and dict.fromkeys(("value", "low", "high"), 0.0)
-        evidence[shipped] |= {"verdict": UNCLEAR, "gain": no_gain, "more_labels": None}
-    winners = [name for name in rivals if evidence[name]["verdict"] == HURT]
-    beats_all = all(evidence[name]["verdict"] == HELPED for name in rivals if name in baselines)
-    return {
-        "verdict": HURT if winners else HELPED if beats_all else UNCLEAR,
-        "better_model": min(
-            winners, key=lambda name: evidence[name]["gain"]["value"], default=None
-        ),
-        "rows": len(labels),
-        **evidence,
-        "sampling": split.sampling,
-        "drift": drift,
-    }
+        no_gain = Gain(value=0, low=0, high=0) if gains else None
+        models[shipped] = models[shipped].replace(verdict=UNCLEAR, gain=no_gain, more_labels=None)
+    winners = [name for name in rivals if models[name].verdict == HURT]
+    beats_all = all(models[name].verdict == HELPED for name in rivals if name in baselines)
+    return Evidence(
+        verdict=HURT if winners else HELPED if beats_all else UNCLEAR,
+        better_model=min(winners, key=gains.__getitem__, default=None),
+        rows=len(labels),
+        models=models,
+        method=shipped,
+        metric=metrics_of(response)[0],
+        sampling=split.sampling,
+        drift=drift,
+        positive=None,
+        threshold=None,
+        thresholds=None,
+        outliers=0,
+    )
 
 
 def score_models(
@@ -126,42 +139,53 @@ def score_models(
 
 
 def under_new_rule(
-    evidence: Mapping[str, Any],
-    rule: DecisionRule,
-    positive: int | None,
-    validation: Validation | None,
-) -> dict[str, Any]:
-    """The entries of a classifier's evidence that another rule changes. Verdicts do not change."""
-    shipped = evidence["method"]
+    evidence: Evidence, decision: Decision, validation: Validation | None
+) -> Evidence:
+    """A classifier's, with the figures that another rule changes. Verdicts do not change."""
     if validation is None:  # then the metrics that depend on the rule are unknown
-        metrics = evidence[shipped].get("metrics", {})
-        kept = {name: metrics[name] for name in ("auc", "log_loss", "brier") if name in metrics}
-        return {shipped: {"error": None, "low": None, "high": None, "metrics": kept}}
-    response, labels = Classes(len(rule.costs)), validation.labels
-    models = score_models(response, validation.held_out, labels, rule, positive)
-    estimates = estimate(response, models, labels, validation.training_share)
-    for estimated in estimates.values():
-        allow_for(estimated, **evidence["drift"])
-    changed = {name: evidence[name] | estimated for name, estimated in estimates.items()}
-    advice = evidence["advice"]
-    if advice["margin"]:
-        factor = (changed[shipped]["high"] - changed[shipped]["low"]) / 2 / advice["margin"]
-        advice = advice | {key: factor * advice[key] for key in ("margin", "forecast_margin")}
-    return changed | {"advice": advice}
+        metrics = evidence.shipped.metrics
+        kept = {name: metrics[name] for name in metrics if name in ("auc", "log_loss", "brier")}
+        unknown = Estimate(error=None, low=None, high=None, metrics=kept)
+        return evidence.replace(models=evidence.models | {evidence.method: unknown})
+    response, labels, advice = Classes(len(decision.rule.costs)), validation.labels, evidence.advice
+    scored = score_models(response, validation.held_out, labels, decision.rule, decision.positive)
+    estimates = allowing_for(
+        evidence.drift, estimate(response, scored, labels, validation.training_share)
+    )
+    models = {
+        name: evidence.models[name].replace(
+            **{key: getattr(new, key) for key in new.model_fields_set}
+        )
+        for name, new in estimates.items()
+    }
+    if advice and advice.margin and advice.forecast_margin:
+        factor = models[evidence.method].margin / advice.margin
+        advice = advice.replace(
+            margin=factor * advice.margin, forecast_margin=factor * advice.forecast_margin
+        )
+    return evidence.replace(models=models, advice=advice)
 
 
-def _comparison(
-    response: Response, measure: str, losses: Mapping[str, float], shipped_error: float
-) -> dict[str, Any]:
-    """The losses from `compare` as a metric that users know: the figures behind one verdict."""
-    values = np.array(list(losses.values()))
+@dataclass(frozen=True)
+class PairedTest:
+    verdict: str
+    gain: Gain
+    more_labels: int | None
+    losses: Array  # ours; theirs; and the ends of its interval, which is that of the difference
+
+
+def _in_metric(
+    response: Response, measure: str, test: PairedTest, shipped_error: float
+) -> Comparison:
+    values = test.losses
     if isinstance(response, Number):
         # The expected RMSE has an allowance for unseen errors, which is the same for every model.
-        excess = (values - losses["shipped"]) * response.scale**2
+        excess = (values - values[0]) * response.scale**2
         values = np.sqrt(np.maximum(shipped_error**2 + excess, 0))
     elif measure == "error":
         values = 50 * values  # a wrong class has a Brier score of 2
-    return {"measure": measure, **dict(zip(losses, np.maximum(values, 0).tolist(), strict=True))}
+    shipped, value, low, high = np.maximum(values, 0).tolist()
+    return Comparison(measure=measure, shipped=shipped, value=value, low=low, high=high)
 
 
 def compare(
@@ -171,18 +195,15 @@ def compare(
     theirs: Array,
     draws: Draws | None = None,
     is_foreseen: bool = False,
-) -> dict[str, Any]:
-    """A paired t-test each way on the losses, over groups. The gain is in percent of their loss.
-
-    `losses` has ours, and theirs with the interval of its difference from ours.
-    """
+) -> PairedTest | None:
+    """A t-test each way on the losses, over groups. None if those are too few."""
     if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < MIN_GROUPS:
-        return {"verdict": UNCLEAR, "gain": None, "more_labels": None, "losses": None}
+        return None
     shares, grouping = labels.weights / labels.weights.sum(), (labels.weights, labels.groups)
     our_losses, their_losses = (response.squared_losses(p, labels.y) for p in (ours, theirs))
     gains = their_losses - our_losses
     if draws:
-        gains = less_foreseen(gains, labels.weights, draws)
+        gains = residual_gains(gains, labels.weights, draws)
     gain, variance = float(gains @ shares), variance_of_mean(gains, *grouping)
     if draws and is_foreseen:
         # A few drawn rows sway both the model and their own verdict. Its forecast steadies that.
@@ -209,7 +230,5 @@ def compare(
         if worthwhile and (label_factor := (margin / gain) ** 2) < MAX_LABEL_FACTOR:
             more = 10 * math.ceil(len(labels) * (label_factor - 1) / 10 + 1e-9)
     low, high = 100 * (gain - margin) / base, min(100.0, 100 * (gain + margin) / base)
-    interval = {"value": 100 * gain / base, "low": low, "high": high}
-    middle = our_loss + gain
-    losses = {"shipped": our_loss, "value": middle, "low": middle - margin, "high": middle + margin}
-    return {"verdict": verdict, "gain": interval, "more_labels": more, "losses": losses}
+    losses = np.r_[our_loss, our_loss + gain + np.array([0, -margin, margin])]
+    return PairedTest(verdict, Gain(value=100 * gain / base, low=low, high=high), more, losses)

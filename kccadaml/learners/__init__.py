@@ -1,14 +1,8 @@
-"""The learners. `fitting.py` runs them. All but the teachers give a `Candidate` for each split.
+"""Models that know nothing of target labels, and the algorithms that the members share.
 
-    kcca_daml/        the paper's method, in five steps
-    kernel_baselines  the same kernel model, without adapting
-    teachers          models of the source alone; `teacher_models` fits each kind
-    student           a Gaussian process on the labelled target rows, centred on the teachers
-    pooled            one model of the source's and the target's labelled rows together
-    old_model         the user's old model as a teacher, and its surrogates
-    score_forest      with no source to pool, a forest on the labelled rows and the old scores
+    teachers    models of the source alone; `teacher_models` fits each kind
+    old_model   the user's old model as a teacher, and its surrogates
 
 `noise` and `segments` serve only regression, which the code calls predicting "a number".
-The other files are parts that the learners share.
-`responses.py` defines scores and predictions.
+`core/responses.py` defines scores and predictions.
 """

@@ -19,9 +19,9 @@ from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.linear import LinearModel
 from kccadaml.learners.teacher_models import (
     LEAST_SMOOTHING,
-    OLD_MODEL,
+    OLD_MODEL_SOURCE,
     PROBABILITY_SMOOTHING,
-    SURROGATE,
+    SURROGATE_SOURCE,
     Teacher,
     TeacherFit,
     zero_bias,
@@ -94,7 +94,7 @@ class OldModelFit:
     @property
     def teachers(self) -> list[Teacher]:
         bias = zero_bias(self.predictor.response)
-        old = Teacher("old model", bias, source=OLD_MODEL, estimator=self.predictor)
+        old = Teacher("old model", bias, source=OLD_MODEL_SOURCE, estimator=self.predictor)
         return [old, *self.predictor.surrogates]
 
     def smoothed(self, X: Matrix) -> Array:
@@ -120,11 +120,11 @@ class OldModelFit:
         return replace(self.predictor, correction=None)
 
 
-def fit_old_model(problem: Problem, preprocessor: Preprocessor | None = None) -> OldModelFit | None:
+def fit_old_model(problem: Problem) -> OldModelFit | None:
     """Fit the surrogates and the correction, if there is an old model. No label reaches them."""
     if not problem.old:
         return None
-    preprocessor = preprocessor or Preprocessor.for_problem(problem)
+    preprocessor = Preprocessor.for_problem(problem)
     old, response = problem.old, problem.layout.response
     rows = np.flatnonzero(~np.isnan(old.predictions[0]))
     rows = rows[evenly_spaced(len(rows), MAX_ROWS)]
@@ -187,7 +187,7 @@ def _fit_ridge(features: Features, scores: Array, ridge_factor: float = 1.0) -> 
     weights = ridge.coef_.reshape(len(scores), -1).astype(np.float32)
     model = LinearModel(weights, np.reshape(ridge.intercept_, (-1, 1)))
     bias = np.zeros((len(scores), 1), np.float32)
-    return Teacher("linear surrogate", bias, model, feature_set, source=SURROGATE)
+    return Teacher("linear surrogate", bias, model, feature_set, source=SURROGATE_SOURCE)
 
 
 def _fit_forest(features: Features, scores: Array, shape: ForestShape) -> TeacherFit | None:
@@ -196,4 +196,6 @@ def _fit_forest(features: Features, scores: Array, shape: ForestShape) -> Teache
         return None
     trees, importances = fit_forest(features.table, scores, np.ones(scores.shape[1]), 0, shape)
     bias = np.zeros((len(scores), 1), np.float32)
-    return TeacherFit(Teacher("forest surrogate", bias, trees=trees, source=SURROGATE), importances)
+    return TeacherFit(
+        Teacher("forest surrogate", bias, trees=trees, source=SURROGATE_SOURCE), importances
+    )

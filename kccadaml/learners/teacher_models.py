@@ -1,12 +1,11 @@
 """One teacher, a model of the source's labels, and the functions that fit each kind."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from kccadaml.core.arrays import Array, Matrix
-from kccadaml.core.problem import Layout, Predictor
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Predictor
 from kccadaml.core.responses import Number, Response
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, FeatureSet
@@ -26,29 +25,7 @@ LEAST_SMOOTHING = 1e-4  # for an old model, whose probabilities have their own f
 MAX_LINEAR_ROWS = 40_000
 
 # What a teacher learned from, in place of one source domain's number.
-ALL_SOURCES, OLD_MODEL, SURROGATE = -1, -2, -3
-
-
-@dataclass(frozen=True)
-class LogTransform:
-    """Only in model files of version 2, whose teachers may model log(label + shift)."""
-
-    shift: float
-    response: Number  # standardises the logarithms
-    max_log: float  # caps predictions, so that the exponential cannot run far past the labels
-
-    def predictions(self, scores: Array) -> Array:
-        """In the label's units, from the scores of a model of the logarithms."""
-        return np.exp(np.minimum(self.response.predictions(scores), self.max_log)) - self.shift
-
-
-class UserEstimator(Protocol):
-    """A further teacher that the user supplies from Python."""
-
-    @property
-    def name(self) -> str: ...
-
-    def fit(self, source_X: Matrix, layout: Layout) -> Predictor: ...
+ALL_SOURCES, OLD_MODEL_SOURCE, SURROGATE_SOURCE = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -60,11 +37,8 @@ class Teacher:
     linear: LinearModel | None = None
     feature_set: FeatureSet | None = None  # of `linear`
     trees: Trees | SymmetricTrees | None = None
-    is_forest: bool = False  # then the trees give predictions; boosted trees give scores
-    # Only in model files of version 2: whether each domain is standardised separately.
-    per_domain_scaling: bool = False
     source: int = ALL_SOURCES  # the source domain that it was fitted to
-    link: Number | LogTransform | None = None  # turns the sum of its parts into a value
+    link: Number | None = None  # turns the sum of its parts into a value
     estimator: Predictor | None = None  # an old model, or a fitted `UserEstimator`
     network: Network | None = None
     weight: float = 1.0  # in the mean of the teachers, before any target label is seen
@@ -75,14 +49,13 @@ class Teacher:
         if self.linear and self.feature_set:
             scores += self.linear.scores(features.for_linear_model(self.feature_set))
         if self.trees:
-            output = self.trees.predict(features.table)
-            scores += (
-                response.to_scores(output, PROBABILITY_SMOOTHING) if self.is_forest else output
-            )
+            scores += self.trees.predict(features.table)
         if self.network:
             scores += self.network.scores(features.blended_table)
         if self.estimator is not None:
-            smoothing = LEAST_SMOOTHING if self.source == OLD_MODEL else PROBABILITY_SMOOTHING
+            smoothing = (
+                LEAST_SMOOTHING if self.source == OLD_MODEL_SOURCE else PROBABILITY_SMOOTHING
+            )
             scores += response.to_scores(self.estimator.predict(features.X), smoothing)
         if self.link:
             return response.to_scores(self.link.predictions(scores), smoothing=0)

@@ -11,19 +11,18 @@ from functools import partial
 
 import numpy as np
 
-from kccadaml.core.arrays import Array
+from kccadaml.core.arrays import Array, label_correlation
 from kccadaml.core.groups import effective_count
-from kccadaml.core.problem import Problem, is_column_feature
+from kccadaml.core.problem import Problem, UserEstimator, is_column_feature
 from kccadaml.core.responses import Number, Response
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.links import choose_link
-from kccadaml.learners.old_model import fit_old_model
+from kccadaml.learners.old_model import OldModelFit
 from kccadaml.learners.reliability import fit_domain_classifier, stacking_weights
 from kccadaml.learners.teacher_models import (
     ALL_SOURCES,
     Teacher,
     TeacherFit,
-    UserEstimator,
     fit_boosting_teacher,
     fit_linear_teacher,
     fit_network_teacher,
@@ -52,7 +51,6 @@ MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 class TeacherEnsemble:
     response: Response
     preprocessor: Preprocessor  # fitted to both domains
-    target_preprocessor: Preprocessor  # the same, except in model files of version 2
     members: list[Teacher]
     feature_importances: Array  # of the table's features to trees, with a mean of one
     is_text_task: bool
@@ -67,11 +65,7 @@ class TeacherEnsemble:
 
     def scores(self, features: Features) -> Array:
         """(teachers, scores, rows), for target rows under `preprocessor`."""
-        target_scaled = Features(self.target_preprocessor, features.X)
-        scores = [
-            teacher.scores(target_scaled if teacher.per_domain_scaling else features, self.response)
-            for teacher in self.members
-        ]
+        scores = [teacher.scores(features, self.response) for teacher in self.members]
         return np.reshape(scores, (len(scores), self.response.n_scores, features.X.shape[0]))
 
     def of_source(self, source: int) -> "TeacherEnsemble":
@@ -101,17 +95,18 @@ STACKED = TeacherSpec(fit_stacked_teacher)
 
 
 def fit_teachers(
-    problem: Problem, run: Runner, user_estimators: Sequence[UserEstimator] = ()
+    problem: Problem,
+    run: Runner,
+    old: OldModelFit | None = None,
+    user_estimators: Sequence[UserEstimator] = (),
 ) -> TeacherEnsemble:
     """Fit teachers to all sources together and, if there are several, one or two to each."""
     layout, preprocessor = problem.layout, Preprocessor.for_problem(problem)
     trial = source_training_set(problem, preprocessor, layout.source, MAX_TRIAL_ROWS)
     is_text_task = _is_text_task(trial)
-    old = fit_old_model(problem, preprocessor)
     if old and not layout.has_real_source:
         return TeacherEnsemble(
             layout.response,
-            preprocessor,
             preprocessor,
             old.teachers,
             _scaled_importances([old.feature_importances], preprocessor),
@@ -142,7 +137,6 @@ def fit_teachers(
         domain_classifier = fit_domain_classifier(problem, preprocessor)
     return TeacherEnsemble(
         layout.response,
-        preprocessor,
         preprocessor,
         members + (old.teachers if old else []),
         _scaled_importances([fit.feature_importances for fit in fits], preprocessor),
@@ -239,13 +233,3 @@ def _source_is_informative(problem: Problem, trial: TrainingSet, is_text_task: b
         is_significant(source_training_set(problem, preprocessor, rows, MAX_TRIAL_ROWS))
         for rows in problem.layout.sources
     )
-
-
-def label_correlation(predictions: Array, ideal_predictions: Array) -> float:
-    """Pearson's correlation of two arrays of (outputs, rows), with each output centred."""
-    predicted, observed = (
-        (values - values.mean(axis=1, keepdims=True)).ravel()
-        for values in (predictions, ideal_predictions)
-    )
-    norms = np.linalg.norm(predicted) * np.linalg.norm(observed)
-    return float(predicted @ observed / (norms + 1e-300))

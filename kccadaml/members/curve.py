@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kccadaml.core.groups import group_codes
-from kccadaml.core.problem import Candidate, Problem, Split, Splits
-from kccadaml.members.student import StudentFit, fit_students
-from kccadaml.runtime.runner import Runner
+from kccadaml.core.problem import Candidate, Split, Splits
+from kccadaml.members.steps import Fit, Step
+from kccadaml.members.student import STUDENTS, fit_students
 
 MIN_LABELS = 12
 SHARES = (0.3, 0.6)  # of each fold's training rows, for the points before the last
@@ -21,16 +21,14 @@ class CurvePoint:
     without_source: float | None
 
 
-def fit_learning_curve(
-    problem: Problem, full_fit: StudentFit, split: Split, run: Runner
-) -> list[CurvePoint]:
+def fit_learning_curve(fit: Fit) -> list[CurvePoint]:
     """Refit the student on fewer labels. Every point is the mean loss on the same held-out rows."""
-    response = problem.layout.response
-    labels = split.validation.labels
+    problem, split, full_fit = fit.problem, fit.splits[0], fit[STUDENTS][0]
+    response, labels = problem.layout.response, split.validation.labels
     if len(labels) < MIN_LABELS or split.n_folds < 4:
         return []
     smaller = Splits([_with_fewer_labels(split, share) for share in SHARES])
-    fitted = [*fit_students(problem, full_fit.teachers, smaller, run), full_fit]
+    fitted = [*fit_students(problem, full_fit.teachers, smaller, fit.run), full_fit]
 
     def loss(candidate: Candidate) -> float:
         losses = response.squared_losses(candidate.held_out, labels.y)
@@ -56,3 +54,6 @@ def _with_fewer_labels(split: Split, share: float) -> Split:
         choices = rng.permutation(np.unique(units[allowed]))
         train_masks[number] = allowed & np.isin(units, choices[: math.ceil(share * len(choices))])
     return replace(split, train_masks=train_masks)  # the final fit is not needed, so it gets no row
+
+
+LEARNING_CURVE = Step("curve", fit_learning_curve, stage="student")

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced
-from kccadaml.core.problem import Candidate, Labels, Layout, Problem, Splits
+from kccadaml.core.problem import Candidate, Labels, Layout, Problem, Split
 from kccadaml.core.responses import Number, Response
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
@@ -18,9 +18,13 @@ from kccadaml.learners.teacher_models import ALL_SOURCES, Teacher, zero_bias
 from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet
 from kccadaml.learners.trees import Trees
-from kccadaml.runtime.runner import Runner
+from kccadaml.members.priors import Shares, weight_from
+from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.steps import Fit, Member, cross_fit
+from kccadaml.members.student import STUDENTS
 
 # Statistical constants.
+SHARES = Shares(usual=0.39, if_source_is_useless=0.05, with_old_model=0.23)
 TARGET_WEIGHT = 5  # of a labelled target row, against a source row
 ROUNDS, TOTAL_LEARNING_RATE = 100, 10.0
 CLASS_L2 = 20.0  # a heavy target row would otherwise decide a leaf's logit alone
@@ -42,32 +46,24 @@ class PooledModel:
         return self.response.predictions(scores)
 
 
-def fit_pooled(
-    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
-) -> list[Candidate]:
-    """For each split, fit a model for each fold and a final one. It needs a real source."""
-    if not problem.layout.has_real_source:
+def fit_pooled(fit: Fit) -> list[Candidate]:
+    if not fit.problem.layout.has_real_source:
         return []
-    tasks = []
-    for split in splits:
-        for fit, labels in enumerate(split.training):
-            rounds = FOLD_ROUNDS if fit < split.n_folds else ROUNDS
-            tasks.append(partial(fit_pooled_model, problem, teachers, labels, rounds))
-    models, candidates = iter(run(tasks)), []
-    for split in splits:
-        held_out = [next(models).predict(problem.features_of(rows)) for rows in split.held_out]
-        # A remote worker returns a copy of the preprocessor, which would be stored twice.
-        final = replace(next(models), preprocessor=teachers.preprocessor)
-        no_rows = np.zeros((problem.layout.response.n_outputs, 0))
-        on_target = None
-        if splits.has_hidden_labels:
-            on_target = final.predict(problem.X[problem.layout.target])
-        candidates.append(Candidate(final, np.hstack([no_rows, *held_out]), on_target))
-    return candidates
+    return cross_fit(fit, partial(fit_pooled_model, fit.problem, fit[TEACHERS]))
+
+
+def _prior(fit: Fit, split: Split) -> float:
+    """On tf-idf alone it adds nothing, and is only a baseline."""
+    teachers = fit[STUDENTS][0].teachers
+    has_only_terms = teachers.is_text_task and not len(teachers.preprocessor.vectors)
+    return 0.0 if has_only_terms else weight_from(SHARES, fit, split)
+
+
+MEMBER = Member("pooled", fit_pooled, title="Learners of the pooled rows", prior=_prior)
 
 
 def fit_pooled_model(
-    problem: Problem, teachers: TeacherEnsemble, labels: Labels, rounds: int
+    problem: Problem, teachers: TeacherEnsemble, labels: Labels, is_final: bool
 ) -> PooledModel:
     """Fit one model to the source and to `labels`."""
     layout, response = problem.layout, problem.layout.response
@@ -97,7 +93,7 @@ def fit_pooled_model(
     if teachers.is_text_task:
         model = _fit_linear_with_flags(data, domain_flags)
     else:
-        model = _fit_boosting_with_flags(data, domain_flags, rounds)
+        model = _fit_boosting_with_flags(data, domain_flags, ROUNDS if is_final else FOLD_ROUNDS)
     return PooledModel(target_response, teachers.preprocessor, model)
 
 

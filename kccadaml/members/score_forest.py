@@ -5,17 +5,20 @@ Unlike the student, it can bend the old model's scores, and trust them in some r
 It is for a number alone: a few dozen class labels are too noisy for it to add anything.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced
-from kccadaml.core.problem import Candidate, Labels, Problem, Split, Splits
+from kccadaml.core.problem import Candidate, Labels, Problem
 from kccadaml.learners.features import Features
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import ForestShape, Trees, fit_forest
-from kccadaml.runtime.runner import Runner
+from kccadaml.members import pooled
+from kccadaml.members.priors import weight_from
+from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.steps import Fit, Member, cross_fit
 
 FOREST = ForestShape(n_trees=40, min_leaf_rows=2, max_leaves=256)
 # Limits on time. The folds' forests only serve validation.
@@ -37,32 +40,27 @@ def _inputs(teachers: TeacherEnsemble, X: Matrix) -> Array:
     return np.ascontiguousarray(np.hstack([features.table, scores]), np.float32)
 
 
-def fit_score_forests(
-    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
-) -> list[Candidate]:
-    """One for each split; or none for classes, with a real source, or if a fit has no label."""
-    has_labels = all(split.train_masks.any(axis=1).all() for split in splits)
-    if teachers.response.is_classification or problem.layout.has_real_source or not has_labels:
-        return []
-    fits = run([partial(fit_score_forest, problem, teachers, split, splits) for split in splits])
-    # A remote worker returns a copy of the teachers, which would be stored twice.
-    return [replace(fit, predictor=ScoreForest(teachers, trees)) for trees, fit in fits]
-
-
 def fit_score_forest(
-    problem: Problem, teachers: TeacherEnsemble, split: Split, splits: Splits
-) -> tuple[Trees, Candidate]:
-    def fit(labels: Labels, shape: ForestShape) -> ScoreForest:
-        labels = labels[evenly_spaced(len(labels), MAX_LABELS)]
-        inputs = _inputs(teachers, problem.features_of(labels))
-        outputs = teachers.response.ideal_predictions(labels.y)
-        return ScoreForest(teachers, fit_forest(inputs, outputs, labels.weights, 0, shape)[0])
+    problem: Problem, teachers: TeacherEnsemble, labels: Labels, is_final: bool
+) -> ScoreForest:
+    labels = labels[evenly_spaced(len(labels), MAX_LABELS)]
+    inputs = _inputs(teachers, problem.features_of(labels))
+    outputs = teachers.response.ideal_predictions(labels.y)
+    shape = FOREST if is_final else FOREST._replace(n_trees=FOLD_TREES)
+    return ScoreForest(teachers, fit_forest(inputs, outputs, labels.weights, 0, shape)[0])
 
-    *fold_training, all_labels = split.training
-    held_out = [
-        fit(training, FOREST._replace(n_trees=FOLD_TREES)).predict(problem.features_of(rows))
-        for training, rows in zip(fold_training, split.held_out, strict=True)
-    ]
-    final, no_rows = fit(all_labels, FOREST), np.zeros((teachers.response.n_outputs, 0))
-    target = final.predict(problem.X[problem.layout.target]) if splits.has_hidden_labels else None
-    return final.trees, Candidate(final, np.hstack([no_rows, *held_out]), target)
+
+def _candidates(fit: Fit) -> list[Candidate]:
+    layout = fit.problem.layout
+    has_labels = all(split.train_masks.any(axis=1).all() for split in fit.splits)
+    if layout.response.is_classification or layout.has_real_source or not has_labels:
+        return []
+    return cross_fit(fit, partial(fit_score_forest, fit.problem, fit[TEACHERS]))
+
+
+MEMBER = Member(
+    "score_forest",
+    _candidates,
+    title="Forest with the old scores",
+    prior=partial(weight_from, pooled.SHARES),
+)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kccadaml.core.arrays import Array, Matrix, evenly_spaced, row_blocks
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced, label_correlation, row_blocks
 from kccadaml.core.problem import Candidate, Labels, Problem, Split, Splits, fixed_candidates
 from kccadaml.kernels.kernel import negative_squared_distances, squared_norms
 from kccadaml.learners.features import Features
@@ -27,8 +27,10 @@ from kccadaml.learners.gaussian_process import (
     average_hyperparameters,
 )
 from kccadaml.learners.reliability import target_probability
-from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL, SURROGATE
-from kccadaml.learners.teachers import TeacherEnsemble, label_correlation
+from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL_SOURCE, SURROGATE_SOURCE
+from kccadaml.learners.teachers import TeacherEnsemble
+from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.steps import Step, as_candidate
 from kccadaml.runtime.runner import Runner
 
 # Statistical constants.
@@ -208,11 +210,10 @@ def fit_students(
     no_teachers = replace(
         teachers, members=[], feature_importances=equal_importances, domain_classifier=None
     )
-    target_X = problem.X[layout.target] if splits.has_hidden_labels else None
 
     def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
         return [
-            partial(fit_student, target_X, setup, problem.features_of(split.labels), split)
+            partial(fit_student, problem, splits.has_hidden_labels, setup, split)
             for split in splits
         ]
 
@@ -221,16 +222,13 @@ def fit_students(
     )
     with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
     sources_only = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
-    old_models = _without_labels(problem, teachers.of_source(OLD_MODEL), splits)
+    old_models = _without_labels(problem, teachers.of_source(OLD_MODEL_SOURCE), splits)
     results = []
     for number, (split, student) in enumerate(zip(splits, with_teachers, strict=True)):
-        # A remote worker returns a copy of the teachers, which would be stored twice.
-        assert isinstance(student.predictor, Student)
-        predictor = replace(student.predictor, teachers=teachers)
         labels = split.labels[evenly_spaced(len(split.labels), SAMPLE_ROWS)]
         results.append(
             StudentFit(
-                replace(student, predictor=predictor),
+                student,
                 sources_only[number],
                 without_teachers[number],
                 old_models[number],
@@ -259,10 +257,10 @@ def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:
     return StudentSetup(teachers, kernels, teachers.scores(target).mean(axis=2, keepdims=True))
 
 
-def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: Split) -> Candidate:
-    """Fit one split's folds and its final student. X has the features of `split.labels`."""
+def fit_student(problem: Problem, is_scored: bool, setup: StudentSetup, split: Split) -> Candidate:
+    """Fit one split's folds and its final student together, since they share their kernels."""
     teachers, response = setup.teachers, setup.teachers.response
-    prior = _hyperprior(teachers)
+    prior, X = _hyperprior(teachers), problem.features_of(split.labels)
     used = evenly_spaced(len(split.labels), MAX_LABELS)
     features, train_masks = Features(teachers.preprocessor, X[used]), split.train_masks[:, used]
 
@@ -312,13 +310,7 @@ def fit_student(target_X: Matrix | None, setup: StudentSetup, X: Matrix, split: 
         )
         students.append(student)
 
-    *fold_students, final = students
-    held_out = [student.predict(X[split.fold == n]) for n, student in enumerate(fold_students)]
-    return Candidate(
-        final,
-        np.hstack([np.zeros((response.n_outputs, 0)), *held_out]),
-        None if target_X is None else final.predict(target_X),
-    )
+    return as_candidate(students, problem, split, is_scored)
 
 
 def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
@@ -338,7 +330,7 @@ def _kernel_scales(teachers: TeacherEnsemble, features: Features) -> Array:
 def _source_averages(teachers: TeacherEnsemble) -> Array:
     """Rows of weights that average the teachers: all, then the old model, then each source's."""
     source = np.array([teacher.source for teacher in teachers.members], int)
-    single_sources = np.unique(source[(source >= 0) | (source == OLD_MODEL)])
+    single_sources = np.unique(source[(source >= 0) | (source == OLD_MODEL_SOURCE)])
     belongs = np.vstack([source < 0, source == single_sources[:, None]])
     weights = belongs * teachers.prior_weights
     return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
@@ -353,7 +345,7 @@ def _covariate_weights(
     difference from it. Each is scaled by its coefficient's prior standard deviation.
     """
     source = np.array([teacher.source for teacher in teachers.members], int)
-    single_teachers = np.eye(len(source))[np.isin(source, [ALL_SOURCES, SURROGATE])]
+    single_teachers = np.eye(len(source))[np.isin(source, [ALL_SOURCES, SURROGATE_SOURCE])]
     differences = np.vstack([single_teachers, source_averages[1:]]) - source_averages[0]
     return np.vstack(
         [
@@ -393,3 +385,10 @@ def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
         training_X=no_rows,
         dual_coefficients=np.zeros((n_scores, 0)),
     )
+
+
+STUDENTS = Step(
+    "students",
+    lambda fit: fit_students(fit.problem, fit[TEACHERS], fit.splits, fit.run),
+    stage="student",
+)

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from kccadaml.columns.drift import MIN_BATCH_ROWS, ColumnProfile
 from kccadaml.core.arrays import Array, Matrix, as_dense
 from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Role
+from kccadaml.evidence.evidence import Evidence
 from kccadaml.explain.shapley import Explainer
 from kccadaml.model.members import students_in
 from kccadaml.model.predictions import PredictingModel
@@ -31,7 +32,7 @@ class WatchedModel(PredictingModel, Protocol):
     def profiles(self) -> list[ColumnProfile]: ...
 
     @property
-    def evidence(self) -> dict[str, Any]: ...
+    def fit_evidence(self) -> Evidence: ...
 
     @property
     def explainer(self) -> Explainer: ...
@@ -77,15 +78,16 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
     assert sample.summaries is not None
     # A model file of an earlier release has profiles of the first columns only.
     columns = list(zip(model.schema.watched, model.profiles, sample.summaries, strict=False))
-    relations = model.schema.group, model.schema.time, *model.evidence["sampling"]["found"].values()
-    faults, is_broken = [], np.zeros(len(model.schema.roles), bool)
+    relations = model.schema.group, model.schema.time, *model.fit_evidence.sampling.found.values()
+    faults, is_broken = [], np.zeros(sample.X.shape, bool)
     may_refuse &= len(sample.keys) >= MIN_BATCH_ROWS
     many_moved = may_refuse and sum(p.has_moved(cells) for _, p, cells in columns) >= MANY_COLUMNS
     for (column, features), profile, summary in columns if may_refuse else ():
-        moves_on = column in relations or is_time_name(column)
-        if fault := profile.fault(summary, moves_on, many_moved):
+        expects_new_values = column in relations or is_time_name(column)
+        if fault := profile.fault(summary, expects_new_values, many_moved):
             faults.append(f"column {column!r} {fault}")
-            is_broken[features] = True
+            is_empty = np.isnan(summary[:FEATURE_ROWS, None])
+            is_broken[:, features] = is_empty if fault.startswith("is empty") else True
     if faults and _matters(model, sample.X, is_broken):
         raise InputError(
             f"{name}: {'; '.join(faults[:3])}{' (and more)' if faults[3:] else ''}. The model "
@@ -103,8 +105,10 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
 
 
 def _matters(model: WatchedModel, X: Matrix, is_broken: Array) -> bool:
-    """Whether typical values in place of these features would change the predictions much."""
-    if (model.schema.roles[is_broken] == Role.TERM).any():  # no typical row keeps its terms
+    """Whether typical values in place of these cells of X would change the predictions much."""
+    if (
+        model.schema.roles[is_broken.any(axis=0)] == Role.TERM
+    ).any():  # no typical row keeps its terms
         students = students_in(model.predictor)
         if not students or students[0].teachers.is_text_task:
             return True

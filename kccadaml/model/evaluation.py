@@ -4,17 +4,20 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+from pydantic import Field
 
 from kccadaml.columns.schema import Schema
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import Labels
+from kccadaml.core.records import Record
 from kccadaml.core.responses import Classes, Number, Response
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
-from kccadaml.evidence.metrics import METRICS, ScoredRows, metrics_of
+from kccadaml.evidence.evidence import Estimate, Evidence, Figure
+from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.io.table import Table
 from kccadaml.model.predictions import PredictingModel
 from kccadaml.outputs.intervals import PredictionInterval
@@ -29,10 +32,32 @@ CHANCE_AUC, USEFUL_AUC = 0.5, 0.7
 
 class EvaluatedModel(PredictingModel, Protocol):
     @property
-    def evidence(self) -> dict[str, Any]: ...
+    def fit_evidence(self) -> Evidence: ...
 
     @property
     def repeat_chance(self) -> float: ...
+
+
+class Check(Record):
+    verdict: str
+    expected: Figure
+
+
+class Evaluation(Estimate):
+    """A model's figures on later rows, against what its fit expected."""
+
+    rows: int = 0
+    training_rows: int = 0  # that were left out
+    entities: int | None = None
+    expected: Estimate | None = None
+    checks: dict[str, Check] = Field(default={})  # by metric, and "coverage"
+    verdict: str | None = None  # type: ignore[assignment]
+    # For classes.
+    positive: str | None = None
+    unseen_classes: dict[str, int] = Field(default={})
+    # For a number's intervals.
+    level: float | None = None
+    coverage: float | None = None  # in percent
 
 
 @dataclass(frozen=True)
@@ -75,15 +100,14 @@ class _Scan:
 
 
 def response_of(schema: Schema) -> Response:
-    """A number stays in its own units."""
+    """Regression targets are not rescaled."""
     return Classes(len(schema.classes)) if schema.classes else Number(0, 1)
 
 
-def evaluate(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> dict[str, Any]:
-    """`name` is that of the blocks' file. The result is plain JSON."""
-    schema, output_rule, evidence = model.schema, model.output_rule, model.evidence
-    classes, positive = schema.classes, evidence["positive"]
-    response = response_of(schema)
+def evaluate(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> Evaluation:
+    """`name` is that of the blocks' file."""
+    schema, output_rule, evidence = model.schema, model.output_rule, model.fit_evidence
+    classes, positive, expected = schema.classes, evidence.positive, evidence.shipped
     scan, n_seen = _scan(model, blocks, name)
     scored = ScoredRows(
         scan.outputs,
@@ -91,37 +115,35 @@ def evaluate(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) ->
         scan.labels.y,
         classes.index(positive) if classes and positive is not None else None,
     )
-    result = estimate(response, {name: scored}, scan.labels)[name]
-    checks: dict[str, Any] = {}
+    result = Evaluation(**estimate(scan.response, {name: scored}, scan.labels)[name].to_dict())
+    checks: dict[str, Check] = {}
     # The sample gave all metrics. The error is now replaced by that of every row.
     if isinstance(output_rule, PredictionInterval):
-        result["coverage"], checks = _coverage(scan, output_rule, evidence)
-        result["level"], rmse = output_rule.level, (scan.total_loss / scan.n_rows) ** 0.5
-        factor = rmse / result["error"] if result["error"] else 1.0
-        result |= {"error": rmse, "low": result["low"] * factor, "high": result["high"] * factor}
+        coverage, checks = _coverage(scan, output_rule, evidence)
+        (of_sample, low, high), rmse = result.interval, (scan.total_loss / scan.n_rows) ** 0.5
+        factor = rmse / of_sample if of_sample else 1.0
+        result = result.with_error(rmse, low * factor, high * factor)
+        result = result.replace(coverage=coverage, level=output_rule.level)
     else:
-        result |= _error_rate(scan, scored)
-        result |= {"positive": positive, "unseen_classes": dict(scan.unseen_classes)}
-    error_metric = result["metrics"][metrics_of(response)[0]]
-    error_metric.update(value=result["error"], low=result["low"], high=result["high"])
+        result = result.with_error(*_error_rate(scan, scored))
+        result = result.replace(positive=positive, unseen_classes=dict(scan.unseen_classes))
 
-    expected = evidence[evidence["method"]]
-    checks = _metric_checks(result["metrics"], expected, evidence["metric"]) | checks
-    verdicts, entities = {check["verdict"] for check in checks.values()}, scan.labels.groups
-    return result | {
-        "rows": scan.n_rows,
-        "training_rows": n_seen,
-        "entities": None if entities is None else len(np.unique(entities)),
-        "expected": {key: expected[key] for key in ("error", "low", "high")},
-        "checks": checks,
-        "verdict": next((v for v in (WORSE, BETTER, AS_EXPECTED) if v in verdicts), None),
-    }
+    checks = _metric_checks(result.metrics, expected, evidence.metric) | checks
+    verdicts, entities = {check.verdict for check in checks.values()}, scan.labels.groups
+    return result.replace(
+        rows=scan.n_rows,
+        training_rows=n_seen,
+        entities=None if entities is None else len(np.unique(entities)),
+        expected=Estimate(error=expected.error, low=expected.low, high=expected.high),
+        checks=checks,
+        verdict=next((v for v in (WORSE, BETTER, AS_EXPECTED) if v in verdicts), None),
+    )
 
 
 def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tuple[_Scan, int]:
     """The rows that count, and how many were left out because the model learned from them."""
     schema, classes, rng = model.schema, model.schema.classes, np.random.default_rng(0)
-    group = schema.group or model.evidence["sampling"]["found"].get("group")
+    group = schema.group or model.fit_evidence.sampling.found.get("group")
     # Only the whole file shows whether the rows that it knows are too many for chance.
     no_rows = np.zeros(((len(classes) if classes else 2) + 3, 0))
     of_all, of_new = _Scan(response_of(schema), no_rows), _Scan(response_of(schema), no_rows)
@@ -154,13 +176,13 @@ def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tu
     return of_new, n_seen
 
 
-def _error_rate(scan: _Scan, scored: ScoredRows) -> dict[str, float]:
+def _error_rate(scan: _Scan, scored: ScoredRows) -> tuple[float, float, float]:
     count: float = scan.n_rows
     if scan.labels.groups is not None:
         is_wrong = (scored.point_predictions != scored.y).astype(float)
         count = adjusted_effective_rows(is_wrong, scan.labels)
     low, high = exact_interval(scan.total_loss / scan.n_rows * count, count)
-    return {"error": 100 * scan.total_loss / scan.n_rows, "low": low, "high": high}
+    return 100 * scan.total_loss / scan.n_rows, low, high
 
 
 def _entities(group: str | None, block: Table) -> Array:
@@ -175,25 +197,21 @@ def _entities(group: str | None, block: Table) -> Array:
     return np.where(hashes[found.codes] < 0, alone, hashes[found.codes])
 
 
-def _metric_checks(
-    found: Mapping[str, Any], expected_by_fit: Mapping[str, Any], chosen: str
-) -> dict[str, Any]:
+def _metric_checks(found: Mapping[str, Figure], by_fit: Estimate, chosen: str) -> dict[str, Check]:
     """Compare the error, the chosen metric, the loss and the AUC with what the fit expected."""
     error, checks = next(iter(found)), {}
-    metrics = {error: {**expected_by_fit, "value": expected_by_fit["error"]}} | expected_by_fit.get(
-        "metrics", {}
-    )
+    metrics = {error: Figure(value=by_fit.error, low=by_fit.low, high=by_fit.high)} | by_fit.metrics
     loss = "brier" if "brier" in metrics else "log_loss"
     for name in dict.fromkeys([error, chosen, loss, "auc"]):
-        expected = {key: metrics.get(name, {}).get(key) for key in ("value", "low", "high")}
+        expected = metrics.get(name, Figure(value=None, low=None, high=None))
         if name in found and (verdict := _verdict(name, found[name], expected)):
-            checks[name] = {"verdict": verdict, "expected": expected}
+            checks[name] = Check(verdict=verdict, expected=expected)
     return checks
 
 
 def _coverage(
-    scan: _Scan, interval: PredictionInterval, evidence: Mapping[str, Any]
-) -> tuple[float, dict[str, Any]]:
+    scan: _Scan, interval: PredictionInterval, evidence: Evidence
+) -> tuple[float, dict[str, Check]]:
     """The percentage of labels inside their intervals, and a check of whether it is too low.
 
     One huge label in the fit widens the expected RMSE, but cannot hide a drift from this check.
@@ -201,28 +219,28 @@ def _coverage(
     lower, upper = interval.bounds(scan.outputs)
     inside = ((lower <= scan.labels.y) & (scan.labels.y <= upper)).astype(float)
     coverage, count = 100 * float(inside.mean()), adjusted_effective_rows(inside, scan.labels)
-    n_calibration = evidence["sampling"]["entities"] or evidence["rows"]
+    n_calibration = evidence.sampling.entities or evidence.rows
     if not n_calibration:
         return coverage, {}
     # Intervals that were calibrated on few rows or entities have a coverage that varies by chance.
     low, high = exact_interval(interval.level * n_calibration, n_calibration)
     _, highest_plausible = exact_interval(inside.mean() * count, count)
     verdict = WORSE if highest_plausible < low else AS_EXPECTED
-    expected = {"value": 100 * interval.level, "low": low, "high": high}
-    return coverage, {"coverage": {"verdict": verdict, "expected": expected}}
+    expected = Figure(value=100 * interval.level, low=low, high=high)
+    return coverage, {"coverage": Check(verdict=verdict, expected=expected)}
 
 
-def _verdict(name: str, found: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
+def _verdict(name: str, found: Figure, expected: Figure) -> str | None:
     """As expected if the two 95% intervals overlap, and else better or worse."""
-    if found["value"] is None:
+    if found.value is None:
         return None
-    low, high = (found["value"] if found[end] is None else found[end] for end in ("low", "high"))
+    low, high = (found.value if end is None else end for end in (found.low, found.high))
     # With few labels of a rare class the fit's interval reaches down to chance, or there is none.
-    expected_auc = USEFUL_AUC if expected["value"] is None else expected["value"]
+    expected_auc = USEFUL_AUC if expected.value is None else expected.value
     if name == "auc" and low <= CHANCE_AUC < expected_auc and high < expected_auc:
         return WORSE
-    if expected["low"] is None:
+    if expected.low is None or expected.high is None:
         return None
-    if expected["low"] <= high and low <= expected["high"]:
+    if expected.low <= high and low <= expected.high:
         return AS_EXPECTED
-    return BETTER if (low > expected["high"]) == METRICS[name].higher_is_better else WORSE
+    return BETTER if (low > expected.high) == METRICS[name].higher_is_better else WORSE

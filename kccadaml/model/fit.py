@@ -1,36 +1,34 @@
-"""From labelled domains to a model: the one path of the command line and the estimators.
+"""From a task to a model: the one path of the command line, `adapt` and the estimators.
 
-By default the model is a weighted ensemble of KCCA-DAML, the student, the pooled model, and a
-student with no teachers. Each is cross-validated on the labelled target rows, and from those folds
-`model/conclusion.py` gets the weights and the evidence.
+By default the model is a weighted ensemble of the members in `members/registry.py`. Each is
+cross-validated on the labelled target rows, and those folds give the weights and the evidence.
+The pipeline's stages fit the members one by one, and join this path at `build_model`.
 """
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from kccadaml.core.arrays import Array
-from kccadaml.core.grid import Grid
-from kccadaml.core.problem import Problem, Split, Splits
-from kccadaml.core.settings import FOLDS, KernelOptions, OutputOptions, make_grid
-from kccadaml.evidence.verdict import OLD_MODEL
+from kccadaml.core.errors import InputError, check_choice, option
+from kccadaml.core.problem import OLD_MODEL, Problem, Split
+from kccadaml.core.settings import DecisionOptions, OutputOptions
+from kccadaml.evidence.metrics import metric_names
 from kccadaml.explain.shapley import BACKGROUND_CHOICES, choose_background
-from kccadaml.learners.teacher_models import UserEstimator
-from kccadaml.members.fitting import LearnerFits, fit_learners
-from kccadaml.model.conclusion import Conclusion, combine_and_evaluate
+from kccadaml.members.ensemble import fit_members
+from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
+from kccadaml.members.steps import Fit, FitOptions
+from kccadaml.model.conclusion import Conclusion, conclude
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
-from kccadaml.outputs.decisions import adjusted_predictions, check_output_options
+from kccadaml.outputs.decisions import adjusted_predictions, check_decision
 from kccadaml.outputs.intervals import intervals_are_a_guess
 from kccadaml.runtime.runner import Runner, serial
-from kccadaml.task.domains import DataDescription, Domains
-from kccadaml.task.folds import Folds
-from kccadaml.task.memorising import guard_against_memorising
+from kccadaml.task.build import Task
+from kccadaml.task.domains import DataDescription
 from kccadaml.task.seen_rows import SeenRows, row_keys
-from kccadaml.task.splitting import make_checked_split, without_source_copies
 
 MAX_VALIDATION_CELLS = 100_000  # of held-out probabilities, for a model to keep them
 
@@ -38,73 +36,41 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class FitOptions:
-    kernel: KernelOptions = field(default_factory=KernelOptions)
-    grid: Grid = field(default_factory=make_grid)
-    output: OutputOptions = field(default_factory=OutputOptions)
-    folds: Folds = FOLDS
-    seed: int = 0
-    # From Python only.
-    user_estimators: Sequence[UserEstimator] = ()
-    class_weights: Array | None = None
-
-
-@dataclass(frozen=True)
 class Fitted:
+    """A model, and what it came from. The report page shows more than a model keeps."""
+
     model: Model
-    # The report page shows more than a model keeps.
+    task: Task
+    fit: Fit
     conclusion: Conclusion
-    learners: LearnerFits
     options: OutputOptions  # with any that an old model passed on
+
+    def target_predictions(self, reasons: int, run: Runner) -> pa.Table:
+        return self.model.predictions(self.task.row_names, self.task.target_features, reasons, run)
 
 
 def fit_model(
-    domains: Domains, options: FitOptions, run: Runner = serial, run_branches: Runner = serial
+    task: Task, options: FitOptions, run: Runner = serial, run_branches: Runner = serial
 ) -> Fitted:
-    """Make the folds, fit every learner, then combine and evaluate them.
-
-    `run` and `run_branches` decide what runs in parallel: see `fit_learners`.
-    """
-    check_output_options(options.output, domains.description)  # before the slow part
-    problem, splits = make_problem(domains, options.folds, options.seed)
-    learners = fit_learners(
-        problem,
-        splits,
-        options.kernel,
-        options.grid,
-        options.user_estimators,
-        only_kcca_daml=options.output.method == "kcca_daml",
-        run=run,
-        run_branches=run_branches,
-    )
-    return build_model(learners, domains.description, options.output, options.class_weights)
+    """`run` gets each step's independent tasks, and `run_branches` the chains of steps."""
+    check_output_options(options.output, task.data)  # before the slow part
+    fit = Fit(task.problem, task.splits, options, run)
+    fit_members(fit, run_branches)
+    return build_model(task, fit)
 
 
-def make_problem(domains: Domains, folds: Folds = FOLDS, seed: int = 0) -> tuple[Problem, Splits]:
-    """The learners' inputs, with one split that has all the target's labels."""
-    domains = without_source_copies(domains)
-    ordered, split = make_checked_split(domains.for_training(), domains.y, folds, seed)
-    return guard_against_memorising(ordered.problem, Splits([split]))
-
-
-def build_model(
-    learners: LearnerFits,
-    data: DataDescription,
-    options: OutputOptions,
-    class_weights: Array | None = None,
-) -> Fitted:
-    """Combine and evaluate the first split's learners. The pipeline's `export` starts here."""
+def build_model(task: Task, fit: Fit) -> Fitted:
+    """Combine and evaluate the members of the first split."""
+    data, problem, options = task.data, task.problem, fit.options.output
     if isinstance(data.old_model, EarlierModel):
         options = data.old_model.output_options(options, data.schema.classes)
-    conclusion = combine_and_evaluate(learners, 0, data.schema.classes, options, class_weights)
-    if not data.schema.classes and intervals_are_a_guess(learners.problem, conclusion.split):
+    conclusion = conclude(fit, 0, data.schema.classes, options, data.source_names)
+    if not data.schema.classes and intervals_are_a_guess(problem, conclusion.split):
         log.warning(
             "The prediction intervals are a guess, from the spread of the old model's "
             "predictions. Label a few dozen rows at random to calibrate them."
         )
-    # A stand-in source has no name, and so no entry.
-    trust = dict(zip(data.source_names, conclusion.trust.tolist(), strict=False))
-    problem, validation = learners.problem, conclusion.validation
+    validation = conclusion.validation
     if validation and validation.held_out[validation.shipped].size > MAX_VALIDATION_CELLS:
         validation = None
     predict = partial(adjusted_predictions, conclusion.shipped.predictor, conclusion.output_rule)
@@ -114,13 +80,34 @@ def build_model(
         predictor=conclusion.shipped.predictor,
         output_rule=conclusion.output_rule,
         profiles=data.profiles,
-        best_params=learners.kernel.searches[0].best_params,
-        evidence=conclusion.evidence | {"trust": trust},
+        best_params=fit[SEARCHES][0].best_params,
+        fit_evidence=conclusion.evidence,
         background=choose_background(typical, problem.roles, predict),
         validation=validation,
-        seen=_seen_rows(problem, learners.splits[0], conclusion.evidence["method"]),
+        seen=_seen_rows(problem, task.splits[0], conclusion.evidence.method),
     )
-    return Fitted(model, conclusion, learners, options)
+    return Fitted(model, task, fit, conclusion, options)
+
+
+def check_output_options(output_options: OutputOptions, data: DataDescription) -> None:
+    """Check the options against the data. This is quick, so it can run before the fit."""
+    classes = data.schema.classes
+    if output_options.method in ("source_only", "pooled") and not data.source_names:
+        raise InputError(
+            f"{option('method')} {output_options.method} needs source rows. Give some, or leave "
+            "it out."
+        )
+    if output_options.metric is not None:
+        check_choice("metric", output_options.metric, metric_names(for_classes=bool(classes)))
+    if classes:
+        check_decision(classes, output_options)
+    for name in ("level",) if classes else DecisionOptions.model_fields:
+        if getattr(output_options, name) not in (None, {}):
+            wanted, found = ("a number", "classes") if classes else ("classes", "a number")
+            raise InputError(
+                f"{option(name)} is for {wanted}, and the label is read as {found}. "
+                f"Leave it out, or set {option('label_kind')}."
+            )
 
 
 def _seen_rows(problem: Problem, split: Split, method: str) -> SeenRows:

@@ -16,17 +16,17 @@ from kccadaml.core.arrays import Array, Matrix, row_blocks
 from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Predictor
 from kccadaml.core.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
+from kccadaml.evidence.evidence import Evidence
 from kccadaml.evidence.verdict import under_new_rule
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.explain.reasons import reasons_table
-from kccadaml.explain.shapley import Explainer, choose_background
+from kccadaml.explain.shapley import Explainer
 from kccadaml.io.reader import as_table, stream_table
 from kccadaml.io.table import ReadOptions, Table
 from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.evaluation import ScoredBlock, evaluate, response_of
 from kccadaml.model.inputs import given_tables
 from kccadaml.model.labelling import suggestions_table
-from kccadaml.model.members import stored_rows
 from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import DrawOptions
 from kccadaml.outputs.decisions import (
@@ -59,11 +59,14 @@ class Model:
     output_rule: OutputRule
     profiles: list[ColumnProfile]
     best_params: dict[str, float]
-    evidence: dict[str, Any]
-    # Files of versions 1 and 2 lack these two.
-    background: Matrix | None = None  # the typical rows that explanations start from
+    fit_evidence: Evidence
+    background: Matrix  # the typical rows that explanations start from
     validation: Validation | None = None  # of a classifier, unless it is very large
     seen: SeenRows = field(default_factory=lambda: SeenRows(NO_KEYS, 0.0))
+
+    @cached_property
+    def evidence(self) -> dict[str, Any]:
+        return self.fit_evidence.to_dict()
 
     @property
     def classes(self) -> list[str] | None:
@@ -72,7 +75,7 @@ class Model:
     @property
     def positive_number(self) -> int | None:
         """The index of the class that one-class figures are for."""
-        positive = self.evidence["positive"]
+        positive = self.fit_evidence.positive
         return self.classes.index(positive) if self.classes and positive is not None else None
 
     def predict(
@@ -142,11 +145,8 @@ class Model:
     @cached_property
     def explainer(self) -> Explainer:
         predict = partial(adjusted_predictions, self.predictor, self.output_rule)
-        roles, background = self.schema.roles, self.background
-        if background is None:
-            background = choose_background(stored_rows(self.predictor, len(roles)), roles, predict)
         return Explainer(
-            [predict], response_of(self.schema), FeatureMap.of(self.schema), background
+            [predict], response_of(self.schema), FeatureMap.of(self.schema), self.background
         )
 
     def with_threshold(
@@ -177,12 +177,12 @@ class Model:
                 "number. Leave it out."
             )
         validation = self.validation and replace(self.validation, stated_positive=options.positive)
-        rule, entries = make_decision(classes, options, rule.class_weights, validation)
-        positive = None if entries["positive"] is None else classes.index(entries["positive"])
-        evidence = (
-            self.evidence | entries | under_new_rule(self.evidence, rule, positive, validation)
+        decision = make_decision(classes, options, rule.class_weights, validation)
+        evidence = self.fit_evidence.replace(**decision.entries(classes))
+        evidence = under_new_rule(evidence, decision, validation)
+        return replace(
+            self, output_rule=decision.rule, fit_evidence=evidence, validation=validation
         )
-        return replace(self, output_rule=rule, evidence=evidence, validation=validation)
 
     def evaluate(
         self,
@@ -195,7 +195,7 @@ class Model:
         """Score labelled rows against what the fit expected, as `kccadaml evaluate --json` does."""
         blocks = self._encoded(data, encoding, decimal, may_refuse=False)
         scored = (self.scored_block(table, X) for table, X in blocks)
-        return evaluate(self.at_level(level), scored, _name(data))
+        return evaluate(self.at_level(level), scored, _name(data)).to_dict()
 
     def scored_block(self, table: Table, X: Matrix) -> ScoredBlock:
         return ScoredBlock(table, self.outputs_for_features(X), self.has_seen(table, X))

@@ -19,7 +19,7 @@ from kccadaml.core.groups import group_codes
 from kccadaml.core.settings import NonNegativeInt, Options
 from kccadaml.kernels.kernel import squared_norms
 from kccadaml.learners.features import Features, Preprocessor
-from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL
+from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL_SOURCE
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.model.members import students_in
 from kccadaml.model.predictions import PredictingModel
@@ -115,7 +115,7 @@ def _compare_with_teachers(
     response, sources = teachers.response, [teacher.source for teacher in teachers.members]
     scores = teachers.scores(Features(teachers.preprocessor, X))
     weights = teachers.prior_weights * np.equal(
-        sources, OLD_MODEL if OLD_MODEL in sources else ALL_SOURCES
+        sources, OLD_MODEL_SOURCE if OLD_MODEL_SOURCE in sources else ALL_SOURCES
     )
     old = response.predictions(np.tensordot(weights / weights.sum(), scores, 1))
     gains = response.squared_distances(outputs[: response.n_outputs], old)

@@ -12,8 +12,8 @@ from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.errors import InputError
+from kccadaml.core.problem import OLD_MODEL
 from kccadaml.core.settings import OutputOptions
-from kccadaml.evidence.verdict import OLD_MODEL
 from kccadaml.io.table import ReadOptions, Table, normalise_text
 from kccadaml.model.model import Model
 from kccadaml.outputs.decisions import DecisionRule
@@ -34,7 +34,7 @@ class EarlierModel(OldModel):
     @classmethod
     def of(cls, model: Model) -> "EarlierModel":
         inner = model.schema.old_model
-        if isinstance(inner, EarlierModel) and model.evidence["method"] == OLD_MODEL:
+        if isinstance(inner, EarlierModel) and model.fit_evidence.method == OLD_MODEL:
             return inner  # an update with no labels changed nothing
         return cls(model.classes, model)
 
@@ -65,8 +65,7 @@ class EarlierModel(OldModel):
 
     @property
     def expected_rmse(self) -> float | None:
-        evidence = self.model.evidence
-        return None if self.classes else evidence[evidence["method"]]["error"]
+        return None if self.classes else self.model.fit_evidence.shipped.error
 
     @property
     def label_unit(self) -> str:
@@ -123,17 +122,17 @@ class EarlierModel(OldModel):
 
     def output_options(self, stated: OutputOptions, classes: list[str] | None) -> OutputOptions:
         """It decides and reports as it did, unless the user states otherwise."""
-        evidence, rule = self.model.evidence, self.model.output_rule
-        values: dict[str, Any] = {"metric": evidence["metric"]}
+        evidence, rule = self.model.fit_evidence, self.model.output_rule
+        values: dict[str, Any] = {"metric": evidence.metric}
         if not isinstance(rule, DecisionRule):
             values["level"] = rule.level
         elif not stated.stated_rules:
-            values["positive"], threshold = evidence["positive"], evidence.get("threshold")
+            values["positive"], threshold = evidence.positive, evidence.threshold
             if threshold and len(classes or ()) == 2:
-                positive, value = stated.positive or threshold["class"], threshold["value"]
-                is_same = class_key(positive) == class_key(threshold["class"])
+                positive, value = stated.positive or threshold.class_name, threshold.value
+                is_same = class_key(positive) == class_key(threshold.class_name)
                 # A recall or a share that was asked for is found anew.
-                asked = {key: threshold[key] for key in ("recall", "share") if key in threshold}
+                asked = threshold.model_dump(include={"recall", "share"}, exclude_none=True)
                 values |= (asked or {"threshold": value}) if is_same else {"threshold": 1 - value}
                 values["positive"] = positive
             elif np.ptp(rule.costs) > 0:

@@ -12,13 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kccadaml.core.arrays import Array, Matrix
-from kccadaml.core.errors import InputError, check_choice, option, option_with
+from kccadaml.core.errors import InputError, option, option_with
 from kccadaml.core.problem import Labels, Layout, Predictor
-from kccadaml.core.settings import DecisionOptions, OutputOptions
-from kccadaml.evidence.metrics import metric_names
+from kccadaml.core.settings import DecisionOptions
 from kccadaml.outputs.intervals import PredictionInterval
-from kccadaml.outputs.thresholds import RankedRows
-from kccadaml.task.domains import DataDescription
+from kccadaml.outputs.thresholds import RankedRows, Threshold, ThresholdTable
 from kccadaml.values.categories import find_class
 
 SOURCE_LABELS = 20  # the source's class shares count as this many target labels
@@ -81,17 +79,28 @@ class Validation:
         )
 
 
+@dataclass(frozen=True)
+class Decision:
+    """A rule, and what the evidence says of it."""
+
+    rule: DecisionRule
+    positive: int | None  # the class that one-class figures are for
+    threshold: Threshold | None = None
+    thresholds: ThresholdTable | None = None
+
+    def entries(self, classes: Sequence[str]) -> dict[str, Any]:
+        positive = None if self.positive is None else classes[self.positive]
+        return {"positive": positive, "threshold": self.threshold, "thresholds": self.thresholds}
+
+
 def make_decision(
     classes: Sequence[str],
     options: DecisionOptions,
     class_weights: Array | None,
     validation: Validation | None,
-) -> tuple[DecisionRule, dict[str, Any]]:
-    """The rule that the options ask for, and the evidence's entries on it.
-
-    A model file of an earlier release has no `validation`.
-    """
-    _check_decision(classes, options)
+) -> Decision:
+    """The one that the options ask for. A very large or an early model has no `validation`."""
+    check_decision(classes, options)
     costs = np.ones(len(classes))
     for name, cost in (options.cost or {}).items():
         costs[_class_index(name, classes)] = cost
@@ -99,13 +108,10 @@ def make_decision(
     positive = validation.rarer_class if validation else 1 if len(classes) == 2 else None
     if options.positive is not None:
         positive = _class_index(options.positive, classes)
-    entries: dict[str, Any] = dict.fromkeys(("positive", "threshold", "thresholds"))
-    if positive is not None:
-        entries["positive"] = classes[positive]
     if positive is None or len(classes) > 2:
-        return rule, entries
+        return Decision(rule, positive)
 
-    flagged = positive
+    flagged, stated, table = positive, None, None
     if options.threshold and options.positive is None and positive == 0:
         flagged = 1
         log.warning(
@@ -116,11 +122,11 @@ def make_decision(
     if threshold := options.threshold or _threshold_asked_for(options, ranked, classes[flagged]):
         rule = replace(rule, costs=np.where(np.arange(2) == flagged, 1 - threshold, threshold))
         asked = options.model_dump(include={"recall", "share"}, exclude_none=True)
-        entries["threshold"] = {"class": classes[flagged], "value": threshold, **asked}
+        stated = Threshold(class_name=classes[flagged], value=threshold, **asked)
     if ranked:
         in_use = threshold or float(f"{costs[1 - flagged] / costs.sum():.6g}")
-        entries["thresholds"] = {"class": classes[flagged], "table": ranked.table(in_use)}
-    return rule, entries
+        table = ThresholdTable(class_name=classes[flagged], table=ranked.table(in_use))
+    return Decision(rule, positive, stated, table)
 
 
 def _threshold_asked_for(
@@ -145,7 +151,7 @@ def _threshold_asked_for(
     return ranked.threshold_for_recall(options.recall)
 
 
-def _check_decision(classes: Sequence[str], options: DecisionOptions) -> None:
+def check_decision(classes: Sequence[str], options: DecisionOptions) -> None:
     stated = options.stated_rules
     if len(classes) > 2 and stated and stated[0] != "cost":
         raise InputError(
@@ -174,24 +180,3 @@ def rarer_class(layout: Layout, labels: Labels) -> int | None:
     source = np.bincount(layout.source_y, layout.source_row_weights, 2)
     counts = np.bincount(labels.y, labels.weights, 2) + SOURCE_LABELS * source / source.sum()
     return int(counts[1] <= counts[0])
-
-
-def check_output_options(output_options: OutputOptions, data: DataDescription) -> None:
-    """Check the options against the data. This is quick, so it can run before the fit."""
-    classes = data.schema.classes
-    if output_options.method in ("source_only", "pooled") and not data.source_names:
-        raise InputError(
-            f"{option('method')} {output_options.method} needs source rows. Give some, or leave "
-            "it out."
-        )
-    if output_options.metric is not None:
-        check_choice("metric", output_options.metric, metric_names(for_classes=bool(classes)))
-    if classes:
-        _check_decision(classes, output_options)
-    for name in ("level",) if classes else DecisionOptions.model_fields:
-        if getattr(output_options, name) not in (None, {}):
-            wanted, found = ("a number", "classes") if classes else ("classes", "a number")
-            raise InputError(
-                f"{option(name)} is for {wanted}, and the label is read as {found}. "
-                f"Leave it out, or set {option('label_kind')}."
-            )

@@ -1,17 +1,42 @@
 """What each threshold on one class's probability does, and the one for a recall or a share."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.groups import effective_count
+from kccadaml.core.records import Record
 
 TABLE_THRESHOLDS = (0.95, 0.9, 0.8, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 # A line of the table flags this many times the rows of the line above, and at most this share.
 MIN_STEP, MAX_FLAGGED = 1.02, 90.0
 EDGE = 1e-12  # a threshold lies strictly between 0 and 1
+
+
+class Threshold(Record):
+    """The probability from which a class is predicted, and any recall or share that set it."""
+
+    class_name: str = Field(validation_alias="class", serialization_alias="class")
+    value: float
+    recall: float | None = None
+    share: float | None = None
+
+
+class ThresholdLine(Record):
+    """What one threshold does, in percent."""
+
+    threshold: float
+    precision: float | None
+    recall: float | None
+    flagged: float  # it needs no labels, so it is of the whole target
+    in_use: bool
+
+
+class ThresholdTable(Record):
+    class_name: str = Field(validation_alias="class", serialization_alias="class")
+    table: list[ThresholdLine]
 
 
 @dataclass(frozen=True)
@@ -23,24 +48,24 @@ class RankedRows:
     weights: Array
     on_target: Array
 
-    def at(self, threshold: float) -> dict[str, Any]:
-        """In percent. The share flagged needs no labels, so it is of the whole target."""
+    def at(self, threshold: float, in_use: bool = False) -> ThresholdLine:
         flagged = self.held_out > threshold
         found = 100 * float(self.weights @ (flagged & self.in_class))
-        return {
-            "threshold": threshold,
-            "precision": found / float(self.weights @ flagged) if flagged.any() else None,
-            "recall": found / float(self.weights @ self.in_class) if self.in_class.any() else None,
-            "flagged": 100 * float(np.mean(self.on_target > threshold)),
-        }
+        return ThresholdLine(
+            threshold=threshold,
+            precision=found / float(self.weights @ flagged) if flagged.any() else None,
+            recall=found / float(self.weights @ self.in_class) if self.in_class.any() else None,
+            flagged=100 * float(np.mean(self.on_target > threshold)),
+            in_use=in_use,
+        )
 
-    def table(self, in_use: float) -> list[dict[str, Any]]:
+    def table(self, in_use: float) -> list[ThresholdLine]:
         """From the highest threshold down, without those that change next to nothing."""
-        lines: list[dict[str, Any]] = []
+        lines: list[ThresholdLine] = []
         for threshold in sorted({in_use, *TABLE_THRESHOLDS}, reverse=True):
-            line, above = self.at(threshold), lines[-1]["flagged"] if lines else 0
-            if threshold == in_use or MIN_STEP * above < line["flagged"] <= MAX_FLAGGED:
-                lines.append(line | {"in_use": threshold == in_use})
+            line, above = self.at(threshold, threshold == in_use), lines[-1].flagged if lines else 0
+            if line.in_use or MIN_STEP * above < line.flagged <= MAX_FLAGGED:
+                lines.append(line)
         return lines
 
     def threshold_for_share(self, share: float) -> float:

@@ -9,26 +9,21 @@ import numpy as np
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
-from kccadaml.core.grid import Grid
-from kccadaml.core.problem import Layout, Splits
+from kccadaml.core.problem import Layout
 from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.ridge import factorise_joint, factorise_source
-from kccadaml.members.kcca_daml.geometry import Geometry
-from kccadaml.members.kcca_daml.step3_kcca import KccaFit
+from kccadaml.members.kcca_daml.geometry import GEOMETRY
+from kccadaml.members.kcca_daml.step1_source import SOURCE_WEIGHTS
+from kccadaml.members.kcca_daml.step3_kcca import KCCA_FITS, KccaFit
 from kccadaml.members.kcca_daml.step5_adapt import make_source_loss, predict_cells
+from kccadaml.members.steps import Fit
 from kccadaml.runtime.runner import serial
 
 
-def study_order(
-    geometry: Geometry,
-    source: Array,
-    kcca: list[KccaFit],
-    splits: Splits,
-    grid: Grid,
-    hidden: Array,
-) -> dict[str, dict[str, float]]:
+def study_order(fit: Fit, hidden: Array) -> dict[str, dict[str, float]]:
     """Mean errors in percent. `hidden` is each target row's class, negative or NaN if unknown."""
-    sample = geometry.training_sample()
+    geometry, source, kcca = fit[GEOMETRY], fit[SOURCE_WEIGHTS], fit[KCCA_FITS]
+    splits, grid, sample = fit.splits, fit.options.grid, geometry.training_sample()
     gram, layout = sample.gram, sample.layout
     if not layout.response.is_classification:
         raise InputError("The order study needs classes. Take this task out of order_study.")
@@ -39,7 +34,7 @@ def study_order(
     pairings = {"learned": kcca}
     for name, orders in {"sorted": sorted_rows, "shuffled": shuffled}.items():
         weights = positional_weights(gram, layout, source[0], *orders)
-        pairings[name] = [_as_printed(fit, weights) for fit in kcca]
+        pairings[name] = [_as_printed(each, weights) for each in kcca]
     rows = [np.setdiff1d(np.flatnonzero(hidden >= 0), split.labels.rows) for split in splits]
     loss, result = make_source_loss(gram, layout), {}
     for name, fits in pairings.items():

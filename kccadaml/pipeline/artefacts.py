@@ -1,82 +1,76 @@
-"""The files in which stages pass on a task's results, and the type of each.
+"""The files in which the stages pass on a task's results.
 
-Projects of every release name these paths in their dvc.yaml, so none of them may move.
+Users' projects name these paths in their dvc.yaml, so none of them may move.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Any
 
 from kccadaml.core.errors import InputError
+from kccadaml.core.problem import Problem, Splits
+from kccadaml.members.steps import Fit, FitOptions, Step, Value
+from kccadaml.pipeline.label_files import load_splits
 from kccadaml.runtime import archive
+from kccadaml.runtime.runner import Runner, local_runner, serial
+from kccadaml.runtime.scheduler import dask_runner
 
-# Only for the annotations: a stage must import, and so depend on, only the code that it runs.
-if TYPE_CHECKING:
-    from kccadaml.columns.schema import RowNames
-    from kccadaml.core.arrays import Array
-    from kccadaml.core.problem import Candidate, Problem
-    from kccadaml.learners.noise import NoiseModel
-    from kccadaml.learners.teachers import TeacherEnsemble
-    from kccadaml.members.curve import CurvePoint
-    from kccadaml.members.kcca_daml.geometry import Geometry
-    from kccadaml.members.kcca_daml.step3_kcca import KccaFit
-    from kccadaml.members.kcca_daml.step5_adapt import GridSearch
-    from kccadaml.members.student import StudentFit
-    from kccadaml.task.domains import DataDescription
-
-Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class TargetRows:
-    """The rows of the target's file, in that file's order."""
-
-    names: RowNames
-    positions: Array  # among the problem's target rows
-
-
-@dataclass(frozen=True)
-class Baselines:
-    """One entry for each split."""
-
-    kernel: list[dict[str, Candidate]]
-    textbook: list[dict[str, Array]]  # each model's class for every target row
-
-
-@dataclass(frozen=True)
-class Artefact(Generic[Value]):
-    path: Path
-
-    def load(self) -> Value:
-        value: Value = archive.load(require_file(self.path))
-        return value
-
-    def save(self, value: Value) -> None:
-        archive.save(self.path, value)
+FOLDER_STAGES = ("gram", "student")  # the others write one file
 
 
 class TaskFiles:
     def __init__(self, task: str) -> None:
-        folder = Path("data/work", task)
-        self.problem: Artefact[Problem] = Artefact(folder / "rows/problem.npz")
-        self.description: Artefact[DataDescription] = Artefact(folder / "rows/description.npz")
-        self.target_rows: Artefact[TargetRows] = Artefact(folder / "rows/target_rows.npz")
-        self.geometry: Artefact[Geometry] = Artefact(folder / "gram")
-        self.source_weights: Artefact[Array] = Artefact(folder / "source.npz")
-        self.kcca_fits: Artefact[list[KccaFit]] = Artefact(folder / "kcca.npz")
-        self.searches: Artefact[list[GridSearch]] = Artefact(folder / "grid.npz")
-        self.baselines: Artefact[Baselines] = Artefact(folder / "baselines.npz")
-        self.teachers: Artefact[TeacherEnsemble] = Artefact(folder / "teachers.npz")
-        self.students: Artefact[list[StudentFit]] = Artefact(folder / "student/students.npz")
-        self.pooled: Artefact[list[Candidate]] = Artefact(folder / "student/pooled.npz")
-        self.score_forests: Artefact[list[Candidate]] = Artefact(folder / "student/forests.npz")
-        self.curve: Artefact[list[CurvePoint]] = Artefact(folder / "student/curve.npz")
-        self.noise: Artefact[NoiseModel | None] = Artefact(folder / "student/noise.npz")
-        # Parquet tables, which `label_files.py` reads and writes.
-        self.splits = folder / "splits.parquet"
+        self.folder = Path("data/work", task)
+        self.problem = self.folder / "rows/problem.npz"
+        self.description = self.folder / "rows/description.npz"  # the other fields of a `Task`
+        self.splits = self.folder / "splits.parquet"
         self.sealed_labels = Path("data/sealed", f"{task}.parquet")
+
+    def of_stage(self, stage: str) -> Path:
+        """It holds the results of the stage's steps, by name."""
+        return self.folder / (stage if stage in FOLDER_STAGES else f"{stage}.npz")
+
+
+class StoredFit(Fit):
+    """Computes the steps of one stage. All else is read from its file, on first use."""
+
+    def __init__(
+        self, task: str, options: FitOptions, stage: str | None = None, run: Runner = serial
+    ) -> None:
+        self.files, self.options, self.stage, self.run = TaskFiles(task), options, stage, run
+        self.results = {}
+        self._loaded: dict[str, dict[str, Any]] = {}
+
+    @cached_property
+    def problem(self) -> Problem:  # type: ignore[override]
+        problem: Problem = archive.load(require_file(self.files.problem))
+        return problem
+
+    @cached_property
+    def splits(self) -> Splits:  # type: ignore[override]
+        return load_splits(require_file(self.files.splits))
+
+    def stored(self, stage: str, name: str) -> Any:
+        if stage not in self._loaded:
+            self._loaded[stage] = archive.load(require_file(self.files.of_stage(stage)))
+        return self._loaded[stage][name]
+
+    def _obtain(self, step: Step[Value]) -> Value:
+        if step.stage is None or step.stage == self.stage:
+            return step.compute(self)
+        result: Value = self.stored(step.stage, step.name)
+        return result
+
+
+def run_steps(
+    task: str, steps: Sequence[Step[Any]], options: FitOptions | None = None, local: bool = False
+) -> None:
+    """Compute and store the steps of one stage. Unless `local`, they may use a Dask cluster."""
+    (stage,) = {step.stage or "" for step in steps}
+    with local_runner() if local else dask_runner() as run:
+        fit = StoredFit(task, options or FitOptions(), stage, run)
+        archive.save(fit.files.of_stage(stage), {step.name: fit[step] for step in steps})
 
 
 def require_file(path: Path) -> Path:

@@ -1,13 +1,13 @@
 """A task's target labels as Parquet tables: those that each split may use, and the sealed ones."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.draws import Draws
-from kccadaml.core.problem import Labels, Split, Splits
-from kccadaml.pipeline.artefacts import require_file
+from kccadaml.core.problem import Labels, Sampling, Split, Splits
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
 
 
@@ -28,7 +28,7 @@ def save_splits(path: Path, splits: Splits) -> None:
         marks = [s.draws.marks() if s.draws else np.full(len(s.labels), "", object) for s in splits]
         columns["mark"] = np.concatenate(marks).tolist()
     metadata = {
-        "sampling": [split.sampling for split in splits],
+        "sampling": [asdict(split.sampling) for split in splits],
         "has_hidden_labels": splits.has_hidden_labels,
         "type": splits[0].labels.y.dtype.name,
     }
@@ -36,7 +36,7 @@ def save_splits(path: Path, splits: Splits) -> None:
 
 
 def load_splits(path: Path) -> Splits:
-    columns, metadata = read_parquet(require_file(path))
+    columns, metadata = read_parquet(path)
     number, rows, fold = (np.array(columns[name], np.int64) for name in ("split", "row", "fold"))
     groups = np.array(columns["group"], np.int64) if "group" in columns else None
     labels, raw_labels = (
@@ -53,7 +53,9 @@ def load_splits(path: Path) -> Splits:
         marks = np.array(columns.get("mark", [""] * len(rows)), object)[kept]
         draws = Draws.from_marks(marks) if any(marks) else None
         splits.append(
-            Split(labels[kept], fold[kept], train_masks, raw_labels[kept], sampling, draws)
+            Split(
+                labels[kept], fold[kept], train_masks, raw_labels[kept], Sampling(**sampling), draws
+            )
         )
     return Splits(splits, metadata["has_hidden_labels"])
 
@@ -64,5 +66,5 @@ def save_sealed_labels(path: Path, labels: Array) -> None:
 
 def load_sealed_labels(path: Path) -> Array:
     """Each of the problem's target rows' label, or NaN."""
-    columns, _ = read_parquet(require_file(path))
+    columns, _ = read_parquet(path)
     return np.array(columns["label"], float)

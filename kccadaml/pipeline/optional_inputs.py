@@ -12,14 +12,14 @@ from typing import Any
 from kccadaml.encoders.weights import split_onnx_file
 from kccadaml.io.folders import visible_files
 
-SOURCE, OLD_MODEL = "${item.source}", "${item.domains.old_model}"
+SOURCE_DEP, OLD_MODEL_DEP = "${item.source}", "${item.domains.old_model}"
 FOLDER = Path("data/code/inputs")
 ENCODER_KEYS = ("encoder", "image_encoder")
 
 
 def optional_files(task: Mapping[str, Any]) -> dict[str, str]:
     """Those that a task from params.yaml has, by their dependency in dvc.yaml."""
-    found = {SOURCE: task.get("source"), OLD_MODEL: task["domains"].get("old_model")}
+    found = {SOURCE_DEP: task.get("source"), OLD_MODEL_DEP: task["domains"].get("old_model")}
     return {dependency: str(path) for dependency, path in found.items() if path}
 
 
@@ -33,7 +33,7 @@ def encoder_folders(domains: Mapping[str, Any]) -> dict[str, tuple[Path, str | N
 def shared_dependencies(tasks: Iterable[Mapping[str, Any]]) -> list[str]:
     """Those that dvc.yaml can name."""
     files = list(map(optional_files, tasks))
-    return [name for name in (SOURCE, OLD_MODEL) if all(name in found for found in files)]
+    return [name for name in (SOURCE_DEP, OLD_MODEL_DEP) if all(name in found for found in files)]
 
 
 def describe_inputs(task: Mapping[str, Any], tracked: Iterable[str]) -> dict[str, Any]:

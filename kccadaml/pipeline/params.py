@@ -61,7 +61,7 @@ class ModelOptions(KernelOptions, OutputOptions):
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskParams:
     source: Path | None
     target: Path
     dataset: str | None  # a public data set, or None for the user's own files
@@ -92,9 +92,9 @@ class Params:
     folds: int
     order_study: list[str]
     datasets: dict[str, Origin]
-    tasks: dict[str, Task]
+    tasks: dict[str, TaskParams]
 
-    def task(self, name: str) -> Task:
+    def task(self, name: str) -> TaskParams:
         check_choice("task", name, self.tasks)
         return self.tasks[name]
 
@@ -125,7 +125,7 @@ def read_params(path: Path = PARAMS) -> Params:
     return Params(grid, given.seed, given.repeats, given.folds, given.order_study, datasets, tasks)
 
 
-def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
+def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> TaskParams:
     with _prefixing_errors(f"tasks.{name}"):
         if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
             raise InputError("Name a task with a word of letters, digits, _ and -.")
@@ -146,7 +146,7 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> Task:
             raise InputError(
                 f"{'labels' if labels else 'test'} is for your own files. Leave it out."
             )
-        task = Task(source, target, dataset, domains, model, labels, test)
+        task = TaskParams(source, target, dataset, domains, model, labels, test)
         if test:
             check_test_is_apart(test, chain(*task.files()))
         return task

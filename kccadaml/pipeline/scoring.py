@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from kccadaml.core.arrays import Array
+from kccadaml.core.problem import ADAPTED, KCCA_DAML, OLD_MODEL
 from kccadaml.core.responses import Response
 from kccadaml.core.settings import OutputOptions
 from kccadaml.evidence.metrics import ScoredRows, calibration_error, error_of, log_loss
-from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML, OLD_MODEL, baselines_in
-from kccadaml.members.fitting import LearnerFits
-from kccadaml.model.conclusion import Conclusion, combine_and_evaluate
+from kccadaml.evidence.verdict import baselines_in
+from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
+from kccadaml.members.steps import Fit
+from kccadaml.model.conclusion import Conclusion, conclude
 
 HIDDEN, VALIDATION = "hidden labels", "validation"
 
 
-def score_task(
-    learners: LearnerFits, textbook: Sequence[Mapping[str, Array]], hidden: Array
-) -> dict[str, Any]:
+def score_task(fit: Fit, textbook: Sequence[Mapping[str, Array]], hidden: Array) -> dict[str, Any]:
     """`hidden` has each target row's label, or NaN. The likeliest class counts as predicted."""
-    splits, grid = learners.splits, learners.kernel.searches[0].grid
-    scored = [_score_split(learners, n, textbook[n], hidden) for n in range(len(splits))]
+    splits, grid = fit.splits, fit[SEARCHES][0].grid
+    scored = [_score_split(fit, n, textbook[n], hidden) for n in range(len(splits))]
     records, cell_errors = zip(*scored, strict=True)
     return {
         "summary": _summary(records, HIDDEN if splits.has_hidden_labels else VALIDATION),
@@ -33,45 +33,45 @@ def score_task(
     }
 
 
-def hidden_rows(learners: LearnerFits, number: int, hidden: Array) -> tuple[Array, Array]:
+def hidden_rows(fit: Fit, number: int, hidden: Array) -> tuple[Array, Array]:
     """The target rows that one split is scored on, and their labels."""
-    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), learners.splits[number].labels.rows)
-    return rows, learners.problem.layout.response.cast_labels(hidden[rows])
+    rows = np.setdiff1d(np.flatnonzero(~np.isnan(hidden)), fit.splits[number].labels.rows)
+    return rows, fit.problem.layout.response.cast_labels(hidden[rows])
 
 
 def _score_split(
-    learners: LearnerFits, number: int, textbook: Mapping[str, Array], hidden: Array
+    fit: Fit, number: int, textbook: Mapping[str, Array], hidden: Array
 ) -> tuple[dict[str, Any], Array]:
     """One split's record, and the error of each cell of the grid."""
-    response, search = learners.problem.layout.response, learners.kernel.searches[number]
+    response, search = fit.problem.layout.response, fit[SEARCHES][number]
     classes = [""] * response.n_outputs if response.is_classification else None  # names are unused
-    rows, truth = hidden_rows(learners, number, hidden)
+    rows, truth = hidden_rows(fit, number, hidden)
 
     def errors(conclusion: Conclusion) -> dict[str, Any]:
         if not len(rows):
-            return {name: conclusion.evidence[name]["error"] for name in conclusion.candidates}
+            return {name: conclusion.evidence.models[name].error for name in conclusion.candidates}
         on_hidden = _on_hidden_rows(conclusion, rows, truth, list(conclusion.candidates))
         return {name: error_of(response, scored) for name, scored in on_hidden.items()}
 
-    paper = combine_and_evaluate(learners.only_kcca_daml(), number, classes, OutputOptions())
-    record = {"error": errors(paper), **_expectation(paper)}
-    probabilistic = _on_hidden_rows(paper, rows, truth, [KCCA_DAML, OLD_MODEL, "pooled"])
-    if learners.teacher_based:
-        combined = combine_and_evaluate(learners, number, classes, OutputOptions())
-        combined_errors = errors(combined)
-        record["error"] = {ADAPTED: combined_errors[ADAPTED], **record["error"]}
-        # A number's expected RMSE depends on the model under test. Use the report page's figure.
-        if OLD_MODEL in combined_errors:
-            record["error"][OLD_MODEL] = combined_errors[OLD_MODEL]
-        record["adapted_baselines"] = {
+    paper = conclude(fit, number, classes, OutputOptions(method="kcca_daml"))
+    combined = conclude(fit, number, classes, OutputOptions())
+    combined_errors = errors(combined)
+    advice = combined.evidence.to_dict()["advice"]
+    record = {
+        "error": {ADAPTED: combined_errors[ADAPTED], **errors(paper)},
+        **_expectation(paper),
+        "adapted_baselines": {
             name: combined_errors[name] for name in baselines_in(combined_errors)
-        }
-        record[ADAPTED] = _expectation(combined) | {
-            key: combined.evidence[key] for key in ("weights", "advice")
-        }
-        probabilistic = _on_hidden_rows(combined, rows, truth, [ADAPTED]) | probabilistic
+        },
+        ADAPTED: _expectation(combined) | {"weights": combined.evidence.weights, "advice": advice},
+    }
+    # A number's expected RMSE depends on the model under test. Use the report page's figure.
+    if OLD_MODEL in combined_errors:
+        record["error"][OLD_MODEL] = combined_errors[OLD_MODEL]
+    probabilistic = _on_hidden_rows(combined, rows, truth, [ADAPTED])
+    probabilistic |= _on_hidden_rows(paper, rows, truth, [KCCA_DAML, OLD_MODEL, "pooled"])
 
-    cell_errors = np.where(paper.evidence["rows"], search.error, np.nan)  # it may be withheld
+    cell_errors = np.where(paper.evidence.rows, search.error, np.nan)  # it may be withheld
     if len(rows):
         assert search.cell_predictions is not None
         cell_errors = np.array([_error(response, p[rows], truth) for p in search.cell_predictions])
@@ -113,12 +113,12 @@ def _expectation(conclusion: Conclusion) -> dict[str, Any]:
     """What the labelled rows led the fit to expect."""
     evidence = conclusion.evidence
     return {
-        "expected": {key: evidence[evidence["method"]][key] for key in ("error", "low", "high")},
-        "verdict": evidence["verdict"],
+        "expected": evidence.shipped.model_dump(include={"error", "low", "high"}),
+        "verdict": evidence.verdict,
         **{
-            f"against_{name}": evidence[name]["verdict"]
+            f"against_{name}": evidence.models[name].verdict
             for name in (OLD_MODEL, "source_only")
-            if name in evidence
+            if name in evidence.models
         },
     }
 
@@ -143,9 +143,7 @@ def _summary(records: Sequence[dict[str, Any]], measured_on: str) -> dict[str, A
     for key in ("log_loss", "calibration_error", "adapted_baselines"):
         if key in records[0]:
             summary[key] = means([record[key] for record in records])
-    if ADAPTED in errors:
-        expected = [record[ADAPTED]["expected"] for record in records]
-        summary["adapted_expected"] = means(expected)["error"]
+    summary["adapted_expected"] = means([each[ADAPTED]["expected"] for each in records])["error"]
     return summary
 
 

@@ -13,7 +13,7 @@ from kccadaml.runtime.runner import Runner
 
 def find_all(fitted: Fitted, run: Runner) -> dict[str, Any]:
     """`drivers`, `changes` and `shifts`, as plain JSON."""
-    model, problem, candidates = fitted.model, fitted.learners.problem, fitted.conclusion.candidates
+    model, problem, candidates = fitted.model, fitted.task.problem, fitted.conclusion.candidates
     classes, positive, old = model.classes, model.positive_number, baselines_in(candidates)[0]
     findings = find_drivers_and_changes(
         problem,
@@ -21,7 +21,7 @@ def find_all(fitted: Fitted, run: Runner) -> dict[str, Any]:
         partial(adjusted_predictions, candidates[old].predictor, model.output_rule),
         classes,
         positive,
-        was_adapted=model.evidence["method"] != old,
+        was_adapted=model.fit_evidence.method != old,
         run=run,
     )
     if findings["changes"]:
@@ -31,6 +31,6 @@ def find_all(fitted: Fitted, run: Runner) -> dict[str, Any]:
     # A profile's last bin has the empty cells, and its first domain is the source.
     pairs = zip(model.schema.columns, model.profiles, strict=False)
     absent = {column.name for column, profile in pairs if profile.shares[0, -1] == 1}
-    label = label_shift(problem.layout, fitted.learners.splits[0], classes, positive)
+    label = label_shift(problem.layout, fitted.task.splits[0], classes, positive)
     columns = column_shifts(problem, model.explainer.feature_map, absent)
     return findings | {"shifts": [{"column": model.schema.label, **label}, *columns]}

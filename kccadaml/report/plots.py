@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.problem import ADAPTED
 from kccadaml.core.responses import Number, Response
 from kccadaml.evidence.metrics import ScoredRows
-from kccadaml.evidence.verdict import ADAPTED
-from kccadaml.members.curve import CurvePoint
+from kccadaml.members.curve import LEARNING_CURVE, CurvePoint
 from kccadaml.model.fit import Fitted
 
 ROWS_PER_BIN, MAX_BINS, MAX_POINTS = 12, 10, 100
@@ -26,13 +26,13 @@ def held_out_rows(fitted: Fitted) -> tuple[ScoredRows, Array]:
     return ScoredRows(held_out, decided, labels.y, model.positive_number), labels.weights
 
 
-def plot_points(fitted: Fitted, curve: Sequence[CurvePoint]) -> dict[str, Points]:
+def plot_points(fitted: Fitted) -> dict[str, Points]:
     """A curve that this fit does not have has no points."""
-    evidence = fitted.model.evidence
-    if evidence["method"] != ADAPTED or not evidence["rows"]:  # only that model has the student
-        curve = []
+    evidence = fitted.model.fit_evidence
+    has_student = evidence.method == ADAPTED and evidence.rows
+    curve = fitted.fit[LEARNING_CURVE] if has_student else []
     plots: dict[str, Points] = {
-        "learning_curve": _learning_curve(curve, fitted.learners.problem.layout.response),
+        "learning_curve": _learning_curve(curve, fitted.task.problem.layout.response),
         "calibration": {"predicted": [], "observed": []},
         "precision_recall": {"recall": [], "precision": []},
     }

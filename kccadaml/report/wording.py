@@ -1,12 +1,13 @@
 """The names of models and the spelling of figures, which every report shares."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from kccadaml.core.problem import ADAPTED, CONSTANT, KCCA_DAML, OLD_MODEL
+from kccadaml.evidence.evidence import Estimate, Evidence
 from kccadaml.evidence.metrics import METRICS
-from kccadaml.evidence.verdict import ADAPTED, CONSTANT, KCCA_DAML, OLD_MODEL
+from kccadaml.outputs.thresholds import ThresholdLine
 
 MODEL_NAMES = {
     ADAPTED: "combined model",
@@ -30,11 +31,13 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def model_names(evidence: Mapping[str, Any]) -> dict[str, str]:
+def model_names(evidence: Evidence) -> dict[str, str]:
     """Of the models in the evidence, the shipped one first."""
-    guess = "commonest class" if "classes" in evidence[CONSTANT] else "mean"
+    guess = "commonest class" if evidence.models[CONSTANT].classes else "mean"
     names = MODEL_NAMES | {CONSTANT: f"always the {guess}"}
-    return {key: capitalised(names[key]) for key in [evidence["method"], *names] if key in evidence}
+    return {
+        key: capitalised(names[key]) for key in [evidence.method, *names] if key in evidence.models
+    }
 
 
 def figure(value: float | None, unit: str = "", scale: float = 0.0, digits: int = 3) -> str:
@@ -49,12 +52,12 @@ def figure(value: float | None, unit: str = "", scale: float = 0.0, digits: int 
     return np.format_float_positional(value, digits, fractional=False, trim="-")
 
 
-def estimate_text(measured: Mapping[str, Any], name: str) -> str:
-    metric, unit = measured["metrics"][name], METRICS[name].unit
-    if metric["value"] is None or metric["low"] is None:
-        return figure(metric["value"], unit)
-    low, high = figure(metric["low"], unit), figure(metric["high"], unit)
-    return f"{figure(metric['value'], unit)} (95% interval {low} to {high})"
+def estimate_text(measured: Estimate, name: str) -> str:
+    metric, unit = measured.metrics[name], METRICS[name].unit
+    if metric.value is None or metric.low is None:
+        return figure(metric.value, unit)
+    low, high = figure(metric.low, unit), figure(metric.high, unit)
+    return f"{figure(metric.value, unit)} (95% interval {low} to {high})"
 
 
 def metric_title(name: str, positive: str | None, classes: Sequence[str] | None) -> str:
@@ -65,23 +68,22 @@ def metric_title(name: str, positive: str | None, classes: Sequence[str] | None)
     return f"mean {title}" if positive is None else f"{title} for {positive}"
 
 
-def held_out_rows_text(evidence: Mapping[str, Any]) -> str:
+def held_out_rows_text(evidence: Evidence) -> str:
     """Which rows the figures are from."""
-    sampling, text = evidence["sampling"], f"{evidence['rows']:,} held-out labelled target rows"
-    if sampling["entities"] is not None:
-        text += f" of {sampling['entities']:,} entities, each held out whole"
-    if sampling["extrapolation"] is not None:
+    sampling, text = evidence.sampling, f"{evidence.rows:,} held-out labelled target rows"
+    if sampling.entities is not None:
+        text += f" of {sampling.entities:,} entities, each held out whole"
+    if sampling.extrapolation is not None:
         text += ", predicted from earlier rows only"
-    if sampling["suggested"]:
-        text += f", of which {sampling['suggested']:,} were suggested and are weighted"
+    if sampling.suggested:
+        text += f", of which {sampling.suggested:,} were suggested and are weighted"
     return text
 
 
 THRESHOLD_HEADERS = ("Threshold", "Precision", "Recall", "Flagged")
 
 
-def threshold_cells(line: Mapping[str, Any]) -> list[str]:
-    """One line of the evidence's table of thresholds."""
-    shares = [line[key] for key in ("precision", "recall", "flagged")]
+def threshold_cells(line: ThresholdLine) -> list[str]:
+    shares = line.precision, line.recall, line.flagged
     cells = ["–" if share is None else figure(share, "%") for share in shares]
-    return [figure(line["threshold"], digits=6), *cells]
+    return [figure(line.threshold, digits=6), *cells]

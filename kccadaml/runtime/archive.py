@@ -43,17 +43,15 @@ def _build_by_import_path(name: str, values: Fields) -> Any:
 
 @dataclass
 class Packer:
-    """Turns a value into JSON, and gathers its arrays. One that is held twice is stored once."""
+    """Turns a value into JSON, and gathers its arrays. Equal ones are stored once."""
 
     describe: Callable[[Any], tuple[str, Fields]] = _describe_by_import_path
     arrays: dict[str, Array] = field(default_factory=dict)
-    _numbers: dict[int, str] = field(default_factory=dict)
+    _alike: dict[Any, list[str]] = field(default_factory=dict)
 
     def pack(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            name = self._numbers.setdefault(id(value), str(len(self._numbers)))
-            self.arrays[name] = value
-            return {"npy": name}
+            return {"npy": self._name_of(value)}
         if hasattr(value, "indptr"):
             parts = [value.data, value.indices, value.indptr]
             return {"csr": self.pack(parts), "shape": value.shape}
@@ -66,6 +64,16 @@ class Packer:
             items = [self.pack(item) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
         return value.item() if isinstance(value, np.generic) else value
+
+    def _name_of(self, array: Array) -> str:
+        """Parts that shared an array hold copies of it, once a worker or a stage has sent them."""
+        outline = array.dtype, array.shape, array.flags.f_contiguous, array.flat[:100].tobytes()
+        for name in self._alike.setdefault(outline, []):
+            if np.array_equal(self.arrays[name], array):
+                return name
+        self._alike[outline].append(name := str(len(self.arrays)))
+        self.arrays[name] = array
+        return name
 
 
 @dataclass

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -21,7 +21,6 @@ ADDRESS = "DASK_SCHEDULER_ADDRESS"
 QUIET_SECONDS = 2  # before a progress bar appears
 
 Result = TypeVar("Result")
-Other = TypeVar("Other")
 
 
 class Runner(Protocol):
@@ -31,15 +30,6 @@ class Runner(Protocol):
 
 def serial(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     return [task() for task in tasks]
-
-
-def run_both(
-    run: Runner, first: Callable[[], Result], second: Callable[[], Other]
-) -> tuple[Result, Other]:
-    """`run` for two tasks whose results have different types."""
-    tasks: list[Callable[[], Any]] = [first, second]
-    first_result, second_result = run(tasks)
-    return first_result, second_result
 
 
 def job_count(jobs: int | None) -> int:
@@ -53,63 +43,45 @@ def job_count(jobs: int | None) -> int:
 
 @contextmanager
 def local_runner(jobs: int | None = None, progress: bool = False) -> Iterator[Runner]:
-    """Dask's threaded scheduler, with `jobs` threads at work: by default, one for each core.
+    """Dask's threaded scheduler, with `jobs` threads: by default, one for each core.
 
     BLAS gets one thread: its pool spins while it waits, which is very slow on a busy machine.
     """
-    runner = _LocalRunner(jobs, progress)
+    has_failed = threading.Event()
     try:
         with threadpool_limits(1, "blas"):
-            yield runner
-    finally:
-        runner.is_closed = True
+            yield partial(_run_on_threads, jobs, progress, has_failed)
+    except BaseException:
+        has_failed.set()
+        raise
 
 
-class _LocalRunner:
-    """A working thread holds a slot, and gives it up while it waits for tasks of its own.
+def _run_on_threads(
+    jobs: int | None,
+    progress: bool,
+    has_failed: threading.Event,
+    tasks: Sequence[Callable[[], Result]],
+) -> list[Result]:
+    # Dask takes longer to import than a small stage takes to run.
+    if len(tasks) < 2 or (jobs == 1 and not progress):
+        return serial(tasks)
+    from dask.threaded import get
 
-    So tasks may hand out further tasks, and still only `jobs` threads work at once.
-    """
+    with progress_bar(tasks, shown=progress) as bar:
 
-    def __init__(self, jobs: int | None, progress: bool) -> None:
-        self.jobs, self.progress = jobs, progress
-        self.is_closed = False  # after Ctrl-C or an error, threads still at work start no more
-
-    def __call__(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        # Dask takes longer to import than a small stage takes to run.
-        if len(tasks) < 2 or (self.jobs == 1 and not self.progress):
-            return serial(tasks)
-        from dask.threaded import get
-
-        with progress_bar(tasks, shown=self.progress) as bar:
-            # The context says how error messages spell an option.
-            graph = {
-                ("task", number): (partial(copy_context().run, self._run_in_slot, task, bar),)
-                for number, task in enumerate(tasks)
-            }
-            self._free_slots.release()
-            results = list(get(graph, list(graph), num_workers=self._n_threads))
-            # Not after a failure: a caller that left with the slot would strand the other threads.
-            self._free_slots.acquire()
-            return results
-
-    def _run_in_slot(self, task: Callable[[], Result], bar: Any) -> Result:
-        with self._free_slots:
-            if self.is_closed:
+        def run_one(task: Callable[[], Result]) -> Result:
+            if has_failed.is_set():  # after Ctrl-C, a thread that hands out tasks must stop too
                 raise CancelledError
             result = task()
-        bar.update()
-        return result
+            bar.update()
+            return result
 
-    @cached_property
-    def _n_threads(self) -> int:
-        from dask.system import CPU_COUNT
-
-        return self.jobs or CPU_COUNT
-
-    @cached_property
-    def _free_slots(self) -> threading.Semaphore:
-        return threading.Semaphore(self._n_threads - 1)  # the first caller holds the other
+        # The context says how error messages spell an option.
+        graph = {
+            ("task", number): (partial(copy_context().run, run_one, task),)
+            for number, task in enumerate(tasks)
+        }
+        return list(get(graph, list(graph), num_workers=jobs))
 
 
 def progress_bar(tasks: Sequence[Callable[[], Any]], shown: bool = True) -> Any:

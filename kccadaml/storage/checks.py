@@ -4,6 +4,7 @@ Each field is checked against its annotation and `ARRAY_SHAPES`. That the parts 
 then shown by predicting a few rows.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -11,15 +12,13 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 from scipy import sparse
 
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.score_columns import ScoreColumns
-from kccadaml.core.problem import Predictor
+from kccadaml.core.problem import CONSTANT, Predictor
 from kccadaml.core.settings import KERNELS
 from kccadaml.evidence.metrics import METRICS
-from kccadaml.evidence.verdict import CONSTANT
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.learners.segments import ExcessModel
 from kccadaml.model.model import Model
@@ -54,6 +53,7 @@ ARRAY_SHAPES = {
     "view": "scale[n] centre[n] distance_weights[n] term_centre[terms]",
     "panel": "feature_importances[n]",
     "teacher": "bias[scores,1]",
+    "version 2 teacher": "bias[scores,1]",
     "design": "numbers[n] flags[a] rare_flags[b] terms[c] vectors[d] mean[n] deviation[n] "
     "quantiles[n,knots] normal_scores[n,knots] limits[2,n]",
     "linear": "weights[scores,features] bias[scores,1]",
@@ -173,8 +173,7 @@ def _check_fits_schema(model: Model) -> None:
         _require(column.weight > 0, column.units.shape == (2, len(column.features)))
         _require(getattr(column, "decimal_mark", None) in (None, ".", ","))
     _require({schema.label_decimal_mark, schema.read_options.decimal} <= {None, ".", ","})
-    if model.background is not None:
-        _require(model.background.shape[0], model.background.shape[1:] == schema.roles.shape)
+    _require(model.background.shape[0], model.background.shape[1:] == schema.roles.shape)
     if validation := model.validation:
         y, held_out = validation.labels.y, validation.held_out
         _require(len(validation.on_target) == n_classes, validation.shipped in held_out)
@@ -185,67 +184,17 @@ def _check_fits_schema(model: Model) -> None:
         _require((validation.rarer_class or 0) < n_classes)
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
-
-
-class _Interval(_Strict):
-    low: float | None
-    high: float | None
-
-
-class _Figure(_Interval):
-    value: float | None
-
-
-class _Estimate(_Interval):
-    error: float | None
-    metrics: dict[str, _Figure] = {}
-
-
-class _Sampling(_Strict):
-    entities: int | None = Field(ge=0)
-    found: dict[str, str]
-
-
-class _Allowance(_Strict):
-    expected: float = Field(ge=0)
-    worst: float = Field(ge=0)
-
-
-class _Advice(_Strict):
-    margin: float | None
-    forecast_margin: float | None
-
-
-class _Threshold(_Strict):
-    class_name: str = Field(alias="class")
-    value: float
-
-
-class _Evidence(_Strict):
-    """The keys that are read from a stored model's evidence."""
-
-    method: str
-    metric: str
-    positive: str | None
-    rows: int = Field(ge=0)
-    sampling: _Sampling
-    drift: _Allowance
-    threshold: _Threshold | None = None
-
-
 def _check_evidence(model: Model) -> None:
-    evidence = _Evidence.model_validate(model.evidence)
+    """Its types were checked as it was read."""
+    evidence = model.fit_evidence
     _require(evidence.metric in METRICS, evidence.positive in (None, *(model.classes or ())))
+    _require((evidence.sampling.entities or 0) >= 0, np.isfinite(evidence.drift.worst))
     compared = [*model.validation.held_out, CONSTANT] if model.validation else []
     for name in (evidence.method, *compared):
-        estimate = _Estimate.model_validate(model.evidence[name])
-        figures = (estimate, *estimate.metrics.values())
-        _require(*((figure.low is None) == (figure.high is None) for figure in figures))
-    if model.validation:
-        advice = _Advice.model_validate(model.evidence["advice"])
-        _require(not advice.margin or advice.forecast_margin is not None)
+        estimate = evidence.models[name]
+        json.dumps(estimate.to_dict(), allow_nan=False)
+        _require(*((f.low is None) == (f.high is None) for f in estimate.metrics.values()))
+        _require((estimate.error is None) == (estimate.low is None) == (estimate.high is None))
 
 
 def _check_predicts(model: Model) -> None:

@@ -1,26 +1,30 @@
-"""Open model files of versions 1 to 3 as today's `Model`. docs/model-file.md has their formats."""
+"""Open model files of versions 1 to 3 as today's `Model`. Each is given today's fields."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import Column
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.text import TextColumn
 from kccadaml.core.arrays import Array, Matrix, as_dense
+from kccadaml.core.problem import KCCA_DAML
 from kccadaml.core.responses import Classes
-from kccadaml.evidence.verdict import KCCA_DAML
+from kccadaml.explain.shapley import choose_background
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
-from kccadaml.model.members import students_in
+from kccadaml.model.members import members_of, students_in
 from kccadaml.model.model import Model
-from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.outputs.decisions import DecisionRule, adjusted_predictions
 from kccadaml.runtime.archive import Fields, Unpacker
+from kccadaml.storage.checks import check_model
+from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn
+from kccadaml.storage.parts import build_part
 from kccadaml.task.seen_rows import NO_KEYS, SeenRows, row_keys
 
 VERSION_2_LEVEL = 0.9  # the only coverage that its intervals have
@@ -41,21 +45,21 @@ def read_version_1(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
         rows = read("rows")
     basis = Basis(Kernel(**manifest["kernel"], **arrays), rows)
     first_features = (rows[:, [start]] for start in schema.starts[:-1])
-    model = Model(
-        schema,
-        KernelPredictor(basis, weights, Classes(n_classes)),
-        DecisionRule(np.ones(n_classes), np.ones(n_classes)),
-        list(map(_version_1_profile, columns, first_features)),
-        manifest["best_params"],
-        manifest["evidence"],
-    )
-    return _brought_up_to_date(model)
+    stored_model = {
+        "schema": schema,
+        "predictor": KernelPredictor(basis, weights, Classes(n_classes)),
+        "answering": DecisionRule(np.ones(n_classes), np.ones(n_classes)),
+        "usual": list(map(_version_1_profile, columns, first_features)),
+        "best_params": manifest["best_params"],
+        "evidence": manifest["evidence"],
+    }
+    return _upgraded_model(stored_model)
 
 
 def read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     """Two parts had other fields. The schema's `group` and `time` take their default, None."""
 
-    def build_upgraded(name: str, fields: Fields) -> Any:
+    def build(name: str, fields: Fields) -> Any:
         if name == "interval":
             widths = np.array([1.0 * fields.pop("width")])  # TypeError unless it is a number
             levels = np.array([VERSION_2_LEVEL])
@@ -63,46 +67,65 @@ def read_version_2(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
             fields["scale"] = None
         elif name == "category column" and fields.pop("one_gap") is not True:
             raise ValueError("version 2 always wrote one_gap as true")
-        return unpacker.build(name, fields)
+        return _build_version_3_part(name, fields)
 
-    return _brought_up_to_date(replace(unpacker, build=build_upgraded).unpack(manifest["model"]))
-
-
-def read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
-    def build_upgraded(name: str, fields: Fields) -> Any:
-        part = unpacker.build(name, fields)
-        return _brought_up_to_date(part) if name == "model" else part  # an update holds one too
-
-    model: Model = replace(unpacker, build=build_upgraded).unpack(manifest["model"])
+    model: Model = replace(unpacker, build=build).unpack(manifest["model"])
     return model
 
 
-def _brought_up_to_date(model: Model) -> Model:
-    """Add the evidence's later keys, with the values that were implied, and the rows' keys."""
-    classes = model.classes or []
-    implied: dict[str, Any] = {
+def read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
+    model: Model = replace(unpacker, build=_build_version_3_part).unpack(manifest["model"])
+    return model
+
+
+def _build_version_3_part(name: str, fields: Fields) -> Any:
+    if name == "model":  # an update holds one too
+        return _upgraded_model(fields)
+    if name == "teacher":
+        is_forest, has_own_scale = fields.pop("forest"), fields.pop("own_scale")
+        logs = fields["logs"] if isinstance(fields["logs"], LogTransform) else None
+        if is_forest or has_own_scale or logs:
+            # Its ensemble is built next, and puts the preprocessor in the place of True.
+            fields |= {"is_forest": is_forest, "preprocessor": has_own_scale or None}
+            name, fields = "version 2 teacher", fields | {"logs": None, "transform": logs}
+    elif name == "panel":
+        of_target = fields.pop("target_design")
+        fields["teachers"] = [
+            replace(teacher, preprocessor=of_target)
+            if getattr(teacher, "preprocessor", None) is True
+            else teacher
+            for teacher in fields["teachers"]
+        ]
+    return build_part(name, fields)
+
+
+def _upgraded_model(fields: Fields) -> Model:
+    """Add the evidence's implied keys, the rows' hashes, and the rows that explanations need."""
+    classes, roles = fields["schema"].classes or [], fields["schema"].roles
+    implied = {
         "method": KCCA_DAML,
         "metric": "error" if classes else "rmse",
         "positive": classes[1] if len(classes) == 2 else None,
-        "drift": {"expected": 0.0, "worst": 0.0},
     }
-    sampling: dict[str, Any] = dict.fromkeys(("entities", "extrapolation", "withheld"))
-    sampling |= {"in_source": 0, "differences": [], "found": {}} | model.evidence.get(
-        "sampling", {}
-    )
     # These files hold the labelled target rows, but do not say which other rows are the source's.
-    held = [student.training_X for student in students_in(model.predictor)]
-    keys = row_keys(max(held, key=lambda X: X.shape[0]), model.schema.roles) if held else NO_KEYS
-    seen = SeenRows.of(keys, np.ones(len(keys)), NO_KEYS)
-    return replace(model, evidence=implied | model.evidence | {"sampling": sampling}, seen=seen)
-
-
-@dataclass(frozen=True)
-class Version1CategoryColumn(CategoryColumn):
-    """Each spelling of a missing value, such as "NA" or "?", is a level of its own."""
-
-    def level_indices(self, spelt_as: Array, is_missing: Array) -> Array:
-        return spelt_as
+    labelled = [student.training_X for student in students_in(fields["predictor"])]
+    keys = row_keys(max(labelled, key=lambda X: X.shape[0]), roles) if labelled else NO_KEYS
+    later = {
+        "evidence": implied | fields["evidence"],
+        "seen": SeenRows.of(keys, np.ones(len(keys)), NO_KEYS),
+    }
+    has_background = fields.get("background") is not None
+    stand_in = {} if has_background else {"background": np.zeros((1, len(roles)))}
+    model: Model = build_part("model", fields | later | stand_in)
+    if has_background:
+        return model
+    check_model(model)  # before it predicts
+    landmarks = [
+        m.basis.rows for m in members_of(model.predictor) if isinstance(m, KernelPredictor)
+    ]
+    rows = next((X for X in (*labelled, *landmarks) if X.shape[0]), model.background)
+    predict = partial(adjusted_predictions, model.predictor, model.output_rule)
+    return replace(model, background=choose_background(rows, roles, predict))
 
 
 def _version_1_column(

@@ -13,10 +13,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kccadaml.columns.inference import names_images
 from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError
 from kccadaml.io.frames import from_arrow
-from kccadaml.io.image_folders import IMAGE_SUFFIXES
 from kccadaml.io.parquet import MAGIC
 from kccadaml.io.reader import stream_table
 from kccadaml.io.table import Table
@@ -93,12 +93,7 @@ def _is_predictions(path: Path) -> bool:
     headers = list(table.headers.values())[1:]
     added = [header for header in headers[1:] if not _PREDICTED_COLUMN.fullmatch(header)]
     is_ours = len(headers) > 2 and headers[0] == "prediction" and headers[1] not in added
-    return is_ours and all(_names_images(table, header) for header in added)
-
-
-def _names_images(table: Table, header: str) -> bool:
-    cells = table.text(header).to_pylist() if table.cell_type(header) == "text" else []
-    return any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
+    return is_ours and all(names_images(table, header) for header in added)
 
 
 _IS_EARLIER_OUTPUT: dict[Kind, Callable[[Path], bool]] = {

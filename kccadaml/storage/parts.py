@@ -4,8 +4,9 @@ Stored names are the format, and never change. Names in the code may: they are m
 A field that is not listed is stored under its name in the code, so renaming it needs an entry.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.date import DateColumn
@@ -23,6 +24,7 @@ from kccadaml.core.responses import Classes, Number
 from kccadaml.encoders.encoder import Pretrained
 from kccadaml.encoders.fine_tuning import TunedEncoder
 from kccadaml.encoders.text_settings import OnnxSettings
+from kccadaml.evidence.evidence import Evidence
 from kccadaml.io.table import ReadOptions
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
@@ -32,7 +34,7 @@ from kccadaml.learners.links import LogitLink, LogLink
 from kccadaml.learners.network import Network
 from kccadaml.learners.old_model import Correction, OldPredictor
 from kccadaml.learners.segments import ExcessModel, SumPredictor
-from kccadaml.learners.teacher_models import LogTransform, Teacher
+from kccadaml.learners.teacher_models import Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import SymmetricTrees, Trees
 from kccadaml.members.combining import Mixture
@@ -44,22 +46,41 @@ from kccadaml.model.updating import EarlierModel
 from kccadaml.outputs.decisions import DecisionRule, Validation
 from kccadaml.outputs.intervals import PredictionInterval, RowScale
 from kccadaml.runtime.archive import Fields, field_values
-from kccadaml.storage.migrations import Version1CategoryColumn
+from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn, Version2Teacher
 from kccadaml.task.seen_rows import SeenRows
+
+Converter: TypeAlias = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
 class Part:
-    """A class, and how its stored form differs. Each mapping is from the code to the file."""
+    """A class, and how its stored form differs."""
 
     kind: type
-    field_names: dict[str, str] = field(default_factory=dict)
-    values: dict[str, dict[Any, Any]] = field(default_factory=dict)  # by the field's name
+    field_names: dict[str, str] = field(default_factory=dict)  # from the code to the file
+    # By a field's name: the functions that turn its value into the stored one, and back.
+    converters: dict[str, tuple[Converter, Converter]] = field(default_factory=dict)
 
+
+def _renamed(values: dict[Any, Any]) -> tuple[Converter, Converter]:
+    return (lambda value: values.get(value, value)), lambda value: _inverted(values).get(
+        value, value
+    )
+
+
+_TEACHER = Part(
+    Teacher,
+    {"feature_set": "form", "link": "logs"},
+    {"feature_set": _renamed({None: "", "linear": "straight", "additive": "bent"})},
+)
 
 # All that a file can hold, by its stored name.
 PARTS = {
-    "model": Part(Model, {"output_rule": "answering", "profiles": "usual"}),
+    "model": Part(
+        Model,
+        {"output_rule": "answering", "profiles": "usual", "fit_evidence": "evidence"},
+        {"fit_evidence": (Evidence.to_dict, Evidence.from_dict)},
+    ),
     "schema": Part(Schema, {"read_options": "reading", "label_decimal_mark": "label_mark"}),
     "reading": Part(ReadOptions),
     "image column": Part(ImageColumn),
@@ -106,22 +127,15 @@ PARTS = {
         TeacherEnsemble,
         {
             "preprocessor": "design",
-            "target_preprocessor": "target_design",
             "members": "teachers",
             "feature_importances": "importance",
             "is_text_task": "text_leads",
             "source_is_informative": "has_pattern",
         },
     ),
-    "teacher": Part(
-        Teacher,
-        {
-            "feature_set": "form",
-            "is_forest": "forest",
-            "per_domain_scaling": "own_scale",
-            "link": "logs",
-        },
-        values={"feature_set": {None: "", "linear": "straight", "additive": "bent"}},
+    "teacher": _TEACHER,
+    "version 2 teacher": Part(
+        Version2Teacher, _TEACHER.field_names | {"logs": "transform"}, _TEACHER.converters
     ),
     "logs": Part(LogTransform, {"max_log": "highest"}),
     "design": Part(Preprocessor, {"mean": "centre", "quantiles": "knots"}),
@@ -150,8 +164,8 @@ def describe_part(instance: Any) -> tuple[str, Fields]:
     """Its stored name and fields. Raises KeyError for a class that no file can hold."""
     name, values = STORED_NAMES[type(instance)], field_values(instance)
     part = PARTS[name]
-    for key, mapping in part.values.items():
-        values[key] = mapping.get(values[key], values[key])
+    for key, (to_file, _) in part.converters.items():
+        values[key] = to_file(values[key])
     return name, {part.field_names.get(key, key): value for key, value in values.items()}
 
 
@@ -160,8 +174,8 @@ def build_part(name: str, stored: Fields) -> Any:
     part = PARTS[name]
     names_in_code = _inverted(part.field_names)
     values = {names_in_code.get(key, key): value for key, value in stored.items()}
-    for key, mapping in part.values.items():
-        values[key] = _inverted(mapping).get(values[key], values[key])
+    for key, (_, from_file) in part.converters.items():
+        values[key] = from_file(values[key])
     return part.kind(**values)
 
 

@@ -36,7 +36,7 @@ from kccadaml.task.ordering import OrderedRows, order_rows
 from kccadaml.task.row_context import RowContext, read_context
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
 from kccadaml.values.label_column import read_labels
-from kccadaml.values.labels import check_for_stand_in
+from kccadaml.values.labels import check_for_unlabelled_marker
 
 # Beside text or vectors, the other columns together get one of these weights in the kernel:
 # the first, unless the source's labels clearly prefer another.
@@ -108,6 +108,10 @@ class Domains:
         """With the labels in this mask for training only."""
         earlier = self.never_held_out
         return replace(self, never_held_out=rows if earlier is None else earlier | rows)
+
+    def with_labels(self, rows: Array) -> "Domains":
+        """With only the labels in this mask."""
+        return replace(self, y=np.where(rows, self.y, np.nan))
 
     def ordered(self, seed: int) -> OrderedRows:
         n_classes = len(self.schema.classes) if self.schema.classes else None
@@ -228,7 +232,7 @@ def domains_from_tables(
     ys[len(sources) :] = merged.ys
     if options.labelled is None:  # or else the target's labels are to be hidden, and decide nothing
         source_y = np.concatenate([[], *ys[: len(sources)]])
-        check_for_stand_in(
+        check_for_unlabelled_marker(
             source_y, merged.ys[0], f"{targets[0].name}, column {label!r},", found.classes
         )
     domains = build_domains(sources, merged.tables, ys, found.classes, options, old_model)

@@ -5,7 +5,7 @@ On the right rows they go with what a quick model predicts. On other rows they d
 
 import numpy as np
 
-from kccadaml.core.arrays import Array, Matrix, centred_one_hot
+from kccadaml.core.arrays import Array, Matrix, centred_one_hot, label_correlation
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import OldScores
 from kccadaml.task.quick_model import ridge_predictions, sample_of_source
@@ -36,8 +36,10 @@ def check_labels_fit_rows(
         predicted, expected = np.nan_to_num(old.predictions[:, rows]), OLD_MODEL_CORRELATION
     else:
         left_out, predicted = ridge_predictions(X[source], codes(y[source]), X[rows])
-        expected = _correlation(left_out, codes(y[source]))
-    found = np.clip([expected, _correlation(predicted, codes(y[rows]))], -0.99, MAX_CORRELATION)
+        expected = label_correlation(left_out, codes(y[source]))
+    found = np.clip(
+        [expected, label_correlation(predicted, codes(y[rows]))], -0.99, MAX_CORRELATION
+    )
     expected_z, z = np.sqrt(max(0, len(rows) - 3)) * np.arctanh(found)  # Fisher's
     if expected_z > MIN_EXPECTED_Z and z < min(expected_z / 2, MAX_NEEDED_Z):
         raise InputError(
@@ -45,14 +47,3 @@ def check_labels_fit_rows(
             "if the target had changed since. Give the target as it was then, or add the rows' "
             f"other columns to {name}."
         )
-
-
-def _correlation(predicted: Array, codes: Array) -> float:
-    predicted, codes = _centred(predicted), _centred(codes)
-    return float(
-        np.sum(predicted * codes) / (np.linalg.norm(predicted) * np.linalg.norm(codes) + 1e-300)
-    )
-
-
-def _centred(values: Array) -> Array:
-    return np.asarray(values - values.mean(axis=1, keepdims=True))

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
-from kccadaml.core.arrays import Array, append_columns, as_dense, evenly_spaced
+from kccadaml.core.arrays import Array, append_columns, as_dense, centred, evenly_spaced
 from kccadaml.core.groups import group_codes, group_sums
 from kccadaml.core.problem import OLD_MODEL_SAW_LABELS, Labels, Problem, Role, Split, Splits
 from kccadaml.core.responses import Response
@@ -36,7 +36,7 @@ def guard_against_memorising(problem: Problem, splits: Splits) -> tuple[Problem,
     checked, is_memorised = [], np.zeros(problem.layout.n_target, bool)
     for split in splits:
         if sign := _sign_of_memorising(problem, old_fit, split):
-            split = replace(split, sampling=split.sampling | {"withheld": OLD_MODEL_SAW_LABELS})
+            split = split.noting(withheld=OLD_MODEL_SAW_LABELS)
         is_memorised[split.labels.rows] |= sign == DEPARTS
         checked.append(split)
     old = problem.old
@@ -64,7 +64,7 @@ def _sign_of_memorising(problem: Problem, old_fit: OldModelFit, split: Split) ->
     smooth = old_fit.smoothed(problem.X[problem.layout.n_source + rows])
 
     # Rows that are no random sample may stand out for another reason.
-    is_uniform = not (split.sampling.get("differences") or split.draws)
+    is_uniform = not (split.sampling.differences or split.draws)
     if is_uniform and _stand_out(response, old, smooth, labels):
         return DEPARTS
     old, smooth = old[:, : len(labels)], smooth[:, : len(labels)]
@@ -73,7 +73,7 @@ def _sign_of_memorising(problem: Problem, old_fit: OldModelFit, split: Split) ->
     if old_loss < PERFECT_LOSS_RATIO * smooth_loss:
         # A strong model of text may well be perfect where a linear surrogate is not.
         is_telling = len(labels) >= MIN_PERFECT_ROWS and not old_fit.predictor.preprocessor.has_text
-        variance = np.sum(_centred(truth) ** 2)
+        variance = np.sum(centred(truth) ** 2)
         is_exact = not response.is_classification and np.allclose(old, truth, rtol=1e-5)
         is_hard = smooth_loss > MIN_UNEXPLAINED_SHARE * variance
         return PERFECT if is_exact or (is_telling and is_hard) else None
@@ -111,14 +111,10 @@ def _detail_t_statistic(old: Array, smooth: Array, truth: Array, groups: Array |
     Returns that coefficient over its cluster-robust standard error.
     """
     design, y = (
-        np.c_[_centred(old).ravel(), _centred(old - smooth).ravel()],
-        _centred(truth).ravel(),
+        np.c_[centred(old).ravel(), centred(old - smooth).ravel()],
+        centred(truth).ravel(),
     )
     inverse = np.linalg.pinv(design)
     coefficients = inverse @ y
     influence = (inverse[1] * (y - design @ coefficients)).reshape(truth.shape).sum(axis=0)
     return float(coefficients[1] / (np.linalg.norm(group_sums(influence, groups)) + 1e-300))
-
-
-def _centred(values: Array) -> Array:
-    return np.asarray(values - values.mean(axis=1, keepdims=True))

@@ -8,7 +8,6 @@ says that its figures must be withheld.
 import logging
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -75,7 +74,7 @@ def make_checked_split(
         ordered = domains.ordered(seed)
         split = describe_split(domains, ordered, raw_y, folds)
         if not (found := _differences(domains, ordered, split)):
-            return ordered, replace(split, sampling=split.sampling | {"differences": findings})
+            return ordered, split.noting(differences=findings)
         is_drawn = _drawn_from_whole_target(domains)
         if np.sum(is_drawn & ~np.isnan(domains.y)) >= MIN_DRAWN_ALONE:
             log.warning(
@@ -87,8 +86,7 @@ def make_checked_split(
         findings += found
         related = reduce(_validated_by, found, domains) if isinstance(folds, int) else domains
         if related is domains:
-            outcome = {"differences": findings, "withheld": NOT_RANDOM}
-            return ordered, replace(split, sampling=split.sampling | outcome)
+            return ordered, split.noting(differences=findings, withheld=NOT_RANDOM)
         domains = related
 
 
@@ -133,30 +131,19 @@ def describe_split(domains: Domains, ordered: OrderedRows, raw_y: Array, folds: 
     split = make_split(
         ordered, domains.y, domains.weights, training_only, folds, raw_y, domains.draws
     )
-    layout, held_out, draws = (
-        ordered.problem.layout,
-        split.validation.labels,
-        split.validation.draws,
-    )
-    sampling: dict[str, Any] = {
-        "entities": None,
-        "in_source": 0,
-        "extrapolation": None,
-        "suggested": int(draws.is_drawn.sum()) if draws else 0,
-        "differences": [],
-        "found": domains.context.found,
-        "withheld": None,
-    }
+    layout, held_out = ordered.problem.layout, split.validation
+    suggested = int(held_out.draws.is_drawn.sum()) if held_out.draws else 0
+    split = split.noting(suggested=suggested, found=domains.context.found)
     if ordered.groups is not None:
-        entities = np.unique(ordered.groups[held_out.rows])
+        entities = np.unique(ordered.groups[held_out.labels.rows])
         shared = np.isin(entities, np.asarray(layout.source_groups))
         in_source = int(shared.sum()) if layout.has_real_source else 0
-        sampling |= {"entities": len(entities), "in_source": in_source}
+        split = split.noting(entities=len(entities), in_source=in_source)
     if ordered.times is not None:
         others = ordered.times[_unlabelled(domains, ordered)]
         both_ways = "time" in domains.context.found  # a user who states it asks about later rows
-        sampling["extrapolation"] = _extrapolation(split, ordered.times, others, both_ways)
-    return replace(split, sampling=sampling)
+        split = split.noting(extrapolation=_extrapolation(split, ordered.times, others, both_ways))
+    return split
 
 
 def _unlabelled(domains: Domains, ordered: OrderedRows) -> Array:

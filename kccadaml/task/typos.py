@@ -47,6 +47,8 @@ def typo_replacements(
     known = y[domain >= 0] if old_values is None else old_values
     known, sizes = np.abs(known - np.nanmedian(known)), np.abs(labels - np.median(labels))
     far = far[sizes[far] * np.nanmean(known) > TAIL_FACTOR * np.nanmax(known) * sizes[usual].mean()]
+    if not len(far):
+        return none
     expected, source_error, rare_error = _expectations(X, y, domain, rows, old_values)
     expected = expected + np.median((labels - expected)[usual])
     errors = np.abs(labels - expected)

@@ -75,7 +75,7 @@ def filler_note(name: str, fillers: Array) -> str:
     )
 
 
-def check_for_stand_in(
+def check_for_unlabelled_marker(
     source_y: Array, target_y: Array, subject: str, classes: Sequence[object] | None
 ) -> None:
     """Refuse a target that has no unlabelled row, and mostly a label that the source hardly has.

@@ -31,7 +31,7 @@ def require_one_unit(tables: Sequence[Table], header: str, unit: str) -> str:
     for other in currencies[1:]:
         if not agree(currencies[0], other):
             raise _two_units_error(header, example[currencies[0]], example[other])
-    if leaves_plain_numbers_open(tables, header, unit):
+    if has_ambiguous_bare_numbers(tables, header, unit):
         raise InputError(
             f"Column {header!r} has several units, and numbers with none. Give each its unit."
         )
@@ -40,7 +40,7 @@ def require_one_unit(tables: Sequence[Table], header: str, unit: str) -> str:
     return unit or next(iter(currencies), "")
 
 
-def leaves_plain_numbers_open(tables: Sequence[Table], header: str, unit: str) -> bool:
+def has_ambiguous_bare_numbers(tables: Sequence[Table], header: str, unit: str) -> bool:
     """Whether some cells have no unit, and others two that would be converted to `unit`."""
     if not unit or (unit_factors(unreadable_cells(tables, header), unit) == 1).all():
         return False

@@ -49,9 +49,9 @@ def restore_project(folder, name, source, target):
         shutil.copy(original, folder / copy)
 
 
-def test_a_project_of_the_second_release_runs_unchanged(tmp_path):
+def test_a_project_of_the_last_release_runs_unchanged(tmp_path):
     source, target = write_task(tmp_path, nonlinear("number"))
-    restore_project(tmp_path, "project_version_2", source, target)
+    restore_project(tmp_path, "project_version_3", source, target)
     set_params(tmp_path, tasks__own__domains={"label": "y"})
     assert "--upgrade" not in shell("git init -q; dvc init -q; dvc repro", tmp_path)
     summary = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
@@ -63,19 +63,20 @@ def test_a_project_of_the_second_release_runs_unchanged(tmp_path):
     assert shipped["width"] < 0.7 * summary["shipped"]["width"]
 
 
-def test_a_project_of_the_first_release_runs_and_can_be_upgraded(tmp_path):
-    restore_project(tmp_path, "project_version_1", SOURCE, TARGET)
-    output = shell("git init -q; dvc init -q; dvc repro", tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_project_gets_one_message_and_runs_once_it_is_upgraded(tmp_path, version):
+    restore_project(tmp_path, f"project_version_{version}", SOURCE, TARGET)
+    set_params(tmp_path, tasks__own__domains={"label": "team"})
+    parameters = (tmp_path / "params.yaml").read_bytes()
+    output = shell("git init -q; dvc init -q; dvc repro", tmp_path, fails=True)
     assert output.count("kccadaml init --upgrade .") == 1
-    before = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
-    assert before["kcca_daml"] < 20
-    assert "adapted" not in before
+    assert not stages_run(output)
     ran = stages_run(shell("kccadaml init --upgrade .; dvc repro", tmp_path))
     assert "plots/calibration" in (tmp_path / "dvc.yaml").read_text()
+    assert (tmp_path / "params.yaml").read_bytes() == parameters
     assert {"teachers@own", "student@own", "export@own"} <= ran
-    after = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
-    assert after["kcca_daml"] == before["kcca_daml"]
-    assert after["adapted"] < 20
+    summary = json.loads((tmp_path / "metrics/summary.json").read_text())["own"]
+    assert max(summary["kcca_daml"], summary["adapted"]) < 20
 
 
 def test_inside_a_git_repository_a_project_is_a_part_of_it(tmp_path):

@@ -52,7 +52,7 @@ def test_the_verdict_is_scipys_test_on_the_entities_means():
     ours, theirs = rng.normal(size=(2, 12))[:, groups] + 0.3 * rng.normal(size=(2, 72))
     labels = Labels(np.arange(72), np.zeros(72), np.ones(72), groups)
     test = stats.ttest_rel(*((p**2).reshape(12, 6).mean(axis=1) for p in (theirs, ours)))
-    low = compare(Number(0, 1), labels, ours[None], theirs[None])["gain"]["low"]
+    low = compare(Number(0, 1), labels, ours[None], theirs[None]).gain.low
     assert low == pytest.approx(100 * test.confidence_interval(0.8).low / np.mean(theirs**2))
 
 
@@ -136,7 +136,7 @@ def test_the_sources_own_validations_are_not_fooled_by_an_entitys_other_rows():
         scale = best_scale(whole.X, whole.layout, [only_the_real_cause, np.ones(60)])
         clustered = build_geometry(noise, KernelOptions(), serial).clustering > 1
         found[name] = [
-            fit_teachers(noise, serial, []).source_is_informative,
+            fit_teachers(noise, serial).source_is_informative,
             clustered,
             scale.all(),
         ]

@@ -8,12 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, KCCADAMLClassifier
-from kccadaml.core.draws import Draws, inverse_chance_weights, less_foreseen
+from kccadaml.core.draws import Draws, inverse_chance_weights, residual_gains
 from kccadaml.evidence.verdict import compile_evidence
 from kccadaml.model import suggest
-from kccadaml.model.fit import make_problem
 from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import matrix_domains
 from tests.helpers import blobs, nonlinear, visits
 
@@ -84,13 +84,12 @@ def test_the_evidence_is_unbiased_over_rounds_and_random_labels_and_is_not_witho
                 truth[drawn.rows[kept]],
                 drawn.draws.marks()[kept],
             )
-        problem, (split,) = make_problem(
-            replace(blank, y=np.r_[0, 1, y], marks=np.r_[["", ""], marks])
-        )
+        built = build_task(replace(blank, y=np.r_[0, 1, y], marks=np.r_[["", ""], marks]))
+        problem, (split,) = built.problem, built.splits
         held_out = {"adapted": FirstColumn().predict(problem.features_of(split.validation.labels))}
         for found, used in ((weighted, split), (plain, replace(split, raw_labels=split.labels))):
-            evidence = compile_evidence(problem.layout.response, used, held_out, rule)
-            found.append(evidence["adapted"]["error"])
+            evidence = compile_evidence(problem.layout.response, used, held_out, rule, "adapted")
+            found.append(evidence.shipped.error)
     real = 100 * truth.mean()
     assert abs(np.mean(weighted) - real) < 3 * np.std(weighted) / np.sqrt(150) < 1
     assert np.mean(plain) > 1.5 * real
@@ -118,7 +117,7 @@ def test_the_foreseen_gain_lowers_the_variance_and_adds_no_bias(unordered):
         rows, weights = order[drawn.rows], drawn.draws.relative_weights
         draws = replace(drawn.draws, foreseen=foreseen[rows] - foreseen.mean())
         plain.append(np.average(gains[rows], weights=weights))
-        controlled.append(np.average(less_foreseen(gains[rows], weights, draws), weights=weights))
+        controlled.append(np.average(residual_gains(gains[rows], weights, draws), weights=weights))
     assert np.mean(controlled) == pytest.approx(gains.mean(), abs=0.01)
     assert np.std(controlled) < 0.5 * np.std(plain)
 

@@ -15,9 +15,10 @@ from kccadaml.core.responses import Classes, Number
 from kccadaml.learners import linear, trees
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.gaussian_process import GaussianProcess
-from kccadaml.members.fitting import fit_teacher_based_learners
-from kccadaml.model.fit import make_problem
-from kccadaml.runtime.runner import serial
+from kccadaml.members import pooled
+from kccadaml.members.registry import STUDENT, TARGET_ONLY
+from kccadaml.members.steps import Fit, FitOptions
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import matrix_domains
 from tests.helpers import blobs
 
@@ -141,17 +142,14 @@ def test_the_student_leaves_an_entity_out_whole(response):
 def test_a_fold_never_sees_the_labels_that_it_holds_out():
     task = blobs(3, labelled=8)
     domains = matrix_domains(task.X, np.where(task.hidden, np.nan, task.y), task.domain, [*"abc"])
-    problem, (split,) = make_problem(domains)
+    built = build_task(domains)
+    (split,) = built.splits
     wrong_y = np.where(split.fold == 0, (split.labels.y + 1) % 3, split.labels.y)
     right, wrong = (
-        fit_teacher_based_learners(problem, Splits([replace(split, labels=labels)]), [], serial)
+        Fit(built.problem, Splits([replace(split, labels=labels)]), FitOptions())
         for labels in (split.labels, replace(split.labels, y=wrong_y))
     )
     first = split.validation.fold == 0
-    for candidate in (
-        lambda fits: fits.students[0].student,
-        lambda fits: fits.students[0].target_only,
-        lambda fits: fits.pooled[0],
-    ):
-        change = np.abs(candidate(right).held_out - candidate(wrong).held_out)
+    for member in (STUDENT, TARGET_ONLY, pooled.MEMBER):
+        change = np.abs(right[member][0].held_out - wrong[member][0].held_out)
         assert change[:, first].max() < 0.005 < 0.05 < change[:, ~first].max()

@@ -18,8 +18,8 @@ FOLDER = Path(__file__).with_name("version_3")
 ROWS = pd.DataFrame(map(json.loads, (FOLDER / "rows.jsonl").read_text().splitlines()))
 NEED_ENCODERS = ("onnx", "tuned")
 NAMES = ["scores", "matrix", "update", "segments", "number", "share", "classes", *NEED_ENCODERS]
-# The first is made only from version 1, and the second needs a large download.
-IN_NO_FILE = {"version 1 category column", "image column", "logs"}
+# An image column needs a large download, and the others are made only from versions 1 and 2.
+IN_NO_FILE = {"image column", "version 1 category column", "version 2 teacher", "logs"}
 NUMBERS = [float("nan"), float("inf"), -1, 0, 10**9, 1e300]
 
 

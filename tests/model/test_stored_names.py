@@ -17,7 +17,9 @@ STORED_FIELDS = {
     "image column": "name weight encoder embedding",
     "vector column": "name weight embedding",
     "date column": "name weight parts centre deviation day_first",
-    "number column": "name weight fill centre deviation gaps low high mark unit fillers has_strays",
+    "number column": (
+        "name weight fill centre deviation gaps low high mark unit fillers skips_other_units"
+    ),
     "text column": "name weight terms idf encoder embedding",
     "category column": "name weight levels",
     "matrix columns": "fences fill gaps roles",
@@ -44,10 +46,12 @@ STORED_FIELDS = {
     "kernel": "name scale centre components view_scale constant",
     "student": "panel slopes bias views sizes rows coefficients",
     "view": "of_text scale centre term_scale term_centre distance_weights n_numbers",
-    "panel": (
-        "response design target_design teachers importance text_leads has_pattern domain_classifier"
+    "panel": ("response design teachers importance text_leads has_pattern domain_classifier"),
+    "teacher": "name bias linear form trees source logs estimator network weight",
+    "version 2 teacher": (
+        "name bias linear form trees source logs estimator network weight is_forest preprocessor "
+        "transform"
     ),
-    "teacher": "name bias linear form trees forest own_scale source logs estimator network weight",
     "logs": "shift response highest",
     "design": (
         "numbers flags rare_flags terms vectors centre deviation knots normal_scores term_scale "

@@ -76,7 +76,7 @@ def test_one_tasks_parameter_reruns_that_task_and_shows_in_a_diff_of_branches(pr
     assert not [key for key in changed if key.startswith("tickets")]
 
 
-def test_a_cost_reruns_no_fit_and_moves_only_the_shipped_models_metrics(project):
+def test_a_cost_reruns_no_fit_and_expects_new_valuesly_the_shipped_models_metrics(project):
     set_params(project, tasks__blobs__model__cost={"1": 300})
     assert stages_run(shell("dvc repro", project)) == {"export@blobs", "score@blobs", "report"}
     changed = json.loads(shell("dvc metrics diff --json", project))["metrics/summary.json"]

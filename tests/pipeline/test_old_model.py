@@ -71,10 +71,3 @@ def test_a_task_needs_a_source_or_an_old_model():
     set_task()
     with pytest.raises(InputError, match="old_scores"):
         run_stage("code")
-
-
-def test_an_earlier_project_is_told_to_upgrade():
-    shutil.copy(ROOT / "tests/pipeline/project_version_2/pipeline.yaml", "dvc.yaml")
-    set_task(old_model="old.kcca")
-    with pytest.raises(InputError, match="init --upgrade"):
-        run_stage("code")

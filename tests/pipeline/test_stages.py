@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import joblib
@@ -10,10 +11,13 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common.cluster import Cluster
 from kccadaml import AdaptiveClassifier, InputError, load_model
+from kccadaml.pipeline import label_files
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.label_files import load_splits
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.parquet import read_parquet, write_parquet
+from kccadaml.pipeline.raw_params import read_yaml
+from kccadaml.runtime import archive
 from kccadaml.runtime.fingerprint import NUMERICAL_LIBRARIES
 from tests.helpers import (
     blobs,
@@ -47,9 +51,86 @@ def score():
     return json.loads(Path("metrics/tasks/blobs.json").read_text())
 
 
+def positions_in_problem():
+    return archive.load(FILES.description)[-1]
+
+
 def labelled_in_file(split):
-    positions = FILES.target_rows.load().positions
+    positions = positions_in_problem()
     return np.isin(positions, split.labels.rows)
+
+
+def test_dvc_yaml_names_every_task_file_that_a_stage_uses(project, few_trees):
+    set_params(project, order_study=["blobs"])
+    stages, opened = read_yaml(Path("dvc.yaml"))["stages"], []
+
+    def recording(function):
+        return lambda path, *rest: opened.append(path) or function(path, *rest)
+
+    for stage in ("domains", *FITTING, "score", "study"):
+        opened.clear()
+        with pytest.MonkeyPatch.context() as patch:
+            for module, names in {
+                archive: ("load", "save"),
+                label_files: ("read_parquet", "write_parquet"),
+            }.items():
+                for name in names:
+                    patch.setattr(module, name, recording(getattr(module, name)))
+            run_stages("blobs", stage)
+        named = [*stages[stage]["do"]["deps"], *stages[stage]["do"].get("outs", [])]
+        named = [re.sub(r"\$\{\w+\}", "blobs", name) for name in named if isinstance(name, str)]
+        assert len(opened) >= 2, stage
+        assert [path for path in opened if not any(map(path.is_relative_to, named))] == [], stage
+
+
+NEW_LEARNER = """
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from kccadaml.core.arrays import Array
+from kccadaml.members.steps import Member, cross_fit
+
+
+@dataclass(frozen=True)
+class Shares:
+    of_classes: Array
+
+    def predict(self, X):
+        return np.repeat(self.of_classes, X.shape[0], axis=1)
+
+
+def learn(response, labels, is_final):
+    return Shares(response.ideal_predictions(labels.y).mean(axis=1, keepdims=True))
+
+
+def candidates(fit):
+    return cross_fit(fit, partial(learn, fit.problem.layout.response))
+
+
+MEMBER = Member("shares", candidates, title="Class shares", prior=lambda fit, split: 5.0)
+"""
+
+
+def test_a_new_learner_takes_its_own_file_one_line_and_its_stored_form(project):
+    Path("kccadaml/members/shares.py").write_text(NEW_LEARNER)
+    for name, (before, line) in {
+        "members/registry.py": ("MEMBERS = [", "shares.MEMBER,"),
+        "storage/parts.py": ("PARTS = {", '"shares": Part(shares.Shares),'),
+    }.items():
+        path, imports = Path("kccadaml", name), "from kccadaml.members import shares\n"
+        path.write_text(path.read_text().replace(before, imports + before + line))
+    commands = [f"python -m stages.{stage} tickets" for stage in ("domains", *FITTING)]
+    commands += [
+        "kccadaml fit last_year.csv this_year.csv --label team --model m --report page",
+        "kccadaml predict m this_year.csv --output p.csv",
+    ]
+    shell(" && ".join(commands), project, PYTHONPATH=str(project))
+    for page in ("page", "results/tickets/report.html"):
+        assert "Class shares" in Path(page).read_text()
+    from_stages, from_file = map(pd.read_csv, ("results/tickets/predictions.csv", "p.csv"))
+    pd.testing.assert_frame_equal(from_stages, from_file, atol=1e-3)
 
 
 def test_scrambling_the_sealed_labels_changes_the_score_and_nothing_else(project, few_trees):
@@ -245,7 +326,7 @@ def test_hidden_labels_are_of_new_entities(project, few_trees):
 def test_hidden_labels_are_of_later_rows(project, few_trees):
     fit_task(project, drifting(), {"time": "day", "labelled": 30})
     sealed = np.array(read_parquet(Path("data/sealed/blobs.parquet"))[0]["label"], float)
-    assert np.flatnonzero(~np.isnan(sealed[FILES.target_rows.load().positions])).min() == 100
+    assert np.flatnonzero(~np.isnan(sealed[positions_in_problem()])).min() == 100
     assert all(not labelled_in_file(split)[100:].any() for split in load_splits(FILES.splits))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from kccadaml import adapt, load_model
-from kccadaml.model import conclusion
+from kccadaml.members.priors import Shares
+from kccadaml.members.registry import TARGET_ONLY
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.page.charts import Axis
 from kccadaml.report.verdict import Verdict
@@ -89,8 +90,9 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
     task = nonlinear("number")
     task.y[task.domain < 0] -= 2  # so that the label has not shifted
     write_task(Path(), task)
-    wrong_prior = {"student": 1e-9, "pooled": 1e-9, "target_only": 1.0}
-    monkeypatch.setattr(conclusion, "OTHER_SHARES", wrong_prior)
+    for name in ("registry.STUDENT_SHARES", "pooled.SHARES"):
+        monkeypatch.setattr(f"kccadaml.members.{name}", Shares(1e-9, 1e-9, 1e-9))
+    monkeypatch.setitem(vars(TARGET_ONLY), "prior", lambda fit, split: 0.8)
     headline, step, _ = one_story(cli, *FIT)
     method = re.search(r"--method (\w+)", step)[1]
     assert headline == f"The combined model is shipped, but the {NAMES[method]} beats it."
@@ -146,7 +148,7 @@ def test_a_disagreement_of_two_measures_is_put_in_words():
     assert model.evidence["source_only"]["gain"]["value"] > 0
     for error, disagrees in ((1.0, True), (99.0, False)):
         model.evidence["source_only"]["metrics"]["error"]["value"] = error
-        verdict = Verdict.of(model.evidence, model.schema)
+        verdict = Verdict.of(model.fit_evidence, model.schema)
         assert ("By error it is the other way round" in verdict.replies[0].grounds) == disagrees
         assert not disagrees or "decides where measures disagree" in verdict.measure_note
 

@@ -155,7 +155,7 @@ def test_the_local_scheduler_opens_no_port_and_needs_no_distributed():
 
 
 @pytest.mark.parametrize("jobs", [1, 2, 3])
-def test_tasks_may_hand_out_tasks_and_exactly_the_given_number_work_at_once(jobs):
+def test_exactly_the_given_number_of_tasks_work_at_once(jobs):
     working, counts, together = set(), [], threading.Barrier(jobs, timeout=30)
 
     def work(number):
@@ -168,12 +168,14 @@ def test_tasks_may_hand_out_tasks_and_exactly_the_given_number_work_at_once(jobs
         return number
 
     with local_runner(jobs) as run:
-
-        def branch(first):
-            return run(calls(work, [], range(first, first + 6)))
-
-        assert run(calls(branch, [], [0, 6])) == [[*range(6)], [*range(6, 12)]]
+        assert run(calls(work, [], range(12))) == list(range(12))
     assert max(counts) == jobs
+
+
+def test_tasks_may_hand_out_tasks():
+    with local_runner(2) as run:
+        branches = calls(run, [], [calls(pow, [base], range(3)) for base in (2, 3)])
+        assert run(branches) == [[1, 2, 4], [1, 3, 9]]
 
 
 def test_an_argument_that_all_tasks_share_is_sent_once(two_workers, monkeypatch):
@@ -259,7 +261,7 @@ def test_a_closed_or_silent_port_gets_one_message(listening, monkeypatch):
 
 def test_a_worker_with_other_code_or_without_the_package_is_refused(cluster, tmp_path):
     other = shutil.copytree(PACKAGE, tmp_path / "other/kccadaml")
-    with (other / "tables/__init__.py").open("a") as file:
+    with (other / "io/__init__.py").open("a") as file:
         file.write("# another build\n")
     (tmp_path / "none/kccadaml").mkdir(parents=True)
     (tmp_path / "none/kccadaml/__init__.py").touch()

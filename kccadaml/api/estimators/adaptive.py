@@ -20,11 +20,10 @@ from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.errors import InputError
-from kccadaml.core.problem import Layout
+from kccadaml.core.problem import Layout, UserEstimator
 from kccadaml.core.settings import FOLDS, LEVEL, DecisionOptions, OutputOptions, parse_options
 from kccadaml.io.frames import from_frame
 from kccadaml.io.table import Table
-from kccadaml.learners.teacher_models import UserEstimator
 from kccadaml.model.model import Model
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.domains import Domains, build_domains

@@ -37,6 +37,7 @@ from kccadaml.api.estimators.validation import read_folds, with_context
 from kccadaml.columns.old_model import OldModel
 from kccadaml.core.arrays import Array, Matrix, append_columns
 from kccadaml.core.errors import InputError, option
+from kccadaml.core.problem import UserEstimator
 from kccadaml.core.settings import (
     REASONS,
     KernelOptions,
@@ -48,10 +49,10 @@ from kccadaml.core.settings import (
 )
 from kccadaml.io.frames import from_frame
 from kccadaml.io.table import Table, normalise_text
-from kccadaml.learners.teacher_models import UserEstimator
-from kccadaml.members.kcca_daml.step5_adapt import GridSearch
+from kccadaml.members.kcca_daml.step5_adapt import SEARCHES, GridSearch
+from kccadaml.members.steps import FitOptions
 from kccadaml.model.batches import BatchSample, check_batch
-from kccadaml.model.fit import FitOptions, fit_model
+from kccadaml.model.fit import fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.outputs.decisions import DecisionRule
@@ -60,6 +61,7 @@ from kccadaml.runtime.atomic import write_together
 from kccadaml.runtime.runner import Result
 from kccadaml.storage.model_file import write_model
 from kccadaml.storage.outputs import check_outputs
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains, matrix_domains, with_old_model
 from kccadaml.task.row_context import read_groups
 
@@ -198,22 +200,17 @@ class DomainEstimator(BaseEstimator):
             domains = replace(domains, schema=replace(domains.schema, label=name))
         domains = replace(domains, schema=replace(domains.schema, label_unit=stacked.unit))
         domains = with_context(domains, rows, count, groups, times, suggested)
+        task = build_task(domains, read_folds(given["cv"], stacked, domains, rows), seed)
         options = FitOptions(
-            kernel,
-            grid,
-            output_options,
-            read_folds(given["cv"], stacked, domains, rows),
-            seed,
-            self._user_estimators(),
-            self._class_weights(stacked),
+            kernel, grid, output_options, self._user_estimators(), self._class_weights(stacked)
         )
-        fitted = fit_model(domains, options, partial(_run_on_joblib, given["n_jobs"]))
+        fitted = fit_model(task, options, partial(_run_on_joblib, given["n_jobs"]))
         if stacked.classes is not None:
             self.classes_ = stacked.classes
         self._model, self._old_estimator = fitted.model, old_estimator
-        self.best_params_, evidence = fitted.model.best_params, fitted.model.evidence
-        self.cv_results_ = _cv_results(fitted.learners.kernel.searches[0], is_classifier(self))
-        self.source_trust_ = {int(name): trust for name, trust in evidence["trust"].items()}
+        self.best_params_, evidence = fitted.model.best_params, fitted.model.fit_evidence
+        self.cv_results_ = _cv_results(fitted.fit[SEARCHES][0], is_classifier(self))
+        self.source_trust_ = {int(name): trust for name, trust in evidence.trust.items()}
         for note in validation_notes(evidence):
             log.warning("%s", note)
         return self

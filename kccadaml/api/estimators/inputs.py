@@ -21,7 +21,7 @@ from kccadaml.values.labels import (
     UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
-    check_for_stand_in,
+    check_for_unlabelled_marker,
     filler_note,
     find_classes,
     masked_numbers,
@@ -108,7 +108,7 @@ def stack(
         if (masked := _masked(numbers, in_source)).any():
             _warn(filler_note("y", numbers[masked]))
             numbers[masked] = np.nan
-    check_for_stand_in(
+    check_for_unlabelled_marker(
         numbers[in_source], numbers[~in_source], "y", None if classes is None else classes.tolist()
     )
 

@@ -16,8 +16,10 @@ from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.limits import PARALLEL_ROWS
 from kccadaml.kernels.logistic import fit_subsets
 from kccadaml.members.kcca_daml.choice import choose_setting
-from kccadaml.members.kcca_daml.geometry import Geometry
+from kccadaml.members.kcca_daml.geometry import GEOMETRY, Geometry
+from kccadaml.members.kcca_daml.step1_source import SOURCE_WEIGHTS
 from kccadaml.members.kcca_daml.step2_target import fit_target
+from kccadaml.members.steps import Step
 from kccadaml.runtime.runner import Runner
 
 
@@ -65,3 +67,10 @@ def fit_pooled_kernel(
     """Weights (penalties, fits, scores, basis), on the source and each fit's training rows."""
     masks = np.pad(split.train_masks, ((0, 0), (layout.n_source, 0)), constant_values=True)
     return fit_subsets(gram, layout.response, layout.pooled(split.labels), masks, penalties)
+
+
+KERNEL_BASELINES = Step(
+    "kernel",
+    lambda fit: fit_kernel_baselines(fit[GEOMETRY], fit[SOURCE_WEIGHTS], fit.splits, fit.run),
+    stage="baselines",
+)

@@ -27,6 +27,7 @@ from kccadaml.kernels.kernel import fit_kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.members.kcca_daml.choice import Choice
 from kccadaml.members.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
+from kccadaml.members.steps import Step
 from kccadaml.runtime.runner import Runner, serial
 
 if TYPE_CHECKING:  # most stages that use a geometry read no parameters, and need no pydantic
@@ -198,3 +199,8 @@ def _sample_rows(layout: Layout) -> tuple[Array, Layout]:
         source_groups=layout.groups_of(source),
     )
     return np.concatenate([source, target]), sampled
+
+
+GEOMETRY = Step(
+    "geometry", lambda fit: build_geometry(fit.problem, fit.options.kernel, fit.run), stage="gram"
+)

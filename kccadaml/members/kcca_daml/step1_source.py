@@ -9,7 +9,8 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.problem import Labels
 from kccadaml.kernels.constants import PENALTIES
 from kccadaml.kernels.logistic import fit_subsets
-from kccadaml.members.kcca_daml.geometry import Geometry
+from kccadaml.members.kcca_daml.geometry import GEOMETRY, Geometry
+from kccadaml.members.steps import Step
 
 
 def fit_source(geometry: Geometry) -> Array:
@@ -18,3 +19,6 @@ def fit_source(geometry: Geometry) -> Array:
     labels = Labels(np.arange(layout.n_source), layout.source_y, layout.source_row_weights)
     all_rows, targets = np.ones((1, len(labels)), bool), layout.source_targets(layout.source)
     return fit_subsets(geometry.gram, layout.response, labels, all_rows, PENALTIES, targets)[:, 0]
+
+
+SOURCE_WEIGHTS = Step("weights", lambda fit: fit_source(fit[GEOMETRY]), stage="source")

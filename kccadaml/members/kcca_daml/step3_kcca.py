@@ -27,11 +27,13 @@ from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.graph import Graph
 from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise_joint, factorise_source
 from kccadaml.members.kcca_daml.constants import STAND_IN_ROWS
-from kccadaml.members.kcca_daml.geometry import Geometry
+from kccadaml.members.kcca_daml.geometry import GEOMETRY, Geometry
 from kccadaml.members.kcca_daml.pairing import PooledLogistic, fit_pooled_logistic, learn_pairing
 from kccadaml.members.kcca_daml.regression import make_regression
+from kccadaml.members.kcca_daml.step1_source import SOURCE_WEIGHTS
 from kccadaml.members.kcca_daml.step2_target import fit_target
 from kccadaml.members.kcca_daml.trust import Trust, estimate_trust
+from kccadaml.members.steps import Step
 from kccadaml.runtime.runner import Runner
 
 
@@ -155,3 +157,10 @@ def _held_out_correlation(gram: Gram, layout: Layout, split: Split, weights: Arr
     codes = layout.response.label_codes(split.validation.labels.y)
     scores, codes = (scores - scores.mean()).ravel(), (codes - codes.mean()).ravel()
     return float(scores @ codes / (np.linalg.norm(scores) * np.linalg.norm(codes) + 1e-12))
+
+
+KCCA_FITS = Step(
+    "fits",
+    lambda fit: fit_kcca(fit[GEOMETRY], fit[SOURCE_WEIGHTS], fit.splits, fit.run),
+    stage="kcca",
+)

@@ -20,9 +20,10 @@ from kccadaml.kernels.gram import Gram
 from kccadaml.kernels.solver import TOLERANCE, Operator, Solution, make_operator, minimise, multiply
 from kccadaml.members.kcca_daml import constants
 from kccadaml.members.kcca_daml.choice import choose_setting
-from kccadaml.members.kcca_daml.geometry import Geometry, TrainingSample
-from kccadaml.members.kcca_daml.step3_kcca import KccaFit
+from kccadaml.members.kcca_daml.geometry import GEOMETRY, Geometry, TrainingSample
+from kccadaml.members.kcca_daml.step3_kcca import KCCA_FITS, KccaFit
 from kccadaml.members.kcca_daml.step4_blend import Blend, blend
+from kccadaml.members.steps import Step
 from kccadaml.runtime.runner import Runner
 
 FINAL_FIT = -1  # its index among a split's fits
@@ -191,3 +192,12 @@ def _held_out_scores(
         folds = [[next(results) for _ in range(blocks_per_fold)] for _ in range(split.n_folds)]
         scores.append(np.concatenate([no_rows, *map(np.concatenate, folds)], axis=2))
     return scores
+
+
+SEARCHES = Step(
+    "searches",
+    lambda fit: search_grid(fit[GEOMETRY], fit[KCCA_FITS], fit.splits, fit.options.grid, fit.run),
+    stage="grid",
+)
+# It sets the method's prior weight. Stored here, it spares later stages the Gram matrix.
+CLUSTERING = Step("clustering", lambda fit: fit[GEOMETRY].clustering, stage="grid")

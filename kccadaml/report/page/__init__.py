@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from kccadaml.core.problem import ADAPTED, KCCA_DAML
 from kccadaml.evidence.metrics import METRICS, ScoredRows
-from kccadaml.evidence.verdict import ADAPTED, KCCA_DAML
-from kccadaml.members.curve import CurvePoint
+from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
+from kccadaml.members.registry import MEMBERS
 from kccadaml.model.fit import Fitted
 from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
@@ -19,16 +20,9 @@ from kccadaml.report.plots import held_out_rows, plot_points
 from kccadaml.report.rendering import render
 from kccadaml.report.verdict import Verdict, threshold_help
 
-LEARNERS = {
-    "student": "Student of the teachers",
-    "old_model": "Old model",
-    "first_model": "First model of the series",
-    "score_forest": "Forest with the old scores",
-    "pooled": "Learners of the pooled rows",
+LEARNERS = {member.name: member.title for member in MEMBERS} | {
     "source_only": "Teachers, fitted to the old rows",
-    "target_only": "Student with no teachers",
     "kernel": "Kernel model of the same rows",
-    "kcca_daml": "KCCA-DAML",
 }
 MAX_CLASSES_SHOWN = 20
 MAX_HEADER_CHARACTERS = 40  # of all classes' names, for those to head the confusion matrix
@@ -36,10 +30,8 @@ MAX_HEADER_CHARACTERS = 40  # of all classes' names, for those to head the confu
 _WRAPS = re.compile(r"(?<=[_./\\])|(?<=[a-z])(?=[A-Z])")
 
 
-def render_page(
-    title: str, fitted: Fitted, findings: Mapping[str, Any], curve: Sequence[CurvePoint]
-) -> str:
-    model, evidence = fitted.model, fitted.model.evidence
+def render_page(title: str, fitted: Fitted, findings: Mapping[str, Any]) -> str:
+    model, evidence = fitted.model, fitted.model.fit_evidence
     verdict = Verdict.of(evidence, model.schema)
     return render(
         Path(__file__).with_name("page.html.jinja"),
@@ -52,20 +44,18 @@ def render_page(
         name_parts=_WRAPS.split,
         threshold_help=partial(threshold_help, evidence, model.classes or ()),
         metrics=METRICS,
-        weights=[(LEARNERS[key], weight) for key, weight in evidence["weights"].items() if weight],
+        weights=[(LEARNERS[key], weight) for key, weight in evidence.weights.items() if weight],
         best=model.best_params,
         schema=model.schema,
-        layout=fitted.learners.problem.layout,
-        n_labels=len(fitted.learners.splits[0].labels),
-        **(_from_held_out_rows(fitted, verdict, curve) if evidence["rows"] else {}),
+        layout=fitted.task.problem.layout,
+        n_labels=len(fitted.task.splits[0].labels),
+        **(_from_held_out_rows(fitted, verdict) if evidence.rows else {}),
     )
 
 
-def _from_held_out_rows(
-    fitted: Fitted, verdict: Verdict, curve: Sequence[CurvePoint]
-) -> dict[str, Any]:
-    evidence, classes = fitted.model.evidence, fitted.model.classes
-    (scored, weights), plots = held_out_rows(fitted), plot_points(fitted, curve)
+def _from_held_out_rows(fitted: Fitted, verdict: Verdict) -> dict[str, Any]:
+    evidence, classes = fitted.model.fit_evidence, fitted.model.classes
+    (scored, weights), plots = held_out_rows(fitted), plot_points(fitted)
     charts = class_charts(plots, scored, weights, classes) if classes else [value_chart(scored)]
     if plots["learning_curve"]["labels"]:
         charts.append(learning_curve(plots["learning_curve"], bool(classes)))
@@ -74,7 +64,7 @@ def _from_held_out_rows(
         "comparisons": comparisons(evidence, verdict.replies),
         "charts": charts,
         "confusion": _confusion(scored, classes) if classes else None,
-        "heat_map": _heat_map(fitted) if evidence["method"] in (ADAPTED, KCCA_DAML) else None,
+        "heat_map": _heat_map(fitted) if evidence.method in (ADAPTED, KCCA_DAML) else None,
     }
 
 
@@ -94,7 +84,7 @@ def _confusion(scored: ScoredRows, classes: Sequence[str]) -> dict[str, Any]:
 
 
 def _heat_map(fitted: Fitted) -> str:
-    search, best = fitted.learners.kernel.searches[0], fitted.model.best_params
+    search, best = fitted.fit[SEARCHES][0], fitted.model.best_params
     measure, values = (
         ("Brier score", search.loss) if fitted.model.classes else ("RMSE", search.error)
     )

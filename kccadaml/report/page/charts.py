@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.evidence.evidence import Comparison, Evidence
 from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.report.plots import Points
 from kccadaml.report.verdict import Reply
@@ -77,7 +78,7 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ComparisonChart:
     """The figures behind the replies. A band that misses the shipped model's line is a verdict."""
 
     axis: Axis
@@ -87,29 +88,29 @@ class Comparison:
     bands: list[Band]
 
 
-def comparisons(evidence: Mapping[str, Any], replies: Sequence[Reply]) -> list[Comparison]:
+def comparisons(evidence: Evidence, replies: Sequence[Reply]) -> list[ComparisonChart]:
     """One for each measure that decided. Only an old model with no probabilities has its own."""
-    by_measure: dict[str, list[tuple[Reply, Mapping[str, Any]]]] = {}
+    by_measure: dict[str, list[tuple[Reply, Comparison]]] = {}
     for reply in replies:
-        if found := evidence[reply.rival]["comparison"]:
-            by_measure.setdefault(found["measure"], []).append((reply, found))
+        if found := evidence.models[reply.rival].comparison:
+            by_measure.setdefault(found.measure, []).append((reply, found))
     charts, names = [], model_names(evidence)
     for measure, pairs in by_measure.items():
-        metric, shipped = METRICS[measure], pairs[0][1]["shipped"]
-        ends = [shipped, *(found[end] for _, found in pairs for end in ("low", "high"))]
+        metric, shipped = METRICS[measure], pairs[0][1].shipped
+        ends = [shipped, *(end for _, found in pairs for end in (found.low, found.high))]
         title = capitalised(metric.title) + (f" in {metric.unit}" if metric.unit else "")
         axis = Axis.covering(f"{title} (lower is better)", ends)
         bands = [
             Band(
                 names[reply.rival],
-                figure(found["value"], metric.unit),
+                figure(found.value, metric.unit),
                 reply,
-                *(axis.position(found[key]) for key in ("value", "low", "high")),
+                *map(axis.position, (found.value, found.low, found.high)),
             )
             for reply, found in pairs
         ]
-        name, text = names[evidence["method"]], figure(shipped, metric.unit)
-        charts.append(Comparison(axis, name, text, axis.position(shipped), bands))
+        name, text = names[evidence.method], figure(shipped, metric.unit)
+        charts.append(ComparisonChart(axis, name, text, axis.position(shipped), bands))
     return charts
 
 

@@ -29,8 +29,8 @@ from kccadaml.io.frames import from_frame
 from kccadaml.io.table import ReadOptions
 from kccadaml.members.kcca_daml.geometry import build_geometry
 from kccadaml.members.kcca_daml.step1_source import fit_source
-from kccadaml.model.fit import make_problem
 from kccadaml.runtime.runner import serial
+from kccadaml.task.build import build_task
 from kccadaml.task.domains import domains_from_tables
 from tests.helpers import SOURCE, TARGET, blobs, hidden_rmse, nonlinear, scored
 
@@ -140,7 +140,7 @@ def test_w_s_is_fitted_to_the_scores_and_not_to_the_likeliest_class():
     options = TableOptions(label="y", old_scores=["p_1"])
     old = fit_score_columns([], [rows], options, None)
     domains = domains_from_tables([], [rows], options, ReadOptions(), old)
-    geometry = build_geometry(make_problem(domains)[0], KernelOptions(kernel="linear"), serial)
+    geometry = build_geometry(build_task(domains).problem, KernelOptions(kernel="linear"), serial)
     w_s = geometry.predictor(fit_source(geometry)[0])
     assert_allclose(w_s.predict(domains.X)[1], p, atol=0.01)
 

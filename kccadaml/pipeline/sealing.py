@@ -1,72 +1,38 @@
-"""Order a task's rows, draw its labelled target rows, and set the other labels aside."""
+"""For a benchmark: draw each split's labelled target rows, and set the other labels aside."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
 from kccadaml.core.groups import group_codes
-from kccadaml.core.problem import Splits
 from kccadaml.pipeline.params import Params
+from kccadaml.task.build import Task, build_task
 from kccadaml.task.domains import Domains
 from kccadaml.task.ordering import OrderedRows
-from kccadaml.task.splitting import describe_split, make_checked_split, without_source_copies
+from kccadaml.task.splitting import without_source_copies
 
 
-@dataclass(frozen=True)
-class SealedTask:
-    domains: Domains  # with no label that a split does not draw
-    ordered: OrderedRows
-    splits: Splits
-    hidden: Array  # each of the problem's target rows' label, or NaN
-
-
-def seal(domains: Domains, labelled: int | None, params: Params) -> SealedTask:
-    """With `labelled`, each split keeps that many target labels; without, all are used."""
+def seal(domains: Domains, labelled: int, params: Params) -> tuple[Task, Array]:
+    """A task whose splits each keep that many labels; and its target rows' labels to score on."""
     domains = without_source_copies(domains)
     y, in_source = domains.y, domains.domain >= 0
-    if labelled is None:
-        masks, scored = [~np.isnan(y)], np.zeros(np.count_nonzero(~in_source), bool)
-    else:
-        visible = np.where(in_source, y, np.nan)
-        blinded = replace(domains, y=visible).ordered(
-            params.seed
-        )  # hidden labels must not decide the order
-        drawable, scored = _drawable(blinded, ~np.isnan(y[blinded.target_order]), labelled)
-        masks = [~np.isnan(visible) for _ in range(params.repeats)]
-        for mask, rows in zip(masks, _draw(blinded, drawable, labelled, params), strict=True):
-            mask[blinded.target_order[rows]] = True
-    drawn = np.any(masks, axis=0)
+    blinded = domains.with_labels(in_source).ordered(params.seed)  # or labels decide the order
+    drawable, is_scored = _drawable(blinded, ~np.isnan(y[blinded.target_order]), labelled)
+    visible = [in_source & ~np.isnan(y) for _ in range(params.repeats)]
+    for mask, rows in zip(visible, _draw(blinded, drawable, labelled, params), strict=True):
+        mask[blinded.target_order[rows]] = True
+    is_drawn = np.any(visible, axis=0)
     if classes := domains.schema.classes:
         # Even the existence of a class must not be learnt from hidden labels.
-        known = np.union1d(y[drawn], _old_models_classes(domains))
+        known = np.union1d(y[is_drawn], _old_models_classes(domains))
         unseen = np.where(np.isnan(y), np.nan, len(known))
         y = np.where(np.isin(y, known), np.searchsorted(known, y), unseen)
         schema = replace(domains.schema, classes=[classes[int(number)] for number in known])
-        domains = replace(domains, schema=schema)
-    domains = replace(domains, y=np.where(drawn, y, np.nan)).for_training()
-    if labelled is None:
-        ordered, split = make_checked_split(domains, y, params.folds, params.seed)
-        splits = [split]
-    else:
-        ordered = replace(domains, y=np.where(in_source, domains.y, np.nan)).ordered(params.seed)
-        splits = [
-            describe_split(
-                replace(domains, y=np.where(mask, domains.y, np.nan)),
-                ordered,
-                np.where(mask, y, np.nan),
-                params.folds,
-            )
-            for mask in masks
-        ]
-    hidden = np.where(scored, y[ordered.target_order], np.nan)
-    problem, checked = ordered.problem, Splits(splits, labelled is not None)
-    if problem.old:
-        from kccadaml.task.memorising import guard_against_memorising  # slow to import
-
-        problem, checked = guard_against_memorising(problem, checked)
-    return SealedTask(domains, replace(ordered, problem=problem), checked, hidden)
+        domains = replace(domains, schema=schema, y=y)
+    task = build_task(domains.with_labels(is_drawn), params.folds, params.seed, visible)
+    return task, np.where(is_scored, y[blinded.target_order], np.nan)
 
 
 def _old_models_classes(domains: Domains) -> Array:

@@ -1,0 +1,99 @@
+"""Fit the members, and combine them into the models that the evidence compares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import ADAPTED, KCCA_DAML, OLD_MODEL, Candidate
+from kccadaml.learners.teacher_models import LEAST_SMOOTHING
+from kccadaml.members import pooled
+from kccadaml.members.combining import SMOOTHING, Prior, combine
+from kccadaml.members.kcca_daml.baselines import KERNEL_BASELINES
+from kccadaml.members.kcca_daml.geometry import GEOMETRY
+from kccadaml.members.kcca_daml.step5_adapt import CLUSTERING, SEARCHES
+from kccadaml.members.priors import concentration
+from kccadaml.members.registry import MEMBERS
+from kccadaml.members.source_steps import NOISE, OLD_MODEL_FIT
+from kccadaml.members.steps import Fit, Step
+from kccadaml.members.student import STUDENTS
+from kccadaml.runtime.runner import Runner
+
+
+@dataclass(frozen=True)
+class Contenders:
+    """One split's models, by their names in the evidence. The first is the one that adapts."""
+
+    candidates: dict[str, Candidate]
+    weights: dict[str, dict[str, float]]  # of the members of each one that is combined
+    default: str  # the one to ship, unless the user names another
+    trust: Array  # in each source
+
+
+def teacher_based_steps() -> list[Step[Any]]:
+    """What the stage `student` stores of the members."""
+    return [STUDENTS, *(member for member in MEMBERS if member.stage)]
+
+
+def fit_members(fit: Fit, run_branches: Runner) -> None:
+    """Do the slow steps now. The kernel's and the teachers' are independent branches."""
+
+    def branch(steps: Sequence[Step[Any]]) -> None:
+        for step in steps:
+            fit[step]
+        if SEARCHES in steps:
+            del fit.results[GEOMETRY]  # the Gram matrix is large, and of no further use
+
+    branches: list[Sequence[Step[Any]]] = [[SEARCHES, CLUSTERING, KERNEL_BASELINES, NOISE]]
+    if fit.options.output.method != KCCA_DAML:
+        branches.append(teacher_based_steps())
+    run_branches([partial(branch, steps) for steps in branches])
+
+
+def contenders(fit: Fit, number: int, method: str) -> Contenders:
+    """Of the split with this number. The paper's `method` has the paper's baselines."""
+    split, search = fit.splits[number], fit[SEARCHES][number]
+    if method == KCCA_DAML:
+        candidates = {KCCA_DAML: search.candidate, **fit[KERNEL_BASELINES][number]}
+        found = Contenders(candidates, {}, KCCA_DAML, search.trust)
+    else:
+        found = _combined(fit, number)
+    if old_fit := fit[OLD_MODEL_FIT]:
+        found.candidates[OLD_MODEL] = old_fit.candidate(fit.problem, split, fit.splits)
+        if found.default == ADAPTED and not len(split.labels):  # there is nothing to adapt to
+            found.candidates[ADAPTED], found.weights[ADAPTED] = found.candidates[OLD_MODEL], {}
+            return replace(found, default=OLD_MODEL)
+    return found
+
+
+def members_and_prior(fit: Fit, number: int) -> tuple[dict[str, Candidate], Prior]:
+    """Those that take part in one split, and the prior on their weights."""
+    candidates, shares = {}, {}
+    for member in MEMBERS:
+        if fit[member] and (share := member.prior(fit, fit.splits[number])):
+            candidates[member.name], shares[member.name] = fit[member][number], share
+    return candidates, Prior(shares, concentration(fit.problem))
+
+
+def _combined(fit: Fit, number: int) -> Contenders:
+    """To be a fair rival, each baseline is combined too, with the kernel's baseline of its name."""
+    response, split, old = fit.problem.layout.response, fit.splits[number], fit.problem.old
+    members, prior = members_and_prior(fit, number)
+    # A model file is smoothed already, and more of it would add up over a series of updates.
+    smoothing = LEAST_SMOOTHING if old and old.is_model_file else SMOOTHING
+    adapted, adapted_weights = combine(response, split, members, prior, smoothing)
+    candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
+    weights, students = {ADAPTED: adapted_weights}, fit[STUDENTS][number]
+    baselines = {"target_only": students.target_only}
+    if students.source_only:
+        baselines |= {"source_only": students.source_only, "pooled": fit[pooled.MEMBER][number]}
+        adapted_weights.setdefault("pooled", 0.0)  # reported even where it is no member
+    kernel_share = prior.shares[KCCA_DAML]
+    if fit.problem.tuned:  # a fine-tuned encoder lowers the kernel's odds in the baselines too
+        kernel_share /= sum(prior.shares.values())
+    for name, kernel_baseline in fit[KERNEL_BASELINES][number].items():
+        pair = {name: baselines[name], "kernel": kernel_baseline}
+        pair_prior = replace(prior, shares={name: 1 - kernel_share, "kernel": kernel_share})
+        candidates[name], weights[name] = combine(response, split, pair, pair_prior)
+    return Contenders(candidates, weights, ADAPTED, students.trust)

@@ -1,0 +1,52 @@
+"""The members' weights before any target label is seen. A few labels move them little.
+
+KCCA-DAML's is set from the source: it rises, along a sigmoid, with how far the classes form
+clusters. The other members share the rest.
+"""
+
+from typing import NamedTuple
+
+from scipy.special import expit
+
+from kccadaml.core.problem import Problem, Split
+from kccadaml.members.kcca_daml.step5_adapt import CLUSTERING
+from kccadaml.members.steps import Fit
+from kccadaml.members.student import STUDENTS
+
+MIN_KCCA_WEIGHT, MAX_KCCA_WEIGHT = 0.1, 0.9
+CLUSTERING_MIDPOINT, CLUSTERING_WIDTH = 1.5, 0.25
+CONCENTRATION = 3.0  # of the Dirichlet prior
+# Squared errors are noisy evidence, so a number's prior is firmer and more even, unless an old
+# model of unknown worth is among the members.
+NUMBER_MIN_KCCA_WEIGHT, NUMBER_CONCENTRATION = 0.2, 6.0
+
+
+class Shares(NamedTuple):
+    """A member's share of what KCCA-DAML leaves, in each kind of task."""
+
+    usual: float
+    if_source_is_useless: float
+    with_old_model: float
+
+
+def _has_firm_prior(problem: Problem) -> bool:
+    return not (problem.old or problem.layout.response.is_classification)
+
+
+def concentration(problem: Problem) -> float:
+    return NUMBER_CONCENTRATION if _has_firm_prior(problem) else CONCENTRATION
+
+
+def kcca_weight(fit: Fit) -> float:
+    least = NUMBER_MIN_KCCA_WEIGHT if _has_firm_prior(fit.problem) else MIN_KCCA_WEIGHT
+    clustered = expit((fit[CLUSTERING] - CLUSTERING_MIDPOINT) / CLUSTERING_WIDTH)
+    return least + (MAX_KCCA_WEIGHT - least) * float(clustered)
+
+
+def weight_from(shares: Shares, fit: Fit, split: Split) -> float:
+    share = shares.usual
+    if fit.problem.old:
+        share = shares.with_old_model
+    elif len(split.labels) and not fit[STUDENTS][0].teachers.source_is_informative:
+        share = shares.if_source_is_useless
+    return share * (1 - kcca_weight(fit))

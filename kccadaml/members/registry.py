@@ -1,0 +1,106 @@
+"""The list of the combined model's members, and those that come from another step's fit.
+
+The student's fit also gives a student with no teachers and the old model's teacher alone.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from kccadaml.core.problem import KCCA_DAML, OLD_MODEL, Candidate, Split, fixed_candidates
+from kccadaml.members import pooled, score_forest
+from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
+from kccadaml.members.priors import Shares, kcca_weight, weight_from
+from kccadaml.members.source_steps import OLD_MODEL_FIT
+from kccadaml.members.steps import Fit, Member
+from kccadaml.members.student import STUDENTS
+
+STUDENT_SHARES = Shares(usual=0.58, if_source_is_useless=0.1, with_old_model=0.53)
+TARGET_ONLY_SHARES = Shares(usual=0.03, if_source_is_useless=0.85, with_old_model=0.04)
+OLD_MODEL_SHARES = Shares(usual=0, if_source_is_useless=0, with_old_model=0.2)
+# One of our own models has been adapted already, so it gets this share before the others get any.
+# With fewer labels than FEW_LABELS, its odds rise in proportion.
+MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
+# In a series of updates, this part of the old model's weight goes to the first model. That shrinks
+# each update towards it, so that the noise of each month's labels does not add up.
+FIRST_MODEL_PART = 0.3
+# Only the student learns from a fine-tuned encoder, so its odds are then multiplied by this.
+TUNED_ODDS_FACTOR = 4.0
+
+
+def _student_prior(fit: Fit, split: Split) -> float:
+    """It also takes the pooled model's share, where neither that nor its stand-in takes part."""
+    weight = weight_from(STUDENT_SHARES, fit, split)
+    if not any(
+        fit[other] and other.prior(fit, split) for other in (pooled.MEMBER, score_forest.MEMBER)
+    ):
+        weight += weight_from(pooled.SHARES, fit, split)
+    is_tuned = fit.problem.tuned and fit[STUDENTS][0].teachers.is_text_task
+    return weight * TUNED_ODDS_FACTOR if is_tuned else weight
+
+
+def _old_models_weight(fit: Fit, split: Split) -> float:
+    """Of the latest and the first model together."""
+    weight = weight_from(OLD_MODEL_SHARES, fit, split)
+    if fit.problem.old and fit.problem.old.is_model_file:
+        odds_factor = FEW_LABELS / np.clip(len(split.labels), 1, FEW_LABELS)
+        weight += odds_factor * MODEL_FILE_SHARE / (1 - MODEL_FILE_SHARE)
+    return weight
+
+
+def _first_model(fit: Fit) -> list[Candidate]:
+    old, old_fit = fit.problem.old, fit[OLD_MODEL_FIT]
+    if not (old and old.is_update and old_fit):
+        return []
+    return fixed_candidates(old_fit.first_model, fit.problem, fit.splits)
+
+
+def _old_model_prior(fit: Fit, split: Split) -> float:
+    return _old_models_weight(fit, split) * (1 - FIRST_MODEL_PART if fit[FIRST_MODEL] else 1)
+
+
+STUDENT = Member(
+    "student",
+    lambda fit: [each.student for each in fit[STUDENTS]],
+    title="Student of the teachers",
+    prior=_student_prior,
+    stage=None,
+)
+TARGET_ONLY = Member(
+    "target_only",
+    lambda fit: [each.target_only for each in fit[STUDENTS]],
+    title="Student with no teachers",
+    prior=partial(weight_from, TARGET_ONLY_SHARES),
+    stage=None,
+)
+LATEST_OLD_MODEL = Member(
+    OLD_MODEL,
+    lambda fit: [each.old_model for each in fit[STUDENTS] if each.old_model],
+    title="Old model",
+    prior=_old_model_prior,
+    stage=None,
+)
+FIRST_MODEL = Member(
+    "first_model",
+    _first_model,
+    title="First model of the series",
+    prior=lambda fit, split: FIRST_MODEL_PART * _old_models_weight(fit, split),
+    stage=None,
+)
+PAPERS_MODEL = Member(
+    KCCA_DAML,
+    lambda fit: [search.candidate for search in fit[SEARCHES]],
+    title="KCCA-DAML",
+    prior=lambda fit, split: kcca_weight(fit),
+    stage=None,
+)
+
+MEMBERS = [
+    STUDENT,
+    pooled.MEMBER,
+    score_forest.MEMBER,
+    TARGET_ONLY,
+    LATEST_OLD_MODEL,
+    PAPERS_MODEL,
+    FIRST_MODEL,
+]

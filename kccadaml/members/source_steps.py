@@ -1,0 +1,14 @@
+"""The steps that see no target label, and that several members build on."""
+
+from kccadaml.learners.noise import fit_noise
+from kccadaml.learners.old_model import fit_old_model
+from kccadaml.learners.teachers import fit_teachers
+from kccadaml.members.steps import Step
+
+OLD_MODEL_FIT = Step("old model", lambda fit: fit_old_model(fit.problem), stage=None)
+TEACHERS = Step(
+    "teachers",
+    lambda fit: fit_teachers(fit.problem, fit.run, fit[OLD_MODEL_FIT], fit.options.user_estimators),
+    stage="teachers",
+)
+NOISE = Step("noise", lambda fit: fit_noise(fit.problem), stage="student")
