@@ -94,23 +94,40 @@ class Pretrained:
         for row, cell in enumerate(cells):
             if content := self.content(cell, partial(locate, row)):
                 rows_by_hash.setdefault(hashlib.sha256(content).digest(), []).append(row)
+        # Only a network that gives the recorded fingerprint writes under this key, so cached
+        # vectors need no check.
+        spec = self._spec()
+        identity = spec.revision + spec.variant + cache_key + stated_precision()
+        key = encoder_key(identity, self.fingerprint)
+        vectors = np.zeros((len(cells), width), np.float32)
         with open_store() as store:
-            spec, fingerprint = self._matching_spec(store)
-            identity = spec.revision + spec.variant + cache_key + stated_precision()
-            key = encoder_key(identity, fingerprint)
-            vectors = np.zeros((len(cells), width), np.float32)
             for content_hash, vector in store.read(key, list(rows_by_hash)):
                 vectors[rows_by_hash.pop(content_hash)] = vector
             if uncached := {rows[0]: content_hash for content_hash, rows in rows_by_hash.items()}:
-                network = self._checked_network(store, spec)
-                for row, vector in self._run(network, compute, cells, list(uncached), locate):
+                for row, vector in self._run(compute, cells, list(uncached), locate):
                     vectors[rows_by_hash[uncached[row]]] = vector
                     store.write(key, uncached[row], vector)
         return vectors
 
     def network(self) -> Network:
+        """Load the network, and refuse it unless it gives the recorded fingerprint."""
+        spec = self._spec()
+        libraries.required_versions(self.name, with_onnx=self.onnx is not None)
+        is_same_graph = self.onnx and spec.revision == self.revision
+        tolerance = ROUNDING_TOLERANCE if is_same_graph else FINGERPRINT_TOLERANCE
+        # A model of version 1 was fitted with torchvision's resizing, if that was installed.
+        is_old_image = self.modality == "image" and self.image_version == 1
+        for backend in ("pil", "torchvision") if is_old_image else ("pil",):
+            with NETWORK_LOCK:
+                loaded = load_network(replace(spec, image_backend=backend))
+            if fingerprints_match(loaded.fingerprint, self.fingerprint, tolerance):
+                return loaded.network
         with open_store() as store:
-            return self._checked_network(store, self._matching_spec(store)[0])
+            store.save_settings(spec.cache_key, None)  # or a refit would get the stale fingerprint
+        raise InputError(
+            f"The encoder {self.name} now gives other vectors than when the model was "
+            "fitted. Restore its files and the libraries' versions, or fit the model again."
+        )
 
     def content(self, cell: Cell | None, locate: Callable[[], str]) -> bytes:
         """The bytes that identify a cell in the cache; empty for an empty cell."""
@@ -130,45 +147,19 @@ class Pretrained:
         text = str(cell).strip().encode(errors="replace").decode()
         return text and self.prefix + text
 
-    def _matching_spec(self, store: Store) -> tuple[NetworkSpec, Array]:
-        """The network that gives the recorded fingerprint, and its fingerprint on this machine."""
+    def _spec(self) -> NetworkSpec:
         revision = self.revision
         if weights.is_local(self.name):  # unlike the hub, a folder keeps no old revisions
             revision = weights.folder_revision(
                 Path(self.name), self.onnx.file if self.onnx else None
             )
-        specs = [NetworkSpec(self.modality, self.name, revision, self.onnx, self.image_version)]
-        if self.modality == "image" and self.image_version == 1:
-            # Such a model was fitted with torchvision's resizing, if that was installed.
-            specs.append(replace(specs[0], image_backend="torchvision"))
-        for spec in specs:
-            if self._matches(spec, fingerprint := _fingerprint(store, spec)):
-                return spec, fingerprint
-        raise self._changed_error()
-
-    def _matches(self, spec: NetworkSpec, fingerprint: Array) -> bool:
-        is_same_graph = self.onnx and spec.revision == self.revision
-        tolerance = ROUNDING_TOLERANCE if is_same_graph else FINGERPRINT_TOLERANCE
-        return fingerprints_match(fingerprint, self.fingerprint, tolerance)
-
-    def _checked_network(self, store: Store, spec: NetworkSpec) -> Network:
-        with NETWORK_LOCK:
-            loaded = load_network(spec)
-        if not self._matches(spec, loaded.fingerprint):
-            # The cached fingerprint is out of date too. Replace it, or a refit would also fail.
-            store.save_fingerprint(spec.cache_key, _libraries(spec), loaded.fingerprint)
-            raise self._changed_error()
-        return loaded.network
+        return NetworkSpec(self.modality, self.name, revision, self.onnx, self.image_version)
 
     def _run(
-        self,
-        network: Network,
-        compute: Compute,
-        cells: Sequence[Cell | None],
-        rows: list[int],
-        locate: Locate,
+        self, compute: Compute, cells: Sequence[Cell | None], rows: list[int], locate: Locate
     ) -> Iterator[tuple[int, Array]]:
         """Yield (row, vector) for each of `rows`, in any order."""
+        network = self.network()
         if self.modality == "text":
             # A batch is padded to its longest text, so batch texts of similar length.
             rows = sorted(rows, key=lambda row: -len(self._text(cells[row])))
@@ -182,12 +173,6 @@ class Pretrained:
                 yield from zip(batch, vectors, strict=True)
                 bar.update(len(batch))
 
-    def _changed_error(self) -> InputError:
-        return InputError(
-            f"The encoder {self.name} now gives other vectors than when the model was "
-            "fitted. Restore its files and the libraries' versions, or fit the model again."
-        )
-
 
 def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
     """Open the encoder in a local folder or, if there is no such folder, on the hub.
@@ -195,11 +180,11 @@ def open_pretrained(modality: str, name_or_folder: str | Path) -> Pretrained:
     A name on the hub stays pinned to the revision that this cache first saw.
     """
     name, onnx_file = weights.resolve_name(name_or_folder)
-    if modality == "image" and onnx_file:
-        raise InputError(
-            f"ONNX serves only for text. Give {option('image_encoder')} a transformers model."
-        )
     if modality == "image":
+        if onnx_file:
+            raise InputError(
+                f"ONNX serves only for text. Give {option('image_encoder')} a transformers model."
+            )
         libraries.required_versions(name, with_onnx=False)
     libraries.require_any_runtime()
     is_local = weights.is_local(name)
@@ -224,26 +209,30 @@ def _text_settings(
     key = f"{name} {revision} {onnx_file} {bool(has_torch)}"
     if cached := store.settings(key):
         return cached["onnx"] and OnnxSettings(**cached["onnx"]), cached["prefix"]
-    onnx, is_certain = None, True
+    onnx, is_cacheable = None, True
     if file := weights.choose_onnx_file(name, revision, onnx_file, bool(has_torch)):
         libraries.required_versions(name, with_onnx=True)  # before the download
         folder = weights.onnx_folder(name, revision, file)
-        onnx, prefix, is_certain = read_onnx_settings(name, folder, file)
+        onnx, prefix, is_cacheable = read_onnx_settings(name, folder, file)
     else:
         prefix = prefix_by_name(name, Path(name) if is_local else None)
-    if is_certain and not is_local:
+    if is_cacheable and not is_local:
         store.save_settings(key, {"onnx": onnx and asdict(onnx), "prefix": prefix})
     return onnx, prefix
 
 
 def _fingerprint(store: Store, spec: NetworkSpec) -> Array:
-    """The network's fingerprint, (n_probes, width), computed once per set of library versions."""
-    key, versions = spec.cache_key, _libraries(spec)
-    with NETWORK_LOCK:
-        if (cached := store.fingerprint(key, versions)) is not None:
-            return cached
-        return store.save_fingerprint(key, versions, load_network(spec).fingerprint)
+    """The network's fingerprint, (n_probes, width), computed again when the libraries change.
 
-
-def _libraries(spec: NetworkSpec) -> str:
-    return libraries.required_versions(spec.name, with_onnx=spec.onnx is not None)
+    If it still matches the cached one, that is kept. Vectors are cached by the fingerprint, and
+    so they survive a harmless upgrade.
+    """
+    versions = libraries.required_versions(spec.name, with_onnx=spec.onnx is not None)
+    cached_versions, values = store.settings(spec.cache_key) or (None, [])
+    fingerprint = np.array(values, np.float32)
+    if cached_versions != versions:
+        with NETWORK_LOCK:
+            computed = load_network(spec).fingerprint
+        fingerprint = fingerprint if fingerprints_match(computed, fingerprint) else computed
+        store.save_settings(spec.cache_key, [versions, fingerprint.tolist()])
+    return fingerprint

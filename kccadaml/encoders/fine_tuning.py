@@ -7,7 +7,7 @@ for two thin matrices. Those and the head are all that is learned, and all that 
 import hashlib
 import math
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -24,7 +24,7 @@ from kccadaml.encoders.torch_networks import TorchNetwork, running_torch, stated
 from kccadaml.runtime import archive
 from kccadaml.runtime.cache import cache_folder
 
-RECIPE_VERSION = 1  # increase it after a change to the training, so that cached results lapse
+RECIPE_VERSION = 1  # increase it after a change to the training, to invalidate cached results
 # Statistical constants.
 RANK, ADAPTER_SCALE = 16, 2.0
 ADAPTER_RATE, HEAD_RATE, WARM_UP_SHARE = 1e-3, 1e-2, 0.1
@@ -95,87 +95,86 @@ def fine_tune(
         return TunedEncoder(encoder, **archive.load(path))
     sample = rows[:CENTRING_EXAMPLES]
     frozen = encoder.encode([cells[row] for row in sample], lambda n: locate(int(sample[n])))
-    examples = _Examples(encoder, [cells[row] for row in rows], targets[rows], frozen, rows, locate)
+    is_text = encoder.modality == "text"
+    lengths = np.array([len(str(cell)) if is_text else 0 for cell in cells])
+
+    def inputs(batch: Array) -> list[object]:
+        return [encoder.network_input(cells[row], partial(locate, int(row))) for row in batch]
+
     with NETWORK_LOCK, running_torch():
         network = encoder.network()
         assert isinstance(network, TorchNetwork)
-        learned = _train(network, examples)
+        if not _linear_layers(network):
+            raise InputError(
+                f"The encoder {encoder.name} has no linear layers to fine-tune. Choose a "
+                f"transformer, or leave out {option('fine_tune')}."
+            )
+        learned = _train(network, inputs, targets, rows, lengths, frozen)
     archive.save(path, learned)
     return TunedEncoder(encoder, **learned)
 
 
-@dataclass(frozen=True)
-class _Examples:
-    encoder: Pretrained
-    cells: list[Cell | None]
-    targets: Array
-    frozen: Array  # some of their vectors before tuning, by which the head's input is standardised
-    rows: Array  # for `locate`
-    locate: Locate
-
-    def inputs(self, numbers: Array) -> list[object]:
-        return [
-            self.encoder.network_input(self.cells[n], partial(self.locate, int(self.rows[n])))
-            for n in numbers
-        ]
-
-    def batches(self, rng: np.random.Generator) -> list[Array]:
-        """Those of all epochs. A small source gets more epochs, and a large one fewer."""
-        count, batches = len(self.cells), []
-        epochs = min(max(EPOCHS, math.ceil(MIN_STEPS * BATCH_SIZE / count)), MAX_EPOCHS)
-        is_text = self.encoder.modality == "text"
-        lengths = np.array([len(str(cell)) if is_text else 0 for cell in self.cells])
-        for _ in range(min(epochs, MAX_EXAMPLES // count)):
-            groups = _chunks(rng.permutation(count), BATCHES_SORTED_TOGETHER * BATCH_SIZE)
-            ordered = (group[np.argsort(lengths[group], kind="stable")] for group in groups)
-            epoch = [batch for group in ordered for batch in _chunks(group, BATCH_SIZE)]
-            batches += [epoch[number] for number in rng.permutation(len(epoch))]
-        return batches
+def _batches(rng: np.random.Generator, rows: Array, lengths: Array) -> list[Array]:
+    """The batches of all epochs. A small source gets more epochs, and a large one fewer."""
+    epochs = min(max(EPOCHS, math.ceil(MIN_STEPS * BATCH_SIZE / len(rows))), MAX_EPOCHS)
+    batches = []
+    for _ in range(min(epochs, MAX_EXAMPLES // len(rows))):
+        groups = _chunks(rng.permutation(rows), BATCHES_SORTED_TOGETHER * BATCH_SIZE)
+        ordered = (group[np.argsort(lengths[group], kind="stable")] for group in groups)
+        epoch = [batch for group in ordered for batch in _chunks(group, BATCH_SIZE)]
+        batches += [epoch[number] for number in rng.permutation(len(epoch))]
+    return batches
 
 
-def _train(network: TorchNetwork, examples: _Examples) -> dict[str, Any]:
-    """The learned fields of a `TunedEncoder`. There is no dropout, so the seed here decides all."""
+def _train(
+    network: TorchNetwork,
+    inputs: Callable[[Array], list[object]],
+    targets: Array,
+    rows: Array,
+    lengths: Array,
+    frozen: Array,
+) -> dict[str, Any]:
+    """The learned fields of a `TunedEncoder`. There is no dropout, so the seed here decides all.
+
+    `frozen` has some rows' vectors before tuning, by which the head's input is standardised.
+    """
     import torch
 
     def parameter(values: Array) -> Any:
         return torch.tensor(values, dtype=torch.float32, device=network.device).requires_grad_()
 
     rng, layers = np.random.default_rng(0), _linear_layers(network)
-    if not layers:
-        raise InputError(
-            f"The encoder {examples.encoder.name} has no linear layers to fine-tune. Choose a "
-            f"transformer, or leave out {option('fine_tune')}."
-        )
     network.model.requires_grad_(False)
     down = {
         name: parameter(rng.normal(size=(RANK, layer.in_features)) / (3 * layer.in_features) ** 0.5)
         for name, layer in layers.items()
     }
     up = {name: parameter(np.zeros((layer.out_features, RANK))) for name, layer in layers.items()}
-    centre = examples.frozen.mean(axis=0)
-    scale = float(np.linalg.norm(examples.frozen - centre, axis=1).mean()) or 1.0
-    n_scores = examples.targets.shape[1]
+    centre = frozen.mean(axis=0)
+    scale = float(np.linalg.norm(frozen - centre, axis=1).mean()) or 1.0
+    n_scores = targets.shape[1]
     # The head starts at zero. Fitted to the frozen vectors first, it leaves less to be gained.
     weights, bias = parameter(np.zeros((n_scores, len(centre)))), parameter(np.zeros(n_scores))
-    adapters, targets = [*down.values(), *up.values()], parameter(examples.targets).detach()
+    adapters = [*down.values(), *up.values()]
 
-    def summed_loss(numbers: Array) -> Any:
-        vectors = network.vectors(examples.inputs(numbers))
+    def summed_loss(batch: Array) -> Any:
+        vectors = network.vectors(inputs(batch))
         scores = (vectors - vectors.new_tensor(centre)) / scale @ weights.T + bias
+        wanted = vectors.new_tensor(targets[batch])
         if n_scores == 1:
-            return (scores - targets[numbers]).square().sum() / 2
+            return (scores - wanted).square().sum() / 2
         return torch.nn.functional.cross_entropy(
-            scores, targets[numbers], reduction="sum", label_smoothing=LABEL_SMOOTHING
+            scores, wanted, reduction="sum", label_smoothing=LABEL_SMOOTHING
         )
 
-    batches = examples.batches(rng)
+    batches = _batches(rng, rows, lengths)
     optimiser = torch.optim.Adam(
         [{"params": adapters, "lr": ADAPTER_RATE}, {"params": [weights, bias], "lr": HEAD_RATE}]
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, partial(_rate_factor, len(batches)))
     with _adapted(layers, down, up):
         for batch in tqdm(batches, "Fine-tuning", unit=" steps", mininterval=1, smoothing=0.02):
-            for part in _chunks(batch, network.training_batch_size(examples.cells[batch[-1]])):
+            for part in _chunks(batch, network.training_batch_size(lengths[batch].max())):
                 (summed_loss(part) / len(batch)).backward()
             torch.nn.utils.clip_grad_norm_(adapters, 1.0)
             optimiser.step()

@@ -18,15 +18,16 @@ log = logging.getLogger(__name__)
 
 def latest_revision(name: str) -> str:
     """The commit of the encoder's main branch: from the hub, or from its cache when offline."""
-    from huggingface_hub import errors, resolve_revision
+    from huggingface_hub import constants, errors, resolve_revision
 
     with _hub_requests(name):
         try:
             return str(resolve_revision(name).resolved)
         except errors.RevisionResolutionError:
             # A download by commit, as for a model file, does not record which one is the main's.
-            if revision := _newest_cached_revision(name):
-                return revision
+            folder = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+            if snapshots := list(folder.glob("snapshots/*")):
+                return max(snapshots, key=lambda path: path.stat().st_mtime).name
             raise
 
 
@@ -56,30 +57,16 @@ def download(name: str, revision: str, is_wanted: Callable[[str], object]) -> Pa
     folder, sizes = list_files(name, revision)
     if missing := [path for path in filter(is_wanted, sizes) if not (folder / path).is_file()]:
         n_bytes = sum(sizes[path] for path in missing)
-        _refuse_if_huge(name, revision, n_bytes)
-        has_weights = any(".safetensors" in path or ".onnx" in path for path in missing)
-        if has_weights:
+        if n_bytes > MAX_DOWNLOAD_BYTES:
+            raise InputError(
+                f"The encoder {name} takes {n_bytes / 1e9:.1f} GB. If you want it, download it "
+                f"first with `hf download {name} --revision {revision}`."
+            )
+        if is_announced := not all(map(SETTINGS_FILE.fullmatch, missing)):
             log.warning("Downloading the encoder %s (%.0f MB), once.", name, n_bytes / 1e6)
-        with _hub_requests(name), nullcontext() if has_weights else utils.disable_progress_bars():
+        with _hub_requests(name), nullcontext() if is_announced else utils.disable_progress_bars():
             snapshot_download(name, revision=revision, allow_patterns=missing)
     return folder
-
-
-def download_settings(name: str, revision: str) -> Path:
-    """Only the small files that say what the encoder is, and so no weights or vocabulary."""
-    return download(name, revision, SETTINGS_FILE.fullmatch)
-
-
-def _newest_cached_revision(name: str) -> str | None:
-    from huggingface_hub import errors, scan_cache_dir
-
-    try:
-        repositories = scan_cache_dir().repos
-    except errors.CacheNotFound:
-        return None
-    own = [r for r in repositories if (r.repo_type, r.repo_id) == ("model", name)]
-    dated = [(found.last_modified, found.commit_hash) for r in own for found in r.revisions]
-    return str(max(dated)[1]) if dated else None
 
 
 def unknown_encoder_error(name: str) -> InputError:
@@ -87,14 +74,6 @@ def unknown_encoder_error(name: str) -> InputError:
         f"The encoder {name!r} is neither a folder nor a model that the Hugging Face hub offers. "
         "Check the spelling: a name there is owner/model. For a private one, run `hf auth login`."
     )
-
-
-def _refuse_if_huge(name: str, revision: str, n_bytes: int) -> None:
-    if n_bytes > MAX_DOWNLOAD_BYTES:
-        raise InputError(
-            f"The encoder {name} takes {n_bytes / 1e9:.1f} GB. If you want it, download it "
-            f"first with `hf download {name} --revision {revision}`."
-        )
 
 
 @contextmanager
@@ -112,8 +91,6 @@ def _hub_requests(name: str) -> Iterator[None]:
             yield
         finally:
             request_hooks.remove(_set_default_timeout)
-    except InputError:
-        raise
     except Exception as error:  # noqa: BLE001  the client also raises its HTTP library's errors
         raise _download_error(name, error) from None
     finally:

@@ -4,7 +4,6 @@ In these functions, `locate()` describes the cell's location in its table, for e
 """
 
 import io
-import struct
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -24,18 +23,9 @@ MAX_ASPECT_RATIO = 50
 # An allowlist, because Pillow decodes some formats (EPS) by running an external program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM", "JPEG2000")
 GREY_DEPTHS = (8, 10, 12, 14, 16)
-# What undoes each EXIF orientation.
-TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
-# Of the steps from a file to a vector. A stored model keeps its own, and so its answers. Version 1
-# takes every deep grey to have 16 bits, and every network to have a class token.
+# The version of the steps from a file to a vector. A stored model keeps its own, so that it
+# predicts the same. Version 1 assumes that grey of over 8 bits has 16, and that every network has
+# a class token.
 IMAGE_VERSION = 2
 
 
@@ -74,7 +64,8 @@ def load_rgb(
             image = Image.open(file, formats=FORMATS)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return _crop_to_max_aspect_ratio(_to_rgb(_upright(image), version))
+            _turn_upright(image)
+            return _crop_to_max_aspect_ratio(_to_rgb(image, version))
     except Image.DecompressionBombError:
         raise _too_large_error(cell, locate, f"{MAX_PIXELS // 10**6} million pixels") from None
     except MemoryError:
@@ -83,16 +74,17 @@ def load_rgb(
         raise _damaged_error(cell, locate) from None
 
 
-def _upright(image: "Image") -> "Image":
-    """Pillow's `exif_transpose` also rewrites the other tags, and fails if one has a wrong type."""
-    from PIL import ExifTags, Image
+def _turn_upright(image: "Image") -> None:
+    """In place, so that it stays turned if Pillow then fails to rewrite a faulty EXIF tag."""
+    from PIL import ImageOps
 
-    image.load()  # this turns a TIFF upright, and drops its tag
+    image.load()
     try:
-        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
-    except (SyntaxError, struct.error):  # a viewer shows an image with unreadable tags as it is
-        return image
-    return image.transpose(Image.Transpose[turn]) if turn else image
+        ImageOps.exif_transpose(image, in_place=True)
+    except MemoryError:
+        raise
+    except Exception:  # noqa: BLE001  a viewer ignores faulty tags of any kind
+        return
 
 
 def _to_rgb(image: "Image", version: int) -> "Image":

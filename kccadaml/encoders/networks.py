@@ -1,7 +1,7 @@
 """A loaded encoder network of any kind, and its fingerprint: its vectors for a few fixed inputs."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol
@@ -79,12 +79,15 @@ def fingerprints_match(
 
 @lru_cache(maxsize=2)  # one for text and one for images
 def load_network(spec: NetworkSpec) -> LoadedNetwork:
-    """Download it if necessary, and refuse it unless it gives steady, finite vectors."""
+    """Download it if necessary, and refuse it unless it gives repeatable, finite vectors."""
     try:
         network = _open(spec)
         probes = PROBE_TEXTS if spec.modality == "text" else list(_probe_images())
         fingerprint = network.encode(probes, full_precision=True)
-        _check_vectors(network, probes, fingerprint)
+        if fingerprint.ndim != 2 or not np.isfinite(fingerprint).all():
+            raise ValueError("it gives no vector of finite numbers")
+        if not fingerprints_match(network.encode(probes[:1], full_precision=True), fingerprint[:1]):
+            raise ValueError("it gives another vector each time for the same input")
     except (InputError, MemoryError):
         raise
     except Exception as error:  # noqa: BLE001  the error type depends on the architecture
@@ -95,17 +98,10 @@ def load_network(spec: NetworkSpec) -> LoadedNetwork:
 def _open(spec: NetworkSpec) -> Network:
     if spec.onnx:
         return OnnxNetwork(weights.onnx_folder(spec.name, spec.revision, spec.onnx.file), spec.onnx)
+    folder = weights.checked_folder(spec.name, spec.revision)
     if spec.modality == "text":
-        return TextNetwork(weights.checked_folder(spec.name, spec.revision))
-    folder = weights.checked_folder(spec.name, spec.revision, ImageNetwork.check_settings)
+        return TextNetwork(folder)
     return ImageNetwork(folder, spec.image_backend, spec.image_version)
-
-
-def _check_vectors(network: Network, probes: Sequence[Any], fingerprint: Array) -> None:
-    if fingerprint.ndim != 2 or not np.isfinite(fingerprint).all():
-        raise ValueError("it gives no vector of finite numbers")
-    if not fingerprints_match(network.encode(probes[:1], full_precision=True), fingerprint[:1]):
-        raise ValueError("it gives another vector each time for the same input")
 
 
 def _probe_images() -> Iterator[Any]:

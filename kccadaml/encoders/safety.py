@@ -53,7 +53,7 @@ def damaged_settings_error(folder: Path, error: Exception) -> InputError:
     )
 
 
-def no_safetensors_error(name: str) -> InputError:
+def _no_safetensors_error(name: str) -> InputError:
     return InputError(
         f"The encoder {name} lacks a model.safetensors file, and other formats of weights can "
         "run code. Choose another encoder, or save this one as safetensors."
@@ -74,7 +74,7 @@ def _check_modules(name: str, files: dict[str, Path]) -> None:
             raise _outside_code_error(name, module["path"])
         has_weights = weights in files or f"{weights}.index.json" in files
         if class_name in MODULES_WITH_WEIGHTS and not has_weights:
-            raise no_safetensors_error(name)
+            raise _no_safetensors_error(name)
 
 
 def _check_settings(name: str, settings: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def _check_settings(name: str, settings: dict[str, Any]) -> dict[str, Any]:
         if key in ("weight_map", "transformers_weights"):
             weight_files = value.values() if isinstance(value, dict) else [value]
             if not all(str(file).endswith(".safetensors") for file in weight_files):
-                raise no_safetensors_error(name)
+                raise _no_safetensors_error(name)
     return settings
 
 

@@ -9,14 +9,13 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
-from kccadaml.encoders.networks import fingerprints_match
 from kccadaml.runtime.cache import cache_folder
 
 # Increase the number after a change that gives another vector for the same cell and encoder.
@@ -27,12 +26,8 @@ KEYS_PER_QUERY = 500
 SCHEMA = """
 -- The revision that each encoder name is pinned to.
 CREATE TABLE IF NOT EXISTS revisions (name TEXT PRIMARY KEY, revision TEXT);
--- How a name is run with the installed libraries, as JSON. It saves asking the hub.
+-- JSON that saves asking the hub or loading a network: how a name is run, and fingerprints.
 CREATE TABLE IF NOT EXISTS settings (encoder TEXT PRIMARY KEY, settings TEXT);
--- `encoder` is a network's `cache_key`, and `libraries` lists the versions that ran it.
-CREATE TABLE IF NOT EXISTS fingerprints (
-    encoder TEXT, libraries TEXT, width INTEGER, vectors BLOB, PRIMARY KEY (encoder, libraries)
-);
 -- `shelf` holds the result of `encoder_key`, and `content` the SHA-256 of the text or image.
 CREATE TABLE IF NOT EXISTS vectors (
     shelf BLOB, content BLOB, vector BLOB, PRIMARY KEY (shelf, content)
@@ -68,24 +63,6 @@ class Store:
     def save_settings(self, encoder: str, settings: Any) -> None:
         self._query("REPLACE INTO settings VALUES (?, ?)", encoder, json.dumps(settings))
 
-    def fingerprint(self, encoder: str, libraries: str) -> Array | None:
-        """The encoder's fingerprint under these library versions, if it is cached."""
-        return self._fingerprints_by_libraries(encoder).get(libraries)
-
-    def save_fingerprint(self, encoder: str, libraries: str, computed: Array) -> Array:
-        """Record the fingerprint for these library versions, and return what was recorded.
-
-        If it matches a fingerprint from other versions, that one is recorded instead. The
-        `encoder_key` then stays the same, and the cached vectors survive a harmless upgrade.
-        """
-        with self.database:
-            self._query("BEGIN IMMEDIATE")
-            earlier = self._fingerprints_by_libraries(encoder).values()
-            saved = next((old for old in earlier if fingerprints_match(computed, old)), computed)
-            values = encoder, libraries, saved.shape[1], _to_bytes(saved)
-            self._query("REPLACE INTO fingerprints VALUES (?, ?, ?, ?)", *values)
-        return saved
-
     def read(self, encoder: bytes, hashes: Sequence[bytes]) -> Iterator[tuple[bytes, Array]]:
         """Yield (content hash, vector) for those of `hashes` that are cached, in any order."""
         for start in range(0, len(hashes), KEYS_PER_QUERY):
@@ -110,13 +87,6 @@ class Store:
                 self.database.executemany(query, self.buffer)
         self.buffer, self.flushed_at = [], time.monotonic()
 
-    def _fingerprints_by_libraries(self, encoder: str) -> dict[str, Array]:
-        query = "SELECT libraries, width, vectors FROM fingerprints WHERE encoder = ?"
-        return {
-            libraries: np.frombuffer(vectors, "<f4").reshape(-1, width).astype(np.float32)
-            for libraries, width, vectors in self._query(query, encoder)
-        }
-
     def _query(self, query: str, *values: object) -> list[sqlite3.Row]:
         return self.database.execute(query, values).fetchall()
 
@@ -125,10 +95,8 @@ class Store:
 def open_store() -> Iterator[Store]:
     """Open the cache. Writes are committed even if the block raises."""
     path = cache_folder() / FILE_NAME
-    try:
+    with suppress(OSError):  # SQLite then says that it cannot open the file
         path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise _cache_error(error.strerror) from None
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
             database.executescript(SCHEMA)
@@ -138,14 +106,10 @@ def open_store() -> Iterator[Store]:
             finally:
                 store.flush()
     except sqlite3.Error as error:
-        raise _cache_error(error) from None
-
-
-def _cache_error(cause: object) -> InputError:
-    return InputError(
-        f"Cannot use the cache of vectors, {cache_folder() / FILE_NAME}: {cause}. Delete it if it "
-        "is damaged, or set KCCADAML_CACHE to a folder with free space."
-    )
+        raise InputError(
+            f"Cannot use the cache of vectors, {path}: {error}. Delete it if it is damaged, or "
+            "set KCCADAML_CACHE to a writable folder with free space."
+        ) from None
 
 
 def _to_bytes(vectors: Array) -> bytes:

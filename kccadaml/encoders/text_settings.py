@@ -64,12 +64,13 @@ def prefix_by_name(name: str, folder: Path | None) -> str:
 
 
 def read_onnx_settings(name: str, folder: Path, file: str) -> tuple[OnnxSettings, str, bool]:
-    """The settings, the prefix, and whether they are the model's own, and no guess."""
+    """The settings, the prefix, and False if they are defaults for want of the base model."""
     try:
         original, is_own = folder, True
         if base_name := None if (folder / "modules.json").is_file() else _base_model(folder):
             try:
-                original = hub.download_settings(base_name, hub.latest_revision(base_name))
+                revision = hub.latest_revision(base_name)
+                original = hub.download(base_name, revision, hub.SETTINGS_FILE.fullmatch)
             except InputError:
                 is_own = False
                 log.warning(

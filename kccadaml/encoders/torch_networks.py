@@ -7,14 +7,13 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kccadaml.core.arrays import Array
-from kccadaml.core.errors import InputError, check_choice, option
+from kccadaml.core.errors import check_choice
 from kccadaml.encoders.threads import thread_count
 
 PRECISION_VARIABLE = "KCCADAML_PRECISION"
@@ -24,7 +23,7 @@ CLASS_TOKEN_NAMES = ("cls_token", "class_embedding")
 
 
 def stated_precision() -> str:
-    """Empty unless the user states one."""
+    """The precision that the environment variable sets, or "" to choose by the hardware."""
     if precision := os.environ.get(PRECISION_VARIABLE, ""):
         check_choice(PRECISION_VARIABLE, precision, ("float32", "bfloat16"))
     return precision
@@ -50,7 +49,7 @@ class TorchNetwork(ABC):
     def forward(self, inputs: Iterable[Any]) -> Any:
         """A tensor of vectors, (n_inputs, width)."""
 
-    def training_batch_size(self, longest_input: Any) -> int:
+    def training_batch_size(self, max_characters: int) -> int:
         """How many inputs' activations to keep in memory at once."""
         return self.batch_size
 
@@ -91,10 +90,10 @@ class TextNetwork(TorchNetwork):
             if (transformer := self.model.transformers_model) is not None:
                 modules = folder / "modules.json"
                 inner = json.loads(modules.read_bytes())[0]["path"] if modules.is_file() else ""
-                _load_whole(type(transformer), folder / inner, config=transformer.config)
+                _load_complete(type(transformer), folder / inner, config=transformer.config)
 
-    def training_batch_size(self, longest_input: Any) -> int:
-        most_tokens = min(len(longest_input), self.model.max_seq_length or TRAINING_TOKENS)
+    def training_batch_size(self, max_characters: int) -> int:
+        most_tokens = min(max_characters, self.model.max_seq_length or TRAINING_TOKENS)
         return max(1, int(TRAINING_TOKENS // most_tokens))
 
     def forward(self, inputs: Iterable[Any]) -> Any:
@@ -108,21 +107,6 @@ class TextNetwork(TorchNetwork):
 class ImageNetwork(TorchNetwork):
     batch_size = 8
 
-    @staticmethod
-    def check_settings(folder: Path) -> None:
-        """Raise if transformers cannot build this model, before its weights are downloaded."""
-        from transformers import AutoConfig
-
-        is_timm_model = "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
-        if is_timm_model and not find_spec("timm"):
-            raise InputError(
-                "The image encoder is a timm model, and timm is not installed. Run `pip install "
-                f"timm`, or give {option('image_encoder')} a transformers model, such as "
-                "microsoft/resnet-50."
-            )
-        with running_torch():
-            AutoConfig.from_pretrained(folder, **SAFE_OPTIONS)
-
     def __init__(self, folder: Path, backend: str, version: int) -> None:
         import torch
         from transformers import AutoImageProcessor, AutoModel
@@ -131,7 +115,7 @@ class ImageNetwork(TorchNetwork):
             self.processor = AutoImageProcessor.from_pretrained(
                 folder, backend=backend, **SAFE_OPTIONS
             )
-            model, self.has_trained_pooler = _load_whole(AutoModel, folder)
+            model, self.has_trained_pooler = _load_complete(AutoModel, folder)
         if hasattr(model.config, "mask_ratio"):  # ViT-MAE would hide most patches, at random
             model.config.mask_ratio = 0.0
         device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
@@ -153,7 +137,7 @@ class ImageNetwork(TorchNetwork):
         return states.mean(dim=1 if states.ndim == 3 else (2, 3))
 
 
-def _load_whole(model_class: Any, folder: Path, **options: Any) -> tuple[Any, bool]:
+def _load_complete(model_class: Any, folder: Path, **options: Any) -> tuple[Any, bool]:
     """The model, and whether it has all its weights. Only the pooler's may be missing.
 
     A classifier's checkpoint often lacks those. transformers fills any gap with random weights.

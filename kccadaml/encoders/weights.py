@@ -6,19 +6,12 @@ An encoder's `name` is an absolute path for a local folder, and otherwise a name
 
 import hashlib
 import re
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from kccadaml.core.errors import InputError
 from kccadaml.encoders import hub
-from kccadaml.encoders.safety import (
-    ALLOWED_FILE,
-    ONNX_FILE,
-    allowed_files,
-    check_safe,
-    no_safetensors_error,
-)
+from kccadaml.encoders.safety import ALLOWED_FILE, ONNX_FILE, allowed_files, check_safe
 
 REVISION = re.compile("[0-9a-f]{40}")
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
@@ -39,7 +32,7 @@ def resolve_name(name_or_folder: str | Path) -> tuple[str, str | None]:
 
 
 def split_onnx_file(name: str) -> tuple[str, str | None]:
-    """Part "owner/model/onnx/model.onnx" into "owner/model" and "onnx/model.onnx"."""
+    """Split "owner/model/onnx/model.onnx" into "owner/model" and "onnx/model.onnx"."""
     path = Path(name)
     if path.suffix != ".onnx" or path.is_dir():
         return name, None
@@ -78,7 +71,7 @@ def folder_revision(folder: Path, onnx_file: str | None = None) -> str:
                 f"The encoder's folder {folder} is missing. Put it back, or fit the model again."
             )
         digest = hashlib.sha256()
-        for name, path in folder_files(folder, onnx_file).items():
+        for name, path in _loaded_files(folder, onnx_file).items():
             stat = path.stat()
             digest.update(name.encode() + _file_hash(path, stat.st_size, stat.st_ctime_ns))
     except OSError as error:
@@ -88,22 +81,9 @@ def folder_revision(folder: Path, onnx_file: str | None = None) -> str:
     return digest.hexdigest()[:40]
 
 
-def checked_folder(
-    name: str, revision: str, check_settings: Callable[[Path], None] | None = None
-) -> Path:
-    """The folder of a torch encoder's files, downloaded if necessary and checked as safe to load.
-
-    `check_settings` may refuse it before the weights are downloaded.
-    """
-    folder = Path(name)
-    if not is_local(name):
-        if not any(file.endswith(".safetensors") for file in hub.list_files(name, revision)[1]):
-            raise no_safetensors_error(name)
-        folder = hub.download_settings(name, revision)
-    if check_settings:
-        check_settings(folder)
-    if not is_local(name):
-        hub.download(name, revision, ALLOWED_FILE.fullmatch)
+def checked_folder(name: str, revision: str) -> Path:
+    """A torch encoder's folder, downloaded if necessary and checked as safe to load."""
+    folder = Path(name) if is_local(name) else hub.download(name, revision, ALLOWED_FILE.fullmatch)
     check_safe(name, folder)
     return folder
 
@@ -118,8 +98,8 @@ def onnx_folder(name: str, revision: str, onnx_file: str) -> Path:
     return Path(name) if is_local(name) else hub.download(name, revision, is_wanted)
 
 
-def folder_files(folder: Path, onnx_file: str | None) -> dict[str, Path]:
-    """Those that an encoder is loaded from, by their relative paths."""
+def _loaded_files(folder: Path, onnx_file: str | None) -> dict[str, Path]:
+    """The files that an encoder is loaded from, by their relative paths."""
     files = allowed_files(folder)
     if onnx_file:
         files = {name: path for name, path in files.items() if path.suffix != ".safetensors"}

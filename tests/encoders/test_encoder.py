@@ -166,11 +166,12 @@ def test_an_upgrade_keeps_the_cache_unless_it_changes_the_vectors(text, batches,
     monkeypatch.setattr(libraries, "installed_versions", lambda with_onnx: "harmless")
     monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.0001)
     text.encode(["a"], locate)
+    open_pretrained("text", SMALL).encode(["a"], locate)
     assert len(batches) == 1
     monkeypatch.setattr(libraries, "installed_versions", lambda with_onnx: "harmful")
     monkeypatch.setattr(network, "fingerprint", text.fingerprint * 1.1)
     with pytest.raises(InputError, match="now gives other vectors"):
-        text.encode(["a"], locate)
+        text.encode(["b"], locate)
     open_pretrained("text", SMALL).encode(["a"], locate)
     assert len(batches) == 2
 

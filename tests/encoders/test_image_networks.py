@@ -1,6 +1,7 @@
 """Image encoders against transformers' own calls."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from kccadaml.encoders import networks, torch_networks, weights
 from kccadaml.encoders.encoder import DEFAULT_IMAGE, open_pretrained
 from tests.encoders.helpers import TINY, locate, noise, png, save_image_model
 
-huggingface_hub = pytest.importorskip("huggingface_hub")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
@@ -98,9 +98,9 @@ def test_a_stored_model_gets_the_resizing_that_it_was_fitted_with(tmp_path, monk
         assert_array_equal(stored.encode(inputs, locate), then.network.encode([noise(0), noise(1)]))
 
 
-def test_without_timm_its_models_are_refused_before_the_download(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(torch_networks, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match="pip install timm"):
-        open_pretrained("image", "timm/resnet18.a1_in1k")
-    assert [path.name for path in tmp_path.glob("hub/*/snapshots/*/*")] == ["config.json"]
+@pytest.mark.skipif(find_spec("timm") is not None, reason="timm is installed")
+def test_a_timm_model_names_the_missing_library(tmp_path):
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18", "pretrained_cfg": {}}')
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(InputError, match="requires the timm library"):
+        open_pretrained("image", tmp_path)
