@@ -14,7 +14,6 @@ from kccadaml.datasets.catalogue import Remote
 from kccadaml.runtime.cache import cache_folder
 
 TIMEOUT_SECONDS = 30
-log = logging.getLogger(__name__)
 
 
 def fetch(remote: Remote) -> Path:
@@ -22,16 +21,10 @@ def fetch(remote: Remote) -> Path:
     import pooch  # imported here, since most commands that load this module fetch nothing
 
     path = cache_folder() / remote.sha256[:16] / remote.name
-
-    def downloader(address: str, destination: str, _registry: object) -> None:
-        if path.exists():
-            log.warning("The cached %s is damaged; fetching it again.", remote.name)
-        _download(address, Path(destination))
-
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         pooch.retrieve(
-            remote.address, f"sha256:{remote.sha256}", path.name, path.parent, downloader=downloader
+            remote.address, f"sha256:{remote.sha256}", path.name, path.parent, downloader=_download
         )
     except InputError:
         raise
@@ -48,13 +41,13 @@ def fetch(remote: Remote) -> Path:
     return path
 
 
-def _download(address: str, destination: Path) -> None:
-    """Copy a pip requirement's wheel, a URL or a local file to `destination`."""
+def _download(address: str, destination: str, _registry: object) -> None:
+    """A downloader for pooch, of a pip requirement's wheel, a URL or a local file."""
     from pooch import HTTPDownloader
 
     # pooch's temporary file is readable by its owner alone. A new file follows the umask, so that
     # several users can share a cache folder.
-    destination.unlink()
+    Path(destination).unlink()
     try:
         if address.startswith("pip:"):
             _pip_download(address.removeprefix("pip:"), destination)
@@ -83,7 +76,7 @@ def _root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _pip_download(requirement: str, destination: Path) -> None:
+def _pip_download(requirement: str, destination: str) -> None:
     """Download a wheel with pip, which applies the user's index and proxy. Nothing is installed."""
     if not find_spec("pip"):
         raise InputError(

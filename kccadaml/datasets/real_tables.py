@@ -4,6 +4,7 @@ import bz2
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,30 +70,6 @@ class RealTable:
         )
 
 
-def _identity(labels: Any) -> Any:
-    return labels
-
-
-def _wooldridge(
-    name: str,
-    shift: str,
-    in_target: Callable[[Columns], Any],
-    columns: str,
-    classify: Callable[[Any], Any] | None = None,
-) -> RealTable:
-    return RealTable("wooldridge", (f"{name}.csv.bz2",), shift, in_target, columns, classify)
-
-
-def _islp(
-    name: str,
-    shift: str,
-    in_target: Callable[[Columns], Any],
-    columns: str,
-    classify: Callable[[Any], Any] | None = None,
-) -> RealTable:
-    return RealTable("islp", (f"{name}.csv",), shift, in_target, columns, classify)
-
-
 def _wine(label: str, classify: Callable[[Any], Any] | None = None) -> RealTable:
     files = tuple(
         f"regression/winequality_{colour}/winequality-{colour}.csv" for colour in ("white", "red")
@@ -109,6 +86,7 @@ def _wine(label: str, classify: Callable[[Any], Any] | None = None) -> RealTable
     )
 
 
+_islp, _wooldridge = partial(RealTable, "islp"), partial(RealTable, "wooldridge")
 _ABALONE_FEATURES = "length,diameter,height,whole weight,shucked weight,viscera weight,shell weight"
 
 # fmt: off
@@ -141,69 +119,70 @@ REAL_TABLES = {
         "uci", ("regression/stroke/full_data.csv",), "others to the self-employed",
         lambda t: t["work_type"] == "Self-employed",
         "stroke,gender,age,hypertension,heart_disease,ever_married,avg_glucose_level,bmi,"
-        "smoking_status", classify=_identity,
+        "smoking_status", classify=np.asarray,
     ),
     "credit": RealTable(
         "uci", ("classification/german/german.data.txt",), "loans for other things to car loans",
         lambda t: np.isin(t["4"], ["A40", "A41"]), "21,1,2,3,5,6,7,8,9,10,11,12,13,14,15,16,17",
-        classify=_identity, separator=" ", header=",".join(map(str, range(1, 22))),
+        classify=np.asarray, separator=" ", header=",".join(map(str, range(1, 22))),
     ),
     "juice": _islp(
-        "OJ", "three shops to two others", lambda t: np.isin(t["StoreID"], [2, 4]),
+        ("OJ.csv",), "three shops to two others", lambda t: np.isin(t["StoreID"], [2, 4]),
         "Purchase,PriceCH,PriceMM,DiscCH,DiscMM,SpecialCH,SpecialMM,LoyalCH,PriceDiff",
-        classify=_identity,
+        classify=np.asarray,
     ),
     "cover": _islp(
-        "Wage", "information to industrial jobs", lambda t: t["jobclass"] == "1. Industrial",
-        "health_ins,year,age,maritl,race,education,health,wage", classify=_identity,
+        ("Wage.csv",), "information to industrial jobs", lambda t: t["jobclass"] == "1. Industrial",
+        "health_ins,year,age,maritl,race,education,health,wage", classify=np.asarray,
     ),
     "college": _islp(
-        "College", "private to public colleges", lambda t: t["Private"] == "No",
+        ("College.csv",), "private to public colleges", lambda t: t["Private"] == "No",
         "Apps,Enroll,Top10perc,F.Undergrad,P.Undergrad,Outstate,Room.Board,PhD,S.F.Ratio,Expend",
     ),
     "pension": _wooldridge(
-        "401ksubs", "married to single people", lambda t: t["marr"] == 0,
-        "pira,e401k,inc,male,age,fsize,nettfa", classify=_identity,
+        ("401ksubs.csv.bz2",), "married to single people", lambda t: t["marr"] == 0,
+        "pira,e401k,inc,male,age,fsize,nettfa", classify=np.asarray,
     ),
     "happiness": _wooldridge(
-        "happiness", "earlier surveys to 2004 and 2006", lambda t: t["year"] >= 2004,
+        ("happiness.csv.bz2",), "earlier surveys to 2004 and 2006", lambda t: t["year"] >= 2004,
         "happy,workstat,prestige,divorce,widowed,educ,babies,teens,income,region,attend,tvhours,"
-        "female,unem10", classify=_identity,
+        "female,unem10", classify=np.asarray,
     ),
     "mortgage": _wooldridge(
-        "loanapp", "white to other applicants", lambda t: t["white"] == 0,
+        ("loanapp.csv.bz2",), "white to other applicants", lambda t: t["white"] == 0,
         "approve,loanamt,appinc,married,dep,self,price,liq,gdlin,lines,mortg,cons,pubrec,hrat,"
-        "obrat,term,unver,netw,unem,loanprc", classify=_identity,
+        "obrat,term,unver,netw,unem,loanprc", classify=np.asarray,
     ),
     "contraception": _wooldridge(
-        "fertil2", "urban to rural Botswana", lambda t: t["urban"] == 0,
+        ("fertil2.csv.bz2",), "urban to rural Botswana", lambda t: t["urban"] == 0,
         "usemeth,age,electric,radio,tv,bicycle,educ,ceb,agefbrth,children,knowmeth,agefm,"
-        "idlnchld,heduc,evermarr", classify=_identity,
+        "idlnchld,heduc,evermarr", classify=np.asarray,
     ),
     "hospital": _wooldridge(
-        "injury", "claims in Kentucky to Michigan", lambda t: t["mi"] == 1,
+        ("injury.csv.bz2",), "claims in Kentucky to Michigan", lambda t: t["mi"] == 1,
         "hosp,durat,afchnge,highearn,male,married,indust,injtype,age,prewage,totmed,benefit",
-        classify=_identity,
+        classify=np.asarray,
     ),
     "work": _wooldridge(
-        "cps91", "wives with no young child to those with one", lambda t: t["kidlt6"] == 1,
+        ("cps91.csv.bz2",), "wives with no young child to those with one",
+        lambda t: t["kidlt6"] == 1,
         "inlf,husage,husunion,husearns,huseduc,hushrs,age,black,educ,hispanic,faminc",
-        classify=_identity,
+        classify=np.asarray,
     ),
     "grades": _wooldridge(
-        "gpa2", "men to women at college", lambda t: t["female"] == 1,
+        ("gpa2.csv.bz2",), "men to women at college", lambda t: t["female"] == 1,
         "colgpa,sat,tothrs,athlete,verbmath,hsize,hsrank,hsperc,white,black",
     ),
     "houses": _wooldridge(
-        "kielmc", "sales in 1978 to 1981", lambda t: t["year"] == 1981,
+        ("kielmc.csv.bz2",), "sales in 1978 to 1981", lambda t: t["year"] == 1981,
         "price,age,nbh,cbd,intst,rooms,area,land,baths,dist",
     ),
     "wages": _wooldridge(
-        "card", "the north to the south", lambda t: t["south"] == 1,
+        ("card.csv.bz2",), "the north to the south", lambda t: t["south"] == 1,
         "wage,educ,age,fatheduc,motheduc,black,smsa,enroll,KWW,IQ,married,exper",
     ),
     "maths": _wooldridge(
-        "catholic", "other to Hispanic pupils", lambda t: t["hispan"] == 1,
+        ("catholic.csv.bz2",), "other to Hispanic pupils", lambda t: t["hispan"] == 1,
         "math12,read12,female,motheduc,fatheduc,lfaminc,hsgrad,cathhs",
     ),
 }

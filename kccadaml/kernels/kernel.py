@@ -61,9 +61,6 @@ class Points:
         )
         return self.plus_rare_products(other, values, 2)
 
-    def view_negative_distances(self, other: "Points") -> Array:
-        return negative_squared_distances(self.view, other.view)
-
 
 def squared_norms(X: Matrix) -> Array:
     if isinstance(X, np.ndarray):
@@ -142,7 +139,7 @@ class Kernel:
         if self.name == "rbf":
             values = _gaussian(left.negative_distances(right))
             if self.components.size:
-                values += _gaussian(left.view_negative_distances(right))
+                values += _gaussian(negative_squared_distances(left.view, right.view))
                 values *= 0.5
         else:
             values = self._of_inner_products(left, right)

@@ -83,10 +83,6 @@ class Operator:
     eigenvalues: Array
     features: Sequence[Array] = ()
 
-    @classmethod
-    def without_preconditioner(cls, product: Product, size: int) -> "Operator":
-        return cls(product, np.zeros((0, size)), np.zeros((0, size)), np.zeros(0))
-
     def from_rows(self, vectors: Array) -> Array:
         """vectors Z in the primal, and else `vectors`."""
         if not self.features:

@@ -38,7 +38,6 @@ class Schedule(NamedTuple):
     rounds: int
     total_learning_rate: float  # the rate of one round is this over `rounds`
     symmetric: bool = False
-    depth: int | None = None  # by default it grows with the rows
     l2: float = 3.0  # the penalty on a leaf's value, added to its summed Hessian
 
 
@@ -64,7 +63,7 @@ def fit_boosting(
     """
     rng, targets, ranks = np.random.default_rng(seed), response.loss_targets(y), _Ranks.fit(X)
     scores = np.broadcast_to(initial_scores, targets.shape).astype(np.float64)
-    depth = schedule.depth or int(np.clip(round(np.log2(len(X)) / 2), *DEPTHS))
+    depth = int(np.clip(round(np.log2(len(X)) / 2), *DEPTHS))
     rounds = int(np.ceil(schedule.rounds * np.clip(np.sqrt(len(X) / FULL_ROWS), 1 / 3, 1)))
     learning_rate, importances = schedule.total_learning_rate / rounds, np.zeros(X.shape[1])
     grown, values = [], []

@@ -21,13 +21,7 @@ from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.core.groups import leave_group_out
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Response
-from kccadaml.kernels.solver import (
-    Operator,
-    dense_product,
-    make_operator,
-    minimise,
-    multiply,
-)
+from kccadaml.kernels.solver import Operator, dense_product, make_operator, minimise, multiply
 
 AMPLITUDE_PENALTY = 0.7  # the log prior falls by this with each step up in amplitude
 
@@ -148,7 +142,8 @@ class GaussianProcess:
             linear_part = vectors.reshape(len(vectors), -1) @ covariates.T @ covariates
             return np.asarray(multiply(vectors, covariance) + linear_part.reshape(vectors.shape))
 
-        return Operator.without_preconditioner(times_covariance, n_rows)
+        no_eigenvectors = np.zeros((0, n_rows))  # and so no preconditioner
+        return Operator(times_covariance, no_eigenvectors, no_eigenvectors, np.zeros(0))
 
     def leave_one_out_losses(self, kernel: Array, means: Array, train_masks: Array) -> Array:
         """Each row's training loss, when it is predicted without its group's labels.

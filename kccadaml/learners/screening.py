@@ -19,6 +19,8 @@ def useful_columns(X: Array, label_codes: Array) -> Array:
     Each column is tested for a linear and a U-shaped effect of its ranks, and selected by Benjamini
     and Hochberg's rule. A column that is constant here may vary in the target, so it is kept.
     """
+    from scipy.stats import false_discovery_control  # slow to import, and few tables are wide
+
     # Whitened, so that each correlation below is standard normal for a useless column.
     axes, sizes, _ = np.linalg.svd((label_codes.T - label_codes.mean(axis=1)), full_matrices=False)
     axes = axes[:, sizes > 1e-4 * sizes[0]]
@@ -26,23 +28,16 @@ def useful_columns(X: Array, label_codes: Array) -> Array:
         [_chi_squared(X[:, columns], axes) for columns in row_blocks(X.shape[1], len(X))]
     )
     p_values = chdtrc(2 * max(1, axes.shape[1]), statistics)
-    ordered = np.sort(p_values)
-    passed = ordered[
-        ordered <= FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / len(ordered)
-    ]
-    if not 0 < len(passed) <= MAX_KEPT_SHARE * X.shape[1]:
+    passed = false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
+    if not 0 < passed.sum() <= MAX_KEPT_SHARE * X.shape[1]:
         return np.ones(X.shape[1], bool)
-    return np.asarray((p_values <= passed[-1]) | (np.ptp(X, axis=0) == 0))
+    return np.asarray(passed | (np.ptp(X, axis=0) == 0))
 
 
 def _chi_squared(X: Array, axes: Array) -> Array:
-    ranks = np.array(
-        [
-            np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
-            for ordered, values in zip(np.sort(X.T), X.T, strict=True)
-        ]
-    )
-    line = _standardised(ranks.astype(np.float64))
+    from scipy.stats import rankdata
+
+    line = _standardised(rankdata(X.T, axis=1).astype(np.float64))
     bend = _standardised(line**2 - line * np.mean(line**3, axis=1, keepdims=True))
     return np.asarray(((line @ axes) ** 2 + (bend @ axes) ** 2).sum(axis=1))
 

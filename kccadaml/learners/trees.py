@@ -4,7 +4,7 @@ The arrays can be stored without pickle, and predict without importing scikit-le
 X is always (rows, features) in float32.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -178,18 +178,20 @@ def fit_forest(
 ) -> tuple[Trees, Array]:
     """Extremely randomised trees for `outputs`, (outputs, rows), and the features' importances."""
     rng, trees, importances = np.random.default_rng(seed), [], np.zeros(X.shape[1])
-    random_states = _random_states(rng)
+    max_features = min(MAX_FEATURES_PER_SPLIT, int(np.ceil(FEATURE_SUBSAMPLE * X.shape[1])))
+    state = np.random.RandomState(0)  # reseeded: a new one would take a fifth of a tree's time
     for _ in range(shape.n_trees):
         rows, weights = np.arange(len(X)), sample_weight
         if len(X) > MAX_ROWS_PER_TREE:
             rows, weights = subsample(rng, sample_weight, share=1)
+        state.seed(int(rng.integers(2**31)))
         tree, estimator = _fit_tree(
             X[rows],
             outputs[:, rows],
             weights,
-            next(random_states),
+            state,
             splitter="random",
-            max_features=None if shape.tries_all_features else _max_features(X),
+            max_features=None if shape.tries_all_features else max_features,
             min_samples_leaf=shape.min_leaf_rows,
             max_leaf_nodes=shape.max_leaves,
         )
@@ -223,14 +225,6 @@ def _fit_tree(
     return arrays, estimator
 
 
-def _random_states(rng: np.random.Generator) -> Iterator[np.random.RandomState]:
-    """One state, reseeded for each tree. A new one would take a fifth of a small tree's time."""
-    state = np.random.RandomState(0)
-    while True:
-        state.seed(int(rng.integers(2**31)))
-        yield state
-
-
 def subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
     """Rows drawn in proportion to their weights, and their inverse-probability weights.
 
@@ -241,7 +235,3 @@ def subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[A
     if not len(rows) or len(weights) < MIN_ROWS_TO_SUBSAMPLE:
         rows = np.arange(len(weights))
     return rows, weights[rows] / np.maximum(probability[rows], 1e-3)
-
-
-def _max_features(X: Array) -> int:
-    return min(MAX_FEATURES_PER_SPLIT, int(np.ceil(FEATURE_SUBSAMPLE * X.shape[1])))

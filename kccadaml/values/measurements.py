@@ -10,13 +10,8 @@ from kccadaml.core.errors import option
 from kccadaml.io.cells import MOSTLY, matches
 from kccadaml.io.table import Table
 from kccadaml.values.fillers import find_fillers, without
-from kccadaml.values.labels import (
-    MAX_CLASSES,
-)
-from kccadaml.values.numbers import (
-    find_unit,
-    read_numbers,
-)
+from kccadaml.values.labels import MAX_CLASSES
+from kccadaml.values.numbers import find_unit, read_numbers
 
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
 MAX_GRADES = 5  # a quantity in whole numbers has more values
