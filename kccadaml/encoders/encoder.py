@@ -71,7 +71,7 @@ class Pretrained:
 
     @property
     def full_name(self) -> str:
-        """With any ONNX file. As an option, it gives these very weights."""
+        """The name with any ONNX file. Given as the encoder option, it selects these weights."""
         return f"{self.name}/{self.onnx.file}" if self.onnx else self.name
 
     def encode(self, cells: Sequence[Cell | None], locate: Locate) -> Array:

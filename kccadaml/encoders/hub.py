@@ -24,7 +24,7 @@ def latest_revision(name: str) -> str:
         try:
             return str(resolve_revision(name).resolved)
         except errors.RevisionResolutionError:
-            # A download by commit, as for a model file, does not record which one is the main's.
+            # A download by commit, as for a model file, does not record main's commit.
             folder = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
             if snapshots := list(folder.glob("snapshots/*")):
                 return max(snapshots, key=lambda path: path.stat().st_mtime).name

@@ -12,7 +12,7 @@ INSTALL_TORCH = "pip install sentence-transformers pillow"
 
 @cache
 def installed_versions(with_onnx: bool) -> str | None:
-    """Those that decide an encoder's output under ONNX Runtime or torch; None if any is missing."""
+    """The versions of ONNX Runtime's or torch's set of libraries; None if any is missing."""
     names = ONNX_LIBRARIES if with_onnx else TORCH_LIBRARIES
     versions = library_versions(names)
     if len(versions) < len(names) or not versions.get("tokenizers", "0.").startswith("0."):

@@ -19,7 +19,7 @@ class OnnxNetwork:
     """Each text runs alone, on one thread.
 
     With 8-bit weights, a layer's input is scaled by its range over the whole batch. In a batch,
-    a text's vector would so depend on the others.
+    a text's vector would therefore depend on the others.
     """
 
     batch_size = 64

@@ -4,7 +4,7 @@ _count: int | None = None
 
 
 def use_threads(count: int | None) -> None:
-    """None leaves it to the runtime."""
+    """With None, torch or ONNX Runtime chooses the number."""
     global _count
     _count = count
 

@@ -30,7 +30,7 @@ def stated_precision() -> str:
 
 
 def _uses_bfloat16(device: Any) -> bool:
-    """Only where the hardware multiplies in it. Emulated, it is slower than float32."""
+    """True where the hardware supports bfloat16. Emulated, it is slower than float32."""
     import torch
 
     if precision := stated_precision():
@@ -58,7 +58,7 @@ class TorchNetwork(ABC):
         return next(self.model.parameters()).device
 
     def vectors(self, inputs: Iterable[Any], full_precision: bool = False) -> Any:
-        """`forward` in float32. The weights stay so, and only products use bfloat16."""
+        """`forward` under autocast. Matrix products may use bfloat16; the result is float32."""
         import torch
 
         in_bfloat16 = not full_precision and _uses_bfloat16(self.device)

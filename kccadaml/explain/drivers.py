@@ -51,7 +51,7 @@ def find_drivers_and_changes(
     was_adapted: bool,
     run: Runner,
 ) -> dict[str, Any]:
-    """`explainer` has the shipped model, which is set against any old model or `source_only`."""
+    """`explainer` has the shipped model, which is compared with any old model or `source_only`."""
     layout, (shipped,) = problem.layout, explainer.models
     X, features = problem.X[layout.sample_of_target(EXPLAINED_ROWS)], explainer.feature_map
     outputs = _Outputs(classes, positive)
@@ -91,7 +91,7 @@ class _Outputs:
     positive: int | None
 
     def choose(self, gains: Array) -> int:
-        """The output to speak of: the positive class, or else the one that gains most."""
+        """The output to report: the positive class, or else the one that gains most."""
         return int(gains.argmax()) if self.positive is None else self.positive
 
     def name(self, output: int) -> str | None:
@@ -120,7 +120,7 @@ def _explain(explainer: Explainer, X: Matrix, run: Runner) -> _Sample:
             if name in both:
                 both[name][..., number] = row.effects[..., index], row.score_effects[..., index]
     for name, pair in both.items():
-        # A column's effects count from the sample's mean, which is surer than the background's.
+        # A column's effects count from the sample's mean, less noisy than the background's.
         if explainer.feature_map.term(name) is None:
             pair -= pair.mean(axis=-1, keepdims=True)
     effects, score_effects = ({name: pair[n] for name, pair in both.items()} for n in range(2))
@@ -128,7 +128,7 @@ def _explain(explainer: Explainer, X: Matrix, run: Runner) -> _Sample:
 
 
 def _largest_inputs(rows: Sequence[Attribution], count: int) -> list[int]:
-    """By their total effect on these rows. Only text with many classes has more than `count`."""
+    """The `count` inputs with the largest total effect. Only many-class text has more."""
     inputs = np.concatenate([row.inputs for row in rows])
     sizes = np.concatenate([np.abs(row.effects).sum(axis=(0, 1)) for row in rows])
     names, places = np.unique(inputs, return_inverse=True)
@@ -165,7 +165,7 @@ def _drivers(sample: _Sample, features: FeatureMap, outputs: _Outputs) -> list[d
 def _trend(
     X: Matrix, numbers: Array, effects: Array, features: FeatureMap, outputs: _Outputs
 ) -> dict[str, Any]:
-    """Whether higher values raise the prediction. Of a date's several numbers, the clearest."""
+    """Whether higher values raise the prediction. A date uses its most correlated feature."""
     trends = []
     for feature, values in zip(numbers, as_dense(X[:, numbers]).T, strict=True):
         ordered = np.sort(values)
@@ -203,7 +203,7 @@ def _changes(sample: _Sample, features: FeatureMap, for_classes: bool) -> list[d
 
     Effects on scores are compared. A mere change of a class's share would move all others.
     """
-    # Of many classes, only a row's likely ones count.
+    # Weight each class by its probability, so that a row's unlikely classes hardly count.
     weights = sample.predictions.mean(axis=0) if for_classes else 1.0
 
     def size(effects: Array) -> float:

@@ -26,14 +26,14 @@ Predict = Callable[[Matrix], Array]  # features to (outputs, rows)
 
 BACKGROUND_ROWS, BACKGROUND_CHOICES = 16, 256
 SMOOTHING = 1e-6  # of probabilities, before their logarithm
-# Limits on time. Of more inputs, those that matter most to the row get an effect of their own.
+# Limits on time. If a row has more inputs, only the most important get an effect of their own.
 MAX_INPUTS, MAX_SCREENED = MAX_REASONS, 1000
 PREDICTED_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
 class Attribution:
-    """One row's. Effects are (models, outputs, inputs), and leave out the lesser inputs' sum."""
+    """One row's Shapley values, (models, outputs, inputs), for its main inputs only."""
 
     inputs: Array
     effects: Array  # on the predictions
@@ -76,7 +76,7 @@ class _Row:
 
 @cache
 def _ranks(n_paths: int, n_steps: int) -> Array:
-    """When each step comes on each path. Paths go in opposite pairs, whose errors cancel."""
+    """When each step comes on each path. Paths are antithetic pairs, to cut the variance."""
     half = np.random.default_rng(0).permuted(np.tile(np.arange(n_steps), (n_paths, 1)), axis=1)
     half[1::2] = n_steps - 1 - half[: n_paths - 1 : 2]
     return half
@@ -185,7 +185,7 @@ def _with_main_inputs(row: _Row, without_each: Array) -> _Row:
 def choose_background(
     X: Matrix, roles: Array, predict: Predict, count: int = BACKGROUND_ROWS
 ) -> Matrix:
-    """A few of the rows, without their terms, that are like all of them.
+    """A few representative rows, with their tf-idf terms set to zero.
 
     There is one from each stratum of the predictions, chosen so that the features' means and the
     mean prediction come out right.
@@ -210,7 +210,7 @@ def choose_background(
 
 
 def _standardised(values: Array) -> Array:
-    """Each column equally, to a total variance of one."""
+    """Centre the columns, and scale them to equal variances that sum to one."""
     deviations = values.std(axis=0)
     scaled = (values - values.mean(axis=0)) / np.where(deviations > 1e-12, deviations, np.inf)
     return np.asarray(scaled / np.sqrt(max(1, values.shape[1])))

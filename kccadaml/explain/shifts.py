@@ -21,7 +21,7 @@ _NO_DETAIL = dict.fromkeys(("statistic", "part", "source", "target"))
 def label_shift(
     layout: Layout, split: Split, classes: Sequence[str] | None, positive: int | None
 ) -> dict[str, Any]:
-    """The source's labels against the target's few. Of many classes, the one that moved most."""
+    """Compare the domains' labels. With many classes, show the one whose share moved most."""
     y, weights = split.labels.y, split.raw_labels.weights
     if not len(y):
         return {"gap": None, **_NO_DETAIL}
@@ -84,9 +84,9 @@ def _gap(source: Array, target: Array) -> float:
 
 
 def _column_gap(source: Matrix, target: Matrix) -> float:
-    """Of several features, the gap is along the direction in which their means moved.
+    """The KS statistic. Several features are projected on the difference of their means.
 
-    Half of the rows find it and the others measure it, or many features would part any two samples.
+    That direction is cross-fitted on two halves, or many features would separate any two samples.
     """
     if source.shape[1] == 1:
         return _gap(as_dense(source)[:, 0], as_dense(target)[:, 0])
@@ -107,7 +107,7 @@ def _detail(features: FeatureMap, own: Array, means: Array, pooled: Matrix) -> d
         missing = means[:, [parts.index(EMPTY)]] * is_empty.any()
         of_present = (means - missing * fills) / np.maximum(1 - missing, 1e-9)
         means = np.where(is_number & (missing < 1 - 1e-9), of_present, means)
-    # A shift of one standard deviation parts about as many rows as a share that moves by 0.4.
+    # A shift of one standard deviation separates about as many rows as a share that moves by 0.4.
     scales = np.where(roles == Role.VECTOR, 0.0, 1.0)
     scales[is_number] = 0.4 / (as_dense(pooled[:, is_number]).std(axis=0) + 1e-30)
     if not scales.any():

@@ -1,13 +1,14 @@
 """Statistical constants of the kernel and its fits. Sizes that only bound a cost are in limits."""
 
 # The columns' scales
-UNEVEN = 10  # a column this many times as wide as the typical one would dominate the distances
-MOSTLY_ZERO = 0.1  # below this share of non-zero cells, a column's width is its range
+UNEVEN = 10  # a column with this many times the median spread would dominate the distances
+MOSTLY_ZERO = 0.1  # below this share of non-zero cells, a column's spread is its range
 SCALING_Z = 3  # standard errors by which the source's labels must prefer another scaling
 TRIAL_RIDGE = 0.2  # of the regression that compares scalings; labels there may be noisy
 
-# The kernel. Stored models depend on DEGREE and VIEW_SOFTNESS.
-DEGREE = 3
+# The kernel. The "view" is a row's normalised PCA projection. Stored models depend on DEGREE and
+# VIEW_SOFTNESS.
+DEGREE = 3  # of the polynomial kernel
 VIEW_SOFTNESS = 0.1  # so that a row near the centre, whose direction is noise, stays short
 COMPONENTS = 30  # enough to hold the classes' shape, and few enough to drop most noise
 WHITENING = 0.3  # a component is divided by its deviation to this power, so that none dominates
@@ -17,11 +18,11 @@ MIN_REFERENCE_ROWS = 200  # with fewer target rows, source rows help to shape th
 # Values are clipped at this many typical distances, past which rounding would swamp the ridges.
 CLIP_DISTANCES = {"rbf": 1e4, "cosine": 1e12, "linear": 30.0, "polynomial": 8.0}
 
-# Landmarks
+# Landmarks of the Nyström approximation
 TARGET_LANDMARKS = 2 / 3  # most come from the target, where the model is used
 NEGLIGIBLE_RESIDUAL = 0.01  # of the kernel's diagonal; far below every ridge
 
-# The graph
+# The nearest-neighbour graph, for label propagation
 NEIGHBOURS = 10  # enough to connect a cluster, and few enough to stay inside it
 VIEW_SHARE = 0.2  # of a distance; the view stabilises it where the columns are noisy
 FALL_OFF = 4  # the furthest neighbour weighs exp(-FALL_OFF)

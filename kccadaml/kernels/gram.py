@@ -156,7 +156,7 @@ def build_gram(
 
 
 def _landmarks(layout: Layout, count: int) -> Array:
-    """Their row indices, mostly from the target."""
+    """The landmarks' row indices, mostly from the target."""
     requested = max(round(count * (1 - constants.TARGET_LANDMARKS)), count - layout.n_target)
     from_source = min(layout.n_source, requested)
     from_target = layout.n_source + evenly_spaced(layout.n_target, count - from_source)

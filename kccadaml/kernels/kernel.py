@@ -21,11 +21,11 @@ from kccadaml.kernels.solver import make_operator, multiply
 
 @dataclass(frozen=True)
 class Points:
-    """Scaled rows. Common columns are dense and centred; rare ones stay sparse, and uncentred."""
+    """Scaled rows. Common columns are dense and centred; rare (mostly zero) ones stay sparse."""
 
     dense: Array
     rare: Matrix | None  # as wide as the rows, and empty in the common columns
-    common: Rows
+    common: Rows  # the indices of the columns in `dense`
     centre: Array  # the means that have not been subtracted from `rare`
     view: Array  # each row's direction in the leading principal components
 
@@ -129,7 +129,7 @@ class Kernel:
         return replace(points, view=view)
 
     def fast_points(self, X: Matrix) -> Points:
-        """In single precision, unless some rows lie too far out for it."""
+        """`points` in float32, unless some row's norm is too large for accurate distances."""
         points = self.points(X, np.float32)
         near = points.squared_norms.max(initial=0) < limits.FLOAT32_SQUARED_NORM
         return points if near else self.points(X)
@@ -263,11 +263,11 @@ def _principal_axes(points: Points) -> Array:
 def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
     """A factor for each column, so that none dominates the distances through its unit.
 
-    The likeliest scaling is kept unless another clearly predicts left-out source labels better.
+    A default is kept unless another scaling clearly predicts left-out source labels better.
     """
     low, high = _column_ranges(X)
     extent, sample = high - low, X[evenly_spaced(X.shape[0], limits.REFERENCE_ROWS)]
-    # No column of this range can vary less, though a sample may miss its one odd row.
+    # The floor is the least deviation that this range allows, in case the sample misses an outlier.
     deviation = np.maximum(column_deviations(sample), extent / np.sqrt(2 * X.shape[0]))
     options = {
         "none": np.ones(X.shape[1]),
@@ -286,7 +286,7 @@ def choose_scale(X: Matrix, layout: Layout, scaling: str) -> Array:
 
 
 def best_scale(X: Matrix, layout: Layout, scales: Sequence[Array]) -> Array:
-    """The first, unless another clearly predicts left-out source labels better."""
+    """The first of `scales`, unless another clearly predicts left-out source labels better."""
     rows = evenly_spaced(layout.n_source, limits.TRIAL_ROWS)
     codes = layout.response.label_codes(layout.source_y[rows])
     groups = layout.groups_of(rows)

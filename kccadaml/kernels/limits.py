@@ -6,7 +6,7 @@ import psutil
 
 from kccadaml.core.errors import InputError
 
-# Samples, past which more rows hardly move the estimate
+# Sample sizes, beyond which more rows hardly change the estimate
 MEDIAN_ROWS = 600  # for a median distance
 TRIAL_ROWS = 500  # to compare scalings, at a cubic cost
 REFERENCE_ROWS = 5000  # for the columns' spreads and the principal components
@@ -14,9 +14,9 @@ PRECONDITIONER_ROWS, PRECONDITIONER_RANK = 10_000, 128  # these affect speed alo
 SOURCE_ROWS, TARGET_ROWS = 30_000, 20_000  # that a fit learns from, beside the labelled ones
 ROWS_PER_CLASS = 200  # that a sample of the source keeps of each class, if it can
 
-# The exact kernel or landmarks
+# The choice between the exact kernel and Nyström landmarks
 WIDE_LANDMARKS = 2000  # text and images gain up to here, at a cost that grows with the square
-NARROW_COLUMNS = 150  # up to here, what landmarks miss of the kernel is mostly noise
+NARROW_COLUMNS = 150  # with at most this many, the approximation's error is mostly noise
 ROWS_PER_LANDMARK, NARROW_LANDMARKS = 10, (400, 1000)  # the count for such a table, and its range
 FEWER_LANDMARKS = (200, 400)  # are tried first, in case they explain the kernel
 LANDMARK_SAVING = 3  # with fewer rows per landmark than this, the exact kernel is as fast

@@ -20,7 +20,7 @@ class Basis:
     rows: Matrix
 
     def points(self, dtype: np.dtype[Any]) -> Points:
-        """They are kept: on text, they would take most of the time of one row's prediction."""
+        """The scaled rows, cached: on text, scaling them would dominate one row's prediction."""
         if dtype not in self._points:
             self._points[dtype] = self.kernel.points(self.rows, dtype)
         return self._points[dtype]

@@ -35,7 +35,7 @@ class SourceRidge:
         return self._solve(self.right_side(gram, codes))
 
     def right_side(self, gram: Gram, codes: Array) -> Array:
-        """Of the normal equations, with landmarks."""
+        """The right-hand side of the normal equations, with landmarks."""
         return gram.to_weights(codes / self.ridges, self.rows)
 
     def _solve(self, values: Array) -> Array:

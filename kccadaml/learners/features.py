@@ -51,7 +51,7 @@ class Preprocessor:
 
     @classmethod
     def for_problem(cls, problem: Problem) -> Self:
-        """Without the numbers that the source shows to be useless."""
+        """Fit on the problem's rows, without the numbers that fail univariate screening."""
         return cls.fit(problem.X, problem.roles, numbers=_useful_numbers(problem))
 
     @classmethod

@@ -208,7 +208,7 @@ def average_hyperparameters(
     variance_factor  multiplies the prior's intercept variances
     train_masks      (fits, rows)
     """
-    n_scales = len(prior.mean_scales) if source_averages.size else 1  # with no teachers, it is moot
+    n_scales = len(prior.mean_scales) if source_averages.size else 1  # no teachers to scale
     mean_scales = np.array(prior.mean_scales[:n_scales])
     teacher_weights = mean_scales[:, None] * source_averages[:, None]  # (sources, scales, teachers)
 
@@ -261,7 +261,7 @@ def _log_likelihoods(
         trial = replace(process, intercept_variance=variance)
         losses[kernel, step].flat = trial.leave_one_out_losses(matrix, means, masks)
     for fit, train in enumerate(train_masks[:, rows]):
-        rivals = losses[:, :, fit].reshape(-1, len(rows))[:, train]
-        likelihoods = process.response.log_likelihoods(rivals, process.labels.weights[train])
+        candidates = losses[:, :, fit].reshape(-1, len(rows))[:, train]
+        likelihoods = process.response.log_likelihoods(candidates, process.labels.weights[train])
         result[:, :, fit] = likelihoods.reshape(result[:, :, fit].shape)
     return result

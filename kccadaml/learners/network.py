@@ -22,7 +22,7 @@ BLOCK_ELEMENTS = 100_000
 
 @dataclass(frozen=True)
 class Network:
-    """Rectified linear units. Each layer's arrays have an entry for each network."""
+    """An ensemble of ReLU networks. Each layer's arrays have an entry for each network."""
 
     centre: Array  # of the inputs
     weights: list[Array]  # (networks, inputs, outputs)
@@ -46,7 +46,7 @@ class Network:
         return layers
 
     def gradients(self, X: Array, targets: Array, response: Response) -> list[Array]:
-        """Of each network's mean loss on its own batch: for the weights, and then the biases.
+        """The gradients of each network's mean loss on its own batch: weights, then biases.
 
         X is (networks, rows, features), and `targets` (networks, rows, scores).
         """
@@ -68,8 +68,9 @@ def fit_network(X: Array, response: Response, y: Array, sample_weight: Array) ->
     parameters = network.weights + network.biases
     means, squares = ([np.zeros_like(values) for values in parameters] for _ in range(2))
     steps = int(np.clip(EPOCHS * len(X) / BATCH_ROWS, *STEPS))
-    chances = sample_weight / sample_weight.sum()
-    for step, rows in enumerate(rng.choice(len(X), (steps, NETWORKS, BATCH_ROWS), p=chances)):
+    probabilities = sample_weight / sample_weight.sum()
+    batches = rng.choice(len(X), (steps, NETWORKS, BATCH_ROWS), p=probabilities)
+    for step, rows in enumerate(batches):
         rate = LEARNING_RATE * (1 - step / steps)
         debiasing = (1 - SQUARES_MOMENTUM ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
         gradients = network.gradients(X[rows], targets[rows], response)
@@ -86,7 +87,7 @@ def fit_network(X: Array, response: Response, y: Array, sample_weight: Array) ->
 
 
 def _initial_network(rng: np.random.Generator, X: Array, n_scores: int) -> Network:
-    """The first layer starts nearly linear, with its bends spread out. The last starts at zero."""
+    """The first layer starts nearly linear, with its kinks spread out. The last starts at zero."""
     sizes = list(pairwise([X.shape[1], *HIDDEN_UNITS, n_scores]))
     weights = [
         rng.standard_normal((NETWORKS, *size), np.float32) / size[0] ** 0.5 for size in sizes

@@ -1,7 +1,7 @@
-"""What the rows say of the teachers before any target label: which to trust, and where they err.
+"""Estimates of the teachers' reliability that need no target label.
 
 stacking weights   how much each teacher counts in their mean, from held-out source rows
-domain classifier  how far a row is of a kind that only the target has
+domain classifier  the probability that a row is from the target, high where the source has none
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ MAX_DOMAIN_ROWS = 3000  # of each domain
 def stacking_weights(residuals: Array, sample_weight: Array) -> Array:
     """The convex mix of the teachers' `residuals`, (teachers, rows), with the least squared error.
 
-    A ridge holds the weights near equal ones. A teacher that it would give less than nothing is
+    A ridge holds the weights near equal ones. A teacher with a negative weight is
     left out, and the others are solved again.
     """
     moments = (residuals * sample_weight) @ residuals.T

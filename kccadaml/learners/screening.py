@@ -1,4 +1,4 @@
-"""Find a wide table's useful numbers, where most have nothing to do with the source's labels.
+"""Univariate feature screening, for wide tables where most columns are unrelated to the label.
 
 Thousands of useless columns would swamp the linear models, the kernels, and each tree's sample.
 """

@@ -136,7 +136,7 @@ class SymmetricTrees:
     """Trees whose nodes share one split at each level, so a leaf's number is a row's bits."""
 
     feature: Array  # (trees, levels)
-    threshold: Array  # likewise; a greater value sets the bit
+    threshold: Array  # (trees, levels); a greater value sets the bit
     values: Array  # (trees, 2 ** levels, outputs)
 
     def predict(self, X: Array) -> Array:

@@ -16,7 +16,7 @@ _SIGNS |= {"JPY": "¥", "CNY": "¥", "SEK": "kr", "NOK": "kr", "DKK": "kr"}
 
 
 def currencies_of(cells: pa.Array) -> list[str]:
-    """Each cell's, in its usual spelling, or ""."""
+    """Each cell's currency, in its usual spelling, or ""."""
     found = pc.extract_regex(cells, _CURRENCY).flatten()[0].fill_null("").to_pylist()
     return [_SPELLINGS.get(name.rstrip("."), name.rstrip(".")) for name in found]
 

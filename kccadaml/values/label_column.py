@@ -75,7 +75,7 @@ def read_labels(
         source.column(header, f"Check {option('label')}.")
     for target in targets:
         if header not in target:
-            _allow_absence(target, header, sources)
+            _check_missing_column(target, header, sources)
     if kind == "number" or (kind is None and are_measurements(sources, header, decimal_mark)):
         labels = _read_numbers(sources, targets, header, decimal_mark, old_unit)
     else:
@@ -118,7 +118,8 @@ def _has_unlabelled_words(table: Table, header: str) -> Array:
     return matches(table.text(header), f"(?i)^({'|'.join(filter(str.isalpha, UNLABELLED_WORDS))})$")
 
 
-def _allow_absence(target: Table, header: str, sources: Sequence[Table]) -> None:
+def _check_missing_column(target: Table, header: str, sources: Sequence[Table]) -> None:
+    """A target may lack the label column, unless another header looks like its misspelling."""
     extra = [key for key in target.headers if not any(key in source for source in sources)]
     close = difflib.get_close_matches(normalise_text(header), extra, n=1, cutoff=0.75)
     if sources:  # with none, every column is extra, and one like old_churn is no misspelling
@@ -198,7 +199,8 @@ def _read_classes(
         if position == len(sources) - 1:
             _check_sources(sources, header, names)
     _check_count(header, len(names))
-    for key in sorted(key for key in names if key + "." in names):
+    if twins := [key for key in names if key + "." in names]:
+        key = min(twins)
         raise InputError(
             f"Column {header!r} has the labels {names[key]!r} and {names[key + '.']!r}. If they "
             "are one class, spell them alike; if two, rename one."
@@ -300,7 +302,7 @@ def _note_once(table: Table, message: str, *parts: str) -> None:
 
 
 def _meanings(spellings: list[str]) -> list[set[object]]:
-    """The numbers and the date that each spelling could stand for."""
+    """The numbers and dates that each spelling could stand for."""
     meanings: list[set[object]] = [set() for _ in spellings]
     numeric = [i for i, cell in enumerate(spellings) if re.search(r"\d", cell)]
     cells = [spellings[i] for i in numeric]

@@ -15,7 +15,7 @@ from kccadaml.values.numbers import find_unit, read_numbers
 
 FEW_VALUES = 10  # this few can be grades, even with fractions: 0.5, 1, 1.5
 MAX_GRADES = 5  # a quantity in whole numbers has more values
-RARE_COUNT, TAIL_SHARE = 0.02, 0.25  # of the rows, with a count's top value and its top half
+RARE_COUNT, TAIL_SHARE = 0.02, 0.25  # the most rows with a count's maximum, and in its upper half
 MIN_ROWS_PER_CLASS = 3  # with fewer rows for each value, numbers are measurements
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def doubtful_numbers(tables: Sequence[Table], header: str) -> list[Array] | None
 
 
 def look_like_counts(values: Array) -> bool:
-    """Several values from zero up, which peter out. Grades and ratings have no such tail."""
+    """Whether the values start at zero and have a thin upper tail, unlike grades and ratings."""
     distinct = np.unique(values)
     if len(distinct) <= MAX_GRADES or distinct[0] != 0:
         return False
