@@ -21,13 +21,7 @@ from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.core.groups import leave_group_out
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Response
-from kccadaml.kernels.solver import (
-    Operator,
-    dense_product,
-    make_operator,
-    minimise,
-    multiply,
-)
+from kccadaml.kernels.solver import Operator, dense_product, make_operator, minimise, multiply
 
 AMPLITUDE_PENALTY = 0.7  # the log prior falls by this with each step up in amplitude
 
@@ -148,7 +142,8 @@ class GaussianProcess:
             linear_part = vectors.reshape(len(vectors), -1) @ covariates.T @ covariates
             return np.asarray(multiply(vectors, covariance) + linear_part.reshape(vectors.shape))
 
-        return Operator.without_preconditioner(times_covariance, n_rows)
+        no_eigenvectors = np.zeros((0, n_rows))  # and so no preconditioner
+        return Operator(times_covariance, no_eigenvectors, no_eigenvectors, np.zeros(0))
 
     def leave_one_out_losses(self, kernel: Array, means: Array, train_masks: Array) -> Array:
         """Each row's training loss, when it is predicted without its group's labels.
@@ -213,7 +208,7 @@ def average_hyperparameters(
     variance_factor  multiplies the prior's intercept variances
     train_masks      (fits, rows)
     """
-    n_scales = len(prior.mean_scales) if source_averages.size else 1  # with no teachers, it is moot
+    n_scales = len(prior.mean_scales) if source_averages.size else 1  # no teachers to scale
     mean_scales = np.array(prior.mean_scales[:n_scales])
     teacher_weights = mean_scales[:, None] * source_averages[:, None]  # (sources, scales, teachers)
 
@@ -266,7 +261,7 @@ def _log_likelihoods(
         trial = replace(process, intercept_variance=variance)
         losses[kernel, step].flat = trial.leave_one_out_losses(matrix, means, masks)
     for fit, train in enumerate(train_masks[:, rows]):
-        rivals = losses[:, :, fit].reshape(-1, len(rows))[:, train]
-        likelihoods = process.response.log_likelihoods(rivals, process.labels.weights[train])
+        candidates = losses[:, :, fit].reshape(-1, len(rows))[:, train]
+        likelihoods = process.response.log_likelihoods(candidates, process.labels.weights[train])
         result[:, :, fit] = likelihoods.reshape(result[:, :, fit].shape)
     return result
