@@ -13,7 +13,8 @@ from tests.helpers import ROOT, environment, shell
 from tests.pipeline.project import stages_run
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PIPELINE, ENCODERS = ROOT / "docs/pipeline.md", ROOT / "docs/text-and-images.md"
 PIP = "python -m pip -q --disable-pip-version-check"
 ALONE = "--no-deps --no-build-isolation --no-index"
 
@@ -28,8 +29,16 @@ def checkout(tmp_path):
     return folder
 
 
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+def examples(page, language):
+    """Each block of code, and the output that the page shows right after it, or ""."""
+    pattern = rf"```{language}\n([^`]*)```(?:\n\n```text\n([^`]*)```)?"
+    return re.findall(pattern, page.read_text(encoding="utf-8"))
+
+
+def assert_shows(output, shown):
+    """`...` stands for lines that were left out. Another CPU may move the figures."""
+    for line in shown.replace("...\n", "").splitlines():
+        assert re.search(re.sub(r"\d+(\\\.\d+)?", r"[\\d.]+", re.escape(line)), output), line
 
 
 def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(checkout, tmp_path):
@@ -37,13 +46,11 @@ def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(ch
     site, project = tmp_path / "site", tmp_path / "project"
     installed = {"PYTHONPATH": str(site), "PATH": f"{site / 'bin'}:{environment()['PATH']}"}
     shell(f"{PIP} wheel {ALONE} ./checkout; {PIP} install {ALONE} --target site *.whl", tmp_path)
-    first, *own_data = blocks(README, "sh")
-    output = shell("".join(own_data), tmp_path, **installed)
-    # Another CPU may move the figures' last digits.
-    for line in blocks(README, "text")[0].replace("...\n", "").splitlines():
-        assert re.search(re.sub(r"\d+(\\\.\d+)?", r"[\\d.]+", re.escape(line)), output)
+    (first, _), five_minutes = examples(ROOT / "README.md", "sh")
+    for commands, shown in (five_minutes, examples(PIPELINE, "sh")[0]):
+        output = shell(commands, tmp_path, **installed)
+        assert_shows(output, shown)
     assert "own.adapted" in output
-    assert output.count("Is it better than the old model?") == 2
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
     again = shell("\n".join(["git add -A; git commit -qm run", *experiment]), project, **installed)
     assert re.search(r"own\.a .* 1\.1 ", again)
@@ -56,27 +63,45 @@ def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(ch
     assert set(json.loads(stale)) == {"code", *stages_run(output)}
 
 
-def test_the_python_examples(fitted, tmp_path, monkeypatch, capsys):
+def test_the_manuals_commands_print_what_it_shows(tmp_path):
+    """A block with no output under it needs the reader's files, labels or cluster."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copy(fitted / "model.kcca", tmp_path)
+    shell("kccadaml example wind", tmp_path)
+    # evidence.md fits the model that the later pages use.
+    for page in PAGES:
+        if page not in (ROOT / "README.md", PIPELINE, ENCODERS):
+            for commands, shown in examples(page, "sh"):
+                if shown:
+                    assert_shows(shell(commands, tmp_path), shown)
+
+
+def test_the_encoders_example(tmp_path):
+    pytest.importorskip("onnxruntime")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    commands, shown = examples(ENCODERS, "sh")[0]
+    assert_shows(shell(commands, tmp_path, KCCADAML_CACHE=str(tmp_path / "cache")), shown)
+
+
+def test_the_python_examples(tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     for page in PAGES:
-        for code in blocks(page.read_text(encoding="utf-8"), "python"):
+        for code, shown in examples(page, "python"):
             exec(code, {})
-    assert capsys.readouterr().out.startswith("['low' 'high'] cannot be told")
+            assert_shows(capsys.readouterr().out, shown)
 
 
-def test_the_two_lines_that_write_a_pickles_scores(tmp_path, monkeypatch):
+def test_the_lines_that_write_a_pickles_scores(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = pandas.DataFrame({"x": [0.0, 1, 2, 3], "y": ["no", "no", "yes", "yes"]})
     rows.to_csv("new.csv", index=False)
     joblib.dump(LogisticRegression().fit(rows[["x"]], rows["y"]), "old.pkl")
-    (code,) = blocks((ROOT / "docs/old-model.md").read_text(encoding="utf-8"), "py")
+    ((code, _),) = examples(ROOT / "docs/old-model.md", "py")
     exec(code, {"joblib": joblib, "pandas": pandas})
     assert (pandas.read_csv("scored.csv")["old"] > 0.5).tolist() == [False, False, True, True]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_resolve(page):
     for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(encoding="utf-8"), re.M)
@@ -91,3 +116,9 @@ def test_the_readme_gives_the_committed_metrics():
         own = [errors["adapted_baselines"][m] for m in ("source_only", "target_only", "pooled")]
         cells = [f"{error:.2f}" for error in (errors["adapted"], *own, errors["kcca_daml"])]
         assert f"| {task} | {' | '.join(cells)} |" in README
+
+
+def test_every_benchmark_is_cited_and_every_cited_one_exists():
+    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    scripts = {path.stem for path in (ROOT / "benchmarks").glob("[a-z]*.py")}
+    assert set(re.findall(r"`benchmarks\.([a-z_]+)", page)) == scripts
