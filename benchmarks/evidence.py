@@ -15,7 +15,7 @@ from kccadaml.evidence.evidence import HELPED
 from kccadaml.evidence.metrics import ScoredRows, error_of
 from kccadaml.model.evaluation import WORSE
 from kccadaml.outputs.intervals import PredictionInterval
-from kccadaml.task.domains import matrix_domains
+from kccadaml.task.encoding import matrix_domains
 
 SIMULATIONS = 1  # for each real fit
 LEVELS = (0.5, 0.8, 0.9, 0.99)

@@ -20,7 +20,8 @@ from kccadaml.members.steps import FitOptions
 from kccadaml.model.fit import Fitted, fit_model
 from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import Domains, matrix_domains
+from kccadaml.task.domains import Domains
+from kccadaml.task.encoding import matrix_domains
 
 ROUNDS, BATCH = 3, 20
 TEXTS = ("news 2", "news 2, skewed", "news 4", "reuters 8, by date", "tweets 2, by date")

@@ -15,7 +15,8 @@ from kccadaml.io.table import ReadOptions
 from kccadaml.members.steps import FitOptions
 from kccadaml.model.fit import Fitted, fit_model
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import Domains, domains_from_tables
+from kccadaml.task.domains import Domains
+from kccadaml.task.reading import domains_from_tables
 
 TUNING = (
     *("league", "stroke", "juice", "pension", "contraception", "hospital"),

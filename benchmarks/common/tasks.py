@@ -18,7 +18,8 @@ from kccadaml.members.kcca_daml.geometry import build_geometry
 from kccadaml.members.kcca_daml.step1_source import fit_source
 from kccadaml.runtime.runner import serial
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import Domains, matrix_domains
+from kccadaml.task.domains import Domains
+from kccadaml.task.encoding import matrix_domains
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from benchmarks.common.real import RealDraw, with_few_labels
 from kccadaml.columns.options import TableOptions
 from kccadaml.io.frames import from_arrow
 from kccadaml.io.table import ReadOptions
-from kccadaml.task.domains import domains_from_tables
+from kccadaml.task.reading import domains_from_tables
 
 ROWS, WORDS = 500, 40  # of each domain, and of each text
 Labelled = list[tuple[str, str]]  # label and text

@@ -4,7 +4,6 @@ They come last among a row's features, with the role OLD_SCORE. A flag follows t
 the row has scores. `ScoreFeatures` in `problem.py` reads them back.
 """
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,17 +11,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from kccadaml.columns.checks import MIN_ROWS, NEARLY_NONE
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.options import TableOptions
 from kccadaml.core.arrays import Array, Matrix
-from kccadaml.core.errors import InputError
 from kccadaml.core.problem import ScoreFeatures
 from kccadaml.io.table import ReadOptions, Table
-from kccadaml.task.seen_rows import exceeds_chance
 from kccadaml.values.categories import find_class
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -108,34 +102,3 @@ class OldModel(ABC):
             return ScoreFeatures(np.zeros(1, np.int64), n_outputs=1)
         numbers = [find_class(name, classes) for name in self.classes]
         return ScoreFeatures(np.array(numbers, np.int64), len(classes))
-
-
-def check_coverage(has_scores: Array, is_labelled: Array) -> None:
-    """Both are masks of the target's rows."""
-    to_predict = has_scores[~is_labelled] if np.sum(~is_labelled) >= MIN_ROWS else has_scores
-    if to_predict.mean() < NEARLY_NONE:
-        raise InputError(
-            "Hardly any of the target's unlabelled rows has an old score. Add the old model's "
-            "scores for the rows to be predicted too."
-        )
-    if count := np.count_nonzero(~has_scores):
-        log.warning(
-            "The old model's score is missing on %s of the target's rows. There it is estimated "
-            "from their other columns.",
-            f"{count:,}",
-        )
-
-
-def labels_seen_before(
-    model: OldModel, targets: Sequence[Table | Matrix], is_labelled: Array
-) -> Array:
-    """A mask of the labelled target rows that the model is known to have learned from."""
-    seen: Array = np.concatenate([model.training_rows(data) for data in targets]) & is_labelled
-    if not exceeds_chance(int(seen.sum()), int(is_labelled.sum()), model.repeat_chance):
-        return np.zeros(len(is_labelled), bool)
-    log.warning(
-        "The old model was fitted on %s of the labelled rows, which would flatter it. They are "
-        "used for training, not validation.",
-        f"{seen.sum():,}",
-    )
-    return seen

@@ -26,7 +26,8 @@ from kccadaml.datasets.options import (
 from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.io.frames import from_arrow
 from kccadaml.io.table import ReadOptions
-from kccadaml.task.domains import Domains, domains_from_tables
+from kccadaml.task.domains import Domains
+from kccadaml.task.reading import domains_from_tables
 
 BIAS_FEATURES = (
     "acanthosis", "hyperkeratosis", "parakeratosis", "clubbing of the rete ridges",

@@ -205,10 +205,12 @@ def compare(
     if draws:
         gains = residual_gains(gains, labels.weights, draws)
     gain, variance = float(gains @ shares), variance_of_mean(gains, *grouping)
+    forecast_weight = 0.0
     if draws and is_foreseen:
         # A few drawn rows sway both the model and their own verdict. Its forecast steadies that.
         forecast = FORECAST_SHARE * float(response.squared_distances(ours, theirs) @ shares)
-        gain += (forecast - gain) * FORECAST_LABELS / (FORECAST_LABELS + len(labels))
+        forecast_weight = FORECAST_LABELS / (FORECAST_LABELS + len(labels))
+        gain += (forecast - gain) * forecast_weight
     # Their loss follows the corrected gain, but a poor correction must not take it to zero.
     our_loss = float(our_losses @ shares)
     base = max(gain + our_loss, float(their_losses @ shares) / 2) + 1e-12
@@ -222,6 +224,8 @@ def compare(
         model_variance = max(model_variance, float(variances @ shares) / len(labels))
     design_effect = effective_count(labels.weights) / effective_rows(gains, *grouping)
     variance = max(variance, model_variance * design_effect)
+    # Independent evidence would lower it by its whole weight. The forecast rests on these labels.
+    variance *= 1 - forecast_weight / 2
     critical = float(stdtrit(max(effective_count(*grouping) - 1, 1), 1 - SIGNIFICANCE))
     margin, worthwhile = critical * math.sqrt(variance), abs(gain) > MIN_GAIN * base
     verdict, more = (HELPED if gain > 0 else HURT), None

@@ -1,6 +1,6 @@
 """What drives a model's predictions, and what adapting changed: its effects on a sample of rows.
 
-The results are plain JSON, which docs/explaining.md describes.
+The results are plain JSON, which docs/reference/json.md describes.
 """
 
 from collections import defaultdict

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.core.arrays import Array, Matrix, row_blocks, run_starts
+from kccadaml.core.hashing import row_hashes
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.kernel import Points
 from kccadaml.runtime.runner import Runner
-from kccadaml.task.ordering import row_hashes
 
 NEAR_STEPS = 4  # `_self_weight` is written for exactly this many
 

@@ -23,6 +23,7 @@ OLD_MODEL_SHARES = Shares(usual=0, if_source_is_useless=0, with_old_model=0.2)
 MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
 # In a series of updates, this part of the old model's weight goes to the first model. That shrinks
 # each update towards it, so that the noise of each month's labels does not add up.
+# It gains little on average, but guards against a bad series.
 FIRST_MODEL_PART = 0.3
 # Only the student learns from a fine-tuned encoder, so its odds are then multiplied by this.
 TUNED_ODDS_FACTOR = 4.0

@@ -47,7 +47,7 @@ EXPLAINED_BLOCK_ROWS = 128
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """What `load_model` returns. docs/python.md says which of its members are public.
+    """What `load_model` returns. docs/reference/python.md says which of it is public.
 
     `data` is the path of a table, a DataFrame, an Arrow table, a dict of columns, a record or a
     list of records. Columns are matched by name. A model that was fitted on an array takes

@@ -1,7 +1,8 @@
 """Dataclasses of arrays as a zip of one JSON manifest and npy files.
 
 There is no pickle, and the same value gives the same bytes. The stages' results and the model
-file are both stored this way. A dataclass is stored as a name and its fields.
+file are both stored this way. A dataclass, or a class with `to_dict` and `from_dict`, is stored
+as a name and its fields.
 """
 
 import io
@@ -26,6 +27,8 @@ Fields: TypeAlias = dict[str, Any]
 
 
 def field_values(instance: Any) -> Fields:
+    if hasattr(instance, "from_dict"):
+        return dict(instance.to_dict())
     return {f.name: getattr(instance, f.name) for f in fields(instance) if f.init}
 
 
@@ -36,6 +39,8 @@ def _describe_by_import_path(instance: Any) -> tuple[str, Fields]:
 def _build_by_import_path(name: str, values: Fields) -> Any:
     module, _, attribute = name.partition(":")
     kind = getattr(import_module(module), attribute) if module.startswith("kccadaml.") else None
+    if from_dict := getattr(kind, "from_dict", None):
+        return from_dict(values)
     if not (isinstance(kind, type) and is_dataclass(kind)):
         raise ValueError(f"{name} is no part of kccadaml")
     return kind(**values)
@@ -55,7 +60,7 @@ class Packer:
         if hasattr(value, "indptr"):
             parts = [value.data, value.indices, value.indptr]
             return {"csr": self.pack(parts), "shape": value.shape}
-        if is_dataclass(value):
+        if is_dataclass(value) or hasattr(value, "from_dict"):
             name, values = self.describe(value)
             return {"part": name, "fields": {key: self.pack(item) for key, item in values.items()}}
         if isinstance(value, dict):

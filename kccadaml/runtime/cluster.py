@@ -152,7 +152,7 @@ class _ClusterRunner:
         self.workers_checked = True
 
     def _send(self, value: Any) -> "Future[Any]":
-        """Send it as a task's result, which survives a worker's death, unlike scattered data."""
+        """Send it as a task's result, which the scheduler can rebuild if a worker dies."""
         if id(value) not in self.sent:
             maker = partial(Opaque.unwrap, Opaque(value))
             self.sent[id(value)] = value, self.client.submit(maker, key=f"input-{uuid4().hex}")

@@ -1,4 +1,4 @@
-"""The model file. docs/model-file.md states the format, which later releases must still open."""
+"""The model file. docs/reference/model-file.md has its format, which later releases must open."""
 
 import os
 import zipfile

@@ -5,7 +5,8 @@ from typing import Any
 
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
-from kccadaml.task.domains import Domains, read_domains
+from kccadaml.task.domains import Domains
+from kccadaml.task.reading import read_domains
 
 
 def read_task(

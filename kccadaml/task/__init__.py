@@ -1,1 +1,7 @@
-"""Build a task from tables or arrays: its rows in order, their labels, and the folds."""
+"""Build a `Task`. Start at `build.py`.
+
+    files, frames ─ reading ─┐
+    arrays ───────────────── encoding ─▶ Domains ─ ordering, splitting ─▶ Task
+
+The other files are the checks and the parts that those use.
+"""

@@ -13,8 +13,8 @@ from scipy.special import gammaln
 
 from kccadaml.columns.outliers import FAR, GAP, TRIMMED, bulk_range, require_within_limit
 from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced
+from kccadaml.core.hashing import row_hashes
 from kccadaml.core.problem import Rules, Segment
-from kccadaml.task.ordering import row_hashes
 from kccadaml.task.typos import typo_replacements
 
 SIGNIFICANCE = 0.01  # over all features, for one to explain outliers

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced
-from kccadaml.task.ordering import row_hashes
+from kccadaml.core.hashing import row_hashes
 
 SOURCE_ROWS = 1000
 RIDGE = 3.0  # times a row's mean squared norm

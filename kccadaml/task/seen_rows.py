@@ -13,9 +13,9 @@ from scipy import sparse
 from scipy.special import bdtrc
 
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced, row_blocks
+from kccadaml.core.hashing import salted_hashes
 from kccadaml.core.problem import Role, is_column_feature
 from kccadaml.kernels.kernel import column_deviations, squared_distances
-from kccadaml.task.ordering import salted_hashes
 
 SIGNIFICANCE = 0.001
 ALLOWANCE = 1.5  # times the chance of a repeat, since it is estimated, and later rows may differ

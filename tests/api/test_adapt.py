@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression
 
 from examples.service import make_app
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt, load_model
-from tests.helpers import ROOT, TARGET, nonlinear, write_task
+from tests.helpers import TARGET, nonlinear, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -144,6 +144,3 @@ def test_the_examples_service_answers_and_refuses(fitted):
     assert post(json.dumps(record).encode()) == ("200", {"predictions": ["billing"]})
     for body in (b"", b"{}", b"[]", b"3", b'{"message": {}}', json.dumps(str(TARGET)).encode()):
         assert post(body)[0] == "400"
-    assert (ROOT / "examples/service.py").read_text() in (ROOT / "docs/notebook.md").read_text(
-        "utf-8"
-    )

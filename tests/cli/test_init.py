@@ -39,7 +39,7 @@ def test_init_refuses_to_overwrite_and_leaves_nothing_after_a_mistake(cli, tmp_p
 def restore_project(folder, name, source, target):
     """The stored files stand for the projects that users have. Never change them."""
     stored = Path(ROOT, "tests/pipeline", name)
-    (folder / "data").mkdir()
+    (folder / "data/labels").mkdir(parents=True)
     for original, copy in {
         stored / "pipeline.yaml": "dvc.yaml",
         stored / "parameters.yaml": "params.yaml",

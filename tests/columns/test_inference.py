@@ -12,7 +12,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.text import PAIR_WEIGHT, emoticons, fit_terms, tf_idf, tokens
 from kccadaml.io.frames import from_arrow
 from kccadaml.io.table import ReadOptions
-from kccadaml.task.domains import domains_from_tables
+from kccadaml.task.reading import domains_from_tables
 
 ROWS = range(60)
 BASE = {"y": ["a", "b"] * 30, "x": [str(n % 7) for n in ROWS]}

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt
 from kccadaml.columns.options import TableOptions
 from kccadaml.io.frames import from_frame
-from kccadaml.task.domains import read_domains
+from kccadaml.task.reading import read_domains
 from kccadaml.values.fillers import find_fillers
 
 pytestmark = pytest.mark.usefixtures("few_trees")

@@ -324,7 +324,7 @@ def test_headers_that_differ_in_one_file_or_in_their_numbers_stay_apart(orders):
 def test_a_column_may_first_appear_in_a_later_block(given, output, orders, tmp_path, monkeypatch):
     monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", 50)
     monkeypatch.setattr("kccadaml.model.model.Model.block_rows", 2)
-    early, late = [{"x1_1": 0.5}] * 4, [{"x1_1": 0.5, "Order Value": 2.0, "order_id": "z"}]
+    early, late = [{"x1_1": 0.5}] * 3, [{"x1_1": 0.5, "Order Value": 2.0, "order_id": "z"}]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, early + late)))
     (tmp_path / "parts").mkdir()
     for number, records in enumerate([early, late]):
@@ -332,7 +332,7 @@ def test_a_column_may_first_appear_in_a_later_block(given, output, orders, tmp_p
     model, output = orders[0] / "m", tmp_path / output
     main(["predict", str(model), str(tmp_path / given), "--output", str(output), "--jobs", "1"])
     found = pd.read_csv(output).fillna("") if output.suffix == ".csv" else pd.read_parquet(output)
-    assert list(found["order_id"]) == [""] * 4 + ["z"]
+    assert list(found["order_id"]) == [""] * 3 + ["z"]
     expected = load_model(model).predict_proba(early + late)
     assert_allclose(found.iloc[:, 2:], expected, atol=1e-6)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from kccadaml import InputError
 from kccadaml.columns.options import TableOptions
 from kccadaml.learners.old_model import fit_old_model
-from kccadaml.task.domains import read_domains
+from kccadaml.task.reading import read_domains
 
 ROWS = 60
 P = np.linspace(0, 1, ROWS).round(2)  # of "yes", with an exact 0 and 1

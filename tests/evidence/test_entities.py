@@ -65,7 +65,7 @@ def test_ten_copies_of_each_entity_leave_the_intervals_as_wide(response):
         outputs = np.stack([1 - p, p])[-response.n_outputs :, rows]
         judged = ScoredRows(outputs, outputs.argmax(0) if len(outputs) > 1 else outputs[0], y[rows])
         found = estimate(response, {"": judged}, Labels(rows, y[rows], np.ones(len(rows)), groups))
-        return np.array([m["high"] - m["low"] for m in found[""]["metrics"].values()])
+        return np.array([m.high - m.low for m in found[""].metrics.values()])
 
     copies, once = np.repeat(np.arange(25), 10), widths(np.arange(25), None)
     assert_allclose(widths(copies, copies), once, rtol=0.1)

@@ -45,11 +45,11 @@ def test_metrics_of_classes_are_scikit_learns(n_classes):
         "brier": metrics.brier_score_loss(y, p, sample_weight=w, scale_by_half=False),
     }
     found = measure_all(Classes(n_classes), scored, w)
-    assert {name: v["value"] for name, v in found.items()} == pytest.approx(expected)
-    assert all(v["low"] < v["value"] < v["high"] for v in found.values())
+    assert {name: v.value for name, v in found.items()} == pytest.approx(expected)
+    assert all(v.low < v.value < v.high for v in found.values())
     each = metrics.precision_recall_fscore_support(y, scored.point_predictions, sample_weight=w)[:2]
     assert_allclose(
-        [[c["precision"], c["recall"]] for c in by_class(scored, w)], 100 * np.transpose(each)
+        [[c.precision, c.recall] for c in by_class(scored, w)], 100 * np.transpose(each)
     )
 
 
@@ -58,7 +58,7 @@ def test_metrics_of_a_number_are_scikit_learns():
     found = measure_all(Number(0, 1), ScoredRows((y + miss)[None], y + miss, y), np.ones(50))
     measures = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
     assert_allclose(
-        [v["value"] for v in found.values()], [measure(y, y + miss) for measure in measures]
+        [v.value for v in found.values()], [measure(y, y + miss) for measure in measures]
     )
 
 
@@ -87,17 +87,17 @@ def test_the_verdict_is_scipys_paired_test(seed):
     found = compare(Number(0, 1), labels_of(y), ours[None], theirs[None])
     test = stats.ttest_rel((theirs - y) ** 2, (ours - y) ** 2)
     clear = "helped" if test.statistic > 0 else "hurt"
-    assert found["verdict"] == (clear if test.pvalue < 0.2 else "cannot be told")
+    assert found.verdict == (clear if test.pvalue < 0.2 else "cannot be told")
     low = test.confidence_interval(0.8).low / np.mean((theirs - y) ** 2)
-    assert found["gain"]["low"] == pytest.approx(100 * low)
-    if found["more_labels"]:
+    assert found.gain.low == pytest.approx(100 * low)
+    if found.more_labels:
         needed = 40 * (stats.t.ppf(0.9, 39) / test.statistic) ** 2
-        assert 0 <= 40 + found["more_labels"] - needed <= 10
+        assert 0 <= 40 + found.more_labels - needed <= 10
 
 
 def test_a_sample_without_the_rare_class_proves_nothing():
     ours, theirs = both(np.full(25, 0.03)), both(np.full(25, 0.05))
-    assert compare(TWO, labels_of(np.zeros(25, int)), ours, theirs)["verdict"] == "cannot be told"
+    assert compare(TWO, labels_of(np.zeros(25, int)), ours, theirs).verdict == "cannot be told"
 
 
 def combined(y, *members):

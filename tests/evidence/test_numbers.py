@@ -115,7 +115,7 @@ def rmse_estimates(draw, source):
         result = estimate(
             Number(0, 1), judged, labels, 1, residuals / residuals.mean() if source else None
         )
-        found.append([result[""][key] for key in ("error", "low", "high")])
+        found.append(result[""].interval)
     return np.transpose(found) / np.sqrt(np.mean(draw(rng, 10**6) ** 2))
 
 

@@ -1,6 +1,7 @@
 """The positive class, and what `evaluate` says of later rows."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.metrics import average_precision_score
 from kccadaml import AdaptiveClassifier, InputError, load_model
 from kccadaml.cli.main import main
 from kccadaml.core.responses import Classes
+from kccadaml.evidence.evidence import Figure
 from kccadaml.evidence.metrics import ScoredRows, measure_all
 from tests.helpers import blobs
 
@@ -83,8 +85,8 @@ def test_a_sample_with_no_mistake_proves_no_perfect_model():
     y = np.arange(30) % 2
     p = np.where(y, 0.99, 0.01)
     found = measure_all(Classes(2), ScoredRows(np.stack([1 - p, p]), y, y, 1), np.ones(30))
-    assert found["auc"]["low"] < 0.97 < found["auc"]["value"]
-    assert found["brier"]["high"] > 0.1
+    assert found["auc"].low < 0.97 < found["auc"].value
+    assert found["brier"].high > 0.1
 
 
 def test_a_dead_model_is_worse_though_its_error_is_as_expected(cli):
@@ -106,10 +108,10 @@ def test_a_dead_model_is_worse_though_its_error_is_as_expected(cli):
 @pytest.mark.parametrize("metric", ["brier", "balanced_accuracy"])
 def test_the_loss_and_the_chosen_metric_each_decide(metric):
     model = load_model("m")
-    model.evidence["metric"] = "balanced_accuracy"
+    model = replace(model, fit_evidence=model.fit_evidence.replace(metric="balanced_accuracy"))
     assert model.evaluate(loans(2))["verdict"] == "as expected"
     hoped = 0.001 if metric == "brier" else 99
-    model.evidence["adapted"]["metrics"][metric] = dict.fromkeys(("value", "low", "high"), hoped)
+    model.fit_evidence.shipped.metrics[metric] = Figure(value=hoped, low=hoped, high=hoped)
     assert model.evaluate(loans(2))["verdict"] == "worse than expected"
 
 
@@ -119,7 +121,7 @@ def test_an_auc_of_chance_is_worse_even_if_the_fit_was_unsure():
         {"value": 0.8, "low": 0.3, "high": 1},
         {"value": None, "low": None, "high": None},
     ):
-        model.evidence["adapted"]["metrics"]["auc"] = expected
+        model.fit_evidence.shipped.metrics["auc"] = Figure(**expected)
         assert model.evaluate(later)["verdict"] == "worse than expected"
 
 

@@ -27,9 +27,9 @@ def test_the_table_has_scikit_learns_precision_and_recall():
     rows = ranked_rows(rng, 200)
     rows = RankedRows(rows.held_out, rows.in_class, rng.exponential(size=200), rows.on_target)
     table = rows.table(in_use=0.25)
-    assert [line["threshold"] for line in table if line["in_use"]] == [0.25]
+    assert [line.threshold for line in table if line.in_use] == [0.25]
     assert len(table) > 5
-    for line in table:
+    for line in map(dict, table):
         flagged = rows.held_out > line["threshold"]
         for key, measure in (("precision", precision_score), ("recall", recall_score)):
             expected = measure(rows.in_class, flagged, sample_weight=rows.weights, zero_division=0)

@@ -14,7 +14,7 @@ from kccadaml.core.responses import Number
 from kccadaml.explain import shapley
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.explain.shapley import Explainer, choose_background
-from kccadaml.task.domains import matrix_domains
+from kccadaml.task.encoding import matrix_domains
 from tests.helpers import TARGET, blobs, nonlinear, scored, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")

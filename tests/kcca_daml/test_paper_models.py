@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Classes
+from kccadaml.members.steps import Fit, FitOptions
 from kccadaml.paper import textbook
 from kccadaml.paper.order_study import study_order
 from tests.kernels.steps import Steps, blobs, curve
@@ -90,7 +91,7 @@ def test_the_textbook_models_run_only_where_hidden_classes_will_judge_them(form,
 
 def test_positional_pairing_works_only_on_rows_sorted_by_their_hidden_labels():
     fit = Steps(blobs(n_source=200, n_target=200), a=1, lam=[64, 1024])
-    found = study_order(fit.geometry, fit.source, [fit.kcca], fit.splits, fit.cells, fit.truth)
+    found = study_order(Fit(fit.problem, fit.splits, FitOptions(grid=fit.cells)), fit.truth)
     assert found["learned"]["fallback_cell"] == pytest.approx(fit.error(), abs=0.6)
     assert found["sorted"]["best_cell"] < 3
     assert found["shuffled"]["best_cell"] > 20

@@ -14,7 +14,7 @@ from kccadaml.model import suggest
 from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.outputs.decisions import DecisionRule
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import matrix_domains
+from kccadaml.task.encoding import matrix_domains
 from tests.helpers import blobs, nonlinear, visits
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from kccadaml import InputError, load_model
 from kccadaml.cli.main import main
 from kccadaml.columns.options import TableOptions
-from kccadaml.task.domains import read_domains
+from kccadaml.task.reading import read_domains
 from tests.helpers import ROOT, nonlinear, scored, write_task
 from tests.pipeline.project import FITTING, run_stage, run_stages, set_params
 

@@ -19,7 +19,7 @@ from kccadaml.members import pooled
 from kccadaml.members.registry import STUDENT, TARGET_ONLY
 from kccadaml.members.steps import Fit, FitOptions
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import matrix_domains
+from kccadaml.task.encoding import matrix_domains
 from tests.helpers import blobs
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from kccadaml import adapt, load_model
+from kccadaml.evidence.evidence import Figure
 from kccadaml.members.priors import Shares
 from kccadaml.members.registry import TARGET_ONLY
 from kccadaml.report.heat_map import render_heat_map
@@ -147,7 +148,9 @@ def test_a_disagreement_of_two_measures_is_put_in_words():
     model = adapt("s.csv", "t.csv", label="y").model
     assert model.evidence["source_only"]["gain"]["value"] > 0
     for error, disagrees in ((1.0, True), (99.0, False)):
-        model.evidence["source_only"]["metrics"]["error"]["value"] = error
+        model.fit_evidence.models["source_only"].metrics["error"] = Figure(
+            value=error, low=0, high=100
+        )
         verdict = Verdict.of(model.fit_evidence, model.schema)
         assert ("By error it is the other way round" in verdict.replies[0].grounds) == disagrees
         assert not disagrees or "decides where measures disagree" in verdict.measure_note

@@ -15,7 +15,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from kccadaml.api.estimators.base import DomainClassifier, DomainEstimator
-from kccadaml.api.estimators.inputs import Stacked, is_frame, read_domains, texts_as_frame
+from kccadaml.api.estimators.inputs import Stacked, is_frame, read_sample_domain, texts_as_frame
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
@@ -26,7 +26,8 @@ from kccadaml.io.frames import from_frame
 from kccadaml.io.table import Table
 from kccadaml.model.model import Model
 from kccadaml.outputs.intervals import PredictionInterval
-from kccadaml.task.domains import Domains, build_domains
+from kccadaml.task.domains import Domains
+from kccadaml.task.encoding import build_domains
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +135,7 @@ class _Adaptive(DomainEstimator):
         if self._old_estimator:
             table = table.beside(self._old_estimator.score_table(X, len(table)))
         if sample_domain is not None:
-            read_domains(sample_domain, len(table))
+            read_sample_domain(sample_domain, len(table))
         return self.model_.checked_features(table, may_refuse)
 
     def __sklearn_tags__(self) -> Any:
@@ -212,10 +213,7 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        # scikit-learn reads the parameters from this signature, so all are spelt out again.
-        for name, value in dict(locals()).items():
-            if name != "self":
-                setattr(self, name, value)
+        self._keep_parameters(locals())
 
     def _class_weights(self, stacked: Stacked) -> Array | None:
         assert stacked.classes is not None
@@ -259,28 +257,7 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.method = method
-        self.level = level
-        self.old_model = old_model
-        self.old_scores = old_scores
-        self.teachers = teachers
-        self.text = text
-        self.category = category
-        self.number = number
-        self.date = date
-        self.image = image
-        self.ignore = ignore
-        self.encoder = encoder
-        self.image_encoder = image_encoder
-        self.fine_tune = fine_tune
-        self.a = a
-        self.lam = lam
-        self.kernel = kernel
-        self.scale = scale
-        self.n_landmarks = n_landmarks
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+        self._keep_parameters(locals())
 
     def predict_interval(
         self, X: Any, sample_domain: Any = None, level: float | None = None

@@ -29,7 +29,7 @@ from kccadaml.api.estimators.inputs import (
     has_label,
     label_name,
     labelled_rows,
-    read_domains,
+    read_sample_domain,
     stack,
 )
 from kccadaml.api.estimators.old_model import OldEstimator, read_old_model
@@ -62,7 +62,9 @@ from kccadaml.runtime.runner import Result
 from kccadaml.storage.model_file import write_model
 from kccadaml.storage.outputs import check_outputs
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import Domains, matrix_domains, with_old_model
+from kccadaml.task.domains import Domains
+from kccadaml.task.encoding import matrix_domains
+from kccadaml.task.old_scores import with_old_model
 from kccadaml.task.row_context import read_groups
 
 log = logging.getLogger(__name__)
@@ -97,6 +99,11 @@ class DomainEstimator(BaseEstimator):
     )
     __metadata_request__score: ClassVar = {"sample_domain": True}
     __metadata_request__predict: ClassVar = {"sample_domain": True}
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """scikit-learn reads their names from `__init__`'s signature, so each class lists all."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the old model. scikit-learn's own would get an unfitted copy of it."""
@@ -256,7 +263,7 @@ class DomainEstimator(BaseEstimator):
             self, X, reset=False, allow_nan=self.__sklearn_tags__().input_tags.allow_nan
         )
         if sample_domain is not None:
-            read_domains(sample_domain, matrix.shape[0])
+            read_sample_domain(sample_domain, matrix.shape[0])
         if not (old := self._old_estimator):
             return self.model_.checked_features(matrix, may_refuse)
         features, summaries = self.model_.schema.encode_columns(matrix)

@@ -92,7 +92,7 @@ def stack(
     if sample_domain is None:
         domain = np.where(is_empty | is_filler | has_old_model, -1, 0)
     else:
-        domain = read_domains(sample_domain, len(y))
+        domain = read_sample_domain(sample_domain, len(y))
     in_source = domain >= 0
     if in_source.any() or not has_old_model:
         _check_source(is_empty, domain, weights)
@@ -245,7 +245,7 @@ def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
     y, is_empty = read_y(y)
     in_target = np.zeros(len(y), bool)
     if sample_domain is not None:
-        in_target = read_domains(sample_domain, len(y)) < 0
+        in_target = read_sample_domain(sample_domain, len(y)) < 0
     if _predicts_numbers(estimator):
         numbers, _ = _read_numbers(y, is_empty, _label_unit(estimator))
         is_labelled = ~np.isnan(numbers) & ~_masked(numbers, ~in_target)
@@ -284,7 +284,7 @@ def _label_values(y: Array, is_empty: Array) -> LabelValues:
     return LabelValues(list(code_of), codes)
 
 
-def read_domains(sample_domain: Any, count: int) -> Array:
+def read_sample_domain(sample_domain: Any, count: int) -> Array:
     domain = np.asarray(sample_domain)
     if (
         domain.shape not in ((), (count,))

@@ -61,15 +61,7 @@ class KCCADAMLClassifier(DomainClassifier):
         old_model: Any = None,
         random_state: Any = 0,
     ) -> None:
-        self.a = a
-        self.lam = lam
-        self.kernel = kernel
-        self.scale = scale
-        self.n_landmarks = n_landmarks
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.old_model = old_model
-        self.random_state = random_state
+        self._keep_parameters(locals())
 
     def fit(
         self,

@@ -2,7 +2,7 @@
 
 "The paper" is Liu, Sun, Liu and Luo, "Domain Adaptation Learning with Kernel Logistic Regression
 and Kernel Canonical Correlation Analysis", Acta Electronica Sinica 44(12), 2016. Equation numbers
-are its own, and docs/method.md lists where this code departs from it.
+are its own, and docs/reference/method.md lists where this code departs from it.
 
 A model is a vector of coefficients w, which the paper and this code call its weights, and its
 scores are K w. In array shapes, w's axis is "basis": the rows for an exact kernel, and otherwise

@@ -31,7 +31,7 @@ from kccadaml.members.kcca_daml.geometry import build_geometry
 from kccadaml.members.kcca_daml.step1_source import fit_source
 from kccadaml.runtime.runner import serial
 from kccadaml.task.build import build_task
-from kccadaml.task.domains import domains_from_tables
+from kccadaml.task.reading import domains_from_tables
 from tests.helpers import SOURCE, TARGET, blobs, hidden_rmse, nonlinear, scored
 
 CLASSES, NUMBER = scored(), scored("number")
