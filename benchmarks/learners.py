@@ -18,6 +18,7 @@ from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.members.combining import combine
 from kccadaml.members.ensemble import members_and_prior
+from kccadaml.members.registry import MEMBERS
 from kccadaml.members.source_steps import TEACHERS
 from kccadaml.members.steps import Fit
 from kccadaml.members.student import STUDENTS, fit_students
@@ -83,8 +84,8 @@ def losses_without(task: real.RealDraw) -> dict[str, float]:
     losses = {FULL: loss(fit)}
     losses |= {f"member: {name}": loss(fit, name) for name in members_and_prior(fit, 0)[0]}
     for name, teachers in reduced_teachers(fit[TEACHERS]):
-        fit.results[STUDENTS] = fit_students(fit.problem, teachers, fit.splits, serial)
-        fit.results = {step: result for step, result in fit.results.items() if step.stage}
+        fit.results[STUDENTS.name] = fit_students(fit.problem, teachers, fit.splits, serial)
+        fit.results |= {member.name: member.compute(fit) for member in MEMBERS if not member.stage}
         losses[name] = loss(fit)
     return losses
 

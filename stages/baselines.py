@@ -1,17 +1,9 @@
 """The paper's baselines: the kernel model without adapting, and the two textbook models."""
 
 from kccadaml.members.kcca_daml.baselines import KERNEL_BASELINES
-from kccadaml.members.kcca_daml.geometry import GEOMETRY
-from kccadaml.members.steps import Step
-from kccadaml.paper.textbook import predict_textbook
+from kccadaml.paper.textbook import TEXTBOOK
 from kccadaml.pipeline.artefacts import run_steps
 from kccadaml.pipeline.entry import start
-
-TEXTBOOK = Step(
-    "textbook",
-    lambda fit: predict_textbook(fit.problem, fit[GEOMETRY], fit.splits),
-    stage="baselines",
-)
 
 
 def baselines(task: str) -> None:

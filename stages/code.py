@@ -25,6 +25,7 @@ from kccadaml.runtime.fingerprint import (
 )
 
 FOLDER = Path("data/code")
+NEWEST_DEPENDENCY = "data/code/scoring/${key}.json"  # of any stage in dvc.yaml
 
 
 def code() -> None:
@@ -33,7 +34,7 @@ def code() -> None:
     if any(map(uses_encoder, named_tasks.values())):
         readers += _versions((*TORCH_LIBRARIES, *ONNX_LIBRARIES))
     pipeline = read_yaml(Path("dvc.yaml"))["stages"]
-    if "data/code/scoring/" not in str(pipeline["score"]):  # the newest dependency of any stage
+    if NEWEST_DEPENDENCY not in pipeline["score"]["do"]["deps"]:
         raise InputError(
             "This project's dvc.yaml is from an earlier release. Run `kccadaml init --upgrade .`, "
             "which keeps your parameters and your own stages."

@@ -8,12 +8,12 @@ from kccadaml.datasets.downloads import fetch
 from kccadaml.datasets.tasks import public_domains
 from kccadaml.pipeline.artefacts import TaskFiles
 from kccadaml.pipeline.entry import start
-from kccadaml.pipeline.label_files import save_sealed_labels, save_splits
+from kccadaml.pipeline.label_files import save_sealed_labels
 from kccadaml.pipeline.params import Params, TaskParams, read_params
 from kccadaml.pipeline.sealing import seal
-from kccadaml.runtime import archive
+from kccadaml.pipeline.stored_task import save_task
 from kccadaml.runtime.console import print_status
-from kccadaml.storage.tasks import read_task
+from kccadaml.storage.old_model import load_domains
 from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
 
@@ -27,15 +27,13 @@ def domains(task: str) -> None:
         hidden = np.full(built.problem.layout.n_target, np.nan)
     else:
         built, hidden = seal(rows, labelled, params)
-    archive.save(files.problem, built.problem)
-    archive.save(files.description, (built.data, built.row_names, built.positions))
-    save_splits(files.splits, built.splits)
+    save_task(files, built)
     save_sealed_labels(files.sealed_labels, hidden)
 
 
 def _read(params: Params, task: TaskParams) -> Domains:
     if isinstance(task.domains, TableOptions):
-        built = read_task(*task.files(), task.domains, task.model.positive)
+        built = load_domains(*task.files(), task.domains, task.model.positive)
         print_status(built.schema.as_text())
         return built
     assert task.dataset

@@ -19,11 +19,11 @@ def _run_encoders(name: str) -> dict[str, dict[str, str]]:
     """Reading the files fills the vector cache. Returns the encoder of each column."""
     from kccadaml.columns.options import TableOptions
     from kccadaml.pipeline.params import read_params
-    from kccadaml.storage.tasks import read_task
+    from kccadaml.storage.old_model import load_domains
 
     task, receipt = read_params().task(name), {}
     assert isinstance(task.domains, TableOptions)
-    for column in read_task(*task.files(), task.domains, task.model.positive).schema.columns:
+    for column in load_domains(*task.files(), task.domains, task.model.positive).schema.columns:
         if encoder := getattr(column, "encoder", None):
             receipt[column.name] = {"name": encoder.full_name, "revision": encoder.revision}
     return receipt

@@ -4,11 +4,12 @@ from functools import partial
 from pathlib import Path
 
 from kccadaml.members.steps import FitOptions
+from kccadaml.model.fit import build_model
 from kccadaml.model.predictions import write_tables
 from kccadaml.pipeline.artefacts import StoredFit
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params
-from kccadaml.pipeline.stored_model import stored_model
+from kccadaml.pipeline.stored_task import load_task
 from kccadaml.report.findings import find_all
 from kccadaml.report.notes import validation_notes
 from kccadaml.report.page import render_page
@@ -21,7 +22,8 @@ from kccadaml.storage.model_file import write_model
 
 def export(task: str) -> None:
     options = read_params().task(task).model
-    fitted = stored_model(StoredFit(task, FitOptions(output=options)))
+    fit = StoredFit(task, FitOptions(output=options))
+    fitted = build_model(load_task(fit), fit)
     model = fitted.model
     for note in validation_notes(model.fit_evidence):
         print_status(note)

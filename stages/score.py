@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from kccadaml.members.steps import FitOptions
+from kccadaml.model.fit import build_model
 from kccadaml.pipeline.artefacts import StoredFit, require_file
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_sealed_labels
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.scoring import rounded, score_task
 from kccadaml.pipeline.shipped import describe_shipped
-from kccadaml.pipeline.stored_model import stored_model
+from kccadaml.pipeline.stored_task import load_task
 from kccadaml.report.plots import plot_points
 from kccadaml.runtime.atomic import write_json
 
@@ -18,9 +19,9 @@ def score(task: str) -> None:
     given = read_params().task(task)
     fit = StoredFit(task, FitOptions(output=given.model))
     hidden = load_sealed_labels(require_file(fit.files.sealed_labels))
-    scores = score_task(fit, fit.stored("baselines", "textbook"), hidden)
+    scores = score_task(fit, hidden)
 
-    fitted = stored_model(fit)
+    fitted = build_model(load_task(fit), fit)
     scores["summary"] |= describe_shipped(fitted, hidden, given.test)
     scores["plots"] = plot_points(fitted)
     write_json(Path("metrics/tasks", f"{task}.json"), rounded(scores))

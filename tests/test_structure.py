@@ -3,12 +3,16 @@
 import ast
 import sys
 from graphlib import TopologicalSorter
+from importlib import import_module
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
+from kccadaml.members.registry import MEMBERS
+from kccadaml.members.source_steps import OLD_MODEL_FIT
+from kccadaml.members.steps import Step
 from kccadaml.pipeline.code import files_run_by, imported_by
 from kccadaml.runtime.fingerprint import (
     NUMERICAL_LIBRARIES,
@@ -74,3 +78,12 @@ def test_every_library_that_reads_files_is_in_the_fingerprint():
         for module in imported - sys.stdlib_module_names - {"kccadaml"}
     }
     assert libraries - set(NUMERICAL_LIBRARIES) == set(READER_LIBRARIES)
+
+
+def test_no_two_steps_share_a_name():
+    modules = (import_module(f"stages.{stage}") for stage in stage_scripts())
+    steps = {*MEMBERS, OLD_MODEL_FIT}
+    steps |= {
+        value for module in modules for value in vars(module).values() if isinstance(value, Step)
+    }
+    assert len({step.name for step in steps}) == len(steps) > len(MEMBERS) + 8

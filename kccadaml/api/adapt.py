@@ -26,8 +26,8 @@ from kccadaml.model.fit import fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.runtime.runner import job_count, local_runner, serial
-from kccadaml.storage.outputs import check_outputs
-from kccadaml.storage.tasks import read_task
+from kccadaml.storage.old_model import load_domains
+from kccadaml.storage.overwriting import check_outputs
 from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
 from kccadaml.task.further_labels import label_files
@@ -92,14 +92,14 @@ def adapt(
         jobs = job_count(run_options.jobs)
         use_threads(jobs)
         with local_runner(jobs) as runner:
-            domains = read_task(
+            domains = load_domains(
                 tables, further, table_options, fit_options.output.positive, old_model
             )
             if on_read:
                 on_read(f"{domains.schema.as_text()}\n{_row_counts_text(domains)}")
             task = build_task(domains, seed=run_options.seed)
-            # Two branches use twice the threads, so they share the cores only if all are free.
-            run_branches = runner if jobs == job_count(None) else serial
+            # Two branches use twice the threads, so a stated limit runs them in turn.
+            run_branches = serial if run_options.jobs else runner
             fitted = fit_model(task, fit_options, runner, run_branches)
         result = Result(fitted, Inputs(tables, further), jobs)
         result.save(run_options.model, run_options.predictions, run_options.report)

@@ -24,7 +24,7 @@ from kccadaml.report.verdict import Verdict
 from kccadaml.runtime.atomic import text_writer, write_together
 from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import write_model
-from kccadaml.storage.outputs import Kind, check_outputs
+from kccadaml.storage.overwriting import Kind, check_outputs
 from kccadaml.values.categories import class_key
 
 FilePath = str | os.PathLike[str]
@@ -159,7 +159,7 @@ class Result:
 
         new = self._or_new(None)
         title = new.name if isinstance(new, Path) else "The new domain"
-        with keyword_spelling(), local_runner(self._jobs):
+        with keyword_spelling(), local_runner(self._jobs):  # the learning curve is fitted now
             return render_page(title, self._fitted, self._findings)
 
 

@@ -19,8 +19,8 @@ def run(arguments: Namespace) -> None:
 
     print_status("Reading the files")
     options = {name: value for name, value in vars(arguments).items() if name in OPTION_NAMES}
-    files = [arguments.source, *arguments.target]
-    result = adapt(files, labels=arguments.labels, on_read=on_read, **options)
+    # It writes the model too, and any other file that the options name.
+    result = adapt(arguments.files, labels=arguments.labels, on_read=on_read, **options)
     written = filter(None, [arguments.model, arguments.predictions, arguments.report])
     print_status(f"Wrote {', '.join(map(str, written))}\n")
     if arguments.json:

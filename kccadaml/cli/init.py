@@ -16,7 +16,7 @@ from kccadaml.model.fit import check_output_options
 from kccadaml.pipeline.params import check_test_is_apart
 from kccadaml.pipeline.project import UserTask, create_project, upgrade_project
 from kccadaml.runtime.console import print_result
-from kccadaml.storage.tasks import read_task
+from kccadaml.storage.old_model import load_domains
 
 
 def run(arguments: Namespace) -> None:
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
                 "--old-scores or --old-model may stand for --source."
             )
         valid = parse_options(OutputOptions, output_options)
-        data = read_task(
+        data = load_domains(
             files, arguments.labels, parse_options(TableOptions, options), valid.positive
         ).description
         check_output_options(valid, data)

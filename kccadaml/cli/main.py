@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on a list of files at the first flag, and flags may stand between them.
     if arguments.command == "fit" and not any(word.startswith("-") for word in rest):
-        arguments.target += map(Path, rest)
+        arguments.files += map(Path, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     with user_messages(lambda name: f"--{name.replace('_', '-')}"):
@@ -42,9 +42,11 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
     fit = command("fit", "Fit a model, and say what adapting gained.")
-    _add_file(fit, "source", "the old domain's labelled rows; optional with an old model")
-    text = "further sources, and last the new domain's rows; leave unknown labels empty"
-    fit.add_argument("target", type=Path, nargs="*", help=text)
+    text = (
+        "the old domain's labelled rows, in one file or several, or in none with an old model; "
+        "and last the new domain's rows, with unknown labels empty"
+    )
+    fit.add_argument("files", type=Path, nargs="+", metavar="FILE", help=text)
     _add_file(fit, "--model", "write the model", required=True)
     _add_file(fit, "--predictions", "write the target's, as CSV or Parquet")
     _add_file(fit, "--report", "write an HTML page")

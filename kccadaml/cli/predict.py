@@ -21,7 +21,7 @@ from kccadaml.model.streaming import checked_before_last, map_blocks, predict_pa
 from kccadaml.runtime.atomic import copy_permissions, draft_beside
 from kccadaml.runtime.runner import local_runner
 from kccadaml.runtime.scheduler import dask_runner
-from kccadaml.storage.outputs import check_outputs
+from kccadaml.storage.overwriting import check_outputs
 
 PART = "predictions-{:05}.parquet"
 

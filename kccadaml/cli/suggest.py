@@ -14,7 +14,7 @@ from kccadaml.model.labelling import suggestions_table
 from kccadaml.model.suggest import DrawOptions
 from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import load_model
-from kccadaml.storage.outputs import check_outputs
+from kccadaml.storage.overwriting import check_outputs
 
 
 def run(arguments: Namespace) -> None:

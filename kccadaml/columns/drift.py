@@ -16,7 +16,7 @@ BINS = 8
 MAX_TOTAL_VARIATION = 0.4
 FAR = 2  # times the fitted values' range beyond it, for a value to be implausible
 FEW, MANY, MOST, ALL = 0.05, 0.25, 0.5, 0.99  # shares of the rows
-USUALLY_EMPTY = 0.15  # of the target's rows, for the fit to have learned and judged such rows
+USUALLY_EMPTY = 0.15  # of the target's rows, for the fit to have learned such rows; and of a batch
 MIN_BATCH_ROWS = 5  # fewer may be odd records
 MIN_SHAPE_ROWS = 30  # for values within the fitted range to show another unit
 # Another unit is at least this factor away. Within the fitted range, some rows may just be small
@@ -65,20 +65,27 @@ class ColumnProfile:
             return "mostly has values or terms that the model does not know"
         return None
 
+    def is_often_empty(self, summary: Array) -> bool:
+        return bool(self._excess(summary)[-1] > USUALLY_EMPTY > self.shares[-1, -1])
+
+    def _excess(self, summary: Array) -> Array:
+        """Each bin's share of a batch, beyond the fitted share and chance."""
+        shares = _shares(self.edges, summary)
+        # A batch may well mix the domains, but one that is wholly unlike the target is broken.
+        fitted = np.where(shares > ALL, self.shares[-1], self.shares.max(axis=0))
+        return np.asarray(shares - fitted - 2 / len(summary))
+
     def fault(self, summary: Array, expects_new_values: bool, many_moved: bool) -> str | None:
         """What is wrong with a whole batch's cells, if anything.
 
         A time or an entity `expects_new_values`. If `many_moved`, the rows are of another
         population, whose values may well be a few times larger or smaller.
         """
-        shares = _shares(self.edges, summary)
-        # A batch may well mix the domains, but one that is wholly unlike the target is broken.
-        excess = shares - np.where(shares > ALL, self.shares[-1], self.shares.max(axis=0))
-        excess -= 2 / len(summary)  # for chance
-        if excess[-1] > USUALLY_EMPTY > self.shares[-1, -1]:
-            return "is empty" if shares[-1] == 1 else f"is empty on {shares[-1]:.0%} of the rows"
+        if self.is_often_empty(summary):
+            share = np.isnan(summary).mean()
+            return "is empty" if share == 1 else f"is empty on {share:.0%} of the rows"
         if not self.is_continuous:
-            is_unknown = excess[0] > MOST and not expects_new_values
+            is_unknown = self._excess(summary)[0] > MOST and not expects_new_values
             return "has values that the model does not know" if is_unknown else None
         with np.errstate(over="ignore"):
             return self._number_fault(summary, expects_new_values, many_moved)

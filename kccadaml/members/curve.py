@@ -56,4 +56,4 @@ def _with_fewer_labels(split: Split, share: float) -> Split:
     return replace(split, train_masks=train_masks)  # the final fit is not needed, so it gets no row
 
 
-LEARNING_CURVE = Step("curve", fit_learning_curve, stage="student")
+LEARNING_CURVE = Step("learning_curve", fit_learning_curve, stage="student")

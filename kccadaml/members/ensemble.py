@@ -1,8 +1,6 @@
 """Fit the members, and combine them into the models that the evidence compares."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from kccadaml.core.arrays import Array
@@ -39,16 +37,16 @@ def teacher_based_steps() -> list[Step[Any]]:
 def fit_members(fit: Fit, run_branches: Runner) -> None:
     """Do the slow steps now. The kernel's and the teachers' are independent branches."""
 
-    def branch(steps: Sequence[Step[Any]]) -> None:
-        for step in steps:
-            fit[step]
-        if SEARCHES in steps:
-            del fit.results[GEOMETRY]  # the Gram matrix is large, and of no further use
+    def kernel_branch() -> None:
+        fit.compute([SEARCHES, CLUSTERING, KERNEL_BASELINES])
+        del fit.results[GEOMETRY.name]  # the Gram matrix is large, and of no further use
+        fit.compute([NOISE])  # it needs neither branch, and the paper's method alone needs it too
 
-    branches: list[Sequence[Step[Any]]] = [[SEARCHES, CLUSTERING, KERNEL_BASELINES, NOISE]]
-    if fit.options.output.method != KCCA_DAML:
-        branches.append(teacher_based_steps())
-    run_branches([partial(branch, steps) for steps in branches])
+    def teacher_branch() -> None:
+        if fit.options.output.method != KCCA_DAML:
+            fit.compute(teacher_based_steps())
+
+    run_branches([kernel_branch, teacher_branch])
 
 
 def contenders(fit: Fit, number: int, method: str) -> Contenders:

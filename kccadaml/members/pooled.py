@@ -18,10 +18,9 @@ from kccadaml.learners.teacher_models import ALL_SOURCES, Teacher, zero_bias
 from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet
 from kccadaml.learners.trees import Trees
-from kccadaml.members.priors import Shares, weight_from
+from kccadaml.members.priors import Shares, teachers_of, weight_from
 from kccadaml.members.source_steps import TEACHERS
 from kccadaml.members.steps import Fit, Member, cross_fit
-from kccadaml.members.student import STUDENTS
 
 # Statistical constants.
 SHARES = Shares(usual=0.39, if_source_is_useless=0.05, with_old_model=0.23)
@@ -54,12 +53,14 @@ def fit_pooled(fit: Fit) -> list[Candidate]:
 
 def _prior(fit: Fit, split: Split) -> float:
     """On tf-idf alone it adds nothing, and is only a baseline."""
-    teachers = fit[STUDENTS][0].teachers
+    teachers = teachers_of(fit)
     has_only_terms = teachers.is_text_task and not len(teachers.preprocessor.vectors)
     return 0.0 if has_only_terms else weight_from(SHARES, fit, split)
 
 
-MEMBER = Member("pooled", fit_pooled, title="Learners of the pooled rows", prior=_prior)
+MEMBER = Member(
+    "pooled", fit_pooled, title="Learners of the pooled rows", prior=_prior, stage="student"
+)
 
 
 def fit_pooled_model(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scipy.special import expit
 
 from kccadaml.core.problem import Problem, Split
+from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.members.kcca_daml.step5_adapt import CLUSTERING
 from kccadaml.members.steps import Fit
 from kccadaml.members.student import STUDENTS
@@ -29,6 +30,11 @@ class Shares(NamedTuple):
     with_old_model: float
 
 
+def teachers_of(fit: Fit) -> TeacherEnsemble:
+    """Priors are used in stages that depend on the students' file, and not on the teachers'."""
+    return fit[STUDENTS][0].teachers
+
+
 def _has_firm_prior(problem: Problem) -> bool:
     return not (problem.old or problem.layout.response.is_classification)
 
@@ -47,6 +53,6 @@ def weight_from(shares: Shares, fit: Fit, split: Split) -> float:
     share = shares.usual
     if fit.problem.old:
         share = shares.with_old_model
-    elif len(split.labels) and not fit[STUDENTS][0].teachers.source_is_informative:
+    elif len(split.labels) and not teachers_of(fit).source_is_informative:
         share = shares.if_source_is_useless
     return share * (1 - kcca_weight(fit))

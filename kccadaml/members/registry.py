@@ -10,7 +10,7 @@ import numpy as np
 from kccadaml.core.problem import KCCA_DAML, OLD_MODEL, Candidate, Split, fixed_candidates
 from kccadaml.members import pooled, score_forest
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
-from kccadaml.members.priors import Shares, kcca_weight, weight_from
+from kccadaml.members.priors import Shares, kcca_weight, teachers_of, weight_from
 from kccadaml.members.source_steps import OLD_MODEL_FIT
 from kccadaml.members.steps import Fit, Member
 from kccadaml.members.student import STUDENTS
@@ -36,7 +36,7 @@ def _student_prior(fit: Fit, split: Split) -> float:
         fit[other] and other.prior(fit, split) for other in (pooled.MEMBER, score_forest.MEMBER)
     ):
         weight += weight_from(pooled.SHARES, fit, split)
-    is_tuned = fit.problem.tuned and fit[STUDENTS][0].teachers.is_text_task
+    is_tuned = fit.problem.tuned and teachers_of(fit).is_text_task
     return weight * TUNED_ODDS_FACTOR if is_tuned else weight
 
 
@@ -65,35 +65,30 @@ STUDENT = Member(
     lambda fit: [each.student for each in fit[STUDENTS]],
     title="Student of the teachers",
     prior=_student_prior,
-    stage=None,
 )
 TARGET_ONLY = Member(
     "target_only",
     lambda fit: [each.target_only for each in fit[STUDENTS]],
     title="Student with no teachers",
     prior=partial(weight_from, TARGET_ONLY_SHARES),
-    stage=None,
 )
 LATEST_OLD_MODEL = Member(
     OLD_MODEL,
     lambda fit: [each.old_model for each in fit[STUDENTS] if each.old_model],
     title="Old model",
     prior=_old_model_prior,
-    stage=None,
 )
 FIRST_MODEL = Member(
     "first_model",
     _first_model,
     title="First model of the series",
     prior=lambda fit, split: FIRST_MODEL_PART * _old_models_weight(fit, split),
-    stage=None,
 )
-PAPERS_MODEL = Member(
+KCCA_DAML_MEMBER = Member(
     KCCA_DAML,
     lambda fit: [search.candidate for search in fit[SEARCHES]],
     title="KCCA-DAML",
     prior=lambda fit, split: kcca_weight(fit),
-    stage=None,
 )
 
 MEMBERS = [
@@ -102,6 +97,6 @@ MEMBERS = [
     score_forest.MEMBER,
     TARGET_ONLY,
     LATEST_OLD_MODEL,
-    PAPERS_MODEL,
+    KCCA_DAML_MEMBER,
     FIRST_MODEL,
 ]

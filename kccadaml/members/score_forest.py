@@ -63,4 +63,5 @@ MEMBER = Member(
     _candidates,
     title="Forest with the old scores",
     prior=partial(weight_from, pooled.SHARES),
+    stage="student",
 )

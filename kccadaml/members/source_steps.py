@@ -5,7 +5,7 @@ from kccadaml.learners.old_model import fit_old_model
 from kccadaml.learners.teachers import fit_teachers
 from kccadaml.members.steps import Step
 
-OLD_MODEL_FIT = Step("old model", lambda fit: fit_old_model(fit.problem), stage=None)
+OLD_MODEL_FIT = Step("old_model_fit", lambda fit: fit_old_model(fit.problem))
 TEACHERS = Step(
     "teachers",
     lambda fit: fit_teachers(fit.problem, fit.run, fit[OLD_MODEL_FIT], fit.options.user_estimators),

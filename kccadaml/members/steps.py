@@ -1,8 +1,8 @@
 """A fit as cached steps, and the one interface of the combined model's members.
 
 A step asks the fit for what it needs, as in `fit[TEACHERS]`. In memory that is computed on first
-use. In the pipeline it is read from the file of the stage that computed it. So each step is wired
-once, beside its own code, for every way in.
+use. In the pipeline it is read from the file of the stage that computed it. So what a step needs
+is said once, beside its own code. The stage's dependencies in dvc.yaml must cover it.
 """
 
 from collections.abc import Callable, Sequence
@@ -42,21 +42,21 @@ class FitOptions:
 
 @dataclass(frozen=True, eq=False)
 class Step(Generic[Value]):
-    name: str
+    name: str  # no other step has it
     compute: Callable[["Fit"], Value]
-    stage: str | None  # the one that stores it; None if it is quick to compute again
+    stage: str | None = None  # the one that stores it; None if it is quick to compute again
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Member(Step[list[Candidate]]):
     """A learner of the combined model: a step that gives a candidate for each split.
 
-    It sits out a task by giving none, or by a prior weight of zero.
+    It sits out a task by giving none, or by a prior weight of zero. One that fits something has
+    the stage "student".
     """
 
     title: str  # on the report page
     prior: Callable[["Fit", Split], float]  # its weight before any label is seen
-    stage: str | None = "student"
 
 
 class Fit:
@@ -66,13 +66,16 @@ class Fit:
         self, problem: Problem, splits: Splits, options: FitOptions, run: Runner = serial
     ) -> None:
         self.problem, self.splits, self.options, self.run = problem, splits, options, run
-        self.results: dict[Step[Any], Any] = {}
+        self.results: dict[str, Any] = {}
 
     def __getitem__(self, step: Step[Value]) -> Value:
-        if step not in self.results:
-            self.results[step] = self._obtain(step)
-        result: Value = self.results[step]
+        if step.name not in self.results:
+            self.results[step.name] = self._obtain(step)
+        result: Value = self.results[step.name]
         return result
+
+    def compute(self, steps: Sequence[Step[Any]]) -> dict[str, Any]:
+        return {step.name: self[step] for step in steps}
 
     def _obtain(self, step: Step[Value]) -> Value:
         return step.compute(self)

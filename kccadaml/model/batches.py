@@ -14,8 +14,8 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Role
 from kccadaml.evidence.evidence import Evidence
 from kccadaml.explain.shapley import Explainer
-from kccadaml.model.members import students_in
 from kccadaml.model.predictions import PredictingModel
+from kccadaml.model.predictor_parts import students_in
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.sampling import is_time_name
 
@@ -87,7 +87,7 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
         if fault := profile.fault(summary, expects_new_values, many_moved):
             faults.append(f"column {column!r} {fault}")
             is_empty = np.isnan(summary[:FEATURE_ROWS, None])
-            is_broken[:, features] = is_empty if fault.startswith("is empty") else True
+            is_broken[:, features] = is_empty if profile.is_often_empty(summary) else True
     if faults and _matters(model, sample.X, is_broken):
         raise InputError(
             f"{name}: {'; '.join(faults[:3])}{' (and more)' if faults[3:] else ''}. The model "

@@ -62,6 +62,7 @@ def fit_model(
 def build_model(task: Task, fit: Fit) -> Fitted:
     """Combine and evaluate the members of the first split."""
     data, problem, options = task.data, task.problem, fit.options.output
+    check_output_options(options, data)
     if isinstance(data.old_model, EarlierModel):
         options = data.old_model.output_options(options, data.schema.classes)
     conclusion = conclude(fit, 0, data.schema.classes, options, data.source_names)

@@ -21,8 +21,8 @@ from kccadaml.kernels.kernel import squared_norms
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL_SOURCE
 from kccadaml.learners.teachers import TeacherEnsemble
-from kccadaml.model.members import students_in
 from kccadaml.model.predictions import PredictingModel
+from kccadaml.model.predictor_parts import students_in
 
 # Statistical constants. The first three weigh the signs of how far a prediction will end up from
 # the old model's: how far it is now, how far the teachers disagree, and the label's noise.

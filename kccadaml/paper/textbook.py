@@ -12,7 +12,8 @@ from kccadaml.core.arrays import Array, Matrix, as_dense, one_hot, row_blocks
 from kccadaml.core.problem import Labels, Problem, Splits
 from kccadaml.core.responses import Response
 from kccadaml.kernels.solver import factored_product, make_operator, minimise, multiply
-from kccadaml.members.kcca_daml.geometry import Geometry
+from kccadaml.members.kcca_daml.geometry import GEOMETRY, Geometry
+from kccadaml.members.steps import Step
 
 HIDDEN_UNITS, LEARNING_RATE, UPDATES = 16, 0.5, 15_000
 LINEAR_PENALTY = 0.01  # over the number of rows; separable rows have no maximum without it
@@ -112,3 +113,10 @@ def fit_networks(X: Matrix, label_sets: Sequence[Labels], n_classes: int) -> Net
             rows = [X[labels.rows[block]] for labels in shuffled]
             networks.learn(rows, one_hot_y[:, block], LEARNING_RATE)
     return networks
+
+
+TEXTBOOK = Step(
+    "textbook",
+    lambda fit: predict_textbook(fit.problem, fit[GEOMETRY], fit.splits),
+    stage="baselines",
+)

@@ -33,14 +33,16 @@ class TaskFiles:
 
 
 class StoredFit(Fit):
-    """Computes the steps of one stage. All else is read from its file, on first use."""
+    """Computes the steps of one stage. All else is read from its file, on first use.
+
+    `options` needs only those that dvc.yaml makes the stage depend on. Its steps may read no other.
+    """
 
     def __init__(
         self, task: str, options: FitOptions, stage: str | None = None, run: Runner = serial
     ) -> None:
         self.files, self.options, self.stage, self.run = TaskFiles(task), options, stage, run
         self.results = {}
-        self._loaded: dict[str, dict[str, Any]] = {}
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
@@ -51,15 +53,11 @@ class StoredFit(Fit):
     def splits(self) -> Splits:  # type: ignore[override]
         return load_splits(require_file(self.files.splits))
 
-    def stored(self, stage: str, name: str) -> Any:
-        if stage not in self._loaded:
-            self._loaded[stage] = archive.load(require_file(self.files.of_stage(stage)))
-        return self._loaded[stage][name]
-
     def _obtain(self, step: Step[Value]) -> Value:
         if step.stage is None or step.stage == self.stage:
             return step.compute(self)
-        result: Value = self.stored(step.stage, step.name)
+        self.results |= archive.load(require_file(self.files.of_stage(step.stage)))
+        result: Value = self.results[step.name]
         return result
 
 
@@ -70,7 +68,7 @@ def run_steps(
     (stage,) = {step.stage or "" for step in steps}
     with local_runner() if local else dask_runner() as run:
         fit = StoredFit(task, options or FitOptions(), stage, run)
-        archive.save(fit.files.of_stage(stage), {step.name: fit[step] for step in steps})
+        archive.save(fit.files.of_stage(stage), fit.compute(steps))
 
 
 def require_file(path: Path) -> Path:

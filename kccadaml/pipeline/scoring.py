@@ -15,14 +15,15 @@ from kccadaml.evidence.verdict import baselines_in
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
 from kccadaml.members.steps import Fit
 from kccadaml.model.conclusion import Conclusion, conclude
+from kccadaml.paper.textbook import TEXTBOOK
 
 HIDDEN, VALIDATION = "hidden labels", "validation"
 
 
-def score_task(fit: Fit, textbook: Sequence[Mapping[str, Array]], hidden: Array) -> dict[str, Any]:
+def score_task(fit: Fit, hidden: Array) -> dict[str, Any]:
     """`hidden` has each target row's label, or NaN. The likeliest class counts as predicted."""
     splits, grid = fit.splits, fit[SEARCHES][0].grid
-    scored = [_score_split(fit, n, textbook[n], hidden) for n in range(len(splits))]
+    scored = [_score_split(fit, n, hidden) for n in range(len(splits))]
     records, cell_errors = zip(*scored, strict=True)
     return {
         "summary": _summary(records, HIDDEN if splits.has_hidden_labels else VALIDATION),
@@ -39,9 +40,7 @@ def hidden_rows(fit: Fit, number: int, hidden: Array) -> tuple[Array, Array]:
     return rows, fit.problem.layout.response.cast_labels(hidden[rows])
 
 
-def _score_split(
-    fit: Fit, number: int, textbook: Mapping[str, Array], hidden: Array
-) -> tuple[dict[str, Any], Array]:
+def _score_split(fit: Fit, number: int, hidden: Array) -> tuple[dict[str, Any], Array]:
     """One split's record, and the error of each cell of the grid."""
     response, search = fit.problem.layout.response, fit[SEARCHES][number]
     classes = [""] * response.n_outputs if response.is_classification else None  # names are unused
@@ -75,7 +74,7 @@ def _score_split(
     if len(rows):
         assert search.cell_predictions is not None
         cell_errors = np.array([_error(response, p[rows], truth) for p in search.cell_predictions])
-        for name, predicted in textbook.items():
+        for name, predicted in fit[TEXTBOOK][number].items():
             record["error"][name] = _error(response, predicted[rows], truth)
     if len(rows) and classes:
         shares = np.full(len(rows), 1 / len(rows))

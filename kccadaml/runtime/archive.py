@@ -74,7 +74,7 @@ class Packer:
         """Parts that shared an array hold copies of it, once a worker or a stage has sent them."""
         outline = array.dtype, array.shape, array.flags.f_contiguous, array.flat[:100].tobytes()
         for name in self._alike.setdefault(outline, []):
-            if np.array_equal(self.arrays[name], array):
+            if self.arrays[name] is array or np.array_equal(self.arrays[name], array):
                 return name
         self._alike[outline].append(name := str(len(self.arrays)))
         self.arrays[name] = array

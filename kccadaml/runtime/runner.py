@@ -5,11 +5,11 @@ A task is a call with no arguments, usually a `functools.partial`:
     results = run([partial(fit_one, problem, labels) for labels in split.training])
 """
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import copy_context
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -47,41 +47,41 @@ def local_runner(jobs: int | None = None, progress: bool = False) -> Iterator[Ru
 
     BLAS gets one thread: its pool spins while it waits, which is very slow on a busy machine.
     """
-    has_failed = threading.Event()
+    runner = _ThreadedRunner(jobs, progress)
     try:
         with threadpool_limits(1, "blas"):
-            yield partial(_run_on_threads, jobs, progress, has_failed)
+            yield runner
     except BaseException:
-        has_failed.set()
+        runner.has_failed = True
         raise
 
 
-def _run_on_threads(
-    jobs: int | None,
-    progress: bool,
-    has_failed: threading.Event,
-    tasks: Sequence[Callable[[], Result]],
-) -> list[Result]:
-    # Dask takes longer to import than a small stage takes to run.
-    if len(tasks) < 2 or (jobs == 1 and not progress):
-        return serial(tasks)
-    from dask.threaded import get
+@dataclass
+class _ThreadedRunner:
+    jobs: int | None
+    progress: bool
+    has_failed: bool = False  # after Ctrl-C, a thread that hands out tasks must stop too
 
-    with progress_bar(tasks, shown=progress) as bar:
+    def __call__(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        # Dask takes longer to import than a small stage takes to run.
+        if len(tasks) < 2 or (self.jobs == 1 and not self.progress):
+            return serial(tasks)
+        from dask.threaded import get
 
-        def run_one(task: Callable[[], Result]) -> Result:
-            if has_failed.is_set():  # after Ctrl-C, a thread that hands out tasks must stop too
-                raise CancelledError
-            result = task()
-            bar.update()
-            return result
+        with progress_bar(tasks, shown=self.progress) as bar:
+            # The context says how error messages spell an option.
+            graph = {
+                ("task", number): (partial(copy_context().run, self._run_one, task, bar),)
+                for number, task in enumerate(tasks)
+            }
+            return list(get(graph, list(graph), num_workers=self.jobs))
 
-        # The context says how error messages spell an option.
-        graph = {
-            ("task", number): (partial(copy_context().run, run_one, task),)
-            for number, task in enumerate(tasks)
-        }
-        return list(get(graph, list(graph), num_workers=jobs))
+    def _run_one(self, task: Callable[[], Result], bar: Any) -> Result:
+        if self.has_failed:
+            raise CancelledError
+        result = task()
+        bar.update()
+        return result
 
 
 def progress_bar(tasks: Sequence[Callable[[], Any]], shown: bool = True) -> Any:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +18,12 @@ from kccadaml.core.responses import Classes
 from kccadaml.explain.shapley import choose_background
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
-from kccadaml.model.members import members_of, students_in
 from kccadaml.model.model import Model
+from kccadaml.model.predictor_parts import members_of, students_in
 from kccadaml.outputs.decisions import DecisionRule, adjusted_predictions
 from kccadaml.runtime.archive import Fields, Unpacker
 from kccadaml.storage.checks import check_model
-from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn
+from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn, Version2Teacher
 from kccadaml.storage.parts import build_part
 from kccadaml.task.seen_rows import NO_KEYS, SeenRows, row_keys
 
@@ -78,23 +78,30 @@ def read_version_3(manifest: dict[str, Any], unpacker: Unpacker) -> Model:
     return model
 
 
+class _AwaitingPreprocessor(NamedTuple):
+    """A teacher that standardises by the target's rows. Its ensemble, built next, has how."""
+
+    teacher: Version2Teacher
+
+
 def _build_version_3_part(name: str, fields: Fields) -> Any:
     if name == "model":  # an update holds one too
         return _upgraded_model(fields)
     if name == "teacher":
-        is_forest, has_own_scale = fields.pop("forest"), fields.pop("own_scale")
-        logs = fields["logs"] if isinstance(fields["logs"], LogTransform) else None
-        if is_forest or has_own_scale or logs:
-            # Its ensemble is built next, and puts the preprocessor in the place of True.
-            fields |= {"is_forest": is_forest, "preprocessor": has_own_scale or None}
-            name, fields = "version 2 teacher", fields | {"logs": None, "transform": logs}
+        is_forest, own_scale, link = fields.pop("forest"), fields.pop("own_scale"), fields["logs"]
+        if isinstance(link, LogTransform):
+            fields |= {"logs": None, "transform": link}
+        if is_forest or own_scale or "transform" in fields:
+            name, fields = "version 2 teacher", fields | {"is_forest": is_forest}
+        if own_scale:
+            return _AwaitingPreprocessor(build_part(name, fields))
     elif name == "panel":
         of_target = fields.pop("target_design")
         fields["teachers"] = [
-            replace(teacher, preprocessor=of_target)
-            if getattr(teacher, "preprocessor", None) is True
-            else teacher
-            for teacher in fields["teachers"]
+            replace(each.teacher, preprocessor=of_target)
+            if isinstance(each, _AwaitingPreprocessor)
+            else each
+            for each in fields["teachers"]
         ]
     return build_part(name, fields)
 
@@ -106,6 +113,8 @@ def _upgraded_model(fields: Fields) -> Model:
         "method": KCCA_DAML,
         "metric": "error" if classes else "rmse",
         "positive": classes[1] if len(classes) == 2 else None,
+        "sampling": {},
+        "drift": {"expected": 0.0, "worst": 0.0},
     }
     # These files hold the labelled target rows, but do not say which other rows are the source's.
     labelled = [student.training_X for student in students_in(fields["predictor"])]

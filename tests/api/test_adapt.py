@@ -1,8 +1,10 @@
 """`adapt` and its result, records as input, and the example's service."""
 
+import copy
 import html
 import io
 import json
+import pickle
 import re
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from sklearn.linear_model import LinearRegression
 
 from examples.service import make_app
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt, load_model
+from kccadaml.learners.gaussian_process import SOURCE
 from tests.helpers import TARGET, nonlinear, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -144,3 +147,13 @@ def test_the_examples_service_answers_and_refuses(fitted):
     assert post(json.dumps(record).encode()) == ("200", {"predictions": ["billing"]})
     for body in (b"", b"{}", b"[]", b"3", b'{"message": {}}', json.dumps(str(TARGET)).encode()):
         assert post(body)[0] == "400"
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda result: pickle.loads(pickle.dumps(result))]
+)
+def test_a_result_can_be_copied_and_pickled(duplicate, few_trees):
+    result = adapt(SOURCE, TARGET, label="team")
+    copied = duplicate(result)
+    assert copied._fitted.fit.results.keys() == result._fitted.fit.results.keys()
+    assert copied._repr_html_() == result._repr_html_()

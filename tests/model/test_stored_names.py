@@ -1,9 +1,13 @@
 """The names in a model file are its format. Renaming a field in the code must not change them."""
 
 from dataclasses import fields
+from pathlib import Path
+
+import pytest
 
 from kccadaml.columns.inference import KINDS
 from kccadaml.storage import checks
+from kccadaml.storage.model_file import load_model
 from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
@@ -95,3 +99,14 @@ def test_the_checks_on_opening_name_fields_that_exist():
     checked = checks.INDICES | checks.MAY_BE_INFINITE | checks.POSITIVE | checks.NOT_NEGATIVE
     assert (checked | checks.UPPER_LIMITS.keys()) - names == set()
     assert checks.ARRAY_SHAPES.keys() - PARTS.keys() == set()
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(Path(__file__).parent.glob("version_*/*.kcca")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_an_earlier_models_evidence_has_the_keys_that_programs_read(path):
+    evidence = load_model(path).evidence
+    assert evidence["sampling"]["withheld"] is None
+    assert evidence["drift"] == {"expected": 0, "worst": 0}

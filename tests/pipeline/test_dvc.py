@@ -104,10 +104,8 @@ def test_labelling_more_rows_reruns_only_what_labels_affect(project):
 def test_editing_a_module_reruns_the_stages_that_import_it(project):
     with (project / "kccadaml/paper/textbook.py").open("a") as file:
         file.write("# edited\n")
-    assert stages_run(shell("dvc repro", project)) == {
-        "baselines@blobs",
-        "baselines@tickets",
-    }
+    ran = stages_run(shell("dvc repro", project))
+    assert ran == of("blobs", "baselines", "score") | of("tickets", "baselines", "score")
 
 
 def test_the_order_study_is_optional(project):

@@ -109,7 +109,7 @@ def candidates(fit):
     return cross_fit(fit, partial(learn, fit.problem.layout.response))
 
 
-MEMBER = Member("shares", candidates, title="Class shares", prior=lambda fit, split: 5.0)
+MEMBER = Member("shares", candidates, title="Class shares", prior=lambda *_: 5.0, stage="student")
 """
 
 

@@ -60,7 +60,7 @@ from kccadaml.report.notes import validation_notes
 from kccadaml.runtime.atomic import write_together
 from kccadaml.runtime.runner import Result
 from kccadaml.storage.model_file import write_model
-from kccadaml.storage.outputs import check_outputs
+from kccadaml.storage.overwriting import check_outputs
 from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
 from kccadaml.task.encoding import matrix_domains

@@ -70,7 +70,7 @@ def fit_pooled_kernel(
 
 
 KERNEL_BASELINES = Step(
-    "kernel",
+    "kernel_baselines",
     lambda fit: fit_kernel_baselines(fit[GEOMETRY], fit[SOURCE_WEIGHTS], fit.splits, fit.run),
     stage="baselines",
 )

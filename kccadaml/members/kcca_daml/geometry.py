@@ -13,13 +13,13 @@ For a small problem, all three are the same.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced, one_hot
 from kccadaml.core.groups import group_codes
 from kccadaml.core.problem import Candidate, Layout, Problem, Split, Splits, is_column_feature
+from kccadaml.core.settings import KernelOptions
 from kccadaml.kernels import limits
 from kccadaml.kernels.gram import Gram, build_gram, landmark_design, plan_landmarks, require_memory
 from kccadaml.kernels.graph import Graph, build_graph
@@ -29,9 +29,6 @@ from kccadaml.members.kcca_daml.choice import Choice
 from kccadaml.members.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
 from kccadaml.members.steps import Step
 from kccadaml.runtime.runner import Runner, serial
-
-if TYPE_CHECKING:  # most stages that use a geometry read no parameters, and need no pydantic
-    from kccadaml.core.settings import KernelOptions
 
 
 @dataclass(frozen=True)
@@ -120,7 +117,7 @@ def _renumbered(split: Split, sampled_rows: Array) -> Split:
     return replace(split, labels=labels, raw_labels=raw_labels)
 
 
-def build_geometry(problem: Problem, options: "KernelOptions", run: Runner) -> Geometry:
+def build_geometry(problem: Problem, options: KernelOptions, run: Runner) -> Geometry:
     """Fit the kernel, and compute its Gram matrix and the target's neighbour graph."""
     X, layout = problem.X, problem.layout  # from here on, of the sample if one is drawn
     wanted = options.n_landmarks

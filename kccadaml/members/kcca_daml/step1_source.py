@@ -21,4 +21,4 @@ def fit_source(geometry: Geometry) -> Array:
     return fit_subsets(geometry.gram, layout.response, labels, all_rows, PENALTIES, targets)[:, 0]
 
 
-SOURCE_WEIGHTS = Step("weights", lambda fit: fit_source(fit[GEOMETRY]), stage="source")
+SOURCE_WEIGHTS = Step("source_weights", lambda fit: fit_source(fit[GEOMETRY]), stage="source")

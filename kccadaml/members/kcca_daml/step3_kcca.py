@@ -160,7 +160,7 @@ def _held_out_correlation(gram: Gram, layout: Layout, split: Split, weights: Arr
 
 
 KCCA_FITS = Step(
-    "fits",
+    "kcca_fits",
     lambda fit: fit_kcca(fit[GEOMETRY], fit[SOURCE_WEIGHTS], fit.splits, fit.run),
     stage="kcca",
 )

@@ -1,4 +1,4 @@
-"""Read a task's files, of which one may be a model file to update."""
+"""Read a task's files, and open any model file that it updates."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from kccadaml.task.domains import Domains
 from kccadaml.task.reading import read_domains
 
 
-def read_task(
+def load_domains(
     tables: Sequence[Any],
     labels: Sequence[Any],
     options: TableOptions,
