@@ -76,9 +76,9 @@ NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_featur
 UPPER_LIMITS = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2, "chance": 1}
 
 
-def check_model(model: Model) -> None:
-    """Raises one of Python's own errors, such as ValueError, if the model is damaged."""
-    _require(_conforms(model, Model))
+def check_stored(value: Any, kind: Any) -> None:
+    """Raises one of Python's own errors, such as ValueError, if the value is damaged."""
+    _require(_conforms(value, kind))
 
 
 def _require(*conditions: object) -> None:

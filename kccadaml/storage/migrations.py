@@ -18,11 +18,12 @@ from kccadaml.core.responses import Classes
 from kccadaml.explain.shapley import choose_background
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.learners.features import Preprocessor
 from kccadaml.model.model import Model
 from kccadaml.model.predictor_parts import members_of, students_in
 from kccadaml.outputs.decisions import DecisionRule, adjusted_predictions
 from kccadaml.runtime.archive import Fields, Unpacker
-from kccadaml.storage.checks import check_model
+from kccadaml.storage.checks import check_stored
 from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn, Version2Teacher
 from kccadaml.storage.parts import build_part
 from kccadaml.task.seen_rows import NO_KEYS, SeenRows, row_keys
@@ -89,6 +90,7 @@ def _build_version_3_part(name: str, fields: Fields) -> Any:
         return _upgraded_model(fields)
     if name == "teacher":
         is_forest, own_scale, link = fields.pop("forest"), fields.pop("own_scale"), fields["logs"]
+        check_stored([is_forest, own_scale], list[bool])
         if isinstance(link, LogTransform):
             fields |= {"logs": None, "transform": link}
         if is_forest or own_scale or "transform" in fields:
@@ -96,7 +98,7 @@ def _build_version_3_part(name: str, fields: Fields) -> Any:
         if own_scale:
             return _AwaitingPreprocessor(build_part(name, fields))
     elif name == "panel":
-        of_target = fields.pop("target_design")
+        check_stored(of_target := fields.pop("target_design"), Preprocessor)
         fields["teachers"] = [
             replace(each.teacher, preprocessor=of_target)
             if isinstance(each, _AwaitingPreprocessor)
@@ -128,7 +130,7 @@ def _upgraded_model(fields: Fields) -> Model:
     model: Model = build_part("model", fields | later | stand_in)
     if has_background:
         return model
-    check_model(model)  # before it predicts
+    check_stored(model, Model)  # before it predicts
     landmarks = [
         m.basis.rows for m in members_of(model.predictor) if isinstance(m, KernelPredictor)
     ]

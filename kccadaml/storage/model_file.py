@@ -9,7 +9,7 @@ from typing import Any
 from kccadaml.core.errors import InputError
 from kccadaml.model.model import Model
 from kccadaml.runtime.archive import Packer, Unpacker, read_manifest, write_archive
-from kccadaml.storage.checks import check_model
+from kccadaml.storage.checks import check_stored
 from kccadaml.storage.migrations import read_version_1, read_version_2, read_version_3
 from kccadaml.storage.parts import build_part, describe_part
 
@@ -63,7 +63,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             readers = {1: read_version_1, 2: read_version_2, 3: read_version_3, 4: _read_version_4}
             read = {FORMAT: readers}[manifest["format"]][manifest["version"]]
             model = read(manifest, Unpacker(archive, build_part))
-        check_model(model)
+        check_stored(model, Model)
     except InputError:
         raise
     except _DAMAGE:

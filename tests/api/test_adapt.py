@@ -17,8 +17,7 @@ from sklearn.linear_model import LinearRegression
 
 from examples.service import make_app
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt, load_model
-from kccadaml.learners.gaussian_process import SOURCE
-from tests.helpers import TARGET, nonlinear, write_task
+from tests.helpers import SOURCE, TARGET, nonlinear, write_task
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
