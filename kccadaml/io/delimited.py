@@ -3,13 +3,12 @@
 Arrow does not detect the separator, count lines or report an unclosed quote, so that is done here.
 """
 
+import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
-from typing import IO
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -20,45 +19,107 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
 from kccadaml.io.cells import TEXT, Column, matches, to_numpy
 from kccadaml.io.input_file import InputFile
-from kccadaml.io.layout import HEAD_ROWS, Row, data_rows, find_header, non_blank, read_header
-from kccadaml.io.table import MAX_CELL_CHARACTERS, Table, check_size, new_table
+from kccadaml.io.layout import Row, data_rows, find_header, first_rows, read_header
+from kccadaml.io.table import MAX_CELL_CHARACTERS, Table, check_bytes, check_size, new_table
 
-SEPARATORS = ",;\t|"
-HEAD_LINES = 5 * HEAD_ROWS  # a row can take several lines
-MAX_GUESS_CHARACTERS = 8_000_000
 # Our CSV output writes '=1+1 for =1+1, so that a spreadsheet does not run it as a formula.
 _ESCAPED_FORMULA = r"^'(\s*[-=+@＝＋－＠])"
-_STATED_SEPARATOR = re.compile(r'"?sep=([\t -!#-~])"?[ \t]*(?=[\r\n])')  # Arrow takes ASCII only
+_STATED_SEPARATOR = re.compile(r'"?sep=([\t -!#-~])"?[ \t]*[\r\n]+')  # Arrow takes ASCII only
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
+csv.field_size_limit(2**31 - 1)  # the limit on a cell is checked later, with a message of its own
 
 
 def read_delimited(file: InputFile) -> Iterator[Table]:
-    with file.open_text() as stream:
-        text = file.read_chunk(stream).removeprefix("\ufeff")
-        if stated := _STATED_SEPARATOR.match(text):
-            separator, text = stated[1], text[stated.end() :]
-        else:
-            separator = _guess_separator(file, text[:MAX_GUESS_CHARACTERS])
-        head = _head(file, text, separator)
-        header, rows_above = read_header(file, head, "line")
-        header = [re.sub(_ESCAPED_FORMULA, r"\1", name) for name in header]
-        if _has_row_names(header, head[rows_above:], separator, text):
-            header = ["", *header]
-            file.note(f"{file.name} has no header for its first column, as R writes row names.")
-        lines_above = head[rows_above - 1][0] if rows_above else 0
-        text = text[sum(map(len, islice(io.StringIO(text, newline=""), lines_above))) :]
-        blocks = _blocks(file, stream, text, lines_above + 1, separator, header)
-        for block in data_rows(file, blocks, header):
-            yield _without_blank_unnamed_columns(block, header)
+    chunks = file.chunks()
+    lines = io.StringIO(next(chunks, ""), newline="").readlines() or [""]
+    if stated := _STATED_SEPARATOR.fullmatch(lines[0]):
+        separator, lines[0] = stated[1], "\n"
+    else:
+        separator = max(",;\t| ", key=lambda each: _separator_score(file, lines, each))
+    head = _head(lines, separator)
+    header, above = read_header(file, head, "line")
+    header = [re.sub(_ESCAPED_FORMULA, r"\1", name) for name in header]
+    # R starts each row with its name, and gives that column no header. Between commas, the extra
+    # cell could come from a decimal comma, so R's quotes must be there.
+    rows = [cells for line, cells in head if line > above]
+    names = {cells[0] for cells in rows if len(cells) == len(header) + 1}
+    has_names = len(names) > 0.8 * len(rows) and any(cells[-1] for cells in rows)
+    if has_names and (separator != "," or lines[above].startswith('"')):
+        header = ["", *header]
+        file.note(f"{file.name} has no header for its first column, as R writes row names.")
+    blocks = _blocks(file, chain(["".join(lines[above:])], chunks), above + 1, separator, header)
+    return data_rows(file, blocks, header)
+
+
+def _head(lines: list[str], separator: str) -> list[Row]:
+    """Each row is numbered by the line on which it ends."""
+    text = (_unaligned(each).replace('\\"', '""') for each in lines) if separator == " " else lines
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    return first_rows((reader.line_num, cells) for cells in reader)
+
+
+def _separator_score(file: InputFile, lines: list[str], separator: str) -> tuple[float, ...]:
+    """The best finds most expected names, and then gives rows of the header's width."""
+    if not (head := _head(lines, separator)):
+        return (-1,)
+    position, names_found = find_header(head, () if file.read_options.no_header else file.expected)
+    width, *below = [len(cells) for _, cells in head[position:]]
+    # Rows have one more cell than the header if they start with R's row names.
+    fitting = max(below.count(width), below.count(width + 1) if width > 1 else 0)
+    share = fitting / len(below) if below else 1
+    # Prose has spaces too, so they must fit nearly every row, and they lose ties.
+    if separator == " " and names_found < 2 and (share < 0.8 or width == 1):
+        return (-1,)
+    is_named = separator == "\t" and ".tsv" in file.name.lower()
+    return names_found, width > 1 and share > 0.5, width > 1 and separator != " ", share, is_named
+
+
+def _blocks(
+    file: InputFile, chunks: Iterator[str], line: int, separator: str, header: list[str]
+) -> Iterator[Table]:
+    """A table for each chunk. The first starts on `line`."""
+    width, rest = max(number for number, name in enumerate(header, 1) if name), ""
+    for chunk in chain(filter(None, chunks), [""]):
+        text = rest + chunk.removesuffix("\x1a")  # DOS's end-of-file mark
+        text, rest = _split_at_bad_quote(_unaligned(text) if separator == " " else text, separator)
+        # A quote that is still open may close in the next chunk, unless its row is too long by now.
+        bad, rest = ("", rest) if chunk and len(rest) < 4 * MAX_CELL_CHARACTERS else (rest, "")
+        # Many tools write TSV with no quoting, so there a line that has every cell is a row.
+        quoting = separator != "\t" or not _has_whole_lines(text + bad, width, len(header))
+        text = text if quoting else text + bad
+        columns, line_counts = _parse(file, text, separator, len(header), quoting)
+        lines = line + np.cumsum(line_counts) - line_counts
+        line += int(line_counts.sum())
+        if (ragged := _ragged_rows(columns, width, len(header))).size:
+            count = sum(cells[ragged[0]].is_valid for cells in columns)
+            raise InputError(
+                f"{file.name}, line {lines[ragged[0]]} has {count} cells, but the "
+                f"{'table' if file.read_options.no_header else 'header'} has {width}. "
+                "Mend that row; a cell that holds the separator needs quotes."
+            )
+        if bad and quoting:
+            raise InputError(
+                f"{file.name}, line {line} has a quote that does not close its cell. "
+                'Double ("") the quotes inside a cell.'
+            )
+        filled = [Column(_unescaped(c.fill_null(""), quoting)) for c in columns[: len(header)]]
+        block = new_table(file.name, header, filled, lines)
+        yield replace(block, unit="line", semicolons=separator == ";")
+
+
+def _has_whole_lines(text: str, least: int, most: int) -> bool:
+    """Whether TSV has quotes, and yet no line has too few cells or too many."""
+    lines = filter(str.strip, io.StringIO(text, newline=""))
+    # Spare tabs may end a line, unless two of its quotes could hold a tab.
+    tabs = ((s.count("\t"), (s if s.count('"') > 1 else s.rstrip()).count("\t")) for s in lines)
+    return '"' in text and all(every >= least - 1 and inner < most for every, inner in tabs)
 
 
 def _parse(
-    file: InputFile, text: str, separator: str, width: int = 1, quoting: bool = True
+    file: InputFile, text: str, separator: str, width: int, quoting: bool
 ) -> tuple[list[pa.Array], Array]:
     """At least `width` columns, with null where a row is short, and each row's count of lines."""
-    if not text:
-        return [pa.nulls(0, TEXT)] * width, np.zeros(0, np.int64)
-    data, longer_rows = text.encode(), []
+    data, longer_rows = text.encode() or b"\n", []  # Arrow refuses an empty text
 
     def skip(row: pyarrow.csv.InvalidRow) -> str:
         longer_rows.append(row.actual_columns)
@@ -78,158 +139,26 @@ def _parse(
         ),
         pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
     )
-    if longer_rows:  # parse again, with enough columns for the longest row
+    if longer_rows:  # they may only end in spare separators, so make room for them
         check_size(file.name, 0, max(longer_rows))
-        file.check_expanded_size(8 * max(longer_rows) * (len(table) + len(longer_rows)))
+        check_bytes(file.name, 8 * max(longer_rows) * len(table), len(data))
         return _parse(file, text, separator, max(longer_rows), quoting)
     columns = [column.combine_chunks() for column in table.columns]
-    line_counts = np.ones(len(table), np.int64)
-    if '"' in text and _count_lines(text) > len(table):  # some cells hold line breaks
+    line_counts = np.full(len(table), int(bool(text)))
+    if '"' in text and len(data.splitlines()) > len(table):  # some cells hold line breaks
         for cells in columns:
             line_counts += to_numpy(pc.count_substring_regex(cells, r"\r\n|\r|\n").fill_null(0))
     return columns, line_counts
 
 
-def _count_lines(text: str) -> int:
-    lone_returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
-    line_breaks = text.count("\n") + lone_returns
-    return line_breaks if text.endswith(("\r", "\n")) else line_breaks + 1
-
-
-def _head(file: InputFile, text: str, separator: str) -> list[Row]:
-    """The first rows that are not blank, each numbered by the line on which it ends."""
-    filled_lines = islice(re.finditer(r"[^\s,;|][^\r\n]*", text), HEAD_LINES)
-    sample = text[: max((line.end() for line in filled_lines), default=0)]
-    sample = "".join(_split_at_bad_quote(sample, separator))
-
-    def rows(text: str) -> list[Row]:
-        columns, line_counts = _parse(file, text, separator)
-        padded = zip(*(cells.to_pylist() for cells in columns), strict=True)
-        cells = ([cell for cell in row if cell is not None] for row in padded)
-        numbered = zip(np.cumsum(line_counts).tolist(), cells, strict=True)
-        return list(islice(non_blank(numbered), HEAD_ROWS))
-
-    head = rows(sample)
-    # Two spaces in a row either surround an empty cell, or only align the columns.
-    if separator != " " or (len({len(cells) for _, cells in head}) == 1 and all(head[0][1][1:])):
-        return head
-    return [(line, cells if cells[-1] else cells[:-1]) for line, cells in rows(_unaligned(sample))]
-
-
-def _guess_separator(file: InputFile, text: str) -> str:
-    """The separator that finds most expected names, and then gives rows of the header's width."""
-
-    def score(separator: str) -> tuple[float, ...]:
-        try:
-            head = _head(file, text, separator)
-        except InputError:  # too many columns, which a long cell split wrongly also gives
-            if separator in text.partition("\n")[0]:
-                raise
-            head = []
-        if not head:
-            return -1, False
-        position, names_found = find_header(
-            head, () if file.read_options.no_header else file.expected
-        )
-        header_width, *widths = (len(cells) for _, cells in head[position:])
-        splits = header_width > 1
-        usual_width, count = Counter(widths or [header_width]).most_common(1)[0]
-        # Rows have one more cell than the header if they start with R's row names.
-        fits = usual_width == header_width or (splits and usual_width == header_width + 1)
-        regular_share = count / max(1, len(widths)) if fits else 0
-        # Prose has spaces too, so they must fit nearly every row, and they lose ties.
-        if separator == " " and (regular_share < 0.8 or not splits):
-            return -1, False
-        return (
-            names_found,
-            splits and regular_share > 0.5,
-            splits and separator != " ",
-            regular_share,
-        )
-
-    candidates = "\t" + SEPARATORS if ".tsv" in file.name.lower() else SEPARATORS
-    scores = {separator: score(separator) for separator in candidates}
-    best = max(scores, key=scores.__getitem__)
-    gives_regular_columns = scores[best][1]
-    return best if gives_regular_columns or scores[best] >= score(" ") else " "
-
-
-def _has_row_names(header: list[str], rows: list[Row], separator: str, text: str) -> bool:
-    """R starts each row with its name, and gives that column no header."""
-    names = [cells[0] for _, cells in rows]
-    longer = sum(len(cells) == len(header) + 1 for _, cells in rows) > 0.8 * len(rows)
-    if not longer or not any(cells[-1].strip() for _, cells in rows) or len(set(names)) < len(rows):
-        return False
-    # Between commas, the extra cell could come from a decimal comma, so R's quotes must be there.
-    return separator != "," or f'\n"{names[0]}",' in text
-
-
-def _blocks(
-    file: InputFile, stream: IO[str], text: str, line: int, separator: str, header: list[str]
-) -> Iterator[Table]:
-    """A table for `text`, which starts on `line`, and for each further chunk of `stream`."""
-    while text := (text or file.read_chunk(stream)).removesuffix("\x1a"):  # DOS's end-of-file mark
-        if "\0" in text:
-            line += _count_lines(text[: text.index("\0") + 1]) - 1
-            raise InputError(
-                f"{file.name}, line {line} has a NUL character, which text does not hold. "
-                "Remove it, or export the file again."
-            )
-        columns, line_counts, bad_quote = _parse_chunk(file, stream, text, separator, header)
-        lines = line + np.cumsum(line_counts) - line_counts
-        line += int(line_counts.sum())
-        if (ragged := _ragged_rows(columns, header)).size:
-            count = sum(cells[ragged[0]].is_valid for cells in columns)
-            reference = "table" if file.read_options.no_header else "header"
-            raise InputError(
-                f"{file.name}, line {lines[ragged[0]]} has {count} cells, but the "
-                f"{reference} has {_named_width(header)}. "
-                "Mend that row; a cell that holds the separator needs quotes."
-            )
-        if bad_quote:
-            raise InputError(
-                f"{file.name}, line {line} has a quote that does not close its cell. "
-                'Double ("") the quotes inside a cell.'
-            )
-        filled = [Column(_unescape_formulas(c.fill_null(""))) for c in columns[: len(header)]]
-        block = new_table(file.name, header, filled, lines)
-        yield replace(block, unit="line", semicolons=separator == ";")
-        text = ""
-
-
-def _parse_chunk(
-    file: InputFile, stream: IO[str], text: str, separator: str, header: list[str]
-) -> tuple[list[pa.Array], Array, bool]:
-    """As `_parse`, up to the first row with a bad quote, and whether there is such a row."""
-    valid, invalid = _split_at_bad_quote(text, separator)
-    if more := _rest_of_quoted_cell(file, stream, invalid):
-        text += more
-        valid, invalid = _split_at_bad_quote(text, separator)
-    if separator == "\t" and '"' in text:
-        # Many tools write TSV with no quoting, so a line that has every cell is a row.
-        columns, line_counts = _parse(file, text, separator, len(header), quoting=False)
-        if not _ragged_rows(columns, header).size:
-            return [_strip_quotes(cells.fill_null("")) for cells in columns], line_counts, False
-    columns, line_counts = _parse(file, valid, separator, len(header))
-    if separator == " " and _ragged_rows(columns, header).size:
-        columns, line_counts = _parse(file, _unaligned(valid), separator, len(header))
-    return columns, line_counts, bool(invalid)
-
-
-def _named_width(header: list[str]) -> int:
-    return max(number for number, name in enumerate(header, 1) if name.strip())
-
-
-def _ragged_rows(columns: list[pa.Array], header: list[str]) -> Array:
-    """Rows that end before the last named column or have text past the header, unless blank."""
+def _ragged_rows(columns: list[pa.Array], least: int, most: int) -> Array:
+    """The rows that are not blank, and have too few cells or text in too many."""
 
     def has_text(cells: pa.Array) -> Array:
-        return to_numpy(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False))
+        return matches(cells.fill_null(""), r"[^\s\pZ]")
 
-    too_short = to_numpy(columns[_named_width(header) - 1].is_null())
-    rows = np.flatnonzero(np.any([too_short, *map(has_text, columns[len(header) :])], axis=0))
-    if not rows.size:
-        return rows
+    too_short = to_numpy(columns[least - 1].is_null())
+    rows = np.flatnonzero(np.any([too_short, *map(has_text, columns[most:])], axis=0))
     return rows[np.any([has_text(cells.take(rows)) for cells in columns], axis=0)]
 
 
@@ -237,61 +166,38 @@ def _split_at_bad_quote(text: str, separator: str) -> tuple[str, str]:
     r"""The leading rows whose quoting is valid CSV, and the rest.
 
     Two common departures are first made valid: spaces before an opening quote, and the \" that
-    R and MySQL write for a quote inside a cell.
+    R, Spark and MySQL write for a quote inside a cell.
     """
-    between = r" \t" if separator == " " else rf"\x{ord(separator):02x}"
+    between = rf"\x{ord(separator):02x}"
     cell = rf'(?:{_QUOTED}| *(?:[^" {between}\r\n][^{between}\r\n]*)?)'
-    valid_rows = rf"^(?:{cell}(?:[{between}]{cell})*(?:[\r\n]|$))*"
-    padding = "" if separator == " " else " *"
+    valid_rows = rf"^(?:{cell}(?:{between}{cell})*(?:[\r\n]|$))*"
 
     def invalid_rest(text: str) -> str:
         return str(pc.replace_substring_regex(pa.scalar(text, TEXT), valid_rows, "").as_py())
 
     if '"' not in text or not (rest := invalid_rest(text)):
         return text, ""
-    repairs = [
-        re.sub(rf"(?<![^{between}\r\n]){padding}({_QUOTED})", r"\1", variant)
-        for variant in (rest, rest.replace('\\"', '""'))
-    ]
+    variants = [rest] if separator == "\t" else [rest, rest.replace('\\"', '""')]
+    repairs = [re.sub(rf"(?<![^{between}\r\n]) *({_QUOTED})", r"\1", each) for each in variants]
     repaired = min(repairs, key=lambda repair: len(invalid_rest(repair)))
     invalid = invalid_rest(repaired)
     return text.removesuffix(rest) + repaired.removesuffix(invalid), invalid
 
 
-def _rest_of_quoted_cell(file: InputFile, stream: IO[str], text: str) -> str:
-    """If `text` ends inside quotes, the further lines that it takes to close them."""
-    more, quotes = io.StringIO(), text.count('"')
-    while quotes % 2 and more.tell() < MAX_CELL_CHARACTERS and (line := file.read_line(stream)):
-        more.write(line)
-        quotes += line.count('"')
-    return more.getvalue()
-
-
 def _unaligned(text: str) -> str:
     """Columns that are aligned with spaces or tabs, rewritten with one space between cells."""
-    indent, quoted, gap = r"(?<![^\r\n])[ \t]+", rf"(?<!\S)({_QUOTED})", r"([ \t]+)"
-    return re.sub(f"{indent}|{quoted}|{gap}", lambda m: " " if m[2] else m[1] or "", text)
+    if not matches(pa.array([text]), r"(?m)  |\t|^ | \r?$")[0]:  # far faster than the rewrite
+        return text
+    margin, quoted = r"(?<![^\r\n])[ \t]+|[ \t]+(?![^\r\n])", rf"(?<!\S)({_QUOTED})"
+    return re.sub(rf"{margin}|{quoted}|([ \t]{{2,}}|\t)", lambda m: " " if m[2] else m[1], text)
 
 
-def _strip_quotes(cells: pa.Array) -> pa.Array:
-    """Unquote the cells that are wholly in quotes."""
-    cells = pc.utf8_ltrim(cells, " ")
-    if not (quoted := matches(cells, rf'^(?:{_QUOTED}|"(?:[^"]|\\")*")$')).any():
-        return cells
-    inner = pc.replace_substring_regex(pc.utf8_slice_codeunits(cells, 1, -1), r'["\\]"', '"')
-    return pc.if_else(quoted, inner, cells)
-
-
-def _unescape_formulas(cells: pa.Array) -> pa.Array:
-    if pc.any(pc.starts_with(cells, "'")).as_py():  # far faster than the regular expression
-        return pc.replace_substring_regex(cells, _ESCAPED_FORMULA, r"\1")
+def _unescaped(cells: pa.Array, quoting: bool) -> pa.Array:
+    """Without the mark before a formula, and without enclosing quotes if Arrow left them."""
+    # Testing the first character is far faster than the regular expressions.
+    if not quoting and pc.any(pc.starts_with(cells, '"')).as_py():
+        inner = pc.replace_substring_regex(pc.utf8_slice_codeunits(cells, 1, -1), r'["\\]"', '"')
+        cells = pc.if_else(matches(cells, r'^"([^"]|["\\]")*"$'), inner, cells)
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        cells = pc.replace_substring_regex(cells, _ESCAPED_FORMULA, r"\1")
     return cells
-
-
-def _without_blank_unnamed_columns(block: Table, header: list[str]) -> Table:
-    keys = [
-        key
-        for key, name in zip(block.headers, header, strict=True)
-        if name.strip() or matches(block.text(key), ".").any()
-    ]
-    return block.with_headers({key: block.headers[key] for key in keys})

@@ -30,9 +30,7 @@ def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
     real = folder.resolve()
     if any(parent.is_relative_to(real) for parent in parents):  # a link that leads back up
         return
-    with os.scandir(folder) as found:
-        entries = list(found)
-    for entry in entries:
+    for entry in list(os.scandir(folder)):
         if entry.name.startswith(".") or entry.name.lower() in CLUTTER:
             continue
         if entry.is_dir():

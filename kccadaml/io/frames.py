@@ -1,8 +1,7 @@
 """Tables that are already in memory: pandas, polars, Arrow, dicts of columns, and records."""
 
-import json
-import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,21 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from kccadaml.core.errors import InputError
-from kccadaml.io.cells import (
-    TEXT,
-    Column,
-    column_from_arrow,
-    column_from_values,
-    unsupported_column,
-)
-from kccadaml.io.table import (
-    ReadOptions,
-    Table,
-    check_size,
-    clean_text,
-    new_table,
-    normalise_text,
-)
+from kccadaml.io.cells import Column, column_from_arrow, column_from_values, format_value
+from kccadaml.io.table import ReadOptions, Table, check_size, new_table, normalise_text
 
 NAME = "The table"
 
@@ -32,7 +18,7 @@ NAME = "The table"
 def from_frame(frame: Any, read_options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008  # it is frozen
     """From a DataFrame, an Arrow table, a dict of columns, a record or a list of records."""
     try:
-        table = _table(frame)
+        return replace(_table(frame), decimal=read_options.decimal)
     except InputError:
         raise
     except (pa.ArrowException, TypeError, ValueError) as error:
@@ -40,35 +26,27 @@ def from_frame(frame: Any, read_options: ReadOptions = ReadOptions()) -> Table: 
             f"Cannot take this {type(frame).__name__} as a table ({error}). Pass a path, a "
             "DataFrame, a dict of lists or a list of records."
         ) from None
-    return replace(table, decimal=read_options.decimal)
 
 
 def from_arrow(name: str, arrow: pa.Table) -> Table:
-    check_size(name, *arrow.shape)
-    columns = list(map(column_from_arrow, arrow.columns))
-    return apply_pandas_index(_from_columns(name, arrow.column_names, columns), arrow.schema)
+    table = _from_columns(name, list(zip(arrow.column_names, arrow.columns, strict=True)))
+    return apply_pandas_index(table, arrow.schema)
 
 
 def apply_pandas_index(table: Table, schema: pa.Schema) -> Table:
     """Drop the index that pandas stored, unless it has a name."""
-    unnamed = {key for key in table.headers if re.fullmatch(r"__index_level_\d+__", key)}
-    headers = {key: header for key, header in table.headers.items() if key not in unnamed}
-    columns = table.with_headers(headers).columns
-    index = []
-    try:
-        for level in json.loads((schema.metadata or {})[b"pandas"])["index_columns"]:
+    headers = {k: h for k, h in table.headers.items() if not k.startswith("__index_level_")}
+    table, index = table.with_headers(headers), []
+    with suppress(KeyError, TypeError, ValueError):  # the table has no pandas metadata
+        for level in schema.pandas_metadata["index_columns"]:
             name = level if isinstance(level, str) else level["name"]
-            key = normalise_text(str(name))
-            if isinstance(level, dict) and name is not None and key not in headers:
+            if isinstance(level, dict) and name is not None and str(name) not in table:
                 # A RangeIndex is stored as its start and step, not as a column.
                 values = level["start"] + level["step"] * (table.row_numbers - 1)
-                headers[key] = clean_text(str(name))
-                columns[key] = column_from_arrow(pa.array(values))
-            if name is not None and key in headers:
-                index.append(headers[key])
-    except (KeyError, TypeError, ValueError):
-        pass  # the table has no pandas metadata
-    return replace(table, headers=headers, columns=columns, index=tuple(index))
+                table = table.beside(_table({name: values}))
+            if name is not None and str(name) in table:
+                index.append(table.headers[normalise_text(str(name))])
+    return replace(table, index=tuple(index))
 
 
 def is_records(data: Any) -> bool:
@@ -83,29 +61,23 @@ def is_record(data: Any) -> bool:
 
 
 def _table(frame: Any) -> Table:
-    index = {}
     frame = [frame] if is_record(frame) else frame
     if is_records(frame):
         # As in JSON Lines, a key that a record lacks is an empty cell.
         keys = dict.fromkeys(key for row in frame for key in row)
-        named = [(key, [row.get(key) for row in frame]) for key in keys]
-    elif isinstance(frame, Mapping):
-        named = list(frame.items())
-    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas
-        check_size(NAME, *frame.shape)
-        named = list(frame.items())
-        taken = {normalise_text(_header(name)) for name, _ in named}
-        for level, name in enumerate(frame.index.names):
-            if name is not None and normalise_text(_header(name)) not in taken:
-                index[name] = frame.index.get_level_values(level)
-        named = [*index.items(), *named]
-    elif hasattr(frame, "get_columns"):  # polars
-        named = [(series.name, series) for series in frame.get_columns()]
-    else:
-        return from_arrow(NAME, pa.table(frame))
-    headers = [_header(name) for name, _ in named]
-    table = _from_columns(NAME, headers, [_column(cells) for _, cells in named])
-    return replace(table, index=tuple(clean_text(_header(name)) for name in index))
+        frame = {key: [row.get(key) for row in frame] for key in keys}
+    if isinstance(frame, Mapping):
+        return _from_columns(NAME, list(frame.items()))
+    if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas
+        taken = {normalise_text(_header(name)) for name in frame.columns}
+        levels = [name for name in frame.index.names if name is not None]
+        index = [name for name in levels if normalise_text(_header(name)) not in taken]
+        named = [(name, frame.index.get_level_values(name)) for name in index]
+        table = _from_columns(NAME, [*named, *frame.items()])
+        return replace(table, index=tuple(table.headers.values())[: len(index)])
+    if hasattr(frame, "get_columns"):  # polars
+        return _from_columns(NAME, [(series.name, series) for series in frame.get_columns()])
+    return from_arrow(NAME, pa.table(frame))
 
 
 def _header(name: object) -> str:
@@ -120,38 +92,29 @@ def _column(cells: Any) -> Column:
     dtype = str(getattr(cells, "dtype", "object")).lower()
     if dtype == "object" or dtype.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
         return column_from_values(list(cells))
-    has_coarse_unit = re.match(r"(datetime|timedelta)64\[[mhw]\]|timedelta64\[d", dtype)
-    if isinstance(cells, np.ndarray) and has_coarse_unit:
-        return _column(cells.astype(f"{cells.dtype.kind}8[s]"))  # Arrow has no unit above a second
     if dtype.startswith("period"):
         return _column(cells.array.to_timestamp())
     if dtype == "category" and cells.dtype.categories.dtype.kind == "O":
         # Arrow cannot convert categories of mixed types, or the intervals of `pandas.cut`.
-        coded = getattr(cells, "array", cells)
-        values = _column(coded.categories)
-        if values.cell_type == "other":
-            values = Column(pa.array(list(map(str, coded.categories)), TEXT))
-        return replace(
-            values.take(pa.array(coded.codes, mask=coded.codes < 0)), cell_type="category"
-        )
-    try:
-        arrow = (
-            cells.to_arrow() if hasattr(cells, "to_arrow") else pa.array(cells, from_pandas=True)
-        )
-    except (pa.ArrowException, TypeError, ValueError):
-        return unsupported_column(len(cells), dtype)
-    return column_from_arrow(arrow)
+        cells = getattr(cells, "array", cells)
+        names = column_from_values(list(map(format_value, cells.categories))).cells
+        return Column(names.take(pa.array(cells.codes, mask=cells.codes < 0)), "category")
+    with suppress(pa.ArrowException, TypeError, ValueError):
+        cells = cells.to_arrow() if hasattr(cells, "to_arrow") else cells  # polars
+        return column_from_arrow(pa.array(cells, from_pandas=True))
+    return Column.unsupported(len(cells), dtype)
 
 
-def _from_columns(name: str, headers: list[str], columns: list[Column]) -> Table:
-    lengths = [len(column.cells) for column in columns]
-    for header, length in zip(headers, lengths, strict=True):
-        if length != lengths[0]:
+def _from_columns(name: str, named: list[tuple[Any, Any]]) -> Table:
+    rows = len(named[0][1]) if named else 0
+    check_size(name, rows, len(named))
+    headers, columns = [_header(key) for key, _ in named], [_column(cells) for _, cells in named]
+    for header, column in zip(headers, columns, strict=True):
+        if len(column.cells) != rows:
             raise InputError(
-                f"{name} has {lengths[0]:,} cells in column {headers[0]!r}, but {length:,} in "
+                f"{name} has {rows:,} cells in column {headers[0]!r}, but {len(column.cells):,} in "
                 f"{header!r}. Give every column a cell for each row."
             )
-    if not any(lengths):
+    if not rows:
         raise InputError(f"{name} has no rows. Add rows of data.")
-    check_size(name, lengths[0], len(columns))
-    return new_table(name, headers, columns, np.arange(1, lengths[0] + 1))
+    return new_table(name, headers, columns, np.arange(1, rows + 1))

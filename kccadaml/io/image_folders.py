@@ -3,18 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
 from kccadaml.core.errors import InputError
-from kccadaml.io.cells import TEXT, Column
 from kccadaml.io.folders import visible_files
+from kccadaml.io.frames import from_frame
 from kccadaml.io.input_file import InputFile
-from kccadaml.io.table import Table, listed, new_table, normalise_text
+from kccadaml.io.table import Table, listed, normalise_text
 
-# Of every format that pretrained/images.py reads.
+# Of every format that encoders/images.py reads.
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".pjpeg", ".png", ".apng", ".webp", ".avif", ".gif"),
     *(".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".jpf", ".jpx"),
@@ -44,19 +42,9 @@ def read_image_folder(file: InputFile) -> Table:
             f"Skipped {len(others):,} files of {file.name} that are not images of a known format, "
             f"such as {others[0]}."
         )
-    label = (
-        file.expected[0]
-        if file.expected and normalise_text(file.expected[0]) != "image"
-        else "label"
-    )
-    try:
-        paths = pa.array([path.as_posix() for path in images], TEXT)
-    except UnicodeError as error:
-        raise InputError(
-            f"{file.name} has a file whose name is not valid text ({error}). Rename it."
-        ) from None
-    cells = [Column(paths), Column(pa.array(_labels(file, images), TEXT))]
-    return new_table(file.name, ["image", label], cells, np.arange(1, len(images) + 1))
+    label = next((name for name in file.expected[:1] if normalise_text(name) != "image"), "label")
+    columns = {"image": [path.as_posix() for path in images], label: _labels(file, images)}
+    return replace(from_frame(columns), name=file.name)
 
 
 def _labels(file: InputFile, images: Sequence[Path]) -> list[str]:

@@ -1,7 +1,6 @@
 """JSON Lines, and JSON documents that hold a table.
 
-`pyarrow.json` reads JSON Lines several times faster than `json`, but it cannot read a document, a
-key that changes its type, or an integer beyond 64 bits. The `json` module reads those.
+`pyarrow.json` is faster, but cannot read a document, a key that changes its type, or a long id.
 """
 
 import json
@@ -11,98 +10,46 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
 from kccadaml.core.errors import InputError
-from kccadaml.io.cells import TEXT, column_from_arrow, column_from_values, format_value
+from kccadaml.io.cells import column_from_values, format_value
 from kccadaml.io.input_file import InputFile
-from kccadaml.io.table import Table, check_size, new_table
-
-MAX_EXACT_INTEGER = 2**53  # in a float
+from kccadaml.io.table import Table, check_bytes, new_table
 
 
 def is_json(file: InputFile) -> bool:
-    with file.open_text() as stream:
-        start = stream.read(1000)
+    start = next(file.chunks(), "")[:1000]
     # The name counts too, so that a stray first line gives an error about JSON, not about CSV.
     named = file.path.suffix.lower() in (".json", ".jsonl", ".ndjson") and '{"' in start
-    return named or bool(re.match(r'\ufeff?\s*(\{\s*["}]|\[\s*[\[{\]])', start))
+    return named or bool(re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
 def read_json(file: InputFile) -> Iterator[Table]:
-    blocks = _blocks(file)
+    # JSON Lines have a whole object on the first line, and more below it.
+    first_line, below = re.split(r"[\r\n]|\Z", next(file.chunks()).strip(), maxsplit=1)
+    has_more = below or re.search(r"(?i)\.(jsonl|ndjson)", file.name)
+    if not (has_more and re.fullmatch(r"\{.*\}\s*", first_line)):
+        file.check_decompressed_size()
+        yield _from_document(file, _parse(file, "".join(file.chunks()), 1))
+        return
+    blocks = _json_lines(file)
     first = next(blocks)
-    yield first.with_empty(_late_keys(file, first)) if file.streamed else first
+    # A stream's first block must have the keys that only later lines have, but for the label.
+    unseen = lacking = first.lacking(file.expected[1:]) if file.streamed else []
+    ahead = _json_lines(file)
+    while unseen and (block := next(ahead, None)) is not None:
+        unseen = block.lacking(unseen)
+    yield first.with_empty([name for name in lacking if name not in unseen])
     yield from blocks
 
 
-def _late_keys(file: InputFile, first: Table) -> list[str]:
-    """The expected keys that only later lines have. The label may be absent from any block."""
-    unseen = lacking = first.lacking(file.expected[1:])
-    if lacking:
-        for block in _blocks(file):
-            if not (unseen := block.lacking(unseen)):
-                break
-    return [name for name in lacking if name not in unseen]
-
-
-def _blocks(file: InputFile) -> Iterator[Table]:
-    with file.open_text(newline=None) as stream:
-        text, line = file.read_chunk(stream).removeprefix("\ufeff"), 1
-        if not _is_json_lines(file, text):
-            file.check_decompressed_size()
-            yield _from_document(file, _parse(file, text + stream.read(), 1))
-            return
-        date_keys: set[str] = set()  # must stay text, which Arrow would convert to timestamps
-        while text:
-            block = _read_with_arrow(file, text, line, date_keys)
-            if block is None:
-                lines = {n: row for n, row in enumerate(text.split("\n"), line) if row.strip()}
-                rows = [_parse(file, row, number) for number, row in lines.items()]
-                block = _from_objects(file, rows, list(lines), "line")
-            yield block
-            text, line = file.read_chunk(stream), line + text.count("\n")
-
-
-def _is_json_lines(file: InputFile, text: str) -> bool:
-    first, _, rest = text.strip().partition("\n")
-    if not (first.startswith("{") and first.rstrip().endswith("}")):
-        return False
-    return bool(rest) or bool(re.search(r"(?i)\.(jsonl|ndjson)", file.name))
-
-
-def _read_with_arrow(file: InputFile, text: str, line: int, date_keys: set[str]) -> Table | None:
-    """None if Arrow cannot read these lines, or would change a value or lose a line number."""
-    data = text.encode()
-    line_count = text.removesuffix("\n").count("\n") + 1
-    # Very many keys would exhaust Arrow's memory, and very deep lists its stack.
-    keys = set(re.findall(rb'"([^"]*)"\s*:', data[:100_000]))
-    if len(keys) * line_count > len(data) or b"[" * 50 in data:
-        return None
-
-    def read(text_keys: list[str]) -> pa.Table:
-        return pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(pa.schema(dict.fromkeys(text_keys, TEXT))),
-        )
-
-    try:
-        table = read(sorted(date_keys))
-        if more := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
-            date_keys.update(more)
-            table = read(sorted(date_keys)).select(table.column_names)
-    except (pa.ArrowException, UnicodeError):
-        return None
-    floats = (cells for cells in table.columns if pa.types.is_floating(cells.type))
-    rounded = any((pc.max(pc.abs(cells)).as_py() or 0) >= MAX_EXACT_INTEGER for cells in floats)
-    if rounded or len(table) != line_count:
-        return None
-    columns = [column_from_arrow(cells) for cells in table.columns]
-    block = new_table(file.name, table.column_names, columns, line + np.arange(line_count))
-    return replace(block, unit="line")
+def _json_lines(file: InputFile) -> Iterator[Table]:
+    start = 1
+    for text in file.chunks():
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        rows = {n: _parse(file, line, n) for n, line in enumerate(lines, start) if line.strip()}
+        yield _from_objects(file, rows, "line")
+        start += len(lines) - 1
 
 
 def _parse(file: InputFile, text: str, line: int) -> Any:
@@ -116,47 +63,34 @@ def _parse(file: InputFile, text: str, line: int) -> Any:
         ) from None
 
 
-def _from_objects(file: InputFile, rows: list[Any], numbers: Sequence[int], unit: str) -> Table:
-    keys: dict[str, Any] = {}
-    for number, row in zip(numbers, rows, strict=True):
+def _from_objects(file: InputFile, rows: dict[int, Any], unit: str) -> Table:
+    """`rows` are keyed by their number in the file."""
+    keys: dict[Any, Any] = {}
+    for number, row in rows.items():
         if not isinstance(row, dict):
             raise InputError(
-                f"{file.name}, {unit} {number} is not a JSON object. "
-                'Write each row as {"column": value, …}.'
+                f"{file.name}, {unit} {number} is not a JSON object, or a list that matches the "
+                'header. Write each row as {"column": value, …}.'
             )
         keys.update(row)
-    check_size(file.name, 0 if file.streamed else len(rows), len(keys))
-    file.check_expanded_size(8 * len(rows) * len(keys))  # every key gets a cell in every row
-    columns = [column_from_values([row.get(key) for row in rows]) for key in keys]
-    headers = list(map(format_value, keys))
-    return replace(new_table(file.name, headers, columns, np.array(numbers, int)), unit=unit)
-
-
-def _from_lists(file: InputFile, header: Sequence[Any], rows: list[Any]) -> Table:
-    if all(isinstance(row, dict) for row in rows):
-        return _from_document(file, rows)
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, list) or len(row) != len(header):
-            raise InputError(
-                f"{file.name}, row {number} is not a list of {len(header)} cells, as the header "
-                "is. Mend that row."
-            )
-    columns = [column_from_values(cells) for cells in zip(*rows, strict=True)]
-    return new_table(file.name, list(map(format_value, header)), columns, np.arange(len(rows)) + 1)
+    check_bytes(file.name, 8 * len(rows) * len(keys), file.stored_bytes)  # a cell for every key
+    columns = [column_from_values([row.get(key) for row in rows.values()]) for key in keys]
+    return replace(new_table(file.name, list(keys), columns, np.array(list(rows), int)), unit=unit)
 
 
 def _from_document(file: InputFile, document: Any) -> Table:
-    """A list of rows, each a list or an object; or any other layout that pandas writes."""
+    """A list of objects, or any other layout that pandas writes."""
     match document:
         case [list(first_row), *_] if file.read_options.no_header:
-            return _from_lists(file, range(1, len(first_row) + 1), document)
+            return _from_document(file, [list(range(1, len(first_row) + 1)), *document])
         case [list(header), *rows] | {"columns": list(header), "data": list(rows)}:
-            return _from_lists(file, header, rows)
-        case list():
-            return _from_objects(file, document, range(1, len(document) + 1), "row")
-        case dict():
-            return _from_document(file, _records(document, file.expected))
-    return _from_document(file, [document])
+            names = list(map(format_value, header))
+            for i, row in enumerate(rows):
+                if isinstance(row, list) and len(row) == len(set(names)) == len(names):
+                    rows[i] = dict(zip(names, row, strict=True))
+        case _:
+            rows = _records(document, file.expected) if isinstance(document, dict) else document
+    return _from_objects(file, dict(enumerate(rows, 1)), "row")
 
 
 def _records(document: dict[str, Any], expected: Sequence[str]) -> list[Any]:
@@ -170,12 +104,9 @@ def _records(document: dict[str, Any], expected: Sequence[str]) -> list[Any]:
         return tables[0]
     if not all(isinstance(value, dict) for value in values):  # a single row
         return [document]
-    inner_keys = dict.fromkeys(key for value in values for key in value)
-    rows_are_numbered = all(map(str.isdecimal, document)) and not all(
-        map(str.isdecimal, inner_keys)
-    )
-    names_are_inner = len(set(expected) & set(inner_keys)) > len(set(expected) & set(document))
-    if rows_are_numbered or names_are_inner:  # {row: {column: value}}
-        return values
+    inner = dict.fromkeys(key for value in values for key in value)
+    rows_are_numbered = all(map(str.isdecimal, document)) and not all(map(str.isdecimal, inner))
+    if rows_are_numbered or len(inner.keys() & expected) > len(document.keys() & expected):
+        return values  # {row: {column: value}}
     # {column: {row: value}}
-    return [{name: v[row] for name, v in document.items() if row in v} for row in inner_keys]
+    return [{name: v[row] for name, v in document.items() if row in v} for row in inner]

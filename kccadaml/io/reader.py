@@ -1,6 +1,7 @@
 """Read a table of any supported kind, detected from its content and not from its name."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,39 +9,18 @@ from typing import Any
 
 from kccadaml.core.errors import InputError
 from kccadaml.io.delimited import read_delimited
-from kccadaml.io.frames import NAME, from_arrow, from_frame
+from kccadaml.io.frames import NAME, from_frame
 from kccadaml.io.image_folders import read_image_folder
-from kccadaml.io.input_file import USE_A_SUPPORTED_FORMAT, InputFile
+from kccadaml.io.input_file import ZIP_MAGIC, InputFile
 from kccadaml.io.json_rows import is_json, read_json
 from kccadaml.io.parquet import MAGIC, columns_in_any, parquet_parts, read_parquet
-from kccadaml.io.table import (
-    ReadOptions,
-    Stream,
-    Table,
-    check_size,
-    concat_tables,
-)
+from kccadaml.io.table import ReadOptions, Stream, Table, check_size, concat_tables
 from kccadaml.io.workbook import read_workbook
-
-__all__ = ["as_table", "from_arrow", "from_frame", "parquet_parts", "read_table", "stream_table"]
 
 BLOCK_BYTES = 128_000_000
 _DEFAULT_OPTIONS = ReadOptions()
-_UNSUPPORTED_SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
-    "a PDF file": b"%PDF",
-    "an Arrow file": b"ARROW1",
-    "an SQLite database": b"SQLite format",
-    "an image": (b"\x89PNG", b"\xff\xd8\xff"),
-    "a NumPy array": b"\x93NUMPY",
-    "an HDF5 file": b"\x89HDF",
-    "a pickle": (b"\x80\x04\x95", b"\x80\x05\x95"),
-    "packed with zstd": b"\x28\xb5\x2f\xfd",
-    "a 7z archive": b"7z\xbc\xaf",
-    "a RAR archive": b"Rar!",
-    "an XML file": b"<?xml",
-    "a web page": (b"<!DOCTYPE", b"<!doctype", b"<html"),
-    "a Git LFS pointer": b"version https://git-lfs",
-}
+# These can pass for text. Other formats fail to decode.
+_NO_TABLE = re.compile(rb"(?i)%PDF|<\?xml|<!doctype|<html|version https://git-lfs")
 
 
 def read_table(
@@ -51,12 +31,7 @@ def read_table(
     A column that is another spelling of one of them gets that name.
     """
     file = InputFile(Path(path), expected, read_options, streamed=False)
-    blocks, rows = [], 0
-    for block in _blocks(file):
-        blocks.append(block)
-        rows += len(block)
-        check_size(file.name, rows, len(block.headers))
-    return concat_tables(blocks)
+    return concat_tables(list(_blocks(file)))
 
 
 def as_table(
@@ -107,13 +82,14 @@ def _rebatched(blocks: Iterator[Table], rows: int) -> Iterator[Table]:
 def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
     """The blocks that have rows. It is an error if there are none, except in a single `part`."""
     folder = (file.path if file.path.is_dir() else file.path.parent).absolute()
-    found = False
+    rows = 0
     for block in _read_folder(file, part) if file.path.is_dir() else _read_file(file):
         if len(block):
-            found = True
+            rows += len(block)
+            check_size(file.name, 0 if file.streamed else rows, len(block.headers))
             block = block.spelt_as(file.expected)
             yield replace(block, decimal=file.read_options.decimal, folder=folder)
-    if not found and part is None:
+    if not rows and part is None:
         raise InputError(f"{file.name} has a header but no rows. Add rows of data.")
 
 
@@ -122,15 +98,12 @@ def _read_file(file: InputFile) -> Iterator[Table]:
         start = stream.read(300)
     if start.startswith(MAGIC) and (b"\0" in start or file.path.suffix == ".parquet"):
         return read_parquet(file, [file])
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if start.startswith((ZIP_MAGIC, b"\xd0\xcf\x11\xe0")):
         return read_workbook(file)
-    if start[257:262] == b"ustar" and b"\0" in start:
-        raise InputError(f"{file.name} is a tar archive. Unpack it first.")
-    for what, signature in _UNSUPPORTED_SIGNATURES.items():
-        if start.startswith(signature):
-            raise InputError(
-                f"{file.name} is {what}, which cannot be read. {USE_A_SUPPORTED_FORMAT}"
-            )
+    if found := _NO_TABLE.match(start):
+        raise InputError(
+            f"{file.name} begins with {found[0].decode()!r}, so it is no table. Export a CSV file."
+        )
     if not file.streamed:
         file.check_decompressed_size()
     return read_json(file) if is_json(file) else read_delimited(file)

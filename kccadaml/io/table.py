@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.core.errors import InputError, option
-from kccadaml.io.cells import CellType, Column, as_text, concat_columns, empty_column
+from kccadaml.io.cells import TEXT, CellType, Column, as_text, concat_columns
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 20_000
@@ -24,7 +24,6 @@ MAX_CELL_CHARACTERS = 1_000_000
 MAX_BYTES = 4_000_000_000
 # Against decompression bombs: past the first size, a file may expand by at most the ratio.
 ALWAYS_ALLOWED_BYTES, MAX_EXPANSION = 1_000_000_000, 200
-NAMES_PER_LINE = 20
 MAX_NAME_CHARACTERS = 1000  # that are compared, since any cell may be tried as a header
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
@@ -55,11 +54,9 @@ def shorten(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def listed(names: Sequence[str], limit: int = NAMES_PER_LINE) -> str:
+def listed(names: Sequence[str], limit: int = 20) -> str:
     shown = ", ".join(names[:limit])
-    if len(names) <= limit:
-        return shown
-    return f"{shown} and {len(names) - limit:,} more"
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 
 @dataclass(frozen=True)
@@ -106,9 +103,8 @@ class Table:
         if header in self:
             return self.columns[normalise_text(header)]
         close = difflib.get_close_matches(normalise_text(header), self.columns, n=1)
-        names = [shorten(name) for name in self.headers.values()]
-        listed = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
-        hint = f"the closest is {self.headers[close[0]]!r}" if close else f"it has {listed}"
+        names = listed([shorten(name) for name in self.headers.values()], 8)
+        hint = f"the closest is {self.headers[close[0]]!r}" if close else f"it has {names}"
         if header.isdecimal():
             remedy += f" If the file has no header, set {option('no_header')}."
         raise InputError(f"{self.name} has no column {header!r}; {hint}. {remedy}")
@@ -128,14 +124,12 @@ class Table:
 
     def text(self, header: str) -> pa.Array:
         """The column as text, with "" where it is empty."""
-        cells = self.column(header)
-        try:
-            return pc.utf8_trim_whitespace(as_text(cells))
-        except pa.ArrowException:
+        if pa.types.is_nested((cells := self.column(header)).type):
             raise InputError(
                 f"{self.name}, column {header!r} has the type {shorten(str(cells.type), 80)}, but "
                 "must hold one number or text in each cell. Convert it, or use another column."
-            ) from None
+            )
+        return pc.utf8_trim_whitespace(as_text(cells))
 
     def cell_location(self, row: int, header: str) -> str:
         """Where a cell is, for a message."""
@@ -148,7 +142,9 @@ class Table:
 
     def with_headers(self, headers: dict[str, str]) -> "Table":
         """Only these columns, in this order. One that the table lacks is empty."""
-        columns = {key: self.columns.get(key) or empty_column(len(self)) for key in headers}
+        columns = {
+            key: self.columns.get(key) or Column(pa.nulls(len(self), TEXT)) for key in headers
+        }
         return replace(self, headers=headers, columns=columns)
 
     def sample_of(self, header: str, rows: int) -> "Table":
@@ -210,46 +206,31 @@ class Table:
 def new_table(
     name: str, headers: Sequence[str], columns: Sequence[Column], row_numbers: Array
 ) -> Table:
-    named = name_columns(name, headers)
-    table = Table(name, named, dict(zip(named, columns, strict=True)), row_numbers)
-    for header, column in zip(named.values(), columns, strict=True):
-        if column.cells.type == pa.large_string() and column.cells.nbytes > MAX_CELL_CHARACTERS:
+    """A column with no header is named by its position."""
+    table = Table(name, {}, {}, row_numbers)
+    for position, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
+        header = clean_text(header) or f"unnamed {position}"
+        if (key := normalise_text(header)) in table.headers:
+            raise InputError(f"{name} has two columns named {shorten(header)!r}. Rename one.")
+        table.headers[key], table.columns[key] = header, column
+        if column.cells.type == TEXT and column.cells.nbytes > MAX_CELL_CHARACTERS:
             lengths = pc.utf8_length(column.cells)
             if (row := pc.index(pc.greater(lengths, MAX_CELL_CHARACTERS), True).as_py()) >= 0:
-                raise long_cell_error(table.cell_location(row, header))
+                raise InputError(
+                    f"{table.cell_location(row, header)} has a cell beyond the limit of "
+                    f"{MAX_CELL_CHARACTERS:,} characters. Shorten it."
+                )
     return table
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:
     """The rows of every table in turn. A column that one table lacks is empty in its rows."""
-    headers: dict[str, str] = {}
-    for table in tables:
-        for key, header in table.headers.items():
-            headers.setdefault(key, header)
+    headers = {key: header for table in tables for key, header in table.headers.items()}
     check_size(tables[0].name, 0, len(headers))
     tables = [table.with_headers(headers) for table in tables]
     columns = {key: concat_columns([table.columns[key] for table in tables]) for key in headers}
     row_numbers = np.concatenate([table.row_numbers for table in tables])
     return replace(tables[0], columns=columns, row_numbers=row_numbers)
-
-
-def name_columns(name: str, headers: Sequence[str]) -> dict[str, str]:
-    """Normalised header to header. A column with no header is named by its position."""
-    named: dict[str, str] = {}
-    for position, header in enumerate(headers, 1):
-        header = clean_text(header) or f"unnamed {position}"
-        if normalise_text(header) in named:
-            raise InputError(
-                f"{name} has two columns named {shorten(header)!r}. Rename one of them."
-            )
-        named[normalise_text(header)] = header
-    return named
-
-
-def long_cell_error(location: str) -> InputError:
-    return InputError(
-        f"{location} has a cell beyond the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
-    )
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -259,16 +240,12 @@ def check_size(name: str, rows: int, columns: int) -> None:
         (rows * columns, MAX_CELLS, "cells"),
     ):
         if count > limit:
-            raise InputError(
-                f"{name} has more than the limit of {limit:,} {what}. Use a part of it."
-            )
+            raise InputError(f"{name} is over the limit of {limit:,} {what}. Use a part of it.")
 
 
 def check_bytes(name: str, expanded: float, stored: float = np.inf) -> None:
     limit = min(MAX_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * stored))
     if expanded > limit:
-        scope = "" if limit == MAX_BYTES else " for a file of its size"
         raise InputError(
-            f"{name} expands past the limit of {limit / 1e9:.2g} GB{scope}. "
-            "Use a part of it, or shorten its longest cells."
+            f"{name} expands past the limit of {limit / 1e9:.2g} GB for its size. Use a part of it."
         )

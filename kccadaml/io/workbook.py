@@ -1,132 +1,105 @@
-"""Find the table in a workbook, and warn about cells that may not hold what the user sees."""
+"""Excel and OpenDocument workbooks, whose values calamine reads."""
 
 import datetime as dt
+import io
+import re
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from kccadaml.core.errors import InputError
 from kccadaml.io.cells import Column, as_text, column_from_values, format_value
-from kccadaml.io.input_file import InputFile
-from kccadaml.io.layout import HEAD_ROWS, Row, data_rows, find_header, non_blank, read_header
-from kccadaml.io.sheets import Cell, Sheet, open_sheets
-from kccadaml.io.table import Table, new_table, shorten
+from kccadaml.io.input_file import ZIP_MAGIC, InputFile
+from kccadaml.io.layout import Row, data_rows, find_header, first_rows, read_header
+from kccadaml.io.table import Table, check_bytes, new_table, shorten
 
-LONG_NUMBER = 1e15  # a spreadsheet keeps 15 digits
+CELL_BYTES = 48  # the memory that a cell takes in calamine and in our rows, even if it is empty
 
 
 def read_workbook(file: InputFile) -> Iterator[Table]:
     sheet = _best_sheet(file)
-    _match_display(file, sheet)
-    head = _head(sheet)
-    header, rows_above = read_header(file, head, "row")
-    first = head[rows_above - 1][0] if rows_above else 0
-    rows = [row for row in range(first, len(sheet.rows)) if _has_value(sheet.rows[row])]
-    if not rows:
-        return
-    values: list[Any] = list(zip(*(sheet.rows[row] for row in rows), strict=True))
-    if file.read_options.no_header:
-        used = [i for i, cells in enumerate(values) if _has_value(cells)]
-        names = [str(i - used[0] + 1) for i in used]  # the table need not start in column A
-    else:
-        used = [i for i, cells in enumerate(values) if header[i].strip() or _has_value(cells)]
-        names = [header[i].strip() or f"unnamed {i + 1}" for i in used]
+    header, above = read_header(file, _head(sheet), "row")
+    values = [[None if r[i] == "" else r[i] for r in sheet[above:]] for i in range(len(header))]
     # Totals and repeated headers are found in the cells' text. Only the other rows decide a type.
-    values = [[None if cell == "" else cell for cell in cells] for cells in values]
-    text = [Column(as_text(column_from_values(values[i]).cells)) for i in used]
-    all_rows = new_table(file.name, names, text, np.array(rows) + 1)
-    for table in data_rows(file, [all_rows], [header[i] for i in used]):
-        kept = np.searchsorted(all_rows.row_numbers, table.row_numbers).tolist()
-        columns = {
-            key: _typed_column(file, table.headers[key], [values[i][row] for row in kept])
-            for key, i in zip(table.headers, used, strict=True)
-        }
-        yield replace(table, columns=columns)
+    text = [Column(as_text(column_from_values(cells).cells)) for cells in values]
+    all_rows = new_table(file.name, header, text, np.arange(above, len(sheet)) + 1)
+    for table in data_rows(file, [all_rows], header):
+        rows = (table.row_numbers - above - 1).tolist()
+        for key, cells in zip(all_rows.headers, values, strict=True):
+            if key in table.headers:
+                table.columns[key] = _typed(file, table.headers[key], [cells[row] for row in rows])
+        yield table
 
 
-def _has_value(cells: Any) -> bool:
-    return bool(cells.count("") < len(cells))
+def _head(sheet: list[list[Any]]) -> list[Row]:
+    return first_rows((number, list(map(format_value, row))) for number, row in enumerate(sheet, 1))
 
 
-def _head(sheet: Sheet) -> list[Row]:
-    rows = (
-        (n, list(map(format_value, row))) for n, row in enumerate(sheet.rows, 1) if _has_value(row)
-    )
-    return list(islice(non_blank(rows), HEAD_ROWS))
+def _best_sheet(file: InputFile) -> list[list[Any]]:
+    """The rows of the first visible sheet that holds most of the expected columns."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-
-def _best_sheet(file: InputFile) -> Sheet:
-    """The first visible sheet that holds most of the expected columns."""
     file.check_decompressed_size()
     with file.open() as stream:
         data = stream.read()
-    best, best_title, most_found = Sheet(), "", -1
+    best: tuple[int, list[list[Any]], Any] = -1, [], None
     try:
-        sheets = open_sheets(file, data)
-        for title, read in sheets.items():
-            sheet = read()
-            head = _head(sheet)
-            if head and (found := find_header(head, file.expected)[1]) > most_found:
-                best, best_title, most_found = sheet, title, found
-            if most_found == len(file.expected):
+        if data.startswith(ZIP_MAGIC):
+            _check_archive(file, ZipFile(io.BytesIO(data)))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        visible = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+        titles = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == visible]
+        for sheet in map(book.get_sheet_by_name, titles):
+            height, width = (last + 1 for last in sheet.end or (0, 0))
+            check_bytes(file.name, CELL_BYTES * height * width, file.stored_bytes)
+            rows = sheet.to_python(skip_empty_area=False)
+            if (head := _head(rows)) and (found := find_header(head, file.expected)[1]) > best[0]:
+                best = found, rows, sheet
+            if best[0] == len(file.expected):
                 break
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # noqa: BLE001  # damage shows as anything, even a Rust panic
         raise InputError(
             f"{file.name} is not a readable Excel or OpenDocument workbook "
-            f"({shorten(str(error), 100)}). Save it again, as .xlsx or CSV with no password."
+            f"({shorten(str(error), 100)}). Save its table again, as .xlsx or CSV with no password."
         ) from None
-    if len(sheets) > 1 and best_title:
-        file.note(f"{file.name} has several sheets; reading {best_title!r}.")
-    return best
+    _, rows, sheet = best
+    if rows and len(titles) > 1:
+        file.note(f"{file.name} has several sheets; reading {sheet.name!r}.")
+    for (top, left), (bottom, _) in (sheet.merged_cell_ranges or []) if rows else []:
+        file.note(f"{file.name} has merged cells. Each fills its rows, in its first column alone.")
+        for cells in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
+            cells[left] = rows[top][left]
+    return [row[sheet.start[1] :] for row in rows]  # the table need not start in column A
 
 
-def _match_display(file: InputFile, sheet: Sheet) -> None:
-    """Clear error values, restore leading zeros and fill merged cells. Warn about what is lost."""
-
-    def note(cells: list[Cell], what: str) -> None:
-        if cells:
-            more = f" and {len(cells) - 1:,} more" if len(cells) > 1 else ""
-            file.note(f"{file.name}, cell {_a1_reference(*cells[0])}{more}: {what}")
-
-    rows, width = sheet.rows, len(sheet.rows[0]) if sheet.rows else 0
-    for row, column in (*sheet.errors, *sheet.uncomputed):
-        if row < len(rows) and column < width:
-            rows[row][column] = ""
-    for (row, column), digits in sheet.zero_padded.items():
-        if row < len(rows) and column < width and format_value(rows[row][column]).isdecimal():
-            rows[row][column] = format_value(rows[row][column]).zfill(digits)
-    tall = [(first, last) for first, last in sheet.merged if last[0] > first[0]]
-    for (top, column), (bottom, _) in tall:
-        for cells in rows[top + 1 : bottom + 1] if column < width else ():
-            cells[column] = rows[top][column]
-    note(sheet.errors, "an error value, such as #DIV/0! or #N/A, is read as empty.")
-    note(
-        sheet.uncomputed,
-        "a formula with no stored value is read as empty. "
-        "Open the file in a spreadsheet and save it, to store the values.",
-    )
-    note([first for first, _ in tall], "a merged cell gives its value to each of its rows.")
-    wide = [first for first, last in sheet.merged if last[1] > first[1]]
-    note(wide, "a cell merged across columns counts in the first of them alone.")
-    if sheet.has_hidden_cells:
-        file.note(f"{file.name} has hidden rows or columns. They are read like the others.")
+def _check_archive(file: InputFile, archive: ZipFile) -> None:
+    """Look for what calamine would leave out, or would expand past the limit."""
+    members = {member.filename: member.file_size for member in archive.infolist()}
+    check_bytes(file.name, sum(members.values()), file.stored_bytes)
+    xlsx, ods = (archive.read(n) if n in members else b"" for n in ("xl/styles.xml", "content.xml"))
+    if re.search(rb'formatCode="00+"', xlsx):
+        file.note(f"In {file.name}, a 7 that is shown as 007 is read as 7. Store codes as text.")
+    if re.search(rb'number-rows-spanned="(?!1")', ods):
+        file.note(f"In {file.name}, a merged cell fills only its first row. Save it as .xlsx.")
+    # Equal rows are stored once, with a count.
+    repeats = re.findall(rb'(?s)rows-repeated="(\d+)"(.*?)(?:</table:table-row>|\Z)', ods)
+    size = sum(int(count) * len(row) for count, row in repeats if b"value-type" in row)
+    check_bytes(file.name, size, file.stored_bytes)
 
 
-def _a1_reference(row: int, column: int) -> str:
-    letters = ""
-    while column >= 0:
-        letters, column = chr(65 + column % 26) + letters, column // 26 - 1
-    return f"{letters}{row + 1}"
-
-
-def _typed_column(file: InputFile, header: str, cells: list[Any]) -> Column:
+def _typed(file: InputFile, header: str, cells: list[Any]) -> Column:
     location = f"{file.name}, column {header!r}"
-    if any(type(c) in (float, int) and LONG_NUMBER <= abs(c) < 1e22 for c in cells):
+    # Programs that write formulas store nothing as their value, or 0.
+    if all(cell is None or (cell == 0 and cell is not False) for cell in cells):
+        file.note(
+            f"{location} is all empty or 0. If it holds formulas, open the file in a spreadsheet "
+            "and save it, to store their values."
+        )
+    if any(type(cell) in (float, int) and 1e15 <= abs(cell) < 1e22 for cell in cells):
         file.note(
             f"{location} has numbers of more than 15 digits, which a spreadsheet rounds. "
             "If they are ids, store them as text."

@@ -10,14 +10,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 PIPELINE = PACKAGE / "template" if (PACKAGE / "template/stages").is_dir() else PACKAGE.parent
 # Libraries whose version can change a result.
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pyarrow", "regex")
-READER_LIBRARIES = (
-    "chardet",
-    "chardetng-py",
-    "python-calamine",
-    "python-dateutil",
-    "webencodings",
-    "xlrd",
-)
+READER_LIBRARIES = ("chardetng-py", "python-calamine", "python-dateutil", "webencodings")
 TORCH_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
 ONNX_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface-hub")
 

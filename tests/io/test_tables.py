@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import threading
 
 import numpy as np
 import openpyxl
@@ -113,14 +112,26 @@ def test_a_windows_encoding_is_guessed_and_named(encoding, texts, read, caplog):
     assert f"read as {encoding}. If that is wrong, set encoding=" in caplog.text
 
 
-@pytest.mark.parametrize("byte_order_mark", ["", "\ufeff"], ids=["no mark", "mark"])
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("word", ["plain", "Île", "我的订单还没有送到", "😀"])
-def test_utf_16_and_utf_32_need_no_flag(word, encoding, byte_order_mark, read, caplog):
+WORDS = ["plain", "Île", "我的订单还没有送到", "😀"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", WORDS)
+def test_utf_16_with_a_byte_order_mark_needs_no_flag(word, encoding, read, caplog):
     for rows in (1, 9000):
         for text in ("a,b\n" + f"{word},1\n" * rows, f'{{"a": "{word}", "b": 1}}\n' * (rows + 1)):
-            table = read((byte_order_mark + text).encode(encoding))
+            table = read(("\ufeff" + text).encode(encoding))
             assert cells(table.take(slice(0, 1))) == {"a": [word], "b": ["1"]}
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("word", WORDS)
+def test_utf_16_with_no_mark_and_utf_32_need_the_flag(word, encoding, read, caplog):
+    data = f"a,b\n{word},1\n".encode(encoding)
+    with pytest.raises(InputError, match=r"line 1 has a NUL.*set encoding="):
+        read(data)
+    assert cells(read(data, ["a"], ReadOptions(encoding))) == {"a": [word], "b": ["1"]}
     assert not caplog.text
 
 
@@ -163,11 +174,17 @@ def test_an_encoding_can_be_stated(read):
         ("a\nsome words here\nmore words\nx y z\n", ["some words here", "more words", "x y z"]),
         ("a,b\ntotal,1\npart,2\ntotal,3\n", ["total", "part", "total"]),
         ("a\n1,5\n2,5\n", ["1,5", "2,5"]),
-        ("a b\n1 2\n 4\n5 \n", ["1", "", "5"]),
+        ('a\tb\n"x\ty"\t\nz\t2\n', ["x\ty", "z"]),
     ],
 )
 def test_awkward_cells_keep_their_rows(text, expected, read):
     assert cells(read(text))["a"] == expected
+
+
+def test_an_empty_cell_between_spaces_needs_quotes(read):
+    with pytest.raises(InputError, match="line 3 has 1 cells, but the header has 2"):
+        read("a b\n1 2\n 4\n5 \n", ["a", "b"])
+    assert cells(read('a b\n1 2\n"" 4\n'))["a"] == ["1", ""]
 
 
 def test_a_totals_row_is_skipped_or_named(read, caplog):
@@ -175,6 +192,18 @@ def test_a_totals_row_is_skipped_or_named(read, caplog):
     assert "t.csv, line 4, which is a totals row" in caplog.text
     assert len(read("a,b,c\nx,1,p\ny,2,q\nz,4,q\n,7,\n")) == 4
     assert "line 5 is read as data. If it is a totals row" in caplog.text
+
+
+def test_a_total_beside_words_is_kept_and_named(read, caplog):
+    assert len(read("a,b,c\nShell,1,Britain\nEni,2,Italy\nTotal,4,France\n")) == 3
+    assert "line 4 is read as data. If it is a totals row" in caplog.text
+
+
+def test_a_totals_row_is_skipped_wherever_a_chunk_ends(read, monkeypatch):
+    text = "a,b\nx,1 kg\ny,2 kg\nTotal,3 kg\n"
+    for size in range(4, len(text)):
+        monkeypatch.setattr(input_file, "CHUNK_CHARACTERS", size)
+        assert cells(read(text))["a"] == ["x", "y"]
 
 
 def test_a_file_with_no_header(read):
@@ -206,16 +235,16 @@ def test_row_numbers_count_the_lines_of_the_file(chunk_size, read, monkeypatch):
         (b'a,b\n1,2\n3,"open\n4,5\n', "line 3 has a quote"),
         (b"a,A\n1,2\n", "two columns named"),
         (b"a,b\n1," + b"x" * 1_000_001 + b"\n", "limit of 1,000,000 characters"),
-        (("a,b\n" + "é,é\n" * 20_000).encode() + b"\xff,1\n", "line 20002 is not valid UTF-8"),
+        (("a,b\n" + "é,é\n" * 20_000).encode() + b"\xff,1\n", "line 20002 .* not valid utf-8"),
         (b"a,b\n1,2\n3,4\0\n", "line 3 has a NUL"),
-        (bytes(range(32)) * 9 + b"\0\xd8\xff", "is not a text table"),
+        (bytes(range(32)) * 9 + b"\0\xd8\xff", "line 1 has a NUL or is not valid"),
         (FRAME.to_parquet()[:200], "damaged Parquet"),
-        (workbook()[:200], "not a readable Excel"),
+        (workbook()[:200], "damaged, cut short"),
         (gzip.compress(as_csv(CLEAN))[:-9], "cut short"),
         (as_zip({"a.csv": "a\n1", "b.csv": "a\n2"}), "holds 2 files"),
         (b'{"a": 1}\n{"a": 2}\n{"a": \n', "line 3 is not valid JSON"),
         (b'{"a": 1}\n[2]\n', "line 2 is not a JSON object"),
-        (b"%PDF-1.7", "is a PDF file"),
+        (b"%PDF-1.7", "begins with '%PDF', so it is no table"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
@@ -263,7 +292,7 @@ def test_json_with_half_an_emoji_or_nan(read):
     assert cells(read(text)) == {"a": ["cut ?", "😀 \\ud83d"], "b": ["", "1"]}
 
 
-def test_a_pipe_is_read(tmp_path):
+def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    threading.Thread(target=(tmp_path / "pipe").write_text, args=["a,b\n1,2\n"]).start()
-    assert cells(read_table(tmp_path / "pipe", ["a"])) == {"a": ["1"], "b": ["2"]}
+    with pytest.raises(InputError, match=r"is not a file.*no pipe"):
+        read_table(tmp_path / "pipe", ["a"])

@@ -202,9 +202,10 @@ def test_images_as_bytes_or_paths(read, tmp_path):
     assert image_cells(table, "b") == [b"\x89PNG", None, None]
 
 
-def test_run_end_encoding():
+def test_run_end_encoding_is_refused_by_name():
     column = pa.RunEndEncodedArray.from_arrays([2, 3], [1.5, 2])
-    assert list(require_numbers(from_arrow("t", pa.table({"a": column})), "a")) == [1.5, 1.5, 2]
+    with pytest.raises(InputError, match="has the type run_end_encoded"):
+        require_numbers(from_arrow("t", pa.table({"a": column})), "a")
 
 
 @pytest.mark.parametrize("save", [as_xlsx, as_xls, as_ods])
@@ -230,16 +231,16 @@ def test_formats_merges_errors_and_formulas_in_xlsx(read, caplog):
     found = cells(table)
     assert [found[name] for name in rows[0][:4]] == [
         ["north", "north"],
-        ["00501", ""],
+        ["501", ""],
         ["0.12", ""],
         ["x\ry", "z"],
     ]
     assert list(read_dates(table, "day").seconds) == [86400, 21600]
-    for note in ("B3: a formula", "C3: an error", "A2: a merged", "hidden rows", "15 digits"):
+    for note in ("shown as 007 is read as 7", "merged cells", "15 digits"):
         assert note in caplog.text
 
 
-def test_formats_errors_and_formulas_in_xls(read, caplog):
+def test_formats_errors_and_formulas_in_xls(read):
     def change(sheet):
         sheet.write(1, 0, 7, xlwt.easyxf(num_format_str="000"))
         sheet.write(1, 1, dt.date(1970, 1, 2), xlwt.easyxf(num_format_str="D-MMM-YY"))
@@ -247,9 +248,7 @@ def test_formats_errors_and_formulas_in_xls(read, caplog):
         sheet.write(2, 2, xlwt.Formula("1+1"))
 
     table = read(as_xls([["a", "day", "n"], [None, None, 1], [None, None, None, "x"]], change))
-    assert (cells(table)["a"], cells(table)["day"]) == (["007", ""], ["1970-01-02", ""])
-    assert "A3: an error" in caplog.text
-    assert "C3: a formula" in caplog.text
+    assert (cells(table)["a"], cells(table)["day"]) == (["7", ""], ["1970-01-02", ""])
 
 
 def as_xlsxwriter(write):
@@ -263,20 +262,25 @@ def as_xlsxwriter(write):
     return saved(save)
 
 
-def test_the_zero_that_xlsxwriter_stores_for_a_formula_is_no_value(read, caplog):
+def test_the_zero_that_xlsxwriter_stores_for_a_formula_is_named(read, caplog):
     def write(sheet):
         for row, stored in ((1, 2), (2, 0)):
             sheet.write_formula(row, 1, f"=A{row + 1}+1")
             sheet.write_formula(row, 2, f"=A{row + 1}*2", None, stored)
 
-    assert cells(read(as_xlsxwriter(write))) == {"a": ["1", "0"], "b": ["", ""], "c": ["2", "0"]}
-    assert "B2 and 1 more: a formula with no stored value" in caplog.text
+    assert cells(read(as_xlsxwriter(write))) == {"a": ["1", "0"], "b": ["0", "0"], "c": ["2", "0"]}
+    assert "column 'b' is all empty or 0. If it holds formulas" in caplog.text
+    assert "column 'c'" not in caplog.text
 
 
-def test_a_sparkline_is_no_formula(read, caplog):
-    table = read(as_xlsxwriter(lambda sheet: sheet.add_sparkline("D2", {"range": "A2:C2"})))
-    assert cells(table)["c"] == ["0", "0"]
-    assert not caplog.text
+def test_a_column_of_formulas_with_no_stored_value_is_named(read, caplog):
+    assert cells(read(as_xlsx([["a", "b"], [1, "=A2"], [2, "=A3"]])))["b"] == ["", ""]
+    assert "column 'b' is all empty or 0. If it holds formulas" in caplog.text
+
+
+def test_a_sheet_with_no_header_need_not_start_in_the_first_cell(read):
+    table = read(as_xlsx([[], [None, 5, "x"], [None, 3, "y"]]), ["2"], ReadOptions(no_header=True))
+    assert (cells(table), list(table.row_numbers)) == ({"1": ["5", "3"], "2": ["x", "y"]}, [2, 3])
 
 
 @pytest.mark.parametrize(
@@ -326,9 +330,8 @@ def test_merges_errors_and_formulas_in_ods(read, caplog):
         'calcext:value-type="error"><text:p>#DIV/0!</text:p></table:table-cell></table:table-row>'
     )
     table = read(as_ods([["a", "b"], [1, 2]], more))
-    assert cells(table) == {"a": ["1", "3", "3"], "b": ["2", "", ""]}
-    for note in ("B3: a formula", "B4: an error", "A3: a merged", "hidden rows"):
-        assert note in caplog.text
+    assert cells(table) == {"a": ["1", "3"], "b": ["2", ""]}
+    assert "a merged cell fills only its first row" in caplog.text
 
 
 def test_workbooks_that_expand_are_refused(read):
@@ -339,10 +342,12 @@ def test_workbooks_that_expand_are_refused(read):
         "</table:table-cell></table:table-row>"
     )
     for data in (far, as_ods([["a"]], row)):
-        with pytest.raises(InputError, match="the limit of"):
+        with pytest.raises(InputError, match=r"the limit of|Cell limit exceeded"):
             read(data)
 
 
-def test_numpy_durations_are_seconds_whatever_their_unit():
-    table = from_frame({unit: np.array([2], f"m8[{unit}]") for unit in ("D", "h", "ms")})
-    assert [require_numbers(table, unit)[0] for unit in table.headers] == [172800, 7200, 0.002]
+def test_numpy_durations_are_seconds_unless_their_unit_is_longer():
+    table = from_frame({unit: np.array([2], f"m8[{unit}]") for unit in ("D", "s", "ms")})
+    assert [require_numbers(table, unit)[0] for unit in ("s", "ms")] == [2, 0.002]
+    with pytest.raises(InputError, match=r"has the type timedelta64.*Convert it"):
+        require_numbers(table, "D")
