@@ -59,7 +59,7 @@ class InputFile:
     def open(self) -> Iterator[IO[bytes]]:
         try:
             if not self.path.is_file():
-                raise InputError(f"{self.name} is not a file. Check the path, and use no pipe.")
+                raise InputError(f"{self.name} does not exist, or is a pipe. Check the path.")
             with self.path.open("rb") as raw, self._decompressed(raw) as stream:
                 yield stream
         except PermissionError:
@@ -83,10 +83,8 @@ class InputFile:
         return module.open(raw) if module else raw
 
     @cached_property
-    def encoding(self) -> str:
-        """The one that the user stated, or else the one that Firefox would take."""
-        if self.read_options.encoding:
-            return self.read_options.encoding
+    def _guessed_encoding(self) -> str:
+        """As Firefox decides: by the byte-order mark, or else by the guess of chardetng."""
         with self.open() as stream:  # plain ASCII shows nothing, so the sample starts past it
             blocks = iter(lambda: stream.read(SAMPLE_BYTES), b"")
             sample = next((block for block in blocks if not block.isascii()), b"")
@@ -97,7 +95,8 @@ class InputFile:
 
     def chunks(self) -> Iterator[str]:
         """The text, in whole lines, a few megabytes at a time."""
-        encoding, line, remedy = self.encoding, 1, f"set {option('encoding')}."
+        encoding = self.read_options.encoding or self._guessed_encoding
+        line, remedy = 1, f"set {option('encoding')}."
         try:
             with self.open() as raw, io.TextIOWrapper(raw, encoding, "as_nul", newline="") as text:
                 while chunk := text.read(CHUNK_CHARACTERS):

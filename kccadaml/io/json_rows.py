@@ -75,7 +75,8 @@ def _from_objects(file: InputFile, rows: dict[int, Any], unit: str) -> Table:
         keys.update(row)
     check_bytes(file.name, 8 * len(rows) * len(keys), file.stored_bytes)  # a cell for every key
     columns = [column_from_values([row.get(key) for row in rows.values()]) for key in keys]
-    return replace(new_table(file.name, list(keys), columns, np.array(list(rows), int)), unit=unit)
+    table = new_table(file.name, list(map(format_value, keys)), columns, np.array(list(rows), int))
+    return replace(table, unit=unit)
 
 
 def _from_document(file: InputFile, document: Any) -> Table:

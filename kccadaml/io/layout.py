@@ -17,7 +17,7 @@ from kccadaml.io.table import MAX_COLUMNS, Table, check_size, loose_name, normal
 Row = tuple[int, list[str]]  # a row's number in the file, and its cells
 HEAD_ROWS = 60
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_AMOUNT_OR_GAP = re.compile(r"\D{0,4}\d[\W\d]{0,40}(e[-+]?\d+|\D{0,4})|\W*|#?n/?a|nan|null|all")
+_AMOUNT_OR_GAP = re.compile(r"\D{0,4}\d[\W\d]{0,40}(e[-+]?\d+|\D{0,9})|\W*|#?n/?a|nan|null|all\b.*")
 _TOTAL = re.compile(
     r"(grand |overall )?(totals?|sum)( \(.*\)| général| general)?:?"
     r"|(gesamt|summe|gesamtsumme|gesamtergebnis|totale|totaal|somme|suma|summa|razem|итого|всего"

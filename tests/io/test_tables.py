@@ -294,5 +294,5 @@ def test_json_with_half_an_emoji_or_nan(read):
 
 def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(InputError, match=r"is not a file.*no pipe"):
+    with pytest.raises(InputError, match="or is a pipe"):
         read_table(tmp_path / "pipe", ["a"])
