@@ -138,9 +138,8 @@ def column_from_values(values: Sequence[Any]) -> Column:
         values = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
         classes = {dt.datetime}
     scalars = all(issubclass(cls, _SCALARS) for cls in classes)
-    numeric = classes <= {int, float, np.int64, np.float64}
     # Left to itself, Arrow would read a number among dates as a date.
-    if len(classes) <= 1 or numeric or not scalars:
+    if len(classes) <= 1 or classes <= {int, float, np.int64, np.float64} or not scalars:
         with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
             return column_from_arrow(pa.array(values, from_pandas=True))
     if classes <= {list, tuple, np.ndarray}:  # arrays that differ in type, or have several axes

@@ -26,6 +26,7 @@ from kccadaml.io.table import MAX_CELL_CHARACTERS, Table, check_bytes, check_siz
 _ESCAPED_FORMULA = r"^'(\s*[-=+@＝＋－＠])"
 _STATED_SEPARATOR = re.compile(r'"?sep=([\t -!#-~])"?[ \t]*[\r\n]+')  # Arrow takes ASCII only
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_NOT_BLANK = r"[^\s\pZ]"
 csv.field_size_limit(2**31 - 1)  # the limit on a cell is checked later, with a message of its own
 
 
@@ -153,13 +154,10 @@ def _parse(
 
 def _ragged_rows(columns: list[pa.Array], least: int, most: int) -> Array:
     """The rows that are not blank, and have too few cells or text in too many."""
-
-    def has_text(cells: pa.Array) -> Array:
-        return matches(cells.fill_null(""), r"[^\s\pZ]")
-
     too_short = to_numpy(columns[least - 1].is_null())
-    rows = np.flatnonzero(np.any([too_short, *map(has_text, columns[most:])], axis=0))
-    return rows[np.any([has_text(cells.take(rows)) for cells in columns], axis=0)]
+    too_long = [matches(cells.fill_null(""), _NOT_BLANK) for cells in columns[most:]]
+    rows = np.flatnonzero(np.any([too_short, *too_long], axis=0))
+    return rows[np.any([matches(c.take(rows).fill_null(""), _NOT_BLANK) for c in columns], axis=0)]
 
 
 def _split_at_bad_quote(text: str, separator: str) -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,7 +46,7 @@ def read_image_folder(file: InputFile) -> Table:
     return replace(from_frame(columns), name=file.name)
 
 
-def _labels(file: InputFile, images: Sequence[Path]) -> list[str]:
+def _labels(file: InputFile, images: list[Path]) -> list[str]:
     """Each image's outermost folder, below any that only wrap or split the data; or ""."""
     folders = [() if _is_unlabelled(path.parts[:-1]) else path.parts[:-1] for path in images]
     skipped: list[str] = []
@@ -69,7 +68,7 @@ def _labels(file: InputFile, images: Sequence[Path]) -> list[str]:
     return [own[0] if own else "" for own in folders]
 
 
-def _outermost_are_no_classes(folders: Sequence[Folders], has_loose_images: bool) -> bool:
+def _outermost_are_no_classes(folders: list[Folders], has_loose_images: bool) -> bool:
     """One folder named train may be a class, beside car and bus. Beside test, it is a split."""
     names = _outermost(folders)
     if len(names) != 1:
@@ -80,7 +79,7 @@ def _outermost_are_no_classes(folders: Sequence[Folders], has_loose_images: bool
     return not has_loose_images and all(len(own) > 1 for own in folders if own)
 
 
-def _outermost(folders: Sequence[Folders]) -> list[str]:
+def _outermost(folders: list[Folders]) -> list[str]:
     return sorted({own[0] for own in folders if own})
 
 

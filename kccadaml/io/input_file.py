@@ -48,6 +48,14 @@ class InputFile:
         # Each note is logged once, even if the file is read several times.
         self.note: Callable[[str], None] = cache(partial(log.warning, "%s"))
 
+    @cached_property
+    def _pipe_content(self) -> bytes:
+        """A pipe can be read only once, so its content is kept."""
+        with self.path.open("rb") as pipe, io.BytesIO() as content:
+            while content.write(pipe.read(CHUNK_CHARACTERS)):
+                check_bytes(self.name, content.tell(), self.stored_bytes)
+            return content.getvalue()
+
     def check_decompressed_size(self) -> None:
         """Skip through the file without keeping it, and stop once it passes the limit."""
         check_bytes(self.name, self.stored_bytes)
@@ -58,12 +66,11 @@ class InputFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         try:
-            if not self.path.is_file():
-                raise InputError(f"{self.name} does not exist, or is a pipe. Check the path.")
-            with self.path.open("rb") as raw, self._decompressed(raw) as stream:
+            raw = self.path.open("rb") if self.path.is_file() else io.BytesIO(self._pipe_content)
+            with raw, self._decompressed(raw) as stream:
                 yield stream
-        except PermissionError:
-            raise InputError(f"{self.name} may not be read. Check its permissions.") from None
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as err:
+            raise InputError(f"Cannot read {self.name}: {err.strerror}. Check the path.") from None
         except _DAMAGE as error:
             raise InputError(
                 f"{self.name} is damaged, cut short or locked ({error}). "

@@ -30,8 +30,7 @@ def read_table(
 
     A column that is another spelling of one of them gets that name.
     """
-    file = InputFile(Path(path), expected, read_options, streamed=False)
-    return concat_tables(list(_blocks(file)))
+    return concat_tables([*_blocks(InputFile(Path(path), expected, read_options, streamed=False))])
 
 
 def as_table(

@@ -164,8 +164,6 @@ class Table:
 
     def spelt_as(self, names: Sequence[str]) -> "Table":
         """Give each of `names` that it lacks to the one column that is another spelling of it."""
-        if all(name in self for name in names):
-            return self
         wanted, others = set(map(normalise_text, names)), defaultdict(list)
         for key in self.headers.keys() - wanted:
             others[loose_name(key)].append(key)

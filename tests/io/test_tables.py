@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import threading
 
 import numpy as np
 import openpyxl
@@ -292,7 +293,7 @@ def test_json_with_half_an_emoji_or_nan(read):
     assert cells(read(text)) == {"a": ["cut ?", "😀 \\ud83d"], "b": ["", "1"]}
 
 
-def test_a_pipe_is_refused(tmp_path):
+def test_a_pipe_is_read(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(InputError, match="or is a pipe"):
-        read_table(tmp_path / "pipe", ["a"])
+    threading.Thread(target=(tmp_path / "pipe").write_text, args=["a,b\n1,2\n"]).start()
+    assert cells(read_table(tmp_path / "pipe", ["a"])) == {"a": ["1"], "b": ["2"]}
