@@ -2,19 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
 from kccadaml.core.errors import InputError
-from kccadaml.io.cells import TEXT, Column
 from kccadaml.io.folders import visible_files
+from kccadaml.io.frames import from_frame
 from kccadaml.io.input_file import InputFile
-from kccadaml.io.table import Table, listed, new_table, normalise_text
+from kccadaml.io.table import Table, listed, normalise_text
 
-# Of every format that pretrained/images.py reads.
+# Of every format that encoders/images.py reads.
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".pjpeg", ".png", ".apng", ".webp", ".avif", ".gif"),
     *(".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".jpf", ".jpx"),
@@ -44,22 +41,12 @@ def read_image_folder(file: InputFile) -> Table:
             f"Skipped {len(others):,} files of {file.name} that are not images of a known format, "
             f"such as {others[0]}."
         )
-    label = (
-        file.expected[0]
-        if file.expected and normalise_text(file.expected[0]) != "image"
-        else "label"
-    )
-    try:
-        paths = pa.array([path.as_posix() for path in images], TEXT)
-    except UnicodeError as error:
-        raise InputError(
-            f"{file.name} has a file whose name is not valid text ({error}). Rename it."
-        ) from None
-    cells = [Column(paths), Column(pa.array(_labels(file, images), TEXT))]
-    return new_table(file.name, ["image", label], cells, np.arange(1, len(images) + 1))
+    label = next((name for name in file.expected[:1] if normalise_text(name) != "image"), "label")
+    columns = {"image": [path.as_posix() for path in images], label: _labels(file, images)}
+    return replace(from_frame(columns), name=file.name)
 
 
-def _labels(file: InputFile, images: Sequence[Path]) -> list[str]:
+def _labels(file: InputFile, images: list[Path]) -> list[str]:
     """Each image's outermost folder, below any that only wrap or split the data; or ""."""
     folders = [() if _is_unlabelled(path.parts[:-1]) else path.parts[:-1] for path in images]
     skipped: list[str] = []
@@ -81,7 +68,7 @@ def _labels(file: InputFile, images: Sequence[Path]) -> list[str]:
     return [own[0] if own else "" for own in folders]
 
 
-def _outermost_are_no_classes(folders: Sequence[Folders], has_loose_images: bool) -> bool:
+def _outermost_are_no_classes(folders: list[Folders], has_loose_images: bool) -> bool:
     """One folder named train may be a class, beside car and bus. Beside test, it is a split."""
     names = _outermost(folders)
     if len(names) != 1:
@@ -92,7 +79,7 @@ def _outermost_are_no_classes(folders: Sequence[Folders], has_loose_images: bool
     return not has_loose_images and all(len(own) > 1 for own in folders if own)
 
 
-def _outermost(folders: Sequence[Folders]) -> list[str]:
+def _outermost(folders: list[Folders]) -> list[str]:
     return sorted({own[0] for own in folders if own})
 
 
