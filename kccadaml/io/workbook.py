@@ -94,7 +94,8 @@ def _check_archive(file: InputFile, archive: ZipFile) -> None:
 def _typed(file: InputFile, header: str, cells: list[Any]) -> Column:
     location = f"{file.name}, column {header!r}"
     # Programs that write formulas store nothing as their value, or 0.
-    if all(cell is None or (cell == 0 and cell is not False) for cell in cells):
+    is_label = [header] == file.expected[:1]  # it is often empty on purpose
+    if not is_label and all(cell is None or (cell == 0 and cell is not False) for cell in cells):
         file.note(
             f"{location} is all empty or 0. If it holds formulas, open the file in a spreadsheet "
             "and save it, to store their values."
