@@ -17,7 +17,7 @@ from kccadaml.core.problem import Problem, Role
 from kccadaml.learners.screening import MIN_NUMBERS, useful_columns
 
 # The inputs of a linear model. See `Features.for_linear_model`.
-FeatureSet: TypeAlias = Literal["linear", "additive", "vectors", "text"]
+FeatureSet: TypeAlias = Literal["linear", "additive", "text"]
 
 # Statistical constants.
 CLIP = 4.0  # standard deviations; further out, one value would dominate a distance or a slope
@@ -166,7 +166,6 @@ class Features:
         linear    the table
         additive  the clipped table, and a piecewise linear spline of each number
         text      the tf-idf terms, the embedding vectors, and the table at a low weight
-        vectors   those without the terms; only in model files of version 2
         """
         rare_flags = []
         if len(self.preprocessor.rare_flags):
@@ -176,8 +175,6 @@ class Features:
         if feature_set == "additive":
             return [np.hstack([self.clipped_table, *self._spline_basis()]), *rare_flags]
         table = [TABLE_WEIGHT_IN_TEXT * block for block in (self.quantile_table, *rare_flags)]
-        if feature_set == "vectors":
-            return [*table, self.vectors]
         return [*table, self.vectors, self.terms]
 
     def _spline_basis(self) -> list[Array]:

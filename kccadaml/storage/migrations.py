@@ -93,7 +93,9 @@ def _build_version_3_part(name: str, fields: Fields) -> Any:
         check_stored([is_forest, own_scale], list[bool])
         if isinstance(link, LogTransform):
             fields |= {"logs": None, "transform": link}
-        if is_forest or own_scale or "transform" in fields:
+        if fields["form"] == "vectors":
+            fields |= {"form": "", "linear": None, "vector_model": fields["linear"]}
+        if is_forest or own_scale or fields.keys() & {"transform", "vector_model"}:
             name, fields = "version 2 teacher", fields | {"is_forest": is_forest}
         if own_scale:
             return _AwaitingPreprocessor(build_part(name, fields))

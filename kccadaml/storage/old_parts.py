@@ -8,6 +8,7 @@ from kccadaml.columns.category import CategoryColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.responses import Number, Response
 from kccadaml.learners.features import Features, Preprocessor
+from kccadaml.learners.linear import LinearModel
 from kccadaml.learners.teacher_models import PROBABILITY_SMOOTHING, Teacher
 
 
@@ -36,6 +37,7 @@ class Version2Teacher(Teacher):
     is_forest: bool = False  # then the trees give predictions, and not scores
     preprocessor: Preprocessor | None = None  # of the target alone, if each domain had its own
     logs: LogTransform | None = None
+    vector_model: LinearModel | None = None  # on the features for text, less the terms
 
     def scores(self, features: Features, response: Response) -> Array:
         if self.preprocessor:
@@ -43,6 +45,8 @@ class Version2Teacher(Teacher):
         scores = Teacher.scores(
             replace(self, trees=None) if self.is_forest else self, features, response
         )
+        if self.vector_model:
+            scores += self.vector_model.scores(features.for_linear_model("text")[:-1])
         if self.is_forest and self.trees:
             scores += response.to_scores(self.trees.predict(features.table), PROBABILITY_SMOOTHING)
         return (

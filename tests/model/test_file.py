@@ -81,12 +81,14 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(name, tmp_path):
     assert refused > 250
 
 
-@pytest.mark.parametrize("name", ["classes", "number"])
-def test_a_version_2_file_still_predicts_what_it_did(name):
+@pytest.mark.parametrize("name", ["classes", "number", "text"])
+def test_a_version_2_file_still_predicts_what_it_did(name, tmp_path):
     """These files stand for users' stored models too. Never write them again."""
     model, expected = load_model(VERSION_2 / f"{name}.kcca"), pd.read_csv(VERSION_2 / f"{name}.csv")
-    found = model.predict_proba if model.classes else model.predict_interval
-    assert_allclose(found(VERSION_2 / "rows.jsonl"), expected.iloc[:, 2:], atol=1e-4)
+    write_model(model, tmp_path / "m")  # as it is stored inside an update
+    for opened in (model, load_model(tmp_path / "m")):
+        found = opened.predict_proba if model.classes else opened.predict_interval
+        assert_allclose(found(VERSION_2 / "rows.jsonl"), expected.iloc[:, 2:], atol=1e-4)
 
 
 @pytest.mark.parametrize("path", sorted(VERSION_3.glob("*.kcca")), ids=lambda path: path.stem)

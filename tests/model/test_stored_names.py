@@ -54,7 +54,7 @@ STORED_FIELDS = {
     "teacher": "name bias linear form trees source logs estimator network weight",
     "version 2 teacher": (
         "name bias linear form trees source logs estimator network weight is_forest preprocessor "
-        "transform"
+        "transform vector_model"
     ),
     "logs": "shift response highest",
     "design": (
