@@ -43,10 +43,8 @@ def run(arguments: Namespace) -> None:
         )
         with local_runner(jobs) as runner:
             predict, sample = partial(prediction_block, model, reasons, runner), BatchSample()
-            # Reasons are slow, so one block's fill the cores.
-            tables = map_blocks(
-                model, blocks, predict, sample, runner, at_once=1 if reasons else jobs
-            )
+            at_once = 1 if reasons else jobs  # the reasons of one block fill the cores
+            tables = map_blocks(model, blocks, predict, sample, runner, at_once)
             check = partial(check_batch, model, sample, str(file), may_refuse=True)
             output_tables(checked_before_last(tables, check), output)
 

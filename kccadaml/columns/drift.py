@@ -65,8 +65,12 @@ class ColumnProfile:
             return "mostly has values or terms that the model does not know"
         return None
 
-    def is_often_empty(self, summary: Array) -> bool:
-        return bool(self._excess(summary)[-1] > USUALLY_EMPTY > self.shares[-1, -1])
+    def emptiness(self, summary: Array) -> str | None:
+        """How often a batch's cells are empty, if that is far more often than the target's were."""
+        if not self._excess(summary)[-1] > USUALLY_EMPTY > self.shares[-1, -1]:
+            return None
+        share = np.isnan(summary).mean()
+        return "is empty" if share == 1 else f"is empty on {share:.0%} of the rows"
 
     def _excess(self, summary: Array) -> Array:
         """Each bin's share of a batch, beyond the fitted share and chance."""
@@ -76,14 +80,11 @@ class ColumnProfile:
         return np.asarray(shares - fitted - 2 / len(summary))
 
     def fault(self, summary: Array, expects_new_values: bool, many_moved: bool) -> str | None:
-        """What is wrong with a whole batch's cells, if anything.
+        """What is wrong with a whole batch's filled cells, if anything.
 
         A time or an entity `expects_new_values`. If `many_moved`, the rows are of another
         population, whose values may well be a few times larger or smaller.
         """
-        if self.is_often_empty(summary):
-            share = np.isnan(summary).mean()
-            return "is empty" if share == 1 else f"is empty on {share:.0%} of the rows"
         if not self.is_continuous:
             is_unknown = self._excess(summary)[0] > MOST and not expects_new_values
             return "has values that the model does not know" if is_unknown else None

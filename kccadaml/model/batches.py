@@ -86,8 +86,10 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
         expects_new_values = column in relations or is_time_name(column)
         if fault := profile.fault(summary, expects_new_values, many_moved):
             faults.append(f"column {column!r} {fault}")
-            is_empty = np.isnan(summary[:FEATURE_ROWS, None])
-            is_broken[:, features] = is_empty if profile.is_often_empty(summary) else True
+            is_broken[:, features] = True
+        elif fault := profile.emptiness(summary):
+            faults.append(f"column {column!r} {fault}")
+            is_broken[:, features] = np.isnan(summary[:FEATURE_ROWS, None])
     if faults and _matters(model, sample.X, is_broken):
         raise InputError(
             f"{name}: {'; '.join(faults[:3])}{' (and more)' if faults[3:] else ''}. The model "
@@ -106,9 +108,8 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
 
 def _matters(model: WatchedModel, X: Matrix, is_broken: Array) -> bool:
     """Whether typical values in place of these cells of X would change the predictions much."""
-    if (
-        model.schema.roles[is_broken.any(axis=0)] == Role.TERM
-    ).any():  # no typical row keeps its terms
+    # No typical row keeps its terms.
+    if Role.TERM in model.schema.roles[is_broken.any(axis=0)]:
         students = students_in(model.predictor)
         if not students or students[0].teachers.is_text_task:
             return True

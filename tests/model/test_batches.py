@@ -48,6 +48,7 @@ def path(tmp_path_factory):
         ("price", None),
         ("price", LATER.price.where(LATER.noise > 1)),
         ("price", LATER.price.where(LATER.noise > -0.3)),
+        ("price", 100 * LATER.price.where(LATER.noise > -0.8)),
         ("price", 100 * LATER.price),
         ("price", LATER.price / 1000),
         ("price", 2.2046 * LATER.price),
