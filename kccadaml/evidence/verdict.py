@@ -224,8 +224,9 @@ def compare(
         model_variance = max(model_variance, float(variances @ shares) / len(labels))
     design_effect = effective_count(labels.weights) / effective_rows(gains, *grouping)
     variance = max(variance, model_variance * design_effect)
-    # Independent evidence would lower it by its whole weight. The forecast rests on these labels.
-    variance *= 1 - forecast_weight / 2
+    # Independent evidence would lower it by its whole weight. The forecast rests on these labels,
+    # and for classes, a narrower interval no longer holds.
+    variance *= 1 if response.is_classification else 1 - forecast_weight / 2
     critical = float(stdtrit(max(effective_count(*grouping) - 1, 1), 1 - SIGNIFICANCE))
     margin, worthwhile = critical * math.sqrt(variance), abs(gain) > MIN_GAIN * base
     verdict, more = (HELPED if gain > 0 else HURT), None
