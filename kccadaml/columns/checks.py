@@ -30,7 +30,8 @@ def reason_to_drop(
     if _follows_label(column, summary, y, in_source, for_classes):
         log.warning(
             "Column %r is filled in on labelled rows, but on hardly any of those to predict, as if "
-            "it were known only once the label is. It is not used.",
+            "it were known only once the label is. It is not used, unless you add unlabelled rows "
+            "that have it.",
             column.name,
         )
         return "filled only where the label is"
@@ -47,8 +48,10 @@ def _follows_label(
     """
     is_labelled = ~np.isnan(y)
     unlabelled = summary[~in_source & ~is_labelled]
-    if len(unlabelled) < MIN_ROWS:
-        return False
+    if len(unlabelled) < MIN_ROWS:  # too few to compare, so the labelled rows alone must show it
+        filled = ~np.isnan(summary[is_labelled])
+        is_unproven = for_classes and np.isnan(unlabelled).all() and filled.sum() >= MIN_ROWS
+        return bool(is_unproven) and _marks_one_class(filled, y[is_labelled])
     values, counts = np.unique(unlabelled, return_counts=True)
     blank, rate = values[counts.argmax()], 1 - counts.max() / len(unlabelled)
     is_filled = ~np.isnan(summary) if np.isnan(blank) else summary != blank
@@ -71,10 +74,15 @@ def _follows_label(
     known, filled = y[is_labelled], is_filled[is_labelled]
     if _leaks_label(column, summary[is_labelled], known, for_classes):
         return True
-    if not for_classes or filled.all() or not is_filled[~in_source & is_labelled].any():
-        return False
-    in_class = known == np.bincount(known[filled].astype(int)).argmax()
-    return bool(in_class[filled].mean() > 1 - NEARLY_NONE / 2 and in_class[~filled].mean() < 0.5)
+    is_in_target = bool(is_filled[~in_source & is_labelled].any())
+    return for_classes and is_in_target and _marks_one_class(filled, known)
+
+
+def _marks_one_class(filled: Array, y: Array) -> bool:
+    """Whether nearly all filled rows are of one class, and most other rows are not."""
+    in_class = y == np.bincount(y[filled].astype(int)).argmax()
+    is_pure = in_class[filled].mean() > 1 - NEARLY_NONE / 2
+    return bool(is_pure and not filled.all() and in_class[~filled].mean() < 0.5)
 
 
 def warn_of_faults(

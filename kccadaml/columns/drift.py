@@ -99,12 +99,14 @@ class ColumnProfile:
             return None
         if not values.any():
             return None if 0 in self.edges else "is zero throughout"
+        was = f"where the fit had {low:.6g} to {high:.6g}"
+        if codes := self._unknown_codes(values, expects_new_values):
+            return f"is {codes[0]:.6g} on many rows, {was}"
         if low <= 0 < high:  # zeros are the same in any unit
             values = values[values != 0]
         # One that moved on from the source to the target, as a counter does, may go on doing so.
         expects_new_values |= np.abs(self.shares[0] - self.shares[-1]).sum() / 2 > ALL - 1 / BINS
         outside = 0 if expects_new_values else np.mean((values < low) | (values >= high))
-        was = f"where the fit had {low:.6g} to {high:.6g}"
         far = values[self._is_implausible(values)]
         if outside and len(far) >= max(MIN_BATCH_ROWS, MANY * len(values)):
             return f"has values such as {np.sort(far)[len(far) // 2]:.6g}, {was}"
@@ -114,6 +116,15 @@ class ColumnProfile:
         if stands_out and self._fits_in_another_unit(summary, float(outside), many_moved):
             return f"seems to be in another unit: it is typically {np.median(values):.6g}, {was}"
         return None
+
+    def _unknown_codes(self, values: Array, expects_new_values: bool) -> list[float]:
+        """Common values that no drift would give: of another sign, or a step past the others."""
+        (low, high), (distinct, counts) = self.edges[[0, -1]], np.unique(values, return_counts=True)
+        gaps = np.maximum(low - distinct, distinct - high)
+        is_code = (distinct <= 0) & (distinct < low) & (low >= 0)
+        if not expects_new_values and (gaps <= 0).any():  # as when a flag becomes 1 and 2
+            is_code |= gaps > ALL * (high - low)
+        return list(distinct[is_code & (counts >= max(MIN_BATCH_ROWS, MANY * len(values)))])
 
     def _fits_in_another_unit(self, summary: Array, outside: float, many_moved: bool) -> bool:
         """Drift moves a column. Another unit scales its level and its spread alike."""

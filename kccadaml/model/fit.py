@@ -28,7 +28,7 @@ from kccadaml.outputs.intervals import intervals_are_a_guess
 from kccadaml.runtime.runner import Runner, serial
 from kccadaml.task.build import Task
 from kccadaml.task.domains import DataDescription
-from kccadaml.task.seen_rows import SeenRows, row_keys
+from kccadaml.task.seen_rows import SeenRows
 
 MAX_VALIDATION_CELLS = 100_000  # of held-out probabilities, for a model to keep them
 
@@ -113,12 +113,13 @@ def check_output_options(output_options: OutputOptions, data: DataDescription) -
 
 def _seen_rows(problem: Problem, split: Split, method: str) -> SeenRows:
     """The rows whose labels the shipped model has learned from."""
-    layout, keys = problem.layout, row_keys(problem.X, problem.roles)
+    layout = problem.layout
     learns_source = layout.has_real_source and method not in ("target_only", OLD_MODEL)
     source = np.arange(layout.n_source if learns_source else 0)
     labelled = split.labels.rows[: 0 if method in ("source_only", OLD_MODEL) else None]
     copies = np.r_[
         np.maximum(1, np.floor(layout.source_row_weights[source])), np.ones(len(labelled))
     ]
-    unlabelled_keys = np.delete(keys[layout.target], split.labels.rows)
-    return SeenRows.of(keys[np.r_[source, layout.n_source + labelled]], copies, unlabelled_keys)
+    target = layout.n_source + np.arange(layout.n_target)
+    learned, unlabelled = np.r_[source, target[labelled]], np.delete(target, split.labels.rows)
+    return SeenRows.of(problem.X, problem.roles, learned, copies, unlabelled)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ from kccadaml.outputs.decisions import (
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.runtime.runner import Runner, serial
 from kccadaml.task.further_labels import label_files
-from kccadaml.task.seen_rows import NO_KEYS, SeenRows, is_among, row_keys
+from kccadaml.task.seen_rows import NO_KEYS, SeenRows
 
 MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
 EXPLAINED_BLOCK_ROWS = 128
@@ -61,8 +61,8 @@ class Model:
     best_params: dict[str, float]
     fit_evidence: Evidence
     background: Matrix  # the typical rows that explanations start from
+    seen: SeenRows
     validation: Validation | None = None  # of a classifier, unless it is very large
-    seen: SeenRows = field(default_factory=lambda: SeenRows(NO_KEYS, 0.0))
 
     @cached_property
     def evidence(self) -> dict[str, Any]:
@@ -202,8 +202,7 @@ class Model:
 
     def has_seen(self, data: Table | Matrix, X: Matrix, further_keys: Array = NO_KEYS) -> Array:
         """A mask of the rows like one that it, or a model that it updates, has learned from."""
-        keys, old = row_keys(X, self.schema.roles), self.schema.old_model
-        is_seen = is_among(keys, self.seen.keys) | is_among(keys, further_keys)
+        is_seen, old = self.seen.holds(X, self.schema.roles, further_keys), self.schema.old_model
         return is_seen | old.training_rows(data) if old else is_seen
 
     @property

@@ -17,7 +17,7 @@ from kccadaml.core.settings import OutputOptions
 from kccadaml.io.table import ReadOptions, Table, normalise_text
 from kccadaml.model.model import Model
 from kccadaml.outputs.decisions import DecisionRule
-from kccadaml.task.seen_rows import NO_KEYS, row_keys
+from kccadaml.task.seen_rows import NO_KEYS
 from kccadaml.values.categories import class_key
 
 
@@ -80,9 +80,9 @@ class EarlierModel(OldModel):
         return self.model.repeat_chance
 
     def having_seen(self, targets: Sequence[Table | Matrix], is_labelled: Array) -> "EarlierModel":
-        schema = self.model.schema
-        keys = [row_keys(schema.encode_columns(data)[0], schema.roles) for data in targets]
-        learnt = np.concatenate(keys)[is_labelled]
+        schema, seen = self.model.schema, self.model.seen
+        keys = [seen.keys_of(schema.encode_columns(data)[0], schema.roles) for data in targets]
+        learnt = np.hstack(keys)[:, is_labelled]
         return replace(self, seen_since=np.union1d(self.seen_since, learnt))
 
     def column_profiles(self) -> dict[str, ColumnProfile]:

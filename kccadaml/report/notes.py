@@ -3,13 +3,14 @@
 from kccadaml.core.errors import option_with
 from kccadaml.core.problem import NOT_RANDOM, OLD_MODEL_SAW_LABELS
 from kccadaml.evidence.evidence import Evidence
-from kccadaml.task.sampling import ENTITIES, NEIGHBOURS, TIME, VALUES, Finding
+from kccadaml.task.sampling import ENTITIES, LABELS, NEIGHBOURS, TIME, VALUES, Finding
 
 _CAUSES = {
     ENTITIES: "share their values of {!r}",
     TIME: "are from another stretch of {!r}",
     VALUES: "have other values of {!r}",
     NEIGHBOURS: "lie close together",
+    LABELS: "seem to have been picked by their label",
 }
 _ROLES = {"group": (ENTITIES, "new values of it"), "time": (TIME, "later rows")}
 

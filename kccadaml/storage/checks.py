@@ -37,7 +37,7 @@ ARRAY_SHAPES = {
     "pretrained": "fingerprint[probes,width]",
     "tuned encoder": "head_weights[scores,width] head_bias[scores]",
     "usual": "edges[edges] shares[domains,bins] plausible[2]",
-    "seen rows": "keys[n]",
+    "seen rows": "keys[n] spacing[features]",
     "earlier model": "seen_since[n]",
     "decision": "costs[classes] class_weights[classes]",
     "validation": "held_out[classes,rows] on_target[classes,sample]",
@@ -71,7 +71,7 @@ INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "keys", "seen_
 MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
 NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
-NOT_NEGATIVE |= {"chance"}
+NOT_NEGATIVE |= {"chance", "spacing"}
 NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_features", "rarer_class"}
 UPPER_LIMITS = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2, "chance": 1}
 
@@ -174,6 +174,7 @@ def _check_fits_schema(model: Model) -> None:
         _require(getattr(column, "decimal_mark", None) in (None, ".", ","))
     _require({schema.label_decimal_mark, schema.read_options.decimal} <= {None, ".", ","})
     _require(model.background.shape[0], model.background.shape[1:] == schema.roles.shape)
+    _require(model.seen.spacing.shape == schema.roles.shape)
     if validation := model.validation:
         y, held_out = validation.labels.y, validation.held_out
         _require(len(validation.on_target) == n_classes, validation.shipped in held_out)

@@ -26,7 +26,7 @@ from kccadaml.runtime.archive import Fields, Unpacker
 from kccadaml.storage.checks import check_stored
 from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn, Version2Teacher
 from kccadaml.storage.parts import build_part
-from kccadaml.task.seen_rows import NO_KEYS, SeenRows, row_keys
+from kccadaml.task.seen_rows import SeenRows
 
 VERSION_2_LEVEL = 0.9  # the only coverage that its intervals have
 
@@ -122,10 +122,11 @@ def _upgraded_model(fields: Fields) -> Model:
     }
     # These files hold the labelled target rows, but do not say which other rows are the source's.
     labelled = [student.training_X for student in students_in(fields["predictor"])]
-    keys = row_keys(max(labelled, key=lambda X: X.shape[0]), roles) if labelled else NO_KEYS
+    X = max(labelled, key=lambda X: X.shape[0], default=np.zeros((0, len(roles))))
+    learned = np.arange(X.shape[0])
     later = {
         "evidence": implied | fields["evidence"],
-        "seen": SeenRows.of(keys, np.ones(len(keys)), NO_KEYS),
+        "seen": SeenRows.of(X, roles, learned, np.ones(len(learned)), learned[:0]),
     }
     has_background = fields.get("background") is not None
     stand_in = {} if has_background else {"background": np.zeros((1, len(roles)))}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow.compute as pc
 
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
@@ -12,6 +13,7 @@ from kccadaml.columns.date import DateColumn, infer_day_first
 from kccadaml.columns.schema import Schema
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError, option
+from kccadaml.io.cells import matches, to_numpy
 from kccadaml.io.table import Table, shorten
 from kccadaml.task.sampling import is_time_name
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
@@ -20,6 +22,9 @@ from kccadaml.values.dates import looks_like_dates, read_dates
 from kccadaml.values.numbers import read_numbers
 
 YEAR = 365.2425 * DAY
+SAMPLE_ROWS = 100
+# As features these are numbers or categories. They are times too: 20240301, 2024-W09, Q1 2024.
+_COMPACT_TIME = r"(?i)^((19|20)\d{6}(\.0)?|\d{4}[-_/ ]?[qwm] ?\d\d?|[qw] ?\d\d?[-_/ ]\d{4})?$"
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +38,7 @@ class RowContext:
     # For the sampling check: categories and the target's dates, including ids and ignored columns.
     categories: dict[str, Array] = field(default_factory=dict)  # -1 where empty
     dates: dict[str, Array] = field(default_factory=dict)
+    serials: dict[str, Array] = field(default_factory=dict)  # the number in each target row's id
     found: dict[str, str] = field(default_factory=dict)  # any group or time that this check chose
 
 
@@ -51,6 +57,9 @@ def read_context(
     context = RowContext(groups, times)
     features = [c.name for c in schema.columns if isinstance(c, CategoryColumn | DateColumn)]
     unused = [name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT)]
+    features += [
+        c.name for c in schema.columns if c.kind == "number" and _are_compact_times(targets, c.name)
+    ]
     for name in [*features, *filter(None, [schema.id]), *unused]:
         if name not in targets[0] or any(
             table.cell_type(name) in ("list", "bytes", "other") for table in tables if name in table
@@ -70,7 +79,16 @@ def read_context(
         # An unused column of two values is likely a mark on the labelled rows, not a cause.
         if (codes.max() > 1 or name in features) and codes.max() + 1 < np.sum(codes >= 0):
             context.categories[name] = _category_codes(tables, name).astype(np.int32)
+        elif name not in features and all(name in table for table in targets):
+            serials = [_serial_numbers(table, name) for table in targets]
+            context.serials[name] = np.concatenate([np.full(n_source, np.nan), *serials])
     return context
+
+
+def _serial_numbers(table: Table, header: str) -> Array:
+    """Each cell's digits as one number, so that INV-2024-0301 follows INV-2024-0299."""
+    digits = pc.replace_substring_regex(table.text(header), r"\D+", "")
+    return to_numpy(pc.if_else(matches(digits, r"^\d{1,30}$"), digits, None).cast("f8"))
 
 
 def _category_codes(tables: Sequence[Table], header: str) -> Array:
@@ -157,7 +175,17 @@ def _readable(times: Array, unreadable: Array, table: Table, header: str) -> Arr
 
 
 def _are_dates(tables: Sequence[Table], header: str) -> bool:
-    return any(looks_like_dates(table, header) for table in tables if header in table)
+    has_dates = any(looks_like_dates(table, header) for table in tables if header in table)
+    return has_dates or _are_compact_times(tables, header)
+
+
+def _are_compact_times(tables: Sequence[Table], header: str) -> bool:
+    return all(
+        matches(sample.text(header), _COMPACT_TIME).all()
+        and not read_dates(sample, header).unreadable.any()
+        and np.isfinite(read_dates(sample, header).seconds).any()
+        for sample in (table.sample_of(header, SAMPLE_ROWS) for table in tables if header in table)
+    )
 
 
 def _seconds(table: Table, header: str, day_first: bool | None) -> Array:

@@ -21,7 +21,7 @@ from kccadaml.core.groups import group_codes
 from kccadaml.io.table import normalise_text
 from kccadaml.kernels.kernel import column_deviations, squared_norms
 
-ENTITIES, TIME, VALUES, NEIGHBOURS = "entities", "time", "values", "neighbours"
+ENTITIES, TIME, VALUES, NEIGHBOURS, LABELS = "entities", "time", "values", "neighbours", "labels"
 ODDS = 100
 MIN_INFORMATION = 0.1  # log Bayes factor per row, so that tiny differences do not count
 MIN_ROWS = 5  # labelled, and unlabelled
@@ -106,6 +106,13 @@ def find_early_labels(rows: RowsToCheck, groups: Array) -> list[Finding]:
         if scores[name] >= _log_factor_needed(len(scores), rows.smaller_side)
     ]
     return [{"kind": TIME, "column": name} for name in found[:1]]
+
+
+def is_one_stretch(values: Array, labelled: Array) -> bool:
+    """Whether the labelled rows clearly keep to a part of these values' range."""
+    return _by_range(values, labelled) >= _log_factor_needed(
+        1, min(labelled.sum(), (~labelled).sum())
+    )
 
 
 def _log_factor_needed(n_tests: int, smaller_side: int) -> float:

@@ -5,7 +5,7 @@ matches count only if there are clearly more of them than chance would give.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,9 @@ MIN_CONTROL_ROWS = 20
 NEAR_RATIO = 0.2
 MAX_ROUNDING = 0.1  # standard deviations, in a typical feature
 MAX_CONTROL_ROWS, MAX_PRODUCTS, MAX_EDITED_CELLS = 500, 2e9, 5e6  # these bound the time
+# Stored keys are of a row's cells in grids, so that a copy with fewer digits has one of them too.
+# A model takes the first spacing, in standard deviations, that leaves its rows apart; 0 is exact.
+GRID_OFFSETS, GRID_SPACINGS, MAX_GRID_CHANCE = (1 / 6, 1 / 2, 5 / 6), (2**-5, 2**-10, 0), 0.05
 NO_KEYS = np.zeros(0, np.uint32)
 
 
@@ -52,7 +55,7 @@ def _hashes(X: Matrix, roles: Array, features: Array) -> Array:
     return salted_hashes(X, salts)
 
 
-def is_among(keys: Array, sorted_keys: Array) -> Array:
+def _is_among(keys: Array, sorted_keys: Array) -> Array:
     """As `np.isin`, which would sort a million stored keys again for every block of rows."""
     return np.asarray(
         np.searchsorted(sorted_keys, keys) < np.searchsorted(sorted_keys, keys, "right")
@@ -63,18 +66,44 @@ def is_among(keys: Array, sorted_keys: Array) -> Array:
 class SeenRows:
     """What a model keeps of its training rows, to know them again."""
 
-    keys: Array  # sorted, from `row_keys`
+    keys: Array  # sorted, from `keys_of`
     chance: float  # that a new row has one of them
+    spacing: Array  # of the grids, for each feature
 
     @classmethod
-    def of(cls, keys: Array, copies: Array, unlabelled_keys: Array) -> Self:
-        """Each of the training rows' `keys` stands for that many `copies`."""
-        if not len(keys):
-            return cls(keys, 0.0)
-        distinct, position = np.unique(keys, return_inverse=True)
-        is_repeated = np.bincount(position, copies)[position] > 1
-        own_rate = (copies @ is_repeated + 0.5) / (copies.sum() + 1)
-        return cls(distinct, _chance(float(own_rate), is_among(unlabelled_keys, distinct)))
+    def of(cls, X: Matrix, roles: Array, learned: Array, copies: Array, unlabelled: Array) -> Self:
+        """Each of the `learned` rows of X stands for that many `copies`."""
+        seen = cls(NO_KEYS, 0.0, np.zeros(len(roles)))
+        if not len(learned):
+            return seen
+        deviations = column_deviations(X) * (roles == Role.NUMBER)
+        for share in GRID_SPACINGS:
+            seen = replace(seen, spacing=share * deviations)
+            keys = seen.keys_of(X, roles)
+            distinct, position = np.unique(keys[:, learned], return_inverse=True)
+            sizes = np.bincount(position.ravel(), np.tile(copies, len(keys)))
+            own_rate = (copies @ (sizes[position] > 1).any(axis=0) + 0.5) / (copies.sum() + 1)
+            matches = np.asarray(_is_among(keys[:, unlabelled], distinct).any(axis=0))
+            if (chance := _chance(float(own_rate), matches)) < MAX_GRID_CHANCE:
+                break
+        return replace(seen, keys=distinct, chance=chance)
+
+    def keys_of(self, X: Matrix, roles: Array) -> Array:
+        """Each row's key in each grid, (grids, rows). Model files fix this rule."""
+
+        def cells(offset: float) -> Matrix:
+            values = X.data if sparse.issparse(X) else X
+            spacing = self.spacing[X.indices if sparse.issparse(X) else slice(X.shape[1])]
+            found = np.floor(values / np.where(spacing, spacing, 1) + offset)
+            found = np.where(spacing, found, values)
+            return type(X)((found, X.indices, X.indptr), X.shape) if sparse.issparse(X) else found
+
+        return np.array([row_keys(cells(o), roles) + n for n, o in enumerate(GRID_OFFSETS)])
+
+    def holds(self, X: Matrix, roles: Array, further_keys: Array) -> Array:
+        """A mask of the rows that have one of its keys, or of these sorted ones."""
+        keys = self.keys_of(X, roles)
+        return np.asarray((_is_among(keys, self.keys) | _is_among(keys, further_keys)).any(axis=0))
 
 
 def _chance(own_rate: float, unlabelled_matches: Array) -> float:

@@ -28,6 +28,7 @@ from kccadaml.task.sampling import (
     find_early_labels,
 )
 from kccadaml.task.seen_rows import find_edited_copies, find_source_copies
+from kccadaml.task.selection import find_selection
 
 # These bound the time of the sampling check.
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
@@ -85,6 +86,8 @@ def make_checked_split(
             continue
         findings += found
         related = reduce(_validated_by, found, domains) if isinstance(folds, int) else domains
+        if related is domains and (unlabelled := _without_labels_of_one_class(domains)):
+            related, raw_y = unlabelled, unlabelled.y
         if related is domains:
             return ordered, split.noting(differences=findings, withheld=NOT_RANDOM)
         domains = related
@@ -98,8 +101,8 @@ def _validated_by(domains: Domains, finding: Finding) -> Domains:
         return domains
     if name in context.categories:
         values = np.where(context.categories[name] < 0, np.nan, context.categories[name])
-    elif name in context.dates:
-        values = context.dates[name]
+    elif name in (ordered := context.serials | context.dates):
+        values = ordered[name]
     else:
         values = as_dense(domains.X[:, [_number_features(domains)[name]]])[:, 0]
     in_target = domains.domain < 0
@@ -117,6 +120,19 @@ def _validated_by(domains: Domains, finding: Finding) -> Domains:
         if not len(np.unique(outer)) < len(np.unique(inner)) == n_pairs:
             return domains
     return replace(domains, context=replace(context, groups=groups))
+
+
+def _without_labels_of_one_class(domains: Domains) -> Domains | None:
+    """Picked rows of one class, such as known frauds, would teach that all rows are of it."""
+    is_picked = (domains.domain < 0) & ~np.isnan(domains.y) & ~_drawn_from_whole_target(domains)
+    if not domains.schema.classes or len(found := np.unique(domains.y[is_picked])) != 1:
+        return None
+    log.warning(
+        "%s labelled target rows are all %r, and unlike the other rows. They would bias the model "
+        "to that class, so they are not used. Label rows of every class, as `suggest` draws them.",
+        *(f"{is_picked.sum():,}", domains.schema.classes[int(found[0])]),
+    )
+    return domains.with_labels(~is_picked)
 
 
 def _drawn_from_whole_target(domains: Domains) -> Array:
@@ -173,7 +189,9 @@ def _differences(domains: Domains, ordered: OrderedRows, split: Split) -> list[F
     if times is not None:
         return _entities_within_labelled_period(domains, ordered, times, drawn, unlabelled)
     if groups is None:
-        return find_differences(_rows_to_check(domains, ordered, drawn, unlabelled)[1])
+        rows, compared = _rows_to_check(domains, ordered, drawn, unlabelled)
+        given = ordered.target_order[rows]
+        return find_differences(compared) or find_selection(domains, given, compared.labelled)
     # Entities were drawn, so one row stands for each.
     firsts = np.sort(np.unique(groups, return_index=True)[1])
     of_drawn = firsts[np.isin(groups[firsts], groups[drawn])]

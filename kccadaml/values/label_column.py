@@ -25,6 +25,7 @@ from kccadaml.values.labels import (
     UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
+    check_for_ambiguous_label,
     filler_note,
     find_classes,
     masked_numbers,
@@ -115,7 +116,8 @@ def _has_unlabelled_words(table: Table, header: str) -> Array:
     """A mask of the cells such as TBD."""
     if table.cell_type(header) != "text":
         return np.zeros(len(table), bool)
-    return matches(table.text(header), f"(?i)^({'|'.join(filter(str.isalpha, UNLABELLED_WORDS))})$")
+    words = (word for word in UNLABELLED_WORDS if word[0].isalpha())
+    return matches(table.text(header), f"(?i)^({'|'.join(words)})$")
 
 
 def _check_missing_column(target: Table, header: str, sources: Sequence[Table]) -> None:
@@ -190,6 +192,9 @@ def _read_classes(
         columns.append(
             labels := _match_spellings(table, header, found, names, placeholders, markers)
         )
+        if position >= len(sources):
+            subject = f"{table.name}, column {header!r},"
+            check_for_ambiguous_label(labels, names, PLACEHOLDERS, subject)
         classes = find_classes(columns[: len(sources)], columns[len(sources) :], PLACEHOLDERS)
         classes |= names.keys()
         spellings = zip(labels.values, found.spellings, strict=True)

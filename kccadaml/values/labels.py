@@ -18,9 +18,15 @@ from kccadaml.core.errors import InputError
 
 MAX_CLASSES = 1000
 # Placeholders of any kind of table, in lower case. Files have a few more, such as a dash.
-UNLABELLED_WORDS = ("unknown", "unlabelled", "unlabeled", "tbd", "todo", "-99", "-999", "-9999")
+UNLABELLED_WORDS = (
+    *("unknown", "unlabelled", "unlabeled", "not labelled", "not labeled"),
+    *("tbd", "tbc", "todo", "to do", "-99", "-999", "-9999"),
+)
+# These may as well be a class that is new in the target.
+_AMBIGUOUS_LABELS = ("none", "-1", "pending", "99", "999", "9999")
 _DOUBTFUL_CLASSES = ("-1", "-1.0", "none", *UNLABELLED_WORDS)
-MIN_ZEROS = 3
+MIN_ZEROS, MIN_AMBIGUOUS = 3, 5  # rows
+MIN_RISE = 3  # of a number's share of the rows, from the source to the target, to be doubtful
 MIN_MASKED, RARE_IN_SOURCE = 10, 0.05  # rows, and a share of them
 
 
@@ -51,6 +57,27 @@ def find_classes(
     in_source = {value for labels in sources for value in labels.present()}
     in_target = {value for labels in targets for value in labels.present()}
     return in_source | in_target.difference(placeholders)
+
+
+def check_for_ambiguous_label(
+    target: LabelValues, known: Collection[Any], placeholders: Collection[Any], subject: str
+) -> None:
+    """Refuse a label that is no `known` class, and may mean "unlabelled" or be a new class.
+
+    A placeholder that outnumbers the empty labels is how this target marks unlabelled rows.
+    """
+    counts = np.bincount(target.codes, minlength=len(target.values))
+    n_empty = counts[[value is None for value in target.values]].sum()
+    for value, count in zip(target.values, counts.tolist(), strict=True):
+        name = str(value).lower().removesuffix(".0")
+        if value is None or value in known or name not in _AMBIGUOUS_LABELS:
+            continue
+        if count >= MIN_AMBIGUOUS and (value not in placeholders or count < n_empty):
+            raise InputError(
+                f"{subject} has the label {name!r} on {count:,} of the target's rows, and no such "
+                "class is known. If that means unlabelled, empty those labels. If it is a new "
+                "class, rename it."
+            )
 
 
 def masked_numbers(source_y: Array, target_y: Array) -> Array:
@@ -90,7 +117,7 @@ def check_for_unlabelled_marker(
     value, share = values[counts.argmax()], counts.max() / len(target_y)
     in_source = np.mean(source_y == value)
     if classes is None:
-        is_doubtful = in_source <= RARE_IN_SOURCE
+        is_doubtful = MIN_RISE * in_source < share
     else:  # a placeholder that the source has as a class may be meant either way
         is_doubtful = not in_source or str(classes[int(value)]).lower() in _DOUBTFUL_CLASSES
     if is_doubtful and share > (1 + in_source) / 2:

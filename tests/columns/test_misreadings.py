@@ -187,3 +187,32 @@ def test_ratings_stay_classes_and_whole_old_scores_are_a_number():
     assert (
         read_domains([table], [], TableOptions(label="y", old_scores="old")).schema.classes is None
     )
+
+
+def with_other_label(label, count):
+    """The first `count` of the rows to predict get it."""
+    y = np.where(HIDDEN, None, np.where(A > 0, "mild", "severe"))
+    y[np.flatnonzero(HIDDEN)[:count]] = label
+    return y
+
+
+@pytest.mark.parametrize("label", ["None", "-1", "pending", "99"])
+def test_a_label_that_may_be_a_new_class_or_none_is_refused(label):
+    with pytest.raises(InputError, match=f"label '{label.lower()}' on 12 of the target's rows"):
+        read(y=with_other_label(label, 12))
+    if label != "None":  # in Python, that text is a class
+        with pytest.raises(InputError, match="If it is a new class, rename it"):
+            AdaptiveClassifier().fit(
+                A[:, None], with_other_label(label, 12), -1 * (np.arange(600) > 399)
+            )
+
+
+@pytest.mark.parametrize(("label", "count"), [("None", 140), ("-1", 2), ("To do", 12), ("TBC", 12)])
+def test_a_clear_placeholder_beside_empty_labels_is_one(label, count):
+    assert_array_equal(np.isnan(read(y=with_other_label(label, count)).y), HIDDEN)
+
+
+def test_zeros_for_unlabelled_rows_are_refused_though_some_are_true():
+    counts = np.random.default_rng(0).poisson(2, 600) * 1.5
+    with pytest.raises(InputError, match="has no empty label, and has 0 on"):
+        read({"label_kind": "number"}, y=np.where(HIDDEN, 0, counts))

@@ -11,7 +11,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestRegressor
 
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
 from kccadaml.core.problem import Role
-from kccadaml.task.seen_rows import find_source_copies, row_keys
+from kccadaml.task.seen_rows import NO_KEYS, SeenRows, find_source_copies, row_keys
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -72,10 +72,28 @@ def test_a_rows_key_is_part_of_the_file_format():
     assert_array_equal(row_keys(np.c_[X, X[:, 2]], np.r_[roles, Role.OLD_SCORE]), keys)
 
 
-def test_evaluate_leaves_out_the_source_and_the_labelled_rows(cli, tmp_path):
-    old, new, later = rows(300, 0), rows(200, 1, labelled=80), rows(25, 2)
+def test_stored_keys_are_of_a_rows_cells_in_three_grids():
+    roles, seen = np.array([Role.NUMBER, Role.FLAG]), SeenRows(NO_KEYS, 0.0, np.array([0.5, 0]))
+    X = np.array([[1.3, 1.0], [-0.3, 0.0], [0.0, 1.0]])
+    cells = [[2, -1, 0], [3, -1, 0], [3, 0, 0]]  # of x / 0.5, plus 1/6, 1/2 and 5/6
+    expected = [row_keys(np.c_[each, X[:, 1]], roles) + n for n, each in enumerate(cells)]
+    assert_array_equal(seen.keys_of(X, roles), expected)
+    assert_array_equal(seen.keys_of(sparse.csr_matrix(X), roles), expected)
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 5])
+def test_the_grids_leave_new_rows_apart_from_many_training_rows(n_columns):
+    X, roles = np.random.default_rng(0).normal(size=(7000, n_columns)), np.zeros(n_columns)
+    seen = SeenRows.of(X[:6000], roles, np.arange(5000), np.ones(5000), np.arange(5000, 6000))
+    is_seen = seen.holds(X, roles, NO_KEYS)
+    assert is_seen[:5000].all() and is_seen[6000:].mean() < 0.06
+
+
+@pytest.mark.parametrize("digits", [None, "%.4f"])
+def test_evaluate_leaves_out_the_source_and_the_labelled_rows(cli, tmp_path, digits):
+    old, new, later = rows(300, 0), rows(200, 1, labelled=80), rows(25, 2).round(4)
     adapt(old, new, label="y", model=tmp_path / "m")
-    pd.concat([old, new, later]).to_csv(tmp_path / "all.csv", index=False)
+    pd.concat([old, new, later]).to_csv(tmp_path / "all.csv", index=False, float_format=digits)
     said = json.loads(cli("evaluate", tmp_path / "m", tmp_path / "all.csv", "--json").out)
     model = load_model(tmp_path / "m")
     assert (said["rows"], said["training_rows"]) == (25, 380)
@@ -154,6 +172,16 @@ def test_a_column_that_follows_the_label_is_not_learned_from(value, blank, label
     result = adapt(churn(rows(300, 0)), churn(new.assign(y=new.y[:labelled])), label="y")
     assert "after" in result.model.schema.unused
     assert np.mean((result.predict() == "yes") != (new.y > 0)) < 0.33
+
+
+def test_such_a_column_is_kept_only_if_rows_to_predict_have_it():
+    old, new = (
+        table.assign(y=table.y > 0, after=table.b.where(table.y > 0))
+        for table in (rows(300, 0), rows(100, 1))
+    )
+    assert "after" in adapt(old, new, label="y").model.schema.unused
+    with_some = new.assign(y=new.y.where(new.index > 9))
+    assert not adapt(old, with_some, label="y").model.schema.unused
 
 
 def test_such_a_column_is_found_in_an_array_too():

@@ -153,3 +153,66 @@ def test_one_flag_does_not_hide_the_need_for_the_other(stated, shown, expected):
     y = np.where((task.domain == 0) | shown(row), task.truth, np.nan)
     model = AdaptiveRegressor().fit(task.X.assign(week=row % 5), y, task.domain, **stated)
     assert model.evidence_["sampling"]["differences"] == expected
+
+
+def spread_signal(seed):
+    """No one column shows much of the label. The target is the last 400 rows."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(800, 25))
+    return X, X.sum(axis=1) / 5 + 0.3 * rng.normal(size=800), np.repeat([0, -1], 400), rng
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_of_the_positives_alone_do_not_make_every_row_positive(seed, caplog):
+    X, score, domain, rng = spread_signal(seed)
+    truth = (score > 0).astype(float)
+    y = np.where((domain == 0) | (truth * rng.random(800) > 0.8), truth, np.nan)
+    model = AdaptiveClassifier().fit(X, y, domain)
+    assert model.evidence_["adapted"]["error"] is None
+    assert np.mean(model.predict(X[400:]) != truth[400:]) < 0.25
+    assert "are all '1.0'" in caplog.text
+
+
+def test_a_target_that_really_has_one_class_keeps_its_labels():
+    X, score, domain, _ = spread_signal(0)
+    y = np.where(domain == 0, score > 0, np.where(np.arange(800) % 10, np.nan, 1))
+    model = AdaptiveClassifier().fit(X, y, domain)
+    assert (model.evidence_["rows"], model.predict(X[400:]).mean().round(1)) == (40, 1)
+
+
+def test_labels_of_the_larger_amounts_give_no_figure():
+    X, score, domain, rng = spread_signal(0)
+    y = np.where((domain == 0) | ((score > 0) & (rng.random(800) < 0.25)), score, np.nan)
+    evidence = AdaptiveRegressor().fit(X, y, domain).evidence_
+    assert evidence["sampling"]["differences"] == [{"kind": "labels", "column": None}]
+    assert evidence["adapted"]["error"] is None
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda day: day.dt.strftime("%Y%m%d").astype(int),
+        lambda day: day.dt.strftime("%G-W%V"),
+        lambda day: day.index.map("INV-{:05}".format),
+        lambda day: day.index,
+    ],
+)
+def test_the_first_rows_are_found_by_a_compact_date_or_an_id(spell):
+    task = drifting()
+    X = task.X.assign(when=spell(task.X["day"])).drop(columns="day")
+    model = AdaptiveRegressor().fit(X, task.y, task.domain)
+    real = np.sqrt(np.mean((model.predict(X) - task.truth)[task.hidden] ** 2))
+    assert model.evidence_["sampling"]["found"] == {"time": "when"}
+    assert real / 2 < model.evidence_["adapted"]["error"] < 2 * real
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_labelled_rows_that_were_only_numbered_first_are_a_random_sample(is_sorted):
+    X, score, domain, _ = spread_signal(0)
+    table = pd.DataFrame(X[:, :3], columns=list("abc")).assign(
+        y=score[:450].tolist() + [None] * 350
+    )
+    new = table[400:].sort_values("y") if is_sorted else table[400:]
+    table = pd.concat([table[:400], new]).assign(id=[f"r{n}" for n in range(800)])
+    model = AdaptiveRegressor().fit(table.drop(columns="y"), table.y, domain)
+    assert model.evidence_["sampling"]["differences"] == []

@@ -53,6 +53,9 @@ def path(tmp_path_factory):
         ("price", LATER.price / 1000),
         ("price", 2.2046 * LATER.price),
         ("price", 0),
+        ("price", -1),
+        ("price", LATER.price.where(LATER.noise > -0.3, 0)),
+        ("refund", LATER.refund.where(LATER.refund == 0, -1)),
         ("price", LATER.price.where(LATER.noise > 0, 1000 * LATER.price)),
         ("heat", 1.8 * LATER.heat + 32),
         ("refund", 100 * LATER.refund),
@@ -152,3 +155,11 @@ def test_a_text_that_names_a_file_shows_nothing_of_it(path, tmp_path, monkeypatc
                 method("private.txt")
             replies.add(str(caught.value))
     assert len(replies) == 1 and "secret" not in replies.pop()
+
+
+def test_a_flag_that_was_coded_anew_is_refused():
+    old, new = (t.assign(shop=1 * (t.shop == "south")) for t in (rows(400, 0), rows(300, 1)))
+    model = adapt(old, new.assign(y=new.y[:60]), label="y").model
+    assert len(model.predict(new.assign(shop=1))) == 300
+    with pytest.raises(InputError, match="'shop' is 2 on many rows, where the fit had 0 to 1"):
+        model.predict(new.assign(shop=new.shop + 1))

@@ -12,7 +12,7 @@ from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
     "model": "schema predictor answering usual best_params evidence background validation seen",
-    "seen rows": "keys chance",
+    "seen rows": "keys chance spacing",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
         "domain target_domain tuned label_unit label_fillers"

@@ -21,6 +21,7 @@ from kccadaml.values.labels import (
     UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
+    check_for_ambiguous_label,
     check_for_unlabelled_marker,
     filler_note,
     find_classes,
@@ -135,7 +136,7 @@ def stack(
 def _read_numbers(y: Array, is_empty: Array, unit: str = "") -> tuple[Array, str]:
     """The values, and their unit. Text and durations are read as a frame's column is."""
     if y.dtype.kind in "OUT":
-        is_empty = is_empty | [isinstance(v, str) and v.isalpha() and v in PLACEHOLDERS for v in y]
+        is_empty = is_empty | [v in PLACEHOLDERS and v[0].isalpha() for v in map(str, y)]
     numbers, filled = np.full(len(y), np.nan), y[~is_empty]
     if y.dtype.kind in "OUTm" and len(filled):
         table = from_frame({"y": filled if y.dtype.kind == "m" else filled.tolist()})
@@ -172,6 +173,7 @@ def encode_classes(
 ) -> tuple[Array, Array]:
     """The sorted classes, of y's type, and each row's class number, which is NaN if unlabelled."""
     labels = _label_values(y, is_empty)
+    check_for_ambiguous_label(labels[~in_source], labels[in_source].present(), placeholders, "y")
     found = find_classes([labels[in_source]], [labels[~in_source]], placeholders)
     is_labelled = ~np.isnan(labels.class_numbers(list(found), placeholders))
     classes = np.unique(_checked_class_labels(y[is_labelled]))
