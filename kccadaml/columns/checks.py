@@ -29,9 +29,9 @@ def reason_to_drop(
         return "empty in the target"
     if _follows_label(column, summary, y, in_source, for_classes):
         log.warning(
-            "Column %r is filled in on labelled rows, but on hardly any of those to predict, as if "
-            "it were known only once the label is. It is not used, unless you add unlabelled rows "
-            "that have it.",
+            "Column %r is filled in on labelled rows, and hardly any unlabelled row has it, as if "
+            "it were known only once the label is. It is not used. If it is known in time, add "
+            "unlabelled rows that have it.",
             column.name,
         )
         return "filled only where the label is"

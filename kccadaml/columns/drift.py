@@ -100,7 +100,7 @@ class ColumnProfile:
         if not values.any():
             return None if 0 in self.edges else "is zero throughout"
         was = f"where the fit had {low:.6g} to {high:.6g}"
-        if codes := self._unknown_codes(values, expects_new_values):
+        if codes := self._unknown_codes(values):
             return f"is {codes[0]:.6g} on many rows, {was}"
         if low <= 0 < high:  # zeros are the same in any unit
             values = values[values != 0]
@@ -117,13 +117,14 @@ class ColumnProfile:
             return f"seems to be in another unit: it is typically {np.median(values):.6g}, {was}"
         return None
 
-    def _unknown_codes(self, values: Array, expects_new_values: bool) -> list[float]:
-        """Common values that no drift would give: of another sign, or a step past the others."""
+    def _unknown_codes(self, values: Array) -> list[float]:
+        """Common values that no drift would give: one of another sign, or a flag's third."""
         (low, high), (distinct, counts) = self.edges[[0, -1]], np.unique(values, return_counts=True)
-        gaps = np.maximum(low - distinct, distinct - high)
-        is_code = (distinct <= 0) & (distinct < low) & (low >= 0)
-        if not expects_new_values and (gaps <= 0).any():  # as when a flag becomes 1 and 2
-            is_code |= gaps > ALL * (high - low)
+        # A column that has only sunk, as a temperature may, has no high values left.
+        has_sunk = len(distinct) > 1 and distinct[-1] < self.edges[(len(self.edges) - 1) // 2]
+        is_code = (distinct <= 0) & (distinct < low) & (low >= 0) & (not has_sunk)
+        if set(self.edges[:-1]) <= {0, 1} and np.isclose(high, 1):
+            is_code |= distinct == 2
         return list(distinct[is_code & (counts >= max(MIN_BATCH_ROWS, MANY * len(values)))])
 
     def _fits_in_another_unit(self, summary: Array, outside: float, many_moved: bool) -> bool:

@@ -60,8 +60,8 @@ class OldModel(ABC):
         return ""
 
     def training_rows(self, data: Table | Matrix) -> Array:
-        """A mask of the rows with the features of one that it is known to have learned from."""
-        return np.zeros(len(data) if isinstance(data, Table) else data.shape[0], bool)
+        """Above 0 for each row with the features of one that it is known to have learned from."""
+        return np.zeros(len(data) if isinstance(data, Table) else data.shape[0], int)
 
     @property
     def repeat_chance(self) -> float:

@@ -21,7 +21,7 @@ from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.io.table import Table
 from kccadaml.model.predictions import PredictingModel
 from kccadaml.outputs.intervals import PredictionInterval
-from kccadaml.task.seen_rows import exceeds_chance
+from kccadaml.task.seen_rows import GRID_OFFSETS, exceeds_chance, misses_copies
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
 AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than expected"
@@ -66,7 +66,7 @@ class ScoredBlock:
 
     table: Table
     outputs: Array
-    is_seen: Array  # whether each is like one that the model learned from
+    matches: Array  # with the rows that the model learned from: see `SeenRows.matches`
 
 
 @dataclass
@@ -147,12 +147,14 @@ def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tu
     # Only the whole file shows whether the rows that it knows are too many for chance.
     no_rows = np.zeros(((len(classes) if classes else 2) + 3, 0))
     of_all, of_new = _Scan(response_of(schema), no_rows), _Scan(response_of(schema), no_rows)
+    n_by_matches = np.zeros(len(GRID_OFFSETS) + 1)
     for block in blocks:
         table, y = block.table, schema.known_labels(block.table)
+        n_by_matches += np.bincount(block.matches, ~np.isnan(y), len(n_by_matches))
         residuals = model.output_rule.point_predictions(block.outputs) - y
         losses = residuals != 0 if classes else residuals**2
         rows = np.vstack([block.outputs, y, _entities(group, table), rng.random(len(y))])
-        for scan, counts in ((of_all, ~np.isnan(y)), (of_new, ~np.isnan(y) & ~block.is_seen)):
+        for scan, counts in ((of_all, ~np.isnan(y)), (of_new, ~np.isnan(y) & (block.matches == 0))):
             new_classes = {}
             if classes and len(new := np.flatnonzero(counts & (y == len(classes)))):
                 found = read_categories(table.take(new), schema.label)
@@ -172,6 +174,11 @@ def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tu
         raise InputError(
             f"The model has learned from every labelled row of {name}, so they cannot judge it. "
             "Give rows that were labelled since the fit."
+        )
+    if misses_copies(n_by_matches):
+        raise InputError(
+            f"{name} has rounded copies of rows that the model has learned from, and they cannot "
+            "all be told from new rows. Give only rows that were labelled since the fit."
         )
     return of_new, n_seen
 

@@ -198,16 +198,16 @@ class Model:
         return evaluate(self.at_level(level), scored, _name(data)).to_dict()
 
     def scored_block(self, table: Table, X: Matrix) -> ScoredBlock:
-        return ScoredBlock(table, self.outputs_for_features(X), self.has_seen(table, X))
+        return ScoredBlock(table, self.outputs_for_features(X), self.matches_seen(table, X))
 
-    def has_seen(self, data: Table | Matrix, X: Matrix, further_keys: Array = NO_KEYS) -> Array:
-        """A mask of the rows like one that it, or a model that it updates, has learned from."""
-        is_seen, old = self.seen.holds(X, self.schema.roles, further_keys), self.schema.old_model
-        return is_seen | old.training_rows(data) if old else is_seen
+    def matches_seen(self, data: Table | Matrix, X: Matrix, further_keys: Array = NO_KEYS) -> Array:
+        """`SeenRows.matches`, for the rows that it or a model that it updates has learned from."""
+        found, old = self.seen.matches(X, self.schema.roles, further_keys), self.schema.old_model
+        return np.maximum(found, old.training_rows(data)) if old else found
 
     @property
     def repeat_chance(self) -> float:
-        """That a new row is in that mask."""
+        """That a new row has a match."""
         return self.seen.chance + (old.repeat_chance if (old := self.schema.old_model) else 0)
 
     def suggest(

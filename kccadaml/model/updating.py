@@ -73,7 +73,7 @@ class EarlierModel(OldModel):
 
     def training_rows(self, data: Table | Matrix) -> Array:
         X = self.model.schema.encode_columns(data)[0]
-        return self.model.has_seen(data, X, self.seen_since)
+        return self.model.matches_seen(data, X, self.seen_since)
 
     @property
     def repeat_chance(self) -> float:

@@ -117,4 +117,11 @@ def _detail_t_statistic(old: Array, smooth: Array, truth: Array, groups: Array |
     inverse = np.linalg.pinv(design)
     coefficients = inverse @ y
     influence = (inverse[1] * (y - design @ coefficients)).reshape(truth.shape).sum(axis=0)
-    return float(coefficients[1] / (np.linalg.norm(group_sums(influence, groups)) + 1e-300))
+    variance = np.sum(group_sums(influence, groups) ** 2)
+    if len(old) > 1:
+        # Where a classifier happens to be right on all rows, their residuals show no variance.
+        weights = inverse[1].reshape(truth.shape)
+        variance = max(
+            variance, np.sum(old * weights**2) - np.sum((old * weights).sum(axis=0) ** 2)
+        )
+    return float(coefficients[1] / (np.sqrt(variance) + 1e-300))

@@ -90,7 +90,7 @@ def _labels_seen_before(
     model: OldModel, targets: Sequence[Table | Matrix], is_labelled: Array
 ) -> Array:
     """A mask of the labelled target rows that the model is known to have learned from."""
-    seen: Array = np.concatenate([model.training_rows(data) for data in targets]) & is_labelled
+    seen: Array = (np.concatenate(list(map(model.training_rows, targets))) > 0) & is_labelled
     if not exceeds_chance(int(seen.sum()), int(is_labelled.sum()), model.repeat_chance):
         return np.zeros(len(is_labelled), bool)
     log.warning(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtrc
 
-from kccadaml.core.arrays import Array, Matrix, evenly_spaced, row_blocks
+from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
 from kccadaml.core.hashing import salted_hashes
 from kccadaml.core.problem import Role, is_column_feature
 from kccadaml.kernels.kernel import column_deviations, squared_distances
@@ -28,6 +28,8 @@ MAX_CONTROL_ROWS, MAX_PRODUCTS, MAX_EDITED_CELLS = 500, 2e9, 5e6  # these bound 
 # Stored keys are of a row's cells in grids, so that a copy with fewer digits has one of them too.
 # A model takes the first spacing, in standard deviations, that leaves its rows apart; 0 is exact.
 GRID_OFFSETS, GRID_SPACINGS, MAX_GRID_CHANCE = (1 / 6, 1 / 2, 5 / 6), (2**-5, 2**-10, 0), 0.05
+MIN_STEP, STEP_SAMPLE = 0.005, 2000  # standard deviations; and rows and features
+MAX_MISSED_SHARE = 0.05  # of the rows that pass for new
 NO_KEYS = np.zeros(0, np.uint32)
 
 
@@ -77,8 +79,9 @@ class SeenRows:
         if not len(learned):
             return seen
         deviations = column_deviations(X) * (roles == Role.NUMBER)
+        steps = _steps(X, deviations)
         for share in GRID_SPACINGS:
-            seen = replace(seen, spacing=share * deviations)
+            seen = replace(seen, spacing=np.minimum(share * deviations, steps))
             keys = seen.keys_of(X, roles)
             distinct, position = np.unique(keys[:, learned], return_inverse=True)
             sizes = np.bincount(position.ravel(), np.tile(copies, len(keys)))
@@ -100,10 +103,31 @@ class SeenRows:
 
         return np.array([row_keys(cells(o), roles) + n for n, o in enumerate(GRID_OFFSETS)])
 
-    def holds(self, X: Matrix, roles: Array, further_keys: Array) -> Array:
-        """A mask of the rows that have one of its keys, or of these sorted ones."""
+    def matches(self, X: Matrix, roles: Array, further_keys: Array) -> Array:
+        """For each row, in how many grids it has one of its keys, or of these sorted ones."""
         keys = self.keys_of(X, roles)
-        return np.asarray((_is_among(keys, self.keys) | _is_among(keys, further_keys)).any(axis=0))
+        return np.asarray((_is_among(keys, self.keys) | _is_among(keys, further_keys)).sum(axis=0))
+
+
+def _steps(X: Matrix, deviations: Array) -> Array:
+    """Of the features that move in steps, as months of tenure do, and else infinite.
+
+    No grid is coarser, since a row that is one step on is a later row, and no rounded copy.
+    """
+    steps, features = np.full(len(deviations), np.inf), np.flatnonzero(deviations)[:STEP_SAMPLE]
+    sample = as_dense(X[evenly_spaced(X.shape[0], STEP_SAMPLE)][:, features])
+    gaps = np.diff(np.sort(sample, axis=0), axis=0)
+    steps[features] = gaps.min(axis=0, where=gaps > 0, initial=np.inf)
+    return np.where(steps > MIN_STEP * deviations, steps, np.inf)
+
+
+def misses_copies(n_by_matches: Array) -> bool:
+    """Whether rounding hides training rows, given how many rows match in 0, 1, 2 and 3 grids.
+
+    Those of the copies are about binomial, so two of the counts show how many match in none.
+    """
+    n_new, n_once, n_twice, _ = n_by_matches
+    return bool(n_once**2 / (3 * (n_twice + 1)) > MAX_MISSED_SHARE * n_new + 1 / 2)
 
 
 def _chance(own_rate: float, unlabelled_matches: Array) -> float:

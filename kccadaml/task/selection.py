@@ -13,8 +13,9 @@ from kccadaml.task.quick_model import ridge_predictions, sample_of_source
 from kccadaml.task.sampling import LABELS, MIN_ROWS, TIME, Finding, is_one_stretch
 
 SIGNIFICANCE = 1e-4
-# Labels that are all of one class, beyond this chance, are suspect already and need less proof.
-ONE_CLASS_CHANCE, ONE_CLASS_SIGNIFICANCE = 1e-3, 0.05
+# People list the rows of a class that is no clear majority. Labels that are all of one, beyond
+# this chance, are suspect already and need less proof.
+MAJORITY, ONE_CLASS_CHANCE, ONE_CLASS_SIGNIFICANCE = 0.6, 1e-3, 0.05
 TREND_SIGNIFICANCE = 1e-3  # the rows are known to be one stretch by then
 
 
@@ -35,11 +36,20 @@ def find_selection(domains: Domains, rows: Array, labelled: Array) -> list[Findi
     z = _rank_sum_z(predicted, labelled)
     # An old model's scores may stand out because it saw the labels, which is tested apart.
     is_selected = bool(domains.source_names) and 2 * len(z) * ndtr(-abs(z).max()) < SIGNIFICANCE
-    if domains.schema.classes and np.ptp(y) == 0:
-        share = np.clip(predicted[int(y[0]), ~labelled].mean(), 0, 1)
-        if share ** len(y) < ONE_CLASS_CHANCE:
-            is_selected |= ndtr(-z[int(y[0])]) < ONE_CLASS_SIGNIFICANCE
+    if is_list_of_one_class(domains, y):
+        is_selected |= ndtr(-z[int(y[0])]) < ONE_CLASS_SIGNIFICANCE
     return [{"kind": LABELS, "column": None}] if is_selected else []
+
+
+def is_list_of_one_class(domains: Domains, y: Array) -> bool:
+    """Whether these labels are all of one class, which the source would not lead one to expect."""
+    if not domains.schema.classes or len(np.unique(y)) != 1:
+        return False
+    if not domains.source_names and (old := domains.old_scores()):
+        share = np.nanmean(old.predictions[int(y[0])])
+    else:
+        share = np.mean(domains.y[domains.domain >= 0] == y[0])
+    return bool(share < MAJORITY and share ** len(y) < ONE_CLASS_CHANCE)
 
 
 def _codes(domains: Domains, y: Array) -> Array:

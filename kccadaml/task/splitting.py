@@ -28,7 +28,7 @@ from kccadaml.task.sampling import (
     find_early_labels,
 )
 from kccadaml.task.seen_rows import find_edited_copies, find_source_copies
-from kccadaml.task.selection import find_selection
+from kccadaml.task.selection import find_selection, is_list_of_one_class
 
 # These bound the time of the sampling check.
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
@@ -125,12 +125,12 @@ def _validated_by(domains: Domains, finding: Finding) -> Domains:
 def _without_labels_of_one_class(domains: Domains) -> Domains | None:
     """Picked rows of one class, such as known frauds, would teach that all rows are of it."""
     is_picked = (domains.domain < 0) & ~np.isnan(domains.y) & ~_drawn_from_whole_target(domains)
-    if not domains.schema.classes or len(found := np.unique(domains.y[is_picked])) != 1:
+    if not is_list_of_one_class(domains, y := domains.y[is_picked]):
         return None
     log.warning(
         "%s labelled target rows are all %r, and unlike the other rows. They would bias the model "
         "to that class, so they are not used. Label rows of every class, as `suggest` draws them.",
-        *(f"{is_picked.sum():,}", domains.schema.classes[int(found[0])]),
+        *(f"{len(y):,}", (domains.schema.classes or [])[int(y[0])]),
     )
     return domains.with_labels(~is_picked)
 

@@ -26,7 +26,7 @@ UNLABELLED_WORDS = (
 _AMBIGUOUS_LABELS = ("none", "-1", "pending", "99", "999", "9999")
 _DOUBTFUL_CLASSES = ("-1", "-1.0", "none", *UNLABELLED_WORDS)
 MIN_ZEROS, MIN_AMBIGUOUS = 3, 5  # rows
-MIN_RISE = 3  # of a number's share of the rows, from the source to the target, to be doubtful
+MIN_RISE = 5  # of a number's share of the rows, from the source to the target, to be doubtful
 MIN_MASKED, RARE_IN_SOURCE = 10, 0.05  # rows, and a share of them
 
 

@@ -8,9 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
 
 from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
+from kccadaml.columns.options import TableOptions
 from kccadaml.core.problem import Role
+from kccadaml.task.build import build_task
+from kccadaml.task.reading import read_domains
 from kccadaml.task.seen_rows import NO_KEYS, SeenRows, find_source_copies, row_keys
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -85,7 +89,7 @@ def test_stored_keys_are_of_a_rows_cells_in_three_grids():
 def test_the_grids_leave_new_rows_apart_from_many_training_rows(n_columns):
     X, roles = np.random.default_rng(0).normal(size=(7000, n_columns)), np.zeros(n_columns)
     seen = SeenRows.of(X[:6000], roles, np.arange(5000), np.ones(5000), np.arange(5000, 6000))
-    is_seen = seen.holds(X, roles, NO_KEYS)
+    is_seen = seen.matches(X, roles, NO_KEYS) > 0
     assert is_seen[:5000].all() and is_seen[6000:].mean() < 0.06
 
 
@@ -100,6 +104,25 @@ def test_evaluate_leaves_out_the_source_and_the_labelled_rows(cli, tmp_path, dig
     assert said["error"] == pytest.approx(np.sqrt(np.mean((model.predict(later) - later.y) ** 2)))
     with pytest.raises(InputError, match="learned from every labelled row"):
         model.evaluate(new)
+
+
+def test_evaluate_refuses_copies_that_are_too_rounded_to_find_and_keeps_later_rows():
+    old, new = (t.assign(months=t.index % 200) for t in (rows(300, 0), rows(200, 1, labelled=80)))
+    model = adapt(old, new, label="y").model
+    with pytest.raises(InputError, match="rounded copies"):
+        model.evaluate(old.assign(a=old.a.round(1), b=old.b.round(1)))
+    assert model.evaluate(old.assign(months=old.months + 1))["rows"] == 300
+
+
+def test_an_old_model_that_is_nearly_always_right_has_not_seen_the_labels():
+    rng = np.random.default_rng(0)
+    for X in rng.normal(size=(25, 700, 4)):
+        y = np.digitize(X @ [2, -1.5, 1, 0] + 0.7 * rng.normal(size=700), [-1.2, 1.2])
+        scores = LogisticRegression().fit(X[:400], y[:400]).predict_proba(X[400:])
+        table = pd.DataFrame(np.c_[X[400:], scores], columns=[*"abcd", "p_0", "p_1", "p_2"])
+        table["y"] = pd.Series(y[400:460])
+        options = TableOptions(label="y", old_scores=["p_0", "p_1", "p_2"])
+        assert not build_task(read_domains([table], [], options)).splits[0].sampling.withheld
 
 
 def test_a_table_of_few_categories_is_judged_on_all_its_rows():

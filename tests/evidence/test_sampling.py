@@ -216,3 +216,11 @@ def test_labelled_rows_that_were_only_numbered_first_are_a_random_sample(is_sort
     table = pd.concat([table[:400], new]).assign(id=[f"r{n}" for n in range(800)])
     model = AdaptiveRegressor().fit(table.drop(columns="y"), table.y, domain)
     assert model.evidence_["sampling"]["differences"] == []
+
+
+def test_labels_of_the_majority_class_alone_are_learned_from():
+    X, score, domain, _ = spread_signal(0)
+    y = np.where(domain == 0, score > 0.7, np.where((score < 0) & (X[:, 0] > 0.8), 0, np.nan))
+    model = AdaptiveClassifier(method="target_only").fit(X, y, domain)
+    assert model.evidence_["sampling"]["withheld"]
+    assert model.predict_proba(X)[:, 0].mean() > 0.8
