@@ -93,15 +93,18 @@ class SeenRows:
 
     def keys_of(self, X: Matrix, roles: Array) -> Array:
         """Each row's key in each grid, (grids, rows). Model files fix this rule."""
+        keys = np.zeros((len(GRID_OFFSETS), X.shape[0]), np.uint32)
+        width = X.nnz // max(1, X.shape[0]) + 1 if sparse.issparse(X) else X.shape[1]
+        for rows in row_blocks(X.shape[0], width, elements=100_000):
+            for number, offset in enumerate(GRID_OFFSETS):
+                keys[number, rows] = row_keys(self._cells(X[rows], offset), roles) + number
+        return keys
 
-        def cells(offset: float) -> Matrix:
-            values = X.data if sparse.issparse(X) else X
-            spacing = self.spacing[X.indices if sparse.issparse(X) else slice(X.shape[1])]
-            found = np.floor(values / np.where(spacing, spacing, 1) + offset)
-            found = np.where(spacing, found, values)
-            return type(X)((found, X.indices, X.indptr), X.shape) if sparse.issparse(X) else found
-
-        return np.array([row_keys(cells(o), roles) + n for n, o in enumerate(GRID_OFFSETS)])
+    def _cells(self, X: Matrix, offset: float) -> Matrix:
+        values = X.data if sparse.issparse(X) else X
+        spacing = self.spacing[X.indices if sparse.issparse(X) else slice(X.shape[1])]
+        cells = np.where(spacing, np.floor(values / np.where(spacing, spacing, 1) + offset), values)
+        return type(X)((cells, X.indices, X.indptr), X.shape) if sparse.issparse(X) else cells
 
     def matches(self, X: Matrix, roles: Array, further_keys: Array) -> Array:
         """For each row, in how many grids it has one of its keys, or of these sorted ones."""
