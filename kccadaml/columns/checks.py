@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import bdtrc
 
 from kccadaml.columns.column import Column
-from kccadaml.core.arrays import Array
+from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.core.errors import option
 
 NEARLY_NONE = 0.05  # of the rows
+MAX_LEAK_ROWS = 50_000  # that are sorted to find a leak
 MIN_ROWS = 20  # for a warning about a column
 SIGNIFICANCE = 1e-4  # for a column to be filled in more often beside a label
 MIN_FILL_RATIO = 3  # of the labelled rows' share of filled cells to the unlabelled rows'
@@ -114,8 +115,9 @@ def _leaks_label(column: Column, summary: Array, y: Array, for_classes: bool) ->
     known = ~np.isnan(summary)
     if column.is_unit_vector or known.sum() < max(2 * MIN_ROWS, len(y) / 2):
         return False
-    order = np.lexsort((y[known], summary[known]))
-    summary, y = summary[known][order], y[known][order]
+    rows = np.flatnonzero(known)[evenly_spaced(int(known.sum()), MAX_LEAK_ROWS)]
+    rows = rows[np.lexsort((y[rows], summary[rows]))]
+    summary, y = summary[rows], y[rows]
     if np.ptp(summary) == 0 or np.ptp(y) == 0:
         return False
     if not for_classes:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import inv
 
 from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced
 from kccadaml.core.hashing import row_hashes
@@ -24,6 +25,6 @@ def ridge_predictions(source_X: Matrix, codes: Array, X: Matrix) -> tuple[Array,
         scale = np.where(deviations, deviations, 1)
         source_X, X = (source_X - centre) / scale, (X - centre) / scale
     gram, mean = as_dense(source_X @ source_X.T), codes.mean(axis=1, keepdims=True)
-    inverse = np.linalg.inv(gram + (RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram)))
+    inverse = inv(gram + (RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(len(gram)))
     dual = (codes - mean) @ inverse
     return codes - dual / inverse.diagonal(), mean + dual @ as_dense(source_X @ X.T)

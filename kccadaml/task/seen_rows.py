@@ -25,6 +25,7 @@ MIN_CONTROL_ROWS = 20
 NEAR_RATIO = 0.2
 MAX_ROUNDING = 0.1  # standard deviations, in a typical feature
 MAX_CONTROL_ROWS, MAX_PRODUCTS, MAX_EDITED_CELLS = 500, 2e9, 5e6  # these bound the time
+SAMPLE_ROWS = 50_000  # for the spreads, and the chance of a repeat
 # Stored keys are of a row's cells in grids, so that a copy with fewer digits has one of them too.
 # A model takes the first spacing, in standard deviations, that leaves its rows apart; 0 is exact.
 GRID_OFFSETS, GRID_SPACINGS, MAX_GRID_CHANCE = (1 / 6, 1 / 2, 5 / 6), (2**-5, 2**-10, 0), 0.05
@@ -78,8 +79,10 @@ class SeenRows:
         seen = cls(NO_KEYS, 0.0, np.zeros(len(roles)))
         if not len(learned):
             return seen
-        deviations = column_deviations(X) * (roles == Role.NUMBER)
+        deviations = column_deviations(X[evenly_spaced(X.shape[0], SAMPLE_ROWS)])
+        deviations *= roles == Role.NUMBER
         steps = _steps(X, deviations)
+        unlabelled = unlabelled[evenly_spaced(len(unlabelled), SAMPLE_ROWS)]
         for share in GRID_SPACINGS:
             seen = replace(seen, spacing=np.minimum(share * deviations, steps))
             keys = seen.keys_of(X, roles)
