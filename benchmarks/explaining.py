@@ -1,4 +1,4 @@
-"""A row's reasons, against Shapley values from sixteen times the background rows and paths."""
+"""A row's reasons, against Shapley values with a path from each of 256 background rows."""
 
 import logging
 from dataclasses import replace
@@ -27,7 +27,7 @@ def agreement(name: str, seed: int) -> dict[str, float]:
     model, target = task.fit().model, task.X
     X, many = (target[evenly_spaced(target.shape[0], n)] for n in (ROWS, BACKGROUND_CHOICES))
     seconds, ours = fastest(lambda: effects(model.explainer, X), repeats=2)
-    reference = effects(replace(model.explainer, background=many), X)
+    reference = effects(replace(model.explainer, background=many, paths=many.shape[0]), X)
     main_reason, top = np.abs(ours).argmax(axis=1), np.argsort(-np.abs(reference))
     per_prediction = fastest(lambda: model.outputs_for_features(target))[0] / target.shape[0]
     return {

@@ -21,8 +21,9 @@ from kccadaml.runtime.runner import Runner
 
 # Limits on time, memory and length.
 MAX_EFFECTS = 15_000_000
-EXPLAINED_ROWS, PREDICTED_ROWS, ROWS_PER_TASK = 120, 2000, 30
-BACKGROUND_ROWS = 8  # fewer than for one row's reasons, since the sample averages their noise out
+EXPLAINED_ROWS, PREDICTED_ROWS, ROWS_PER_TASK = 120, 1000, 60
+# Fewer than for one row's reasons, since the sample averages their noise out.
+BACKGROUND_ROWS, PATHS, MAX_SCREENED = 8, 2, 60
 MAX_VALUES, MAX_TERMS, MAX_CHANGES = 4, 12, 10
 MIN_CORRELATION = 0.5  # of a number's rank with its effect, for that to have one direction
 MIN_T_STATISTIC = 2.0  # of a value's mean effect
@@ -60,7 +61,8 @@ def find_drivers_and_changes(
     background = choose_background(target, problem.roles, shipped, BACKGROUND_ROWS)
 
     def explain(*models: Predict) -> _Sample:
-        return _explain(replace(explainer, models=models, background=background), X, run)
+        quick = Explainer(models, layout.response, features, background, PATHS, MAX_SCREENED)
+        return _explain(quick, X, run)
 
     if not was_adapted:
         return {"drivers": _drivers(explain(shipped), features, outputs), "changes": None}

@@ -5,26 +5,32 @@ effect is how far the prediction moves at its step, on average over the backgrou
 which takes the inputs in another order. So the effects add up to the row's prediction less the
 background's mean prediction, which is the baseline.
 
+Only the background rows themselves are explained in full, and only once. Any other row gets the
+effects of its nearest ones, plus those on the paths from them. For an additive model of a
+narrow table, that is exact.
+
 The background rows are typical of the target, but have no terms. So a term's effect is that of
 having it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced
+from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced, row_blocks
 from kccadaml.core.problem import Role
 from kccadaml.core.responses import Response
 from kccadaml.core.settings import MAX_REASONS
 from kccadaml.explain.feature_map import FeatureMap
+from kccadaml.explain.paths import Paths
 
 Predict = Callable[[Matrix], Array]  # features to (outputs, rows)
 
 BACKGROUND_ROWS, BACKGROUND_CHOICES = 16, 256
+PATHS = 3  # to each row, from as many background rows
 SMOOTHING = 1e-6  # of probabilities, before their logarithm
 # Limits on time. If a row has more inputs, only the most important get an effect of their own.
 MAX_INPUTS, MAX_SCREENED = MAX_REASONS, 1000
@@ -44,45 +50,6 @@ class Attribution:
 
 
 @dataclass(frozen=True)
-class _Row:
-    features: Array
-    values: Array
-    background: Array  # (background rows, features)
-    inputs: Array  # those that get an effect
-    step_of: Array  # each feature's index in `inputs`; all other features share the next index
-    outputs: Array  # as `Explainer._outputs` gives them
-
-    def keeping(self, kept: Array) -> "_Row":
-        """With only these of the inputs, by their indices."""
-        renumbered = np.full(len(self.inputs) + 1, len(kept))
-        renumbered[kept] = np.arange(len(kept))
-        return replace(self, inputs=self.inputs[kept], step_of=renumbered[self.step_of])
-
-    @property
-    def ranks(self) -> Array:
-        return _ranks(len(self.background), int(self.step_of.max(initial=0)) + 1)
-
-    def without_each_input(self) -> Array:
-        is_replaced = self.step_of == np.arange(len(self.inputs))[:, None]
-        return np.where(is_replaced, self.background.mean(axis=0), self.values)
-
-    def paths(self) -> Array:
-        """The rows between each background row and this one, without those two ends."""
-        ranks = self.ranks
-        is_changed = ranks[:, None, self.step_of] < np.arange(1, ranks.shape[1])[:, None]
-        between = np.where(is_changed, self.values, self.background[:, None])
-        return between.reshape(len(ranks) * (ranks.shape[1] - 1), len(self.values))
-
-
-@cache
-def _ranks(n_paths: int, n_steps: int) -> Array:
-    """When each step comes on each path. Paths are antithetic pairs, to cut the variance."""
-    half = np.random.default_rng(0).permuted(np.tile(np.arange(n_steps), (n_paths, 1)), axis=1)
-    half[1::2] = n_steps - 1 - half[: n_paths - 1 : 2]
-    return half
-
-
-@dataclass(frozen=True)
 class Explainer:
     """Explains several models on the same inputs and paths, so that their effects compare."""
 
@@ -90,6 +57,8 @@ class Explainer:
     response: Response
     feature_map: FeatureMap
     background: Matrix
+    paths: int = PATHS
+    max_screened: int = MAX_SCREENED
 
     @property
     def baseline(self) -> Array:
@@ -98,12 +67,28 @@ class Explainer:
 
     def attribute(self, X: Matrix) -> list[Attribution]:
         """For a block of up to a few hundred rows. No row's result depends on the others."""
-        rows = list(self._rows(X))
-        wide = [number for number, row in enumerate(rows) if len(row.inputs) > MAX_INPUTS]
-        screened = self._predict_each([rows[number] for number in wide], _Row.without_each_input)
+        if self.paths >= self.background.shape[0]:
+            return self._from_all(X)
+        return self._along_paths(X, self._nearest(X), is_from_nearest=True)
+
+    def _from_all(self, X: Matrix) -> list[Attribution]:
+        return self._along_paths(X, np.tile(np.arange(self.background.shape[0]), (X.shape[0], 1)))
+
+    def _along_paths(
+        self, X: Matrix, starts: Array, is_from_nearest: bool = False
+    ) -> list[Attribution]:
+        groups = list(self._groups(X, starts, is_from_nearest))
+        wide = [number for number, rows in enumerate(groups) if len(rows.inputs) > MAX_INPUTS]
+        screened = self._predict_each([groups[n] for n in wide], Paths.without_each_input)
         for number, outputs in zip(wide, screened, strict=True):
-            rows[number] = _with_main_inputs(rows[number], outputs)
-        return list(map(self._attribution, rows, self._predict_each(rows, _Row.paths)))
+            groups[number] = _with_main_inputs(groups[number], outputs)
+        return [
+            found
+            for rows, between in zip(
+                groups, self._predict_each(groups, Paths.waypoints), strict=True
+            )
+            for found in self._attributions(rows, between, is_from_nearest)
+        ]
 
     def _outputs(self, X: Matrix) -> Array:
         """(2, models, outputs, rows): the predictions, and their scores."""
@@ -115,33 +100,90 @@ class Explainer:
     def _background_outputs(self) -> Array:
         return self._outputs(self.background)
 
-    def _rows(self, X: Matrix) -> Iterator[_Row]:
-        background, outputs = sparse.csr_matrix(self.background), self._outputs(X)
-        shared = np.unique(background.indices)
-        shared_values, X = as_dense(background[:, shared]), sparse.csr_matrix(X)
-        for number in range(X.shape[0]):
-            own = slice(*X.indptr[number : number + 2])
-            features = np.union1d(shared, X.indices[own])
-            values, typical = np.zeros(len(features)), shared_values
-            values[np.searchsorted(features, X.indices[own])] = X.data[own]
+    @cached_property
+    def _background_inputs(self) -> Array:
+        """Those that a background row may have an effect of, in order: all but the terms."""
+        return np.unique(self.feature_map.input_of[self.feature_map.roles != Role.TERM])
+
+    @cached_property
+    def _background_effects(self) -> Array:
+        """(background rows, inputs, 2, models, outputs). A last input, of zeros, is any other."""
+        *shape, n_rows = self._background_outputs.shape
+        effects = np.zeros((n_rows, len(self._background_inputs) + 1, *shape))
+        for row, found in zip(effects, self._from_all(self.background), strict=True):
+            both = np.stack([found.effects, found.score_effects])
+            row[self._background_places(found.inputs)] = np.moveaxis(both, -1, 0)
+        effects[:, -1] = 0
+        return effects
+
+    def _main_inputs(self, count: int) -> Array:
+        """At most so many, that have the largest effects in the background."""
+        sizes = np.abs(self._background_effects[:, :-1, 1]).sum(axis=(0, 2, 3))
+        largest = np.argsort(-sizes, kind="stable")[: min(count, np.count_nonzero(sizes))]
+        return self._background_inputs[largest]
+
+    def _background_places(self, inputs: Array) -> Array:
+        is_term = self.feature_map.roles[inputs] == Role.TERM
+        return np.where(is_term, -1, np.searchsorted(self._background_inputs, inputs))
+
+    @cached_property
+    def _relevance(self) -> Array:
+        """Of each background feature: about how far the scores move with one unit of it."""
+        features, background = self._background_features
+        sizes = np.abs(self._background_effects[:, :, 1]).mean(axis=(0, 2, 3))
+        sizes = sizes[self._background_places(self.feature_map.input_of[features])]
+        return np.asarray(sizes / np.where(np.ptp(background, 0), background.std(axis=0), np.inf))
+
+    def _nearest(self, X: Matrix) -> Array:
+        """Each row's starts."""
+        features, background = self._background_features
+        values = as_dense(X[:, features])
+        distances = [(((values - row) * self._relevance) ** 2).sum(axis=1) for row in background]
+        return np.argsort(np.transpose(distances), kind="stable")[:, : self.paths]
+
+    @cached_property
+    def _background_features(self) -> tuple[Array, Array]:
+        """Those that are not all zero, and their values."""
+        features = np.unique(sparse.csr_matrix(self.background).indices)
+        return features, as_dense(self.background[:, features])
+
+    def _groups(self, X: Matrix, starts: Array, is_from_nearest: bool) -> Iterator[Paths]:
+        """A narrow table's rows go in blocks. Other rows go one by one, with their own inputs."""
+        shared, shared_values = self._background_features
+        input_of, outputs, X = self.feature_map.input_of, self._outputs(X), sparse.csr_matrix(X)
+        all_inputs = np.unique(input_of)
+        is_narrow, per_row = len(all_inputs) <= MAX_INPUTS, starts.shape[1] * len(all_inputs)
+        at_once = min(PREDICTED_AT_ONCE, BLOCK_ELEMENTS // len(input_of)) if is_narrow else 1
+        for rows in row_blocks(X.shape[0], per_row, at_once):
+            block = X[rows]
+            features = np.union1d(shared, block.indices)
+            values, typical = as_dense(block[:, features]), shared_values
             if len(features) > len(shared):  # else all rows share one copy, which saves memory
                 typical = np.zeros((len(shared_values), len(features)))
                 typical[:, np.searchsorted(features, shared)] = shared_values
-            inputs, step_of = np.unique(self.feature_map.input_of[features], return_inverse=True)
-            row = _Row(features, values, typical, inputs, step_of, outputs[..., number])
-            if len(inputs) > MAX_SCREENED:  # then only those furthest from the background
-                distances = np.bincount(step_of, np.abs(values - typical.mean(axis=0)))
-                row = row.keeping(np.argsort(-distances, kind="stable")[:MAX_SCREENED])
-            yield row
+            inputs = all_inputs if is_narrow else np.unique(input_of[features])
+            step_of = np.searchsorted(inputs, input_of[features])
+            group = Paths(
+                features, values, typical, inputs, step_of, outputs[..., rows], starts[rows]
+            )
+            # The background's own rows are screened in full, since they show what matters.
+            if len(inputs) > (limit := self.max_screened if is_from_nearest else MAX_SCREENED):
+                distances = np.bincount(step_of, np.abs(values[0] - typical.mean(axis=0)))
+                if is_from_nearest:
+                    distances[np.isin(inputs, self._main_inputs(limit // 2))] = np.inf
+                group = group.keeping(np.argsort(-distances, kind="stable")[:limit])
+            yield group
 
-    def _predict_each(self, rows: Iterable[_Row], vary: Callable[[_Row], Array]) -> Iterator[Array]:
-        """The outputs for each row's variants. Models are far faster on many rows at once."""
+    def _predict_each(
+        self, groups: Iterable[Paths], vary: Callable[[Paths], Array]
+    ) -> Iterator[Array]:
+        """The outputs for each group's variants. Models are far faster on many rows at once."""
         batch, n_cells, n_rows = [], 0, 0
-        for row in rows:
-            variants = vary(row)
-            batch.append(self._with_all_features(variants, row.features))
+        for rows in groups:
+            variants = vary(rows)
+            batch.append(self._with_all_features(variants, rows.features))
             n_rows += len(variants)
-            n_cells += len(variants) * max(len(row.features), self.response.n_outputs)
+            n_cells += len(variants) * max(len(rows.features), self.response.n_outputs)
             if n_cells > BLOCK_ELEMENTS or n_rows > PREDICTED_AT_ONCE:
                 yield from self._predict_batch(batch)
                 batch, n_cells, n_rows = [], 0, 0
@@ -162,21 +204,26 @@ class Explainer:
         outputs = self._outputs(X) if X.shape[0] else self._background_outputs[..., :0]
         return np.split(outputs, np.cumsum([part.shape[0] for part in batch[:-1]], dtype=int), -1)
 
-    def _attribution(self, row: _Row, between: Array) -> Attribution:
-        ranks, starts = row.ranks, self._background_outputs[..., None]
-        ends = np.broadcast_to(row.outputs[..., None, None], starts.shape)
-        between = between.reshape(*starts.shape[:-1], ranks.shape[1] - 1)
-        moves = np.diff(np.concatenate([starts, between, ends], axis=-1))
+    def _attributions(
+        self, rows: Paths, between: Array, is_from_nearest: bool
+    ) -> Iterator[Attribution]:
+        ranks, moves = rows.ranks, rows.moves(self._background_outputs[..., rows.starts], between)
         effects = moves[..., np.arange(len(ranks))[:, None], ranks].mean(axis=-2)
-        on_predictions, on_scores = effects[..., : len(row.inputs)]
-        return Attribution(
-            row.inputs, on_predictions, on_scores, row.outputs[0], row.features, row.values
-        )
+        effects = effects[..., : len(rows.inputs)]  # (2, models, outputs, rows, inputs)
+        if is_from_nearest:
+            own = self._background_effects[:, self._background_places(rows.inputs)]
+            effects = effects + np.moveaxis(own[rows.starts].mean(axis=1), (0, 1), (-2, -1))
+        for row, values in enumerate(rows.values):
+            on_predictions, on_scores = effects[..., row, :]
+            predictions = rows.outputs[0, ..., row]
+            yield Attribution(
+                rows.inputs, on_predictions, on_scores, predictions, rows.features, values
+            )
 
 
-def _with_main_inputs(row: _Row, without_each: Array) -> _Row:
-    """Keep the inputs without which a model's score for its own prediction moves most."""
-    (predictions, scores), models = row.outputs, np.arange(row.outputs.shape[1])
+def _with_main_inputs(row: Paths, without_each: Array) -> Paths:
+    """Keep a single row's inputs without which a model's score for its prediction moves most."""
+    (predictions, scores), models = row.outputs[..., 0], np.arange(row.outputs.shape[1])
     predicted = predictions.argmax(axis=1)
     moves = np.abs(without_each[1, models, predicted] - scores[models, predicted, None]).max(axis=0)
     return row.keeping(np.sort(np.argsort(-moves, kind="stable")[:MAX_INPUTS]))

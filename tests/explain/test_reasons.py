@@ -1,6 +1,7 @@
 """Each row's reasons, against exact Shapley values and the predictions that they add up to."""
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,9 @@ def test_effects_are_near_the_exact_shapley_values():
 
     rng = np.random.default_rng(0)
     background, X = rng.normal(size=(400, 5)), rng.normal(size=(3, 5))
-    for x, found in zip(X, explainer_of(function, background).attribute(X), strict=True):
+    quick = explainer_of(function, background)
+    both = zip(X, replace(quick, paths=400).attribute(X), quick.attribute(X), strict=True)
+    for x, found, from_nearest in both:
         exact = np.zeros(5)
         for order in itertools.permutations(range(5)):
             rows = background.copy()
@@ -51,7 +54,9 @@ def test_effects_are_near_the_exact_shapley_values():
                 rows[:, column] = x[column]
                 exact[column] += (function(rows).mean() - before) / 120
         assert_allclose(found.effects[0, 0], exact, atol=0.08)
-        assert found.effects[0, 0, 4] == 0
+        assert np.corrcoef(from_nearest.effects[0, 0], exact)[0, 1] > 0.85
+        assert from_nearest.effects.sum() == pytest.approx(exact.sum())
+        assert found.effects[0, 0, 4] == from_nearest.effects[0, 0, 4] == 0
 
 
 @pytest.mark.parametrize("max_screened", [1000, 40])
@@ -63,11 +68,15 @@ def test_of_many_columns_those_that_matter_to_the_row_get_their_exact_effects(
     slopes, background = rng.normal(size=60), 0.1 * rng.normal(size=(16, 60))
     X = background[:2].copy()
     X[0, 7], X[1, 55] = 50, -50
-    rows = explainer_of(lambda X: X @ slopes, background).attribute(X)
-    for x, found, column in zip(X, rows, (7, 55), strict=True):
-        assert len(found.inputs) == 20
-        assert column in found.inputs
-        assert_allclose(found.effects[0, 0], (slopes * (x - background.mean(axis=0)))[found.inputs])
+    explainer = replace(explainer_of(lambda X: X @ slopes, background), max_screened=max_screened)
+    # From the nearest rows, an effect lacks their own if that is not among their largest.
+    for paths, tolerance in ((16, 1e-9), (shapley.PATHS, 0.1)):
+        rows = replace(explainer, paths=paths).attribute(X)
+        for x, found, column in zip(X, rows, (7, 55), strict=True):
+            assert len(found.inputs) == 20
+            assert column in found.inputs
+            exact = (slopes * (x - background.mean(axis=0)))[found.inputs]
+            assert_allclose(found.effects[0, 0], exact, atol=tolerance)
 
 
 def test_the_background_has_the_rows_means_better_than_a_random_sample():
@@ -119,9 +128,9 @@ def test_an_old_models_scores_are_one_reason():
 def test_the_estimators_explain_matrices(form):
     task = blobs(3)
     model = AdaptiveClassifier().fit(form(task.X), task.y, task.domain)
-    table = model.explain(form(task.X[-12:])).to_pandas()
-    assert_allclose(total(table), model.predict_proba(task.X[-12:]).max(axis=1), atol=1e-4)
-    assert (table["reason_1"] == [f"x{number}" for number in task.truth[-12:]]).mean() > 0.7
+    table = model.explain(form(task.X[-90:])).to_pandas()
+    assert_allclose(total(table), model.predict_proba(task.X[-90:]).max(axis=1), atol=1e-4)
+    assert (table["reason_1"] == [f"x{number}" for number in task.truth[-90:]]).mean() > 0.6
 
 
 def test_one_column_has_the_whole_effect():
@@ -148,3 +157,27 @@ def test_models_of_earlier_releases_are_explained(name, rows):
     table = load_model(path).explain(path.with_name(rows)).to_pandas()
     assert_allclose(total(table), explained(table), atol=1e-4)
     assert table["effect_1"].abs().mean() > 0.05
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_additive_models_effects_are_exact_from_the_nearest_rows(seed):
+    """Many cells equal those of a path's start, so that their steps are skipped."""
+    rng = np.random.default_rng(seed)
+    background, table = 1.0 * rng.integers(3, size=(16, 6)), rng.normal(size=(3, 6))
+    X = np.r_[rng.integers(3, size=(20, 6)), background[:2], np.zeros((1, 6))]
+
+    def parts(X):
+        return table[X.astype(int), np.arange(6)]
+
+    rows = explainer_of(lambda X: parts(X).sum(axis=1), background).attribute(X)
+    expected = parts(X) - parts(background).mean(axis=0)
+    assert_allclose([row.effects[0, 0] for row in rows], expected, atol=1e-9)
+
+
+def test_a_short_screening_keeps_the_columns_that_matter_in_the_background():
+    rng = np.random.default_rng(0)
+    background, X = rng.normal(size=(8, 300)), rng.normal(size=(5, 300))
+    X[:, 3] = background[:, 3].mean() + 0.1  # far nearer to the mean than most columns
+    explainer = replace(explainer_of(lambda X: X[:, 3], background), max_screened=40)
+    for row in explainer.attribute(X):
+        assert row.effects[0, 0, row.inputs == 3] == pytest.approx([0.1])
