@@ -119,7 +119,7 @@ stages:
       outs:
         - data/work/${key}/baselines.npz
 
-  # Linear models, boosting and a forest, fitted to the source alone.
+  # Linear models, boosting and networks, fitted to the source alone.
   teachers:
     foreach: ${tasks}
     do:

@@ -14,12 +14,13 @@ from benchmarks.common import real, tasks
 from benchmarks.common.running import error_ratio, means_by_task, over_tasks, print_table
 from benchmarks.common.texts import text_draw, text_shifts
 from benchmarks.encoders import FASTEST
+from kccadaml.core.problem import KCCA_DAML
 from kccadaml.datasets.real_tables import REAL_TABLES
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.members.combining import combine
 from kccadaml.members.ensemble import members_and_prior
 from kccadaml.members.registry import MEMBERS
-from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.source_steps import LABEL_SHIFT, TEACHERS
 from kccadaml.members.steps import Fit
 from kccadaml.members.student import STUDENTS, fit_students
 from kccadaml.runtime.runner import serial
@@ -63,12 +64,12 @@ def reduced_teachers(teachers: TeacherEnsemble) -> Iterator[tuple[str, TeacherEn
     members = teachers.members
     for left_out in dict.fromkeys(teacher.name for teacher in members):
         rest = [teacher for teacher in members if teacher.name != left_out]
+        if not any(teacher.weight for teacher in rest):
+            rest = [replace(teacher, weight=1.0) for teacher in rest]
         yield f"teacher: {left_out}", replace(teachers, members=rest)
     if np.ptp(teachers.prior_weights):
         equal = [replace(teacher, weight=1.0) for teacher in members]
         yield "the teachers' weights", replace(teachers, members=equal)
-    if teachers.domain_classifier:
-        yield "the domain classifier", replace(teachers, domain_classifier=None)
 
 
 def losses_without(task: real.RealDraw) -> dict[str, float]:
@@ -77,6 +78,9 @@ def losses_without(task: real.RealDraw) -> dict[str, float]:
     def loss(fit: Fit, left_out: str | None = None) -> float:
         members, prior = members_and_prior(fit, 0)
         members = {name: member for name, member in members.items() if name != left_out}
+        if prior.spike and left_out in prior.spike[0]:
+            rest = {name: 1.0 for name in prior.spike[0] if name not in (left_out, KCCA_DAML)}
+            prior = replace(prior, spike=(rest, prior.spike[1]) if rest else None)
         combined, _ = combine(fit.problem.layout.response, fit.splits[0], members, prior)
         return task.loss(combined.predictor.predict(task.X))
 
@@ -84,7 +88,9 @@ def losses_without(task: real.RealDraw) -> dict[str, float]:
     losses = {FULL: loss(fit)}
     losses |= {f"member: {name}": loss(fit, name) for name in members_and_prior(fit, 0)[0]}
     for name, teachers in reduced_teachers(fit[TEACHERS]):
-        fit.results[STUDENTS.name] = fit_students(fit.problem, teachers, fit.splits, serial)
+        fit.results[STUDENTS.name] = fit_students(
+            fit.problem, teachers, fit.splits, serial, fit[LABEL_SHIFT]
+        )
         fit.results |= {member.name: member.compute(fit) for member in MEMBERS if not member.stage}
         losses[name] = loss(fit)
     return losses

@@ -5,6 +5,7 @@ from kccadaml.members.ensemble import teacher_based_steps
 from kccadaml.members.source_steps import NOISE
 from kccadaml.pipeline.artefacts import run_steps
 from kccadaml.pipeline.entry import start
+from kccadaml.runtime.startup import import_xgboost_alone
 
 
 def student(task: str) -> None:
@@ -12,4 +13,5 @@ def student(task: str) -> None:
 
 
 if __name__ == "__main__":
+    import_xgboost_alone()
     start(student)

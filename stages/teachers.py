@@ -3,6 +3,7 @@
 from kccadaml.members.source_steps import TEACHERS
 from kccadaml.pipeline.artefacts import run_steps
 from kccadaml.pipeline.entry import start
+from kccadaml.runtime.startup import import_xgboost_alone
 
 
 def teachers(task: str) -> None:
@@ -10,4 +11,5 @@ def teachers(task: str) -> None:
 
 
 if __name__ == "__main__":
+    import_xgboost_alone()
     start(teachers)

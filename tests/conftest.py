@@ -18,11 +18,11 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def few_trees(monkeypatch):
     """For tests of many fits, whose subject is not accuracy."""
-    for name in ("ROUNDS", "FOLD_ROUNDS"):
-        monkeypatch.setattr(pooled, name, 12)
-    for name in ("SHORT_SCHEDULE", "SYMMETRIC_SCHEDULE", "NUMBER_SCHEDULE"):
-        schedule = getattr(teacher_models, name)
-        monkeypatch.setattr(teacher_models, name, schedule._replace(rounds=schedule.rounds // 8))
+    monkeypatch.setattr(pooled, "FOLD_ROUNDS", 12)
+    for module in (pooled, teacher_models):
+        for name in ("CLASS_SCHEDULE", "NUMBER_SCHEDULE"):
+            schedule = getattr(module, name)
+            monkeypatch.setattr(module, name, schedule._replace(rounds=schedule.rounds // 6))
 
 
 @pytest.fixture

@@ -59,9 +59,11 @@ def real_tables(name: str) -> tuple[Any, Any]:
 
 
 def all_labelled(real: RealTable, source: Any, target: Any, flags: dict[str, str]) -> Domains:
-    options = TableOptions.model_validate(
-        {"label": real.label, "label_kind": real.label_kind, "labelled": 0, **flags}
-    )
+    return domains_of(source, target, label=real.label, label_kind=real.label_kind, **flags)
+
+
+def domains_of(source: Any, target: Any, **flags: str) -> Domains:
+    options = TableOptions.model_validate({"labelled": 0, **flags})
     sides = [from_arrow("source", source)], [from_arrow("target", target)]
     return domains_from_tables(*sides, options, ReadOptions())
 

@@ -11,6 +11,7 @@ from kccadaml.api.result import Inputs, Result, output_paths
 from kccadaml.columns.options import TableOptions
 from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError, check_choice, keyword_spelling, option
+from kccadaml.core.problem import Problem
 from kccadaml.core.settings import (
     KernelOptions,
     NonNegativeInt,
@@ -33,6 +34,8 @@ from kccadaml.task.domains import Domains
 from kccadaml.task.further_labels import label_files
 
 PIPELINE_KEYS = ("labelled", "source_files", "target_files")
+# A smaller fit's tasks are so short that their threads would mostly wait for each other.
+MIN_THREADED_CELLS = 1_000_000
 
 
 class _RunOptions(Options):
@@ -100,10 +103,15 @@ def adapt(
             task = build_task(domains, seed=run_options.seed)
             # Two branches use twice the threads, so a stated limit runs them in turn.
             run_branches = serial if run_options.jobs else runner
-            fitted = fit_model(task, fit_options, runner, run_branches)
+            run_steps = runner if _is_large(task.problem) else serial
+            fitted = fit_model(task, fit_options, run_steps, run_branches)
         result = Result(fitted, Inputs(tables, further), jobs)
         result.save(run_options.model, run_options.predictions, run_options.report)
         return result
+
+
+def _is_large(problem: Problem) -> bool:
+    return bool(problem.X.size * problem.layout.response.n_scores > MIN_THREADED_CELLS)
 
 
 def _take_old_model(options: dict[str, Any]) -> EarlierModel | None:

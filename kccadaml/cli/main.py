@@ -9,7 +9,7 @@ from typing import Any
 from kccadaml import __version__
 from kccadaml.core.errors import ONE_LABEL
 from kccadaml.runtime.console import user_messages
-from kccadaml.runtime.startup import tune_process
+from kccadaml.runtime.startup import import_xgboost_alone, tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments.files += map(Path, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if argv is None and arguments.command == "fit":
+        import_xgboost_alone()
     with user_messages(lambda name: f"--{name.replace('_', '-')}"):
         # Imported late, so that --help is instant.
         import_module(f"kccadaml.cli.{arguments.command}").run(arguments)

@@ -113,6 +113,8 @@ class Evidence(Record):
     correlation: float | None = None  # KCCA's
     weights: dict[str, float] = Field(default={})  # of the shipped model's members
     trust: dict[str, float] = Field(default={})  # in each source
+    # Each class's share of the target in percent, where the model is corrected for a label shift.
+    label_shift: dict[str, float] | None = None
 
     @property
     def shipped(self) -> Estimate:

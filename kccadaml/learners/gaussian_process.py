@@ -22,6 +22,7 @@ from kccadaml.core.groups import leave_group_out
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Response
 from kccadaml.kernels.solver import Operator, dense_product, make_operator, minimise, multiply
+from kccadaml.learners.tails import NO_TAIL, Tail
 
 AMPLITUDE_PENALTY = 0.7  # the log prior falls by this with each step up in amplitude
 
@@ -44,9 +45,9 @@ class Hyperprior:
 
 
 TABLE_PRIOR = Hyperprior(
-    mean_slope_variance=0.04,
+    mean_slope_variance=0.12,
     difference_slope_variance=0.08,
-    amplitudes=(0.03, 0.3, 2, 12, 70),
+    amplitudes=(0.1, 0.6, 4, 25, 200),
     intercept_variances=(0.1, 0.5, 0.5, 0.5, 0.5),
     mean_scales=(1, 0.65, 0),
     mean_scale_penalties=(0, 0.7, 2.2),
@@ -66,7 +67,7 @@ TEXT_PRIOR = Hyperprior(
 # A number's level and scale may differ freely between domains. Class shares differ less.
 NUMBER_PRIOR = replace(
     TABLE_PRIOR,
-    mean_slope_variance=0.4,
+    mean_slope_variance=0.2,
     difference_slope_variance=0.4,
     amplitudes=(0.1, 0.5, 2.5, 12, 60),
     intercept_variances=(1e4,) * 5,
@@ -92,6 +93,7 @@ class GaussianProcess:
     teacher_scores: Array  # (teachers, scores, rows)
     covariates: Array  # (covariates, scores, rows); each gets a standard normal coefficient
     intercept_variance: float = 0.0
+    tail: Tail = NO_TAIL
 
     def subset(self, rows: Array) -> "GaussianProcess":
         return replace(
@@ -262,6 +264,8 @@ def _log_likelihoods(
         losses[kernel, step].flat = trial.leave_one_out_losses(matrix, means, masks)
     for fit, train in enumerate(train_masks[:, rows]):
         candidates = losses[:, :, fit].reshape(-1, len(rows))[:, train]
-        likelihoods = process.response.log_likelihoods(candidates, process.labels.weights[train])
+        labels = process.labels[train]
+        unseen = process.tail.unseen_variance(labels.y)
+        likelihoods = process.response.log_likelihoods(candidates, labels.weights, unseen)
         result[:, :, fit] = likelihoods.reshape(result[:, :, fit].shape)
     return result

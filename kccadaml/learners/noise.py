@@ -21,7 +21,8 @@ from kccadaml.learners.training_set import (
 from kccadaml.learners.trees import ForestShape, Trees, concatenate_trees, fit_forest
 
 MIN_ROWS, MAX_ROWS = 30, 4000
-BOOSTING = Schedule(rounds=30, total_learning_rate=8.0)  # whose residuals are taken
+# Its residuals are taken. Smaller leaves would fit more of a tail than a few target labels can.
+BOOSTING = Schedule(rounds=30, total_learning_rate=8.0, min_leaf=16)
 SCALE_FOREST = ForestShape(n_trees=8, min_leaf_rows=10, max_leaves=40)  # for each fold
 TYPICAL_DEGREES_OF_FREEDOM = 4  # of Student's t, for the tails of real tables' residuals
 SCALE_FLOOR = 0.1  # of the mean absolute residual, added to each predicted scale

@@ -12,13 +12,12 @@ from kccadaml.learners.features import Features, FeatureSet
 from kccadaml.learners.linear import LinearModel, fit_linear
 from kccadaml.learners.network import Network, fit_network
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet, cross_fit_linear
-from kccadaml.learners.trees import SymmetricTrees, Trees
+from kccadaml.learners.trees import Trees
 
 # Statistical constants.
-SHORT_SCHEDULE = Schedule(rounds=50, total_learning_rate=5.5)
-# Symmetric trees learn more slowly, and a number may be nearly free of noise.
-SYMMETRIC_SCHEDULE = Schedule(rounds=100, total_learning_rate=11.0, symmetric=True)
-NUMBER_SCHEDULE = Schedule(rounds=200, total_learning_rate=22.0)
+CLASS_SCHEDULE = Schedule(rounds=60, total_learning_rate=6.0, min_leaf=0.5, l2=6.0, min_gain=2.0)
+# A number may be nearly free of noise.
+NUMBER_SCHEDULE = Schedule(rounds=160, total_learning_rate=20.0, min_leaf=5)
 PROBABILITY_SMOOTHING = 0.01  # a probability of zero must not become a logit of -inf
 LEAST_SMOOTHING = 1e-4  # for an old model, whose probabilities have their own floors
 # A limit on time.
@@ -36,7 +35,7 @@ class Teacher:
     bias: Array  # (scores, 1)
     linear: LinearModel | None = None
     feature_set: FeatureSet | None = None  # of `linear`
-    trees: Trees | SymmetricTrees | None = None
+    trees: Trees | None = None
     source: int = ALL_SOURCES  # the source domain that it was fitted to
     link: Number | None = None  # turns the sum of its parts into a value
     estimator: Predictor | None = None  # an old model, or a fitted `UserEstimator`
@@ -82,21 +81,16 @@ def fit_linear_teacher(data: TrainingSet, feature_set: FeatureSet) -> TeacherFit
     return TeacherFit(Teacher(name, zero_bias(data.response), model, feature_set))
 
 
-def fit_boosting_teacher(data: TrainingSet, symmetric: bool) -> TeacherFit:
-    schedule = NUMBER_SCHEDULE._replace(symmetric=symmetric)
-    if data.response.is_classification:
-        schedule = SYMMETRIC_SCHEDULE if symmetric else SHORT_SCHEDULE
+def fit_boosting_teacher(data: TrainingSet) -> TeacherFit:
     boosted = fit_boosting(
         data.features.table,
         data.response,
         data.y,
         data.sample_weight,
         initial_scores=data.constant_scores,
-        schedule=schedule,
-        seed=int(symmetric),
+        schedule=CLASS_SCHEDULE if data.response.is_classification else NUMBER_SCHEDULE,
     )
-    name = "symmetric boosting" if symmetric else "boosting"
-    teacher = Teacher(name, data.constant_scores, trees=boosted.trees)
+    teacher = Teacher("boosting", data.constant_scores, trees=boosted.trees)
     return TeacherFit(teacher, boosted.feature_importances)
 
 
@@ -118,7 +112,7 @@ def fit_stacked_teacher(data: TrainingSet) -> TeacherFit:
         data.y,
         data.sample_weight,
         initial_scores=out_of_fold_scores,
-        schedule=SHORT_SCHEDULE,
+        schedule=CLASS_SCHEDULE,
     ).trees
     bias = zero_bias(data.response)
     return TeacherFit(Teacher("text, then boosting", bias, model, "text", trees))

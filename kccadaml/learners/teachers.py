@@ -18,7 +18,7 @@ from kccadaml.core.responses import Number, Response
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.links import choose_link
 from kccadaml.learners.old_model import OldModelFit
-from kccadaml.learners.reliability import fit_domain_classifier, stacking_weights
+from kccadaml.learners.stacking import stacking_weights
 from kccadaml.learners.teacher_models import (
     ALL_SOURCES,
     Teacher,
@@ -42,7 +42,6 @@ MAX_TEXT_LOSS_RATIO = 0.93  # of the loss with text to that without, for a task 
 MIN_ROWS_TO_WEIGH = 100  # of the source, for a number's teachers to get unequal weights
 MAX_LINK_LOSS_RATIO = 0.5  # of a linear model's loss with a link to that without
 MIN_CORRELATION_Z = 2.5  # standard errors, for the source to count as informative
-MIN_ROWS_TO_COMPARE = 20  # that each domain needs, to be told apart
 # A teacher learns from at most max(MAX_ROWS, MAX_CELLS / (features + outputs)) rows.
 MAX_ROWS, MAX_CELLS = 150_000, 20_000_000
 
@@ -55,7 +54,6 @@ class TeacherEnsemble:
     feature_importances: Array  # of the table's features to trees, with a mean of one
     is_text_task: bool
     source_is_informative: bool  # whether its features predict its labels better than chance
-    domain_classifier: Teacher | None = None  # see `reliability.py`
 
     @property
     def prior_weights(self) -> Array:
@@ -71,6 +69,13 @@ class TeacherEnsemble:
     def of_source(self, source: int) -> "TeacherEnsemble":
         return replace(self, members=[t for t in self.members if t.source == source])
 
+    def adding(self, scores: Array) -> "TeacherEnsemble":
+        """With these scores, (scores, 1), added to those of the teachers of all sources."""
+        members = [
+            replace(t, bias=t.bias + scores) if t.source == ALL_SOURCES else t for t in self.members
+        ]
+        return replace(self, members=members)
+
 
 @dataclass(frozen=True)
 class TeacherSpec:
@@ -79,6 +84,7 @@ class TeacherSpec:
     fit: Callable[[TrainingSet], TeacherFit]
     source: int = ALL_SOURCES
     link: Number | None = None
+    weight: float = 1.0
 
     def fit_to(self, data: TrainingSet) -> TeacherFit:
         fit = self.fit(replace(data, response=self.link or data.response))
@@ -88,8 +94,7 @@ class TeacherSpec:
 LINEAR = TeacherSpec(partial(fit_linear_teacher, feature_set="linear"))
 ADDITIVE = TeacherSpec(partial(fit_linear_teacher, feature_set="additive"))
 TEXT = TeacherSpec(partial(fit_linear_teacher, feature_set="text"))
-BOOSTING = TeacherSpec(partial(fit_boosting_teacher, symmetric=False))
-SYMMETRIC_BOOSTING = TeacherSpec(partial(fit_boosting_teacher, symmetric=True))
+BOOSTING = TeacherSpec(fit_boosting_teacher, weight=2.0)
 NETWORK = TeacherSpec(fit_network_teacher)
 STACKED = TeacherSpec(fit_stacked_teacher)
 
@@ -117,7 +122,7 @@ def fit_teachers(
     specs = _choose_specs(trial, layout.source_y, is_text_task)
     weights = _prior_weights(trial, specs, run)
     if len(layout.sources) > 1:
-        per_source = [TEXT] if is_text_task else [LINEAR, SYMMETRIC_BOOSTING]
+        per_source = [TEXT] if is_text_task else [LINEAR, BOOSTING]
         for source in range(len(layout.sources)):
             specs += [replace(spec, source=source) for spec in per_source]
     fits = run([partial(fit_teacher, problem, preprocessor, spec) for spec in specs])
@@ -131,10 +136,6 @@ def fit_teachers(
         fitted = estimator.fit(source_X, layout)
         members.append(Teacher(estimator.name, zero_bias(layout.response), estimator=fitted))
 
-    domain_classifier = None
-    can_compare_domains = min(layout.n_source, layout.n_target) >= MIN_ROWS_TO_COMPARE
-    if can_compare_domains and layout.response.is_classification and not is_text_task:
-        domain_classifier = fit_domain_classifier(problem, preprocessor)
     return TeacherEnsemble(
         layout.response,
         preprocessor,
@@ -143,7 +144,6 @@ def fit_teachers(
         is_text_task,
         # An old model, or a fine-tuned encoder, may see what the features do not.
         bool(old or problem.tuned) or _source_is_informative(problem, trial, is_text_task),
-        domain_classifier,
     )
 
 
@@ -156,9 +156,9 @@ def _choose_specs(trial: TrainingSet, source_y: Array, is_text_task: bool) -> li
     if is_text_task:
         specs = [replace(TEXT, link=link)]
     elif is_classification:
-        specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, ADDITIVE]
+        specs = [LINEAR, BOOSTING, ADDITIVE]
     else:
-        specs = [LINEAR, SYMMETRIC_BOOSTING, BOOSTING, replace(ADDITIVE, link=link), NETWORK]
+        specs = [LINEAR, BOOSTING, replace(ADDITIVE, link=link), NETWORK]
     if preprocessor.has_text and preprocessor.has_table:
         specs.append(STACKED)
     return specs
@@ -170,7 +170,7 @@ def _prior_weights(trial: TrainingSet, specs: Sequence[TeacherSpec], run: Runner
     Teachers of classes differ less, and gain nothing from unequal weights.
     """
     if trial.response.is_classification or len(trial) < MIN_ROWS_TO_WEIGH:
-        return np.ones(len(specs))
+        return np.array([spec.weight for spec in specs])
     train, test = trial[trial.folds > 0], trial[trial.folds == 0]
     fits = run([partial(spec.fit_to, train) for spec in specs])
     scores = np.array([fit.teacher.scores(test.features, test.response)[0] for fit in fits])

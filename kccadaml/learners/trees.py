@@ -15,7 +15,7 @@ from kccadaml.core.arrays import Array, row_blocks
 
 FEATURE_SUBSAMPLE = 0.5  # the share of the features that one split tries
 # Limits on time and memory.
-MIN_ROWS_TO_SUBSAMPLE, MAX_ROWS_PER_TREE = 40, 12_000
+MAX_ROWS_PER_TREE = 12_000
 MAX_FEATURES_PER_SPLIT = 32
 BLOCK_NODES = 420_000  # rows x trees that are predicted at once, and fit the CPU's cache
 TOP_NODES = 127  # of each tree; see `Trees.leaves`
@@ -131,29 +131,6 @@ def _take(values: Array, index: Array) -> Array:
     return values.take(index, mode="wrap")  # a third faster than checking bounds
 
 
-@dataclass(frozen=True)
-class SymmetricTrees:
-    """Trees whose nodes share one split at each level, so a leaf's number is a row's bits."""
-
-    feature: Array  # (trees, levels)
-    threshold: Array  # (trees, levels); a greater value sets the bit
-    values: Array  # (trees, 2 ** levels, outputs)
-
-    def predict(self, X: Array) -> Array:
-        """(outputs, rows)."""
-        n_trees, n_leaves, n_outputs = self.values.shape
-        values, total = self.values.reshape(-1, n_outputs), np.zeros((n_outputs, len(X)))
-        for rows in row_blocks(len(X), n_trees, BLOCK_NODES):
-            columns = np.ascontiguousarray(X[rows].T)
-            leaves = np.zeros((n_trees, columns.shape[1]), np.uint8)
-            for feature, threshold in zip(self.feature.T, self.threshold.T, strict=True):
-                leaves += leaves
-                leaves += (columns.take(feature, axis=0) > threshold[:, None]).view(np.uint8)
-            nodes = leaves + n_leaves * np.arange(n_trees)[:, None]
-            total[:, rows] = values.take(nodes, axis=0).sum(0, np.float64).T
-        return total
-
-
 def concatenate_trees(parts: Sequence[Trees], factor: float = 1.0) -> Trees:
     """Trees whose prediction is `factor` times the sum of the parts'."""
     starts = np.cumsum([0, *(len(part.left) for part in parts)], dtype=np.int32)
@@ -183,7 +160,9 @@ def fit_forest(
     for _ in range(shape.n_trees):
         rows, weights = np.arange(len(X)), sample_weight
         if len(X) > MAX_ROWS_PER_TREE:
-            rows, weights = subsample(rng, sample_weight, share=1)
+            chances = np.minimum(1, sample_weight * MAX_ROWS_PER_TREE / len(X))
+            rows = np.flatnonzero(rng.random(len(X)) < chances)
+            weights = sample_weight[rows] / np.maximum(chances[rows], 1e-3)
         state.seed(int(rng.integers(2**31)))
         tree, estimator = _fit_tree(
             X[rows],
@@ -223,15 +202,3 @@ def _fit_tree(
         np.where(is_leaf[:, None], tree.value[:, :, 0], 0).astype(np.float32),
     )
     return arrays, estimator
-
-
-def subsample(rng: np.random.Generator, weights: Array, share: float) -> tuple[Array, Array]:
-    """Rows drawn in proportion to their weights, and their inverse-probability weights.
-
-    Of a very small table, every row is kept.
-    """
-    probability = np.minimum(1, weights * min(share, MAX_ROWS_PER_TREE / len(weights)))
-    rows = np.flatnonzero(rng.random(len(weights)) < probability)
-    if not len(rows) or len(weights) < MIN_ROWS_TO_SUBSAMPLE:
-        rows = np.arange(len(weights))
-    return rows, weights[rows] / np.maximum(probability[rows], 1e-3)

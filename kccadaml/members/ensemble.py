@@ -3,19 +3,23 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from kccadaml.core.arrays import Array
 from kccadaml.core.problem import ADAPTED, KCCA_DAML, OLD_MODEL, Candidate
+from kccadaml.core.responses import Response
+from kccadaml.learners.tails import Tail
 from kccadaml.learners.teacher_models import LEAST_SMOOTHING
 from kccadaml.members import pooled
-from kccadaml.members.combining import SMOOTHING, Prior, combine
+from kccadaml.members.combining import SMOOTHING, Prior, combine, mix, mixture_of, stack
 from kccadaml.members.kcca_daml.baselines import KERNEL_BASELINES
 from kccadaml.members.kcca_daml.geometry import GEOMETRY
 from kccadaml.members.kcca_daml.step5_adapt import CLUSTERING, SEARCHES
 from kccadaml.members.priors import concentration
-from kccadaml.members.registry import MEMBERS
-from kccadaml.members.source_steps import NOISE, OLD_MODEL_FIT
+from kccadaml.members.registry import MEMBERS, STUDENT, UNCHANGED, spike
+from kccadaml.members.source_steps import LABEL_SHIFT, NOISE, OLD_MODEL_FIT
 from kccadaml.members.steps import Fit, Step
-from kccadaml.members.student import STUDENTS
+from kccadaml.members.student import STUDENTS, Student
 from kccadaml.runtime.runner import Runner
 
 
@@ -31,7 +35,7 @@ class Contenders:
 
 def teacher_based_steps() -> list[Step[Any]]:
     """What the stage `student` stores of the members."""
-    return [STUDENTS, *(member for member in MEMBERS if member.stage)]
+    return [LABEL_SHIFT, STUDENTS, *(member for member in MEMBERS if member.stage)]
 
 
 def fit_members(fit: Fit, run_branches: Runner) -> None:
@@ -71,7 +75,14 @@ def members_and_prior(fit: Fit, number: int) -> tuple[dict[str, Candidate], Prio
     for member in MEMBERS:
         if fit[member] and (share := member.prior(fit, fit.splits[number])):
             candidates[member.name], shares[member.name] = fit[member][number], share
-    return candidates, Prior(shares, concentration(fit.problem))
+    prior = Prior(shares, concentration(fit), tail=Tail.of(fit.problem.layout))
+    if found := spike(fit, fit.splits[number]):
+        member, chance = found
+        candidates[member.name] = fit[member][number]
+        # KCCA-DAML keeps its share, since it also learns from the unlabelled rows.
+        weights = {member.name: 1 - shares[KCCA_DAML], KCCA_DAML: shares[KCCA_DAML]}
+        prior = replace(prior, spike=(weights, chance))
+    return candidates, prior
 
 
 def _combined(fit: Fit, number: int) -> Contenders:
@@ -80,7 +91,9 @@ def _combined(fit: Fit, number: int) -> Contenders:
     members, prior = members_and_prior(fit, number)
     # A model file is smoothed already, and more of it would add up over a series of updates.
     smoothing = LEAST_SMOOTHING if old and old.is_model_file else SMOOTHING
-    adapted, adapted_weights = combine(response, split, members, prior, smoothing)
+    held_out, adapted_weights = stack(response, split, members, prior, smoothing)
+    merged = _with_one_student(response, members, adapted_weights)
+    adapted = mixture_of(response, *merged, held_out, smoothing)
     candidates = {ADAPTED: adapted, KCCA_DAML: members[KCCA_DAML]}
     weights, students = {ADAPTED: adapted_weights}, fit[STUDENTS][number]
     baselines = {"target_only": students.target_only}
@@ -92,6 +105,28 @@ def _combined(fit: Fit, number: int) -> Contenders:
         kernel_share /= sum(prior.shares.values())
     for name, kernel_baseline in fit[KERNEL_BASELINES][number].items():
         pair = {name: baselines[name], "kernel": kernel_baseline}
-        pair_prior = replace(prior, shares={name: 1 - kernel_share, "kernel": kernel_share})
+        pair_prior = replace(
+            prior, shares={name: 1 - kernel_share, "kernel": kernel_share}, spike=None
+        )
         candidates[name], weights[name] = combine(response, split, pair, pair_prior)
     return Contenders(candidates, weights, ADAPTED, students.trust)
+
+
+def _with_one_student(
+    response: Response, members: dict[str, Candidate], weights: dict[str, float]
+) -> tuple[dict[str, Candidate], dict[str, float]]:
+    """Fold the teachers' mean into the student, so that prediction asks each teacher only once."""
+    own, moved = weights[STUDENT.name], weights.get(UNCHANGED.name, 0)
+    if not (own and moved):
+        return members, weights
+    student, unchanged, share = (
+        members[STUDENT.name],
+        members[UNCHANGED.name],
+        moved / (own + moved),
+    )
+    assert isinstance(student.predictor, Student)
+    targets = [each.target for each in (student, unchanged) if each.target is not None]
+    target = mix(response, targets, np.array([1 - share, share]), 0) if targets else None
+    merged = replace(student, predictor=student.predictor.shrunk(share), target=target)
+    weights = weights | {STUDENT.name: own + moved, UNCHANGED.name: 0}
+    return members | {STUDENT.name: merged}, weights

@@ -1,6 +1,6 @@
 """The pooled model: fitted to the source's and the labelled target's rows, with a domain flag.
 
-It is boosting on a table, and a linear model on text.
+It is boosting on a table. On text it is a linear model, and only a baseline.
 """
 
 from dataclasses import dataclass, replace
@@ -14,22 +14,23 @@ from kccadaml.core.responses import Number, Response
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.linear import fit_linear
+from kccadaml.learners.tails import Tail
 from kccadaml.learners.teacher_models import ALL_SOURCES, Teacher, zero_bias
 from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet
-from kccadaml.learners.trees import Trees
 from kccadaml.members.priors import Shares, teachers_of, weight_from
-from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.source_steps import LABEL_SHIFT, TEACHERS
 from kccadaml.members.steps import Fit, Member, cross_fit
 
 # Statistical constants.
 SHARES = Shares(usual=0.39, if_source_is_useless=0.05, with_old_model=0.23)
 TARGET_WEIGHT = 5  # of a labelled target row, against a source row
-ROUNDS, TOTAL_LEARNING_RATE = 100, 10.0
-CLASS_L2 = 20.0  # a heavy target row would otherwise decide a leaf's logit alone
+# A heavy target row must not decide a leaf's value alone.
+CLASS_SCHEDULE = Schedule(rounds=60, total_learning_rate=6.5, min_leaf=2, l2=8.0, min_gain=3.0)
+NUMBER_SCHEDULE = Schedule(rounds=80, total_learning_rate=8.0, min_leaf=20)
 MIN_LABELS_TO_RESCALE = 5
-# Limits on time. The folds' models only serve validation, so they take fewer and larger steps.
-FOLD_ROUNDS = 40
+# Limits on time. The folds' models only serve validation, so they get fewer steps and rows.
+FOLD_ROUNDS, MAX_FOLD_ROWS = 25, 40_000
 MAX_TARGET_ROWS, MAX_RESCALING_ROWS = 100_000, 1000
 MAX_TEXT_ROWS = 10_000  # of the source, in a text task
 
@@ -52,10 +53,11 @@ def fit_pooled(fit: Fit) -> list[Candidate]:
 
 
 def _prior(fit: Fit, split: Split) -> float:
-    """On tf-idf alone it adds nothing, and is only a baseline."""
-    teachers = teachers_of(fit)
-    has_only_terms = teachers.is_text_task and not len(teachers.preprocessor.vectors)
-    return 0.0 if has_only_terms else weight_from(SHARES, fit, split)
+    """On text it adds nothing. With no labels, it would undo a label shift's correction."""
+    is_uncorrected = not len(split.labels) and fit[LABEL_SHIFT]
+    if teachers_of(fit).is_text_task or is_uncorrected:
+        return 0.0
+    return weight_from(SHARES, fit, split)
 
 
 MEMBER = Member(
@@ -77,7 +79,8 @@ def fit_pooled_model(
         in_source_units = response.predictions(target_response.label_codes(labels.y))[0]
         labels = replace(labels, y=in_source_units)
 
-    source = evenly_spaced(layout.n_source, MAX_TEXT_ROWS if teachers.is_text_task else MAX_ROWS)
+    max_rows = MAX_ROWS if is_final else MAX_FOLD_ROWS
+    source = evenly_spaced(layout.n_source, MAX_TEXT_ROWS if teachers.is_text_task else max_rows)
     every_target_label = layout.n_source + np.arange(len(labels))
     pooled = layout.pooled(labels)[np.r_[source, every_target_label]]
     # The source's weights were scaled up by the design effect, so the target's must be too.
@@ -94,7 +97,7 @@ def fit_pooled_model(
     if teachers.is_text_task:
         model = _fit_linear_with_flags(data, domain_flags)
     else:
-        model = _fit_boosting_with_flags(data, domain_flags, ROUNDS if is_final else FOLD_ROUNDS)
+        model = _fit_boosting_with_flags(data, domain_flags, is_final)
     return PooledModel(target_response, teachers.preprocessor, model)
 
 
@@ -105,20 +108,18 @@ def _fit_linear_with_flags(data: TrainingSet, flags: Array) -> Teacher:
     return Teacher("pooled", zero_bias(data.response), without_flags, "text")
 
 
-def _fit_boosting_with_flags(data: TrainingSet, flags: Array, rounds: int) -> Teacher:
-    table, schedule = data.features.table, Schedule(rounds, TOTAL_LEARNING_RATE)
-    if data.response.is_classification:
-        schedule = schedule._replace(l2=CLASS_L2)
+def _fit_boosting_with_flags(data: TrainingSet, flags: Array, is_final: bool) -> Teacher:
+    table = data.features.table
+    schedule = CLASS_SCHEDULE if data.response.is_classification else NUMBER_SCHEDULE
     trees = fit_boosting(
         np.hstack([table, flags]),
         data.response,
         data.y,
         data.sample_weight,
         initial_scores=data.constant_scores,
-        schedule=schedule,
+        schedule=schedule if is_final else schedule._replace(rounds=FOLD_ROUNDS),
         seed=2,
     ).trees
-    assert isinstance(trees, Trees)
     return Teacher("pooled", data.constant_scores, trees=trees.keeping_features(table.shape[1]))
 
 
@@ -137,8 +138,8 @@ def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Label
     """Regress the target's labels on the teachers' mean score: label = centre + scale * score.
 
     A flat slope may only mean that the teachers are poor. So the scale is at least the source's,
-    or twice the labels' standard deviation if that is less. With very few labels, it is the
-    source's, and only the centre is fitted.
+    unless the labels vary too little for that. With very few labels, it is the source's, and only
+    the centre is fitted.
     """
     features = Features(teachers.preprocessor, problem.features_of(labels))
     of_sources = teachers.of_source(ALL_SOURCES)
@@ -146,5 +147,5 @@ def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Label
     scale = float(problem.layout.source_y.std()) or 1.0
     if len(labels) >= MIN_LABELS_TO_RESCALE:
         slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
-        scale = max(float(slope), min(scale, 2 * float(labels.y.std()))) or 1.0
+        scale = max(float(slope), Tail.of(problem.layout).plausible_scale(labels.y)) or 1.0
     return Number(float(labels.y.mean() - scale * scores.mean()), scale)

@@ -27,6 +27,8 @@ MODEL_FILE_SHARE, FEW_LABELS = 0.7, 20
 FIRST_MODEL_PART = 0.3
 # Only the student learns from a fine-tuned encoder, so its odds are then multiplied by this.
 TUNED_ODDS_FACTOR = 4.0
+# The chance that nothing has changed, so that the labels could only add noise.
+UNCHANGED_CHANCES = Shares(usual=0.55, if_source_is_useless=0, with_old_model=0.55)
 
 
 def _student_prior(fit: Fit, split: Split) -> float:
@@ -72,6 +74,13 @@ TARGET_ONLY = Member(
     title="Student with no teachers",
     prior=partial(weight_from, TARGET_ONLY_SHARES),
 )
+# It has no share of its own: see `spike`.
+UNCHANGED = Member(
+    "unchanged",
+    lambda fit: [each.unchanged for each in fit[STUDENTS] if each.unchanged],
+    title="Mean of the teachers",
+    prior=lambda fit, split: 0.0,
+)
 LATEST_OLD_MODEL = Member(
     OLD_MODEL,
     lambda fit: [each.old_model for each in fit[STUDENTS] if each.old_model],
@@ -93,6 +102,7 @@ KCCA_DAML_MEMBER = Member(
 
 MEMBERS = [
     STUDENT,
+    UNCHANGED,
     pooled.MEMBER,
     score_forest.MEMBER,
     TARGET_ONLY,
@@ -100,3 +110,15 @@ MEMBERS = [
     KCCA_DAML_MEMBER,
     FIRST_MODEL,
 ]
+
+
+def spike(fit: Fit, split: Split) -> tuple[Member, float] | None:
+    """The member that is right if nothing has changed, and the chance of that.
+
+    Only held-out labels can overturn it, so it needs some. A model file has a large share instead.
+    """
+    old, chance = fit.problem.old, weight_from(UNCHANGED_CHANCES, fit, split)
+    member = LATEST_OLD_MODEL if old else UNCHANGED
+    if not (chance and split.n_folds and fit[member]) or (old and old.is_model_file):
+        return None
+    return member, chance

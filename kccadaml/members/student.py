@@ -26,10 +26,11 @@ from kccadaml.learners.gaussian_process import (
     Hyperprior,
     average_hyperparameters,
 )
-from kccadaml.learners.reliability import target_probability
+from kccadaml.learners.label_shift import LabelShift
+from kccadaml.learners.tails import Tail
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL_SOURCE, SURROGATE_SOURCE
 from kccadaml.learners.teachers import TeacherEnsemble
-from kccadaml.members.source_steps import TEACHERS
+from kccadaml.members.source_steps import LABEL_SHIFT, TEACHERS
 from kccadaml.members.steps import Step, as_candidate
 from kccadaml.runtime.runner import Runner
 
@@ -39,8 +40,6 @@ IMPORTANCE_SHARE = 0.5
 FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
 MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
 TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
-# The kernel term's standard deviation is multiplied by (target probability / typical) ** power.
-TYPICAL_TARGET_PROBABILITY, TARGET_PROBABILITY_POWER = 0.7, 3.0
 MIN_LABELS_FOR_TRUST = 3
 # Limits on time and memory.
 MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
@@ -157,7 +156,7 @@ class Student:
     kernels: list[StudentKernel]
     amplitudes: Array  # (kernels, 2): of each one's linear and radial matrix
     training_X: Matrix
-    dual_coefficients: Array  # (scores, training rows), times those rows' `_kernel_scales`
+    dual_coefficients: Array  # (scores, training rows)
 
     def predict(self, X: Matrix) -> Array:
         preprocessor = self.teachers.preprocessor
@@ -169,14 +168,27 @@ class Student:
             features = Features(preprocessor, X[block])
             teacher_scores = self.teachers.scores(features)
             scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
-            row_scales = _kernel_scales(self.teachers, features)
-            for kernel, amplitudes, rows in zip(
-                self.kernels, self.amplitudes, training_rows, strict=True
-            ):
-                matrices = kernel.matrices(rows, kernel.transform(features))
-                terms = [self.dual_coefficients @ matrix for matrix in matrices]
-                scores[:, block] += np.tensordot(amplitudes, terms, 1) * row_scales
+            scores[:, block] += self.kernel_term(training_rows, features)
         return self.teachers.response.predictions(scores)
+
+    def kernel_term(self, training_rows: Sequence[ScaledRows], features: Features) -> Array:
+        total = np.zeros((len(self.bias), features.X.shape[0]))
+        for kernel, amplitudes, rows in zip(
+            self.kernels, self.amplitudes, training_rows, strict=True
+        ):
+            matrices = kernel.matrices(rows, kernel.transform(features))
+            total += np.tensordot(amplitudes, [self.dual_coefficients @ m for m in matrices], 1)
+        return total
+
+    def shrunk(self, share: float) -> "Student":
+        """Its scores, moved by this share of the way to the teachers' mean."""
+        mean = _source_averages(self.teachers)[0]
+        return replace(
+            self,
+            teacher_weights=(1 - share) * self.teacher_weights + share * mean,
+            bias=(1 - share) * self.bias,
+            dual_coefficients=(1 - share) * self.dual_coefficients,
+        )
 
 
 @dataclass(frozen=True)
@@ -185,6 +197,7 @@ class StudentFit:
 
     student: Candidate
     source_only: Candidate | None  # the mean of the teachers of all sources together
+    unchanged: Candidate | None  # the same, corrected for any label shift
     target_only: Candidate  # a student with no teachers
     old_model: Candidate | None  # its teacher alone
     trust: Array  # in each source, from 0 to 1; it is only reported
@@ -201,15 +214,21 @@ class StudentSetup:
 
 
 def fit_students(
-    problem: Problem, teachers: TeacherEnsemble, splits: Splits, run: Runner
+    problem: Problem,
+    teachers: TeacherEnsemble,
+    splits: Splits,
+    run: Runner,
+    shift: LabelShift | None = None,
 ) -> list[StudentFit]:
     """For each split, fit a student with the teachers, and another without."""
     layout = problem.layout
+    sources_only = unchanged = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
+    if shift:
+        teachers = teachers.adding(shift.score_change(layout.response))
+        unchanged = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
     sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
     equal_importances = np.ones(len(teachers.feature_importances))
-    no_teachers = replace(
-        teachers, members=[], feature_importances=equal_importances, domain_classifier=None
-    )
+    no_teachers = replace(teachers, members=[], feature_importances=equal_importances)
 
     def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
         return [
@@ -221,7 +240,6 @@ def fit_students(
         fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
     )
     with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
-    sources_only = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
     old_models = _without_labels(problem, teachers.of_source(OLD_MODEL_SOURCE), splits)
     results = []
     for number, (split, student) in enumerate(zip(splits, with_teachers, strict=True)):
@@ -230,6 +248,7 @@ def fit_students(
             StudentFit(
                 student,
                 sources_only[number],
+                unchanged[number],
                 without_teachers[number],
                 old_models[number],
                 _trust_in_sources(problem, teachers, labels),
@@ -270,7 +289,13 @@ def fit_student(problem: Problem, is_scored: bool, setup: StudentSetup, split: S
     source_averages = _source_averages(teachers)
     covariate_weights = _covariate_weights(teachers, source_averages, prior)
     covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
-    process = GaussianProcess(response, split.labels[used], teacher_scores, covariates)
+    process = GaussianProcess(
+        response,
+        split.labels[used],
+        teacher_scores,
+        covariates,
+        tail=Tail.of(problem.layout),
+    )
 
     # Each `StudentKernel` gives a linear and a radial matrix.
     matrices: list[Array] = []
@@ -280,8 +305,6 @@ def fit_student(problem: Problem, is_scored: bool, setup: StudentSetup, split: S
     is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
     base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
     kernel_matrices = base_amplitudes[:, None, None] * np.array(matrices)
-    row_scales = _kernel_scales(teachers, features)
-    kernel_matrices *= np.outer(row_scales, row_scales)
     chosen = average_hyperparameters(
         process, kernel_matrices, is_text, source_averages, prior, variance_factor, train_masks
     )
@@ -306,7 +329,7 @@ def fit_student(problem: Problem, is_scored: bool, setup: StudentSetup, split: S
             kernels=setup.kernels,
             amplitudes=(base_amplitudes * hyper.amplitudes).reshape(-1, 2).astype(np.float32),
             training_X=features.X[train],
-            dual_coefficients=dual * row_scales[train],
+            dual_coefficients=dual,
         )
         students.append(student)
 
@@ -317,14 +340,6 @@ def _hyperprior(teachers: TeacherEnsemble) -> Hyperprior:
     if not teachers.response.is_classification:
         return NUMBER_PRIOR
     return TEXT_PRIOR if teachers.is_text_task else TABLE_PRIOR
-
-
-def _kernel_scales(teachers: TeacherEnsemble, features: Features) -> Array:
-    """A factor on each row's kernel term: teachers err most where the source has few rows."""
-    if teachers.domain_classifier is None:
-        return np.ones(features.X.shape[0])
-    relative = target_probability(teachers.domain_classifier, features) / TYPICAL_TARGET_PROBABILITY
-    return np.asarray(relative**TARGET_PROBABILITY_POWER)
 
 
 def _source_averages(teachers: TeacherEnsemble) -> Array:
@@ -377,7 +392,7 @@ def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
     """A predictor that averages their scores: a student with no kernel and no training rows."""
     n_scores = teachers.response.n_scores
     return Student(
-        replace(teachers, domain_classifier=None),
+        teachers,
         teacher_weights=teachers.prior_weights,
         bias=np.zeros((n_scores, 1)),
         kernels=[],
@@ -389,6 +404,6 @@ def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
 
 STUDENTS = Step(
     "students",
-    lambda fit: fit_students(fit.problem, fit[TEACHERS], fit.splits, fit.run),
+    lambda fit: fit_students(fit.problem, fit[TEACHERS], fit.splits, fit.run, fit[LABEL_SHIFT]),
     stage="student",
 )

@@ -23,7 +23,7 @@ from kccadaml.learners.old_model import predicts_only_classes
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
 from kccadaml.members.ensemble import contenders
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
-from kccadaml.members.source_steps import NOISE
+from kccadaml.members.source_steps import LABEL_SHIFT, NOISE
 from kccadaml.members.steps import Fit
 from kccadaml.outputs.decisions import OutputRule, Validation, make_decision, rarer_class
 from kccadaml.outputs.intervals import PredictionInterval, fit_interval
@@ -73,6 +73,9 @@ def conclude(
         # A stand-in source has no name, and so no entry.
         trust=dict(zip(source_names, found.trust.tolist(), strict=False)),
     )
+    if classes and method == ADAPTED and (shift := fit[LABEL_SHIFT]):
+        shares = dict(zip(classes, (100 * shift.target).tolist(), strict=True))
+        evidence = evidence.replace(label_shift=shares)
     return replace(conclusion, evidence=evidence)
 
 
@@ -87,12 +90,15 @@ def _for_classes(
     problem, layout = fit.problem, fit.problem.layout
     split, candidates = _judged_on(_is_fair(split), split, candidates)
     sample = layout.sample_of_target(TARGET_ROWS if len(classes) == 2 else 1)
+    shipped = candidates[method]
     validation = Validation(
         _held_out(candidates),
         split.validation.raw_labels,
         split.training_share,
         method,
-        candidates[method].predictor.predict(problem.X[sample]),
+        shipped.predictor.predict(problem.X[sample])
+        if shipped.target is None
+        else shipped.target[:, sample - layout.n_source],
         rarer_class(layout, split.raw_labels),
         options.positive,
     )

@@ -47,7 +47,8 @@ class Verdict:
     def of(cls, evidence: Evidence, schema: Schema) -> Self:
         if not evidence.rows:
             headline, accuracy = _unchecked(evidence)
-            return cls(headline, UNCLEAR, _advice(evidence, schema), accuracy, [], "", [])
+            advice = _advice(evidence, schema)
+            return cls(headline, UNCLEAR, advice, accuracy, [], "", _label_shift(evidence))
         rivals = rivals_of(evidence.method, evidence.models)
         return cls(
             _headline(evidence, rivals[0]),
@@ -56,7 +57,9 @@ class Verdict:
             " ".join(filter(None, [_accuracy(evidence, schema), _far_ahead(evidence, schema)])),
             [_reply(evidence, schema, rival) for rival in rivals],
             _measure_note(evidence, schema, rivals),
-            validation_notes(evidence) + _cautions(evidence, schema.classes),
+            validation_notes(evidence)
+            + _label_shift(evidence)
+            + _cautions(evidence, schema.classes),
         )
 
 
@@ -220,6 +223,17 @@ def _measure_note(evidence: Evidence, schema: Schema, rivals: Sequence[str]) -> 
             "few lucky rows sway it less."
         )
     return note
+
+
+def _label_shift(evidence: Evidence) -> list[str]:
+    if not evidence.label_shift:
+        return []
+    shares = sorted(evidence.label_shift.items(), key=lambda pair: -pair[1])
+    named = listed([f"{name} {share:.0f}%" for name, share in shares], CLASSES_SHOWN)
+    return [
+        "The target's rows look like the source's in other class shares, so the model is "
+        f"corrected for these estimated ones: {named}."
+    ]
 
 
 def _cautions(evidence: Evidence, classes: Sequence[str] | None) -> list[str]:

@@ -9,7 +9,15 @@ PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the pipeline inside the package; a checkout has it beside the package.
 PIPELINE = PACKAGE / "template" if (PACKAGE / "template/stages").is_dir() else PACKAGE.parent
 # Libraries whose version can change a result.
-NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pyarrow", "regex")
+NUMERICAL_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pyarrow",
+    "regex",
+    "xgboost-cpu",
+    "xgboost",
+)
 READER_LIBRARIES = ("chardetng-py", "python-calamine", "python-dateutil", "webencodings")
 TORCH_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
 ONNX_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface-hub")

@@ -3,6 +3,8 @@
 import atexit
 import gc
 import os
+import sys
+from contextlib import suppress
 
 
 def tune_process() -> None:
@@ -18,3 +20,16 @@ def tune_process() -> None:
     # glibc returns large freed blocks to the system, which must then zero them again for the next
     # array. Once a block this large has been freed, it keeps smaller ones: see mallopt(3).
     bytes(30_000_000)
+
+
+def import_xgboost_alone() -> None:
+    """Without its scikit-learn wrappers, whose import would take a quarter of a small fit's time.
+
+    Call this before any thread starts, and only in a process that kccadaml started.
+    """
+    if "sklearn" in sys.modules:
+        return
+    sys.modules["sklearn"] = None  # type: ignore[assignment]  # so importing it fails
+    with suppress(ImportError, ValueError):  # boosting says what is wrong, if it is needed
+        import xgboost  # noqa: F401
+    del sys.modules["sklearn"]

@@ -58,13 +58,13 @@ ARRAY_SHAPES = {
     "quantiles[n,knots] normal_scores[n,knots] limits[2,n]",
     "linear": "weights[scores,features] bias[scores,1]",
     "trees": "roots[trees] feature[nodes] threshold[nodes] left[nodes] values[nodes,outputs]",
-    "symmetric trees": "feature[trees,levels] threshold[trees,levels] values[trees,leaves,outputs]",
     "network": "centre[n]",
     "excess": "features[n]",
     "rules": "features[n] signs[n] cuts[n]",
     "score features": "outputs[n]",
     "old predictor": "floors[classes,1]",
 }
+ARRAY_SHAPES["version 3 student"] = ARRAY_SHAPES["student"]
 # These go by a field's name, in any part.
 INDICES = {"roots", "feature", "left", "features", "outputs", "flagged", "roles"}
 INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "keys", "seen_since"}

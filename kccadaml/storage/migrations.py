@@ -19,6 +19,9 @@ from kccadaml.explain.shapley import choose_background
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.features import Preprocessor
+from kccadaml.learners.teacher_models import Teacher
+from kccadaml.learners.teachers import TeacherEnsemble
+from kccadaml.learners.trees import Trees
 from kccadaml.model.model import Model
 from kccadaml.model.predictor_parts import members_of, students_in
 from kccadaml.outputs.decisions import DecisionRule, adjusted_predictions
@@ -85,7 +88,19 @@ class _AwaitingPreprocessor(NamedTuple):
     teacher: Version2Teacher
 
 
+class _WithClassifier(NamedTuple):
+    """An ensemble and its domain classifier, which goes to the student that is built next."""
+
+    teachers: TeacherEnsemble
+    classifier: Teacher
+
+
 def _build_version_3_part(name: str, fields: Fields) -> Any:
+    if name == "symmetric trees":
+        return _expanded_trees(**fields)
+    if name == "student" and isinstance(fields["panel"], _WithClassifier):
+        fields["panel"], fields["domain_classifier"] = fields["panel"]
+        name = "version 3 student"
     if name == "model":  # an update holds one too
         return _upgraded_model(fields)
     if name == "teacher":
@@ -107,7 +122,25 @@ def _build_version_3_part(name: str, fields: Fields) -> Any:
             else each
             for each in fields["teachers"]
         ]
+        if classifier := fields.pop("domain_classifier", None):
+            return _WithClassifier(build_part(name, fields), classifier)
     return build_part(name, fields)
+
+
+def _expanded_trees(feature: Array, threshold: Array, values: Array) -> Trees:
+    """From trees with one split for each level, (trees, levels), and values for their leaves."""
+    n_trees, n_leaves, n_outputs = values.shape
+    if not feature.shape == threshold.shape == (n_trees, np.log2(n_leaves)):
+        raise ValueError("the levels do not give these leaves")
+    nodes, roots = np.arange(2 * n_leaves - 1), np.arange(n_trees) * (2 * n_leaves - 1)
+    level, at_leaves = np.log2(nodes + 1).astype(int), ((0, 0), (0, 1))
+    return Trees(
+        roots,
+        np.pad(feature, at_leaves)[:, level].ravel(),
+        np.pad(threshold, at_leaves, constant_values=np.inf)[:, level].ravel(),
+        (roots[:, None] + np.where(nodes < n_leaves - 1, 2 * nodes + 1, nodes)).ravel(),
+        np.pad(values, ((0, 0), (n_leaves - 1, 0), (0, 0))).reshape(-1, n_outputs),
+    )
 
 
 def _upgraded_model(fields: Fields) -> Model:

@@ -36,7 +36,7 @@ from kccadaml.learners.old_model import Correction, OldPredictor
 from kccadaml.learners.segments import ExcessModel, SumPredictor
 from kccadaml.learners.teacher_models import Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
-from kccadaml.learners.trees import SymmetricTrees, Trees
+from kccadaml.learners.trees import Trees
 from kccadaml.members.combining import Mixture
 from kccadaml.members.pooled import PooledModel
 from kccadaml.members.score_forest import ScoreForest
@@ -46,7 +46,12 @@ from kccadaml.model.updating import EarlierModel
 from kccadaml.outputs.decisions import DecisionRule, Validation
 from kccadaml.outputs.intervals import PredictionInterval, RowScale
 from kccadaml.runtime.archive import Fields, field_values
-from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn, Version2Teacher
+from kccadaml.storage.old_parts import (
+    LogTransform,
+    Version1CategoryColumn,
+    Version2Teacher,
+    Version3Student,
+)
 from kccadaml.task.seen_rows import SeenRows
 
 Converter: TypeAlias = Callable[[Any], Any]
@@ -73,6 +78,14 @@ _TEACHER = Part(
     {"feature_set": "form", "link": "logs"},
     {"feature_set": _renamed({None: "", "linear": "straight", "additive": "bent"})},
 )
+_STUDENT_FIELDS = {
+    "teachers": "panel",
+    "teacher_weights": "slopes",
+    "kernels": "views",
+    "amplitudes": "sizes",
+    "training_X": "rows",
+    "dual_coefficients": "coefficients",
+}
 
 # All that a file can hold, by its stored name.
 PARTS = {
@@ -111,17 +124,8 @@ PARTS = {
     "kernel predictor": Part(KernelPredictor),
     "basis": Part(Basis),
     "kernel": Part(Kernel),
-    "student": Part(
-        Student,
-        {
-            "teachers": "panel",
-            "teacher_weights": "slopes",
-            "kernels": "views",
-            "amplitudes": "sizes",
-            "training_X": "rows",
-            "dual_coefficients": "coefficients",
-        },
-    ),
+    "student": Part(Student, _STUDENT_FIELDS),
+    "version 3 student": Part(Version3Student, _STUDENT_FIELDS),
     "view": Part(StudentKernel, {"is_text": "of_text"}),
     "panel": Part(
         TeacherEnsemble,
@@ -152,7 +156,6 @@ PARTS = {
     "old predictor": Part(OldPredictor),
     "correction": Part(Correction),
     "score forest": Part(ScoreForest),
-    "symmetric trees": Part(SymmetricTrees),
     "network": Part(Network),
     "log link": Part(LogLink),
     "logit link": Part(LogitLink),

@@ -1,20 +1,24 @@
 """Trees, linear models and the student, against independent answers."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import xgboost
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from kccadaml.core.errors import InputError
 from kccadaml.core.problem import Labels, Splits
 from kccadaml.core.responses import Classes, Number
-from kccadaml.learners import linear, trees
+from kccadaml.learners import boosting, linear, trees
 from kccadaml.learners.boosting import Schedule, fit_boosting
 from kccadaml.learners.gaussian_process import GaussianProcess
+from kccadaml.learners.teacher_models import CLASS_SCHEDULE
 from kccadaml.members import pooled
 from kccadaml.members.registry import STUDENT, TARGET_ONLY
 from kccadaml.members.steps import Fit, FitOptions
@@ -48,18 +52,57 @@ def test_plain_arrays_predict_what_scikit_learns_tree_does(splitter, leaves):
     )
 
 
-@pytest.mark.parametrize("schedule", [Schedule(100, 11), Schedule(100, 11, symmetric=True)])
-def test_boosting_is_as_good_as_scikit_learns(schedule):
+@pytest.mark.parametrize("response", [Classes(2), Classes(4), Number(0, 1)])
+@pytest.mark.parametrize("rows", [500, boosting.BINNED_ROWS + 1])
+def test_plain_arrays_predict_what_xgboost_does(response, rows, monkeypatch):
+    rng, boosters, train = np.random.default_rng(0), [], xgboost.train
+
+    def keeping(*arguments, **options):
+        boosters.append(train(*arguments, **options))
+        return boosters[0]
+
+    monkeypatch.setattr(xgboost, "train", keeping)
+    X = np.float32(rng.integers(40, size=(rows, 4)) * 1e-7 + 1)  # neighbours in single precision
+    X[:, 2:] = rng.normal(size=(rows, 2))
+    y = X[:, 2] + (X[:, 0] - 1) * 1e6 - 2 + rng.normal(size=rows)
+    if isinstance(response, Classes):
+        y = np.digitize(y, [0, 1, 2][: response.n_outputs - 1])
+    start = np.zeros((response.n_scores, 1))
+    ours = fit_boosting(X, response, y, np.ones(rows), start, Schedule(10, 3, min_leaf=1)).trees
+    expected = boosters[0].inplace_predict(X, predict_type="margin").reshape(rows, -1)
+    assert expected.std() > 0.3
+    assert_allclose(ours.predict(X).T, expected, atol=1e-5)
+
+
+def test_a_missing_xgboost_names_the_remedy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    X, y = np.ones((9, 1), np.float32), np.ones(9)
+    with pytest.raises(InputError, match="libomp"):
+        fit_boosting(X, Number(0, 1), y, y, np.zeros((1, 1)), Schedule(1, 1, 1))
+
+
+def test_boosting_is_as_good_as_scikit_learns():
     rng, response = np.random.default_rng(0), Classes(3)
     X = np.float32(rng.normal(size=(3000, 5)))
     y = np.digitize(X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(0, 0.5, 3000), [-0.5, 0.5])
     ours = fit_boosting(
-        X[:1000], response, y[:1000], np.ones(1000), np.zeros((3, 1000)), schedule
+        X[:1000], response, y[:1000], np.ones(1000), np.zeros((3, 1000)), CLASS_SCHEDULE
     ).trees
     theirs = HistGradientBoostingClassifier(max_leaf_nodes=10).fit(X[:1000], y[:1000])
     found = response.predictions(ours.predict(X[1000:])), theirs.predict_proba(X[1000:]).T
     losses = response.squared_losses(np.array(found), y[1000:]).mean(axis=1)
     assert losses[0] < 1.05 * losses[1]
+
+
+def test_boosting_finds_the_columns_that_matter_in_a_wide_table():
+    X = np.float32(np.random.default_rng(0).normal(size=(1500, 200)))
+    y = (X[:, 17] > 0) * (1 + (X[:, 183] > 0))
+    assert X.shape[1] * 3 > boosting.MAX_WIDTH
+    found = fit_boosting(
+        X[:1000], Classes(3), y[:1000], np.ones(1000), np.zeros((3, 1)), CLASS_SCHEDULE
+    )
+    assert set(np.argsort(found.feature_importances)[-2:]) == {17, 183}
+    assert np.mean(found.trees.predict(X[1000:]).argmax(axis=0) != y[1000:]) < 0.03
 
 
 @pytest.mark.parametrize("response", [Classes(2), Classes(3), Number(0, 1)])

@@ -13,11 +13,12 @@ from kccadaml import AdaptiveRegressor, load_model
 from kccadaml.core.bounds import evident_bounds
 from kccadaml.core.problem import Role
 from kccadaml.core.responses import Classes, Number
-from kccadaml.learners import linear, network, reliability
-from kccadaml.learners.boosting import Schedule, fit_boosting
+from kccadaml.learners import linear, network, stacking
+from kccadaml.learners.boosting import fit_boosting
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.links import LogitLink, LogLink, choose_link
 from kccadaml.learners.screening import useful_columns
+from kccadaml.learners.teacher_models import CLASS_SCHEDULE
 from kccadaml.members import student
 
 
@@ -89,19 +90,18 @@ def test_stacking_weights_are_scipys():
     noise = (residuals**2).mean(axis=1).min()
 
     def objective(w):
-        penalty = reliability.STACKING_PENALTY * ((w - 0.25) ** 2).sum()
+        penalty = stacking.STACKING_PENALTY * ((w - 0.25) ** 2).sum()
         return (((w @ residuals) ** 2).sum() / noise + penalty) / 400
 
     sums_to_one = {"type": "eq", "fun": lambda w: w.sum() - 1}
     expected = minimize(objective, np.full(4, 0.25), bounds=[(0, 1)] * 4, constraints=sums_to_one).x
-    assert_allclose(reliability.stacking_weights(residuals, np.ones(400)), expected, atol=0.01)
+    assert_allclose(stacking.stacking_weights(residuals, np.ones(400)), expected, atol=0.01)
 
 
-@pytest.mark.parametrize("symmetric", [False, True])
-def test_boosting_finds_a_threshold_far_in_a_tail(symmetric):
+def test_boosting_finds_a_threshold_far_in_a_tail():
     X = np.float32(np.exp(4 + np.random.default_rng(0).normal(size=(6000, 2))))
     y, response = (X[:, 0] > 500) * 1, Classes(2)
-    schedule = Schedule(100, 11, symmetric)
+    schedule = CLASS_SCHEDULE
     boosted = fit_boosting(X[:3000], response, y[:3000], np.ones(3000), np.zeros((1, 1)), schedule)
     mistakes = response.point_predictions(boosted.trees.predict(X[3000:])) != y[3000:]
     assert mistakes.sum() < y[3000:].sum() / 4
@@ -119,14 +119,14 @@ def test_screening_keeps_straight_and_u_shaped_effects_and_constant_columns():
 def test_one_label_from_a_heavy_tail_does_not_decide_between_two_models():
     errors = np.random.default_rng(0).normal(size=50) * [[1.0], [1.5]]
     errors[:, 0] = 60, 50
-    better, worse = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50))
+    better, worse = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50), 0)
     assert (errors[0] ** 2).sum() > (errors[1] ** 2).sum() and better > worse
 
 
 def test_with_no_heavy_tail_a_numbers_likelihood_ratio_is_scipys():
     errors = np.random.default_rng(0).uniform(1, 1.5, (2, 50))
     expected = [norm.logpdf(row, scale=np.sqrt(np.mean(row**2))).sum() for row in errors]
-    found = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50))
+    found = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50), 0)
     assert_allclose(np.diff(found), np.diff(expected))
 
 

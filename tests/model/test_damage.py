@@ -115,9 +115,10 @@ def test_an_edit_of_any_field_is_refused_or_leaves_a_model_that_works(tmp_path):
     for name in NAMES:
         use(FOLDER / f"{name}.kcca", name)
         assert not list(faults(name, tmp_path / "m", seen))
-    write_model(load_model(FOLDER / "update.kcca"), tmp_path / "latest.kcca")
-    assert not list(faults("latest", tmp_path / "m", seen, folder=tmp_path))
-    assert PARTS.keys() == {part for part, *_ in seen} - {""} | IN_NO_FILE
+    for name in ("update", "matrix"):
+        write_model(load_model(FOLDER / f"{name}.kcca"), tmp_path / "latest.kcca")
+        assert not list(faults("latest", tmp_path / "m", seen, folder=tmp_path))
+    assert PARTS.keys() == {part for part, *_ in seen} - {"", "symmetric trees"} | IN_NO_FILE
 
 
 @pytest.mark.parametrize(
@@ -127,6 +128,7 @@ def test_an_edit_of_any_field_is_refused_or_leaves_a_model_that_works(tmp_path):
         ("trees", "roots", lambda roots: roots + 10**6),
         ("trees", "values", lambda values: values + np.inf),
         ("symmetric trees", "feature", lambda feature: -1 - feature),
+        ("symmetric trees", "values", lambda values: values[:, 1:]),
         ("design", "deviation", lambda deviation: deviation[:1]),
         ("design", "deviation", np.zeros_like),
         ("design", "numbers", lambda numbers: numbers + 10**6),

@@ -49,8 +49,9 @@ STORED_FIELDS = {
     "basis": "kernel rows",
     "kernel": "name scale centre components view_scale constant",
     "student": "panel slopes bias views sizes rows coefficients",
+    "version 3 student": "panel slopes bias views sizes rows coefficients domain_classifier",
     "view": "of_text scale centre term_scale term_centre distance_weights n_numbers",
-    "panel": ("response design teachers importance text_leads has_pattern domain_classifier"),
+    "panel": "response design teachers importance text_leads has_pattern",
     "teacher": "name bias linear form trees source logs estimator network weight",
     "version 2 teacher": (
         "name bias linear form trees source logs estimator network weight is_forest preprocessor "
@@ -74,7 +75,6 @@ STORED_FIELDS = {
     "old predictor": "response features preprocessor surrogates floors correction",
     "correction": "slope rest",
     "score forest": "teachers trees",
-    "symmetric trees": "feature threshold values",
     "network": "centre weights biases",
     "log link": "centre scale highest",
     "logit link": "centre scale",

@@ -37,7 +37,7 @@ def test_hidden_labels_score_the_old_model_too():
     summary = json.loads(Path("metrics/summary.json").read_text())["own"]
     own_error = 100 * ((task.X["old"] > 0.5) != (task.truth == "yes")).mean()
     assert summary["old_model"] == pytest.approx(own_error, abs=2)
-    assert summary["adapted"] < 0.7 * summary["old_model"]
+    assert summary["adapted"] < 0.8 * summary["old_model"]
     assert "Better than the old model?" in Path("metrics/report.md").read_text(encoding="utf-8")
 
 

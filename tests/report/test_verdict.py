@@ -91,7 +91,7 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
     task = nonlinear("number")
     task.y[task.domain < 0] -= 2  # so that the label has not shifted
     write_task(Path(), task)
-    for name in ("registry.STUDENT_SHARES", "pooled.SHARES"):
+    for name in ("registry.STUDENT_SHARES", "registry.UNCHANGED_CHANCES", "pooled.SHARES"):
         monkeypatch.setattr(f"kccadaml.members.{name}", Shares(1e-9, 1e-9, 1e-9))
     monkeypatch.setitem(vars(TARGET_ONLY), "prior", lambda fit, split: 0.8)
     headline, step, _ = one_story(cli, *FIT)

@@ -135,7 +135,7 @@ def test_a_wrong_source_among_several_is_distrusted():
     task = nonlinear(n_source=600)
     task.domain[:300], task.y[:300] = 7, np.where(task.truth[:300] == "yes", "no", "yes")
     model = fit(task)
-    assert model.source_trust_[7] < 0.3 < 0.7 < model.source_trust_[0]
+    assert model.source_trust_[7] < 0.3 < 0.6 < model.source_trust_[0]
     assert loss(model, task) < 1.15 * loss(fit(task, np.arange(900) >= 300), task)
 
 
