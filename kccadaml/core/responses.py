@@ -102,10 +102,10 @@ class Response(ABC):
         """d' H d for each row: (problems, rows), from arrays of (problems, scores, rows)."""
 
     @abstractmethod
-    def log_likelihoods(self, losses: Array, weights: Array, unseen_variance: float) -> Array:
+    def log_likelihoods(self, losses: Array, y: Array, weights: Array, unseen: float) -> Array:
         """Of rival models, (models,), from their training `losses`, (models, rows).
 
-        A number's `unseen_variance` is noise that these rows are too few to show.
+        `unseen` is the variance of a number that these rows are too few to show.
         """
 
     # Validation. `shares` are row weights that sum to one.
@@ -199,7 +199,7 @@ class Classes(Response):
         second_moment = np.einsum("pkn,pkn->pn", weighted, direction)
         return np.asarray(second_moment - first_moment * first_moment)
 
-    def log_likelihoods(self, losses: Array, weights: Array, unseen_variance: float) -> Array:
+    def log_likelihoods(self, losses: Array, y: Array, weights: Array, unseen: float) -> Array:
         return np.asarray(-losses @ weights)
 
     def squared_losses(self, predictions: Array, y: Array) -> Array:
@@ -295,15 +295,18 @@ class Number(Response):
     def second_derivative_along(self, mean: Array, direction: Array) -> Array:
         return np.asarray(direction[:, 0] ** 2)
 
-    def log_likelihoods(self, losses: Array, weights: Array, unseen_variance: float) -> Array:
+    def log_likelihoods(self, losses: Array, y: Array, weights: Array, unseen: float) -> Array:
         """Gaussian, with the unknown noise variance at its maximum-likelihood value.
 
         The rows are winsorised, since one label from a heavy tail would decide between the models.
+        The best model is taken to explain as much of the unseen variance as of the seen.
         """
         count, row_losses = weights.sum(), losses.mean(axis=0) + 1e-30
         limit = MAX_LOSS_MULTIPLE * (row_losses @ weights) / (count or 1)
         winsorised = weights * np.minimum(1, limit / row_losses)
-        unseen_loss = count * unseen_variance / self.scale**2 / 2
+        seen = ((y - y @ weights / (count or 1)) / self.scale) ** 2 @ weights / 2
+        unexplained = min(1, (losses @ weights).min() / (seen + 1e-30))
+        unseen_loss = unexplained * count * unseen / self.scale**2 / 2
         return np.asarray(-count / 2 * np.log(losses @ winsorised + unseen_loss + 1e-30))
 
     def squared_losses(self, predictions: Array, y: Array) -> Array:

@@ -229,9 +229,7 @@ def _with_main_inputs(row: Paths, without_each: Array) -> Paths:
     return row.keeping(np.sort(np.argsort(-moves, kind="stable")[:MAX_INPUTS]))
 
 
-def choose_background(
-    X: Matrix, roles: Array, predict: Predict, count: int = BACKGROUND_ROWS
-) -> Matrix:
+def choose_background(X: Matrix, roles: Array, predict: Predict) -> Matrix:
     """A few representative rows, with their tf-idf terms set to zero.
 
     There is one from each stratum of the predictions, chosen so that the features' means and the
@@ -239,10 +237,10 @@ def choose_background(
     """
     X = X[evenly_spaced(X.shape[0], BACKGROUND_CHOICES)]
     is_kept = roles != Role.TERM
-    if X.shape[0] > count:
+    if X.shape[0] > BACKGROUND_ROWS:
         predictions = predict(X)
         order = np.lexsort((predictions.max(axis=0), predictions.argmax(axis=0)))
-        strata = np.array_split(order, count)
+        strata = np.array_split(order, BACKGROUND_ROWS)
         points = np.hstack([_standardised(as_dense(X[:, is_kept])), _standardised(predictions.T)])
         chosen = np.array([rows[len(rows) // 2] for rows in strata])
         for number, rows in [*enumerate(strata)] * 2:

@@ -266,6 +266,6 @@ def _log_likelihoods(
         candidates = losses[:, :, fit].reshape(-1, len(rows))[:, train]
         labels = process.labels[train]
         unseen = process.tail.unseen_variance(labels.y)
-        likelihoods = process.response.log_likelihoods(candidates, labels.weights, unseen)
+        likelihoods = process.response.log_likelihoods(candidates, labels.y, labels.weights, unseen)
         result[:, :, fit] = likelihoods.reshape(result[:, :, fit].shape)
     return result

@@ -86,7 +86,7 @@ def stack(
     def posterior_weights(train: Array) -> Array:
         counts = np.where(train[rows], labels.weights[rows], 0)
         unseen = prior.tail.unseen_variance(labels.y[train])
-        log_posterior = log_prior + response.log_likelihoods(losses, counts, unseen)
+        log_posterior = log_prior + response.log_likelihoods(losses, labels.y[rows], counts, unseen)
         weights = np.exp(log_posterior - log_posterior.max()) @ draws
         weights[weights < MIN_WEIGHT * weights.sum()] = 0
         return np.asarray(weights / weights.sum())

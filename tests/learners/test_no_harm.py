@@ -10,6 +10,7 @@ from scipy.stats import beta
 
 from kccadaml import AdaptiveClassifier, adapt, load_model
 from kccadaml.core.problem import Candidate
+from kccadaml.core.responses import Number
 from kccadaml.learners.tails import Tail
 from kccadaml.members import combining
 from kccadaml.members.ensemble import contenders, members_and_prior
@@ -136,6 +137,17 @@ def test_a_sample_that_misses_a_heavy_tail_does_not_shrink_the_scale():
     assert np.mean([tail.plausible_scale(y) == tail.scale for y in samples]) > 0.9
     assert tail.unseen_variance(counts[:25]) > 0.3 * counts.var()
     assert tail.unseen_variance(counts) < 0.05 * counts.var()
+
+
+def test_an_unseen_tail_weakens_the_evidence_only_where_the_models_explain_little():
+    y, errors = np.random.default_rng(0).normal(size=(2, 50))
+
+    def log_odds(share_left, unseen):
+        losses = np.outer([1, 2], share_left * errors**2 / 2)
+        return -np.diff(Number(0, 1).log_likelihoods(losses, y, np.ones(50), unseen))[0]
+
+    assert log_odds(1, 0.5) < 0.8 * log_odds(1, 0)
+    assert log_odds(1e-4, 0.5) > 0.6 * log_odds(1e-4, 0)
 
 
 def test_normal_labels_have_no_unseen_tail_and_a_smaller_unit_shows():

@@ -119,14 +119,14 @@ def test_screening_keeps_straight_and_u_shaped_effects_and_constant_columns():
 def test_one_label_from_a_heavy_tail_does_not_decide_between_two_models():
     errors = np.random.default_rng(0).normal(size=50) * [[1.0], [1.5]]
     errors[:, 0] = 60, 50
-    better, worse = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50), 0)
+    better, worse = Number(0, 1).log_likelihoods(errors**2 / 2, errors[0], np.ones(50), 0)
     assert (errors[0] ** 2).sum() > (errors[1] ** 2).sum() and better > worse
 
 
 def test_with_no_heavy_tail_a_numbers_likelihood_ratio_is_scipys():
     errors = np.random.default_rng(0).uniform(1, 1.5, (2, 50))
     expected = [norm.logpdf(row, scale=np.sqrt(np.mean(row**2))).sum() for row in errors]
-    found = Number(0, 1).log_likelihoods(errors**2 / 2, np.ones(50), 0)
+    found = Number(0, 1).log_likelihoods(errors**2 / 2, errors[0], np.ones(50), 0)
     assert_allclose(np.diff(found), np.diff(expected))
 
 
