@@ -18,7 +18,6 @@ from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Response
 from kccadaml.evidence.evidence import Estimate
 from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all
-from kccadaml.task.typos import RARE_QUANTILE
 
 TAIL = 0.025
 SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows
@@ -91,8 +90,9 @@ def _rmses(
 
     It is a Bayesian bootstrap over the groups, with a prior of SOURCE_ROWS rows: the source's
     absolute residuals, scaled to the mean absolute error. As in Clopper and Pearson's interval,
-    the upper end allows for one more row, with a large error. What the sample lacks is noise that
-    no model removes, so it is measured on the best model and added to all.
+    the upper end allows for one more row, with an error that one such sample in 20 holds. What the
+    sample lacks is noise that no model removes, so it is measured on the best model and added to
+    all.
     """
     rng, shares = np.random.default_rng(0), labels.weights / labels.weights.sum()
     measured = residuals**2 @ shares
@@ -115,7 +115,8 @@ def _rmses(
         tail_draws = rng.beta(SOURCE_ROWS, count, DRAWS) * (
             prior.sum(axis=1) * maes**2 - squares[best]
         )
-        largest = max(largest, np.quantile(source, RARE_QUANTILE) * mae)
+        # The more rows were seen, the rarer are the errors that they can still have missed.
+        largest = max(largest, np.quantile(source, 1 - 2 * TAIL / count) * mae)
     # The source may thicken the tail, but large errors that were seen are never explained away.
     upper = squares + np.maximum(tail_draws, 0)
     upper += rng.beta(1, count, DRAWS) * np.maximum(largest**2 - upper[best], 0)
