@@ -23,7 +23,6 @@ from kccadaml.members.registry import MEMBERS
 from kccadaml.members.source_steps import LABEL_SHIFT, TEACHERS
 from kccadaml.members.steps import Fit
 from kccadaml.members.student import STUDENTS, fit_students
-from kccadaml.runtime.runner import serial
 
 FULL = "nothing"
 
@@ -88,9 +87,7 @@ def losses_without(task: real.RealDraw) -> dict[str, float]:
     losses = {FULL: loss(fit)}
     losses |= {f"member: {name}": loss(fit, name) for name in members_and_prior(fit, 0)[0]}
     for name, teachers in reduced_teachers(fit[TEACHERS]):
-        fit.results[STUDENTS.name] = fit_students(
-            fit.problem, teachers, fit.splits, serial, fit[LABEL_SHIFT]
-        )
+        fit.results[STUDENTS.name] = fit_students(fit, teachers, fit.splits, fit[LABEL_SHIFT])
         fit.results |= {member.name: member.compute(fit) for member in MEMBERS if not member.stage}
         losses[name] = loss(fit)
     return losses

@@ -15,7 +15,7 @@ import numpy as np
 from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
 from kccadaml.core.problem import Problem, Role
 from kccadaml.explain.feature_map import FeatureMap
-from kccadaml.explain.shapley import Attribution, Explainer, Predict, choose_background
+from kccadaml.explain.shapley import Attribution, Explainer, Predict
 from kccadaml.learners.old_model import fit_old_model
 from kccadaml.runtime.runner import Runner
 
@@ -23,7 +23,7 @@ from kccadaml.runtime.runner import Runner
 MAX_EFFECTS = 15_000_000
 EXPLAINED_ROWS, PREDICTED_ROWS, ROWS_PER_TASK = 120, 1000, 60
 # Fewer than for one row's reasons, since the sample averages their noise out.
-PATHS, MAX_SCREENED = 2, 60
+QUICK_PATHS, QUICK_SCREENED = 2, 60
 MAX_VALUES, MAX_TERMS, MAX_CHANGES = 4, 12, 10
 MIN_CORRELATION = 0.5  # of a number's rank with its effect, for that to have one direction
 MIN_T_STATISTIC = 2.0  # of a value's mean effect
@@ -58,10 +58,11 @@ def find_drivers_and_changes(
     outputs = _Outputs(classes, positive)
     rows = evenly_spaced(layout.n_target, PREDICTED_ROWS)
     target = problem.X[layout.n_source + rows]
-    background = choose_background(target, problem.roles, shipped)
 
     def explain(*models: Predict) -> _Sample:
-        quick = Explainer(models, layout.response, features, background, PATHS, MAX_SCREENED)
+        quick = Explainer(
+            models, layout.response, features, explainer.background, QUICK_PATHS, QUICK_SCREENED
+        )
         return _explain(quick, X, run)
 
     if not was_adapted:

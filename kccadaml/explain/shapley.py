@@ -58,7 +58,7 @@ class Explainer:
     feature_map: FeatureMap
     background: Matrix
     paths: int = PATHS
-    max_screened: int = MAX_SCREENED
+    max_screened: int = MAX_SCREENED  # of a row's inputs, unless it is a background row
 
     @property
     def baseline(self) -> Array:

@@ -18,7 +18,7 @@ SAMPLE_ROWS = 4000  # of each domain, for the gaps. The means are of all rows
 _NO_DETAIL = dict.fromkeys(("statistic", "part", "source", "target"))
 
 
-def label_shift(
+def compare_labels(
     layout: Layout, split: Split, classes: Sequence[str] | None, positive: int | None
 ) -> dict[str, Any]:
     """Compare the domains' labels. With many classes, show the one whose share moved most."""

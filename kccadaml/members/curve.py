@@ -28,7 +28,7 @@ def fit_learning_curve(fit: Fit) -> list[CurvePoint]:
     if len(labels) < MIN_LABELS or split.n_folds < 4:
         return []
     smaller = Splits([_with_fewer_labels(split, share) for share in SHARES])
-    fitted = [*fit_students(problem, full_fit.teachers, smaller, fit.run), full_fit]
+    fitted = [*fit_students(fit, full_fit.teachers, smaller), full_fit]
 
     def loss(candidate: Candidate) -> float:
         losses = response.squared_losses(candidate.held_out, labels.y)

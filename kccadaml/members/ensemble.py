@@ -8,7 +8,6 @@ import numpy as np
 from kccadaml.core.arrays import Array
 from kccadaml.core.problem import ADAPTED, KCCA_DAML, OLD_MODEL, Candidate
 from kccadaml.core.responses import Response
-from kccadaml.learners.tails import Tail
 from kccadaml.learners.teacher_models import LEAST_SMOOTHING
 from kccadaml.members import pooled
 from kccadaml.members.combining import SMOOTHING, Prior, combine, mix, mixture_of, stack
@@ -17,7 +16,7 @@ from kccadaml.members.kcca_daml.geometry import GEOMETRY
 from kccadaml.members.kcca_daml.step5_adapt import CLUSTERING, SEARCHES
 from kccadaml.members.priors import concentration
 from kccadaml.members.registry import MEMBERS, STUDENT, UNCHANGED, spike
-from kccadaml.members.source_steps import LABEL_SHIFT, NOISE, OLD_MODEL_FIT
+from kccadaml.members.source_steps import LABEL_SHIFT, NOISE, OLD_MODEL_FIT, TAIL
 from kccadaml.members.steps import Fit, Step
 from kccadaml.members.student import STUDENTS, Student
 from kccadaml.runtime.runner import Runner
@@ -75,7 +74,7 @@ def members_and_prior(fit: Fit, number: int) -> tuple[dict[str, Candidate], Prio
     for member in MEMBERS:
         if fit[member] and (share := member.prior(fit, fit.splits[number])):
             candidates[member.name], shares[member.name] = fit[member][number], share
-    prior = Prior(shares, concentration(fit), tail=Tail.of(fit.problem.layout))
+    prior = Prior(shares, concentration(fit), tail=fit[TAIL])
     if found := spike(fit, fit.splits[number]):
         member, chance = found
         candidates[member.name] = fit[member][number]

@@ -19,7 +19,7 @@ from kccadaml.learners.teacher_models import ALL_SOURCES, Teacher, zero_bias
 from kccadaml.learners.teachers import MAX_ROWS, TeacherEnsemble
 from kccadaml.learners.training_set import LINEAR_C, TrainingSet
 from kccadaml.members.priors import Shares, teachers_of, weight_from
-from kccadaml.members.source_steps import LABEL_SHIFT, TEACHERS
+from kccadaml.members.source_steps import LABEL_SHIFT, TAIL, TEACHERS
 from kccadaml.members.steps import Fit, Member, cross_fit
 
 # Statistical constants.
@@ -49,7 +49,7 @@ class PooledModel:
 def fit_pooled(fit: Fit) -> list[Candidate]:
     if not fit.problem.layout.has_real_source:
         return []
-    return cross_fit(fit, partial(fit_pooled_model, fit.problem, fit[TEACHERS]))
+    return cross_fit(fit, partial(fit_pooled_model, fit.problem, fit[TEACHERS], fit[TAIL]))
 
 
 def _prior(fit: Fit, split: Split) -> float:
@@ -66,7 +66,7 @@ MEMBER = Member(
 
 
 def fit_pooled_model(
-    problem: Problem, teachers: TeacherEnsemble, labels: Labels, is_final: bool
+    problem: Problem, teachers: TeacherEnsemble, tail: Tail, labels: Labels, is_final: bool
 ) -> PooledModel:
     """Fit one model to the source and to `labels`."""
     layout, response = problem.layout, problem.layout.response
@@ -74,7 +74,7 @@ def fit_pooled_model(
     target_response = response
     if _needs_rescaling(layout, labels):
         sample = labels[evenly_spaced(len(labels), MAX_RESCALING_ROWS)]
-        target_response = _fit_target_units(problem, teachers, sample)
+        target_response = _fit_target_units(problem, teachers, tail, sample)
         # Standardise in the target's units, and undo that in the source's.
         in_source_units = response.predictions(target_response.label_codes(labels.y))[0]
         labels = replace(labels, y=in_source_units)
@@ -134,7 +134,9 @@ def _needs_rescaling(layout: Layout, labels: Labels) -> bool:
     return len(labels) >= MIN_LABELS_TO_RESCALE or not inside.any()
 
 
-def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Labels) -> Number:
+def _fit_target_units(
+    problem: Problem, teachers: TeacherEnsemble, tail: Tail, labels: Labels
+) -> Number:
     """Regress the target's labels on the teachers' mean score: label = centre + scale * score.
 
     A flat slope may only mean that the teachers are poor. So the scale is at least the source's,
@@ -147,5 +149,5 @@ def _fit_target_units(problem: Problem, teachers: TeacherEnsemble, labels: Label
     scale = float(problem.layout.source_y.std()) or 1.0
     if len(labels) >= MIN_LABELS_TO_RESCALE:
         slope = np.cov(scores, labels.y)[0, 1] / (scores.var(ddof=1) + 0.01)
-        scale = max(float(slope), Tail.of(problem.layout).plausible_scale(labels.y)) or 1.0
+        scale = max(float(slope), tail.plausible_scale(labels.y)) or 1.0
     return Number(float(labels.y.mean() - scale * scores.mean()), scale)

@@ -3,6 +3,7 @@
 from kccadaml.learners.label_shift import find_label_shift
 from kccadaml.learners.noise import fit_noise
 from kccadaml.learners.old_model import fit_old_model
+from kccadaml.learners.tails import Tail
 from kccadaml.learners.teachers import fit_teachers
 from kccadaml.members.steps import Step
 
@@ -15,4 +16,5 @@ TEACHERS = Step(
 LABEL_SHIFT = Step(
     "label_shift", lambda fit: find_label_shift(fit.problem, fit[TEACHERS]), stage="student"
 )
+TAIL = Step("tail", lambda fit: Tail.of(fit.problem.layout))
 NOISE = Step("noise", lambda fit: fit_noise(fit.problem), stage="student")

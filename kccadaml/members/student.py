@@ -30,9 +30,8 @@ from kccadaml.learners.label_shift import LabelShift
 from kccadaml.learners.tails import Tail
 from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL_SOURCE, SURROGATE_SOURCE
 from kccadaml.learners.teachers import TeacherEnsemble
-from kccadaml.members.source_steps import LABEL_SHIFT, TEACHERS
-from kccadaml.members.steps import Step, as_candidate
-from kccadaml.runtime.runner import Runner
+from kccadaml.members.source_steps import LABEL_SHIFT, TAIL, TEACHERS
+from kccadaml.members.steps import Fit, Step, as_candidate
 
 # Statistical constants.
 # A feature's squared weight in the kernel is share * its importance to trees + (1 - share).
@@ -214,14 +213,10 @@ class StudentSetup:
 
 
 def fit_students(
-    problem: Problem,
-    teachers: TeacherEnsemble,
-    splits: Splits,
-    run: Runner,
-    shift: LabelShift | None = None,
+    fit: Fit, teachers: TeacherEnsemble, splits: Splits, shift: LabelShift | None = None
 ) -> list[StudentFit]:
     """For each split, fit a student with the teachers, and another without."""
-    layout = problem.layout
+    problem, layout = fit.problem, fit.problem.layout
     sources_only = unchanged = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
     if shift:
         teachers = teachers.adding(shift.score_change(layout.response))
@@ -232,11 +227,11 @@ def fit_students(
 
     def fit_each_split(setup: StudentSetup) -> list[partial[Candidate]]:
         return [
-            partial(fit_student, problem, splits.has_hidden_labels, setup, split)
+            partial(fit_student, problem, fit[TAIL], splits.has_hidden_labels, setup, split)
             for split in splits
         ]
 
-    fits = run(
+    fits = fit.run(
         fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
     )
     with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
@@ -276,7 +271,9 @@ def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:
     return StudentSetup(teachers, kernels, teachers.scores(target).mean(axis=2, keepdims=True))
 
 
-def fit_student(problem: Problem, is_scored: bool, setup: StudentSetup, split: Split) -> Candidate:
+def fit_student(
+    problem: Problem, tail: Tail, is_scored: bool, setup: StudentSetup, split: Split
+) -> Candidate:
     """Fit one split's folds and its final student together, since they share their kernels."""
     teachers, response = setup.teachers, setup.teachers.response
     prior, X = _hyperprior(teachers), problem.features_of(split.labels)
@@ -289,13 +286,7 @@ def fit_student(problem: Problem, is_scored: bool, setup: StudentSetup, split: S
     source_averages = _source_averages(teachers)
     covariate_weights = _covariate_weights(teachers, source_averages, prior)
     covariates = np.tensordot(covariate_weights, teacher_scores - setup.mean_teacher_scores, 1)
-    process = GaussianProcess(
-        response,
-        split.labels[used],
-        teacher_scores,
-        covariates,
-        tail=Tail.of(problem.layout),
-    )
+    process = GaussianProcess(response, split.labels[used], teacher_scores, covariates, tail=tail)
 
     # Each `StudentKernel` gives a linear and a radial matrix.
     matrices: list[Array] = []
@@ -404,6 +395,6 @@ def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
 
 STUDENTS = Step(
     "students",
-    lambda fit: fit_students(fit.problem, fit[TEACHERS], fit.splits, fit.run, fit[LABEL_SHIFT]),
+    lambda fit: fit_students(fit, fit[TEACHERS], fit.splits, fit[LABEL_SHIFT]),
     stage="student",
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from kccadaml.evidence.verdict import baselines_in
 from kccadaml.explain.drivers import find_drivers_and_changes
-from kccadaml.explain.shifts import column_shifts, label_shift
+from kccadaml.explain.shifts import column_shifts, compare_labels
 from kccadaml.model.fit import Fitted
 from kccadaml.outputs.decisions import adjusted_predictions
 from kccadaml.runtime.runner import Runner
@@ -31,6 +31,6 @@ def find_all(fitted: Fitted, run: Runner) -> dict[str, Any]:
     # A profile's last bin has the empty cells, and its first domain is the source.
     pairs = zip(model.schema.columns, model.profiles, strict=False)
     absent = {column.name for column, profile in pairs if profile.shares[0, -1] == 1}
-    label = label_shift(problem.layout, fitted.task.splits[0], classes, positive)
+    label = compare_labels(problem.layout, fitted.task.splits[0], classes, positive)
     columns = column_shifts(problem, model.explainer.feature_map, absent)
     return findings | {"shifts": [{"column": model.schema.label, **label}, *columns]}
