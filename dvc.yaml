@@ -143,7 +143,7 @@ stages:
       outs:
         - data/work/${key}/student
 
-  # The model file, the predictions and the HTML page.
+  # The model file, the predictions and the HTML page; with `onnx: true` in `model`, a graph too.
   export:
     foreach: ${tasks}
     do:

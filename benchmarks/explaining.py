@@ -8,7 +8,8 @@ import numpy as np
 from benchmarks.common.real import HELD_OUT, TUNING, real_draw
 from benchmarks.common.running import fastest, means_by_task, over_tasks, print_table
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced
-from kccadaml.explain.shapley import BACKGROUND_CHOICES, Explainer
+from kccadaml.explain.background import BACKGROUND_CHOICES
+from kccadaml.explain.shapley import Explainer
 
 ROWS = 40
 

@@ -1,4 +1,4 @@
-"""The first split's model file, predictions and report page. No hidden label reaches them."""
+"""The first split's model files, predictions and report page. No hidden label reaches them."""
 
 from functools import partial
 from pathlib import Path
@@ -33,8 +33,10 @@ def export(task: str) -> None:
         table = fitted.target_predictions(options.n_reasons, run)
         findings = find_all(fitted, run)
     results = Path("results", task)
+    graph = {results / "model.onnx": model.onnx_writer()} if options.onnx else {}
     write_together(
         {
+            **graph,
             results / "model.kcca": partial(write_model, model),
             results / "predictions.csv": partial(write_tables, [table], as_parquet=False),
             results / "report.html": text_writer(render_page(task, fitted, findings)),

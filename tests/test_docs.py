@@ -9,12 +9,14 @@ import pandas
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from kccadaml import load_model
 from tests.helpers import ROOT, environment, shell
 from tests.pipeline.project import stages_run
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PIPELINE, ENCODERS = ROOT / "docs/pipeline.md", ROOT / "docs/text-and-images.md"
+SHIP = ROOT / "docs/ship.md"
 PIP = "python -m pip -q --disable-pip-version-check"
 ALONE = "--no-deps --no-build-isolation --no-index"
 
@@ -67,9 +69,10 @@ def test_the_manuals_commands_print_what_it_shows(tmp_path):
     """A block with no output under it needs the reader's files, labels or cluster."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shell("kccadaml example wind", tmp_path)
+    skipped = (ROOT / "README.md", PIPELINE, ENCODERS, SHIP)
     # evidence.md fits the model that the later pages use.
     for page in PAGES:
-        if page not in (ROOT / "README.md", PIPELINE, ENCODERS):
+        if page not in skipped:
             for commands, shown in examples(page, "sh"):
                 if shown:
                     assert_shows(shell(commands, tmp_path), shown)
@@ -80,6 +83,26 @@ def test_the_encoders_example(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     commands, shown = examples(ENCODERS, "sh")[0]
     assert_shows(shell(commands, tmp_path, KCCADAML_CACHE=str(tmp_path / "cache")), shown)
+
+
+def test_the_exported_models_service_needs_only_onnx_runtime(tmp_path, monkeypatch):
+    pytest.importorskip("onnx")
+    monkeypatch.chdir(tmp_path)
+    fit = "kccadaml fit wind/slow.csv wind/fast.csv --label noise --model model.kcca"
+    ((commands, shown),) = examples(SHIP, "sh")
+    assert_shows(shell(f"kccadaml example wind; {fit}; {commands}", tmp_path), shown)
+    exported = pandas.read_csv("wind/later.csv")[:5]
+    (tmp_path / "service.py").write_text(examples(SHIP, "py")[0][0])
+    (tmp_path / "client.py").write_text(
+        "import io, sys, service\n"
+        "assert not {'kccadaml', 'onnx', 'scipy', 'pyarrow'} & set(sys.modules)\n"
+        f"for body in ({exported.to_json(orient='records').encode()}, b'[{{}}]'):\n"
+        "    request = {'wsgi.input': io.BytesIO(body), 'CONTENT_LENGTH': len(body)}\n"
+        "    print(service.app(request, lambda *_: None)[0].decode())"
+    )
+    answer, refusal = map(json.loads, shell("python client.py", tmp_path).splitlines()[-2:])
+    assert answer["prediction"] == pytest.approx(load_model("model.kcca").predict(exported))
+    assert "KeyError" in refusal["error"]
 
 
 def test_the_python_examples(tmp_path, monkeypatch, capsys):

@@ -24,8 +24,8 @@ from tests.helpers import ROOT, shell
 
 LAYERS = [
     *("core", "runtime", "io", "values", "encoders", "kernels", "learners", "columns", "task"),
-    *("members", "outputs", "evidence", "explain", "model", "storage", "report", "api"),
-    *("datasets", "paper", "pipeline", "cli"),
+    *("members", "outputs", "evidence", "explain", "export", "model", "storage", "report"),
+    *("api", "datasets", "paper", "pipeline", "cli"),
 ]
 STAGES = {
     name: stage.get("do", stage)

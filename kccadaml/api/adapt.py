@@ -26,9 +26,9 @@ from kccadaml.members.steps import FitOptions
 from kccadaml.model.fit import fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
+from kccadaml.outputs.overwriting import check_outputs
 from kccadaml.runtime.runner import job_count, local_runner, serial
 from kccadaml.storage.old_model import load_domains
-from kccadaml.storage.overwriting import check_outputs
 from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
 from kccadaml.task.further_labels import label_files

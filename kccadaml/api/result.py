@@ -18,13 +18,13 @@ from kccadaml.io.frames import from_frame
 from kccadaml.model.fit import Fitted
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import table_writer
+from kccadaml.outputs.overwriting import Kind, check_outputs
 from kccadaml.report.findings import find_all
 from kccadaml.report.terminal import verdict_text
 from kccadaml.report.verdict import Verdict
 from kccadaml.runtime.atomic import text_writer, write_together
 from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import write_model
-from kccadaml.storage.overwriting import Kind, check_outputs
 from kccadaml.values.categories import class_key
 
 FilePath = str | os.PathLike[str]

@@ -9,7 +9,7 @@ from typing import Any
 from kccadaml import __version__
 from kccadaml.core.errors import ONE_LABEL
 from kccadaml.runtime.console import user_messages
-from kccadaml.runtime.startup import import_xgboost_alone, tune_process
+from kccadaml.runtime.startup import import_arrow_alone, import_xgboost_alone, tune_process
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments.files += map(Path, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if argv is None and arguments.command in ("fit", "predict", "evaluate", "suggest"):
+        import_arrow_alone()
     if argv is None and arguments.command == "fit":
         import_xgboost_alone()
     with user_messages(lambda name: f"--{name.replace('_', '-')}"):
@@ -64,10 +66,13 @@ def _parser() -> argparse.ArgumentParser:
     text = "each row's entity, to spread the rows over entities (default: the fit's)"
     suggest.add_argument("--group", metavar="COLUMN", help=text)
     suggest.add_argument("--seed", type=int, help="decides the draw (default: 0)")
-    for subparser in (predict, evaluate, suggest):
+    export = command("export", "Write a model as an ONNX graph, which needs only ONNX Runtime.")
+    _add_file(export, "--output", "such as model.onnx", required=True)
+    for subparser in (predict, evaluate, suggest, export):
         subparser.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
+    for subparser in (predict, evaluate, suggest):
         subparser.add_argument("file", type=Path, help="a table with the model's columns")
-    for subparser in (predict, evaluate):
+    for subparser in (predict, evaluate, export):
         text = "the coverage of a number's intervals (default: the fit's)"
         subparser.add_argument("--level", metavar="SHARE", help=text)
         _add_threshold(subparser.add_argument_group("the threshold", "No refit is needed."))
@@ -240,6 +245,6 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, dest=name, type=float, nargs="+", metavar="X", help=text)
     group.add_argument("--kernel", help="rbf (default), linear, polynomial or cosine")
     group.add_argument("--scale", help="auto (default), none, standard or range")
-    text = "rows that stand in for all others (default: auto)"
+    text = "rows that stand in for all others in the fit (default: auto)"
     group.add_argument("--n-landmarks", metavar="N", help=text)
     group.add_argument("--seed", type=int, default=0, help="decides folds and landmarks")

@@ -18,10 +18,10 @@ from kccadaml.io.table import ReadOptions
 from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.model import Model
 from kccadaml.model.streaming import checked_before_last, map_blocks, predict_part, prediction_block
+from kccadaml.outputs.overwriting import check_outputs
 from kccadaml.runtime.atomic import copy_permissions, draft_beside
 from kccadaml.runtime.runner import local_runner
 from kccadaml.runtime.scheduler import dask_runner
-from kccadaml.storage.overwriting import check_outputs
 
 PART = "predictions-{:05}.parquet"
 

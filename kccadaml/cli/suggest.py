@@ -12,9 +12,9 @@ from kccadaml.io.reader import read_table
 from kccadaml.io.table import normalise_text
 from kccadaml.model.labelling import suggestions_table
 from kccadaml.model.suggest import DrawOptions
+from kccadaml.outputs.overwriting import check_outputs
 from kccadaml.runtime.runner import local_runner
 from kccadaml.storage.model_file import load_model
-from kccadaml.storage.overwriting import check_outputs
 
 
 def run(arguments: Namespace) -> None:

@@ -1,15 +1,16 @@
-"""Categories, one-hot encoded. A value needs two rows to become a level."""
+"""Categories, one-hot encoded. A value needs three rows to become a level."""
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, Column, Encoded, RawColumn
+from kccadaml.columns.column import CONSTANT, EMPTY, ID_LIKE, RARE, Column, Encoded, RawColumn
 from kccadaml.core.arrays import Array
+from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Role
 from kccadaml.io.cells import MOSTLY
 from kccadaml.io.table import Table
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class CategoryColumn(Column):
     levels: list[str]
+    # How the fit's files wrote the levels that are not ASCII, which an ONNX graph cannot fold.
+    spellings: list[str] = field(default_factory=list)
 
     kind = "category"
 
@@ -33,8 +36,9 @@ class CategoryColumn(Column):
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
         parts: list[Counter[str]] = []
-        for table in raw.tables:
-            found, counts = read_categories(table, raw.header), Counter[str]()
+        columns = [read_categories(table, raw.header) for table in raw.tables]
+        for found in columns:
+            counts = Counter[str]()
             for value, count in zip(found.values, found.counts, strict=True):
                 counts["" if value in MISSING_MARKERS else value] += int(count)
             if counts.keys() - {""}:
@@ -51,13 +55,18 @@ class CategoryColumn(Column):
         ):
             return ID_LIKE
         commonest = sorted(counts, key=lambda value: (-counts[value], value))[:MAX_LEVELS]
-        levels = sorted(value for value in commonest if counts[value] > 1)
-        if len(counts) < 2 or not levels:
+        levels = sorted(value for value in commonest if counts[value] >= MIN_SHARED_ROWS)
+        if len(counts) < 2:
             return CONSTANT
+        if not levels:
+            return RARE
         new = sum(count for value, count in parts[-1].items() if value not in parts[0])
         if new > MOSTLY * parts[-1].total():
             log.warning("Column %r has other values in each file. Were they renamed?", raw.header)
-        return cls(raw.header, 1.0, levels)
+        kept = set(levels)
+        pairs = (pair for c in columns for pair in zip(c.values, c.spellings, strict=True))
+        spellings = {cell for key, cell in pairs if key in kept and not cell.isascii()}
+        return cls(raw.header, 1.0, levels, sorted(spellings))
 
     def encode(self, table: Table) -> Encoded:
         cells = read_categories(table, self.name)

@@ -11,11 +11,13 @@ import numpy as np
 from kccadaml.columns.identifiers import is_id_name, is_surely_id
 from kccadaml.columns.options import TableOptions
 from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Role
 from kccadaml.io.table import Table
 from kccadaml.values.numbers import Numbers, read_numbers
 
 ID_LIKE = "looks like an id; to use it, state its kind"
+RARE = f"no value is on {MIN_SHARED_ROWS} rows"
 EMPTY, CONSTANT, IGNORED = "empty", "constant", "ignored as asked"
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.options import TableOptions
 from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.bloom import NewRows
 from kccadaml.core.problem import ScoreFeatures
 from kccadaml.io.table import ReadOptions, Table
 from kccadaml.values.categories import find_class
@@ -60,13 +61,17 @@ class OldModel(ABC):
         return ""
 
     def training_rows(self, data: Table | Matrix) -> Array:
-        """Above 0 for each row with the features of one that it is known to have learned from."""
+        """Each row's `SeenRows.matches` with those that it is known to have learned from."""
         return np.zeros(len(data) if isinstance(data, Table) else data.shape[0], int)
 
     @property
-    def repeat_chance(self) -> float:
-        """That a new row has such features."""
-        return 0.0
+    def new_rows(self) -> NewRows | None:
+        """How others match by chance. None if it knows no row."""
+        return None
+
+    def without_rows(self, targets: Sequence[Table | Matrix]) -> "OldModel":
+        """With no training row inside, and as near to itself as can be on these rows."""
+        return self
 
     def having_seen(self, targets: Sequence[Table | Matrix], is_labelled: Array) -> "OldModel":
         """As it is kept inside a model that learns from these rows."""

@@ -15,6 +15,7 @@ from scipy import sparse
 from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
 from kccadaml.columns.vectors import Embedding
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced
+from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Role
 from kccadaml.encoders.encoder import Pretrained, open_pretrained
 from kccadaml.io.table import Table, normalise_text
@@ -140,16 +141,32 @@ def _terms_of(text: str, pairs: bool, with_emoticons: bool) -> list[str]:
 def fit_terms(
     texts: Sequence[str], min_count: int, max_terms: int, pairs: bool, with_emoticons: bool = False
 ) -> tuple[list[str], Array]:
-    """The commonest terms counted more than `min_count` times, and their inverse frequencies."""
+    """The commonest terms counted more than `min_count` times, and their inverse frequencies.
+
+    A term that only one or two rows have may be a name or a password, and is never kept.
+    """
     totals: Counter[str] = Counter()
     rows_with: Counter[str] = Counter()
     for text in texts:
         totals.update(found := _terms_of(text, pairs, with_emoticons))
         rows_with.update(set(found))
-    common = [term for term, count in totals.items() if count > min_count]
+    common = [
+        term
+        for term, count in rows_with.items()
+        if count >= MIN_SHARED_ROWS and totals[term] > min_count
+    ]
     terms = sorted(sorted(common, key=lambda term: (-totals[term], term))[:max_terms])
     idf = 1 + np.log((1 + len(texts)) / (1 + np.array([rows_with[term] for term in terms])))
     return terms, idf * np.array([PAIR_WEIGHT if " " in term else 1 for term in terms])
+
+
+def least_row_counts(column: TextColumn) -> Array:
+    """How many rows had each term, at least, as far as the inverse frequencies show it."""
+    idf = column.idf / np.array([PAIR_WEIGHT if " " in term else 1 for term in column.terms])
+    ratios = np.exp(idf.max(initial=0) - idf)  # of 1 + its count to 1 + the lowest count
+    # The next count is at least one higher than the lowest, which bounds that.
+    step = ratios[ratios > 1 + 1e-6].min(initial=np.inf) - 1
+    return np.asarray(np.round(max(2, 1 / step) * ratios - 1, 3))
 
 
 def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Array) -> Matrix:

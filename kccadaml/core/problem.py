@@ -124,6 +124,11 @@ class Layout:
             return evenly_spaced(self.n_source, limit)
         return self.n_source + evenly_spaced(self.n_target, limit)
 
+    def sample_of_rows(self, most: int, least: int) -> Array:
+        """At most so many target rows; and if those are too few, source rows before them."""
+        source = evenly_spaced(self.n_source, max(0, least - self.n_target))
+        return np.union1d(source, self.sample_of_target(most))
+
     def groups_of(self, source_rows: Rows) -> Array | None:
         return None if self.source_groups is None else self.source_groups[source_rows]
 

@@ -5,7 +5,7 @@ from functools import cache
 from kccadaml.core.errors import InputError
 from kccadaml.runtime.fingerprint import ONNX_LIBRARIES, TORCH_LIBRARIES, library_versions
 
-# These name what the extras hold, so that they work in any folder, with no checkout at hand.
+# These name packages and no extra, so that they work in any folder, with no checkout at hand.
 INSTALL_ONNX = 'pip install onnxruntime "tokenizers<1" huggingface-hub'
 INSTALL_TORCH = "pip install sentence-transformers pillow"
 

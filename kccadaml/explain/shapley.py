@@ -20,7 +20,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, evenly_spaced, row_blocks
+from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, row_blocks
 from kccadaml.core.problem import Role
 from kccadaml.core.responses import Response
 from kccadaml.core.settings import MAX_REASONS
@@ -29,7 +29,6 @@ from kccadaml.explain.paths import Paths
 
 Predict = Callable[[Matrix], Array]  # features to (outputs, rows)
 
-BACKGROUND_ROWS, BACKGROUND_CHOICES = 16, 256
 PATHS = 3  # to each row, from as many background rows
 SMOOTHING = 1e-6  # of probabilities, before their logarithm
 # Limits on time. If a row has more inputs, only the most important get an effect of their own.
@@ -227,35 +226,3 @@ def _with_main_inputs(row: Paths, without_each: Array) -> Paths:
     predicted = predictions.argmax(axis=1)
     moves = np.abs(without_each[1, models, predicted] - scores[models, predicted, None]).max(axis=0)
     return row.keeping(np.sort(np.argsort(-moves, kind="stable")[:MAX_INPUTS]))
-
-
-def choose_background(X: Matrix, roles: Array, predict: Predict) -> Matrix:
-    """A few representative rows, with their tf-idf terms set to zero.
-
-    There is one from each stratum of the predictions, chosen so that the features' means and the
-    mean prediction come out right.
-    """
-    X = X[evenly_spaced(X.shape[0], BACKGROUND_CHOICES)]
-    is_kept = roles != Role.TERM
-    if X.shape[0] > BACKGROUND_ROWS:
-        predictions = predict(X)
-        order = np.lexsort((predictions.max(axis=0), predictions.argmax(axis=0)))
-        strata = np.array_split(order, BACKGROUND_ROWS)
-        points = np.hstack([_standardised(as_dense(X[:, is_kept])), _standardised(predictions.T)])
-        chosen = np.array([rows[len(rows) // 2] for rows in strata])
-        for number, rows in [*enumerate(strata)] * 2:
-            others = points[np.delete(chosen, number)].sum(axis=0)
-            chosen[number] = rows[np.linalg.norm(points[rows] + others, axis=1).argmin()]
-        X = X[chosen]
-    if not sparse.issparse(X):
-        return X * is_kept
-    without_terms = sparse.csr_matrix(X.multiply(is_kept))
-    without_terms.eliminate_zeros()
-    return without_terms
-
-
-def _standardised(values: Array) -> Array:
-    """Centre the columns, and scale them to equal variances that sum to one."""
-    deviations = values.std(axis=0)
-    scaled = (values - values.mean(axis=0)) / np.where(deviations > 1e-12, deviations, np.inf)
-    return np.asarray(scaled / np.sqrt(max(1, values.shape[1])))

@@ -1,6 +1,6 @@
 """The kernel between all rows: exact, or through landmarks (Nyström) where that pays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -10,7 +10,7 @@ import numpy as np
 
 from kccadaml.core.arrays import Array, Matrix, Rows, evenly_spaced, row_blocks
 from kccadaml.core.errors import option
-from kccadaml.core.problem import Layout, Split
+from kccadaml.core.problem import Layout
 from kccadaml.kernels import constants, limits
 from kccadaml.kernels.kernel import Kernel, Points
 from kccadaml.kernels.solver import Product, dense_product, factored_product, multiply
@@ -22,11 +22,11 @@ class Gram:
     """The design matrix of the kernel models: scores are `weights @ design.T`.
 
     Exact: `design` is the Gram matrix K, and there is one weight a row. With landmarks:
-    K is about `design @ design.T`, and `whitening` turns weights into weights on `basis`.
+    K is about `design @ design.T`, where a row's design is its kernel with them times `whitening`.
     """
 
     design: Array
-    basis: Array  # indices of the rows that a model keeps: all, or the landmarks
+    basis: Array  # indices of the rows that the kernel is expanded on: all, or the landmarks
     whitening: Array | None = None
     residual: float = 0.0  # the mean error of the landmarks' approximation on K's diagonal
     eigenvalues: Array | None = None  # of the whole K, as the landmarks estimate them
@@ -46,15 +46,6 @@ class Gram:
     def scores(self, weights: Array, rows: Rows) -> Array:
         """(..., rows), from weights (..., basis)."""
         return multiply(weights, self.design[rows].T)
-
-    def held_out_scores(self, weights: Array, layout: Layout, split: Split) -> Array:
-        """(..., scores, held-out rows), each by its fold's weights (..., fits, scores, basis)."""
-        parts = [
-            self.scores(weights[..., fold, :, :], layout.n_source + labels.rows)
-            for fold, labels in enumerate(split.held_out)
-        ]
-        no_rows = weights[..., 0, :, :0]
-        return np.concatenate([no_rows, *parts], axis=-1)
 
     def to_weights(self, coefficients: Array, rows: Rows) -> Array:
         """The weights of the function sum_i coefficient_i k(row_i, .)."""
@@ -89,10 +80,12 @@ class Gram:
             return dense_product(design @ design.T)
         return partial(factored_product, design, self.penalty_scale)
 
-    def basis_weights(self, weights: Array) -> Array:
-        """The same function's weights on the basis rows, in double precision."""
-        weights = weights.astype(np.float64)
-        return weights if self.whitening is None else weights @ self.whitening.T
+
+def held_out_scores(weights: Array, designs: Sequence[Array]) -> Array:
+    """(..., scores, held-out rows), from the folds' designs and (..., fits, scores, basis)."""
+    parts = [multiply(weights[..., fold, :, :], design.T) for fold, design in enumerate(designs)]
+    no_rows = weights[..., 0, :, :0]
+    return np.concatenate([no_rows, *parts], axis=-1)
 
 
 def plan_landmarks(kernel: Kernel, X: Matrix, requested: int | str | None) -> int | None:

@@ -107,7 +107,7 @@ class Kernel:
         common = _common_columns(X) if like is None else like.common
         scale, centre, rare = self.scale[common], self.centre[common], None
         dense = np.empty((X.shape[0], len(scale)), dtype)
-        bound = np.finfo(dtype).max ** 0.12  # so that a polynomial of an outlier stays finite
+        bound = largest_value(dtype)
         for rows in row_blocks(len(dense), len(scale), limits.CACHE_ELEMENTS * 10):
             # Centre before rounding, or a large offset would swallow the column.
             block = X[rows] if isinstance(common, slice) else X[rows][:, common]
@@ -146,6 +146,15 @@ class Kernel:
         values += self.constant
         return values
 
+    def envelope(self, points: Points) -> Array:
+        """For each row, the factor of the kernel's first-order term, which is an inner product."""
+        norms = points.squared_norms + points.centre @ points.centre
+        if points.rare is not None:
+            norms -= 2 * (points.rare @ points.centre)
+        if self.name == "rbf":
+            return np.asarray(_gaussian(-norms) * (norms < 40))  # its floor is no zero
+        return _reciprocal(np.sqrt(norms)) if self.name == "cosine" else np.ones_like(norms)
+
     def _of_inner_products(self, left: Points, right: Points) -> Array:
         inner = left.plus_rare_products(right, left.dense @ right.dense.T, 1)
         if right.rare is not None:
@@ -158,6 +167,11 @@ class Kernel:
             inner *= _reciprocal(lengths[0])[:, None]
             inner *= _reciprocal(lengths[1])
         return inner
+
+
+def largest_value(dtype: Any) -> float:
+    """Of a scaled column, so that a polynomial of an outlier stays finite."""
+    return float(np.finfo(dtype).max ** 0.12)
 
 
 def _common_columns(X: Matrix) -> Rows:

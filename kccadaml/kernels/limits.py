@@ -12,6 +12,8 @@ TRIAL_ROWS = 500  # to compare scalings, at a cubic cost
 REFERENCE_ROWS = 5000  # for the columns' spreads and the principal components
 PRECONDITIONER_ROWS, PRECONDITIONER_RANK = 10_000, 128  # these affect speed alone
 SOURCE_ROWS, TARGET_ROWS = 30_000, 20_000  # that a fit learns from, beside the labelled ones
+REDUCED_TARGET_ROWS, REDUCED_SOURCE_ROWS = 3000, 1000  # on which a reduced set matches the scores
+REDUCED_POINTS = 1000  # that it has
 ROWS_PER_CLASS = 200  # that a sample of the source keeps of each class, if it can
 
 # The choice between the exact kernel and Nyström landmarks

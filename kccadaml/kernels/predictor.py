@@ -1,6 +1,6 @@
 """A fitted kernel model: all that prediction needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,15 +14,18 @@ from kccadaml.kernels.kernel import Kernel, Points
 
 @dataclass(frozen=True)
 class Basis:
-    """The kernel with the training rows that a model keeps. One fit's predictors share it."""
+    """The kernel with the points that it is expanded on. One fit's predictors share it."""
 
     kernel: Kernel
     rows: Matrix
+    views: Array | None = None  # in place of the rows' own
 
     def points(self, dtype: np.dtype[Any]) -> Points:
         """The scaled rows, cached: on text, scaling them would dominate one row's prediction."""
         if dtype not in self._points:
-            self._points[dtype] = self.kernel.points(self.rows, dtype)
+            points = self.kernel.points(self.rows, dtype)
+            views = points.view if self.views is None else self.views.astype(dtype)
+            self._points[dtype] = replace(points, view=views)
         return self._points[dtype]
 
     @cached_property
@@ -30,14 +33,18 @@ class Basis:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"kernel": self.kernel, "rows": self.rows}  # no worker or pickle needs the points
+        """No worker or pickle needs the points."""
+        return {"kernel": self.kernel, "rows": self.rows, "views": self.views}
 
 
 @dataclass(frozen=True)
 class KernelPredictor:
+    """scores = weights . k(x, basis) + envelope(x) * (slopes . x + bias), on the scaled row x."""
+
     basis: Basis
     weights: Array  # (scores, basis rows); their dtype sets the precision of prediction
     response: Response
+    slopes: Array | None = None  # (scores, columns + 1); the last is the bias
 
     def scores(self, X: Matrix) -> Array:
         """(scores, rows), a block of rows at a time."""
@@ -45,8 +52,11 @@ class KernelPredictor:
         basis = self.basis.points(dtype)
         scores = np.empty((len(self.weights), X.shape[0]))
         for rows in row_blocks(X.shape[0], 1, 4 * limits.BLOCK_ROWS):
-            values = kernel.matrix(kernel.points(X[rows], dtype, like=basis), basis)
-            scores[:, rows] = self.weights @ values.T
+            points = kernel.points(X[rows], dtype, like=basis)
+            scores[:, rows] = self.weights @ kernel.matrix(points, basis).T
+            if self.slopes is not None:
+                linear = points.project(self.slopes[:, :-1].T) + self.slopes[:, -1]
+                scores[:, rows] += kernel.envelope(points) * linear.T
         return scores
 
     def predict(self, X: Matrix) -> Array:

@@ -42,6 +42,11 @@ class Teacher:
     network: Network | None = None
     weight: float = 1.0  # in the mean of the teachers, before any target label is seen
 
+    @property
+    def smoothing(self) -> float:
+        """Of the `estimator`'s probabilities."""
+        return LEAST_SMOOTHING if self.source == OLD_MODEL_SOURCE else PROBABILITY_SMOOTHING
+
     def scores(self, features: Features, response: Response) -> Array:
         """(scores, rows)."""
         scores = np.repeat(self.bias.astype(np.float64), features.X.shape[0], axis=1)
@@ -52,10 +57,7 @@ class Teacher:
         if self.network:
             scores += self.network.scores(features.blended_table)
         if self.estimator is not None:
-            smoothing = (
-                LEAST_SMOOTHING if self.source == OLD_MODEL_SOURCE else PROBABILITY_SMOOTHING
-            )
-            scores += response.to_scores(self.estimator.predict(features.X), smoothing)
+            scores += response.to_scores(self.estimator.predict(features.X), self.smoothing)
         if self.link:
             return response.to_scores(self.link.predictions(scores), smoothing=0)
         return scores

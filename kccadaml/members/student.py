@@ -10,13 +10,11 @@ It parallels the paper's eq. 13, which fits a kernel model while holding it near
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced, label_correlation, row_blocks
 from kccadaml.core.problem import Candidate, Labels, Problem, Split, Splits, fixed_candidates
-from kccadaml.kernels.kernel import negative_squared_distances, squared_norms
 from kccadaml.learners.features import Features
 from kccadaml.learners.gaussian_process import (
     NUMBER_PRIOR,
@@ -32,117 +30,22 @@ from kccadaml.learners.teacher_models import ALL_SOURCES, OLD_MODEL_SOURCE, SURR
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.members.source_steps import LABEL_SHIFT, TAIL, TEACHERS
 from kccadaml.members.steps import Fit, Step, as_candidate
+from kccadaml.members.student_kernel import (
+    Expansion,
+    Reduction,
+    ScaledRows,
+    StudentKernel,
+    fit_table_kernel,
+    fit_text_kernel,
+)
 
 # Statistical constants.
-# A feature's squared weight in the kernel is share * its importance to trees + (1 - share).
-IMPORTANCE_SHARE = 0.5
-FLAG_WEIGHT = 1.4  # so that a change of category counts as about two standard deviations
-MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled up further
 TEXT_AMPLITUDE = 6.0  # on text the kernel matrix is close to diagonal, so it needs a larger one
 MIN_LABELS_FOR_TRUST = 3
 # Limits on time and memory.
 MAX_LABELS, SAMPLE_ROWS, BLOCK_ELEMENTS = 2500, 3000, 2_000_000
+MIN_REFERENCE_ROWS = 1000
 BLOCK_ROWS = 4096  # predicted at once, at most; fewer with many labels or classes
-MAX_MANHATTAN_FEATURES = 100  # with more, only the Euclidean distance is fast enough
-
-
-class ScaledRows(NamedTuple):
-    dense: Array  # centred
-    terms: Matrix  # not centred, so that they stay sparse; None for a table
-
-
-@dataclass(frozen=True)
-class StudentKernel:
-    """A linear and a radial kernel, on either the table's features or the text's.
-
-    Rows are centred on the target's mean, and scaled to a norm of about one.
-    """
-
-    is_text: bool
-    scale: Array  # of each dense feature
-    centre: Array  # likewise
-    term_scale: float
-    term_centre: Array
-    # Of each dense feature, in a Manhattan distance. Without them, the distance is Euclidean.
-    distance_weights: Array | None = None
-    n_numbers: int = 0  # the flags follow them
-
-    def transform(self, features: Features) -> ScaledRows:
-        if not self.is_text:
-            return ScaledRows((features.blended_table - self.centre) * self.scale, None)
-        terms = features.terms[:, : len(self.term_centre)] * self.term_scale
-        return ScaledRows((features.vectors - self.centre) * self.scale, terms)
-
-    def matrices(self, left: ScaledRows, right: ScaledRows) -> tuple[Array, Array]:
-        """The linear and the radial kernel matrix, each (left rows, right rows)."""
-        inner = left.dense @ right.dense.T
-        if self.distance_weights is not None:
-            exponent = self._negative_manhattan(left.dense, right.dense, self.distance_weights)
-            return inner, np.exp(exponent, out=exponent)
-        left_norms, right_norms = squared_norms(left.dense), squared_norms(right.dense)
-        if len(self.term_centre):
-            # (x - c) . (z - c) = x . z - x . c - z . c + c . c, which keeps the terms sparse.
-            centre = self.term_centre
-            left_c, right_c, c_c = left.terms @ centre, right.terms @ centre, centre @ centre
-            inner += (left.terms @ right.terms.T).toarray() - left_c[:, None] - right_c + c_c
-            left_norms = left_norms + squared_norms(left.terms) - 2 * left_c + c_c
-            right_norms = right_norms + squared_norms(right.terms) - 2 * right_c + c_c
-        squared = np.maximum(left_norms[:, None] + right_norms - 2 * inner, 0)
-        # Texts are all about equally far apart, so they get the Gaussian kernel, which falls off
-        # faster than a table's Laplacian one.
-        exponent = squared if self.is_text else np.sqrt(squared + 1e-4)
-        return inner, np.exp(-exponent)
-
-    def _negative_manhattan(self, left: Array, right: Array, weights: Array) -> Array:
-        """A flag differs by 0 or by its scale, so its part is a squared distance, which is fast."""
-        from scipy.spatial.distance import cdist  # slow to import
-
-        numbers, flags = slice(self.n_numbers), slice(self.n_numbers, None)
-        flag_weights = np.sqrt(weights[flags] / self.scale[flags], dtype=np.float32)
-        left_flags, right_flags = (rows[:, flags] * flag_weights for rows in (left, right))
-        result = negative_squared_distances(left_flags, right_flags)
-        # cdist is three times slower unless each row is contiguous.
-        weighted = (
-            np.multiply(rows[:, numbers], weights[numbers], dtype=np.float64, order="C")
-            for rows in (left, right)
-        )
-        result -= cdist(*weighted, "cityblock").astype(result.dtype)
-        return result
-
-
-def _fit_table_kernel(target: Features, feature_importances: Array) -> StudentKernel:
-    """Standardise on the target, weight by importance, and scale to a total variance of one."""
-    inputs = target.blended_table
-    deviation = inputs.std(axis=0)
-    is_number = np.arange(inputs.shape[1]) < len(target.preprocessor.numbers)
-    scale = np.where(is_number, 1 / np.maximum(deviation, MIN_DEVIATION), FLAG_WEIGHT)
-    scale = scale * np.sqrt(IMPORTANCE_SHARE * feature_importances + 1 - IMPORTANCE_SHARE)
-    scale /= np.linalg.norm(scale * deviation) + 1e-3
-    no_terms = np.zeros(0, np.float32)
-    return StudentKernel(
-        is_text=False,
-        scale=scale.astype(np.float32),
-        centre=inputs.mean(axis=0),
-        term_scale=0.0,
-        term_centre=no_terms,
-        distance_weights=scale * deviation if len(scale) <= MAX_MANHATTAN_FEATURES else None,
-        n_numbers=len(target.preprocessor.numbers),
-    )
-
-
-def _fit_text_kernel(target: Features) -> StudentKernel:
-    """Scale the terms and the vectors by one factor, to a total variance of one on the target."""
-    term_centre = np.asarray(target.terms.mean(axis=0), np.float32).ravel()
-    term_variance = squared_norms(target.terms).mean() - term_centre @ term_centre
-    factor = float(max(term_variance + target.vectors.var(axis=0).sum(), 1e-6) ** -0.5)
-    scale = np.full(len(target.preprocessor.vectors), factor, np.float32)
-    return StudentKernel(
-        is_text=True,
-        scale=scale,
-        centre=target.vectors.mean(axis=0),
-        term_scale=factor,
-        term_centre=term_centre * factor,
-    )
 
 
 @dataclass(frozen=True)
@@ -152,32 +55,24 @@ class Student:
     teachers: TeacherEnsemble
     teacher_weights: Array  # (teachers,)
     bias: Array  # (scores, 1)
-    kernels: list[StudentKernel]
-    amplitudes: Array  # (kernels, 2): of each one's linear and radial matrix
-    training_X: Matrix
-    dual_coefficients: Array  # (scores, training rows)
+    expansions: list[Expansion]  # one for each kernel
 
     def predict(self, X: Matrix) -> Array:
-        preprocessor = self.teachers.preprocessor
-        training = Features(preprocessor, self.training_X)
-        training_rows = [kernel.transform(training) for kernel in self.kernels]
         scores = np.repeat(self.bias, X.shape[0], axis=1)
-        per_row = self.training_X.shape[0] + len(self.teacher_weights) * len(scores)
+        per_row = self.n_points + len(self.teacher_weights) * len(scores)
         for block in row_blocks(X.shape[0], 1, min(BLOCK_ROWS, BLOCK_ELEMENTS // (per_row + 1))):
-            features = Features(preprocessor, X[block])
+            features = Features(self.teachers.preprocessor, X[block])
             teacher_scores = self.teachers.scores(features)
             scores[:, block] += np.tensordot(self.teacher_weights, teacher_scores, 1)
-            scores[:, block] += self.kernel_term(training_rows, features)
+            scores[:, block] += self.kernel_term(features)
         return self.teachers.response.predictions(scores)
 
-    def kernel_term(self, training_rows: Sequence[ScaledRows], features: Features) -> Array:
-        total = np.zeros((len(self.bias), features.X.shape[0]))
-        for kernel, amplitudes, rows in zip(
-            self.kernels, self.amplitudes, training_rows, strict=True
-        ):
-            matrices = kernel.matrices(rows, kernel.transform(features))
-            total += np.tensordot(amplitudes, [self.dual_coefficients @ m for m in matrices], 1)
-        return total
+    @property
+    def n_points(self) -> int:
+        return sum(len(each.centroids) for each in self.expansions)
+
+    def kernel_term(self, features: Features) -> Array:
+        return np.asarray(sum(each.scores(features) for each in self.expansions))
 
     def shrunk(self, share: float) -> "Student":
         """Its scores, moved by this share of the way to the teachers' mean."""
@@ -186,7 +81,7 @@ class Student:
             self,
             teacher_weights=(1 - share) * self.teacher_weights + share * mean,
             bias=(1 - share) * self.bias,
-            dual_coefficients=(1 - share) * self.dual_coefficients,
+            expansions=[each.times(1 - share) for each in self.expansions],
         )
 
 
@@ -209,6 +104,7 @@ class StudentSetup:
 
     teachers: TeacherEnsemble
     kernels: list[StudentKernel]
+    reference: list[ScaledRows]  # for each kernel, the rows on which its `Reduction` is fitted
     mean_teacher_scores: Array  # over the target's rows, (teachers, scores, 1)
 
 
@@ -222,6 +118,8 @@ def fit_students(
         teachers = teachers.adding(shift.score_change(layout.response))
         unchanged = _without_labels(problem, teachers.of_source(ALL_SOURCES), splits)
     sample = Features(teachers.preprocessor, problem.X[layout.sample_of_target(SAMPLE_ROWS)])
+    rows = layout.sample_of_rows(SAMPLE_ROWS, MIN_REFERENCE_ROWS)
+    reference = Features(teachers.preprocessor, problem.X[rows])
     equal_importances = np.ones(len(teachers.feature_importances))
     no_teachers = replace(teachers, members=[], feature_importances=equal_importances)
 
@@ -232,7 +130,8 @@ def fit_students(
         ]
 
     fits = fit.run(
-        fit_each_split(_set_up(teachers, sample)) + fit_each_split(_set_up(no_teachers, sample))
+        fit_each_split(_set_up(teachers, sample, reference))
+        + fit_each_split(_set_up(no_teachers, sample, reference))
     )
     with_teachers, without_teachers = fits[: len(splits)], fits[len(splits) :]
     old_models = _without_labels(problem, teachers.of_source(OLD_MODEL_SOURCE), splits)
@@ -259,16 +158,17 @@ def _without_labels(
     """For each split, the mean of these teachers, or None if there are none."""
     if not teachers.members:
         return [None] * len(splits)
-    return fixed_candidates(_mean_of_teachers(teachers, no_rows=problem.X[:0]), problem, splits)
+    return fixed_candidates(_mean_of_teachers(teachers), problem, splits)
 
 
-def _set_up(teachers: TeacherEnsemble, target: Features) -> StudentSetup:
+def _set_up(teachers: TeacherEnsemble, target: Features, reference: Features) -> StudentSetup:
     kernels = []
     if teachers.preprocessor.has_table:
-        kernels.append(_fit_table_kernel(target, teachers.feature_importances))
+        kernels.append(fit_table_kernel(target, teachers.feature_importances))
     if teachers.preprocessor.has_text:
-        kernels.append(_fit_text_kernel(target))
-    return StudentSetup(teachers, kernels, teachers.scores(target).mean(axis=2, keepdims=True))
+        kernels.append(fit_text_kernel(target))
+    mean_scores = teachers.scores(target).mean(axis=2, keepdims=True)
+    return StudentSetup(teachers, kernels, [k.transform(reference) for k in kernels], mean_scores)
 
 
 def fit_student(
@@ -290,9 +190,11 @@ def fit_student(
 
     # Each `StudentKernel` gives a linear and a radial matrix.
     matrices: list[Array] = []
-    for kernel in setup.kernels:
+    reductions = []
+    for kernel, reference in zip(setup.kernels, setup.reference, strict=True):
         rows = kernel.transform(features)
         matrices += kernel.matrices(rows, rows)
+        reductions.append(Reduction.of(kernel, rows, reference))
     is_text = np.repeat([kernel.is_text for kernel in setup.kernels], 2)
     base_amplitudes = variance_factor * np.where(is_text, TEXT_AMPLITUDE, 1)
     kernel_matrices = base_amplitudes[:, None, None] * np.array(matrices)
@@ -313,14 +215,16 @@ def fit_student(
         # The covariates and the intercept are linear terms, so they become plain weights.
         extra_weights = (fold_process.covariates * dual).sum(axis=(1, 2)) @ covariate_weights
         intercept = fold_process.intercept_variance * dual.sum(axis=1, keepdims=True)
+        amplitudes = (base_amplitudes * hyper.amplitudes).reshape(-1, 2)
+        all_duals = np.zeros((response.n_scores, len(train)))
+        all_duals[:, train] = dual
         student = Student(
             teachers,
             teacher_weights=hyper.teacher_weights + extra_weights,
             bias=intercept - np.tensordot(extra_weights, setup.mean_teacher_scores, 1),
-            kernels=setup.kernels,
-            amplitudes=(base_amplitudes * hyper.amplitudes).reshape(-1, 2).astype(np.float32),
-            training_X=features.X[train],
-            dual_coefficients=dual,
+            expansions=[
+                r.expansion(all_duals, a) for r, a in zip(reductions, amplitudes, strict=True)
+            ],
         )
         students.append(student)
 
@@ -371,7 +275,7 @@ def _trust_in_sources(problem: Problem, teachers: TeacherEnsemble, labels: Label
     ideal = layout.response.ideal_predictions
     for number, domain in enumerate(layout.sources):
         source = number if len(layout.sources) > 1 else ALL_SOURCES
-        model = _mean_of_teachers(teachers.of_source(source), no_rows=problem.X[:0])
+        model = _mean_of_teachers(teachers.of_source(source))
         rows = domain.start + evenly_spaced(domain.stop - domain.start, SAMPLE_ROWS // 4)
         on_source = label_correlation(model.predict(problem.X[rows]), ideal(layout.source_y[rows]))
         on_target = label_correlation(model.predict(problem.features_of(labels)), ideal(labels.y))
@@ -379,18 +283,9 @@ def _trust_in_sources(problem: Problem, teachers: TeacherEnsemble, labels: Label
     return trust
 
 
-def _mean_of_teachers(teachers: TeacherEnsemble, no_rows: Matrix) -> Student:
-    """A predictor that averages their scores: a student with no kernel and no training rows."""
-    n_scores = teachers.response.n_scores
-    return Student(
-        teachers,
-        teacher_weights=teachers.prior_weights,
-        bias=np.zeros((n_scores, 1)),
-        kernels=[],
-        amplitudes=np.zeros((0, 2)),
-        training_X=no_rows,
-        dual_coefficients=np.zeros((n_scores, 0)),
-    )
+def _mean_of_teachers(teachers: TeacherEnsemble) -> Student:
+    """A predictor that averages their scores: a student with no kernel."""
+    return Student(teachers, teachers.prior_weights, np.zeros((teachers.response.n_scores, 1)), [])
 
 
 STUDENTS = Step(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kccadaml.core.arrays import Array
+from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import (
     ADAPTED,
     OLD_MODEL,
@@ -14,6 +15,7 @@ from kccadaml.core.problem import (
     Problem,
     Split,
 )
+from kccadaml.core.responses import Classes
 from kccadaml.core.settings import LEVEL, OutputOptions
 from kccadaml.evidence.advice import advise
 from kccadaml.evidence.allowances import allowing_for, typos_among_held_out
@@ -28,6 +30,7 @@ from kccadaml.members.steps import Fit
 from kccadaml.outputs.decisions import OutputRule, Validation, make_decision, rarer_class
 from kccadaml.outputs.intervals import PredictionInterval, fit_interval
 
+LOGIT_STEP = 0.02  # in standard deviations
 TARGET_ROWS = 2000  # that show which share a threshold flags; only two classes have a threshold
 
 
@@ -96,9 +99,7 @@ def _for_classes(
         split.validation.raw_labels,
         split.training_share,
         method,
-        shipped.predictor.predict(problem.X[sample])
-        if shipped.target is None
-        else shipped.target[:, sample - layout.n_source],
+        _blurred(shipped.predictor.predict(problem.X[sample])),
         rarer_class(layout, split.raw_labels),
         options.positive,
     )
@@ -115,6 +116,20 @@ def _for_classes(
     advice = advise(layout, split, validation.held_out, evidence)
     evidence = evidence.replace(advice=advice, **decision.entries(classes))
     return Conclusion(split, candidates, decision.rule, evidence, validation)
+
+
+def _blurred(probabilities: Array) -> Array:
+    """A model keeps those of two classes, and an exact one would confirm a guessed row.
+
+    One that several rows share stays exact, lest a threshold have them all on the wrong side.
+    """
+    if len(probabilities) > 2:
+        return probabilities[:, :0]
+    logits = np.diff(np.log(probabilities), axis=0)[0]
+    _, inverse, counts = np.unique(logits, return_inverse=True, return_counts=True)
+    step = LOGIT_STEP * logits.std() or 1.0
+    rounded = Classes(2).predictions(step * np.round(logits / step)[None])
+    return np.where(counts[inverse] >= MIN_SHARED_ROWS, probabilities, rounded)
 
 
 def _for_a_number(

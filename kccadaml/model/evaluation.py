@@ -11,6 +11,7 @@ from pydantic import Field
 
 from kccadaml.columns.schema import Schema
 from kccadaml.core.arrays import Array
+from kccadaml.core.bloom import N_GRIDS, NewRows
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import Labels
 from kccadaml.core.records import Record
@@ -21,7 +22,6 @@ from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.io.table import Table
 from kccadaml.model.predictions import PredictingModel
 from kccadaml.outputs.intervals import PredictionInterval
-from kccadaml.task.seen_rows import GRID_OFFSETS, exceeds_chance, misses_copies
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
 AS_EXPECTED, WORSE, BETTER = "as expected", "worse than expected", "better than expected"
@@ -35,7 +35,7 @@ class EvaluatedModel(PredictingModel, Protocol):
     def fit_evidence(self) -> Evidence: ...
 
     @property
-    def repeat_chance(self) -> float: ...
+    def new_rows(self) -> NewRows: ...
 
 
 class Check(Record):
@@ -146,16 +146,16 @@ def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tu
     group = schema.group or model.fit_evidence.sampling.found.get("group")
     # Only the whole file shows whether the rows that it knows are too many for chance.
     no_rows = np.zeros(((len(classes) if classes else 2) + 3, 0))
-    of_all, of_new = _Scan(response_of(schema), no_rows), _Scan(response_of(schema), no_rows)
-    n_by_matches = np.zeros(len(GRID_OFFSETS) + 1)
+    scans = [_Scan(response_of(schema), no_rows) for _ in range(N_GRIDS + 1)]
+    n_by_matches, of_all = np.zeros(len(scans)), scans[-1]
     for block in blocks:
         table, y = block.table, schema.known_labels(block.table)
         n_by_matches += np.bincount(block.matches, ~np.isnan(y), len(n_by_matches))
         residuals = model.output_rule.point_predictions(block.outputs) - y
         losses = residuals != 0 if classes else residuals**2
         rows = np.vstack([block.outputs, y, _entities(group, table), rng.random(len(y))])
-        for scan, counts in ((of_all, ~np.isnan(y)), (of_new, ~np.isnan(y) & (block.matches == 0))):
-            new_classes = {}
+        for most_matches, scan in enumerate(scans):
+            counts, new_classes = ~np.isnan(y) & (block.matches <= most_matches), {}
             if classes and len(new := np.flatnonzero(counts & (y == len(classes)))):
                 found = read_categories(table.take(new), schema.label)
                 new_classes = dict(zip(found.spellings, found.counts.tolist(), strict=True))
@@ -167,20 +167,18 @@ def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tu
             f"{name} has no label in column {schema.label!r}. Label some rows, "
             "or use `kccadaml predict`."
         )
-    n_seen = of_all.n_rows - of_new.n_rows
-    if not exceeds_chance(n_seen, of_all.n_rows, model.repeat_chance):
-        return of_all, 0
+    of_new = scans[model.new_rows.most_matches(n_by_matches)]
     if not of_new.n_rows:
         raise InputError(
             f"The model has learned from every labelled row of {name}, so they cannot judge it. "
             "Give rows that were labelled since the fit."
         )
-    if misses_copies(n_by_matches):
+    if model.new_rows.misses_copies(n_by_matches):
         raise InputError(
             f"{name} has rounded copies of rows that the model has learned from, and they cannot "
             "all be told from new rows. Give only rows that were labelled since the fit."
         )
-    return of_new, n_seen
+    return of_new, of_all.n_rows - of_new.n_rows
 
 
 def _error_rate(scan: _Scan, scored: ScoredRows) -> tuple[float, float, float]:

@@ -16,7 +16,8 @@ from kccadaml.core.errors import InputError, check_choice, option
 from kccadaml.core.problem import OLD_MODEL, Problem, Split
 from kccadaml.core.settings import DecisionOptions, OutputOptions
 from kccadaml.evidence.metrics import metric_names
-from kccadaml.explain.shapley import BACKGROUND_CHOICES, choose_background
+from kccadaml.explain.background import BACKGROUND_ROWS, POOL_ROWS, choose_background, made_up_rows
+from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.members.ensemble import fit_members
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
 from kccadaml.members.steps import Fit, FitOptions
@@ -75,7 +76,10 @@ def build_model(task: Task, fit: Fit) -> Fitted:
     if validation and validation.held_out[validation.shipped].size > MAX_VALIDATION_CELLS:
         validation = None
     predict = partial(adjusted_predictions, conclusion.shipped.predictor, conclusion.output_rule)
-    typical = problem.X[problem.layout.sample_of_target(BACKGROUND_CHOICES)]
+    typical = made_up_rows(
+        problem.X[problem.layout.sample_of_rows(POOL_ROWS, BACKGROUND_ROWS)],
+        FeatureMap.of(data.schema),
+    )
     model = Model(
         schema=data.schema,
         predictor=conclusion.shipped.predictor,
@@ -116,7 +120,9 @@ def _seen_rows(problem: Problem, split: Split, method: str) -> SeenRows:
     layout = problem.layout
     learns_source = layout.has_real_source and method not in ("target_only", OLD_MODEL)
     source = np.arange(layout.n_source if learns_source else 0)
-    labelled = split.labels.rows[: 0 if method in ("source_only", OLD_MODEL) else None]
+    # In an update, the old model notes them. A second filter would confirm a guessed row.
+    is_update = problem.old and problem.old.is_model_file
+    labelled = split.labels.rows[: 0 if is_update or method in ("source_only", OLD_MODEL) else None]
     copies = np.r_[
         np.maximum(1, np.floor(layout.source_row_weights[source])), np.ones(len(labelled))
     ]

@@ -1,9 +1,10 @@
 """A fitted model that takes tables."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.schema import RowNames, Schema, row_numbers
 from kccadaml.core.arrays import Array, Matrix, row_blocks
+from kccadaml.core.bloom import NewRows
 from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Predictor
 from kccadaml.core.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
@@ -37,9 +39,12 @@ from kccadaml.outputs.decisions import (
     make_decision,
 )
 from kccadaml.outputs.intervals import PredictionInterval
+from kccadaml.outputs.overwriting import check_outputs
+from kccadaml.runtime.atomic import write_together
+from kccadaml.runtime.fingerprint import EXPORT_LIBRARIES
 from kccadaml.runtime.runner import Runner, serial
 from kccadaml.task.further_labels import label_files
-from kccadaml.task.seen_rows import NO_KEYS, SeenRows
+from kccadaml.task.seen_rows import SeenRows
 
 MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, BLOCK_CELLS = 16_384, 1024, 1_000_000
 EXPLAINED_BLOCK_ROWS = 128
@@ -60,9 +65,10 @@ class Model:
     profiles: list[ColumnProfile]
     best_params: dict[str, float]
     fit_evidence: Evidence
-    background: Matrix  # the typical rows that explanations start from
+    background: Matrix  # the made-up typical rows that explanations start from
     seen: SeenRows
     validation: Validation | None = None  # of a classifier, unless it is very large
+    has_rows: bool = False  # of its training data, as those of files before version 4 do
 
     @cached_property
     def evidence(self) -> dict[str, Any]:
@@ -149,6 +155,18 @@ class Model:
             [predict], response_of(self.schema), FeatureMap.of(self.schema), self.background
         )
 
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write it as an ONNX graph, as `kccadaml export` does."""
+        check_outputs({"ONNX": Path(path)})
+        write_together({Path(path): self.onnx_writer()})
+
+    def onnx_writer(self) -> Callable[[Path], object]:
+        if not all(map(find_spec, EXPORT_LIBRARIES)):
+            raise InputError("Export needs ONNX and its runtime. Run: pip install onnx onnxruntime")
+        from kccadaml.export.onnx_file import onnx_bytes  # it imports those
+
+        return partial(Path.write_bytes, data=onnx_bytes(self))
+
     def with_threshold(
         self,
         threshold: float | None = None,
@@ -200,15 +218,15 @@ class Model:
     def scored_block(self, table: Table, X: Matrix) -> ScoredBlock:
         return ScoredBlock(table, self.outputs_for_features(X), self.matches_seen(table, X))
 
-    def matches_seen(self, data: Table | Matrix, X: Matrix, further_keys: Array = NO_KEYS) -> Array:
+    def matches_seen(self, data: Table | Matrix, X: Matrix) -> Array:
         """`SeenRows.matches`, for the rows that it or a model that it updates has learned from."""
-        found, old = self.seen.matches(X, self.schema.roles, further_keys), self.schema.old_model
+        found, old = self.seen.matches(X, self.schema.roles), self.schema.old_model
         return np.maximum(found, old.training_rows(data)) if old else found
 
     @property
-    def repeat_chance(self) -> float:
-        """That a new row has a match."""
-        return self.seen.chance + (old.repeat_chance if (old := self.schema.old_model) else 0)
+    def new_rows(self) -> NewRows:
+        own, old = self.seen.new_rows, self.schema.old_model
+        return own.and_of(old.new_rows) if old and old.new_rows else own
 
     def suggest(
         self,

@@ -1,7 +1,7 @@
 """Update one of our own models: it becomes the old model, and passes its settings on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.bloom import NewRows
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import OLD_MODEL
 from kccadaml.core.settings import OutputOptions
 from kccadaml.io.table import ReadOptions, Table, normalise_text
+from kccadaml.model.dropping_rows import drop_rows
 from kccadaml.model.model import Model
 from kccadaml.outputs.decisions import DecisionRule
-from kccadaml.task.seen_rows import NO_KEYS
 from kccadaml.values.categories import class_key
 
 
@@ -26,8 +27,6 @@ class EarlierModel(OldModel):
     """A model that is stored inside its update, and reads the same rows."""
 
     model: Model
-    # The rows that updates have learned from since, by their keys in this model's features.
-    seen_since: Array = field(default_factory=NO_KEYS.copy)
 
     is_model_file = True
 
@@ -73,17 +72,24 @@ class EarlierModel(OldModel):
 
     def training_rows(self, data: Table | Matrix) -> Array:
         X = self.model.schema.encode_columns(data)[0]
-        return self.model.matches_seen(data, X, self.seen_since)
+        return self.model.matches_seen(data, X)
 
     @property
-    def repeat_chance(self) -> float:
-        return self.model.repeat_chance
+    def new_rows(self) -> NewRows:
+        return self.model.new_rows
 
     def having_seen(self, targets: Sequence[Table | Matrix], is_labelled: Array) -> "EarlierModel":
         schema, seen = self.model.schema, self.model.seen
         keys = [seen.keys_of(schema.encode_columns(data)[0], schema.roles) for data in targets]
-        learnt = np.hstack(keys)[:, is_labelled]
-        return replace(self, seen_since=np.union1d(self.seen_since, learnt))
+        seen = seen.adding(np.hstack(keys)[:, is_labelled])
+        return replace(self, model=replace(self.model, seen=seen))
+
+    def without_rows(self, targets: Sequence[Table | Matrix]) -> "EarlierModel":
+        if not self.model.has_rows:
+            return self
+        for data in targets:
+            self._require_columns(data)
+        return replace(self, model=drop_rows(self.model, targets))
 
     def column_profiles(self) -> dict[str, ColumnProfile]:
         pairs = zip(self.model.schema.columns, self.model.profiles, strict=False)

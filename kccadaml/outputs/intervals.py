@@ -99,16 +99,22 @@ class PredictionInterval:
     def point_predictions(self, outputs: Array) -> Array:
         return self._within_bounds(outputs[0])
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        return max(self.lowest, 0) if self.never_negative else self.lowest, self.highest
+
+    @property
+    def multiplier(self) -> float:
+        return float(np.interp(self.level, self.levels, self.multipliers))
+
     def _within_bounds(self, values: Array) -> Array:
-        lowest = max(self.lowest, 0) if self.never_negative else self.lowest
-        return np.asarray(np.clip(values, lowest, self.highest))
+        return np.asarray(np.clip(values, *self.limits))
 
     def bounds(self, outputs: Array) -> Array:
         """(2, rows)."""
         values = self.point_predictions(outputs)
         base = values if self.inlier_range is None else np.clip(values, *self.inlier_range)
-        multiplier = np.interp(self.level, self.levels, self.multipliers)
-        half = multiplier * np.maximum(base, self.floor) ** self.power * outputs[1]
+        half = self.multiplier * np.maximum(base, self.floor) ** self.power * outputs[1]
         half += ndtri((1 + self.level) / 2) * self.excess_variation * np.abs(values - base)
         return self._within_bounds(np.stack([values - half, values + half]))
 

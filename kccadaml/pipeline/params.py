@@ -53,6 +53,7 @@ class ModelOptions(KernelOptions, OutputOptions):
     """The keys of a task's `model`."""
 
     explain: StrictBool | ReasonCount = False
+    onnx: StrictBool = False
 
     @property
     def n_reasons(self) -> int:

@@ -93,7 +93,7 @@ def evaluation_text(result: Evaluation, classes: Sequence[str] | None) -> str:
     lines = [f"{capitalised(title)} on {rows}: {estimate_text(result, lead)}"]
     lines += _details(result, classes, lead, positive)
     if result.training_rows:
-        lines.append(f"Left out {result.training_rows:,} rows that the model has learned from.")
+        lines.append(f"Left out {result.training_rows:,} rows that match those it learned from.")
     if result.level:
         level, coverage = 100 * result.level, result.coverage
         lines.append(f"The {level:g}% intervals hold {coverage:.1f}% of the values.")

@@ -20,6 +20,7 @@ NUMERICAL_LIBRARIES = (
 )
 READER_LIBRARIES = ("chardetng-py", "python-calamine", "python-dateutil", "webencodings")
 TORCH_LIBRARIES = ("torch", "transformers", "sentence-transformers", "pillow")
+EXPORT_LIBRARIES = ("onnx", "onnxruntime")
 ONNX_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface-hub")
 
 

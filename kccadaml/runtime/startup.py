@@ -4,7 +4,9 @@ import atexit
 import gc
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.abc import MetaPathFinder
 
 
 def tune_process() -> None:
@@ -27,9 +29,30 @@ def import_xgboost_alone() -> None:
 
     Call this before any thread starts, and only in a process that kccadaml started.
     """
-    if "sklearn" in sys.modules:
-        return
-    sys.modules["sklearn"] = None  # type: ignore[assignment]  # so importing it fails
-    with suppress(ImportError, ValueError):  # boosting says what is wrong, if it is needed
+    # Boosting says what is wrong, if it is needed.
+    with _hiding("sklearn"), suppress(ImportError, ValueError):
         import xgboost  # noqa: F401
-    del sys.modules["sklearn"]
+
+
+def import_arrow_alone() -> None:
+    """Likewise. Arrow imports any pandas for its first array, though no file needs it."""
+    with _hiding("pandas"):
+        import pyarrow
+
+        pyarrow.array([0])
+
+
+@contextmanager
+def _hiding(module: str) -> Iterator[None]:
+    """Importing it fails meanwhile, unless it is loaded already."""
+
+    class Finder(MetaPathFinder):
+        def find_spec(self, name: str, *_: object, **__: object) -> None:
+            if name == module:
+                raise ModuleNotFoundError(name)
+
+    sys.meta_path.insert(0, finder := Finder())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)

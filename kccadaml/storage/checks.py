@@ -16,6 +16,7 @@ from scipy import sparse
 
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.problem import CONSTANT, Predictor
 from kccadaml.core.settings import KERNELS
 from kccadaml.evidence.metrics import METRICS
@@ -37,19 +38,21 @@ ARRAY_SHAPES = {
     "pretrained": "fingerprint[probes,width]",
     "tuned encoder": "head_weights[scores,width] head_bias[scores]",
     "usual": "edges[edges] shares[domains,bins] plausible[2]",
-    "seen rows": "keys[n] spacing[features]",
-    "earlier model": "seen_since[n]",
+    "seen rows": "spacing[features]",
     "decision": "costs[classes] class_weights[classes]",
     "validation": "held_out[classes,rows] on_target[classes,sample]",
     "labels": "rows[n] y[n] weights[n] groups[n]",
     "interval": "levels[n] multipliers[n] inlier_range[2]",
     "row scale": "features[n] centre[n] deviation[n] slopes[n]",
     "mixture": "members[n] weights[n]",
-    "kernel predictor": "weights[scores,rows]",
-    "basis": "rows[rows,features]",
+    "kernel predictor": "weights[scores,rows] slopes[scores,features]",
+    "basis": "rows[rows,features] views[rows,components]",
     "kernel": "scale[n] centre[n] components[n,components]",
-    "student": "teacher_weights[teachers] bias[scores,1] kernels[kernels] amplitudes[kernels,2] "
-    "training_X[rows,features] dual_coefficients[scores,rows]",
+    "student": "teacher_weights[teachers] bias[scores,1]",
+    "version 3 student": "teacher_weights[teachers] bias[scores,1] kernels[kernels] "
+    "amplitudes[kernels,2] training_X[rows,features] dual_coefficients[scores,rows]",
+    "expansion": "centroids[n,features] coefficients[scores,n] slopes[scores,features] "
+    "term_slopes[scores,terms] bias[scores,1]",
     "view": "scale[n] centre[n] distance_weights[n] term_centre[terms]",
     "panel": "feature_importances[n]",
     "teacher": "bias[scores,1]",
@@ -64,10 +67,9 @@ ARRAY_SHAPES = {
     "score features": "outputs[n]",
     "old predictor": "floors[classes,1]",
 }
-ARRAY_SHAPES["version 3 student"] = ARRAY_SHAPES["student"]
 # These go by a field's name, in any part.
 INDICES = {"roots", "feature", "left", "features", "outputs", "flagged", "roles"}
-INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "keys", "seen_since"}
+INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "filters"}
 MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
 NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
@@ -175,6 +177,8 @@ def _check_fits_schema(model: Model) -> None:
     _require({schema.label_decimal_mark, schema.read_options.decimal} <= {None, ".", ","})
     _require(model.background.shape[0], model.background.shape[1:] == schema.roles.shape)
     _require(model.seen.spacing.shape == schema.roles.shape)
+    for bits in model.seen.filters:
+        _require(bits.dtype == np.uint8, bits.ndim == 2, len(bits) == N_GRIDS, bits.size)
     if validation := model.validation:
         y, held_out = validation.labels.y, validation.held_out
         _require(len(validation.on_target) == n_classes, validation.shipped in held_out)

@@ -15,19 +15,23 @@ from kccadaml.columns.text import TextColumn
 from kccadaml.core.arrays import Array, Matrix, as_dense
 from kccadaml.core.problem import KCCA_DAML
 from kccadaml.core.responses import Classes
-from kccadaml.explain.shapley import choose_background
+from kccadaml.explain.background import choose_background
 from kccadaml.kernels.kernel import Kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
 from kccadaml.learners.features import Preprocessor
 from kccadaml.learners.teacher_models import Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import Trees
+from kccadaml.model.dropping_rows import labelled_rows, stored_rows
 from kccadaml.model.model import Model
-from kccadaml.model.predictor_parts import members_of, students_in
 from kccadaml.outputs.decisions import DecisionRule, adjusted_predictions
 from kccadaml.runtime.archive import Fields, Unpacker
 from kccadaml.storage.checks import check_stored
-from kccadaml.storage.old_parts import LogTransform, Version1CategoryColumn, Version2Teacher
+from kccadaml.storage.old_parts import (
+    LogTransform,
+    Version1CategoryColumn,
+    Version2Teacher,
+)
 from kccadaml.storage.parts import build_part
 from kccadaml.task.seen_rows import SeenRows
 
@@ -98,9 +102,10 @@ class _WithClassifier(NamedTuple):
 def _build_version_3_part(name: str, fields: Fields) -> Any:
     if name == "symmetric trees":
         return _expanded_trees(**fields)
-    if name == "student" and isinstance(fields["panel"], _WithClassifier):
-        fields["panel"], fields["domain_classifier"] = fields["panel"]
-        name = "version 3 student"
+    if name == "student":
+        if isinstance(fields["panel"], _WithClassifier):
+            fields["panel"], fields["domain_classifier"] = fields["panel"]
+        name, fields["expansions"] = "version 3 student", []
     if name == "model":  # an update holds one too
         return _upgraded_model(fields)
     if name == "teacher":
@@ -154,12 +159,11 @@ def _upgraded_model(fields: Fields) -> Model:
         "drift": {"expected": 0.0, "worst": 0.0},
     }
     # These files hold the labelled target rows, but do not say which other rows are the source's.
-    labelled = [student.training_X for student in students_in(fields["predictor"])]
-    X = max(labelled, key=lambda X: X.shape[0], default=np.zeros((0, len(roles))))
-    learned = np.arange(X.shape[0])
+    X = labelled_rows(fields["predictor"], len(roles))
     later = {
         "evidence": implied | fields["evidence"],
-        "seen": SeenRows.of(X, roles, learned, np.ones(len(learned)), learned[:0]),
+        "seen": SeenRows.of_all(X, roles),
+        "has_rows": True,
     }
     has_background = fields.get("background") is not None
     stand_in = {} if has_background else {"background": np.zeros((1, len(roles)))}
@@ -167,10 +171,7 @@ def _upgraded_model(fields: Fields) -> Model:
     if has_background:
         return model
     check_stored(model, Model)  # before it predicts
-    landmarks = [
-        m.basis.rows for m in members_of(model.predictor) if isinstance(m, KernelPredictor)
-    ]
-    rows = next((X for X in (*labelled, *landmarks) if X.shape[0]), model.background)
+    rows = next((X for X in (X, *stored_rows(model.predictor)) if X.shape[0]), model.background)
     predict = partial(adjusted_predictions, model.predictor, model.output_rule)
     return replace(model, background=choose_background(rows, roles, predict))
 

@@ -1,10 +1,8 @@
 """Parts that only the model files of earlier releases have, or an update of one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.core.arrays import Array
@@ -12,7 +10,6 @@ from kccadaml.core.responses import Number, Response
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.linear import LinearModel
 from kccadaml.learners.teacher_models import PROBABILITY_SMOOTHING, Teacher
-from kccadaml.members.student import ScaledRows, Student
 
 
 @dataclass(frozen=True)
@@ -55,15 +52,3 @@ class Version2Teacher(Teacher):
         return (
             response.to_scores(self.logs.predictions(scores), smoothing=0) if self.logs else scores
         )
-
-
-@dataclass(frozen=True)
-class Version3Student(Student):
-    """Its kernel term grows with the probability that a row is the target's, not the source's."""
-
-    domain_classifier: Teacher
-
-    def kernel_term(self, training_rows: Sequence[ScaledRows], features: Features) -> Array:
-        assert self.domain_classifier.trees
-        probability = expit(self.domain_classifier.trees.predict(features.table)[0])
-        return np.asarray(super().kernel_term(training_rows, features) * (probability / 0.7) ** 3)

@@ -38,9 +38,11 @@ from kccadaml.learners.teacher_models import Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import Trees
 from kccadaml.members.combining import Mixture
+from kccadaml.members.old_student import Version3Student
 from kccadaml.members.pooled import PooledModel
 from kccadaml.members.score_forest import ScoreForest
-from kccadaml.members.student import Student, StudentKernel
+from kccadaml.members.student import Student
+from kccadaml.members.student_kernel import Expansion, StudentKernel
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.outputs.decisions import DecisionRule, Validation
@@ -50,7 +52,6 @@ from kccadaml.storage.old_parts import (
     LogTransform,
     Version1CategoryColumn,
     Version2Teacher,
-    Version3Student,
 )
 from kccadaml.task.seen_rows import SeenRows
 
@@ -126,6 +127,7 @@ PARTS = {
     "kernel": Part(Kernel),
     "student": Part(Student, _STUDENT_FIELDS),
     "version 3 student": Part(Version3Student, _STUDENT_FIELDS),
+    "expansion": Part(Expansion),
     "view": Part(StudentKernel, {"is_text": "of_text"}),
     "panel": Part(
         TeacherEnsemble,

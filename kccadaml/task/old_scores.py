@@ -11,10 +11,10 @@ from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.old_model import OldModel
 from kccadaml.core.arrays import Array, Matrix, append_columns
+from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.errors import InputError
 from kccadaml.io.table import Table
 from kccadaml.task.domains import Domains, GivenOldModel
-from kccadaml.task.seen_rows import exceeds_chance
 
 MIN_PROFILE_ROWS = 100  # an update with fewer keeps the old model's profiles of its numbers
 
@@ -28,7 +28,7 @@ def with_old_model(
 
     `hides_all` says that the pipeline will hide every target label.
     """
-    in_target = domains.domain < 0
+    given, in_target = given.without_rows(targets), domains.domain < 0
     is_labelled = ~np.isnan(domains.y[in_target])
 
     def encode(model: OldModel) -> Array:
@@ -90,9 +90,13 @@ def _labels_seen_before(
     model: OldModel, targets: Sequence[Table | Matrix], is_labelled: Array
 ) -> Array:
     """A mask of the labelled target rows that the model is known to have learned from."""
-    seen: Array = (np.concatenate(list(map(model.training_rows, targets))) > 0) & is_labelled
-    if not exceeds_chance(int(seen.sum()), int(is_labelled.sum()), model.repeat_chance):
+    if not model.new_rows:
         return np.zeros(len(is_labelled), bool)
+    matches = np.concatenate(list(map(model.training_rows, targets))) * is_labelled
+    n_by_matches = np.bincount(matches[is_labelled], minlength=N_GRIDS + 1)
+    seen: Array = matches > model.new_rows.most_matches(n_by_matches)
+    if not seen.any():
+        return seen
     log.warning(
         "The old model was fitted on %s of the labelled rows, which would flatter it. They are "
         "used for training, not validation.",

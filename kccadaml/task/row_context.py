@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from kccadaml.columns.category import CategoryColumn
-from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
+from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED, RARE
 from kccadaml.columns.date import DateColumn, infer_day_first
 from kccadaml.columns.schema import Schema
 from kccadaml.core.arrays import Array
@@ -56,7 +56,9 @@ def read_context(
         times = np.r_[np.full(n_source, np.nan), times]
     context = RowContext(groups, times)
     features = [c.name for c in schema.columns if isinstance(c, CategoryColumn | DateColumn)]
-    unused = [name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT)]
+    unused = [
+        name for name, why in schema.unused.items() if why in (ID_LIKE, IGNORED, CONSTANT, RARE)
+    ]
     features += [
         c.name for c in schema.columns if c.kind == "number" and _are_compact_times(targets, c.name)
     ]

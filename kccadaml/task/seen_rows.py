@@ -10,15 +10,13 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import bdtrc
 
 from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
+from kccadaml.core.bloom import NewRows, count_matches, exceeds_chance, make_filter
 from kccadaml.core.hashing import salted_hashes
 from kccadaml.core.problem import Role, is_column_feature
 from kccadaml.kernels.kernel import column_deviations, squared_distances
 
-SIGNIFICANCE = 0.001
-ALLOWANCE = 1.5  # times the chance of a repeat, since it is estimated, and later rows may differ
 MAX_TARGET_EXCESS = 5  # times the training rows' own repeats; a target with more is a copy itself
 MIN_CONTROL_ROWS = 20
 # A rounded copy is this much nearer to its original than to any other row (Lowe's ratio test).
@@ -26,16 +24,15 @@ NEAR_RATIO = 0.2
 MAX_ROUNDING = 0.1  # standard deviations, in a typical feature
 MAX_CONTROL_ROWS, MAX_PRODUCTS, MAX_EDITED_CELLS = 500, 2e9, 5e6  # these bound the time
 SAMPLE_ROWS = 50_000  # for the spreads, and the chance of a repeat
-# Stored keys are of a row's cells in grids, so that a copy with fewer digits has one of them too.
+# Keys are of a row's cells in grids, so that a copy with fewer digits has one of them too.
 # A model takes the first spacing, in standard deviations, that leaves its rows apart; 0 is exact.
-GRID_OFFSETS, GRID_SPACINGS, MAX_GRID_CHANCE = (1 / 6, 1 / 2, 5 / 6), (2**-5, 2**-10, 0), 0.05
+GRID_OFFSETS, GRID_SPACINGS = (1 / 6, 1 / 2, 5 / 6), (2**-4, 2**-6, 2**-10, 0)
+MAX_GRID_CHANCE = 0.05
 MIN_STEP, STEP_SAMPLE = 0.005, 2000  # standard deviations; and rows and features
-MAX_MISSED_SHARE = 0.05  # of the rows that pass for new
-NO_KEYS = np.zeros(0, np.uint32)
 
 
 def row_keys(X: Matrix, roles: Array) -> Array:
-    """A 32-bit hash of each row's columns. Model files store these, so the rule must not change.
+    """A 32-bit hash of each row's columns. Model files depend on this rule.
 
     Of a term or a vector only the signs count, since their last digits vary by machine.
     """
@@ -59,7 +56,7 @@ def _hashes(X: Matrix, roles: Array, features: Array) -> Array:
 
 
 def _is_among(keys: Array, sorted_keys: Array) -> Array:
-    """As `np.isin`, which would sort a million stored keys again for every block of rows."""
+    """As `np.isin`, which would sort the keys again."""
     return np.asarray(
         np.searchsorted(sorted_keys, keys) < np.searchsorted(sorted_keys, keys, "right")
     )
@@ -69,14 +66,14 @@ def _is_among(keys: Array, sorted_keys: Array) -> Array:
 class SeenRows:
     """What a model keeps of its training rows, to know them again."""
 
-    keys: Array  # sorted, from `keys_of`
-    chance: float  # that a new row has one of them
+    filters: list[Array]  # of the fit and of each update since: packed bits, (grids, bytes)
+    chance: float  # that a new row has the very key of one of them
     spacing: Array  # of the grids, for each feature
 
     @classmethod
     def of(cls, X: Matrix, roles: Array, learned: Array, copies: Array, unlabelled: Array) -> Self:
         """Each of the `learned` rows of X stands for that many `copies`."""
-        seen = cls(NO_KEYS, 0.0, np.zeros(len(roles)))
+        seen = cls([], 0.0, np.zeros(len(roles)))
         if not len(learned):
             return seen
         deviations = column_deviations(X[evenly_spaced(X.shape[0], SAMPLE_ROWS)])
@@ -92,7 +89,16 @@ class SeenRows:
             matches = np.asarray(_is_among(keys[:, unlabelled], distinct).any(axis=0))
             if (chance := _chance(float(own_rate), matches)) < MAX_GRID_CHANCE:
                 break
-        return replace(seen, keys=distinct, chance=chance)
+        return replace(seen, chance=chance).adding(keys[:, learned])
+
+    @classmethod
+    def of_all(cls, X: Matrix, roles: Array) -> Self:
+        rows = np.arange(X.shape[0])
+        return cls.of(X, roles, rows, np.ones(len(rows)), rows[:0])
+
+    def adding(self, keys: Array) -> Self:
+        """With a filter of these keys, (grids, rows)."""
+        return replace(self, filters=[*self.filters, make_filter(keys)])
 
     def keys_of(self, X: Matrix, roles: Array) -> Array:
         """Each row's key in each grid, (grids, rows). Model files fix this rule."""
@@ -109,10 +115,13 @@ class SeenRows:
         cells = np.where(spacing, np.floor(values / np.where(spacing, spacing, 1) + offset), values)
         return type(X)((cells, X.indices, X.indptr), X.shape) if sparse.issparse(X) else cells
 
-    def matches(self, X: Matrix, roles: Array, further_keys: Array) -> Array:
-        """For each row, in how many grids it has one of its keys, or of these sorted ones."""
-        keys = self.keys_of(X, roles)
-        return np.asarray((_is_among(keys, self.keys) | _is_among(keys, further_keys)).sum(axis=0))
+    def matches(self, X: Matrix, roles: Array) -> Array:
+        """For each row, in how many grids a filter has its key."""
+        return count_matches(self.filters, self.keys_of(X, roles))
+
+    @property
+    def new_rows(self) -> NewRows:
+        return NewRows.of(self.filters, self.chance)
 
 
 def _steps(X: Matrix, deviations: Array) -> Array:
@@ -127,15 +136,6 @@ def _steps(X: Matrix, deviations: Array) -> Array:
     return np.where(steps > MIN_STEP * deviations, steps, np.inf)
 
 
-def misses_copies(n_by_matches: Array) -> bool:
-    """Whether rounding hides training rows, given how many rows match in 0, 1, 2 and 3 grids.
-
-    Those of the copies are about binomial, so two of the counts show how many match in none.
-    """
-    n_new, n_once, n_twice, _ = n_by_matches
-    return bool(n_once**2 / (3 * (n_twice + 1)) > MAX_MISSED_SHARE * n_new + 1 / 2)
-
-
 def _chance(own_rate: float, unlabelled_matches: Array) -> float:
     """From how often training rows repeat each other, and how often unlabelled rows repeat them."""
     if len(unlabelled_matches) < MIN_CONTROL_ROWS:
@@ -145,11 +145,6 @@ def _chance(own_rate: float, unlabelled_matches: Array) -> float:
 
 def _rate(matches: Array) -> float:
     return float((matches.sum() + 0.5) / (len(matches) + 1))
-
-
-def exceeds_chance(n_matches: int, n_rows: int, chance: float, n_tests: int = 1) -> bool:
-    likeliest = min(1.0, ALLOWANCE * chance)
-    return n_matches > 0 and bool(bdtrc(n_matches - 1, n_rows, likeliest) < SIGNIFICANCE / n_tests)
 
 
 def find_source_copies(

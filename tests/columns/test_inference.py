@@ -205,10 +205,10 @@ def test_emoticons_are_terms_and_leave_a_stored_models_features_alone():
     text = "Great :-) thanks:D <3 ^_^ only $5！ at 10:30, see:page http://a.b"
     assert emoticons(text) == [":-)", ":d", "<3", "^_^"]
     terms, idf = fit_terms(
-        ["good :) item", "good :( item"], 0, 100, pairs=True, with_emoticons=True
+        3 * ["good :) item", "good :( item"], 0, 100, pairs=True, with_emoticons=True
     )
     assert terms == [":(", ":)", "good", "good item", "item"]
-    assert fit_terms(["good :) item"], 0, 100, True, with_emoticons=False)[0] == terms[2:]
+    assert fit_terms(3 * ["good :) item"], 0, 100, True, with_emoticons=False)[0] == terms[2:]
     with_smiley, without = tf_idf(["good :) item", "good item"], terms[2:], idf[2:]).toarray()
     assert_allclose(with_smiley, without)
     assert tf_idf([":)"], terms[:3], idf[:3]).toarray().tolist() == [[0, 1, 0]]
@@ -216,15 +216,15 @@ def test_emoticons_are_terms_and_leave_a_stored_models_features_alone():
 
 def test_tf_idf_matches_scikit_learn():
     rng = np.random.default_rng(0)
-    texts = [" ".join(f"w{n}" for n in rng.integers(30, size=rng.integers(12))) for _ in range(50)]
-    expected = TfidfVectorizer(sublinear_tf=True)
+    texts = [" ".join(f"w{n}" for n in rng.integers(30, size=rng.integers(12))) for _ in range(150)]
+    expected = TfidfVectorizer(sublinear_tf=True, min_df=3)
     matrix = expected.fit_transform(texts)
     terms, idf = fit_terms(texts, 0, 1000, pairs=False)
     assert terms == list(expected.get_feature_names_out())
     assert_allclose(tf_idf(texts, terms, idf).toarray(), matrix.toarray())
-    assert fit_terms(["a a a b", "b c a"], 1, 10, False)[0] == ["a", "b"]
-    assert fit_terms(["a a a b", "b c a"], 0, 1, False)[0] == ["a"]
-    expected = TfidfVectorizer(ngram_range=(1, 2)).fit(texts)
+    assert fit_terms(3 * ["a a a b", "b c a"], 3, 10, False)[0] == ["a", "b"]
+    assert fit_terms(3 * ["a a a b", "b c a"], 0, 1, False)[0] == ["a"]
+    expected = TfidfVectorizer(ngram_range=(1, 2), min_df=3).fit(texts)
     terms, idf = fit_terms(texts, 0, 10_000, pairs=True)
     assert terms == list(expected.get_feature_names_out())
     assert_allclose(idf / [PAIR_WEIGHT if " " in term else 1 for term in terms], expected.idf_)

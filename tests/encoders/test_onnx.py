@@ -153,5 +153,5 @@ def test_the_install_lines_name_what_the_extras_hold():
 
     project = tomllib.loads((PIPELINE / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    assert names(shlex.split(libraries.INSTALL_ONNX)[2:]) == names(extras["onnx"])
+    assert names(shlex.split(libraries.INSTALL_ONNX)[2:]) == names(extras["onnx"]) - {"onnx"}
     assert names(shlex.split(libraries.INSTALL_TORCH)[2:]) <= names(extras["encoders"])

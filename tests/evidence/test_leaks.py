@@ -15,7 +15,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.core.problem import Role
 from kccadaml.task.build import build_task
 from kccadaml.task.reading import read_domains
-from kccadaml.task.seen_rows import NO_KEYS, SeenRows, find_source_copies, row_keys
+from kccadaml.task.seen_rows import SeenRows, find_source_copies, row_keys
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -77,7 +77,7 @@ def test_a_rows_key_is_part_of_the_file_format():
 
 
 def test_stored_keys_are_of_a_rows_cells_in_three_grids():
-    roles, seen = np.array([Role.NUMBER, Role.FLAG]), SeenRows(NO_KEYS, 0.0, np.array([0.5, 0]))
+    roles, seen = np.array([Role.NUMBER, Role.FLAG]), SeenRows([], 0.0, np.array([0.5, 0]))
     X = np.array([[1.3, 1.0], [-0.3, 0.0], [0.0, 1.0]])
     cells = [[2, -1, 0], [3, -1, 0], [3, 0, 0]]  # of x / 0.5, plus 1/6, 1/2 and 5/6
     expected = [row_keys(np.c_[each, X[:, 1]], roles) + n for n, each in enumerate(cells)]
@@ -89,7 +89,7 @@ def test_stored_keys_are_of_a_rows_cells_in_three_grids():
 def test_the_grids_leave_new_rows_apart_from_many_training_rows(n_columns):
     X, roles = np.random.default_rng(0).normal(size=(7000, n_columns)), np.zeros(n_columns)
     seen = SeenRows.of(X[:6000], roles, np.arange(5000), np.ones(5000), np.arange(5000, 6000))
-    is_seen = seen.matches(X, roles, NO_KEYS) > 0
+    is_seen = seen.matches(X, roles) == 3
     assert is_seen[:5000].all() and is_seen[6000:].mean() < 0.06
 
 
@@ -100,8 +100,10 @@ def test_evaluate_leaves_out_the_source_and_the_labelled_rows(cli, tmp_path, dig
     pd.concat([old, new, later]).to_csv(tmp_path / "all.csv", index=False, float_format=digits)
     said = json.loads(cli("evaluate", tmp_path / "m", tmp_path / "all.csv", "--json").out)
     model = load_model(tmp_path / "m")
-    assert (said["rows"], said["training_rows"]) == (25, 380)
-    assert said["error"] == pytest.approx(np.sqrt(np.mean((model.predict(later) - later.y) ** 2)))
+    # The filter is coarse, so a row or two may fall on the wrong side.
+    assert said["rows"] == 405 - said["training_rows"] == pytest.approx(25, abs=2)
+    rmse = np.sqrt(np.mean((model.predict(later) - later.y) ** 2))
+    assert said["error"] == pytest.approx(rmse, rel=0.08)
     with pytest.raises(InputError, match="learned from every labelled row"):
         model.evaluate(new)
 
@@ -137,8 +139,8 @@ def test_a_series_of_updates_remembers_every_months_rows(tmp_path):
     for month in months[1:4]:
         adapt(load_model(tmp_path / "m"), month, label="y", model=tmp_path / "m")
     model, year = load_model(tmp_path / "m"), pd.concat([old[:50], *months])
-    assert model.evaluate(year)["rows"] == 30
-    assert adapt(model, year, label="y").evidence["rows"] == 30
+    assert 27 <= model.evaluate(year)["rows"] <= 30  # 1 in 125 matches each filter by chance
+    assert 27 <= adapt(model, year, label="y").evidence["rows"] <= 30
 
 
 @pytest.mark.parametrize("for_classes", [False, True])

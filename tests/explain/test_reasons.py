@@ -13,8 +13,9 @@ from scipy import sparse
 from kccadaml import AdaptiveClassifier, AdaptiveRegressor, InputError, adapt, load_model
 from kccadaml.core.responses import Number
 from kccadaml.explain import shapley
+from kccadaml.explain.background import choose_background
 from kccadaml.explain.feature_map import FeatureMap
-from kccadaml.explain.shapley import Explainer, choose_background
+from kccadaml.explain.shapley import Explainer
 from kccadaml.task.encoding import matrix_domains
 from tests.helpers import TARGET, blobs, nonlinear, scored, write_task
 

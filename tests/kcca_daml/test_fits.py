@@ -20,7 +20,7 @@ def test_hidden_labels_get_the_predictors_own_predictions(task, n_landmarks):
     fit = Steps(task, has_hidden_labels=True, n_landmarks=n_landmarks)
     for candidate in (fit.search.candidate, *fit.baselines.values()):
         assert_allclose(candidate.target, fit.predictions(candidate), atol=2e-3)
-        assert candidate.predictor.basis is fit.geometry.basis
+        assert candidate.predictor.basis is fit.geometry.reduced.basis
     found, chosen = fit.predictions(), fit.search.cell_predictions[fit.search.cell]
     assert_allclose(chosen, found[0] if len(found) == 1 else found.argmax(axis=0), atol=2e-3)
 

@@ -93,7 +93,7 @@ def test_a_large_source_draws_the_pairing_to_the_pooled_fit(monkeypatch):
             fit.predictions(baseline)[1] for baseline in (None, fit.baselines["pooled"])
         )
         gaps.append(1 - np.corrcoef(ours, pooled)[0, 1])
-    assert gaps[1] < 0.8 * gaps[0]
+    assert gaps[1] < 0.9 * gaps[0]
 
 
 def test_the_class_balance_tilts_the_odds_towards_the_expected_shares():

@@ -64,7 +64,7 @@ def test_every_cell_reaches_scipys_optimum_of_eq_13(n_classes, n_landmarks):
             w, scipy_optimum(design, fit.layout.source_y, shares, anchor, penalty), atol=2e-5
         )
     rows = np.arange(100, 107)
-    shortcut = step5.adapted_scores(fit.gram, loss, cells, rows)
+    shortcut = step5.adapted_scores(fit.gram, loss, cells, fit.gram.design[rows])
     assert_allclose(shortcut, fit.gram.scores(found, rows), atol=1e-3)
 
 

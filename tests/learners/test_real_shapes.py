@@ -19,7 +19,7 @@ from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.links import LogitLink, LogLink, choose_link
 from kccadaml.learners.screening import useful_columns
 from kccadaml.learners.teacher_models import CLASS_SCHEDULE
-from kccadaml.members import student
+from kccadaml.members.student_kernel import fit_table_kernel
 
 
 def test_a_log_link_is_scikit_learns_poisson_regression():
@@ -134,7 +134,7 @@ def test_the_students_manhattan_kernel_is_scipys():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=(40, 3)), rng.random((40, 4)) < 0.3]
     features = Features(Preprocessor.fit(X, np.repeat([Role.NUMBER, Role.FLAG], [3, 4])), X)
-    kernel = student._fit_table_kernel(features, rng.random(7))
+    kernel = fit_table_kernel(features, rng.random(7))
     rows = kernel.transform(features)
     distances = cdist(rows.dense, rows.dense, "cityblock", w=kernel.distance_weights)
     assert_allclose(kernel.matrices(rows, rows)[1], np.exp(-distances), rtol=1e-5)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kccadaml import InputError, load_model
+from kccadaml import InputError, adapt, load_model
 from kccadaml.runtime.archive import write_archive
 from kccadaml.storage.model_file import write_model
 from kccadaml.storage.parts import PARTS
@@ -118,6 +118,9 @@ def test_an_edit_of_any_field_is_refused_or_leaves_a_model_that_works(tmp_path):
     for name in ("update", "matrix"):
         write_model(load_model(FOLDER / f"{name}.kcca"), tmp_path / "latest.kcca")
         assert not list(faults("latest", tmp_path / "m", seen, folder=tmp_path))
+    rows = ROWS.drop(columns=load_model(FOLDER / "classes.kcca").schema.label, errors="ignore")
+    adapt(rows, label="y", old_model=FOLDER / "classes.kcca", model=tmp_path / "latest.kcca")
+    assert not list(faults("latest", tmp_path / "m", seen, folder=tmp_path))
     assert PARTS.keys() == {part for part, *_ in seen} - {"", "symmetric trees"} | IN_NO_FILE
 
 

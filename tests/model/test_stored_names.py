@@ -11,8 +11,10 @@ from kccadaml.storage.model_file import load_model
 from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
-    "model": "schema predictor answering usual best_params evidence background validation seen",
-    "seen rows": "keys chance spacing",
+    "model": (
+        "schema predictor answering usual best_params evidence background validation seen has_rows"
+    ),
+    "seen rows": "filters chance spacing",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
         "domain target_domain tuned label_unit label_fillers"
@@ -25,7 +27,7 @@ STORED_FIELDS = {
         "name weight fill centre deviation gaps low high mark unit fillers skips_other_units"
     ),
     "text column": "name weight terms idf encoder embedding",
-    "category column": "name weight levels",
+    "category column": "name weight levels spellings",
     "matrix columns": "fences fill gaps roles",
     "fences": "low high",
     "embedding": "centre length",
@@ -45,11 +47,14 @@ STORED_FIELDS = {
     ),
     "row scale": "design forest exponent features centre deviation slopes",
     "mixture": "response members weights smoothing",
-    "kernel predictor": "basis weights response",
-    "basis": "kernel rows",
+    "kernel predictor": "basis weights response slopes",
+    "basis": "kernel rows views",
     "kernel": "name scale centre components view_scale constant",
-    "student": "panel slopes bias views sizes rows coefficients",
-    "version 3 student": "panel slopes bias views sizes rows coefficients domain_classifier",
+    "student": "panel slopes bias expansions",
+    "expansion": "kernel centroids coefficients slopes term_slopes bias",
+    "version 3 student": (
+        "panel slopes bias expansions views sizes rows coefficients domain_classifier"
+    ),
     "view": "of_text scale centre term_scale term_centre distance_weights n_numbers",
     "panel": "response design teachers importance text_leads has_pattern",
     "teacher": "name bias linear form trees source logs estimator network weight",
@@ -69,8 +74,8 @@ STORED_FIELDS = {
     "excess": "rules features forest scale",
     "rules": "features signs cuts",
     "score columns": "classes names form in_percent sums_to_one decimal_mark unit fillers",
-    "earlier model": "classes model seen_since",
-    "version 1 category column": "name weight levels",
+    "earlier model": "classes model",
+    "version 1 category column": "name weight levels spellings",
     "score features": "outputs n_outputs n_later_features has_presence_flag",
     "old predictor": "response features preprocessor surrogates floors correction",
     "correction": "slope rest",

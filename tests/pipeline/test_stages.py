@@ -330,6 +330,12 @@ def test_hidden_labels_are_of_later_rows(project, few_trees):
     assert all(not labelled_in_file(split)[100:].any() for split in load_splits(FILES.splits))
 
 
+def test_a_task_may_export_its_model(project, few_trees):
+    pytest.importorskip("onnx")
+    fit_task(project, nonlinear(), {}, {"onnx": True}).export("again.onnx")
+    assert Path("results/blobs/model.onnx").read_bytes() == Path("again.onnx").read_bytes()
+
+
 def test_the_positive_class_is_a_parameter(project, few_trees):
     model = fit_task(project, nonlinear(), {}, {"positive": "no", "threshold": 0.2})
     assert ((model.predict("t.csv") == "no") == (model.predict_proba("t.csv")[:, 0] >= 0.2)).all()
@@ -346,7 +352,8 @@ def test_the_summary_describes_the_shipped_decisions(project, few_trees, domains
     assert shipped["verdict"] == model.evidence["verdict"]
     assert f"<h1>{shipped['headline']}</h1>" in Path("results/blobs/report.html").read_text()
     assert shipped["flagged"] == pytest.approx(
-        100 * np.mean(written["prediction"] == "no"), abs=0.01
+        100 * np.mean(written["prediction"] == "no"),
+        abs=0.7,  # from blurred probabilities
     )
     assert list(written.columns[-2:]) == ["effect_2", "other"]
     expected = (

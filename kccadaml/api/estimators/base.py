@@ -56,11 +56,11 @@ from kccadaml.model.fit import fit_model
 from kccadaml.model.model import Model
 from kccadaml.model.suggest import DrawOptions, draw_rows
 from kccadaml.outputs.decisions import DecisionRule
+from kccadaml.outputs.overwriting import check_outputs
 from kccadaml.report.notes import validation_notes
 from kccadaml.runtime.atomic import write_together
 from kccadaml.runtime.runner import Result
 from kccadaml.storage.model_file import write_model
-from kccadaml.storage.overwriting import check_outputs
 from kccadaml.task.build import build_task
 from kccadaml.task.domains import Domains
 from kccadaml.task.encoding import matrix_domains

@@ -12,7 +12,7 @@ import numpy as np
 from kccadaml.core.arrays import Array
 from kccadaml.core.problem import Candidate, Layout, Split, Splits
 from kccadaml.kernels.constants import PENALTIES
-from kccadaml.kernels.gram import Gram
+from kccadaml.kernels.gram import Gram, held_out_scores
 from kccadaml.kernels.limits import PARALLEL_ROWS
 from kccadaml.kernels.logistic import fit_subsets
 from kccadaml.members.kcca_daml.choice import choose_setting
@@ -44,7 +44,7 @@ def fit_kernel_baselines(
         for penalties in batches
     ]
     pooled_weights, results = iter(run(tasks)), []
-    for split in sample.splits:
+    for split, designs in zip(sample.splits, map(geometry.held_out_designs, splits), strict=True):
         weights_by_name = {"target_only": fit_target(gram, layout, split, PENALTIES)}
         if layout.has_real_source:
             weights_by_name = {
@@ -54,7 +54,7 @@ def fit_kernel_baselines(
             }
         candidates = {}
         for name, weights in weights_by_name.items():
-            scores = gram.held_out_scores(weights, layout, split)
+            scores = held_out_scores(weights, designs)
             choice = choose_setting(scores, split, layout.response, fallback=0)
             candidates[name] = geometry.candidate(weights[choice.index, -1], choice, splits)
         results.append(candidates)

@@ -42,3 +42,6 @@ GRID_RANK = 16  # of eq. 13's preconditioner; K K has few large eigenvalues
 GRID_BLOCK_ELEMENTS = 400_000  # scores of the cells that are solved together
 # Folds only rank the cells, so they estimate the source loss from a sample, at a loose tolerance.
 FOLD_SCORES, MIN_FOLD_ROWS, FOLD_TOLERANCE = 1200, 300, 1e-3
+
+# Of a source row's residual in the reduced set's fit, since the model is used on the target.
+REDUCED_SOURCE_WEIGHT = 0.2

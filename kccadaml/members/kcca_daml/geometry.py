@@ -9,6 +9,9 @@ numbered in up to three ways, each with its `Layout`:
     TrainingSample.layout    that sample, and the labelled target rows that it missed
 
 For a small problem, all three are the same.
+
+The steps fit weights on training rows. Whatever is shipped or scored, held-out predictions too, is
+those weights' reduced set, which holds no row.
 """
 
 from collections.abc import Iterable
@@ -16,7 +19,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kccadaml.core.arrays import Array, Matrix, evenly_spaced, one_hot
+from kccadaml.core.arrays import Array, Matrix, evenly_spaced, one_hot, row_blocks
 from kccadaml.core.groups import group_codes
 from kccadaml.core.problem import Candidate, Layout, Problem, Split, Splits, is_column_feature
 from kccadaml.core.settings import KernelOptions
@@ -25,8 +28,13 @@ from kccadaml.kernels.gram import Gram, build_gram, landmark_design, plan_landma
 from kccadaml.kernels.graph import Graph, build_graph
 from kccadaml.kernels.kernel import fit_kernel
 from kccadaml.kernels.predictor import Basis, KernelPredictor
+from kccadaml.kernels.reduced_set import ReducedSet
 from kccadaml.members.kcca_daml.choice import Choice
-from kccadaml.members.kcca_daml.constants import CLUSTER_NEIGHBOURS, MANY_FEATURES
+from kccadaml.members.kcca_daml.constants import (
+    CLUSTER_NEIGHBOURS,
+    MANY_FEATURES,
+    REDUCED_SOURCE_WEIGHT,
+)
 from kccadaml.members.steps import Step
 from kccadaml.runtime.runner import Runner, serial
 
@@ -46,16 +54,18 @@ class Geometry:
     layout: Layout  # of all rows
     gram: Gram
     graph: Graph | None  # None if the target is sampled: then `graph_of` builds it
-    basis: Basis
+    basis: Basis  # the training rows that the weights are on
     sampled_layout: Layout  # of the rows that `gram` covers
-    target_X: Matrix | None  # all target rows' features; None unless the target is sampled
+    target_X: Matrix  # all target rows' features
+    reduced: ReducedSet
+    reference: Array  # the rows of `gram` that it matches
     clustering: float  # see `_clustering_score`
 
     def training_sample(self, splits: Iterable[Split] = (), run: Runner = serial) -> TrainingSample:
         """The Gram matrix's rows, and any labelled rows that its sample missed."""
         layout, gram, splits = self.sampled_layout, self.gram, list(splits)
         covered = evenly_spaced(self.layout.n_target, layout.n_target)
-        if self.target_X is None or gram.whitening is None or not splits:
+        if self.graph is not None or gram.whitening is None or not splits:
             return TrainingSample(layout, gram, splits, covered)
         rows = np.unique(np.concatenate([covered, *(split.labels.rows for split in splits)]))
         size, kernel = layout.n_source + len(rows), self.basis.kernel
@@ -75,39 +85,33 @@ class Geometry:
     def graph_of(self, sample: TrainingSample, run: Runner) -> Graph:
         if self.graph is not None:
             return self.graph
-        assert self.target_X is not None
         X = self.target_X[sample.target_rows]
         return build_graph(X, self.basis.kernel.fast_points(X), run)
 
     def predictor(self, weights: Array) -> KernelPredictor:
-        """The model with these weights, (scores, basis), moved onto the rows that it keeps.
+        """The reduced set of the model with these weights, (scores, basis)."""
+        scores = self.gram.scores(weights, self.reference)
+        return self.reduced.predictor(scores, self.layout.response)
 
-        It uses float32 where that is safe.
-        """
-        weights, kernel = self.gram.basis_weights(weights), self.basis.kernel
-        if (
-            not self.gram.exact
-            and len(self.gram.design) >= limits.FLOAT32_ROWS
-            and kernel.name == "rbf"
-            and np.linalg.norm(weights, axis=1).max() < limits.FLOAT32_WEIGHT_NORM
-        ):
-            weights = weights.astype(kernel.fast_points(self.basis.rows).dense.dtype)
-        return KernelPredictor(self.basis, weights, self.layout.response)
+    def held_out_designs(self, split: Split) -> list[Array]:
+        """For each fold, (held-out rows, basis): it takes weights to their `predictor`'s scores."""
+        rows, reference = split.validation.labels.rows, self.gram.design[self.reference]
+        design = np.empty((len(rows), reference.shape[1]), np.float32)
+        for block in row_blocks(len(rows), len(reference)):
+            hat = self.reduced.hat_matrix(self.target_X[rows[block]])
+            design[block] = hat.astype(np.float32) @ reference
+        return [design[split.validation.fold == fold] for fold in range(split.n_folds)]
 
     def target_scores(self, weights: Array, rows: slice = slice(None)) -> Array:
         """(..., scores, target rows), from weights (..., scores, basis)."""
-        if self.target_X is None:
-            design = self.gram.design[self.sampled_layout.target]
-            return replace(self.gram, design=design).scores(weights, rows)
         flat = self.predictor(weights.reshape(-1, weights.shape[-1]))
         return flat.scores(self.target_X[rows]).reshape(*weights.shape[:-1], -1)
 
     def candidate(self, weights: Array, choice: Choice, splits: Splits) -> Candidate:
         """Calibrate the final fit's weights under the chosen setting, and wrap them."""
-        weights, target = choice.inverse_temperature * weights, None
-        if splits.has_hidden_labels:
-            target = self.layout.response.predictions(self.target_scores(weights).astype(float))
-        return Candidate(self.predictor(weights), choice.held_out, target)
+        predictor = self.predictor(choice.inverse_temperature * weights)
+        target = predictor.predict(self.target_X) if splits.has_hidden_labels else None
+        return Candidate(predictor, choice.held_out, target)
 
 
 def _renumbered(split: Split, sampled_rows: Array) -> Split:
@@ -130,15 +134,23 @@ def build_geometry(problem: Problem, options: KernelOptions, run: Runner) -> Geo
     n_landmarks = plan_landmarks(kernel, X, options.n_landmarks)
     require_memory(X, X.shape[0], layout.response.n_outputs, n_landmarks)
     points = kernel.fast_points(X)
-    graph, target_X = None, None
-    if layout.n_target < problem.layout.n_target:
-        target_X = problem.X[problem.layout.target]
-    else:
-        graph = build_graph(X[layout.target], points[layout.target], run)
+    graph, target_X = None, problem.X[problem.layout.target]
+    if layout.n_target == problem.layout.n_target:
+        target_X = X[layout.target]  # with far values clipped
+        graph = build_graph(target_X, points[layout.target], run)
     gram = build_gram(kernel, points, layout, n_landmarks, run)
     clustering = _clustering_score(gram, layout, int(is_used.sum()))
     basis = Basis(kernel, X[gram.basis])
-    return Geometry(problem.layout, gram, graph, basis, layout, target_X, clustering)
+    reference = np.r_[
+        layout.n_source + evenly_spaced(layout.n_target, limits.REDUCED_TARGET_ROWS),
+        evenly_spaced(layout.n_source, limits.REDUCED_SOURCE_ROWS),
+    ]
+    weights = np.where(reference < layout.n_source, REDUCED_SOURCE_WEIGHT, 1.0)
+    count = min(len(gram.basis), limits.REDUCED_POINTS)
+    reduced = ReducedSet.of(kernel, X[reference], weights, problem.roles, count)
+    return Geometry(
+        problem.layout, gram, graph, basis, layout, target_X, reduced, reference, clustering
+    )
 
 
 def _clustering_score(gram: Gram, layout: Layout, n_features: int) -> float:

@@ -23,7 +23,7 @@ import numpy as np
 from kccadaml.core.arrays import Array
 from kccadaml.core.problem import Labels, Layout, Split, Splits
 from kccadaml.kernels.constants import PENALTIES
-from kccadaml.kernels.gram import Gram
+from kccadaml.kernels.gram import Gram, held_out_scores
 from kccadaml.kernels.graph import Graph
 from kccadaml.kernels.ridge import Ridge, SourceRidge, factorise_joint, factorise_source
 from kccadaml.members.kcca_daml.constants import STAND_IN_ROWS
@@ -153,7 +153,8 @@ def _held_out_correlation(gram: Gram, layout: Layout, split: Split, weights: Arr
     """Of the out-of-fold scores with their labels' codes, all outputs taken as one vector."""
     if not split.n_folds:
         return None
-    scores = layout.response.expand_scores(gram.held_out_scores(weights, layout, split))
+    designs = [gram.design[layout.n_source + labels.rows] for labels in split.held_out]
+    scores = layout.response.expand_scores(held_out_scores(weights, designs))
     codes = layout.response.label_codes(split.validation.labels.y)
     scores, codes = (scores - scores.mean()).ravel(), (codes - codes.mean()).ravel()
     return float(scores @ codes / (np.linalg.norm(scores) * np.linalg.norm(codes) + 1e-12))

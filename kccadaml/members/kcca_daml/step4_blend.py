@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kccadaml.core.arrays import Array, Rows
+from kccadaml.core.arrays import Array
 from kccadaml.core.grid import Grid
-from kccadaml.kernels.gram import Gram
+from kccadaml.kernels.solver import multiply
 from kccadaml.members.kcca_daml.step3_kcca import KccaFit
 
 
@@ -25,9 +25,9 @@ class Blend:
         """w_DAML, (cells, scores, basis)."""
         return self._interpolate(self.ends)
 
-    def scores(self, gram: Gram, rows: Rows) -> Array:
+    def scores(self, design: Array) -> Array:
         """w_DAML's scores, (cells, scores, rows). They are linear in a, as the weights are."""
-        return self._interpolate(gram.scores(self.ends, rows))
+        return self._interpolate(multiply(self.ends, design.T))
 
     def _interpolate(self, ends: Array) -> Array:
         return np.asarray(ends[0] + self.a.astype(ends.dtype)[:, None, None] * (ends[1] - ends[0]))

@@ -5,7 +5,7 @@ source's size with one shared matrix. Cross-validation on the labelled target ro
 With three classes or more, the penalty is 2λ: see `solve_dual`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -68,7 +68,9 @@ def search_grid(
 ) -> list[GridSearch]:
     """Steps 4 and 5. For each split, choose a cell on its labelled target rows and fit it."""
     sample, response = geometry.training_sample(splits, run), geometry.layout.response
-    held_out_scores = _held_out_scores(sample, kcca_fits, grid, run)
+    held_out_scores = _held_out_scores(
+        sample, map(geometry.held_out_designs, splits), kcca_fits, grid, run
+    )
     choices = [
         choose_setting(scores, split, response, grid.fallback)
         for scores, split in zip(held_out_scores, sample.splits, strict=True)
@@ -126,7 +128,7 @@ def solve_dual(gram: Gram, loss: SourceLoss, cells: Blend) -> Solution:
     # Two softmax scores are +-w/2, so this factor makes the many-class form reduce to the paper's.
     penalty = cells.lam * (1 if loss.response.n_scores == 1 else 2)
     # The model is for the target, so its scores are moved back to the source's level.
-    offset = cells.scores(gram, loss.rows) - cells.intercept_shift
+    offset = cells.scores(gram.design[loss.rows]) - cells.intercept_shift
     weights = np.broadcast_to(loss.shares * cells.trust[loss.domain], offset[:, 0].shape)
     return minimise(
         loss.operator, loss.response, loss.targets, penalty, offset, weights, loss.tolerance
@@ -139,12 +141,12 @@ def adapted_weights(gram: Gram, loss: SourceLoss, cells: Blend) -> Array:
     return np.asarray(cells.weights + change * gram.penalty_scale)
 
 
-def adapted_scores(gram: Gram, loss: SourceLoss, cells: Blend, rows: Array) -> Array:
-    """Each cell's scores on a few rows, (cells, scores, rows), without forming its weights."""
+def adapted_scores(gram: Gram, loss: SourceLoss, cells: Blend, design: Array) -> Array:
+    """Each cell's scores on a few rows' `design`, (cells, scores, rows), without its weights."""
     # (K K)[source rows, rows], which takes dual coefficients to their change of scores.
-    source_to_rows = gram.design[loss.rows] @ (gram.design[rows] * gram.penalty_scale).T
+    source_to_rows = gram.design[loss.rows] @ (design * gram.penalty_scale).T
     change = multiply(solve_dual(gram, loss, cells).coefficients, source_to_rows)
-    return np.asarray(cells.scores(gram, rows) + change)
+    return np.asarray(cells.scores(design) + change)
 
 
 def adapted_predictions(geometry: Geometry, loss: SourceLoss, cells: Blend) -> Array:
@@ -175,14 +177,18 @@ def blend_in_blocks(kcca: KccaFit, fit_index: int, grid: Grid, loss: SourceLoss)
 
 
 def _held_out_scores(
-    sample: TrainingSample, kcca_fits: Sequence[KccaFit], grid: Grid, run: Runner
+    sample: TrainingSample,
+    designs: Iterable[list[Array]],
+    kcca_fits: Sequence[KccaFit],
+    grid: Grid,
+    run: Runner,
 ) -> list[Array]:
     """For each split, every cell's out-of-fold scores: (cells, scores, held-out rows)."""
     loss = make_source_loss(sample.gram, sample.layout, for_folds=True)
     tasks = [
-        partial(adapted_scores, sample.gram, loss, cells, sample.layout.n_source + labels.rows)
-        for split, kcca in zip(sample.splits, kcca_fits, strict=True)
-        for fold, labels in enumerate(split.held_out)
+        partial(adapted_scores, sample.gram, loss, cells, design)
+        for of_folds, kcca in zip(designs, kcca_fits, strict=True)
+        for fold, design in enumerate(of_folds)
         for cells in blend_in_blocks(kcca, fold, grid, loss)
     ]
     results, scores = iter(run(tasks)), []  # in the tasks' order: by split, fold and block

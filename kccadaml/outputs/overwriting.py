@@ -22,10 +22,11 @@ from kccadaml.io.reader import stream_table
 from kccadaml.io.table import Table
 from kccadaml.runtime.archive import MANIFEST
 
-Kind = Literal["model", "predictions", "report", "suggestions"]
+Kind = Literal["model", "predictions", "report", "suggestions", "ONNX"]
 
 FIRST_ROWS = 100
 _PREDICTED_COLUMN = re.compile(r"p_.*|low|high|explains|baseline|(reason|value|effect)_\d+|other")
+_PRODUCER = b"\x12\x08kccadaml"  # the field that follows an ONNX file's version
 _PAGE_POLICY = b"content=\"default-src 'none'; style-src 'unsafe-inline'\">"  # in every release
 
 
@@ -100,6 +101,7 @@ _IS_EARLIER_OUTPUT: dict[Kind, Callable[[Path], bool]] = {
     "model": _is_model,
     "predictions": _is_predictions,
     "report": lambda path: _PAGE_POLICY in _start(path),
+    "ONNX": lambda path: _start(path)[2:].startswith(_PRODUCER),
     # `suggest` also looks for labels in it, once it knows which columns are its own.
     "suggestions": lambda path: SUGGESTED in (_first_rows(path, SUGGESTED) or ()),
 }
