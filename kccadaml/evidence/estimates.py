@@ -16,8 +16,8 @@ from kccadaml.core.groups import (
 )
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Response
-from kccadaml.evidence.evidence import Estimate
-from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all
+from kccadaml.evidence.evidence import Estimate, Figure
+from kccadaml.evidence.metrics import ScoredRows, by_class, measure_all, metrics_of
 
 TAIL = 0.025
 SOURCE_ROWS = 50  # the shape of the source's residuals counts as this many target rows
@@ -30,6 +30,7 @@ def estimate(
     labels: Labels,
     training_share: float = 1.0,
     source_residuals: Array | None = None,
+    only_error: bool = False,
 ) -> dict[str, Estimate]:
     """`training_share` is the share of the final fit's labels that a fold trained on."""
     if not len(labels):
@@ -45,7 +46,9 @@ def estimate(
         improvement = training_share**0.25
     results = {}
     for (name, scored), (error, low, high) in zip(models.items(), errors, strict=True):
-        metrics = measure_all(response, scored, labels.weights, labels.groups)
+        metrics = dict.fromkeys(metrics_of(response)[:1], Figure(value=error, low=low, high=high))
+        if not only_error:  # the others' bootstrap takes most of the time
+            metrics = measure_all(response, scored, labels.weights, labels.groups)
         found = Estimate(error=error, low=low, high=high, metrics=metrics)
         if response.is_classification:
             found = found.replace(classes=by_class(scored, labels.weights))

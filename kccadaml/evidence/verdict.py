@@ -63,6 +63,7 @@ def compile_evidence(
     source_residuals: Array | None = None,
     unmeasured: Allowance | None = None,
     old_gives_only_classes: bool = False,
+    only_error: bool = False,
 ) -> Evidence:
     """`held_out` maps each model to its predictions. The first is the one that adapts.
 
@@ -70,7 +71,7 @@ def compile_evidence(
     """
     labels, adapted = split.validation.raw_labels, next(iter(held_out))
     scored = score_models(response, held_out, labels, output_rule, positive)
-    models = estimate(response, scored, labels, split.training_share, source_residuals)
+    models = estimate(response, scored, labels, split.training_share, source_residuals, only_error)
     models = allowing_for(unmeasured or Allowance(), models)
     short_run_error = models[shipped].error or 0.0
     drift = drift_allowance(response, scored[shipped], labels, split.sampling.extrapolation)

@@ -53,12 +53,15 @@ def conclude(
     classes: Sequence[str] | None,
     options: OutputOptions,
     source_names: Sequence[str] = (),
+    only_error: bool = False,
 ) -> Conclusion:
-    """For the split with this number."""
+    """For the split with this number. With `only_error`, a classifier gets no other metric."""
     split, found = fit.splits[number], contenders(fit, number, options.method)
     method = found.default if options.method == "auto" else options.method
     if classes:
-        conclusion = _for_classes(fit, split, found.candidates, method, classes, options)
+        conclusion = _for_classes(
+            fit, split, found.candidates, method, classes, options, only_error
+        )
     else:
         conclusion = _for_a_number(fit, split, found.candidates, method, options.level or LEVEL)
     evidence, models = conclusion.evidence, dict(conclusion.evidence.models)
@@ -89,6 +92,7 @@ def _for_classes(
     method: str,
     classes: Sequence[str],
     options: OutputOptions,
+    only_error: bool,
 ) -> Conclusion:
     problem, layout = fit.problem, fit.problem.layout
     split, candidates = _judged_on(_is_fair(split), split, candidates)
@@ -112,6 +116,7 @@ def _for_classes(
         method,
         positive=decision.positive,
         old_gives_only_classes=_old_model_gives_only_classes(problem),
+        only_error=only_error,
     )
     advice = advise(layout, split, validation.held_out, evidence)
     evidence = evidence.replace(advice=advice, **decision.entries(classes))

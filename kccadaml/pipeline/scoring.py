@@ -52,8 +52,8 @@ def _score_split(fit: Fit, number: int, hidden: Array) -> tuple[dict[str, Any], 
         on_hidden = _on_hidden_rows(conclusion, rows, truth, list(conclusion.candidates))
         return {name: error_of(response, scored) for name, scored in on_hidden.items()}
 
-    paper = conclude(fit, number, classes, OutputOptions(method="kcca_daml"))
-    combined = conclude(fit, number, classes, OutputOptions())
+    paper = conclude(fit, number, classes, OutputOptions(method="kcca_daml"), only_error=True)
+    combined = conclude(fit, number, classes, OutputOptions(), only_error=True)
     combined_errors = errors(combined)
     advice = combined.evidence.to_dict()["advice"]
     record = {

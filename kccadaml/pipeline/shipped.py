@@ -40,7 +40,7 @@ def _shipped(fitted: Fitted, hidden: Array) -> Figures:
     if fit.splits.has_hidden_labels:
         others = range(1, len(fit.splits))
         conclusions = [fitted.conclusion]
-        conclusions += [conclude(fit, n, classes, fitted.options) for n in others]
+        conclusions += [conclude(fit, n, classes, fitted.options, only_error=True) for n in others]
         each = [_on_hidden_rows(fitted, n, found, hidden) for n, found in enumerate(conclusions)]
         figures = {key: _mean([split[key] for split in each]) for key in each[0]}
     else:
