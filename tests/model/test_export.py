@@ -84,7 +84,7 @@ def test_the_calendar_is_that_of_pandas():
     column = DateColumn("t", 1.0, ["Friday", "month", "hour"], np.zeros(3), np.ones(3), None)
     proto = graph.finish({"parts": (column_features(graph, column), DOUBLE, (3,))})
     found = run(proto.SerializeToString(), pd.DataFrame({"t": times}))["parts"]
-    assert_array_equal(found, np.c_[times.dayofweek == 4, times.month, times.hour])
+    assert_array_equal(found, np.c_[times.day_of_week == 4, times.month, times.hour])
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "polynomial", "cosine"])
