@@ -14,7 +14,7 @@ import numpy as np
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.options import TableOptions
 from kccadaml.core.arrays import Array, Matrix
-from kccadaml.core.bloom import NewRows
+from kccadaml.core.bloom import ChanceMatches
 from kccadaml.core.problem import ScoreFeatures
 from kccadaml.io.table import ReadOptions, Table
 from kccadaml.values.categories import find_class
@@ -65,8 +65,8 @@ class OldModel(ABC):
         return np.zeros(len(data) if isinstance(data, Table) else data.shape[0], int)
 
     @property
-    def new_rows(self) -> NewRows | None:
-        """How others match by chance. None if it knows no row."""
+    def chance_matches(self) -> ChanceMatches | None:
+        """How often new rows match in `training_rows`. None if its rows are unknown."""
         return None
 
     def without_rows(self, targets: Sequence[Table | Matrix]) -> "OldModel":

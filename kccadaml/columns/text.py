@@ -157,12 +157,16 @@ def fit_terms(
     ]
     terms = sorted(sorted(common, key=lambda term: (-totals[term], term))[:max_terms])
     idf = 1 + np.log((1 + len(texts)) / (1 + np.array([rows_with[term] for term in terms])))
-    return terms, idf * np.array([PAIR_WEIGHT if " " in term else 1 for term in terms])
+    return terms, idf * _term_weights(terms)
+
+
+def _term_weights(terms: Sequence[str]) -> Array:
+    return np.array([PAIR_WEIGHT if " " in term else 1 for term in terms])
 
 
 def least_row_counts(column: TextColumn) -> Array:
     """How many rows had each term, at least, as far as the inverse frequencies show it."""
-    idf = column.idf / np.array([PAIR_WEIGHT if " " in term else 1 for term in column.terms])
+    idf = column.idf / _term_weights(column.terms)
     ratios = np.exp(idf.max(initial=0) - idf)  # of 1 + its count to 1 + the lowest count
     # The next count is at least one higher than the lowest, which bounds that.
     step = ratios[ratios > 1 + 1e-6].min(initial=np.inf) - 1

@@ -49,25 +49,26 @@ def exceeds_chance(n_matches: int, n_rows: int, chance: float, n_tests: int = 1)
 
 
 @dataclass(frozen=True)
-class NewRows:
+class ChanceMatches:
     """How rows that a model has never seen match its filters, by chance."""
 
     at_most: Array  # the chances of at most 0, 1, 2 and 3 matches, for a row with a new key
     repeat_chance: float
 
     @classmethod
-    def of(cls, filters: Sequence[Array], repeat_chance: float) -> "NewRows":
+    def of(cls, filters: Sequence[Array], repeat_chance: float) -> "ChanceMatches":
         shares = [np.bitwise_count(packed).mean() / 8 for packed in filters]
         return cls(bdtr(np.arange(N_GRIDS + 1), N_GRIDS, np.c_[shares]).prod(0), repeat_chance)
 
-    def and_of(self, other: "NewRows") -> "NewRows":
+    def combined_with(self, other: "ChanceMatches") -> "ChanceMatches":
         """For the greater of two models' matches."""
-        return NewRows(self.at_most * other.at_most, self.repeat_chance + other.repeat_chance)
+        return ChanceMatches(self.at_most * other.at_most, self.repeat_chance + other.repeat_chance)
 
     def most_matches(self, n_by_matches: Array) -> int:
-        """Of a row that counts as new, given how many rows match in 0, 1, 2 and 3 grids.
+        """The most grids in which a row may match, and still count as new.
 
-        An exact copy of a training row matches in every grid, and a rounded one may in fewer.
+        `n_by_matches` counts the rows that match in 0, 1, 2 and 3 grids. An exact copy of a
+        training row matches in every grid, and a rounded one may in fewer.
         """
         if self._shows_rounded_copies(n_by_matches[:-1]):
             _, twice, thrice = self._excess(n_by_matches)

@@ -39,7 +39,7 @@ def group_means(X: Matrix, groups: Array) -> Matrix:
 
 
 def without_rows_of(X: Array, points: Array) -> Array:
-    """Those that do not round to a row, as a mean of five answers to a survey may.
+    """The points that do not round to a row of X, as a mean of five answers to a survey may.
 
     Where most of them do, so would any made-up row. That says nothing, and all are kept.
     """

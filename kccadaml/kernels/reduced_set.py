@@ -35,7 +35,7 @@ class ReducedSet:
     basis: Basis
     solver: LeastSquares  # on the reference rows
     weights: Array  # of their residuals
-    fast: bool  # whether float32 is accurate enough for their kernel
+    allows_float32: bool  # whether that is accurate enough for their kernel
 
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix, weights: Array, roles: Array, count: int) -> Self:
@@ -63,7 +63,10 @@ class ReducedSet:
         slopes = rare if rare.size else np.zeros((len(scores), len(like.centre)))
         slopes[:, like.common] = common
         bias = slopes @ like.centre[:, None]  # the rare columns were fitted uncentred
-        if self.fast and np.linalg.norm(weights, axis=1).max() < limits.FLOAT32_WEIGHT_NORM:
+        if (
+            self.allows_float32
+            and np.linalg.norm(weights, axis=1).max() < limits.FLOAT32_WEIGHT_NORM
+        ):
             weights = weights.astype(np.float32)
         slopes = np.hstack([slopes, bias], dtype=weights.dtype, casting="same_kind")
         return KernelPredictor(self.basis, np.ascontiguousarray(weights), response, slopes)

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from kccadaml.core.arrays import Array, Matrix, as_dense, bin_numbers, evenly_spaced
+from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Problem, Role
 from kccadaml.learners.screening import MIN_NUMBERS, useful_columns
 
@@ -114,11 +115,11 @@ def _fit_quantile_transform(values: Array) -> tuple[Array, Array]:
     Tied values get their mid-rank.
     """
     columns = np.sort(values, axis=0).T
-    # A model keeps these, so each is the mean of three rows. This form leaves a tie exact.
+    # A model keeps these, so each is the mean of a few rows. This form leaves a tie exact.
     ranks = np.linspace(0, len(values) - 1, N_QUANTILES).round().astype(int)
-    first = np.clip(ranks - 1, 0, max(0, len(values) - 3))
-    three = columns.take(first + np.arange(3)[:, None], axis=1, mode="clip")
-    quantiles = three[:, 0] + (three - three[:, :1]).mean(axis=1)
+    first = np.clip(ranks - 1, 0, max(0, len(values) - MIN_SHARED_ROWS))
+    nearby = columns.take(first + np.arange(MIN_SHARED_ROWS)[:, None], axis=1, mode="clip")
+    quantiles = nearby[:, 0] + (nearby - nearby[:, :1]).mean(axis=1)
     twice_mid_ranks = [
         np.searchsorted(column, points) + np.searchsorted(column, points, "right")
         for column, points in zip(columns, quantiles, strict=True)

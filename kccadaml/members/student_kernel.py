@@ -19,9 +19,6 @@ MIN_DEVIATION = 0.3  # a number that hardly varies in the target is not scaled u
 DISTANCE_FLOOR = 1e-4  # squared; near zero, a square root would magnify rounding
 RIDGE = 1e-3  # of the fit that moves the radial kernel to centroids
 MAX_MANHATTAN_FEATURES = 100  # with more, only the Euclidean distance is fast enough
-# The terms that only one labelled text has would all get one weight, and so spell that text out.
-# Rounded to so few steps, their weights are those of other texts' terms too.
-TERM_STEPS_PER_DOUBLING = 1
 
 
 class ScaledRows(NamedTuple):
@@ -187,7 +184,7 @@ class Reduction:
         slopes, term_slopes = slopes + linear * dual @ dense, on_terms
         if terms is not None:
             centre = self.kernel.term_centre
-            term_slopes = _rounded((on_terms + linear * dual) @ terms)
+            term_slopes = _to_powers_of_two((on_terms + linear * dual) @ terms)
             # The linear kernel is of centred terms.
             term_slopes -= linear * dual.sum(axis=1, keepdims=True) * centre
             bias = bias - linear * dual @ (terms @ centre - centre @ centre)[:, None]
@@ -195,6 +192,9 @@ class Reduction:
         return Expansion(self.kernel, self.centroids, *map(np.ascontiguousarray, parts))
 
 
-def _rounded(values: Array) -> Array:
-    steps = np.round(TERM_STEPS_PER_DOUBLING * np.log2(np.abs(values) + 1e-30))
-    return np.asarray(np.sign(values) * 2 ** (steps / TERM_STEPS_PER_DOUBLING))
+def _to_powers_of_two(weights: Array) -> Array:
+    """The terms that only one labelled text has would all get one weight, and so spell it out.
+
+    Rounded this coarsely, their weight is that of other texts' terms too.
+    """
+    return np.asarray(np.sign(weights) * 2 ** np.round(np.log2(np.abs(weights) + 1e-30)))

@@ -30,7 +30,7 @@ from kccadaml.members.steps import Fit
 from kccadaml.outputs.decisions import OutputRule, Validation, make_decision, rarer_class
 from kccadaml.outputs.intervals import PredictionInterval, fit_interval
 
-LOGIT_STEP = 0.02  # in standard deviations
+LOGIT_STEP = 0.02  # that stored logits are rounded to, in standard deviations
 TARGET_ROWS = 2000  # that show which share a threshold flags; only two classes have a threshold
 
 

@@ -72,7 +72,10 @@ def drop_rows(model: Model, targets: Sequence[Table | Matrix]) -> Model:
 
 
 def _without_rare_values(column: Column, counts: Array) -> tuple[Column, Array]:
-    """And their features. Those keep their places, under names in capitals that match no cell."""
+    """The column, and the indices of its rare values' features.
+
+    Those features keep their places, under names in capitals that match no cell.
+    """
     if isinstance(column, TextColumn):
         field = "terms"
         counts = np.maximum(counts[: len(column.terms)], least_row_counts(column))

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from kccadaml.columns.schema import Schema
 from kccadaml.core.arrays import Array
-from kccadaml.core.bloom import N_GRIDS, NewRows
+from kccadaml.core.bloom import N_GRIDS, ChanceMatches
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import Labels
 from kccadaml.core.records import Record
@@ -35,7 +35,7 @@ class EvaluatedModel(PredictingModel, Protocol):
     def fit_evidence(self) -> Evidence: ...
 
     @property
-    def new_rows(self) -> NewRows: ...
+    def chance_matches(self) -> ChanceMatches: ...
 
 
 class Check(Record):
@@ -167,13 +167,13 @@ def _scan(model: EvaluatedModel, blocks: Iterable[ScoredBlock], name: str) -> tu
             f"{name} has no label in column {schema.label!r}. Label some rows, "
             "or use `kccadaml predict`."
         )
-    of_new = scans[model.new_rows.most_matches(n_by_matches)]
+    of_new = scans[model.chance_matches.most_matches(n_by_matches)]
     if not of_new.n_rows:
         raise InputError(
             f"The model has learned from every labelled row of {name}, so they cannot judge it. "
             "Give rows that were labelled since the fit."
         )
-    if model.new_rows.misses_copies(n_by_matches):
+    if model.chance_matches.misses_copies(n_by_matches):
         raise InputError(
             f"{name} has rounded copies of rows that the model has learned from, and they cannot "
             "all be told from new rows. Give only rows that were labelled since the fit."

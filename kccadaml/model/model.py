@@ -14,7 +14,7 @@ import pyarrow as pa
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.schema import RowNames, Schema, row_numbers
 from kccadaml.core.arrays import Array, Matrix, row_blocks
-from kccadaml.core.bloom import NewRows
+from kccadaml.core.bloom import ChanceMatches
 from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Predictor
 from kccadaml.core.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
@@ -224,9 +224,9 @@ class Model:
         return np.maximum(found, old.training_rows(data)) if old else found
 
     @property
-    def new_rows(self) -> NewRows:
-        own, old = self.seen.new_rows, self.schema.old_model
-        return own.and_of(old.new_rows) if old and old.new_rows else own
+    def chance_matches(self) -> ChanceMatches:
+        own, old = self.seen.chance_matches, self.schema.old_model
+        return own.combined_with(old.chance_matches) if old and old.chance_matches else own
 
     def suggest(
         self,

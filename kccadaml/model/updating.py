@@ -11,7 +11,7 @@ from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
-from kccadaml.core.bloom import NewRows
+from kccadaml.core.bloom import ChanceMatches
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import OLD_MODEL
 from kccadaml.core.settings import OutputOptions
@@ -75,8 +75,8 @@ class EarlierModel(OldModel):
         return self.model.matches_seen(data, X)
 
     @property
-    def new_rows(self) -> NewRows:
-        return self.model.new_rows
+    def chance_matches(self) -> ChanceMatches:
+        return self.model.chance_matches
 
     def having_seen(self, targets: Sequence[Table | Matrix], is_labelled: Array) -> "EarlierModel":
         schema, seen = self.model.schema, self.model.seen

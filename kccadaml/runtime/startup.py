@@ -35,7 +35,7 @@ def import_xgboost_alone() -> None:
 
 
 def import_arrow_alone() -> None:
-    """Likewise. Arrow imports any pandas for its first array, though no file needs it."""
+    """Import Arrow without pandas, which it loads for its first array, though no file needs it."""
     with _hiding("pandas"):
         import pyarrow
 

@@ -159,10 +159,10 @@ def _upgraded_model(fields: Fields) -> Model:
         "drift": {"expected": 0.0, "worst": 0.0},
     }
     # These files hold the labelled target rows, but do not say which other rows are the source's.
-    X = labelled_rows(fields["predictor"], len(roles))
+    labelled = labelled_rows(fields["predictor"], len(roles))
     later = {
         "evidence": implied | fields["evidence"],
-        "seen": SeenRows.of_all(X, roles),
+        "seen": SeenRows.of_all(labelled, roles),
         "has_rows": True,
     }
     has_background = fields.get("background") is not None
@@ -171,7 +171,9 @@ def _upgraded_model(fields: Fields) -> Model:
     if has_background:
         return model
     check_stored(model, Model)  # before it predicts
-    rows = next((X for X in (X, *stored_rows(model.predictor)) if X.shape[0]), model.background)
+    rows = next(
+        (X for X in (labelled, *stored_rows(model.predictor)) if X.shape[0]), model.background
+    )
     predict = partial(adjusted_predictions, model.predictor, model.output_rule)
     return replace(model, background=choose_background(rows, roles, predict))
 

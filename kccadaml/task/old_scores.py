@@ -90,11 +90,11 @@ def _labels_seen_before(
     model: OldModel, targets: Sequence[Table | Matrix], is_labelled: Array
 ) -> Array:
     """A mask of the labelled target rows that the model is known to have learned from."""
-    if not model.new_rows:
+    if not model.chance_matches:
         return np.zeros(len(is_labelled), bool)
     matches = np.concatenate(list(map(model.training_rows, targets))) * is_labelled
     n_by_matches = np.bincount(matches[is_labelled], minlength=N_GRIDS + 1)
-    seen: Array = matches > model.new_rows.most_matches(n_by_matches)
+    seen: Array = matches > model.chance_matches.most_matches(n_by_matches)
     if not seen.any():
         return seen
     log.warning(

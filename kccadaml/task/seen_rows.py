@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kccadaml.core.arrays import Array, Matrix, as_dense, evenly_spaced, row_blocks
-from kccadaml.core.bloom import NewRows, count_matches, exceeds_chance, make_filter
+from kccadaml.core.bloom import ChanceMatches, count_matches, exceeds_chance, make_filter
 from kccadaml.core.hashing import salted_hashes
 from kccadaml.core.problem import Role, is_column_feature
 from kccadaml.kernels.kernel import column_deviations, squared_distances
@@ -120,8 +120,8 @@ class SeenRows:
         return count_matches(self.filters, self.keys_of(X, roles))
 
     @property
-    def new_rows(self) -> NewRows:
-        return NewRows.of(self.filters, self.chance)
+    def chance_matches(self) -> ChanceMatches:
+        return ChanceMatches.of(self.filters, self.chance)
 
 
 def _steps(X: Matrix, deviations: Array) -> Array:

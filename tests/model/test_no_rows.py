@@ -12,7 +12,7 @@ from scipy import sparse
 from kccadaml import KCCADAMLClassifier, adapt, load_model
 from kccadaml.columns.text import TextColumn, fit_terms, least_row_counts
 from kccadaml.core.arrays import as_dense
-from kccadaml.core.bloom import NewRows, count_matches, make_filter
+from kccadaml.core.bloom import ChanceMatches, count_matches, make_filter
 from kccadaml.core.centroids import neighbour_groups
 from kccadaml.kernels.least_squares import LeastSquares
 from kccadaml.learners.features import Features
@@ -121,7 +121,7 @@ def test_the_terms_of_one_labelled_text_cannot_be_told_by_their_weight(monkeypat
         return np.mean(shares)
 
     rounded = purity()
-    monkeypatch.setattr("kccadaml.members.student_kernel._rounded", lambda values: values)
+    monkeypatch.setattr("kccadaml.members.student_kernel._to_powers_of_two", lambda x: x)
     assert rounded < min(0.3, purity() / 2)
 
 
@@ -198,12 +198,12 @@ def test_least_squares_is_ridge_regression(n_rows, n_sparse):
 def test_a_filter_knows_its_rows_but_cannot_confirm_one():
     keys = np.random.default_rng(0).integers(2**32, size=(3, 52_000), dtype=np.uint32)
     filters = [make_filter(keys[:, :1000]), make_filter(keys[:, 1000:2000])]
-    matches, new_rows = count_matches(filters, keys), NewRows.of(filters, 0.0)
+    matches, chance_matches = count_matches(filters, keys), ChanceMatches.of(filters, 0.0)
     counts = np.bincount(matches[2000:])
     assert (matches[:2000] == 3).all() and counts[3] / 50_000 > 2 / 150
-    assert_allclose(np.cumsum(counts) / 50_000, new_rows.at_most, atol=0.01)
-    assert new_rows.most_matches(counts) == 3
-    assert new_rows.most_matches(np.bincount(matches[1990:2090])) == 2
+    assert_allclose(np.cumsum(counts) / 50_000, chance_matches.at_most, atol=0.01)
+    assert chance_matches.most_matches(counts) == 3
+    assert chance_matches.most_matches(np.bincount(matches[1990:2090])) == 2
 
 
 def test_a_stored_filter_has_these_bits():
