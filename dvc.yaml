@@ -168,7 +168,7 @@ stages:
       cmd: python -m stages.score ${key}
       deps:
         - data/code/score.txt
-        - data/code/scoring/${key}.json  # the task's method, metric, decisions and test file
+        - data/code/scoring/${key}.json  # the task's method, metric, decisions, test and later files
         - data/work/${key}/rows
         - data/work/${key}/gram
         - data/work/${key}/splits.parquet
@@ -229,6 +229,11 @@ plots:
       title: Precision against recall
       x: recall
       y: precision
+  - metrics/plots/later:
+      title: The error on later rows
+      template: bar_horizontal
+      x: error
+      y: segment
   - metrics/plots/a:
       x: a
       y: error

@@ -13,7 +13,7 @@ from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_t
 from benchmarks.common.running import over_tasks, print_table
 from kccadaml.evidence.evidence import HELPED
 from kccadaml.evidence.metrics import ScoredRows, error_of
-from kccadaml.model.evaluation import WORSE
+from kccadaml.evidence.checks import WORSE
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.encoding import matrix_domains
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from kccadaml.api.estimators.kcca_daml import KCCADAMLClassifier
     from kccadaml.api.estimators.logistic import KernelLogisticRegression
     from kccadaml.api.estimators.selection import TargetKFold, target_scorer
+    from kccadaml.api.evaluate import evaluate
     from kccadaml.core.errors import InputError
     from kccadaml.storage.model_file import load_model
 
@@ -21,6 +22,7 @@ __all__ = [
     "KernelLogisticRegression",
     "TargetKFold",
     "adapt",
+    "evaluate",
     "load_model",
     "target_scorer",
 ]
@@ -34,6 +36,7 @@ _HOMES = {
     "KernelLogisticRegression": "api.estimators.logistic",
     "TargetKFold": "api.estimators.selection",
     "adapt": "api.adapt",
+    "evaluate": "api.evaluate",
     "load_model": "storage.model_file",
     "target_scorer": "api.estimators.selection",
 }

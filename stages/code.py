@@ -55,7 +55,7 @@ def code() -> None:
         write_json(FOLDER / "kernel" / f"{name}.json", kernel_options)
         scoring = {
             "model": task.model.model_dump(include=set(OutputOptions.model_fields)),
-            "test": optional_inputs.describe_test(named_tasks[name]),
+            **optional_inputs.describe_scored(named_tasks[name]),
         }
         write_json(FOLDER / "scoring" / f"{name}.json", scoring)
 

@@ -29,16 +29,18 @@ def export(task: str) -> None:
         print_status(note)
     verdict = Verdict.of(model.fit_evidence, model.schema)
     print_status(f"Verdict: {verdict.headline}.\nNext step: {verdict.next_step}")
+    results, files = Path("results", task), {}
     with local_runner() as run:
-        table = fitted.target_predictions(options.n_reasons, run)
+        if not model.fit_evidence.sampling.no_new_rows:
+            table = fitted.target_predictions(options.n_reasons, run)
+            files[results / "predictions.csv"] = partial(write_tables, [table], as_parquet=False)
         findings = find_all(fitted, run)
-    results = Path("results", task)
     graph = {results / "model.onnx": model.onnx_writer()} if options.onnx else {}
     write_together(
         {
             **graph,
+            **files,
             results / "model.kcca": partial(write_model, model),
-            results / "predictions.csv": partial(write_tables, [table], as_parquet=False),
             results / "report.html": text_writer(render_page(task, fitted, findings)),
         }
     )

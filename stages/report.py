@@ -6,7 +6,7 @@ from pathlib import Path
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.summary import curve_csv, points_csv, render_summary
+from kccadaml.report.summary import curve_csv, later_csv, points_csv, render_summary
 from kccadaml.runtime.atomic import write_json, write_text
 
 METRICS = Path("metrics")
@@ -22,6 +22,7 @@ def report() -> None:
             write_text(METRICS / "plots" / axis / f"{name}.csv", curve_csv(task, axis))
         for plot, points in task["plots"].items():
             write_text(METRICS / "plots" / plot / f"{name}.csv", points_csv(points))
+        write_text(METRICS / "plots/later" / f"{name}.csv", later_csv(task.get("later")))
         chosen = task["summary"]["a"], task["summary"]["lambda"]
         heat_map = render_heat_map(
             task["a"], task["lambda"], task["cell_error"], chosen, "Error", 1.0

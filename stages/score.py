@@ -7,6 +7,7 @@ from kccadaml.model.fit import build_model
 from kccadaml.pipeline.artefacts import StoredFit, require_file
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.label_files import load_sealed_labels
+from kccadaml.pipeline.later import evaluate_later, later_summary
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.scoring import rounded, score_task
 from kccadaml.pipeline.shipped import describe_shipped
@@ -24,6 +25,8 @@ def score(task: str) -> None:
     fitted = build_model(load_task(fit), fit)
     scores["summary"] |= describe_shipped(fitted, hidden, given.test)
     scores["plots"] = plot_points(fitted)
+    if later := evaluate_later(fitted.model, task, given.later):
+        scores["summary"]["later"], scores["later"] = later_summary(later), later.to_dict()
     write_json(Path("metrics/tasks", f"{task}.json"), rounded(scores))
 
 

@@ -1,7 +1,7 @@
 """From the user's tables and options to a `Result`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,9 @@ from kccadaml.core.settings import (
     parse_options,
 )
 from kccadaml.encoders.threads import use_threads
-from kccadaml.io.frames import is_records
 from kccadaml.members.steps import FitOptions
 from kccadaml.model.fit import fit_model
+from kccadaml.model.inputs import as_paths_or_frames
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.outputs.overwriting import check_outputs
@@ -68,7 +68,8 @@ def adapt(
     ----------
     old : a frame, a path, or a list of them; or a model from `adapt` or `load_model`
         The old domain's labelled rows, or a model to update. With `old_scores` or `old_model`,
-        or with a `domain` column, one table is enough.
+        or with a `domain` column, one table is enough. Otherwise one table alone is fitted as it
+        is, for an expected error to watch the model by.
     new : a frame or a path
         The new domain's rows, with the label empty where it is unknown.
     label : the name of the column to predict
@@ -85,11 +86,14 @@ def adapt(
             old, options = None, options | {"old_model": old}
         old_model = _take_old_model(options)
         table_options, fit_options, run_options = _parse(options | {"label": label})
-        tables, further = [*_as_tables(old), *_as_tables(new)], _as_tables(labels)
+        tables, further = (
+            [*as_paths_or_frames(old), *as_paths_or_frames(new)],
+            as_paths_or_frames(labels),
+        )
         if not tables:
             raise InputError("Give the new domain's rows, as a frame or a path.")
         outputs = output_paths(run_options.model, run_options.predictions, run_options.report)
-        read = [*tables, *label_files(further), *_as_tables(table_options.old_model)]
+        read = [*tables, *label_files(further), *as_paths_or_frames(table_options.old_model)]
         check_outputs(outputs, inputs=[path for path in read if isinstance(path, Path)])
 
         jobs = job_count(run_options.jobs)
@@ -148,17 +152,11 @@ def _parse(options: dict[str, Any]) -> tuple[TableOptions, FitOptions, _RunOptio
     return parse_options(TableOptions, those_of(TableOptions)), fit_options, run
 
 
-def _as_tables(given: Any) -> Sequence[Any]:
-    """None, one table or a list of them, as a list of paths and frames."""
-    if given is None:
-        return []
-    is_list = isinstance(given, list | tuple) and not (given and is_records(given))
-    tables = given if is_list else [given]
-    return [Path(table) if isinstance(table, str | os.PathLike) else table for table in tables]
-
-
 def _row_counts_text(domains: Domains) -> str:
     in_target, labelled = domains.domain < 0, ~np.isnan(domains.y)
+    if domains.context.is_held_back:
+        held = f"{'the latest ' if domains.schema.time else ''}{np.count_nonzero(in_target):,}"
+        return f"Rows: {len(in_target):,}, and no new ones. Validation is on {held} of them."
     source = f"{np.count_nonzero(~in_target):,} source and " if domains.source_names else ""
     n_labelled = np.count_nonzero(labelled[in_target][: len(domains.ids)])
     text = f"Rows: {source}{len(domains.ids):,} target, {n_labelled:,} of those with a label."

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from kccadaml.api.evaluate import evaluate
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import keyword_spelling
 from kccadaml.core.settings import REASONS
 from kccadaml.io.frames import from_frame
 from kccadaml.model.fit import Fitted
+from kccadaml.model.frames import Evaluated, frame_like, segments_table
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import table_writer
 from kccadaml.outputs.overwriting import Kind, check_outputs
@@ -98,17 +100,22 @@ class Result:
     def explain(self, data: Any = None, reasons: int = REASONS) -> Any:
         """Each row's prediction, with its main reasons."""
         data = self._or_new(data)
-        table = _like(data, self.model.explain(data, reasons))
+        table = frame_like(data, self.model.explain(data, reasons))
         return table.set_axis(data.index) if hasattr(data, "iloc") else table
 
     def suggest(self, n: int = 20, *, seed: int = 0) -> Any:
         """The rows to label next. Fill in their labels, and pass them to `adapt` as `labels`."""
         new = self._or_new(None)
-        return _like(new, self.model.suggest(new, n, labels=self._inputs.labels, seed=seed))
+        return frame_like(new, self.model.suggest(new, n, labels=self._inputs.labels, seed=seed))
 
-    def evaluate(self, data: Any) -> dict[str, Any]:
-        """Score newly labelled rows against what the fit expected."""
-        return self.model.evaluate(data)
+    def evaluate(self, data: Any, **options: Any) -> Evaluated:
+        """Check later rows against what the fit expected. `options` are `kccadaml.evaluate`'s."""
+        return evaluate(self.model, data, **options)
+
+    @property
+    def segments(self) -> Any:
+        """The evidence for each value of `by`, as a frame."""
+        return frame_like(self._or_new(None), segments_table(self.evidence.get("segments", {})))
 
     def with_threshold(self, threshold: float | None = None, **asked: Any) -> "Result":
         """With another threshold, or the one for a `recall` or a `share`. Nothing is refitted."""
@@ -145,6 +152,8 @@ class Result:
         return self._inputs.tables[-1] if data is None else data
 
     def _predictions(self) -> pa.Table:
+        if self.model.fit_evidence.sampling.no_new_rows:
+            return self.model.table_for(self._or_new(None))
         with local_runner(self._jobs) as runner:
             return self._fitted.target_predictions(0, runner)
 
@@ -168,10 +177,3 @@ def output_paths(
 ) -> dict[Kind, Path]:
     given: dict[Kind, Any] = {"model": model, "predictions": predictions, "report": report}
     return {kind: Path(path) for kind, path in given.items() if path}
-
-
-def _like(data: Any, table: pa.Table) -> Any:
-    """The table as the kind of frame that `data` is."""
-    if hasattr(data, "iloc"):
-        return table.to_pandas()
-    return type(data)(table) if hasattr(data, "get_columns") else table

@@ -7,8 +7,9 @@ from typing import Any
 
 from kccadaml.core.settings import DecisionOptions, Options
 from kccadaml.encoders.threads import use_threads
+from kccadaml.io.csv_writer import as_csv
 from kccadaml.model.model import Model
-from kccadaml.model.predictions import as_csv, table_writer
+from kccadaml.model.predictions import table_writer
 from kccadaml.runtime.atomic import write_together
 from kccadaml.runtime.console import write_stdout
 from kccadaml.runtime.runner import job_count

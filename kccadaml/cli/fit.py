@@ -26,5 +26,5 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print_result(json.dumps(result.to_dict(), indent=2))
     else:
-        details = evidence_lines(result.model.fit_evidence, result.model.classes)
+        details = evidence_lines(result.model.fit_evidence, result.model.schema)
         print_result(verdict_text(result.verdict, details))

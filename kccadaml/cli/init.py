@@ -26,16 +26,19 @@ def run(arguments: Namespace) -> None:
         None,
     )
     files = [*arguments.source, *filter(None, [arguments.target])]
-    has_task = files or arguments.labels or arguments.test or options or output_options
+    has_task = any(
+        [files, arguments.labels, arguments.test, arguments.later, options, output_options]
+    )
     if arguments.upgrade and has_task:
         raise InputError("--upgrade takes only the project's folder. Leave the other flags out.")
     if has_task:
         has_old = arguments.source or arguments.old_scores or arguments.old_model
-        has_target = arguments.target or (arguments.source and arguments.domain)
+        has_target = arguments.target or len(arguments.source) == 1
         if not (has_old and has_target and arguments.label):
             raise InputError(
                 "For your own files, give all of --source, --target and --label. "
-                "--old-scores or --old-model may stand for --source."
+                "--old-scores or --old-model may stand for --source. With no new rows yet, one "
+                "--source is enough."
             )
         valid = parse_options(OutputOptions, output_options)
         data = load_domains(
@@ -54,6 +57,7 @@ def run(arguments: Namespace) -> None:
             valid.model_dump(exclude_unset=True),
             arguments.labels,
             arguments.test,
+            arguments.later,
         )
     if arguments.upgrade:
         upgrade_project(arguments.dir)

@@ -11,6 +11,8 @@ from kccadaml.core.errors import ONE_LABEL
 from kccadaml.runtime.console import user_messages
 from kccadaml.runtime.startup import import_arrow_alone, import_xgboost_alone, tune_process
 
+BY_HELP = "also give the figures for each of its values, or for each month of dates"
+
 
 def main(argv: Sequence[str] | None = None) -> None:
     """`argv` is None when this is the `kccadaml` command itself."""
@@ -19,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on a list of files at the first flag, and flags may stand between them.
-    if arguments.command == "fit" and not any(word.startswith("-") for word in rest):
+    if arguments.command in ("fit", "evaluate") and not any(word.startswith("-") for word in rest):
         arguments.files += map(Path, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
@@ -48,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     fit = command("fit", "Fit a model, and say what adapting gained.")
     text = (
         "the old domain's labelled rows, in one file or several, or in none with an old model; "
-        "and last the new domain's rows, with unknown labels empty"
+        "and last the new domain's rows, with unknown labels empty, if there are any yet"
     )
     fit.add_argument("files", type=Path, nargs="+", metavar="FILE", help=text)
     _add_file(fit, "--model", "write the model", required=True)
@@ -60,7 +62,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_kernel(fit)
 
     predict = command("predict", "Write each row's prediction, as CSV or Parquet.")
-    evaluate = command("evaluate", "Score a model on labelled rows, against what was expected.")
+    evaluate = command(
+        "evaluate", "Say whether a model holds on later rows, with any labels or none."
+    )
     suggest = command("suggest", "Draw the rows to label next, and write them ready to fill in.")
     suggest.add_argument("-n", type=int, default=20, help="how many (default: 20)")
     text = "each row's entity, to spread the rows over entities (default: the fit's)"
@@ -70,8 +74,13 @@ def _parser() -> argparse.ArgumentParser:
     _add_file(export, "--output", "such as model.onnx", required=True)
     for subparser in (predict, evaluate, suggest, export):
         subparser.add_argument("model", type=Path, help="a file from fit, or from the pipeline")
-    for subparser in (predict, evaluate, suggest):
+    for subparser in (predict, suggest):
         subparser.add_argument("file", type=Path, help="a table with the model's columns")
+    text = "tables with the model's columns, and with all, some or none of their labels"
+    evaluate.add_argument("files", type=Path, nargs="+", metavar="FILE", help=text)
+    text = f"{BY_HELP} (default: the fit's, or else each file)"
+    evaluate.add_argument("--by", action=_SingleValue, metavar="COLUMN", help=text)
+    _add_file(evaluate, "--report", "write an HTML page")
     for subparser in (predict, evaluate, export):
         text = "the coverage of a number's intervals (default: the fit's)"
         subparser.add_argument("--level", metavar="SHARE", help=text)
@@ -79,11 +88,11 @@ def _parser() -> argparse.ArgumentParser:
     text = "add each row's main reasons, which add up to its probability or value"
     predict.add_argument("--explain", action="store_true", help=text)
     predict.add_argument("--reasons", type=int, metavar="N", help="how many (default: 3)")
-    text = "exit with 3 if the model is worse than expected, as for a scheduled job"
+    text = "exit with 3 if the model is worse than expected or a column is broken"
     evaluate.add_argument("--fail-if-worse", action="store_true", help=text)
     for writer in (predict, suggest):
         _add_file(writer, "--output", "default: standard output")
-    for subparser in (fit, suggest):
+    for subparser in (fit, evaluate, suggest):
         _add_labels(subparser)
     for subparser in (fit, evaluate):
         subparser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -112,6 +121,8 @@ def _parser() -> argparse.ArgumentParser:
         "fixed labelled rows, on which every run is scored",
         action=_SingleValue,
     )
+    text = "later rows to watch the model on, with any labels or none; repeats"
+    _add_file(init, "--later", text, action="append", default=[])
     _add_labels(init)
     text = "give a project from an earlier release today's stages"
     init.add_argument("--upgrade", action="store_true", help=text)
@@ -131,7 +142,7 @@ def _add_file(parser: argparse.ArgumentParser, name: str, text: str, **rest: Any
 
 
 def _add_labels(parser: argparse.ArgumentParser) -> None:
-    text = "target rows from suggest, with their labels filled in, or a folder of such; repeats"
+    text = "labels of new rows, by their id or as from suggest, or a folder of such files; repeats"
     _add_file(parser, "--labels", text, action="append", default=[])
 
 
@@ -168,6 +179,7 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
     for flag, name, text in (
         ("--group", "COLUMN", "each row's entity, such as a patient; judge on new entities"),
         ("--time", "COLUMN", "dates or numbers; judge on later rows than were learned from"),
+        ("--by", "COLUMN", BY_HELP),
         ("--domain", "COLUMN", "tells several domains in one file apart"),
         ("--target-domain", "VALUE", "the target's value there, if that file is the only one"),
         ("--encoder", "NAME_OR_FOLDER", "for the text, such as Xenova/all-MiniLM-L6-v2"),

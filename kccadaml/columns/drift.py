@@ -18,7 +18,8 @@ FAR = 2  # times the fitted values' range beyond it, for a value to be implausib
 FEW, MANY, MOST, ALL = 0.05, 0.25, 0.5, 0.99  # shares of the rows
 USUALLY_EMPTY = 0.15  # of the target's rows, for the fit to have learned such rows; and of a batch
 MIN_BATCH_ROWS = 5  # fewer may be odd records
-MIN_SHAPE_ROWS = 30  # for values within the fitted range to show another unit
+MIN_SHAPE_ROWS = 30  # for values within the fitted range to show another unit, or a stuck feed
+STUCK_CHANCE = 0.001
 # Another unit is at least this factor away. Within the fitted range, some rows may just be small
 # ones, so only a power of ten counts there.
 LEAST_UNIT_FACTOR = 1.9
@@ -32,9 +33,10 @@ class ColumnProfile:
     edges: Array
     shares: Array  # (domains, bins)
     plausible: Array  # the lowest and highest plausible value
+    level_shares: Array | None = None  # of a category in the target; earlier files have none
 
     @classmethod
-    def fit(cls, domains: Sequence[Array], continuous: bool) -> Self:
+    def fit(cls, domains: Sequence[Array], continuous: bool, n_levels: int = 0) -> Self:
         """`domains` has the source's summary and then the target's. Either may have no rows."""
         domains, values = list(filter(len, domains)), np.concatenate(domains)
         values = values[~np.isnan(values)]
@@ -44,7 +46,8 @@ class ColumnProfile:
             edges = np.unique(np.r_[cuts[:-1], np.nextafter(cuts[-1], np.inf)])
             low, high = np.clip(cuts[[0, -1]], -1e300, 1e300)
             plausible = np.array([low - FAR * (high - low), high + FAR * (high - low)])
-        return cls(edges, np.array([_shares(edges, domain) for domain in domains]), plausible)
+        shares = np.array([_shares(edges, domain) for domain in domains])
+        return cls(edges, shares, plausible, _by_level(n_levels, domains[-1]) if n_levels else None)
 
     @property
     def is_continuous(self) -> bool:
@@ -64,6 +67,46 @@ class ColumnProfile:
         if shares[0] > MAX_TOTAL_VARIATION:
             return "mostly has values or terms that the model does not know"
         return None
+
+    def _finest_shares(self, summary: Array | None = None) -> Array:
+        """Of these cells, or else of the target's. The last is that of the empty ones."""
+        if self.level_shares is None:
+            return self.shares[-1] if summary is None else _shares(self.edges, summary)
+        n_levels = len(self.level_shares) - 2
+        return self.level_shares if summary is None else _by_level(n_levels, summary)
+
+    def share_like(self, value: float, summary: Array | None = None) -> float:
+        """The share of those that are in this value's bin."""
+        return float(self._finest_shares(np.array([value])) @ self._finest_shares(summary))
+
+    def distance_from_target(self, summary: Array) -> tuple[float, float]:
+        """The total variation, and how large chance would make it."""
+        found, fitted = self._finest_shares(summary), self._finest_shares()
+        chance = np.sqrt((found + fitted) / 2 / len(summary)).sum() / 2
+        return float(np.abs(found - fitted).sum() / 2), float(chance)
+
+    def movement(self, summary: Array, levels: Sequence[str]) -> str:
+        """How cells that have drifted differ from the target's."""
+        found, fitted = self._finest_shares(summary), self._finest_shares()
+        most = int(np.abs(found - fitted).argmax())
+        if most == len(found) - 1 or not self.is_continuous:
+            known = [f"is {level!r}" for level in levels] if self.level_shares is not None else []
+            names = ["has an unknown value", *(known or ["has a known value"])]
+            what = "is empty" if most == len(found) - 1 else names[most]
+            return f"{what} on {found[most]:.0%} of the rows, against {fitted[most]:.0%} at the fit"
+        gaps = np.cumsum(fitted - found)[:-2]
+        if abs(gaps.sum()) < np.abs(gaps).sum() / 2:
+            return "is spread otherwise than at the fit"
+        return f"is {'higher' if gaps.sum() > 0 else 'lower'} than at the fit"
+
+    def stuck_value(self, summary: Array) -> float | None:
+        """The one value of nearly all cells, if chance cannot explain that."""
+        value = np.sort(summary)[len(summary) // 2]
+        if len(summary) < MIN_SHAPE_ROWS or np.mean(summary == value) < ALL:
+            return None
+        # A bin may hold many values, so its share is only a bound.
+        share = min(self.share_like(value), 1 - 1 / (2 * BINS))
+        return float(value) if share ** len(summary) < STUCK_CHANCE else None
 
     def emptiness(self, summary: Array) -> str | None:
         """How often a batch's cells are empty, if that is far more often than the target's were."""
@@ -155,3 +198,9 @@ class ColumnProfile:
 def _shares(edges: Array, summary: Array) -> Array:
     bins = np.where(np.isnan(summary), len(edges) + 1, bin_numbers(edges, summary))
     return np.bincount(bins, minlength=len(edges) + 2) / len(summary)
+
+
+def _by_level(n_levels: int, summary: Array) -> Array:
+    """The shares of unknown values, of each level, and of empty cells."""
+    bins = np.nan_to_num(summary, nan=n_levels).astype(int) + 1
+    return np.bincount(bins, minlength=n_levels + 2) / len(summary)

@@ -122,6 +122,12 @@ def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, s
             tables[-1].column(header, f"Check {option(kind)}.")
             if stated.get(normalise_text(header)) == "label":
                 raise InputError(f"Column {header!r} is given as label and as {kind}. Drop one.")
+    if options.by:
+        tables[-1].column(options.by, f"Check {option('by')}.")
+        if stated.get(normalise_text(options.by)) == "label":
+            raise InputError(
+                f"{option('by')} names the label. The evidence has each class already."
+            )
     if options.group and normalise_text(options.group) != normalise_text(options.time or ""):
         stated.setdefault(
             normalise_text(options.group), "group"

@@ -51,6 +51,7 @@ class Schema:
     tuned: list[TunedColumns] = field(default_factory=list)  # their scores precede the old model's
     label_unit: str = ""
     label_fillers: list[float] = field(default_factory=list)  # they stand for "unlabelled"
+    by: str | None = None  # its values are the segments of the fit's evidence
 
     @property
     def names(self) -> list[str]:

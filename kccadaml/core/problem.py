@@ -241,6 +241,7 @@ class Sampling:
     differences: list[dict[str, str | None]] = field(default_factory=list)
     found: dict[str, str] = field(default_factory=dict)  # the group or time that explains that
     withheld: str | None = None  # why no figure is given
+    no_new_rows: bool = False  # the target is a part of the old rows
 
 
 @dataclass(frozen=True)
@@ -274,7 +275,8 @@ class Split:
     @property
     def training_share(self) -> float:
         """The share of the final fit's labels that a fold trains on."""
-        return float(self.train_masks[:-1].mean()) if self.n_folds else 1.0
+        is_nearly_all = not self.n_folds or self.sampling.no_new_rows
+        return 1.0 if is_nearly_all else float(self.train_masks[:-1].mean())
 
     @property
     def training(self) -> list[Labels]:

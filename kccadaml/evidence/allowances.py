@@ -26,14 +26,19 @@ def allowing_for(allowance: Allowance, models: Mapping[str, Estimate]) -> dict[s
         if model.error is None or not allowance.worst:
             return model
         error, low, high = model.interval
-        pairs = (error, allowance.expected), (high, allowance.worst)
-        if "rmse" in model.metrics:
-            error, high = (math.hypot(rmse, math.sqrt(added)) for rmse, added in pairs)
-        else:  # evenly spread probabilities that are off by d decide d² more rows wrongly
-            error, high = (rate + (100 - rate) * added / (1 + added) for rate, added in pairs)
+        error, high = with_allowance(allowance, error, high, is_rmse="rmse" in model.metrics)
         return model.with_error(error, low, high)
 
     return {name: raised(model) for name, model in models.items()}
+
+
+def with_allowance(allowance: Allowance, error: float, high: float, is_rmse: bool) -> list[float]:
+    """An error and the top of its interval."""
+    pairs = (error, allowance.expected), (high, allowance.worst)
+    if is_rmse:
+        return [math.hypot(rmse, math.sqrt(added)) for rmse, added in pairs]
+    # Evenly spread probabilities that are off by d decide d² more rows wrongly.
+    return [rate + (100 - rate) * added / (1 + added) for rate, added in pairs]
 
 
 def looks_far_ahead(sampling: Sampling) -> bool:

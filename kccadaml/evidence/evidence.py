@@ -86,6 +86,25 @@ class Allowance(Record):
     worst: float = Field(default=0.0, ge=0)  # added to the top of its interval
 
 
+class Segment(Record):
+    """The figures of some rows, of which all, some or none have a label. Intervals are 95%."""
+
+    error: float | None
+    low: float | None
+    high: float | None
+    rows: int = Field(default=0, ge=0)  # whose labels count
+    unlabelled: int = Field(default=0, ge=0)
+    is_guess: bool = False  # no label of its own shows the error
+    # For classes, in percent. All but `shares` are only for two.
+    shares: dict[str, Figure] = Field(default={})
+    flagged: float | None = None
+    false_positive_rate: Figure | None = None
+    false_negative_rate: Figure | None = None
+    # For a number.
+    mean: Figure | None = None
+    coverage: float | None = None  # of its intervals, in percent
+
+
 class Advice(Record):
     """Whether to label `labels` more rows. The forecasts are None with too few so far."""
 
@@ -115,6 +134,14 @@ class Evidence(Record):
     trust: dict[str, float] = Field(default={})  # in each source
     # Each class's share of the target in percent, where the model is corrected for a label shift.
     label_shift: dict[str, float] | None = None
+    # Of all the target's rows: each class's share in percent, or a number's mean.
+    shares: dict[str, Figure] = Field(default={})
+    mean: Figure | None = None
+    segments: dict[str, Segment] = Field(default={})  # by the values of the schema's `by`
+
+    @property
+    def flagged_class(self) -> str | None:
+        return self.thresholds.class_name if self.thresholds else self.positive
 
     @property
     def shipped(self) -> Estimate:

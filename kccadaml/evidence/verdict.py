@@ -23,6 +23,7 @@ from kccadaml.evidence.evidence import (
     Estimate,
     Evidence,
     Gain,
+    Segment,
 )
 from kccadaml.evidence.metrics import ScoredRows, metrics_of
 from kccadaml.outputs.decisions import Decision, OutputRule, Validation
@@ -143,6 +144,14 @@ def under_new_rule(
     evidence: Evidence, decision: Decision, validation: Validation | None
 ) -> Evidence:
     """A classifier's, with the figures that another rule changes. Verdicts do not change."""
+    of_any_rule = {"rows", "unlabelled", "shares"}
+    segments = {
+        name: Segment(
+            error=None, low=None, high=None, **{k: v for k, v in each if k in of_any_rule}
+        )
+        for name, each in evidence.segments.items()
+    }
+    evidence = evidence.replace(segments=segments) if segments else evidence
     if validation is None:  # then the metrics that depend on the rule are unknown
         metrics = evidence.shipped.metrics
         kept = {name: metrics[name] for name in metrics if name in ("auc", "log_loss", "brier")}

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
+from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError
 from kccadaml.io.cells import TEXT, Column, column_from_arrow, expanded_bytes
 from kccadaml.io.folders import visible_files
@@ -90,6 +91,7 @@ def _batches(part: InputFile, parquet: Any) -> Iterator[pa.RecordBatch]:
     expected = list(map(loose_name, part.expected))
     names = [name for name in parquet.schema_arrow.names if loose_name(name) in expected]
     suffice = part.streamed and names and set(expected[1:]) <= set(map(loose_name, names))
+    names += {SUGGESTED}.intersection(parquet.schema_arrow.names).difference(names)
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
         chunks = list(map(group.column, range(group.num_columns)))

@@ -1,41 +1,25 @@
 """Watch the rows that a model is given: note drift, and refuse a batch that a column has broken."""
 
 import logging
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
 
-from kccadaml.columns.drift import MIN_BATCH_ROWS, ColumnProfile
-from kccadaml.core.arrays import Array, Matrix, as_dense
+from kccadaml.columns.drift import MIN_BATCH_ROWS
+from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.errors import InputError, option
-from kccadaml.core.problem import Role
-from kccadaml.evidence.evidence import Evidence
-from kccadaml.explain.shapley import Explainer
-from kccadaml.model.predictions import PredictingModel
-from kccadaml.model.predictor_parts import students_in
-from kccadaml.outputs.intervals import PredictionInterval
+from kccadaml.model.harm import WatchedModel, matters
 from kccadaml.task.sampling import is_time_name
 
 SUMMARY_ROWS, FEATURE_ROWS = 1000, 48
 MANY_COLUMNS = 3  # that have moved, for the rows to be of another population
-MAX_HARM = 0.2  # of the model's own loss, that broken columns may add
-LEAST_BRIER_SCORE = 0.05  # that is assumed of a classifier, however sure it is
+# Like a time, these have one value throughout a short batch.
+_CALENDAR = re.compile(r"(?i)season|holiday|week(day|end)|work(ing)?day|^(hour|hr|yr|mnth)$")
 
 log = logging.getLogger(__name__)
-
-
-class WatchedModel(PredictingModel, Protocol):
-    @property
-    def profiles(self) -> list[ColumnProfile]: ...
-
-    @property
-    def fit_evidence(self) -> Evidence: ...
-
-    @property
-    def explainer(self) -> Explainer: ...
 
 
 @dataclass
@@ -44,14 +28,16 @@ class BatchSample:
 
     keys: Array = field(default_factory=lambda: np.zeros(0))  # random, and ascending
     summaries: Array | None = None  # (watched columns, rows)
-    X: Matrix = None  # of the first few of those rows
+    X: Matrix = None  # of the first few of those rows, `with_earlier_features`
 
-    def add(self, X: Matrix, summaries: list[Array], start: int = 0) -> None:
-        """`start` counts the rows before this block."""
-        keys = np.random.default_rng(start).random(X.shape[0])
+    def add(
+        self, n_rows: int, features: Callable[[Array], Matrix], summaries: list[Array], start: int
+    ) -> None:
+        """`features` gives those of some of a block's rows. `start` counts the rows before it."""
+        keys = np.random.default_rng(start).random(n_rows)
         rows = np.argsort(keys)[:SUMMARY_ROWS]
         sampled = np.array([summary[rows] for summary in summaries]).reshape(-1, len(rows))
-        self.merge(BatchSample(keys[rows], sampled, X[rows[:FEATURE_ROWS]]))
+        self.merge(BatchSample(keys[rows], sampled, features(rows[:FEATURE_ROWS])))
 
     def thinned(self, share: float) -> "BatchSample":
         """No more than a batch needs of one part, which has this share of its rows."""
@@ -73,26 +59,62 @@ class BatchSample:
         )
 
 
-def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse: bool) -> None:
-    """Only predictions are refused: a broken batch can still be scored and labelled."""
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with a column, whether or not the model relies on it."""
+
+    number: int  # among the watched columns
+    text: str
+    rows: Array  # a mask of the faulty ones, among those of the sample's X
+    value: float | None = None  # that it is stuck at, or NaN if it is empty
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.value is not None and not np.isnan(self.value)
+
+
+def find_faults(model: WatchedModel, sample: BatchSample) -> dict[str, Fault]:
     assert sample.summaries is not None
+    if len(sample.keys) < MIN_BATCH_ROWS:
+        return {}
     # A model file of an earlier release has profiles of the first columns only.
-    columns = list(zip(model.schema.watched, model.profiles, sample.summaries, strict=False))
-    relations = model.schema.group, model.schema.time, *model.fit_evidence.sampling.found.values()
-    faults, is_broken = [], np.zeros(sample.X.shape, bool)
-    may_refuse &= len(sample.keys) >= MIN_BATCH_ROWS
-    many_moved = may_refuse and sum(p.has_moved(cells) for _, p, cells in columns) >= MANY_COLUMNS
-    for (column, features), profile, summary in columns if may_refuse else ():
-        expects_new_values = column in relations or is_time_name(column)
-        if fault := profile.fault(summary, expects_new_values, many_moved):
-            faults.append(f"column {column!r} {fault}")
-            is_broken[:, features] = True
-        elif fault := profile.emptiness(summary):
-            faults.append(f"column {column!r} {fault}")
-            is_broken[:, features] = np.isnan(summary[:FEATURE_ROWS, None])
-    if faults and _matters(model, sample.X, is_broken):
+    schema, faults, everywhere = model.schema, {}, np.ones(sample.X.shape[0], bool)
+    columns = list(zip(schema.watched, model.profiles, sample.summaries, strict=False))
+    relations = schema.group, schema.time, *model.fit_evidence.sampling.found.values()
+    many_moved = sum(profile.has_moved(cells) for _, profile, cells in columns) >= MANY_COLUMNS
+    for number, ((name, features), profile, summary) in enumerate(columns):
+        column = schema.columns[number] if number < len(schema.columns) else None
+        expects_new_values = name in relations or is_time_name(name)
+        if text := profile.fault(summary, expects_new_values, many_moved):
+            faults[name] = Fault(number, text, everywhere)
+        elif text := profile.emptiness(summary):
+            faults[name] = Fault(number, text, np.isnan(summary[: len(everywhere)]), np.nan)
+        elif name in (*relations, schema.by) or expects_new_values or _CALENDAR.search(name):
+            continue
+        elif (value := profile.stuck_value(summary)) is not None:
+            shown = f"{value:.6g}" if profile.is_continuous else "one value"
+            if (levels := getattr(column, "levels", None)) and value >= 0:
+                shown = repr(levels[int(value)])
+            # A text's summary is only its length.
+            own = sample.X[summary[: len(everywhere)] == value][:, features]
+            if getattr(column, "kind", "") != "date" and not abs(own[1:] - own[:-1]).sum():
+                faults[name] = Fault(number, f"is stuck at {shown}", everywhere, value)
+    return faults
+
+
+def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse: bool) -> None:
+    """Only predictions are refused: a broken batch can still be scored and labelled.
+
+    A stuck column is only noted, since a batch may well be of one shop.
+    """
+    assert sample.summaries is not None
+    found = find_faults(model, sample)
+    faults = {column: fault for column, fault in found.items() if not fault.is_stuck}
+    cells = {column: fault.rows for column, fault in faults.items()}
+    if may_refuse and faults and matters(model, sample.X, cells):
+        texts = [f"column {column!r} {fault.text}" for column, fault in faults.items()]
         raise InputError(
-            f"{name}: {'; '.join(faults[:3])}{' (and more)' if faults[3:] else ''}. The model "
+            f"{name}: {'; '.join(texts[:3])}{' (and more)' if texts[3:] else ''}. The model "
             "relies on that, so its predictions would not hold. Correct the data. If the change "
             "is real, label some of these rows and fit with them as the target"
             + (
@@ -101,26 +123,14 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
                 else "."
             )
         )
+    columns = zip(model.schema.watched, model.profiles, sample.summaries, strict=False)
     for (column, _), profile, summary in columns:
-        if drift := profile.drift(summary):
+        fault = found.get(column)
+        if fault and fault.is_stuck and matters(model, sample.X, {column: fault.rows}):
+            log.warning(
+                "%s, column %r %s, and the model relies on it. Unless these rows truly all have "
+                "that value, the predictions do not hold: mend its feed.",
+                *(name, column, fault.text),
+            )
+        elif drift := profile.drift(summary):
             log.warning("%s, column %r %s.", name, column, drift)
-
-
-def _matters(model: WatchedModel, X: Matrix, is_broken: Array) -> bool:
-    """Whether typical values in place of these cells of X would change the predictions much."""
-    # No typical row keeps its terms.
-    if Role.TERM in model.schema.roles[is_broken.any(axis=0)]:
-        students = students_in(model.predictor)
-        if not students or students[0].teachers.is_text_task:
-            return True
-    background, rule = model.explainer.background, model.output_rule
-    typical = background[np.arange(X.shape[0]) % background.shape[0]]
-    mended = np.where(is_broken, as_dense(typical), as_dense(X))
-    if sparse.issparse(X):
-        mended = sparse.csr_matrix(mended)
-    as_given, as_mended = (model.predictor.predict(rows) for rows in (X, mended))
-    harm = ((rule.adjusted(as_given) - rule.adjusted(as_mended)) ** 2).sum(axis=0).mean()
-    noise = rule.noise_variance(rule.outputs(as_mended, mended)).mean()
-    if isinstance(rule, PredictionInterval):
-        return bool(harm > MAX_HARM * noise / (2 * ndtri((1 + rule.level) / 2)) ** 2)
-    return bool(harm > MAX_HARM * max(noise, LEAST_BRIER_SCORE))

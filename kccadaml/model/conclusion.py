@@ -19,7 +19,7 @@ from kccadaml.core.responses import Classes
 from kccadaml.core.settings import LEVEL, OutputOptions
 from kccadaml.evidence.advice import advise
 from kccadaml.evidence.allowances import allowing_for, typos_among_held_out
-from kccadaml.evidence.evidence import Allowance, Evidence
+from kccadaml.evidence.evidence import UNCLEAR, Allowance, Evidence
 from kccadaml.evidence.verdict import compile_evidence
 from kccadaml.learners.old_model import predicts_only_classes
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
@@ -70,6 +70,10 @@ def conclude(
             saw_labels=split.sampling.withheld == OLD_MODEL_SAW_LABELS,
             only_classes=_old_model_gives_only_classes(fit.problem),
         )
+    if split.sampling.no_new_rows:  # then there is nothing to adapt to, and so no gain
+        untested = {"verdict": UNCLEAR, "gain": None, "more_labels": None, "comparison": None}
+        models = {name: each.replace(**untested) for name, each in models.items()}
+        evidence = evidence.replace(verdict=UNCLEAR, better_model=None, advice=None)
     unused = dict.fromkeys(found.weights.get(ADAPTED, ()), 0.0)
     evidence = evidence.replace(
         models=models,

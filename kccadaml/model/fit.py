@@ -23,6 +23,7 @@ from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
 from kccadaml.members.steps import Fit, FitOptions
 from kccadaml.model.conclusion import Conclusion, conclude
 from kccadaml.model.model import Model
+from kccadaml.model.target_figures import with_target_figures
 from kccadaml.model.updating import EarlierModel
 from kccadaml.outputs.decisions import adjusted_predictions, check_decision
 from kccadaml.outputs.intervals import intervals_are_a_guess
@@ -91,7 +92,7 @@ def build_model(task: Task, fit: Fit) -> Fitted:
         validation=validation,
         seen=_seen_rows(problem, task.splits[0], conclusion.evidence.method),
     )
-    return Fitted(model, task, fit, conclusion, options)
+    return Fitted(with_target_figures(model, task, conclusion), task, fit, conclusion, options)
 
 
 def check_output_options(output_options: OutputOptions, data: DataDescription) -> None:

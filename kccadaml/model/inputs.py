@@ -5,7 +5,7 @@ model show a file of the server's.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +16,44 @@ from kccadaml.io.reader import as_table, stream_table
 from kccadaml.io.table import ReadOptions, Table, listed, loose_name, shorten
 
 
+def as_tables(given: Any) -> list[Any]:
+    """None, one table or a list of them, as a list."""
+    if given is None:
+        return []
+    is_list = isinstance(given, list | tuple) and not (given and is_records(given))
+    return list(given) if is_list else [given]
+
+
+def as_paths_or_frames(given: Any) -> list[Any]:
+    """The same where the caller is no service, so that a text is surely a path."""
+    return [
+        Path(each) if isinstance(each, str | os.PathLike) else each for each in as_tables(given)
+    ]
+
+
 def given_tables(
-    data: Any, schema: Schema, read_options: ReadOptions, block_rows: int | None = None
+    data: Any,
+    schema: Schema,
+    read_options: ReadOptions,
+    block_rows: int | None = None,
+    more_columns: Sequence[str] = (),
 ) -> Iterator[Table]:
     """One table; or with `block_rows`, a file's blocks."""
+    headers = [*schema.headers, *more_columns]
     if isinstance(data, Table):
         yield data
     elif isinstance(data, str):
-        yield from _if_it_names_a_table(data, schema, read_options, block_rows)
+        tables = given_tables(Path(data), schema, read_options, block_rows, more_columns)
+        yield from _if_it_names_a_table(data, tables, schema)
     elif isinstance(data, os.PathLike) and block_rows:
-        yield from stream_table(Path(data), schema.headers, read_options, block_rows)
+        yield from stream_table(Path(data), headers, read_options, block_rows)
     else:
         _refuse_image_names(data, schema)
-        yield as_table(data, schema.headers, read_options)
+        yield as_table(data, headers, read_options)
 
 
-def _if_it_names_a_table(
-    text: str, schema: Schema, read_options: ReadOptions, block_rows: int | None
-) -> Iterator[Table]:
+def _if_it_names_a_table(text: str, tables: Iterator[Table], schema: Schema) -> Iterator[Table]:
     """Every other file, and none, gets the same message."""
-    tables = given_tables(Path(text), schema, read_options, block_rows)
     try:
         first = next(tables)
     except (ValueError, OSError):

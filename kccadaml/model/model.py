@@ -15,9 +15,10 @@ from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.schema import RowNames, Schema, row_numbers
 from kccadaml.core.arrays import Array, Matrix, row_blocks
 from kccadaml.core.bloom import ChanceMatches
-from kccadaml.core.errors import InputError, option
+from kccadaml.core.errors import InputError, keyword_spelling, option
 from kccadaml.core.problem import Predictor
 from kccadaml.core.settings import REASONS, DecisionOptions, ExplainOptions, parse_options
+from kccadaml.evidence.by_segment import Guesser
 from kccadaml.evidence.evidence import Evidence
 from kccadaml.evidence.verdict import under_new_rule
 from kccadaml.explain.feature_map import FeatureMap
@@ -26,9 +27,12 @@ from kccadaml.explain.shapley import Explainer
 from kccadaml.io.reader import as_table, stream_table
 from kccadaml.io.table import ReadOptions, Table
 from kccadaml.model.batches import BatchSample, check_batch
-from kccadaml.model.evaluation import ScoredBlock, evaluate, response_of
-from kccadaml.model.inputs import given_tables
+from kccadaml.model.evaluation import Request, evaluate, response_of
+from kccadaml.model.frames import Evaluated
+from kccadaml.model.harm import with_earlier_features
+from kccadaml.model.inputs import as_tables, given_tables
 from kccadaml.model.labelling import suggestions_table
+from kccadaml.model.later_rows import file_names
 from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import DrawOptions
 from kccadaml.outputs.decisions import (
@@ -69,6 +73,7 @@ class Model:
     seen: SeenRows
     validation: Validation | None = None  # of a classifier, unless it is very large
     has_rows: bool = False  # of its training data, as those of files before version 4 do
+    typical_noise: float | None = None  # see `Guesser`; those files lack it
 
     @cached_property
     def evidence(self) -> dict[str, Any]:
@@ -125,6 +130,11 @@ class Model:
             return self.explain_features(self.checked_features(data), reasons)
         table = self._whole_table(data, self.read_options(encoding, decimal))
         return self.explain_features(self.checked_features(table), reasons, table)
+
+    def table_for(self, data: Any) -> pa.Table:
+        """What `kccadaml predict` writes."""
+        table = self._whole_table(data, self.schema.read_options)
+        return self.predictions(self.schema.row_names(table), self.schema.encode(table)[0])
 
     def explain_features(self, X: Matrix, reasons: int, table: Table | None = None) -> pa.Table:
         """Without their `table`, rows are named by their numbers."""
@@ -206,17 +216,26 @@ class Model:
         self,
         data: Any,
         *,
+        by: str | None = None,
+        labels: Any = (),
         level: float | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
-    ) -> dict[str, Any]:
-        """Score labelled rows against what the fit expected, as `kccadaml evaluate --json` does."""
-        blocks = self._encoded(data, encoding, decimal, may_refuse=False)
-        scored = (self.scored_block(table, X) for table, X in blocks)
-        return evaluate(self.at_level(level), scored, _name(data)).to_dict()
+    ) -> Evaluated:
+        """Check later rows against what the fit expected, as `kccadaml evaluate --json` does.
 
-    def scored_block(self, table: Table, X: Matrix) -> ScoredBlock:
-        return ScoredBlock(table, self.outputs_for_features(X), self.matches_seen(table, X))
+        `data` and further `labels` are each a table or a list of them.
+        """
+        files = as_tables(data)
+        asked = Request(files, as_tables(labels), by, self.read_options(encoding, decimal))
+        with keyword_spelling():
+            return Evaluated(evaluate(self.at_level(level), asked).to_dict(), files[0])
+
+    @property
+    def guesser(self) -> Guesser:
+        evidence, classes = self.fit_evidence, self.schema.classes
+        rmse = None if classes else evidence.shipped.error
+        return Guesser(self.output_rule, classes, evidence.flagged_class, rmse, self.typical_noise)
 
     def matches_seen(self, data: Table | Matrix, X: Matrix) -> Array:
         """`SeenRows.matches`, for the rows that it or a model that it updates has learned from."""
@@ -245,7 +264,7 @@ class Model:
         """
         options = parse_options(DrawOptions, {"n": n, "group": group, "seed": seed})
         target = self._whole_table(data, self.read_options(encoding, decimal))
-        earlier = self.read_label_files(labels if isinstance(labels, list | tuple) else [labels])
+        earlier = self.read_label_files(as_tables(labels))
         X = self.checked_features(target, may_refuse=False)
         return suggestions_table(self, target, X, earlier, options, Path(), as_text=False)
 
@@ -279,19 +298,14 @@ class Model:
         """What `output_rule` takes, (outputs, rows)."""
         if self._takes_as_matrix(data):
             return self.outputs_for_features(self.checked_features(data))
-        blocks = self._encoded(data, encoding, decimal, may_refuse=True)
-        return np.hstack([self.outputs_for_features(X) for _, X in blocks])
+        read_options, sample = self.read_options(encoding, decimal), BatchSample()
+        blocks = given_tables(data, self.schema, read_options, self.block_rows)
+        found = [self.outputs_for_features(self.features(table, sample)) for table in blocks]
+        check_batch(self, sample, file_names([data])[0], may_refuse=True)
+        return np.hstack(found)
 
     def _takes_as_matrix(self, data: Any) -> bool:
         return bool(self.schema.matrix) and (isinstance(data, np.ndarray) or hasattr(data, "tocsr"))
-
-    def _encoded(
-        self, data: Any, encoding: str | None, decimal: str | None, may_refuse: bool
-    ) -> Iterator[tuple[Table, Matrix]]:
-        read_options, sample = self.read_options(encoding, decimal), BatchSample()
-        for table in given_tables(data, self.schema, read_options, self.block_rows):
-            yield table, self.features(table, sample)
-        check_batch(self, sample, _name(data), may_refuse)
 
     def read_options(
         self, encoding: str | None, decimal: str | None, no_header: bool | None = None
@@ -314,7 +328,14 @@ class Model:
 
     def features(self, data: Table | Matrix, sample: BatchSample) -> Matrix:
         X, summaries = self.schema.encode(data)
-        sample.add(X, summaries, getattr(data, "start", 0))
+
+        def watched(rows: Array) -> Matrix:
+            if not self.schema.old_model:
+                return X[rows]
+            taken = data.take(rows) if isinstance(data, Table) else data[rows]
+            return with_earlier_features(self, taken, X[rows])
+
+        sample.add(X.shape[0], watched, summaries, getattr(data, "start", 0))
         return X
 
     def outputs_for_features(self, X: Matrix, run: Runner = serial) -> Array:
@@ -332,7 +353,3 @@ class Model:
                 "none, the model file is damaged: restore it, or fit again."
             )
         return outputs
-
-
-def _name(data: Any) -> str:
-    return str(data) if isinstance(data, str | os.PathLike) else "The table"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +15,7 @@ from kccadaml.model.batches import BatchSample
 from kccadaml.model.model import Model
 from kccadaml.model.predictions import write_tables
 from kccadaml.runtime.atomic import atomic_write
-from kccadaml.runtime.runner import Runner, serial
+from kccadaml.runtime.runner import Runner, in_turns, serial
 
 Result = TypeVar("Result")
 
@@ -35,11 +34,9 @@ def map_blocks(
         of_block = BatchSample()
         return use(block, model.features(block, of_block)), of_block
 
-    waiting = iter(blocks)
-    while batch := list(islice(waiting, at_once)):
-        for result, of_block in run([partial(work, block) for block in batch]):
-            sample.merge(of_block)
-            yield result
+    for result, of_block in in_turns((partial(work, block) for block in blocks), run, at_once):
+        sample.merge(of_block)
+        yield result
 
 
 def checked_before_last(results: Iterable[Result], check: Callable[[], None]) -> Iterator[Result]:

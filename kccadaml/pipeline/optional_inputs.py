@@ -51,9 +51,10 @@ def describe_inputs(task: Mapping[str, Any], tracked: Iterable[str]) -> dict[str
     return described
 
 
-def describe_test(task: Mapping[str, Any]) -> list[str] | None:
-    """Only `score` depends on it, so another test file refits nothing."""
-    return [path, _content_hash(Path(path))] if (path := task.get("test")) else None
+def describe_scored(task: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Only `score` depends on these, so another test file or a later month refits nothing."""
+    paths = {key: task.get(key) for key in ("test", "later")}
+    return {key: [path, _content_hash(Path(path))] for key, path in paths.items() if path}
 
 
 def _content_hash(path: Path) -> str:

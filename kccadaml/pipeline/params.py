@@ -45,6 +45,7 @@ class _Task(Options):
     target: str
     labels: str | None = None
     test: str | None = None
+    later: str | None = None
     domains: Any
     model: Any
 
@@ -70,6 +71,7 @@ class TaskParams:
     model: ModelOptions
     labels: Path | None = None  # further labelled target rows: a file, or a folder of them
     test: Path | None = None  # fixed labelled rows, which only `score` reads
+    later: Path | None = None  # likewise, rows to watch the model on: a file, or a folder of them
 
     def files(self) -> tuple[list[Path], list[Path]]:
         """The paths of the sources and the target, and those of further labelled target rows."""
@@ -80,9 +82,7 @@ class TaskParams:
         if source is None:
             return targets[:1], labels
         sources = [source / name for name in options.source_files] or [source]
-        may_be_one_file = options.domain or options.old_scores or options.old_model
-        one_file_has_all = may_be_one_file and sources == targets[:1]
-        return sources if one_file_has_all else [*sources, targets[0]], labels
+        return sources if sources == targets[:1] else [*sources, targets[0]], labels
 
 
 @dataclass(frozen=True)
@@ -142,14 +142,14 @@ def _task(name: Any, content: Any, datasets: dict[str, Origin]) -> TaskParams:
         )
         if isinstance(domains, TableOptions):
             _check_old_model(source, domains)
-        labels, test = (Path(path) if path else None for path in (given.labels, given.test))
-        if dataset and (labels or test):
-            raise InputError(
-                f"{'labels' if labels else 'test'} is for your own files. Leave it out."
-            )
-        task = TaskParams(source, target, dataset, domains, model, labels, test)
-        if test:
-            check_test_is_apart(test, chain(*task.files()))
+        paths = {
+            key: Path(path) for key in ("labels", "test", "later") if (path := getattr(given, key))
+        }
+        if dataset and paths:
+            raise InputError(f"{next(iter(paths))} is for your own files. Leave it out.")
+        task = TaskParams(source, target, dataset, domains, model, **paths)
+        if task.test:
+            check_test_is_apart(task.test, chain(*task.files()))
         return task
 
 

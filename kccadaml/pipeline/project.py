@@ -25,8 +25,8 @@ from kccadaml.values.vectors import image_cells
 
 DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"
-# Each round's file goes here. Git tracks them, since DVC would delete one that it does not know.
-LABELS = "data/labels"
+# New files go here. Git tracks them, since DVC would delete one that it does not know.
+LABELS, LATER = "data/labels", "data/later"
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +34,12 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class UserTask:
     sources: list[Path]  # may be empty with an old model
-    target: Path | None  # None where the one source holds the target too
+    target: Path | None  # None where the one source holds the target too, or there is none yet
     options: dict[str, Any]
     output_options: dict[str, Any]
     labels: list[Path]
     test: Path | None
+    later: list[Path]
 
 
 def create_project(folder: Path, user_task: UserTask | None) -> Path | None:
@@ -100,6 +101,10 @@ def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:
     for number, path in enumerate(label_files(user_task.labels), 1):
         _copy(path, folder / LABELS / f"{number}-{path.stem}", options)
     paths["labels"] = folder / LABELS
+    write_text(folder / LATER / ".gitkeep", "")
+    for number, path in enumerate(label_files(user_task.later), 1):
+        _copy(path, folder / LATER / f"{number:02}-{path.stem}", options)
+    paths["later"] = folder / LATER
     if user_task.test:
         paths["test"] = _copy(user_task.test, folder / "data/test", options)
     return {

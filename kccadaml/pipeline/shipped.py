@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from kccadaml.core.arrays import Array
+from kccadaml.core.errors import InputError
 from kccadaml.evidence.evidence import Estimate, Figure
 from kccadaml.evidence.metrics import ScoredRows, by_class, metric_value, metrics_of
 from kccadaml.model.conclusion import Conclusion, conclude
-from kccadaml.model.evaluation import Evaluation
+from kccadaml.model.evaluation import Request, evaluate
 from kccadaml.model.fit import Fitted
 from kccadaml.model.model import Model
 from kccadaml.outputs.decisions import DecisionRule
@@ -61,7 +62,9 @@ def _shipped(fitted: Fitted, hidden: Array) -> Figures:
 
 def _on_test_file(model: Model, path: Path) -> Figures:
     """The exported model on the task's fixed file, as `kccadaml evaluate` scores it."""
-    found = Evaluation(**model.evaluate(path))
+    found = evaluate(model, Request([path], [], None, model.schema.read_options))
+    if found.is_guess:
+        raise InputError(f"The test file {path} has no label that can judge the model. Add some.")
     chosen = found.metrics[model.fit_evidence.metric]
     return {
         "rows": found.rows,
@@ -75,8 +78,7 @@ def _on_test_file(model: Model, path: Path) -> Figures:
 
 
 def _flagged_class(model: Model) -> int | None:
-    evidence = model.fit_evidence
-    name = evidence.thresholds.class_name if evidence.thresholds else evidence.positive
+    name = model.fit_evidence.flagged_class
     return model.classes.index(name) if model.classes and name is not None else None
 
 

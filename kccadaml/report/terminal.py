@@ -1,15 +1,31 @@
 """A fit's verdict and evidence, and a later evaluation, as plain text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from kccadaml.evidence.evidence import Estimate, Evidence
+from kccadaml.columns.schema import Schema
+from kccadaml.core.errors import option
+from kccadaml.evidence.checks import error_figure
+from kccadaml.evidence.evidence import UNCLEAR, Estimate, Evidence, Segment
 from kccadaml.evidence.metrics import METRICS
-from kccadaml.io.table import listed
+from kccadaml.io.table import shorten
 from kccadaml.model.evaluation import Evaluation
+from kccadaml.report.later import (
+    are_periods,
+    effect_text,
+    error_text,
+    error_unit,
+    evaluation_notes,
+    labelled_metrics,
+    later_level_text,
+    range_text,
+    segment_table,
+    shown_changes,
+    shown_order,
+    target_level_text,
+)
 from kccadaml.report.verdict import CLASSES_SHOWN, Verdict, threshold_help
 from kccadaml.report.wording import (
     THRESHOLD_HEADERS,
-    capitalised,
     estimate_text,
     figure,
     held_out_rows_text,
@@ -17,6 +33,8 @@ from kccadaml.report.wording import (
     model_names,
     threshold_cells,
 )
+
+COLUMNS_SHOWN, SEGMENTS_SHOWN = 3, 15
 
 
 def verdict_text(verdict: Verdict, evidence_lines: Sequence[str] = ()) -> str:
@@ -27,10 +45,23 @@ def verdict_text(verdict: Verdict, evidence_lines: Sequence[str] = ()) -> str:
         [*replies, verdict.measure_note],
         [f"Verdict: {verdict.headline}.", f"Next step: {verdict.next_step}"],
     ]
-    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
+    return "\n\n".join(filter(None, ("\n".join(lines).strip("\n") for lines in paragraphs)))
 
 
-def evidence_lines(evidence: Evidence, classes: Sequence[str] | None) -> list[str]:
+def evidence_lines(evidence: Evidence, schema: Schema) -> list[str]:
+    lines = _expected_lines(evidence, schema.classes)
+    if text := target_level_text(evidence, schema):
+        lines.append(text)
+    if by := schema.by:
+        lines += [
+            "",
+            *_segment_lines(evidence.segments, by, are_periods(evidence, schema), schema, evidence),
+            "",
+        ]
+    return lines
+
+
+def _expected_lines(evidence: Evidence, classes: Sequence[str] | None) -> list[str]:
     lead = evidence.metric
     title = metric_title(lead, evidence.positive, classes)
     if not evidence.rows:
@@ -85,43 +116,83 @@ def _aligned(rows: Sequence[tuple[str, str]]) -> list[str]:
     return [f"  {name + ': ':{width}}{text}" for name, text in rows]
 
 
-def evaluation_text(result: Evaluation, classes: Sequence[str] | None) -> str:
-    lead, positive = next(iter(result.metrics)), result.positive
-    title, rows = METRICS[lead].title, f"{result.rows:,} rows"
-    if result.entities:
-        rows += f" of {result.entities:,} entities"
-    lines = [f"{capitalised(title)} on {rows}: {estimate_text(result, lead)}"]
-    lines += _details(result, classes, lead, positive)
-    if result.training_rows:
-        lines.append(f"Left out {result.training_rows:,} rows that match those it learned from.")
-    if result.level:
+def evaluation_text(result: Evaluation, schema: Schema, evidence: Evidence) -> str:
+    """It begins with the figures, and ends with the decision."""
+    lead, unit = next(iter(result.metrics)), error_unit(schema)[1]
+    lines = [error_text(result, schema)]
+    if result.expected.error is not None:
+        lines.append(f"The fit expected {range_text(error_figure(result.expected), unit)}.")
+    lines.append(later_level_text(result, schema))
+    if not result.is_guess:
+        measured = result.replace(metrics=labelled_metrics(result))
+        lines += ["On the labelled rows alone:"] * bool(result.unlabelled)
+        lines += _details(
+            measured, schema.classes, "" if result.unlabelled else lead, result.positive
+        )
+    if result.level and result.coverage is not None:
         level, coverage = 100 * result.level, result.coverage
         lines.append(f"The {level:g}% intervals hold {coverage:.1f}% of the values.")
-    if unseen := result.unseen_classes:
-        named = [f"{name} ({count:,} rows)" for name, count in unseen.items()]
+    lines += evaluation_notes(result, schema)
+    where, columns = shown_changes(result)
+    changes = [
+        f"  {change.column} {change.change}, which {effect_text(change)}"
+        + (". It is broken." if change.is_broken else ".")
+        for change in columns[: max(COLUMNS_SHOWN, sum(each.is_broken for each in columns))]
+    ]
+    paragraphs = [
+        lines,
+        changes
+        and [f"Columns that have changed{f' in {where}' if where else ''}, by effect:", *changes],
+        _segment_lines(result.segments, result.by or "File", result.are_periods, schema, evidence),
+        _grounds(result, schema.classes),
+        decision_lines(result),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def decision_lines(result: Evaluation) -> list[str]:
+    decision = result.decision
+    assert decision
+    lines = [f"Decision: {decision.headline}.", f"Next step: {decision.next_step}"]
+    return [*lines, f"  {decision.command}"] if decision.command else lines
+
+
+def _segment_lines(
+    segments: Mapping[str, Segment], by: str, in_time: bool, schema: Schema, evidence: Evidence
+) -> list[str]:
+    if not (names := shown_order(segments, in_time)):
+        return []
+    shown = names[-SEGMENTS_SHOWN:] if in_time else names[:SEGMENTS_SHOWN]
+    table = segment_table(segments, shown, by, schema, evidence)
+    lines = []
+    for part in table.parts:
+        cells = [[shorten(cell) for cell in line] for line in part]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines += ["", *("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)]
+    if len(shown) < len(names):
+        which = "latest" if in_time else "worst"
         lines.append(
-            f"The model never saw these classes, and always misses them: {listed(named)}. "
-            "Label some such rows, and fit again."
+            f"Those are the {which} {len(shown)} of {len(names):,}. {option('json')} has all."
         )
-    if verdict := result.verdict:
-        grounds = []
-        for name, check in result.checks.items():
-            if check.verdict == verdict and name == "coverage":
-                covered, aimed_at = result.coverage, check.expected.value
-                grounds.append(
-                    ("values in their intervals", f"{covered:.1f}%, against {aimed_at:g}%")
-                )
-            elif check.verdict == verdict:
-                unit, expected = METRICS[name].unit, check.expected
-                expectation = "better than chance"
-                if expected.low is not None:
-                    ends = (
-                        figure(end, unit) for end in (expected.value, expected.low, expected.high)
-                    )
-                    expectation = "{} ({} to {})".format(*ends)
-                found = figure(result.metrics[name].value, unit)
-                grounds.append(
-                    (metric_title(name, positive, classes), f"{found}, against {expectation}")
-                )
-        lines += [f"That is {verdict}. Against what the fit expected:", *_aligned(grounds)]
-    return "\n".join(lines)
+    return lines[1:]
+
+
+def _grounds(result: Evaluation, classes: Sequence[str] | None) -> list[str]:
+    """The checks that gave the verdict."""
+    grounds = []
+    for name, check in result.checks.items():
+        if check.verdict != result.verdict or check.verdict == UNCLEAR:
+            continue
+        if name == "coverage":
+            covered, aimed_at = result.coverage, check.expected.value
+            grounds.append(("values in their intervals", f"{covered:.1f}%, against {aimed_at:g}%"))
+            continue
+        unit, expected = METRICS[name].unit, check.expected
+        expectation = "better than chance" if expected.low is None else range_text(expected, unit)
+        found = figure(labelled_metrics(result)[name].value, unit)
+        grounds.append(
+            (metric_title(name, result.positive, classes), f"{found}, against {expectation}")
+        )
+    if not grounds:
+        return []
+    return [f"That is {result.verdict}. Against what the fit expected:", *_aligned(grounds)]

@@ -49,6 +49,16 @@ class Verdict:
             headline, accuracy = _unchecked(evidence)
             advice = _advice(evidence, schema)
             return cls(headline, UNCLEAR, advice, accuracy, [], "", _label_shift(evidence))
+        if evidence.sampling.no_new_rows:
+            return cls(
+                "The model is fitted to the old rows, with nothing to adapt to yet",
+                UNCLEAR,
+                "When new rows come, check it with `kccadaml evaluate`, even with no label.",
+                _accuracy(evidence, schema),
+                [],
+                "",
+                [_like_the_old_rows(evidence), *_cautions(evidence, schema.classes)],
+            )
         rivals = rivals_of(evidence.method, evidence.models)
         return cls(
             _headline(evidence, rivals[0]),
@@ -61,6 +71,12 @@ class Verdict:
             + _label_shift(evidence)
             + _cautions(evidence, schema.classes),
         )
+
+
+def _like_the_old_rows(evidence: Evidence) -> str:
+    if evidence.sampling.extrapolation is not None:
+        return "That is from a backtest on the latest rows, and holds for the time just after them."
+    return f"That holds for rows like the old ones. If they drift, backtest with {option('time')}."
 
 
 def _units(evidence: Evidence) -> str:

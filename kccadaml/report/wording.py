@@ -35,6 +35,8 @@ def model_names(evidence: Evidence) -> dict[str, str]:
     """Of the models in the evidence, the shipped one first."""
     guess = "commonest class" if evidence.models[CONSTANT].classes else "mean"
     names = MODEL_NAMES | {CONSTANT: f"always the {guess}"}
+    if evidence.sampling.no_new_rows:  # then the others only have fewer of the same rows
+        names = {key: names[key] for key in (evidence.method, CONSTANT)}
     return {
         key: capitalised(names[key]) for key in [evidence.method, *names] if key in evidence.models
     }
@@ -71,6 +73,8 @@ def metric_title(name: str, positive: str | None, classes: Sequence[str] | None)
 def held_out_rows_text(evidence: Evidence) -> str:
     """Which rows the figures are from."""
     sampling, text = evidence.sampling, f"{evidence.rows:,} held-out labelled target rows"
+    if sampling.no_new_rows:
+        text = f"{evidence.rows:,} held-out rows"
     if sampling.entities is not None:
         text += f" of {sampling.entities:,} entities, each held out whole"
     if sampling.extrapolation is not None:

@@ -5,12 +5,13 @@ A task is a call with no arguments, usually a `functools.partial`:
     results = run([partial(fit_one, problem, labels) for labels in split.training])
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -30,6 +31,13 @@ class Runner(Protocol):
 
 def serial(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     return [task() for task in tasks]
+
+
+def in_turns(tasks: Iterable[Callable[[], Result]], run: Runner, at_once: int) -> Iterator[Result]:
+    """Each result in order, with only so many tasks in memory."""
+    waiting = iter(tasks)
+    while batch := list(islice(waiting, at_once)):
+        yield from run(batch)
 
 
 def job_count(jobs: int | None) -> int:

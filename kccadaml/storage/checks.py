@@ -37,7 +37,7 @@ ARRAY_SHAPES = {
     "embedding": "centre[n]",
     "pretrained": "fingerprint[probes,width]",
     "tuned encoder": "head_weights[scores,width] head_bias[scores]",
-    "usual": "edges[edges] shares[domains,bins] plausible[2]",
+    "usual": "edges[edges] shares[domains,bins] plausible[2] level_shares[levels]",
     "seen rows": "spacing[features]",
     "decision": "costs[classes] class_weights[classes]",
     "validation": "held_out[classes,rows] on_target[classes,sample]",
@@ -73,7 +73,7 @@ INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "filters"}
 MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
 NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
-NOT_NEGATIVE |= {"chance", "spacing"}
+NOT_NEGATIVE |= {"chance", "spacing", "level_shares", "typical_noise"}
 NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_features", "rarer_class"}
 UPPER_LIMITS = {"n_classes": MAX_CLASSES + 1, "n_outputs": MAX_CLASSES + 1, "power": 2, "chance": 1}
 
@@ -171,7 +171,9 @@ def _check_fits_schema(model: Model) -> None:
     _require(len(schema.columns) <= len(model.profiles) <= len(schema.watched))
     for profile in model.profiles:
         _require(profile.shares.shape[0], profile.shares.shape[1] == len(profile.edges) + 2)
-    for column in schema.columns:
+    for column, profile in zip(schema.columns, model.profiles, strict=False):
+        shares, n_levels = profile.level_shares, len(getattr(column, "levels", ()))
+        _require(shares is None or len(shares) == n_levels + 2 > 2)
         _require(column.weight > 0, column.units.shape == (2, len(column.features)))
         _require(getattr(column, "decimal_mark", None) in (None, ".", ","))
     _require({schema.label_decimal_mark, schema.read_options.decimal} <= {None, ".", ","})

@@ -23,6 +23,8 @@ class DataDescription:
     profiles: list[ColumnProfile]
     source_names: list[str]
     old_model: OldModel | None = None  # as the user gave it; the schema may keep only its `first`
+    segments: Array | None = None  # of the target's rows, as they were given
+    segment_names: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,10 @@ class Domains:
 
     @property
     def description(self) -> DataDescription:
-        old_model = self.old.model if self.old else None
-        return DataDescription(self.schema, self.profiles, self.source_names, old_model)
+        old_model, context = self.old.model if self.old else None, self.context
+        segments = None if context.segments is None else context.segments[self.domain < 0]
+        named = self.schema, self.profiles, self.source_names
+        return DataDescription(*named, old_model, segments, context.segment_names)
 
     @property
     def draws(self) -> Draws:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from kccadaml.columns.checks import reason_to_drop, warn_of_faults
 from kccadaml.columns.column import ID_LIKE, Column
+from kccadaml.columns.date import day_first_of
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.identifiers import warn_if_informative
 from kccadaml.columns.inference import infer_columns, require_features
@@ -23,8 +24,10 @@ from kccadaml.io.table import Table, normalise_text
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.task.domains import Domains
 from kccadaml.task.further_labels import read_marks
+from kccadaml.task.holding_back import rows_to_hold_back
 from kccadaml.task.old_scores import MIN_PROFILE_ROWS, with_old_model, with_old_profiles
 from kccadaml.task.row_context import read_context
+from kccadaml.task.segmenting import Segments
 
 # Beside text or vectors, the other columns together get one of these weights in the kernel:
 # the first, unless the source's labels clearly prefer another.
@@ -38,8 +41,12 @@ def build_domains(
     classes: list[str] | None,
     options: TableOptions,
     old_model: OldModel | None = None,
+    holds_back: bool = False,
 ) -> Domains:
-    """Infer and encode the columns. `ys` has each table's labels, the sources' first."""
+    """Infer and encode the columns. `ys` has each table's labels, the sources' first.
+
+    If it `holds_back`, there is one source and no target, and a part of the source becomes one.
+    """
     tables = [*sources, *targets]
     target = tables[len(sources)] if targets else sources[-1]  # with none, a source stands in
     if old_model:
@@ -66,10 +73,11 @@ def build_domains(
     for header in [*ids, id_header] if id_header and not options.id else ids:
         warn_if_informative(header, tables, visible_ys, classes is not None)
 
-    group, time = (
-        name and target.headers[normalise_text(name)] for name in (options.group, options.time)
+    group, time, by = (
+        name and target.headers[normalise_text(name)]
+        for name in (options.group, options.time, options.by)
     )
-    schema = replace(schema, group=group, time=time)
+    schema = replace(schema, group=group, time=time, by=by)
     domains = Domains(
         X,
         y,
@@ -83,6 +91,13 @@ def build_domains(
         profiles=profiles,
         context=read_context(sources, targets, schema, labelled=(domain < 0) & ~np.isnan(y)),
     )
+    if holds_back:
+        is_held = rows_to_hold_back(X, domains.context, target.name)
+        sources, targets = ([target.take(np.flatnonzero(rows))] for rows in (~is_held, is_held))
+        context = replace(domains.context, is_held_back=True)
+        domains = replace(domains, domain=-1 * is_held, ids=[], image_names={}, context=context)
+    if by:
+        domains = _with_segments(domains, targets, by)
     if options.fine_tune:
         domains = _with_tuned_encoders(domains, sources, targets)
     if old_model:
@@ -92,6 +107,17 @@ def build_domains(
     return _weight_table_against_text(domains)
 
 
+def _with_segments(domains: Domains, targets: Sequence[Table], header: str) -> Domains:
+    found = Segments(header, day_first_of(domains.schema.columns, header))
+    numbers = np.concatenate([found.of_rows(table.with_empty([header])) for table in targets])
+    segments, order = np.zeros(len(domains.y), int), found.order
+    segments[domains.domain < 0] = np.argsort(order)[numbers]
+    names = [found.names[number] for number in order]
+    return replace(
+        domains, context=replace(domains.context, segments=segments, segment_names=names)
+    )
+
+
 def _with_tuned_encoders(
     domains: Domains, sources: Sequence[Table], targets: Sequence[Table]
 ) -> Domains:
@@ -99,7 +125,10 @@ def _with_tuned_encoders(
     schema, X, source_y = domains.schema, domains.X, domains.y[domains.domain >= 0]
     tuned = tune_columns(schema.columns, sources, source_y, schema.classes)
     for part in tuned:
-        X = append_columns(X, np.vstack([part.unscored(len(source_y)), *map(part.encode, targets)]))
+        scores = part.unscored(len(domains.y))
+        if targets:
+            scores[domains.domain < 0] = np.vstack(list(map(part.encode, targets)))
+        X = append_columns(X, scores)
     return replace(domains, X=X, schema=replace(schema, tuned=tuned))
 
 
@@ -131,7 +160,8 @@ def _check_columns(
             unused[column.name] = reason
         else:
             warn_of_faults(column, source, target, y[in_source], for_classes)
-            profiles.append(ColumnProfile.fit([source, target], column.continuous))
+            n_levels = len(getattr(column, "levels", ()))
+            profiles.append(ColumnProfile.fit([source, target], column.continuous, n_levels))
     if not all(kept):
         X = X[:, np.repeat(kept, schema.widths)]
     return replace(schema, columns=list(compress(schema.columns, kept)), unused=unused), X, profiles

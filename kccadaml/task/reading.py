@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,22 @@ import numpy as np
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.score_columns import fit_score_columns, implied_classes
-from kccadaml.core.arrays import Array
+from kccadaml.core.arrays import Array, evenly_spaced
+from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.reader import as_table
-from kccadaml.io.table import ReadOptions, Table, normalise_text
+from kccadaml.io.table import ReadOptions, Table, concat_tables, normalise_text
 from kccadaml.task.domains import Domains
 from kccadaml.task.encoding import build_domains
-from kccadaml.task.further_labels import label_files, merge_labels
+from kccadaml.task.further_labels import TargetLabels, label_files, merge_labels
 from kccadaml.task.label_agreement import check_labels_fit_rows
 from kccadaml.task.label_kind import label_is_quantity
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
 from kccadaml.values.label_column import read_labels
 from kccadaml.values.labels import check_for_unlabelled_marker
 
-MAX_SOURCES = 100
+MAX_SOURCES, SAMPLE_ROWS = 100, 200
 
 
 def read_domains(
@@ -64,7 +66,11 @@ def read_domains(
     ):
         more.append(marked[-1])
         tables = [table for table in tables if table is not marked[-1]]
-    sources, target = _split_by_domain(tables, options, fewest_tables)
+    if len(tables) < fewest_tables and not options.domain:
+        return _old_rows_alone(tables[0], more, options, read_options)
+    if old_model and old_model.is_model_file and not options.domain:
+        tables, more = _with_new_rows_together(tables, more, options.label, old_model)
+    sources, target = _split_by_domain(tables, options)
     if not (options.label_kind or old_model) and label_is_quantity(
         sources, [target, *more], options
     ):
@@ -81,6 +87,48 @@ def read_domains(
     return replace(domains, schema=schema)
 
 
+def _old_rows_alone(
+    table: Table, labels: Sequence[Table], options: TableOptions, read_options: ReadOptions
+) -> Domains:
+    if labels or options.labelled is not None:
+        raise InputError(
+            f"Labels of new rows need both the old domain's file and the new one's, and only "
+            f"{table.name} is given. Add the other, or {option('old_model')}."
+        )
+    if not options.label_kind and label_is_quantity([table], [], options):
+        options = options.model_copy(update={"label_kind": "number"})
+    return domains_from_tables([table], [], options, read_options)
+
+
+def _with_new_rows_together(
+    tables: list[Table], labels: list[Table], label: str, old_model: OldModel
+) -> tuple[list[Table], list[Table]]:
+    """In an update, labelled files beside unlabelled ones are the target's labels, in any order.
+
+    A file that the old model has learned from, or cannot read, is still a source.
+    """
+    has_labels = [label in table and not _is_unlabelled(table, label).all() for table in tables]
+    if all(has_labels) or len(tables) == 1:
+        return tables, labels
+    sources, further = list[Table](), list[Table]()
+    for table in compress(tables, has_labels):
+        is_old = table.lacking(old_model.headers) or _has_learned_from(old_model, table)
+        (sources if is_old else further).append(table)
+    target = concat_tables(
+        [table for table, has in zip(tables, has_labels, strict=True) if not has]
+    )
+    return [*sources, target.with_empty([label])], [*further, *labels]
+
+
+def _has_learned_from(old_model: OldModel, table: Table) -> bool:
+    sample = table.take(evenly_spaced(len(table), SAMPLE_ROWS))
+    return bool(np.mean(old_model.training_rows(sample) == N_GRIDS) > 0.5)
+
+
+def _is_unlabelled(table: Table, label: str) -> Array:
+    return read_categories(table, label).positions(sorted(MISSING_MARKERS)) >= 0
+
+
 def domains_from_tables(
     sources: Sequence[Table],
     targets: Sequence[Table],
@@ -91,7 +139,8 @@ def domains_from_tables(
 ) -> Domains:
     """Read the label column, merge the targets' labels, and build the domains.
 
-    Unlabelled source rows are dropped. `rows_in_file` is as in `merge_labels`.
+    Unlabelled source rows are dropped. With no target, some others stand in for one.
+    `rows_in_file` is as in `merge_labels`.
     """
     kind, old_classes = options.label_kind, []
     if old_model:
@@ -111,20 +160,26 @@ def domains_from_tables(
     ys[: len(sources)] = [y[rows] for y, rows in zip(ys, kept, strict=False) if len(rows)]
     sources = [table.take(rows) for table, rows in zip(sources, kept, strict=True) if len(rows)]
     label = [*sources, *targets][0].headers.get(normalise_text(options.label), options.label)
-    merged = merge_labels(targets, ys[len(sources) :], options.label, options.id, rows_in_file)
+    merged = TargetLabels([], [], [], {})
+    if targets:
+        merged = merge_labels(targets, ys[len(sources) :], options.label, options.id, rows_in_file)
     ys[len(sources) :] = merged.ys
-    if options.labelled is None:  # or else the target's labels are to be hidden, and decide nothing
+    if (
+        targets and options.labelled is None
+    ):  # or else the target's labels are to be hidden, and decide nothing
         source_y = np.concatenate([[], *ys[: len(sources)]])
         check_for_unlabelled_marker(
             source_y, merged.ys[0], f"{targets[0].name}, column {label!r},", found.classes
         )
-    domains = build_domains(sources, merged.tables, ys, found.classes, options, old_model)
+    domains = build_domains(
+        sources, merged.tables, ys, found.classes, options, old_model, holds_back=not targets
+    )
     for name, rows in merged.unverified.items():
         old = domains.old_scores()
         check_labels_fit_rows(
             name, rows, domains.X, domains.y, domains.domain, bool(found.classes), old
         )
-    marks = np.concatenate([domains.marks[domains.domain >= 0], *merged.marks])
+    marks = np.concatenate([np.full(sum(map(len, sources)), "", object), *merged.marks])
     schema = replace(
         domains.schema,
         label=label,
@@ -136,18 +191,10 @@ def domains_from_tables(
     return replace(domains, schema=schema, marks=marks)
 
 
-def _split_by_domain(
-    tables: list[Table], options: TableOptions, fewest_tables: int
-) -> tuple[list[Table], Table]:
+def _split_by_domain(tables: list[Table], options: TableOptions) -> tuple[list[Table], Table]:
     """The sources and the target. With the `domain` option, one file may hold several."""
     header = options.domain
     if header is None:
-        if len(tables) < fewest_tables:
-            raise InputError(
-                "Give a source and a target, or name the column that tells them apart with "
-                f"{option('domain')}. To start from a model that you have, add "
-                f"{option('old_scores')} or {option('old_model')}."
-            )
         return tables[:-1], tables[-1]
     tables[0].column(header, f"Check {option('domain')}.")
     parts: list[tuple[str, Table]] = []
@@ -168,10 +215,7 @@ def _split_by_domain(
     if len(tables) > 1:
         return [part for _, part in parts], tables[-1]
     if options.target_domain is None:
-        marks = sorted(MISSING_MARKERS)
-        wanted = [
-            v for v, t in parts if (read_categories(t, options.label).positions(marks) >= 0).any()
-        ]
+        wanted = [value for value, part in parts if _is_unlabelled(part, options.label).any()]
     else:
         wanted = [value for value, _ in parts if value == normalise_text(options.target_domain)]
     if len(wanted) != 1 or len(parts) < 2:

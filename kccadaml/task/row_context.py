@@ -40,6 +40,9 @@ class RowContext:
     dates: dict[str, Array] = field(default_factory=dict)
     serials: dict[str, Array] = field(default_factory=dict)  # the number in each target row's id
     found: dict[str, str] = field(default_factory=dict)  # any group or time that this check chose
+    segments: Array | None = None  # by the schema's `by`; the source's rows have none
+    segment_names: list[str] = field(default_factory=list)
+    is_held_back: bool = False  # whether the target is only a part of the source's file
 
 
 def read_context(
@@ -49,7 +52,9 @@ def read_context(
     tables, n_source = [*sources, *targets], sum(map(len, sources))
     groups = read_groups(tables, schema.group, labelled) if schema.group else None
     if not targets:
-        return RowContext(groups)
+        return RowContext(
+            groups, read_times(sources, schema.time, labelled) if schema.time else None
+        )
     times = None
     if schema.time:
         times = read_times(targets, schema.time, labelled[n_source:], sources)

@@ -149,7 +149,9 @@ def describe_split(domains: Domains, ordered: OrderedRows, raw_y: Array, folds: 
     )
     layout, held_out = ordered.problem.layout, split.validation
     suggested = int(held_out.draws.is_drawn.sum()) if held_out.draws else 0
-    split = split.noting(suggested=suggested, found=domains.context.found)
+    split = split.noting(
+        suggested=suggested, found=domains.context.found, no_new_rows=domains.context.is_held_back
+    )
     if ordered.groups is not None:
         entities = np.unique(ordered.groups[held_out.labels.rows])
         shared = np.isin(entities, np.asarray(layout.source_groups))

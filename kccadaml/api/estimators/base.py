@@ -268,7 +268,7 @@ class DomainEstimator(BaseEstimator):
             return self.model_.checked_features(matrix, may_refuse)
         features, summaries = self.model_.schema.encode_columns(matrix)
         features = append_columns(features, old.columns.encode(old.score_table(X, matrix.shape[0])))
-        (sample := BatchSample()).add(features, summaries)
+        (sample := BatchSample()).add(matrix.shape[0], features.__getitem__, summaries, 0)
         check_batch(self.model_, sample, "X", may_refuse)
         return features
 

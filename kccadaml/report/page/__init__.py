@@ -1,6 +1,5 @@
 """One self-contained HTML page that says whether to trust a model."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,9 @@ from kccadaml.members.registry import MEMBERS
 from kccadaml.model.fit import Fitted
 from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
+from kccadaml.report.later import are_periods, target_level_text
 from kccadaml.report.page.charts import class_charts, comparisons, learning_curve, value_chart
+from kccadaml.report.page.segments import view_of_segments
 from kccadaml.report.plots import held_out_rows, plot_points
 from kccadaml.report.rendering import render
 from kccadaml.report.verdict import Verdict, threshold_help
@@ -26,22 +27,25 @@ LEARNERS = {member.name: member.title for member in MEMBERS} | {
 }
 MAX_CLASSES_SHOWN = 20
 MAX_HEADER_CHARACTERS = 40  # of all classes' names, for those to head the confusion matrix
-# A long name may wrap after a separator, or between the words of CamelCase.
-_WRAPS = re.compile(r"(?<=[_./\\])|(?<=[a-z])(?=[A-Z])")
 
 
 def render_page(title: str, fitted: Fitted, findings: Mapping[str, Any]) -> str:
     model, evidence = fitted.model, fitted.model.fit_evidence
     verdict = Verdict.of(evidence, model.schema)
+    schema, view = model.schema, None
+    if schema.by and evidence.segments:
+        in_time = are_periods(evidence, schema)
+        view = view_of_segments(evidence.segments, schema.by, in_time, schema, evidence)
     return render(
         Path(__file__).with_name("page.html.jinja"),
         title=title,
         verdict=verdict,
         evidence=evidence,
         findings=findings,
+        view=view,
+        level_text=target_level_text(evidence, schema),
         wording=wording,
         phrases=phrases,
-        name_parts=_WRAPS.split,
         threshold_help=partial(threshold_help, evidence, model.classes or ()),
         metrics=METRICS,
         weights=[(LEARNERS[key], weight) for key, weight in evidence.weights.items() if weight],
@@ -57,7 +61,7 @@ def _from_held_out_rows(fitted: Fitted, verdict: Verdict) -> dict[str, Any]:
     evidence, classes = fitted.model.fit_evidence, fitted.model.classes
     (scored, weights), plots = held_out_rows(fitted), plot_points(fitted)
     charts = class_charts(plots, scored, weights, classes) if classes else [value_chart(scored)]
-    if plots["learning_curve"]["labels"]:
+    if plots["learning_curve"]["labels"] and verdict.replies:
         charts.append(learning_curve(plots["learning_curve"], bool(classes)))
     return {
         "models": wording.model_names(evidence),

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from kccadaml.io.csv_writer import as_csv
 from kccadaml.report.rendering import render
 from kccadaml.report.summary.paper import PAPER
 
@@ -42,6 +44,18 @@ def points_csv(columns: Mapping[str, Sequence[float | None]]) -> str:
     """With no points it still has a header, since `dvc plots` complains of a missing file."""
     cells = [["" if value is None else f"{value:g}" for value in row] for row in columns.values()]
     return "".join(f"{','.join(row)}\n" for row in [columns, *zip(*cells, strict=True)])
+
+
+def later_csv(evaluation: Mapping[str, Any] | None) -> str:
+    """The error of each segment of the later rows, and what the fit expected."""
+    named = {}
+    if evaluation:
+        segments = evaluation.get("segments") or {"all rows": evaluation}
+        named = {name + " (a guess)" * rows["is_guess"]: rows for name, rows in segments.items()}
+        named["expected by the fit"] = evaluation["expected"]
+    ends = {key: [rows[key] for rows in named.values()] for key in ("error", "low", "high")}
+    schema = pa.schema({"segment": pa.string(), **dict.fromkeys(ends, pa.float64())})
+    return as_csv(pa.table({"segment": list(named), **ends}, schema=schema)).decode()
 
 
 def _best_along(task: Mapping[str, Any], axis: str) -> list[tuple[float, float, float]]:

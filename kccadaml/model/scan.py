@@ -1,0 +1,211 @@
+"""One pass over later rows, in memory that does not grow with them: exact sums, and samples.
+
+Rows are kept by cell: their segment, their side, and how often they match a training row. Only the
+whole file shows whether those matches are too many for chance.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kccadaml.columns.date import day_first_of
+from kccadaml.core.arrays import Array, append_columns, as_dense, evenly_spaced
+from kccadaml.core.bloom import N_GRIDS
+from kccadaml.core.draws import Draws, inverse_chance_weights
+from kccadaml.core.errors import InputError
+from kccadaml.core.reservoir import Reservoir
+from kccadaml.evidence.by_segment import DRAWN, LABELLED, SIDES, UNLABELLED, SampledRows
+from kccadaml.io.table import Table, normalise_text
+from kccadaml.model.batches import SUMMARY_ROWS, BatchSample
+from kccadaml.model.column_changes import WatchedRows
+from kccadaml.model.later_rows import EvaluatedModel, ScoredBlock
+from kccadaml.task.sampling import MIN_ROWS, RowsToCheck, find_differences
+from kccadaml.task.segmenting import Segments
+from kccadaml.values.categories import MISSING_MARKERS, read_categories
+
+# Limits on the samples, in cells of predictions, and of summaries or features.
+MAX_KEPT_CELLS, MAX_WATCHED_CELLS = 200_000, 1_000_000
+MIN_KEPT_ROWS, MAX_UNLABELLED_ROWS, FEATURE_ROWS, MAX_FEATURE_ROWS = 2000, 50_000, 192, 20_000
+MAX_UNSEEN_CLASSES = 100  # that are named
+MAX_CHECKED_COLUMNS = 30  # in which the labelled rows are compared with the others
+ONE_CLASS_CHANCE = 0.001  # below this, labels that are all of one class were picked for it
+CELL_SHAPE = len(SIDES), N_GRIDS + 1  # within a segment
+
+
+@dataclass(frozen=True)
+class LaterRows:
+    """What a scan has kept, without any training rows."""
+
+    rows: SampledRows
+    copies: Array  # how many rows of the files each sampled one stands for
+    n_seen: int
+    unseen_classes: dict[str, int]
+    watched: list[WatchedRows | None]  # each segment's, and last all rows'
+    are_picked: bool = False  # the labels, for their class; they then show nothing
+
+
+class Scan:
+    def __init__(self, model: EvaluatedModel, segments: Segments) -> None:
+        """Segments that have no header are the files."""
+        self.model, self.segments, self.n_rows = model, segments, 0
+        self.rng, self.sums = np.random.default_rng(0), np.zeros((1, 1, 0))
+        self.unseen = [Counter[str]() for _ in range(N_GRIDS + 1)]  # by the most matches
+        most = max(MIN_KEPT_ROWS, MAX_KEPT_CELLS // len(model.schema.classes or [0]))
+        self.labelled, self.unlabelled = Reservoir(most), Reservoir(min(most, MAX_UNLABELLED_ROWS))
+        self.summaries, self.features = Reservoir(0, SUMMARY_ROWS), Reservoir(0, FEATURE_ROWS)
+
+    def add(self, block: ScoredBlock) -> None:
+        model, rows, table = self.model, block.rows, block.rows.table
+        y, draws, keys = rows.y, Draws.from_marks(rows.marks), self.rng.random(len(table))
+        if not self.segments.header:
+            segments = np.full(len(y), self.segments.number(rows.file, rows.file, table))
+        else:
+            segments = self.segments.of_rows(table)
+        known, matches = ~np.isnan(y), np.where(np.isnan(y), 0, block.matches)
+        sides = np.where(known, np.where(draws.is_drawn, DRAWN, LABELLED), UNLABELLED)
+        shape = len(self.segments.names), *CELL_SHAPE
+        cells = np.ravel_multi_index((segments, sides, matches), shape)
+        sums = model.guesser.sums(block.outputs, y, cells, int(np.prod(shape)))
+        sums[..., : self.sums.shape[-1]] += self.sums
+        self.sums = sums
+        for most_matches, counts in enumerate(self.unseen):
+            counts.update(rows.new_classes[(rows.new_classes != "") & (matches <= most_matches)])
+            self.unseen[most_matches] = Counter(dict(counts.most_common(MAX_UNSEEN_CLASSES)))
+
+        positions, entities = self.n_rows + np.arange(len(y)), self._entities(table)
+        values = np.vstack([y, entities, *vars(draws).values(), block.outputs]).T
+        self.labelled.add(keys[known], cells[known], values[known])
+        self.unlabelled.add(keys[~known], cells[~known], values[~known])
+        summaries = np.vstack([entities, positions, block.outputs[0], *block.summaries]).T
+        self.summaries.most = max(SUMMARY_ROWS, MAX_WATCHED_CELLS // summaries.shape[1])
+        self.summaries.add(keys, cells, summaries)
+        most = MAX_WATCHED_CELLS * len(y) // max(1, block.X.size)
+        self.features.most = min(max(FEATURE_ROWS, most), MAX_FEATURE_ROWS, self.summaries.most)
+        self.features.add(keys, cells, append_columns(block.X, np.nan_to_num(y)[:, None]))
+        self.n_rows += len(y)
+
+    def _entities(self, table: Table) -> Array:
+        """Each row's entity as a hash, equal across blocks; or else a unique negative."""
+        group = self.model.schema.group or self.model.fit_evidence.sampling.found.get("group")
+        alone = -1.0 - self.n_rows - np.arange(len(table))
+        if group is None or group not in table:
+            return alone
+        found = read_categories(table, group)
+        hashes = np.array(
+            [-1 if v in MISSING_MARKERS else zlib.crc32(v.encode()) for v in found.values]
+        )
+        return np.where(hashes[found.codes] < 0, alone, hashes[found.codes])
+
+    def finish(self, name: str) -> LaterRows:
+        sums = self.sums.reshape(*self.sums.shape[:2], -1, *CELL_SHAPE)
+        sizes, n_matches = sums[0, 1], self._most_matches(sums[0, 1], name) + 1
+        cells = np.arange(sizes.size).reshape(sizes.shape)[..., :n_matches]
+        samples = self.labelled, self.unlabelled
+        of_rows, values = (
+            np.concatenate([s.cells for s in samples]),
+            np.vstack([s.values for s in samples]),
+        )
+        copies = (sizes.ravel() / np.maximum(np.bincount(of_rows, minlength=sizes.size), 1))[
+            of_rows
+        ]
+        is_new = np.isin(of_rows, cells)
+        (y, entities, *rest), copies = values[is_new].T, copies[is_new]
+        segments, sides, _ = np.unravel_index(of_rows[is_new], sizes.shape)
+        draws, outputs = Draws(*rest[:5]), np.array(rest[5:])
+
+        counts = sizes[..., :n_matches].sum(axis=2)
+        is_uneven = np.array(list(map(self._labels_are_uneven, cells)))
+        weights = copies * (sides != UNLABELLED)
+        for segment in np.unique(segments[sides == DRAWN]):
+            own = (segments == segment) & (sides >= (DRAWN if is_uneven[segment] else LABELLED))
+            # A file of only the drawn rows stands for those that they were drawn from.
+            n_rows = max(counts[segment].sum(), np.nanmax(draws.pool_size[own]) * (len(sizes) == 1))
+            if n_rows > counts[segment, LABELLED:].sum():
+                weights[own] *= inverse_chance_weights(draws[own], int(n_rows))
+        are_picked = self._are_of_one_class(y[sides == LABELLED], outputs[:, sides == UNLABELLED])
+        weights *= ~(are_picked & (sides == LABELLED))
+        groups = entities if (entities >= 0).any() else None
+        summed = sums[..., :n_matches].sum(axis=4)
+        return LaterRows(
+            SampledRows(outputs, y, segments, sides, weights, groups, summed, is_uneven),
+            copies,
+            round(sizes[..., n_matches:].sum()),
+            dict(self.unseen[n_matches - 1]),
+            self._watched(cells, counts.sum(axis=1)),
+            are_picked,
+        )
+
+    def _most_matches(self, sizes: Array, name: str) -> int:
+        n_by_matches, chance = sizes[:, LABELLED:].sum(axis=(0, 1)), self.model.chance_matches
+        if not n_by_matches.any():
+            return N_GRIDS
+        if not sizes[..., : (most := chance.most_matches(n_by_matches)) + 1].any():
+            raise InputError(
+                f"The model has learned from every labelled row of {name}, so they cannot judge "
+                "it. Give rows that were labelled since the fit."
+            )
+        if n_by_matches[: most + 1].any() and chance.misses_copies(n_by_matches):
+            raise InputError(
+                f"{name} has rounded copies of rows that the model has learned from, and they "
+                "cannot all be told from new rows. Give only rows that were labelled since the fit."
+            )
+        return most
+
+    def _labels_are_uneven(self, cells: Array) -> bool:
+        """Whether a segment's labelled rows differ from the rest, in a column or in their place."""
+        sides = []
+        for side in (LABELLED, UNLABELLED):
+            values = self.summaries.values[self.summaries.uniform_rows(cells[side])]
+            # Whole entities may have been drawn, so one row stands for each.
+            sides.append(values[np.sort(np.unique(values[:, 0], return_index=True)[1]), 1:])
+        is_labelled, columns = np.repeat([True, False], list(map(len, sides))), np.vstack(sides).T
+        checked = [0, 1, *(2 + evenly_spaced(len(columns) - 2, MAX_CHECKED_COLUMNS))]
+        numbers = {str(number): columns[number] for number in checked}
+        return bool(find_differences(RowsToCheck(is_labelled, columns[:1].T, numbers, {}, {})))
+
+    def _are_of_one_class(self, y: Array, unlabelled: Array) -> bool:
+        """As when cancellations are known at once, and the other bookings only after the stay."""
+        if not (self.model.schema.classes and unlabelled.size) or len(y) < MIN_ROWS or np.ptp(y):
+            return False
+        share = unlabelled[int(y[0])].mean() if y[0] < len(unlabelled) else 1
+        return bool(share < 0.5 and share ** len(y) < ONE_CLASS_CHANCE)
+
+    def _watched(self, cells: Array, sizes: Array) -> list[WatchedRows | None]:
+        whole = self._watched_rows(cells)
+        each = [self._watched_rows(cells[[n]]) for n in range(len(cells) * (len(cells) > 1))]
+        if whole and self.segments.header and not self.segments.are_periods:
+            pairs = zip(each, sizes / sizes.sum(), strict=False)
+            each = [rows and replace(rows, within=(whole.sample, share)) for rows, share in pairs]
+        return [*(each or [whole]), whole]
+
+    def _watched_rows(self, cells: Array) -> WatchedRows | None:
+        summaries, features = self.summaries, self.features
+        rows = summaries.uniform_rows(cells.ravel())[:SUMMARY_ROWS]
+        X, labelled = (
+            features.values[features.uniform_rows(each.ravel())[:FEATURE_ROWS]]
+            for each in (cells, cells[:, LABELLED:])
+        )
+        if not (X := X[: len(rows), :-1]).shape[0]:
+            return None
+        sample = BatchSample(summaries.keys[rows], summaries.values[rows, 3:].T, X)
+        return WatchedRows(sample, labelled[:, :-1], as_dense(labelled[:, -1:])[:, 0])
+
+
+def scan_blocks(
+    model: EvaluatedModel, blocks: Iterable[ScoredBlock], by: str | None, name: str
+) -> tuple[LaterRows, Segments]:
+    """With no column to go `by`, the segments are the fit's if the rows have that, or the files."""
+    scan = None
+    for block in blocks:
+        if scan is None:
+            table, fitted = block.rows.table, model.schema.by
+            header = by or (fitted if fitted and fitted in table else "")
+            header = table.headers.get(normalise_text(header), header)
+            segments = Segments(header, day_first_of(model.schema.columns, header))
+            scan = Scan(model, segments)
+        scan.add(block)
+    assert scan
+    return scan.finish(name), scan.segments
