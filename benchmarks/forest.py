@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Timer
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.common.cluster import Cluster
@@ -46,6 +47,26 @@ def predict(folder: Path) -> list[Row]:
         ("Seconds to predict a million rows; the forest", many.seconds, theirs.seconds),
         ("The same in CPU seconds", many.cpu_seconds, theirs.cpu_seconds),
         ("GB to predict a million rows; 100,000", many.gigabytes, few.gigabytes),
+    ]
+
+
+def evaluate(folder: Path) -> list[Row]:
+    write_task(folder, 4500)
+    cost_of(FIT, folder)
+    costs = []
+    for rows in (200_000, 2_000_000):
+        table, y = mixed_table(rows, True, seed=1)
+        table = table.append_column("y", pa.array(y, mask=np.arange(rows) % 2 == 0))
+        table = table.append_column("shop", pa.array(np.arange(rows) % 51))
+        pq.write_table(table, folder / "new.parquet", row_group_size=100_000)
+        costs.append(
+            cost_of([*KCCADAML, "evaluate", "model", "new.parquet", "--by", "shop"], folder)
+        )
+    few, many = costs
+    predicting = cost_of([*PREDICT, "new.parquet", "--output", "out.parquet"], folder)
+    return [
+        ("GB to evaluate two million rows in 51 segments; 200,000", many.gigabytes, few.gigabytes),
+        ("Their seconds; to predict them", many.seconds, predicting.seconds),
     ]
 
 
@@ -123,7 +144,7 @@ def parts(folder: Path) -> list[Row]:
 
 
 def main() -> None:
-    runs = {run.__name__: run for run in (fit, predict, cores, million, tenfold, parts)}
+    runs = {run.__name__: run for run in (fit, predict, evaluate, cores, million, tenfold, parts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", choices=runs)
     with tempfile.TemporaryDirectory() as folder:

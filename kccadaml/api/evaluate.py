@@ -40,11 +40,12 @@ def evaluate(
     report : the path of an HTML page to write
     """
     with keyword_spelling():
-        path = None if isinstance(model, Model) else os.fspath(model)
-        opened = (model if isinstance(model, Model) else load_model(model)).at_level(level)
-        files, read_options = as_paths_or_frames(data), opened.read_options(encoding, decimal)
-        asked = evaluation.Request(files, as_paths_or_frames(labels), by, read_options, path)
-        result = evaluate_and_report(opened, asked, Path(report) if report else None, jobs)
+        model = model if isinstance(model, Model) else load_model(model)
+        files, read_options = as_paths_or_frames(data), model.read_options(encoding, decimal)
+        asked = evaluation.Request(files, as_paths_or_frames(labels), by, read_options, model.path)
+        result = evaluate_and_report(
+            model.at_level(level), asked, Path(report) if report else None, jobs
+        )
         return Evaluated(result.to_dict(), files[0])
 
 

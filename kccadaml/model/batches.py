@@ -16,8 +16,11 @@ from kccadaml.task.sampling import is_time_name
 
 SUMMARY_ROWS, FEATURE_ROWS = 1000, 48
 MANY_COLUMNS = 3  # that have moved, for the rows to be of another population
-# Like a time, these have one value throughout a short batch.
-_CALENDAR = re.compile(r"(?i)season|holiday|week(day|end)|work(ing)?day|^(hour|hr|yr|mnth)$")
+# Columns that have one value throughout a short batch. An hour does only if all of these do.
+_CALENDAR = re.compile(
+    r"(?i)(year|quarter|season|month|week|weekend|day|date|period|\byr|\bmnth)(?![a-z])"
+)
+_HOUR = re.compile(r"(?i)(hour|\bhr)(?![a-z])")
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +70,7 @@ class Fault:
     text: str
     rows: Array  # a mask of the faulty ones, among those of the sample's X
     value: float | None = None  # that it is stuck at, or NaN if it is empty
+    is_natural: bool = False  # as one month is in a month's batch
 
     @property
     def is_stuck(self) -> bool:
@@ -82,6 +86,8 @@ def find_faults(model: WatchedModel, sample: BatchSample) -> dict[str, Fault]:
     columns = list(zip(schema.watched, model.profiles, sample.summaries, strict=False))
     relations = schema.group, schema.time, *model.fit_evidence.sampling.found.values()
     many_moved = sum(profile.has_moved(cells) for _, profile, cells in columns) >= MANY_COLUMNS
+    calendar = {name: cells for (name, _), _, cells in columns if _CALENDAR.search(name)}
+    is_one_day = all(len(np.unique(cells)) == 1 for cells in calendar.values())
     for number, ((name, features), profile, summary) in enumerate(columns):
         column = schema.columns[number] if number < len(schema.columns) else None
         expects_new_values = name in relations or is_time_name(name)
@@ -89,16 +95,16 @@ def find_faults(model: WatchedModel, sample: BatchSample) -> dict[str, Fault]:
             faults[name] = Fault(number, text, everywhere)
         elif text := profile.emptiness(summary):
             faults[name] = Fault(number, text, np.isnan(summary[: len(everywhere)]), np.nan)
-        elif name in (*relations, schema.by) or expects_new_values or _CALENDAR.search(name):
-            continue
         elif (value := profile.stuck_value(summary)) is not None:
             shown = f"{value:.6g}" if profile.is_continuous else "one value"
             if (levels := getattr(column, "levels", None)) and value >= 0:
                 shown = repr(levels[int(value)])
+            is_natural = name in (*relations, *calendar) or bool(_HOUR.search(name) and is_one_day)
+            text = f"is {shown} on every row" if is_natural else f"is stuck at {shown}"
             # A text's summary is only its length.
             own = sample.X[summary[: len(everywhere)] == value][:, features]
             if getattr(column, "kind", "") != "date" and not abs(own[1:] - own[:-1]).sum():
-                faults[name] = Fault(number, f"is stuck at {shown}", everywhere, value)
+                faults[name] = Fault(number, text, everywhere, value, is_natural)
     return faults
 
 
@@ -126,7 +132,8 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
     columns = zip(model.schema.watched, model.profiles, sample.summaries, strict=False)
     for (column, _), profile, summary in columns:
         fault = found.get(column)
-        if fault and fault.is_stuck and matters(model, sample.X, {column: fault.rows}):
+        is_stuck = fault and fault.is_stuck and not fault.is_natural
+        if fault and is_stuck and matters(model, sample.X, {column: fault.rows}):
             log.warning(
                 "%s, column %r %s, and the model relies on it. Unless these rows truly all have "
                 "that value, the predictions do not hold: mend its feed.",

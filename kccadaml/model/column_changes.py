@@ -77,8 +77,11 @@ def _broken(model: WatchedModel, rows: WatchedRows, faults: dict[str, Fault]) ->
         if len(rows.y) and fault.rows.all():
             everywhere = {name: np.ones(len(rows.y), bool)}
             log_odds = log_odds_of_cells(model, rows.labelled_X, rows.y, everywhere)
-        is_suspect = not (rows.within and _is_usual_for_some_rows(model, fault, *rows.within))
-        if log_odds < (CLEAR_LOG_ODDS if is_suspect else -CLEAR_LOG_ODDS):
+        # Labels can clear a suspect, and only they can show that a natural one is broken.
+        is_natural = fault.is_natural or (
+            rows.within and _is_usual_for_some_rows(model, fault, *rows.within)
+        )
+        if log_odds < (-CLEAR_LOG_ODDS if is_natural else CLEAR_LOG_ODDS):
             cells[name] = fault.rows
     alone = [name for name in cells if matters(model, X, {name: cells[name]})]
     return alone or (list(cells) if len(cells) > 1 and matters(model, X, cells) else [])

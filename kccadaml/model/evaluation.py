@@ -23,7 +23,7 @@ from kccadaml.evidence.checks import (
     metric_checks,
 )
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
-from kccadaml.evidence.evidence import Estimate, Figure, Segment
+from kccadaml.evidence.evidence import UNCLEAR, Estimate, Figure, Segment
 from kccadaml.evidence.metrics import ScoredRows, metrics_of
 from kccadaml.io.table import ReadOptions, listed
 from kccadaml.model.column_changes import column_changes
@@ -41,8 +41,7 @@ class Evaluation(JudgedRows, Estimate):  # type: ignore[misc]
     entities: int | None = None
     labelled_error: Figure | None = None  # if other rows have no label
     checks: dict[str, Check] = Field(default={})  # by metric, and "coverage"
-    # How the labels were drawn, if not at random: "uneven", or "one class" if they show nothing.
-    labels_drawn: str | None = None
+    labels_drawn: str | None = None  # if not at random: see `LaterRows`
     by: str | None = None
     segments: dict[str, JudgedRows] = Field(default={})
     are_periods: bool = False
@@ -90,7 +89,10 @@ def evaluate(
         given = {key: getattr(figures, key) for key in figures.model_fields_set}
         return JudgedRows(**given, expected=expected, verdict=verdict, columns=columns)
 
-    result = _with_labelled_rows(model, later, judged(-1, evidence.shipped))
+    whole = judged(-1, evidence.shipped)
+    if later.labels_drawn and whole.verdict in (AS_EXPECTED, BETTER):
+        whole = whole.replace(verdict=UNCLEAR)  # the unlabelled rows may be the latest
+    result = _with_labelled_rows(model, later, whole)
     if segments.header or len(segments.names) > 1:
         named = {segments.names[n]: n for n in segments.order if later.rows.sums[0, 1, n].any()}
         each = {name: judged(n, own.get(name, evidence.shipped)) for name, n in named.items()}
@@ -122,11 +124,7 @@ def _with_labelled_rows(model: EvaluatedModel, later: LaterRows, whole: JudgedRo
     result = Evaluation(**{key: getattr(whole, key) for key in whole.model_fields_set}).replace(
         training_rows=later.n_seen,
         entities=None,
-        labels_drawn="one class"
-        if later.are_picked
-        else "uneven"
-        if rows.is_uneven.any()
-        else None,
+        labels_drawn=later.labels_drawn,
         metrics={(error_name := metrics_of(response)[0]): error_figure(whole)},
         checks={},
     )

@@ -76,6 +76,11 @@ class Model:
     typical_noise: float | None = None  # see `Guesser`; those files lack it
 
     @cached_property
+    def path(self) -> str | None:
+        """`load_model` sets it, so that a decision can name its command. No file stores it."""
+        return None
+
+    @cached_property
     def evidence(self) -> dict[str, Any]:
         return self.fit_evidence.to_dict()
 
@@ -227,7 +232,9 @@ class Model:
         `data` and further `labels` are each a table or a list of them.
         """
         files = as_tables(data)
-        asked = Request(files, as_tables(labels), by, self.read_options(encoding, decimal))
+        asked = Request(
+            files, as_tables(labels), by, self.read_options(encoding, decimal), self.path
+        )
         with keyword_spelling():
             return Evaluated(evaluate(self.at_level(level), asked).to_dict(), files[0])
 

@@ -44,7 +44,8 @@ class LaterRows:
     n_seen: int
     unseen_classes: dict[str, int]
     watched: list[WatchedRows | None]  # each segment's, and last all rows'
-    are_picked: bool = False  # the labels, for their class; they then show nothing
+    # "uneven" if no random label stands for most unlabelled rows; "one class" if none shows anything.
+    labels_drawn: str | None
 
 
 class Scan:
@@ -127,6 +128,10 @@ class Scan:
                 weights[own] *= inverse_chance_weights(draws[own], int(n_rows))
         are_picked = self._are_of_one_class(y[sides == LABELLED], outputs[:, sides == UNLABELLED])
         weights *= ~(are_picked & (sides == LABELLED))
+        n_unlabelled = counts[:, UNLABELLED]
+        is_mostly_uneven = (
+            n_unlabelled @ (is_uneven & (counts[:, DRAWN] == 0)) > n_unlabelled.sum() / 2
+        )
         groups = entities if (entities >= 0).any() else None
         summed = sums[..., :n_matches].sum(axis=4)
         return LaterRows(
@@ -135,7 +140,7 @@ class Scan:
             round(sizes[..., n_matches:].sum()),
             dict(self.unseen[n_matches - 1]),
             self._watched(cells, counts.sum(axis=1)),
-            are_picked,
+            "one class" if are_picked else "uneven" if is_mostly_uneven else None,
         )
 
     def _most_matches(self, sizes: Array, name: str) -> int:

@@ -70,6 +70,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise InputError(
             f"{path} is damaged, or is not a kccadaml model file. Restore it, or fit again."
         ) from None
+    vars(model)["path"] = os.fspath(path)
     return model
 
 

@@ -57,7 +57,7 @@ def test_evaluating_in_blocks_gives_the_whole_files_figures(cli, classes, monkey
     rows.assign(y=rows["y"].to_numpy()[::-1]).to_csv("shuffled.csv", index=False)
     assert evaluation.WORSE in cli("evaluate", "m", "shuffled.csv").out
     rows.assign(y="").to_csv("blank.csv", index=False)
-    assert "has no label" in cli("evaluate", "m", "blank.csv").err
+    assert cli("evaluate", "m", "blank.csv").out.startswith("A guess at the error on 260 rows")
 
 
 def test_another_unit_is_noted_and_ordinary_rows_are_not(cli, classes):

@@ -103,9 +103,10 @@ def test_evaluate_leaves_out_the_source_and_the_labelled_rows(cli, tmp_path, dig
     # The filter is coarse, so a row or two may fall on the wrong side.
     assert said["rows"] == 405 - said["training_rows"] == pytest.approx(25, abs=2)
     rmse = np.sqrt(np.mean((model.predict(later) - later.y) ** 2))
-    assert said["error"] == pytest.approx(rmse, rel=0.08)
+    assert said["labelled_error"]["value"] == pytest.approx(rmse, rel=0.08)
     with pytest.raises(InputError, match="learned from every labelled row"):
-        model.evaluate(new)
+        model.evaluate(new.dropna())
+    assert model.evaluate(new)["is_guess"]
 
 
 def test_evaluate_refuses_copies_that_are_too_rounded_to_find_and_keeps_later_rows():

@@ -134,7 +134,7 @@ def test_the_sample_of_many_blocks_is_uniform():
     sample = BatchSample()
     for start in range(0, 40_000, 4000):
         values = start + np.arange(4000.0)
-        sample.add(values[:, None], [values], start)
+        sample.add(len(values), values[:, None].__getitem__, [values], start)
     assert sample.summaries.mean() == pytest.approx(20_000, rel=0.06)
     assert (sample.X[:, 0] == sample.summaries[0, : len(sample.X)]).all()
 

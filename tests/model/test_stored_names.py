@@ -12,12 +12,13 @@ from kccadaml.storage.parts import PARTS, STORED_NAMES
 
 STORED_FIELDS = {
     "model": (
-        "schema predictor answering usual best_params evidence background validation seen has_rows"
+        "schema predictor answering usual best_params evidence background validation seen has_rows "
+        "typical_noise"
     ),
     "seen rows": "filters chance spacing",
     "schema": (
         "label classes id columns unused reading label_mark matrix group time old_model "
-        "domain target_domain tuned label_unit label_fillers"
+        "domain target_domain tuned label_unit label_fillers by"
     ),
     "reading": "encoding decimal no_header",
     "image column": "name weight encoder embedding",
@@ -35,7 +36,7 @@ STORED_FIELDS = {
     "onnx settings": "file max_tokens pooling_modes normalises lowercases",
     "tuned columns": "names network classes centre scale",
     "tuned encoder": "encoder down up head_weights head_bias",
-    "usual": "edges shares far",
+    "usual": "edges shares far level_shares",
     "classes": "n_outputs",
     "number": "centre scale",
     "decision": "costs class_weights",
