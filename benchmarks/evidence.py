@@ -11,9 +11,9 @@ from scipy.special import expit
 
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import over_tasks, print_table
+from kccadaml.evidence.checks import WORSE
 from kccadaml.evidence.evidence import HELPED
 from kccadaml.evidence.metrics import ScoredRows, error_of
-from kccadaml.evidence.checks import WORSE
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.encoding import matrix_domains
 

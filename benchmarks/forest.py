@@ -9,6 +9,7 @@ from threading import Timer
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.common.cluster import Cluster
@@ -55,8 +56,9 @@ def evaluate(folder: Path) -> list[Row]:
     cost_of(FIT, folder)
     costs = []
     for rows in (200_000, 2_000_000):
-        table, y = mixed_table(rows, True, seed=1)
-        table = table.append_column("y", pa.array(y, mask=np.arange(rows) % 2 == 0))
+        table = mixed_table(rows, True, seed=1)[0]
+        shown = pc.if_else(np.arange(rows) % 2 == 0, table["y"], None)
+        table = table.drop_columns("y").append_column("y", shown)
         table = table.append_column("shop", pa.array(np.arange(rows) % 51))
         pq.write_table(table, folder / "new.parquet", row_group_size=100_000)
         costs.append(

@@ -6,6 +6,7 @@ fitted to period 0. Each later period brings labels, and the model must then pre
 
 import argparse
 import logging
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def measure(path: Path, n_labels: int) -> np.ndarray:
     options: dict[str, Any] = {"label": "label", "label_kind": kind, "jobs": 1}
     first = updated = adapt(periods[0], **options)
     history, rng, losses = periods[0], np.random.default_rng(0), []
-    for rows, following in zip(periods[1:], periods[2:], strict=False):
+    for rows, following in pairwise(periods[1:]):
         labelled = rows.take(rng.permutation(len(rows))[:n_labels])
         unlabelled = following.drop_columns("label")
         updated = adapt(updated, [labelled, unlabelled], **options)
@@ -62,15 +63,6 @@ def main() -> None:
             wins = f"{np.sum(refit < update)} of {len(paths)}"
             spread = f"{min(refit / update):.2f} to {max(refit / update):.2f}"
             rows.append([f"{n_labels} labels, {name}", *ratios, wins, spread])
-            print(
-                dict(
-                    zip(
-                        (path.stem for path in paths),
-                        np.round(refit / update, 2).tolist(),
-                        strict=True,
-                    )
-                )
-            )
     titles = "Update ÷ first", "Refit ÷ first", "Refit wins", "Refit ÷ update"
     print_table(["Periods", *titles], rows)
 

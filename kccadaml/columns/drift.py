@@ -24,6 +24,7 @@ STUCK_CHANCE = 0.001
 # ones, so only a power of ten counts there.
 LEAST_UNIT_FACTOR = 1.9
 _FACTORS = 20 ** np.linspace(-1, 1, 141)
+_TIME_FACTORS = (24, 60, 3600)
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,7 @@ class ColumnProfile:
         """Drift moves a column. Another unit scales its level and its spread alike."""
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
         others = [summary * 10.0**power for power in range(-9, 10) if abs(power) > int(many_moved)]
+        others += [summary * factor**sign for factor in _TIME_FACTORS for sign in (1, -1)]
         if outside > (MOST if many_moved else 1 - ALL):  # the share beyond the fitted range
             others += [summary * factor for factor in _FACTORS[is_large]]
             others += [summary * 1.8 + 32, (summary - 32) / 1.8]  # temperatures

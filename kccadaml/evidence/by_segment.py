@@ -33,6 +33,7 @@ class Guesser:
     flagged_class: str | None
     rmse: float | None  # that the fit expected
     typical_noise: float | None  # the mean `noise_variance` of the rows that it was expected on
+    level_doubt: float = 1.0  # multiplies the typical offset of a share or a mean
 
     def terms(self, outputs: Array, y: Array) -> Iterator[tuple[str, Term]]:
         """The error comes first. `y` is NaN where unknown."""
@@ -40,7 +41,7 @@ class Guesser:
         if isinstance(self.rule, PredictionInterval):
             variances, (low, high) = self._variances(self.rule, outputs), self.rule.bounds(outputs)
             yield "error", SquaredErrors(variances, (predicted - y) ** 2, RMSE_OFFSET)
-            scale = MEAN_OFFSET * float(np.sqrt(variances.mean()))
+            scale = self.level_doubt * MEAN_OFFSET * float(np.sqrt(variances.mean()))
             yield "mean", Amount(predicted, y, scale, variances)
             levels, inside = np.full(len(y), self.rule.level), (low <= y) & (y <= high)
             yield "covered", Count(levels, inside + unknown, LOGIT_OFFSET)
@@ -48,7 +49,7 @@ class Guesser:
         doubts = 1 - outputs[predicted, np.arange(len(y))]
         yield "error", Count(doubts, (predicted != y) + unknown, LOGIT_OFFSET)
         for number, chances in enumerate(outputs):
-            yield "share", Count(chances, (y == number) + unknown, LOGIT_OFFSET)
+            yield "share", Count(chances, (y == number) + unknown, self.level_doubt * LOGIT_OFFSET)
         if self.classes and len(self.classes) == 2:
             number = self.classes.index(self.flagged_class or self.classes[1])
             for name, rows in (("found", predicted == number), ("missed", predicted != number)):

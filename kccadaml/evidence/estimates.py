@@ -37,14 +37,10 @@ def estimate(
         return dict.fromkeys(models, Estimate(error=None, low=None, high=None))
     if response.is_classification:
         errors = [_error_rate(scored, labels) for scored in models.values()]
-        # The final fit has more labels than a fold, and its error may fall as their square root.
-        improvement = math.sqrt(training_share)
     else:
         residuals = np.array([scored.point_predictions - scored.y for scored in models.values()])
         errors = _rmses(residuals, labels, source_residuals)
-        # Much of an RMSE is noise that more labels do not remove.
-        improvement = training_share**0.25
-    results = {}
+    results, improvement = {}, final_fit_factor(response, training_share)
     for (name, scored), (error, low, high) in zip(models.items(), errors, strict=True):
         metrics = dict.fromkeys(metrics_of(response)[:1], Figure(value=error, low=low, high=high))
         if not only_error:  # the others' bootstrap takes most of the time
@@ -54,6 +50,14 @@ def estimate(
             found = found.replace(classes=by_class(scored, labels.weights))
         results[name] = found.with_error(error, low * improvement, high)
     return results
+
+
+def final_fit_factor(response: Response, training_share: float) -> float:
+    """The final fit has more labels than a fold, and its error may fall as their square root.
+
+    Much of an RMSE is noise that more labels do not remove.
+    """
+    return float(training_share ** (0.5 if response.is_classification else 0.25))
 
 
 def _error_rate(scored: ScoredRows, labels: Labels) -> tuple[float, float, float]:

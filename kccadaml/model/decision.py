@@ -94,7 +94,7 @@ def decide(case: Situation) -> tuple[str | None, Decision]:
     for name in (None, *case.current):
         if broken := case.rows(name).broken:
             return WORSE, _mend(case, name, broken)
-    for name in (None, *case.deciding):
+    for name in (*case.deciding, None) if case.kind.are_periods else (None, *case.deciding):
         if case.rows(name).verdict == WORSE:
             return WORSE, _refit(case, name, f"it does worse than expected{case.where(name)}")
     if whole.expected.error is None:
@@ -168,7 +168,7 @@ def _refit(case: Situation, name: str | None, reason: str) -> Decision:
         new = _free_name(Path(old.name))
         flags = *_labels_flags(case), f"--label={label}", "--old-model", old, "--model", new
         command = _command("fit", *case.files, *flags)
-    step = "Update it with these rows. If you still have its old rows, a new fit on all is better."
+    step = "Update it with these rows, and evaluate the update on the next ones."
     return Decision(
         action=REFIT,
         headline=f"Refit the model: {reason}",

@@ -44,7 +44,7 @@ class LaterRows:
     n_seen: int
     unseen_classes: dict[str, int]
     watched: list[WatchedRows | None]  # each segment's, and last all rows'
-    # "uneven" if no random label stands for most unlabelled rows; "one class" if none shows anything.
+    # "uneven" if no random label stands for most unlabelled rows; "one class" if picked for that.
     labels_drawn: str | None
 
 

@@ -8,6 +8,7 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.evidence.allowances import with_allowance
 from kccadaml.evidence.by_segment import LABELLED, SIDES, UNLABELLED, SampledRows, estimate_segments
+from kccadaml.evidence.estimates import final_fit_factor
 from kccadaml.evidence.evidence import Evidence, Segment
 from kccadaml.model.conclusion import Conclusion
 from kccadaml.model.model import Model
@@ -16,6 +17,9 @@ from kccadaml.task.build import Task
 
 # The rows that are predicted for this, beside the held-out ones: in all, or else in each segment.
 SAMPLE_ROWS, SEGMENT_ROWS = 2000, 100
+# A model that has learned each segment's level leaves less of it in the held-out residuals than is
+# really unknown.
+LEVEL_DOUBT = 3.0
 
 
 def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Model:
@@ -63,15 +67,18 @@ def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Mod
         np.full(len(names), evidence.sampling.extrapolation is not None),
         1 / np.maximum(factors[UNLABELLED :: len(SIDES)], 1),
     )
-    *each, whole = estimate_segments(model.guesser, sample, of_new_rows=True).figures
+    *each, whole = estimate_segments(
+        replace(model.guesser, level_doubt=LEVEL_DOUBT), sample, of_new_rows=True
+    ).figures
     evidence = evidence.replace(
         **{key: value for key, value in whole if key in ("shares", "mean") and value}
     )
     if task.data.segments is not None:
+        factor = final_fit_factor(layout.response, split.training_share)
         # A model file holds no value that only one or two rows have.
         pairs = zip(names, each, np.bincount(segments, minlength=len(names)), strict=True)
         kept = {
-            name: _allowing_for_drift(found, evidence)
+            name: _as_the_headline(found, evidence, factor)
             for name, found, n in pairs
             if n >= MIN_SHARED_ROWS
         }
@@ -95,8 +102,8 @@ def _count_every_label(sums: Array, model: Model, y: Array, cells: Array) -> Non
         sums[term, 0, labelled] = np.bincount(cells[known], values, sums.shape[2])[labelled]
 
 
-def _allowing_for_drift(found: Segment, evidence: Evidence) -> Segment:
-    if not evidence.drift.worst or found.error is None or found.high is None:
-        return found
+def _as_the_headline(found: Segment, evidence: Evidence, factor: float) -> Segment:
+    """With the same allowances: for the final fit's further labels, and for drift."""
+    assert found.error is not None and found.low is not None and found.high is not None
     error, high = with_allowance(evidence.drift, found.error, found.high, is_rmse=not found.shares)
-    return found.replace(error=error, high=high)
+    return found.replace(error=error, low=factor * found.low, high=high)

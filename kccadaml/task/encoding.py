@@ -20,7 +20,7 @@ from kccadaml.columns.options import TableOptions
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.tuned import tune_columns
 from kccadaml.core.arrays import Array, Matrix, append_columns
-from kccadaml.io.table import Table, normalise_text
+from kccadaml.io.table import Table, concat_tables, normalise_text
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.task.domains import Domains
 from kccadaml.task.further_labels import read_marks
@@ -51,9 +51,12 @@ def build_domains(
     target = tables[len(sources)] if targets else sources[-1]  # with none, a source stands in
     if old_model:
         options = old_model.table_options(options, target)
-    is_labelled = ~np.isnan(ys[len(sources) if targets else -1])
+    shown, is_labelled = target, ~np.isnan(ys[len(sources) if targets else -1])
+    if not sources and targets[1:]:  # then the further labelled rows may be most that there are
+        shown = concat_tables([table.with_headers(target.headers) for table in targets])
+        is_labelled = ~np.isnan(np.concatenate(ys))
     columns, id_header, unused = infer_columns(
-        sources if targets else sources[:-1], target, options, is_labelled
+        sources if targets else sources[:-1], shown, options, is_labelled
     )
     schema = Schema(options.label, classes, id_header, _unscaled_if_plain(columns, sources), unused)
     encoded = [schema.encode_columns(table, allow_absent=True) for table in sources]

@@ -9,6 +9,7 @@ import pytest
 from kccadaml import load_model
 from kccadaml.pipeline.params import read_params
 from tests.helpers import ROOT, SOURCE, TARGET, nonlinear, shell, write_task
+from tests.monitoring.conftest import bookings
 from tests.pipeline.project import set_params, stages_run
 
 
@@ -34,6 +35,27 @@ def test_init_refuses_to_overwrite_and_leaves_nothing_after_a_mistake(cli, tmp_p
     done = cli("init", tmp_path / "p", "--source", SOURCE, "--target", TARGET, "--label", "no")
     assert "no column 'no'" in done.err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_project_of_old_rows_alone_watches_each_new_file_with_no_refit(tmp_path):
+    bookings(300, 0).to_csv(tmp_path / "old.csv", index=False)
+    bookings(200, 1).to_csv(tmp_path / "may.csv", index=False)
+    flags = "--source old.csv --label y --by colour --later may.csv"
+    shell(f"kccadaml init project {flags}; cd project; dvc repro", tmp_path)
+    project = tmp_path / "project"
+
+    def later():
+        return json.loads((project / "metrics/summary.json").read_text())["own"]["later"]
+
+    said = load_model(project / "results/own/model.kcca").evaluate(tmp_path / "may.csv")
+    assert (later()["decision"], later()["value"]) == ("keep", pytest.approx(said["error"]))
+    stuck = bookings(200, 2).drop(columns="y").assign(deposit="paid")
+    stuck.to_csv(project / "data/later/june.csv", index=False)
+    output = shell("dvc repro", project)
+    assert stages_run(output) == {"score@own", "report"} and "Mend column 'deposit'" in output
+    assert later()["decision"] == "mend"
+    plots = shell("dvc plots show --json metrics/plots/later", project)
+    assert '"segment": "blue"' in plots and "expected by the fit" in plots
 
 
 def restore_project(folder, name, source, target):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from kccadaml import InputError, load_model
+from kccadaml import InputError, evaluate, load_model
 from kccadaml.storage.model_file import write_model
 from tests.helpers import TARGET
 
@@ -102,6 +102,30 @@ def test_a_version_3_file_still_predicts_what_it_did(path, tmp_path, monkeypatch
     model, expected = load_model(path), pd.read_csv(path.with_suffix(".csv"))
     found = model.predict_proba if model.classes else model.predict_interval
     assert_allclose(found(VERSION_3 / "rows.jsonl"), expected.iloc[:, 2:], 1e-4, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("path", "rows", "column"),
+    [
+        (VERSION_1 / "dense.kcca", VERSION_1 / "rows.csv", "colour"),
+        *((VERSION_2 / f"{n}.kcca", VERSION_2 / "rows.jsonl", "kind") for n in ("number", "text")),
+        *(
+            (VERSION_3 / f"{name}.kcca", VERSION_3 / "rows.jsonl", "kind")
+            for name in ("classes", "matrix", "number", "scores", "update")
+        ),
+    ],
+)
+def test_an_earlier_file_is_watched_with_no_label(path, rows, column, tmp_path):
+    model = load_model(path)
+    rows = pd.read_csv(rows) if rows.suffix == ".csv" else pd.read_json(rows, lines=True)
+    rows = pd.concat([rows.drop(columns=model.schema.label, errors="ignore")] * 5)
+    found = evaluate(model, rows, by=column, report=tmp_path / "page.html")
+    assert found["is_guess"] and found.segments.unlabelled.sum() == len(rows)
+    if model.classes:
+        shares = [found["shares"][name]["value"] for name in model.classes]
+        assert_allclose(shares, 100 * model.predict_proba(rows).mean(axis=0), atol=0.1)
+    else:
+        assert found["mean"]["value"] == pytest.approx(model.predict(rows).mean(), rel=1e-3)
 
 
 def leaves(node, path=()):
