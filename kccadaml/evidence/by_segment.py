@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from kccadaml.core.arrays import Array
+from kccadaml.core.arrays import Array, run_starts
 from kccadaml.evidence.estimates import TAIL
 from kccadaml.evidence.evidence import Figure, Segment
 from kccadaml.evidence.totals import Amount, Count, SquaredErrors, Strata, Sums, Term, Total
@@ -86,6 +86,7 @@ class SampledRows:
     sums: Array  # `Guesser.sums` of all rows, (terms, 2, segments, sides)
     # A mask of the segments whose LABELLED rows are no random sample of them.
     is_uneven: Array
+    order: Array | None  # of the segments in time, if they are periods
     predicted_share: float | Array = 1.0  # of each segment's unlabelled rows, that gave their sums
 
 
@@ -177,7 +178,11 @@ def _totals(guesser: Guesser, rows: SampledRows) -> Iterator[tuple[str, Total]]:
     of_cells = np.repeat(np.arange(n_segments)[:, None], len(SIDES), axis=1)
     of_cells[uneven, LABELLED] = n_segments + np.arange(len(uneven))
     count, rng = n_segments + len(uneven), np.random.default_rng(0)
-    strata = Strata(count, of_cells[rows.segments, rows.sides], rows.weights, rows.groups)
+    order = None
+    if rows.order is not None:  # labels come late, so a period's labelled stratum is the earlier
+        in_time = of_cells[rows.order][:, [LABELLED, UNLABELLED]].ravel()
+        order = in_time[run_starts(in_time)]
+    strata = Strata(count, of_cells[rows.segments, rows.sides], rows.weights, rows.groups, order)
 
     def by_segment(values: Array) -> Array:
         summed = values[:n_segments].copy()

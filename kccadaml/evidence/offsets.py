@@ -4,14 +4,20 @@
 
 `shared` and each `t` have Student's distribution. Its heavy tails let a few labels correct a guess
 that is far off, and keep one odd stratum from moving the others. All strata together show `shared`
-and `spread`, so one with few labels borrows from the rest. The posterior is exact, on a grid.
+and `spread`, so one with few labels borrows from the rest. Periods may instead follow each other:
+
+    offset[period] = offset[the one before] + STEP * spread * t
+
+The labels decide how likely that is. The posterior is exact, on a grid.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
-from scipy.special import softmax, stdtr
+from scipy.special import logsumexp, softmax, stdtr
 
 from kccadaml.core.arrays import Array
 
@@ -22,7 +28,7 @@ SHARED_STEP = 4  # cells of the grid, for each value of `shared`
 SHARED_SCALE, SHARED_TAILS = 0.7, 2
 SPREADS, SPREAD_TAILS = np.array([0.2, 0.4, 0.8, 1.6, 3.2, 8, 20]), 4
 SPREAD_CHANCES = np.array([0.1, 0.3, 0.35, 0.18, 0.05, 0.015, 0.005])
-DRAWS = 1000
+STEP, DRAWS = 0.5, 1000
 
 
 @dataclass(frozen=True)
@@ -31,32 +37,106 @@ class Offsets:
     draws: Array  # (strata, DRAWS), of all strata together
 
 
+@dataclass(frozen=True)
+class _Posterior:
+    """Under one of the two models."""
+
+    log_evidence: float
+    chances: Array  # (strata, cells)
+    draw: Callable[[int, np.random.Generator], Array]  # so many, as places on the grid
+
+
+def _cell_chances(centres: Array, spreads: Array) -> Array:
+    """(centres, spreads, cells)."""
+    distances = (EDGES - centres[:, None, None]) / spreads[:, None]
+    return np.asarray(np.diff(stdtr(SPREAD_TAILS, distances)) + 1e-16)
+
+
 @cache
 def _prior() -> tuple[Array, Array]:
-    """The log-chance of each pair of `shared` and `spread`, and each cell's chance under it."""
+    """The chance of each pair of `shared` and `spread`, and each cell's chance under it."""
     shared = GRID[::SHARED_STEP]
     ends = np.r_[-np.inf, (shared[1:] + shared[:-1]) / 2, np.inf]
     chances = np.outer(np.diff(stdtr(SHARED_TAILS, ends / SHARED_SCALE)), SPREAD_CHANCES)
-    distances = (EDGES - shared[:, None, None]) / SPREADS[:, None]
-    cells = np.diff(stdtr(SPREAD_TAILS, distances)).reshape(-1, len(GRID)) + 1e-16
-    return np.log(chances.ravel()), cells
+    return chances.ravel(), _cell_chances(shared, SPREADS).reshape(-1, len(GRID))
 
 
-def posterior_offsets(log_likelihoods: Array, rng: np.random.Generator) -> Offsets:
-    """From each stratum's log-likelihood on the GRID, (strata, cells)."""
-    log_prior, cells = _prior()
-    likelihoods = softmax(log_likelihoods, axis=1)
+@cache
+def _steps() -> Array:
+    """The chance of each cell after each cell, (spreads, before, after)."""
+    return np.ascontiguousarray(_cell_chances(GRID, STEP * SPREADS).swapaxes(0, 1))
+
+
+def posterior_offsets(
+    log_likelihoods: Array, rng: np.random.Generator, order: Array | None = None
+) -> Offsets:
+    """From each stratum's log-likelihood on the GRID, (strata, cells). Periods have an `order`."""
+    likelihoods = softmax(log_likelihoods, axis=1) + 1e-100
+    models = [_about_one_level(likelihoods)]
+    if order is not None and np.ptp(log_likelihoods, axis=1).any():
+        models.append(_following_each_other(likelihoods, order))
+    weights = softmax([model.log_evidence for model in models])
+    chances = np.tensordot(weights, [model.chances for model in models], 1)
+    medians = [np.interp(0.5, np.r_[0, np.cumsum(each)], EDGES) for each in chances]
+    counts = np.diff(np.round(DRAWS * np.cumsum(weights)), prepend=0).astype(int).tolist()
+    places = np.hstack([m.draw(n, rng) for m, n in zip(models, counts, strict=True) if n])
+    return Offsets(np.array(medians), np.interp(places, np.arange(len(EDGES)), EDGES))
+
+
+def _about_one_level(likelihoods: Array) -> _Posterior:
+    prior, cells = _prior()
     marginals = likelihoods @ cells.T
-    chances = softmax(log_prior + np.log(marginals).sum(axis=0))
-    posteriors = likelihoods * ((chances / marginals) @ cells)
-    medians = [np.interp(0.5, np.r_[0, np.cumsum(each)], EDGES) for each in posteriors]
+    log_joint = np.log(prior) + np.log(marginals).sum(axis=0)
+    chances = softmax(log_joint)
 
-    steps = (np.arange(DRAWS) + 0.5) / DRAWS
-    pairs, pair = np.unique(np.searchsorted(np.cumsum(chances), steps), return_inverse=True)
-    draws = np.zeros((len(likelihoods), DRAWS))
-    for stratum, likelihood in enumerate(likelihoods):
-        # The pairs' distribution functions lie end to end, so that one search serves all draws.
-        ends = np.r_[0, np.cumsum(cells[pairs] * likelihood / marginals[stratum, pairs, None])]
-        places = np.interp(pair + rng.permutation(steps), ends, np.arange(len(ends)))
-        draws[stratum] = np.interp(places - pair * len(GRID), np.arange(len(EDGES)), EDGES)
-    return Offsets(np.array(medians), draws)
+    def draw(count: int, rng: np.random.Generator) -> Array:
+        pairs, pair = _evenly_drawn(chances, count)
+        given = zip(likelihoods, marginals[:, pairs, None], strict=True)
+        return np.array([_places(cells[pairs] * own / total, pair, rng) for own, total in given])
+
+    return _Posterior(logsumexp(log_joint), likelihoods * ((chances / marginals) @ cells), draw)
+
+
+def _following_each_other(likelihoods: Array, order: Array) -> _Posterior:
+    """A hidden Markov chain for each spread, by the forward-backward algorithm."""
+    steps, log_joint = _steps(), np.log(SPREAD_CHANCES)
+    forward = np.zeros((len(order), len(SPREADS), len(GRID)))
+    ahead = np.tile(np.matmul(*_prior()), (len(SPREADS), 1))
+    for stratum in order:
+        joint = ahead * likelihoods[stratum]
+        log_joint = log_joint + np.log(totals := joint.sum(axis=1))
+        forward[stratum] = joint / totals[:, None]
+        ahead = (forward[stratum, :, None] @ steps)[:, 0]
+    chances, behind, smoothed = softmax(log_joint), np.ones_like(ahead), np.zeros_like(likelihoods)
+    for stratum in order[::-1]:
+        joint = forward[stratum] * behind
+        smoothed[stratum] = chances @ (joint / joint.sum(axis=1, keepdims=True))
+        behind = (steps @ (behind * likelihoods[stratum])[..., None])[..., 0]
+        behind /= behind.max(axis=1, keepdims=True)
+
+    def draw(count: int, rng: np.random.Generator) -> Array:
+        spreads, spread = _evenly_drawn(chances, count)
+        places = np.zeros((len(order), count))
+        places[order[-1]] = _places(forward[order[-1], spreads], spread, rng)
+        for later, stratum in pairwise(order[::-1]):
+            cell = np.minimum(places[later].astype(int), len(GRID) - 1)
+            given, case = np.unique(spreads[spread] * len(GRID) + cell, return_inverse=True)
+            of_spread, of_cell = np.divmod(given, len(GRID))
+            joint = forward[stratum, of_spread] * steps[of_spread, :, of_cell]
+            places[stratum] = _places(joint / joint.sum(axis=1, keepdims=True), case, rng)
+        return places
+
+    return _Posterior(logsumexp(log_joint), smoothed, draw)
+
+
+def _evenly_drawn(chances: Array, count: int) -> tuple[Array, Array]:
+    """The distinct indices among so many draws, and each draw's place among those."""
+    drawn = np.searchsorted(np.cumsum(chances), (np.arange(count) + 0.5) / count)
+    return np.unique(drawn, return_inverse=True)
+
+
+def _places(chances: Array, cases: Array, rng: np.random.Generator) -> Array:
+    """For each draw, a place on the grid by the chances of its case, (cases, cells)."""
+    # The cases' distribution functions lie end to end, so that one search serves all draws.
+    ends, uniform = np.r_[0, np.cumsum(chances)], (rng.permutation(len(cases)) + 0.5) / len(cases)
+    return np.asarray(np.interp(cases + uniform, ends, np.arange(len(ends))) - cases * len(GRID))

@@ -30,6 +30,7 @@ class Strata:
     of_rows: Array
     weights: Array  # of each row's label as evidence, and 0 if it is none
     groups: Array | None  # each row's entity
+    order: Array | None = None  # in time, if they are periods
 
     def sums(self, values: Array) -> Array:
         return np.bincount(self.of_rows, values, self.count)
@@ -89,7 +90,7 @@ class Term(ABC):
     def total(self, strata: Strata, sums: Sums, rng: np.random.Generator) -> Total:
         counts, is_known = ~np.isnan(self.guesses), ~np.isnan(self.values)
         strata, design_effect = self._with_effective_weights(strata, counts & is_known)
-        found = posterior_offsets(self.log_likelihoods(strata), rng)
+        found = posterior_offsets(self.log_likelihoods(strata), rng, strata.order)
         offsets = self.scale * np.c_[found.medians, found.draws]
         n_known, n_guessed = sums.n_known[:, None], sums.n_guessed[:, None]
         normals = np.insert(rng.normal(size=(2, strata.count, DRAWS)), 0, 0, axis=2)

@@ -169,6 +169,8 @@ def _refit(case: Situation, name: str | None, reason: str) -> Decision:
         flags = *_labels_flags(case), f"--label={label}", "--old-model", old, "--model", new
         command = _command("fit", *case.files, *flags)
     step = "Update it with these rows, and evaluate the update on the next ones."
+    if broken := [key for key, rows in case.segments.items() if rows.broken]:
+        step += f" First mend or leave out {listed(broken, 5)}, where a column is broken."
     return Decision(
         action=REFIT,
         headline=f"Refit the model: {reason}",

@@ -133,9 +133,10 @@ class Scan:
             n_unlabelled @ (is_uneven & (counts[:, DRAWN] == 0)) > n_unlabelled.sum() / 2
         )
         groups = entities if (entities >= 0).any() else None
+        order = np.array(self.segments.order) if self.segments.are_periods else None
         summed = sums[..., :n_matches].sum(axis=4)
         return LaterRows(
-            SampledRows(outputs, y, segments, sides, weights, groups, summed, is_uneven),
+            SampledRows(outputs, y, segments, sides, weights, groups, summed, is_uneven, order),
             copies,
             round(sizes[..., n_matches:].sum()),
             dict(self.unseen[n_matches - 1]),

@@ -14,6 +14,7 @@ from kccadaml.model.conclusion import Conclusion
 from kccadaml.model.model import Model
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.build import Task
+from kccadaml.task.segmenting import are_periods
 
 # The rows that are predicted for this, beside the held-out ones: in all, or else in each segment.
 SAMPLE_ROWS, SEGMENT_ROWS = 2000, 100
@@ -65,6 +66,7 @@ def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Mod
         sums.reshape(*sums.shape[:2], len(names), len(SIDES)),
         # Validation on later rows says that the unlabelled ones may be unlike the labelled.
         np.full(len(names), evidence.sampling.extrapolation is not None),
+        np.arange(len(names)) if are_periods(model.schema.by or "", names) else None,
         1 / np.maximum(factors[UNLABELLED :: len(SIDES)], 1),
     )
     *each, whole = estimate_segments(

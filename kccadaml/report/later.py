@@ -1,6 +1,5 @@
 """Later rows and segments in words and cells, which the terminal and the pages share."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,8 +12,6 @@ from kccadaml.model.column_changes import ColumnChange
 from kccadaml.model.decision import KEEP, JudgedRows
 from kccadaml.model.evaluation import Evaluation
 from kccadaml.report.wording import figure
-from kccadaml.task.sampling import is_time_name
-from kccadaml.task.segmenting import EMPTY
 
 SHARES_SHOWN = 6
 
@@ -29,7 +26,7 @@ def range_text(found: Figure | Segment, unit: str) -> str:
     value = found.value if isinstance(found, Figure) else found.error
     width = (found.high or 0) - (found.low or 0)
     # A mean of 1013 ± 0.4 needs more than three digits.
-    digits = 3 + sum(abs(value or 0) > width * 10**power > 0 for power in range(1, 4))
+    digits = 3 + sum(abs(value or 0) > width * 10**power > 0 for power in range(2, 5))
     texts = [figure(each, unit, digits=digits) for each in (value, found.low, found.high)]
     if value is None:
         return "–"
@@ -133,14 +130,6 @@ class SegmentTable:
         cut = self.headers.index("Verdict", 1) + 1 if "Verdict" in self.headers[1:] else 4
         lines = [self.headers, *self.lines]
         return [[line[:cut] for line in lines], [[line[0], *line[cut:]] for line in lines]]
-
-
-def are_periods(evidence: Evidence, schema: Schema) -> bool:
-    """Of a fit's segments."""
-    are_months = all(
-        re.fullmatch(r"\d{4}-\d\d", name) for name in evidence.segments if name != EMPTY
-    )
-    return are_months or is_time_name(schema.by or "")
 
 
 def shown_order(segments: Mapping[str, Segment], are_periods: bool) -> list[str]:

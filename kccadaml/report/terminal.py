@@ -10,7 +10,6 @@ from kccadaml.evidence.metrics import METRICS
 from kccadaml.io.table import shorten
 from kccadaml.model.evaluation import Evaluation
 from kccadaml.report.later import (
-    are_periods,
     effect_text,
     error_text,
     error_unit,
@@ -33,6 +32,7 @@ from kccadaml.report.wording import (
     model_names,
     threshold_cells,
 )
+from kccadaml.task.segmenting import are_periods
 
 COLUMNS_SHOWN, SEGMENTS_SHOWN = 3, 15
 
@@ -55,7 +55,9 @@ def evidence_lines(evidence: Evidence, schema: Schema) -> list[str]:
     if by := schema.by:
         lines += [
             "",
-            *_segment_lines(evidence.segments, by, are_periods(evidence, schema), schema, evidence),
+            *_segment_lines(
+                evidence.segments, by, are_periods(by, evidence.segments), schema, evidence
+            ),
             "",
         ]
     return lines

@@ -1,6 +1,7 @@
 """Sort rows into segments by the values of one column. Dates go by their month."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,14 @@ from kccadaml.values.dates import looks_like_dates, read_dates
 MAX_SEGMENTS = 1000
 EMPTY = "(empty)"
 _COMPACT_DAY = r"^((19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(\.0)?)?$"
+_PERIOD = re.compile(r"(?i)\d{4}(-\d\d|[-_ ]?[qwm]\d\d?)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+def are_periods(header: str, names: Iterable[str]) -> bool:
+    """Whether segments of these names follow each other in time."""
+    dated = [bool(_PERIOD.fullmatch(name)) for name in names if name != EMPTY]
+    return bool(header) and (is_time_name(header) or (any(dated) and all(dated)))
 
 
 @dataclass
@@ -31,7 +39,7 @@ class Segments:
 
     @property
     def are_periods(self) -> bool:
-        return self.has_dates or is_time_name(self.header)
+        return are_periods(self.header, self.names)
 
     @property
     def order(self) -> list[int]:

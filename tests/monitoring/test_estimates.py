@@ -30,14 +30,18 @@ def holds(figure, value):
     return figure["low"] <= value <= figure["high"]
 
 
-def test_the_grids_posterior_is_that_of_sampling_from_the_prior():
-    rng, seen, noise = np.random.default_rng(0), np.array([2.0, 0.5, 3.0]), np.array([1, 2, 0.7])
-    spreads = rng.choice(offsets.SPREADS, (400_000, 1), p=offsets.SPREAD_CHANCES)
+@pytest.mark.parametrize("order", [None, np.array([1, 0, 2])])
+def test_the_grids_posterior_is_that_of_sampling_from_the_prior(order):
+    rng, seen, noise = np.random.default_rng(0), np.array([2.0, -0.5, 4.0]), np.array([1, 0.7, 1.5])
+    spreads, steps = rng.choice(offsets.SPREADS, (2, 400_000, 1), p=offsets.SPREAD_CHANCES)
     prior = offsets.SHARED_SCALE * rng.standard_t(offsets.SHARED_TAILS, spreads.shape)
     prior = prior + spreads * rng.standard_t(offsets.SPREAD_TAILS, (len(spreads), 3))
+    if order is not None:
+        moves = offsets.STEP * steps * rng.standard_t(offsets.SPREAD_TAILS, (len(steps), 2))
+        prior = np.r_[prior, np.cumsum(np.c_[prior[:, 0], moves], axis=1)[:, np.argsort(order)]]
     weights = stats.norm.pdf(seen, prior, noise).prod(axis=1)
     likelihoods = stats.norm.logpdf(seen[:, None], offsets.GRID, noise[:, None])
-    found = offsets.posterior_offsets(likelihoods, rng)
+    found = offsets.posterior_offsets(likelihoods, rng, order)
 
     def quantiles(values):
         return np.quantile(values, [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf")
@@ -172,3 +176,13 @@ def test_a_segment_with_few_labels_or_none_borrows_from_the_others(models):
     )
     assert said["mean"]["value"] - alone["mean"]["value"] == pytest.approx(3, abs=0.5)
     assert (said["is_guess"], said["verdict"], said["coverage"]) == (True, "cannot be told", None)
+
+
+def test_a_period_with_no_label_follows_the_latest_that_has_some(models):
+    parts = [bookings(300, n, shift=n / 2, number=True).assign(month=n) for n in range(1, 8)]
+    rows = pd.concat([*parts[:-1], parts[-1].assign(y=None)])
+    in_time, unordered = (
+        models[True].evaluate(rows.assign(shop=rows.month), by=by)["segments"]["7"]["mean"]["value"]
+        for by in ("month", "shop")
+    )
+    assert abs(in_time - parts[-1].y.mean()) < abs(unordered - parts[-1].y.mean()) / 2

@@ -14,12 +14,13 @@ from kccadaml.members.registry import MEMBERS
 from kccadaml.model.fit import Fitted
 from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.later import are_periods, target_level_text
+from kccadaml.report.later import target_level_text
 from kccadaml.report.page.charts import class_charts, comparisons, learning_curve, value_chart
 from kccadaml.report.page.segments import view_of_segments
 from kccadaml.report.plots import held_out_rows, plot_points
 from kccadaml.report.rendering import render
 from kccadaml.report.verdict import Verdict, threshold_help
+from kccadaml.task.segmenting import are_periods
 
 LEARNERS = {member.name: member.title for member in MEMBERS} | {
     "source_only": "Teachers, fitted to the old rows",
@@ -34,7 +35,7 @@ def render_page(title: str, fitted: Fitted, findings: Mapping[str, Any]) -> str:
     verdict = Verdict.of(evidence, model.schema)
     schema, view = model.schema, None
     if schema.by and evidence.segments:
-        in_time = are_periods(evidence, schema)
+        in_time = are_periods(schema.by, evidence.segments)
         view = view_of_segments(evidence.segments, schema.by, in_time, schema, evidence)
     return render(
         Path(__file__).with_name("page.html.jinja"),
