@@ -13,6 +13,8 @@ from benchmarks.common.real import HELD_OUT, TUNING
 from benchmarks.common.running import error_ratio, over_tasks, print_table
 from kccadaml import adapt
 from kccadaml.datasets.real_tables import REAL_TABLES
+from kccadaml.io.frames import from_frame
+from kccadaml.model.evaluation import response_of
 
 LABELS, ENTITIES, DRAWS, LATER_ROWS, BROKEN_COLUMNS = 30, 8, 5, 500, 6
 HARMS = {"under 10%": (0, 1.1), "10% to 50%": (1.1, 1.5), "over 50%": (1.5, np.inf)}
@@ -70,7 +72,7 @@ def with_few_labels(
                 f"{LABELS} from `suggest`": model.evaluate(blank, labels=asked),
             }
         for way, found in ways.items():
-            if not found["is_guess"]:
+            if "labelled_error" in found:
                 results.setdefault(way, []).append(
                     scores(found, truth, found["labelled_error"]["value"])
                 )
@@ -81,8 +83,15 @@ def broken_feeds(model: Any, rows: pa.Table, rng: Any) -> list[tuple[float, bool
     """For each fault, the factor by which it raises the loss, and whether no label shows it."""
 
     def loss(table: pa.Table) -> float:
-        found = model.evaluate(table)
-        return float(found["metrics"]["brier"]["value"] if model.classes else found["error"] ** 2)
+        cells, response = from_frame(table), response_of(model.schema)
+        predictions = model.output_rule.adjusted(
+            model.predictor.predict(model.schema.encode(cells)[0])
+        )
+        return float(
+            response.squared_losses(
+                predictions, response.cast_labels(model.schema.known_labels(cells))
+            ).mean()
+        )
 
     usual, results = loss(rows), []
     for name in rng.permutation(model.schema.names)[:BROKEN_COLUMNS].tolist():

@@ -38,7 +38,7 @@ def test_init_refuses_to_overwrite_and_leaves_nothing_after_a_mistake(cli, tmp_p
 
 
 def test_a_project_of_old_rows_alone_watches_each_new_file_with_no_refit(tmp_path):
-    bookings(300, 0).to_csv(tmp_path / "old.csv", index=False)
+    bookings(1000, 0).to_csv(tmp_path / "old.csv", index=False)
     bookings(200, 1).to_csv(tmp_path / "may.csv", index=False)
     flags = "--source old.csv --label y --by colour --later may.csv"
     shell(f"kccadaml init project {flags}; cd project; dvc repro", tmp_path)
