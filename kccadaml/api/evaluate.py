@@ -9,7 +9,7 @@ from kccadaml.encoders.threads import use_threads
 from kccadaml.model import evaluation
 from kccadaml.model.frames import Evaluated
 from kccadaml.model.inputs import as_paths_or_frames
-from kccadaml.model.later_rows import file_names
+from kccadaml.model.later_rows import Request, file_names
 from kccadaml.model.model import Model
 from kccadaml.outputs.overwriting import check_outputs
 from kccadaml.runtime.atomic import text_writer, write_together
@@ -42,7 +42,7 @@ def evaluate(
     with keyword_spelling():
         model = model if isinstance(model, Model) else load_model(model)
         files, read_options = as_paths_or_frames(data), model.read_options(encoding, decimal)
-        asked = evaluation.Request(files, as_paths_or_frames(labels), by, read_options, model.path)
+        asked = Request(files, as_paths_or_frames(labels), by, read_options, model.path)
         result = evaluate_and_report(
             model.at_level(level), asked, Path(report) if report else None, jobs
         )
@@ -50,7 +50,7 @@ def evaluate(
 
 
 def evaluate_and_report(
-    model: Model, asked: evaluation.Request, report: Path | None, jobs: int | None
+    model: Model, asked: Request, report: Path | None, jobs: int | None
 ) -> evaluation.Evaluation:
     read = [*asked.files, *asked.labels]
     check_outputs({"report": report}, [path for path in read if isinstance(path, Path)])

@@ -8,7 +8,7 @@ from kccadaml.api.evaluate import evaluate_and_report
 from kccadaml.cli.common import model_as_asked
 from kccadaml.core.errors import InputError
 from kccadaml.evidence.checks import WORSE
-from kccadaml.model.evaluation import Request
+from kccadaml.model.later_rows import Request
 from kccadaml.report.terminal import evaluation_text
 from kccadaml.runtime.console import print_result
 

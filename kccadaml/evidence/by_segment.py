@@ -106,7 +106,7 @@ def estimate_segments(guesser: Guesser, rows: SampledRows, of_new_rows: bool) ->
     n_labels = np.bincount(rows.segments, rows.weights > 0, len(sizes))
     n_labels[-1] = n_labels.sum()
     columns: dict[str, Any] = {
-        "rows": (sizes[:, LABELLED:].sum(axis=1) * (n_labels > 0)).astype(int).tolist(),
+        "rows": sizes[:, LABELLED:].sum(axis=1).astype(int).tolist(),
         "unlabelled": sizes[:, UNLABELLED].astype(int).tolist(),
         "is_guess": (n_labels == 0).tolist(),
     }

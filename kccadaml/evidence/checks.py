@@ -98,12 +98,12 @@ def _tolerated(found: Segment, expected: Estimate) -> float:
 
 def labels_to_tell(found: Segment, expected: Estimate) -> int:
     """About how many more would show the error to be tolerable, or else worse than expected."""
-    count = 0.0
+    count, n_labels = 0.0, 0 if found.is_guess else found.rows
     error = expected.error if found.is_guess else found.error
     if error is not None and expected.high is not None:
         limit = _tolerated(found, expected)
         gap, rate = max(limit - error, error - expected.high), min((error + limit) / 2, 50)
         variance = rate * (100 - rate) if found.shares else ((error + limit) / 4) ** 2 * DISPERSION
-        count = min(ndtri(TAIL) ** 2 * variance / (gap**2 + 1e-300), max(ROUND, 2 * found.rows))
-    more = max(MIN_LABELS, float(f"{max(count - found.rows, 0):.1g}"))
+        count = min(ndtri(TAIL) ** 2 * variance / (gap**2 + 1e-300), max(ROUND, 2 * n_labels))
+    more = max(MIN_LABELS, float(f"{max(count - n_labels, 0):.1g}"))
     return int(min(more, found.unlabelled or more))

@@ -92,7 +92,7 @@ class Segment(Record):
     error: float | None
     low: float | None
     high: float | None
-    rows: int = Field(default=0, ge=0)  # whose labels count
+    rows: int = Field(default=0, ge=0)  # that have a label
     unlabelled: int = Field(default=0, ge=0)
     is_guess: bool = False  # no label of its own shows the error
     # For classes, in percent. All but `shares` are only for two.

@@ -16,6 +16,7 @@ from kccadaml.evidence.checks import MIN_LABELS, WORSE, labels_to_tell
 from kccadaml.evidence.evidence import UNCLEAR, Estimate, Segment
 from kccadaml.io.table import listed
 from kccadaml.model.column_changes import ColumnChange
+from kccadaml.model.later_rows import Request
 from kccadaml.task.segmenting import EMPTY, Segments
 
 KEEP, LABEL, MEND, REFIT = "keep", "label", "mend", "refit"
@@ -50,9 +51,7 @@ class Situation:
     kind: Segments
     known_to_fit: Collection[str]  # the segments that have an expected error of their own
     schema: Schema
-    model_path: str | None
-    files: Sequence[Any]
-    labels: Sequence[Any]
+    asked: Request
 
     @property
     def current(self) -> list[str]:
@@ -98,7 +97,7 @@ def decide(case: Situation) -> tuple[str | None, Decision]:
         if case.rows(name).verdict == WORSE:
             return WORSE, _refit(case, name, f"it does worse than expected{case.where(name)}")
     if whole.expected.error is None:
-        if whole.rows < MIN_LABELS:
+        if whole.is_guess or whole.rows < MIN_LABELS:
             return None, _label(case, None, "to adapt it and to check it")
         return None, _refit(case, None, "it had no expected error to be checked against")
     in_time = case.kind.are_periods or not case.kind.header
@@ -136,13 +135,17 @@ def _label(case: Situation, name: str | None, purpose: str) -> Decision:
     # `suggest` draws from a whole file.
     others = [each.unlabelled for key, each in case.segments.items() if key != name]
     file = (
-        name if name and not case.kind.header else case.files[0] if len(case.files) == 1 else None
+        name
+        if name and not case.kind.header
+        else case.asked.files[0]
+        if len(case.asked.files) == 1
+        else None
     )
     if _are_paths(case) and file and (name is None or not case.kind.header or not any(others)):
         output = _free_name(Path("labels.csv"))
         words = (
             "suggest",
-            case.model_path,
+            case.asked.model_path,
             file,
             *_labels_flags(case),
             "-n",
@@ -162,12 +165,14 @@ def _label(case: Situation, name: str | None, purpose: str) -> Decision:
 
 def _refit(case: Situation, name: str | None, reason: str) -> Decision:
     label = case.schema.label
-    command = f"kccadaml.adapt(model, rows, label={label!r}{', labels=labels' * bool(case.labels)})"
+    command = (
+        f"kccadaml.adapt(model, rows, label={label!r}{', labels=labels' * bool(case.asked.labels)})"
+    )
     if _are_paths(case):
-        old = Path(case.model_path or "")
+        old = Path(case.asked.model_path or "")
         new = _free_name(Path(old.name))
         flags = *_labels_flags(case), f"--label={label}", "--old-model", old, "--model", new
-        command = _command("fit", *case.files, *flags)
+        command = _command("fit", *case.asked.files, *flags)
     step = "Update it with these rows, and evaluate the update on the next ones."
     if broken := [key for key, rows in case.segments.items() if rows.broken]:
         step += f" First mend or leave out {listed(broken, 5)}, where a column is broken."
@@ -181,12 +186,12 @@ def _refit(case: Situation, name: str | None, reason: str) -> Decision:
 
 
 def _are_paths(case: Situation) -> bool:
-    given = case.model_path, *case.files, *case.labels
+    given = case.asked.model_path, *case.asked.files, *case.asked.labels
     return all(isinstance(each, str | os.PathLike) for each in given)
 
 
 def _labels_flags(case: Situation) -> list[Any]:
-    return [word for path in case.labels for word in ("--labels", path)]
+    return [word for path in case.asked.labels for word in ("--labels", path)]
 
 
 def _free_name(path: Path) -> Path:

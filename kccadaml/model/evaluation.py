@@ -1,9 +1,6 @@
 """Evaluate a saved model on later rows, of which all, some or none have a label."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -25,10 +22,10 @@ from kccadaml.evidence.checks import (
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
 from kccadaml.evidence.evidence import UNCLEAR, Estimate, Figure, Segment
 from kccadaml.evidence.metrics import ScoredRows, metrics_of
-from kccadaml.io.table import ReadOptions, listed
+from kccadaml.io.table import listed
 from kccadaml.model.column_changes import column_changes
 from kccadaml.model.decision import Decision, JudgedRows, Situation, decide
-from kccadaml.model.later_rows import EvaluatedModel, file_names, read_blocks, score_block
+from kccadaml.model.later_rows import EvaluatedModel, Request, file_names, read_blocks, score_block
 from kccadaml.model.scan import LaterRows, scan_blocks
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.runtime.runner import Runner, in_turns, serial
@@ -52,17 +49,6 @@ class Evaluation(JudgedRows, Estimate):  # type: ignore[misc]
     level: float | None = None  # of a number's intervals
 
 
-@dataclass(frozen=True)
-class Request:
-    """Each of the `files` and further `labels` is a path or a frame."""
-
-    files: Sequence[Any]
-    labels: Sequence[Any]
-    by: str | None
-    read_options: ReadOptions
-    model_path: str | None = None  # for the commands that a decision names
-
-
 def response_of(schema: Schema) -> Response:
     """Regression targets are not rescaled."""
     return Classes(len(schema.classes)) if schema.classes else Number(0, 1)
@@ -73,7 +59,7 @@ def evaluate(
 ) -> Evaluation:
     schema, evidence = model.schema, model.fit_evidence
     more_columns = list(filter(None, [asked.by or schema.by, evidence.sampling.found.get("group")]))
-    blocks = read_blocks(model, asked.files, asked.labels, asked.read_options, more_columns)
+    blocks = read_blocks(model, asked, more_columns)
     scored = in_turns((partial(score_block, model, block) for block in blocks), run, jobs)
     later, segments = scan_blocks(model, scored, asked.by, listed(file_names(asked.files)))
     found = estimate_segments(model.guesser, later.rows, of_new_rows=False)
@@ -98,17 +84,9 @@ def evaluate(
         each = {name: judged(n, own.get(name, evidence.shipped)) for name, n in named.items()}
         result = result.replace(by=segments.header or None, segments=each)
         result = result.replace(are_periods=segments.are_periods)
-    situation = Situation(
-        result,
-        result.segments,
-        segments,
-        set(own),
-        schema,
-        asked.model_path,
-        asked.files,
-        asked.labels,
+    verdict, decision = decide(
+        Situation(result, result.segments, segments, set(own), schema, asked)
     )
-    verdict, decision = decide(situation)
     return result.replace(verdict=verdict, decision=decision)
 
 

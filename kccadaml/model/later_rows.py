@@ -41,6 +41,17 @@ class EvaluatedModel(WatchedModel, Protocol):
 
 
 @dataclass(frozen=True)
+class Request:
+    """Each of the `files` and further `labels` is a path or a frame."""
+
+    files: Sequence[Any]
+    labels: Sequence[Any]
+    by: str | None
+    read_options: ReadOptions
+    model_path: str | None = None  # for the commands that a decision names
+
+
+@dataclass(frozen=True)
 class LabelledBlock:
     """Some of a file's rows."""
 
@@ -75,21 +86,17 @@ def file_names(files: Sequence[Any]) -> list[str]:
 
 
 def read_blocks(
-    model: EvaluatedModel,
-    files: Sequence[Any],
-    labels: Sequence[Any],
-    read_options: ReadOptions,
-    more_columns: Sequence[str],
+    model: EvaluatedModel, asked: Request, more_columns: Sequence[str]
 ) -> Iterator[LabelledBlock]:
     """Files are streamed, unless further `labels` must find their rows in them."""
-    schema, names = model.schema, file_names(files)
+    schema, files, labels, names = model.schema, asked.files, asked.labels, file_names(asked.files)
     if not files:
         raise InputError("Give the rows to evaluate, as a frame or a path.")
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{repeated[0]} is given twice. Give each file once.")
 
     def blocks_of(data: Any, rows: int | None) -> Iterator[Table]:
-        return given_tables(data, schema, read_options, rows, more_columns)
+        return given_tables(data, schema, asked.read_options, rows, more_columns)
 
     named = dict(zip(names, files, strict=True))
     if len(files) > 1:  # as in a fit, a file from `suggest` is known by its extra column

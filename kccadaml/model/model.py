@@ -27,12 +27,12 @@ from kccadaml.explain.shapley import Explainer
 from kccadaml.io.reader import as_table, stream_table
 from kccadaml.io.table import ReadOptions, Table
 from kccadaml.model.batches import BatchSample, check_batch
-from kccadaml.model.evaluation import Request, evaluate, response_of
+from kccadaml.model.evaluation import evaluate, response_of
 from kccadaml.model.frames import Evaluated
 from kccadaml.model.harm import with_earlier_features
 from kccadaml.model.inputs import as_tables, given_tables
 from kccadaml.model.labelling import suggestions_table
-from kccadaml.model.later_rows import file_names
+from kccadaml.model.later_rows import Request, file_names
 from kccadaml.model.predictions import predictions_table
 from kccadaml.model.suggest import DrawOptions
 from kccadaml.outputs.decisions import (

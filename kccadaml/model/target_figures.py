@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kccadaml.core.arrays import Array
+from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.evidence.allowances import with_allowance
 from kccadaml.evidence.by_segment import LABELLED, SIDES, UNLABELLED, SampledRows, estimate_segments
@@ -24,75 +24,66 @@ LEVEL_DOUBT = 3.0
 
 
 def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Model:
-    problem, split, evidence = task.problem, conclusion.split, model.fit_evidence
-    layout, held_out = problem.layout, split.validation.raw_labels
-    if not layout.n_target:
+    """A model file holds no figure of only one or two rows."""
+    if task.problem.layout.n_target < MIN_SHARED_ROWS:
         return model
+    model, sample = _sample_of_target(model, task, conclusion)
+    guesser, evidence = replace(model.guesser, level_doubt=LEVEL_DOUBT), model.fit_evidence
+    *each, whole = estimate_segments(guesser, sample, of_new_rows=True).figures
+    level = {"shares": whole.shares} if whole.shares else {"mean": whole.mean}
+    factor = final_fit_factor(task.problem.layout.response, conclusion.split.training_share)
+    segments = {
+        name: _as_the_headline(found, evidence, factor)
+        for name, found in zip(task.data.segment_names, each, strict=False)
+        if found.rows + found.unlabelled >= MIN_SHARED_ROWS
+    }
+    evidence = evidence.replace(**level, **({"segments": segments} if model.schema.by else {}))
+    return replace(model, fit_evidence=evidence)
+
+
+def _sample_of_target(
+    model: Model, task: Task, conclusion: Conclusion
+) -> tuple[Model, SampledRows]:
+    """The held-out rows and some others; and the model, with their `typical_noise`."""
+    problem, split, rule = task.problem, conclusion.split, model.output_rule
+    layout, held_out = problem.layout, split.validation.raw_labels
     names, segments = task.data.segment_names or [""], np.zeros(layout.n_target, int)
     if task.data.segments is not None:
         segments[task.positions] = task.data.segments
     y, weights = np.full(layout.n_target, np.nan), np.zeros(layout.n_target)
     y[split.raw_labels.rows], weights[held_out.rows] = split.raw_labels.y, held_out.weights
-    cells = len(SIDES) * segments + np.where(np.isnan(y), UNLABELLED, LABELLED)
+    sides = np.where(np.isnan(y), UNLABELLED, LABELLED)
+    cells, n_cells = len(SIDES) * segments + sides, len(SIDES) * len(names)
 
-    # Rows are in the order of their hashes, so each cell's first ones are a random sample of it.
-    others = np.flatnonzero(weights == 0)
-    others = others[_ranks(cells[others]) < max(SEGMENT_ROWS, SAMPLE_ROWS // len(names))]
-    outputs = (
-        model.output_rule.outputs(conclusion.shipped.held_out, problem.features_of(held_out))
-        if len(held_out)
-        else None
-    )
-    parts = [] if outputs is None else [outputs]
+    most = max(SEGMENT_ROWS, SAMPLE_ROWS // len(names))
+    by_cell = (np.flatnonzero((cells == cell) & (weights == 0)) for cell in np.unique(cells))
+    others = np.concatenate([own[evenly_spaced(len(own), most)] for own in by_cell])
+    parts = []
+    if len(held_out):
+        parts.append(rule.outputs(conclusion.shipped.held_out, problem.features_of(held_out)))
     if len(others):
         parts.append(model.outputs_for_features(problem.X[layout.n_source + others]))
-    rows, outputs, n_cells = np.r_[held_out.rows, others], np.hstack(parts), len(SIDES) * len(names)
+    rows, outputs = np.r_[held_out.rows, others], np.hstack(parts)
     sizes, sampled = (np.bincount(each, minlength=n_cells) for each in (cells, cells[rows]))
-    factors = sizes / np.maximum(sampled, 1)
-    if isinstance(model.output_rule, PredictionInterval):
-        noise = np.average(model.output_rule.noise_variance(outputs), weights=factors[cells[rows]])
+    copies = sizes / np.maximum(sampled, 1)
+    if isinstance(rule, PredictionInterval):
+        noise = np.average(rule.noise_variance(outputs), weights=copies[cells[rows]])
         model = replace(model, typical_noise=float(noise))
 
-    sums = factors * model.guesser.sums(outputs, y[rows], cells[rows], n_cells)
+    sums = copies * model.guesser.sums(outputs, y[rows], cells[rows], n_cells)
     _count_every_label(sums, model, y, cells)
-    groups = None if held_out.groups is None else np.r_[held_out.groups, np.zeros(len(others))]
-    sample = SampledRows(
-        outputs,
-        y[rows],
-        segments[rows],
-        cells[rows] % len(SIDES),
-        weights[rows],
-        groups,
-        sums.reshape(*sums.shape[:2], len(names), len(SIDES)),
+    return model, SampledRows(
+        outputs=outputs,
+        y=y[rows],
+        segments=segments[rows],
+        sides=sides[rows],
+        weights=weights[rows],
+        groups=None if held_out.groups is None else np.pad(held_out.groups, (0, len(others))),
+        sums=sums.reshape(*sums.shape[:2], len(names), len(SIDES)),
         # Validation on later rows says that the unlabelled ones may be unlike the labelled.
-        np.full(len(names), evidence.sampling.extrapolation is not None),
-        np.arange(len(names)) if are_periods(model.schema.by or "", names) else None,
-        1 / np.maximum(factors[UNLABELLED :: len(SIDES)], 1),
-    )
-    *each, whole = estimate_segments(
-        replace(model.guesser, level_doubt=LEVEL_DOUBT), sample, of_new_rows=True
-    ).figures
-    evidence = evidence.replace(
-        **{key: value for key, value in whole if key in ("shares", "mean") and value}
-    )
-    if task.data.segments is not None:
-        factor = final_fit_factor(layout.response, split.training_share)
-        # A model file holds no value that only one or two rows have.
-        pairs = zip(names, each, np.bincount(segments, minlength=len(names)), strict=True)
-        kept = {
-            name: _as_the_headline(found, evidence, factor)
-            for name, found, n in pairs
-            if n >= MIN_SHARED_ROWS
-        }
-        evidence = evidence.replace(segments=kept)
-    return replace(model, fit_evidence=evidence)
-
-
-def _ranks(cells: Array) -> Array:
-    """Each row's place among those of its cell."""
-    order = np.argsort(cells, kind="stable")
-    return np.asarray(
-        (np.arange(len(cells)) - np.searchsorted(cells[order], cells[order]))[np.argsort(order)]
+        is_uneven=np.full(len(names), model.fit_evidence.sampling.extrapolation is not None),
+        order=np.arange(len(names)) if are_periods(model.schema.by or "", names) else None,
+        predicted_share=1 / np.maximum(copies[UNLABELLED :: len(SIDES)], 1),
     )
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from kccadaml.model.evaluation import Evaluation, Request, evaluate
+from kccadaml.model.evaluation import Evaluation, evaluate
+from kccadaml.model.later_rows import Request
 from kccadaml.model.model import Model
 from kccadaml.report.terminal import decision_lines
 from kccadaml.runtime.console import print_status

@@ -10,8 +10,9 @@ from kccadaml.core.errors import InputError
 from kccadaml.evidence.evidence import Estimate, Figure
 from kccadaml.evidence.metrics import ScoredRows, by_class, metric_value, metrics_of
 from kccadaml.model.conclusion import Conclusion, conclude
-from kccadaml.model.evaluation import Request, evaluate
+from kccadaml.model.evaluation import evaluate
 from kccadaml.model.fit import Fitted
+from kccadaml.model.later_rows import Request
 from kccadaml.model.model import Model
 from kccadaml.outputs.decisions import DecisionRule
 from kccadaml.outputs.intervals import PredictionInterval
