@@ -20,7 +20,7 @@ LABELS, ENTITIES, DRAWS, LATER_ROWS, BROKEN_COLUMNS = 30, 8, 5, 500, 6
 HARMS = {"under 10%": (0, 1.1), "10% to 50%": (1.1, 1.5), "over 50%": (1.5, np.inf)}
 
 
-def tables(name: str) -> tuple[pa.Table, pa.Table, dict[str, str]]:
+def tables(name: str) -> tuple[pa.Table, pa.Table, dict[str, Any]]:
     real = {**REAL_TABLES, **BY_ENTITY}[name]
     options = {"label": real.label, "label_kind": real.label_kind}
     options |= {"group": real.columns.split(",")[1]} if name in BY_ENTITY else {}

@@ -11,7 +11,7 @@ from kccadaml.columns.column import CONSTANT, EMPTY, Column, Encoded, RawColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Role
-from kccadaml.io.table import Table, normalise_text, shorten
+from kccadaml.io.table import Table, shorten
 from kccadaml.values.date_spellings import DAY
 from kccadaml.values.dates import Dates, looks_like_dates, read_dates
 from kccadaml.values.units import are_durations
@@ -99,14 +99,6 @@ def infer_day_first(tables: Sequence[Table], header: str) -> bool | None:
     """Whether the day comes before the month, from the last table that shows it."""
     orders = (read_dates(table, header).day_first for table in reversed(tables) if header in table)
     return next((order for order in orders if order is not None), None)
-
-
-def day_first_of(columns: Sequence[Column], header: str) -> bool | None:
-    """The same as a fit has found it, if this is one of its columns."""
-    dates = (column for column in columns if isinstance(column, DateColumn))
-    return next(
-        (c.day_first for c in dates if normalise_text(c.name) == normalise_text(header)), None
-    )
 
 
 def _note_if_ambiguous(dates: Dates, table: Table, header: str) -> None:

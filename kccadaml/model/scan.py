@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kccadaml.columns.date import day_first_of
 from kccadaml.core.arrays import Array, append_columns, as_dense, evenly_spaced
 from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.draws import Draws, inverse_chance_weights
@@ -210,8 +209,7 @@ def scan_blocks(
             table, fitted = block.rows.table, model.schema.by
             header = by or (fitted if fitted and fitted in table else "")
             header = table.headers.get(normalise_text(header), header)
-            segments = Segments(header, day_first_of(model.schema.columns, header))
-            scan = Scan(model, segments)
+            scan = Scan(model, Segments.by(header, model.schema.columns))
         scan.add(block)
     assert scan
     return scan.finish(name), scan.segments

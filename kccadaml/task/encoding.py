@@ -9,7 +9,6 @@ from scipy import sparse
 
 from kccadaml.columns.checks import reason_to_drop, warn_of_faults
 from kccadaml.columns.column import ID_LIKE, Column
-from kccadaml.columns.date import day_first_of
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.identifiers import warn_if_informative
 from kccadaml.columns.inference import infer_columns, require_features
@@ -111,7 +110,7 @@ def build_domains(
 
 
 def _with_segments(domains: Domains, targets: Sequence[Table], header: str) -> Domains:
-    found = Segments(header, day_first_of(domains.schema.columns, header))
+    found = Segments.by(header, domains.schema.columns)
     numbers = np.concatenate([found.of_rows(table.with_empty([header])) for table in targets])
     segments, order = np.zeros(len(domains.y), int), found.order
     segments[domains.domain < 0] = np.argsort(order)[numbers]

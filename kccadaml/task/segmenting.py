@@ -1,11 +1,14 @@
 """Sort rows into segments by the values of one column. Dates go by their month."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
+from kccadaml.columns.column import Column
+from kccadaml.columns.date import DateColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.cells import matches
@@ -37,6 +40,16 @@ class Segments:
     names: list[str] = field(default_factory=list)
     _numbers: dict[str, int] = field(default_factory=dict)
 
+    @classmethod
+    def by(cls, header: str, columns: Sequence[Column]) -> Self:
+        """A model's column of dates is read as its fit read it, even as a spreadsheet's numbers."""
+        for column in columns:
+            if isinstance(column, DateColumn) and normalise_text(column.name) == normalise_text(
+                header
+            ):
+                return cls(header, column.day_first, has_dates=True)
+        return cls(header)
+
     @property
     def are_periods(self) -> bool:
         return are_periods(self.header, self.names)
@@ -53,7 +66,9 @@ class Segments:
 
     def of_rows(self, table: Table) -> Array:
         table.column(self.header, f"Check {option('by')}.")
-        if table.decide_for_file("months", self._has_dates, self._has_dates(table)):
+        if self.has_dates or table.decide_for_file(
+            "months", self._has_dates, self._has_dates(table)
+        ):
             self.has_dates = True
             months, codes = np.unique(self._months(table), return_inverse=True)
             keys = names = ["" if month == "NaT" else month for month in map(str, months)]

@@ -189,3 +189,13 @@ def test_segments_come_as_a_frame_and_the_page_shows_them_as_text(models, here):
     Path("notes.html").write_text("mine")
     with pytest.raises(InputError, match="not overwritten"):
         kccadaml.evaluate(models[False], rows, report="notes.html")
+
+
+def test_a_models_own_dates_go_by_month_as_a_spreadsheets_numbers_too(few_trees):
+    model, rows = adapt(months(LATER, bookings(400, 2)), label="y").model, months(BLIND, BLIND)
+    days = (rows.booked - pd.Timestamp("1899-12-30")).dt.days
+    found = model.evaluate(rows.assign(booked=days), by="booked")["segments"]
+    assert {name: each["unlabelled"] for name, each in found.items()} == {
+        "2025-01": 400,
+        "2025-02": 400,
+    }

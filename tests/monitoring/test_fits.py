@@ -111,5 +111,5 @@ def test_an_update_takes_a_months_files_as_they_are(models, cli):
 
 def test_a_large_target_of_few_distinct_rows_is_sampled_fairly():
     old, new = (bookings(count, count)[["deposit", "colour", "y"]] for count in (500, 9000))
-    found = adapt(old, showing(new, 200), label="y").evidence["shares"]["yes"]["value"]
+    found = adapt(old, showing(new, 1000), label="y").evidence["shares"]["yes"]["value"]
     assert found == pytest.approx(100 * np.mean(new.y == "yes"), abs=4)
