@@ -33,13 +33,14 @@ def evaluate(
 
     Parameters
     ----------
-    model : a model from `load_model` or `adapt(...).model`, or its path
+    model : a model from `load_model`, its path, or a result from `adapt`
     data : a frame, a path, or a list of them
     by : a column, for each of whose values the figures are given too
     labels : a frame, a path, or a list of them, with labels for some of those rows
     report : the path of an HTML page to write
     """
     with keyword_spelling():
+        model = getattr(model, "model", model)  # of a result
         model = model if isinstance(model, Model) else load_model(model)
         files, read_options = as_paths_or_frames(data), model.read_options(encoding, decimal)
         asked = Request(files, as_paths_or_frames(labels), by, read_options, model.path)

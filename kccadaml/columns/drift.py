@@ -24,7 +24,7 @@ STUCK_CHANCE = 0.001
 # ones, so only a power of ten counts there.
 LEAST_UNIT_FACTOR = 1.9
 _FACTORS = 20 ** np.linspace(-1, 1, 141)
-_TIME_FACTORS = (24, 60, 3600)
+_TIME_FACTORS, _CALENDAR_FACTORS = (24, 60, 3600), (7, 12)
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,7 @@ class ColumnProfile:
             return f"is {codes[0]:.6g} on many rows, {was}"
         if low <= 0 < high:  # zeros are the same in any unit
             values = values[values != 0]
+        is_time = expects_new_values
         # One that moved on from the source to the target, as a counter does, may go on doing so.
         expects_new_values |= np.abs(self.shares[0] - self.shares[-1]).sum() / 2 > ALL - 1 / BINS
         outside = 0 if expects_new_values else np.mean((values < low) | (values >= high))
@@ -157,7 +158,7 @@ class ColumnProfile:
         stands_out = self.has_moved(summary) and len(values) >= MIN_SHAPE_ROWS
         stands_out |= bool(outside > MOST and len(values) > BINS)
         stands_out &= bool(np.ptp(values))
-        if stands_out and self._fits_in_another_unit(summary, float(outside), many_moved):
+        if stands_out and self._fits_in_another_unit(summary, float(outside), many_moved, is_time):
             return f"seems to be in another unit: it is typically {np.median(values):.6g}, {was}"
         return None
 
@@ -171,11 +172,14 @@ class ColumnProfile:
             is_code |= distinct == 2
         return list(distinct[is_code & (counts >= max(MIN_BATCH_ROWS, MANY * len(values)))])
 
-    def _fits_in_another_unit(self, summary: Array, outside: float, many_moved: bool) -> bool:
+    def _fits_in_another_unit(
+        self, summary: Array, outside: float, many_moved: bool, is_time: bool
+    ) -> bool:
         """Drift moves a column. Another unit scales its level and its spread alike."""
         is_large = np.abs(np.log(_FACTORS)) > np.log(LEAST_UNIT_FACTOR)
         others = [summary * 10.0**power for power in range(-9, 10) if abs(power) > int(many_moved)]
-        others += [summary * factor**sign for factor in _TIME_FACTORS for sign in (1, -1)]
+        factors = *_TIME_FACTORS, *(_CALENDAR_FACTORS if is_time and not many_moved else ())
+        others += [-summary, *(summary * factor**sign for factor in factors for sign in (1, -1))]
         if outside > (MOST if many_moved else 1 - ALL):  # the share beyond the fitted range
             others += [summary * factor for factor in _FACTORS[is_large]]
             others += [summary * 1.8 + 32, (summary - 32) / 1.8]  # temperatures

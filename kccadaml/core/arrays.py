@@ -76,6 +76,13 @@ def run_starts(values: Array) -> Array:
     return starts
 
 
+def ranks_within(groups: Array) -> Array:
+    """Each entry's place among the equal ones, from 0."""
+    order = np.argsort(groups, kind="stable")
+    places = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return np.asarray(places[np.argsort(order)])
+
+
 def centred(values: Array) -> Array:
     """Each output of (outputs, rows), less its mean."""
     return np.asarray(values - values.mean(axis=1, keepdims=True))

@@ -80,16 +80,20 @@ class ChanceMatches:
         """Whether rounding hides training rows even among those that match in no grid."""
         once, twice, _ = self._excess(n_by_matches)
         hidden = once**2 / (3 * (twice + 1))
-        return not self.most_matches(n_by_matches) and hidden > _tolerated(n_by_matches[0])
+        # This refuses a file, so a job that runs every day must not meet it by chance.
+        is_sure = self._shows_rounded_copies(n_by_matches[:-1], SIGNIFICANCE**2)
+        return (
+            is_sure and not self.most_matches(n_by_matches) and hidden > _tolerated(n_by_matches[0])
+        )
 
-    def _shows_rounded_copies(self, counts: Array) -> bool:
+    def _shows_rounded_copies(self, counts: Array, significance: float = SIGNIFICANCE) -> bool:
         """A z-test of the total matches of the rows that do not match in every grid."""
         chances = np.diff(self.at_most[:-1], prepend=0) / self.at_most[-2]
         matches, n_rows = np.arange(N_GRIDS), counts.sum()
         mean = chances @ matches
         excess = counts @ matches - n_rows * (mean + ALLOWANCE * self.repeat_chance) - 1
         return bool(
-            excess > -ndtri(SIGNIFICANCE) * np.sqrt(n_rows * chances @ (matches - mean) ** 2)
+            excess > -ndtri(significance) * np.sqrt(n_rows * chances @ (matches - mean) ** 2)
         )
 
     def _excess(self, n_by_matches: Array) -> list[float]:

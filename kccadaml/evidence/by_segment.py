@@ -97,6 +97,7 @@ class SegmentFigures:
     figures: list[Segment]
     errors: Array  # draws of the error of further such rows, (segments + 1, draws)
     of_labels: Array  # the error of the labelled rows alone
+    highest_coverage: Array  # that is plausible, in percent
 
 
 @np.errstate(invalid="ignore", divide="ignore")  # a segment may have no row of some kind
@@ -110,7 +111,7 @@ def estimate_segments(guesser: Guesser, rows: SampledRows, of_new_rows: bool) ->
         "unlabelled": sizes[:, UNLABELLED].astype(int).tolist(),
         "is_guess": (n_labels == 0).tolist(),
     }
-    totals, shares = {}, []
+    totals, shares, coverage = {}, [], np.full((3, len(sizes)), 100.0)
     for name, total in _totals(guesser, rows):
         if name == "share":  # there may be very many, so their draws are not kept
             shares.append(_interval(100 * total.actual / total.n_rows))
@@ -148,7 +149,7 @@ def estimate_segments(guesser: Guesser, rows: SampledRows, of_new_rows: bool) ->
     losses = np.nan_to_num(next(guesser.terms(rows.outputs, rows.y))[1].values) * rows.weights
     sums = [np.bincount(rows.segments, each, len(sizes) - 1) for each in (losses, rows.weights)]
     of_labels = np.divide(*(np.r_[each, each.sum()] for each in sums))
-    return SegmentFigures(figures, errors[1][:, 1:], as_error(of_labels))
+    return SegmentFigures(figures, errors[1][:, 1:], as_error(of_labels), coverage[2])
 
 
 def _error_rates(flagged: Total, others: Total) -> dict[str, list[Array]]:

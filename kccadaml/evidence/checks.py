@@ -48,14 +48,20 @@ def coverage_check(inside: Array, labels: Labels, level: float, evidence: Eviden
 
     One huge label in the fit widens the expected RMSE, but cannot hide a drift from this check.
     """
-    if not (n_calibration := evidence.sampling.entities or evidence.rows):
+    if (expected := expected_coverage(level, evidence)) is None:
         return None
-    # Intervals that were calibrated on few rows or entities have a coverage that varies by chance.
-    low, high = exact_interval(level * n_calibration, n_calibration)
     count = adjusted_effective_rows(inside, labels)
     _, highest_plausible = exact_interval(np.average(inside, weights=labels.weights) * count, count)
-    verdict = WORSE if highest_plausible < low else AS_EXPECTED
-    return Check(verdict=verdict, expected=Figure(value=100 * level, low=low, high=high))
+    verdict = WORSE if highest_plausible < (expected.low or 0) else AS_EXPECTED
+    return Check(verdict=verdict, expected=expected)
+
+
+def expected_coverage(level: float, evidence: Evidence) -> Figure | None:
+    """Intervals that were calibrated on few rows or entities have one that varies by chance."""
+    if not (n_calibration := evidence.sampling.entities or evidence.rows):
+        return None
+    low, high = exact_interval(level * n_calibration, n_calibration)
+    return Figure(value=100 * level, low=low, high=high)
 
 
 def _verdict(name: str, found: Figure, expected: Figure) -> str | None:
@@ -81,7 +87,8 @@ def error_verdict(found: Segment, draws: Array, of_labels: float, expected: Esti
     if found.is_guess or found.high is None:
         return UNCLEAR
     if not found.unlabelled:
-        return _verdict("error", error_figure(found), error_figure(expected))
+        verdict = _verdict("error", error_figure(found), error_figure(expected))
+        return UNCLEAR if verdict == AS_EXPECTED and is_far_beyond(found, expected) else verdict
     _, low, high = expected.interval
     # The model's own doubt is no proof, so the labels must agree.
     if np.mean(draws > high) > WORSE_CHANCE and of_labels > high:
@@ -89,6 +96,11 @@ def error_verdict(found: Segment, draws: Array, of_labels: float, expected: Esti
     if found.rows < MIN_LABELS or found.high > _tolerated(found, expected):
         return UNCLEAR
     return BETTER if found.high < low else AS_EXPECTED
+
+
+def is_far_beyond(found: Segment, expected: Estimate) -> bool:
+    """Such an error is not as expected, however wide its interval is."""
+    return expected.error is not None and (found.error or 0) > _tolerated(found, expected)
 
 
 def _tolerated(found: Segment, expected: Estimate) -> float:

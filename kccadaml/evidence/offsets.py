@@ -28,6 +28,7 @@ SHARED_STEP = 4  # cells of the grid, for each value of `shared`
 SHARED_SCALE, SHARED_TAILS = 0.7, 2
 SPREADS, SPREAD_TAILS = np.array([0.2, 0.4, 0.8, 1.6, 3.2, 8, 20]), 4
 SPREAD_CHANCES = np.array([0.1, 0.3, 0.35, 0.18, 0.05, 0.015, 0.005])
+VAGUE_FACTOR = 4  # widens `shared` for the draws
 STEP, DRAWS = 0.5, 1000
 
 
@@ -53,12 +54,18 @@ def _cell_chances(centres: Array, spreads: Array) -> Array:
 
 
 @cache
-def _prior() -> tuple[Array, Array]:
-    """The chance of each pair of `shared` and `spread`, and each cell's chance under it."""
-    shared = GRID[::SHARED_STEP]
+def _cells() -> Array:
+    """Each cell's chance under each pair of `shared` and `spread`."""
+    return _cell_chances(GRID[::SHARED_STEP], SPREADS).reshape(-1, len(GRID))
+
+
+@cache
+def _prior(is_vague: bool) -> Array:
+    """The chance of each of those pairs, (values of `shared`, spreads)."""
+    shared, spreads = GRID[::SHARED_STEP], SPREAD_CHANCES ** (0.5 if is_vague else 1)
     ends = np.r_[-np.inf, (shared[1:] + shared[:-1]) / 2, np.inf]
-    chances = np.outer(np.diff(stdtr(SHARED_TAILS, ends / SHARED_SCALE)), SPREAD_CHANCES)
-    return chances.ravel(), _cell_chances(shared, SPREADS).reshape(-1, len(GRID))
+    ends /= SHARED_SCALE * (VAGUE_FACTOR if is_vague else 1)
+    return np.outer(np.diff(stdtr(SHARED_TAILS, ends)), spreads / spreads.sum())
 
 
 @cache
@@ -72,21 +79,28 @@ def posterior_offsets(
 ) -> Offsets:
     """From each stratum's log-likelihood on the GRID, (strata, cells). Periods have an `order`."""
     likelihoods = softmax(log_likelihoods, axis=1) + 1e-100
-    models = [_about_one_level(likelihoods)]
-    if order is not None and np.ptp(log_likelihoods, axis=1).any():
-        models.append(_following_each_other(likelihoods, order))
-    weights = softmax([model.log_evidence for model in models])
+    has_labels = bool(np.ptp(log_likelihoods, axis=1).any())
+
+    def mixture(is_vague: bool) -> tuple[list[_Posterior], Array]:
+        models = [_about_one_level(likelihoods, _prior(is_vague))]
+        if order is not None and has_labels:
+            models.append(_following_each_other(likelihoods, _prior(is_vague), order))
+        return models, softmax([model.log_evidence for model in models])
+
+    models, weights = mixture(is_vague=False)
     chances = np.tensordot(weights, [model.chances for model in models], 1)
     medians = [np.interp(0.5, np.r_[0, np.cumsum(each)], EDGES) for each in chances]
+    # The prior that gives the best estimate would draw an interval short of a large shift.
+    models, weights = mixture(is_vague=has_labels)
     counts = np.diff(np.round(DRAWS * np.cumsum(weights)), prepend=0).astype(int).tolist()
     places = np.hstack([m.draw(n, rng) for m, n in zip(models, counts, strict=True) if n])
     return Offsets(np.array(medians), np.interp(places, np.arange(len(EDGES)), EDGES))
 
 
-def _about_one_level(likelihoods: Array) -> _Posterior:
-    prior, cells = _prior()
+def _about_one_level(likelihoods: Array, prior: Array) -> _Posterior:
+    cells = _cells()
     marginals = likelihoods @ cells.T
-    log_joint = np.log(prior) + np.log(marginals).sum(axis=0)
+    log_joint = np.log(prior.ravel()) + np.log(marginals).sum(axis=0)
     chances = softmax(log_joint)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
@@ -97,11 +111,11 @@ def _about_one_level(likelihoods: Array) -> _Posterior:
     return _Posterior(logsumexp(log_joint), likelihoods * ((chances / marginals) @ cells), draw)
 
 
-def _following_each_other(likelihoods: Array, order: Array) -> _Posterior:
+def _following_each_other(likelihoods: Array, prior: Array, order: Array) -> _Posterior:
     """A hidden Markov chain for each spread, by the forward-backward algorithm."""
-    steps, log_joint = _steps(), np.log(SPREAD_CHANCES)
+    steps, log_joint = _steps(), np.log(prior.sum(axis=0))
     forward = np.zeros((len(order), len(SPREADS), len(GRID)))
-    ahead = np.tile(np.matmul(*_prior()), (len(SPREADS), 1))
+    ahead = np.tile(prior.ravel() @ _cells(), (len(SPREADS), 1))
     for stratum in order:
         joint = ahead * likelihoods[stratum]
         log_joint = log_joint + np.log(totals := joint.sum(axis=1))

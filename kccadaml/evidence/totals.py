@@ -93,21 +93,26 @@ class Term(ABC):
         found = posterior_offsets(self.log_likelihoods(strata), rng, strata.order)
         offsets = self.scale * np.c_[found.medians, found.draws]
         n_known, n_guessed = sums.n_known[:, None], sums.n_guessed[:, None]
-        normals = np.insert(rng.normal(size=(2, strata.count, DRAWS)), 0, 0, axis=2)
+        normals = np.insert(rng.normal(size=(3, strata.count, DRAWS)), 0, 0, axis=2)
 
         guess, rest = sums.guessed[:, None] / np.maximum(n_guessed, 1), counts & ~is_known
-        spread = strata.means((self.guesses - guess[strata.of_rows, 0]) ** 2, 1.0 * rest)
         unsampled = 1 / np.maximum(sums.n_predicted, 1) - 1 / np.maximum(sums.n_guessed, 1)
-        guess = guess + normals[0] * np.sqrt(spread * np.maximum(unsampled, 0))[:, None]
+        guess = guess + normals[0] * self._spread(strata, rest, np.maximum(unsampled, 0))
         means = self.moved(strata, rest, guess, offsets)
         n_independent = np.maximum(n_guessed / design_effect, 1)
         actual = n_guessed * self.with_luck(strata, means, n_independent, normals[1])
 
         guess = strata.means(self.guesses, 1.0 * (counts & is_known))[:, None]
-        expected = n_guessed * means + n_known * self.moved(
-            strata, counts & is_known, guess, offsets
-        )
+        # Further rows would be a little easier or harder than these.
+        guess = guess + normals[2] * self._spread(strata, counts, 1 / np.maximum(sums.n_known, 1))
+        of_known = self.moved(strata, counts & is_known, guess, offsets)
+        expected = n_guessed * means + n_known * of_known
         return Total(sums.known[:, None] + actual, expected, n_known + n_guessed)
+
+    def _spread(self, strata: Strata, rows: Array, factors: Array) -> Array:
+        """The root of these rows' variance of guesses, times the factors."""
+        deviations = self.guesses - strata.means(self.guesses, 1.0 * rows)[strata.of_rows]
+        return np.asarray(np.sqrt(strata.means(deviations**2, 1.0 * rows) * factors)[:, None])
 
     def _with_effective_weights(self, strata: Strata, rows: Array) -> tuple[Strata, float]:
         """Also how many rows are worth one independent row, since entities' rows are alike."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kccadaml.columns.drift import MIN_SHAPE_ROWS
 from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.records import Record
 from kccadaml.model.batches import BatchSample, Fault, find_faults
@@ -30,6 +31,7 @@ class WatchedRows:
     sample: BatchSample
     labelled_X: Matrix
     y: Array
+    n_entities: int  # in the sample
     # Of a segment that is one kind of rows: the sample of all rows, and its share of them.
     within: tuple[BatchSample, float] | None = None
 
@@ -73,15 +75,15 @@ def _broken(model: WatchedModel, rows: WatchedRows, faults: dict[str, Fault]) ->
     """The faulty columns that do harm: each alone, or else all together."""
     cells, X = {}, rows.sample.X
     for name, fault in faults.items():
-        log_odds = 0.0
-        if len(rows.y) and fault.rows.all():
-            everywhere = {name: np.ones(len(rows.y), bool)}
-            log_odds = log_odds_of_cells(model, rows.labelled_X, rows.y, everywhere)
-        # Labels can clear a suspect, and only they can show that a natural one is broken.
-        is_natural = fault.is_natural or (
-            rows.within and _is_usual_for_some_rows(model, fault, *rows.within)
-        )
-        if log_odds < (-CLEAR_LOG_ODDS if is_natural else CLEAR_LOG_ODDS):
+        is_natural = fault.is_natural or (fault.is_stuck and rows.n_entities < MIN_SHAPE_ROWS)
+        if is_natural or (rows.within and _is_usual_for_some_rows(model, fault, *rows.within)):
+            continue
+        everywhere = {name: np.ones(len(rows.y), bool)}
+        can_be_cleared = len(rows.y) and fault.rows.all()
+        if (
+            not can_be_cleared
+            or log_odds_of_cells(model, rows.labelled_X, rows.y, everywhere) < CLEAR_LOG_ODDS
+        ):
             cells[name] = fault.rows
     alone = [name for name in cells if matters(model, X, {name: cells[name]})]
     return alone or (list(cells) if len(cells) > 1 and matters(model, X, cells) else [])

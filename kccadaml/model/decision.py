@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,27 +54,22 @@ class Situation:
     asked: Request
 
     @property
-    def current(self) -> list[str]:
-        """The segments that show how things stand: of periods, the latest that is not tiny."""
-        if not self.kind.are_periods:
-            return list(self.segments)
-        dated = {name: rows for name, rows in self.segments.items() if name != EMPTY}
-        large = [
-            name for name, rows in dated.items() if rows.rows + rows.unlabelled >= MIN_SHAPE_ROWS
-        ]
-        return large[-1:]
+    def periods(self) -> list[str]:
+        """In order, without any that is too small to show how things stand."""
+        sizes = {name: rows.rows + rows.unlabelled for name, rows in self.segments.items()}
+        large = [name for name, size in sizes.items() if size >= MIN_SHAPE_ROWS and name != EMPTY]
+        return large if self.kind.are_periods else []
 
-    @property
-    def deciding(self) -> list[str]:
-        """Those whose error counts. One kind of rows may always have been harder than the rest."""
-        if self.kind.are_periods:
-            told = [
-                name
-                for name, rows in self.segments.items()
-                if name != EMPTY and not rows.broken and rows.verdict != UNCLEAR
-            ]
-            return told[-1:]
-        return [name for name in self.segments if name in self.known_to_fit or not self.kind.header]
+    def deciding(
+        self, has_finding: Callable[[JudgedRows], object], latest: Sequence[str]
+    ) -> list[str | None]:
+        """Those of the `latest` segments with this finding, and None if all rows together have it.
+
+        What some earlier period explains has passed.
+        """
+        is_explained = any(has_finding(self.segments[name]) for name in self.periods)
+        whole = [None] if has_finding(self.whole) and not is_explained else []
+        return [*whole, *(name for name in latest if has_finding(self.segments[name]))]
 
     def rows(self, name: str | None) -> JudgedRows:
         return self.whole if name is None else self.segments[name]
@@ -89,24 +84,27 @@ class Situation:
 
 def decide(case: Situation) -> tuple[str | None, Decision]:
     """The verdict that it rests on, and the decision."""
-    whole = case.whole
-    for name in (None, *case.current):
-        if broken := case.rows(name).broken:
-            return WORSE, _mend(case, name, broken)
-    for name in (*case.deciding, None) if case.kind.are_periods else (None, *case.deciding):
-        if case.rows(name).verdict == WORSE:
-            return WORSE, _refit(case, name, f"it does worse than expected{case.where(name)}")
+    whole, segments, periods = case.whole, case.segments, case.periods
+    files = [] if case.kind.header else list(segments)
+    for name in case.deciding(lambda rows: rows.broken, periods[-1:] or list(segments)):
+        return WORSE, _mend(case, name, case.rows(name).broken)
+    told = [n for n in periods if segments[n].verdict != UNCLEAR and not segments[n].broken]
+    # One kind of rows may always have been harder than the rest, unless the fit has its figure.
+    judged = told[-1:] if periods else files or [n for n in segments if n in case.known_to_fit]
+    for name in case.deciding(lambda rows: rows.verdict == WORSE, judged):
+        return WORSE, _refit(case, name, f"it does worse than expected{case.where(name)}")
     if whole.expected.error is None:
         if whole.is_guess or whole.rows < MIN_LABELS:
             return None, _label(case, None, "to adapt it and to check it")
         return None, _refit(case, None, "it had no expected error to be checked against")
-    in_time = case.kind.are_periods or not case.kind.header
-    for name in (*(case.current[-1:] if in_time else ()), None):
+    latest: list[str | None] = [*periods[-1:]] or [*files[::-1], None]
+    for name in latest:
         if case.rows(name).verdict == UNCLEAR:
             return UNCLEAR, _label(case, name, "to know whether the model still holds")
-    headline = f"Keep the model: it does {whole.verdict}"
+    verdict = case.rows(name).verdict
+    headline = f"Keep the model: it does {verdict}{case.where(name)}"
     step = "Evaluate it again when more rows come."
-    return whole.verdict, Decision(action=KEEP, headline=headline, next_step=step)
+    return verdict, Decision(action=KEEP, headline=headline, next_step=step, segment=name)
 
 
 def _mend(case: Situation, name: str | None, broken: Sequence[ColumnChange]) -> Decision:
@@ -132,35 +130,25 @@ def _label(case: Situation, name: str | None, purpose: str) -> Decision:
     count = labels_to_tell(rows, rows.expected)
     which = f"{count:,}{' more' if rows.rows else ''} {'row' if count == 1 else 'rows'}"
     step, command = "Pick them at random, fill in their labels, and evaluate again.", None
-    # `suggest` draws from a whole file.
-    others = [each.unlabelled for key, each in case.segments.items() if key != name]
-    file = (
-        name
-        if name and not case.kind.header
-        else case.asked.files[0]
-        if len(case.asked.files) == 1
-        else None
-    )
-    if _are_paths(case) and file and (name is None or not case.kind.header or not any(others)):
+    if not rows.unlabelled:
+        step = "These are too few to tell. Add further labelled rows, and evaluate again."
+    elif _are_paths(case) and (file := _file_to_draw_from(case, name)):
         output = _free_name(Path("labels.csv"))
-        words = (
-            "suggest",
-            case.asked.model_path,
-            file,
-            *_labels_flags(case),
-            "-n",
-            count,
-            "--output",
-            output,
-        )
-        command = _command(*words)
-        step = (
-            f"Draw them with this command, fill them in, and evaluate again with --labels {output}."
-        )
+        flags = *_labels_flags(case), "-n", count, "--output", output
+        command = _command("suggest", case.asked.model_path, file, *flags)
+        step = f"Draw them as below, fill them in, and evaluate again, adding --labels {output}."
     headline = f"Label {which}{case.where(name)} {purpose}"
     return Decision(
         action=LABEL, headline=headline, next_step=step, segment=name, labels=count, command=command
     )
+
+
+def _file_to_draw_from(case: Situation, name: str | None) -> Any:
+    """`suggest` draws from a whole file, so that must have no other segment's unlabelled rows."""
+    if name and not case.kind.header:
+        return name
+    has_others = name and case.whole.unlabelled > case.segments[name].unlabelled
+    return None if has_others or case.asked.files[1:] else case.asked.files[0]
 
 
 def _refit(case: Situation, name: str | None, reason: str) -> Decision:
@@ -174,6 +162,10 @@ def _refit(case: Situation, name: str | None, reason: str) -> Decision:
         flags = *_labels_flags(case), f"--label={label}", "--old-model", old, "--model", new
         command = _command("fit", *case.asked.files, *flags)
     step = "Update it with these rows, and evaluate the update on the next ones."
+    if not case.whole.unlabelled and any(each.value == 100 for each in case.whole.shares.values()):
+        step = (
+            f"All labels are of one class, so first check that they are true. If so: {step.lower()}"
+        )
     if broken := [key for key, rows in case.segments.items() if rows.broken]:
         step += f" First mend or leave out {listed(broken, 5)}, where a column is broken."
     return Decision(

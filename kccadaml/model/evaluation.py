@@ -17,6 +17,8 @@ from kccadaml.evidence.checks import (
     coverage_check,
     error_figure,
     error_verdict,
+    expected_coverage,
+    is_far_beyond,
     metric_checks,
 )
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
@@ -25,7 +27,14 @@ from kccadaml.evidence.metrics import ScoredRows, metrics_of
 from kccadaml.io.table import listed
 from kccadaml.model.column_changes import column_changes
 from kccadaml.model.decision import Decision, JudgedRows, Situation, decide
-from kccadaml.model.later_rows import EvaluatedModel, Request, file_names, read_blocks, score_block
+from kccadaml.model.later_rows import (
+    EvaluatedModel,
+    Request,
+    file_names,
+    read_blocks,
+    score_block,
+    with_labels_apart,
+)
 from kccadaml.model.scan import LaterRows, scan_blocks
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.runtime.runner import Runner, in_turns, serial
@@ -59,16 +68,28 @@ def evaluate(
 ) -> Evaluation:
     schema, evidence = model.schema, model.fit_evidence
     more_columns = list(filter(None, [asked.by or schema.by, evidence.sampling.found.get("group")]))
+    asked = with_labels_apart(model, asked)
     blocks = read_blocks(model, asked, more_columns)
     scored = in_turns((partial(score_block, model, block) for block in blocks), run, jobs)
     later, segments = scan_blocks(model, scored, asked.by, listed(file_names(asked.files)))
     found = estimate_segments(model.guesser, later.rows, of_new_rows=False)
-    own = evidence.segments if segments.header == schema.by else {}
+    fitted = evidence.segments if segments.header == schema.by else {}
+    own = {name: each for name, each in fitted.items() if each.error is not None}
+    rule, coverage = model.output_rule, None
+    # One kind of rows may always have had too narrow intervals.
+    if isinstance(rule, PredictionInterval) and (segments.are_periods or not segments.header):
+        coverage = expected_coverage(rule.level, evidence)
 
     def judged(number: int, by_fit: Estimate | Segment) -> JudgedRows:
         figures, watched = found.figures[number], later.watched[number]
         expected = Estimate(error=by_fit.error, low=by_fit.low, high=by_fit.high)
         verdict = error_verdict(figures, found.errors[number], found.of_labels[number], expected)
+        if (
+            coverage
+            and not figures.is_guess
+            and found.highest_coverage[number] < (coverage.low or 0)
+        ):
+            verdict = WORSE
         is_harmless = verdict in (AS_EXPECTED, BETTER) and _is_within(figures, expected)
         columns = column_changes(model, watched, is_harmless) if watched else []
         verdict = WORSE if columns and columns[0].is_broken else verdict
@@ -103,7 +124,7 @@ def _with_labelled_rows(model: EvaluatedModel, later: LaterRows, whole: JudgedRo
         training_rows=later.n_seen,
         entities=None,
         labels_drawn=later.labels_drawn,
-        metrics={(error_name := metrics_of(response)[0]): error_figure(whole)},
+        metrics={metrics_of(response)[0]: error_figure(whole)},
         checks={},
     )
     if isinstance(rule, PredictionInterval):
@@ -134,21 +155,24 @@ def _with_labelled_rows(model: EvaluatedModel, later: LaterRows, whole: JudgedRo
         result = result.replace(coverage=100 * float(np.average(inside, weights=weights)))
         if check := coverage_check(inside, labels, rule.level, evidence):
             checks["coverage"] = check
+    # Rows that were labelled for what the model said of them are harder or easier than the fit's.
+    checks = {} if later.labels_follow_predictions else checks
     verdicts = {check.verdict for check in checks.values()}
     if whole.unlabelled:
         # A few labels can show that something is worse, but only `whole` that nothing is.
         verdicts = {WORSE}.intersection(verdicts) | {str(whole.verdict)}
-        measured = measured.replace(labelled_error=error_figure(measured)).with_error(
-            *result.interval
-        )
-        if error_name in checks and checks[error_name].verdict != WORSE and not whole.broken:
-            checks[error_name] = checks[error_name].replace(verdict=whole.verdict)
+        own = error_figure(measured)
+        measured = measured.replace(labelled_error=own).with_error(*result.interval)
+    elif is_far_beyond(whole, whole.expected):
+        verdicts = {WORSE}.intersection(verdicts) | {UNCLEAR}
     verdicts |= {WORSE} if whole.broken else set()
     return result.replace(
         **{key: value for key, value in measured if key in measured.model_fields_set},
         entities=None if groups is None else len(np.unique(groups)),
         checks=checks,
-        verdict=next((v for v in (WORSE, BETTER, AS_EXPECTED) if v in verdicts), whole.verdict),
+        verdict=next(
+            (v for v in (WORSE, UNCLEAR, BETTER, AS_EXPECTED) if v in verdicts), whole.verdict
+        ),
     )
 
 

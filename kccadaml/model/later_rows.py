@@ -4,14 +4,16 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
 
+from kccadaml.columns.schema import Schema
 from kccadaml.core.arrays import Array, Matrix, row_blocks
 from kccadaml.core.bloom import ChanceMatches
 from kccadaml.core.draws import SUGGESTED
-from kccadaml.core.errors import InputError
+from kccadaml.core.errors import InputError, option
 from kccadaml.evidence.by_segment import Guesser
 from kccadaml.io.frames import NAME
 from kccadaml.io.table import ReadOptions, Table
@@ -85,50 +87,57 @@ def file_names(files: Sequence[Any]) -> list[str]:
     return [str(data) if isinstance(data, str | os.PathLike) else name for data, name in pairs]
 
 
-def read_blocks(
-    model: EvaluatedModel, asked: Request, more_columns: Sequence[str]
-) -> Iterator[LabelledBlock]:
-    """Files are streamed, unless further `labels` must find their rows in them."""
-    schema, files, labels, names = model.schema, asked.files, asked.labels, file_names(asked.files)
+def with_labels_apart(model: EvaluatedModel, asked: Request) -> Request:
+    """As in a fit, a file from `suggest` is known by its extra column, even among the others."""
+    files, names = asked.files, file_names(asked.files)
     if not files:
         raise InputError("Give the rows to evaluate, as a frame or a path.")
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{repeated[0]} is given twice. Give each file once.")
+    if not isinstance(asked.by, str | None):
+        raise InputError(f"{option('by')} takes one column's name. Join several into one column.")
+    firsts = (next(given_tables(data, model.schema, asked.read_options, 1)) for data in files)
+    is_marked = np.array([SUGGESTED in table for table in firsts] if files[1:] else [False])
+    if is_marked.all():
+        return asked
+    labels = [*asked.labels, *compress(files, is_marked)]
+    return replace(asked, files=list(compress(files, ~is_marked)), labels=labels)
 
-    def blocks_of(data: Any, rows: int | None) -> Iterator[Table]:
-        return given_tables(data, schema, asked.read_options, rows, more_columns)
 
-    named = dict(zip(names, files, strict=True))
-    if len(files) > 1:  # as in a fit, a file from `suggest` is known by its extra column
-        marked = [name for name in names if SUGGESTED in next(blocks_of(named[name], 1))]
-        if len(marked) < len(files):
-            labels = [*labels, *map(named.pop, marked)]
-    further = model.read_label_files(labels)
-    ys = list(map(schema.known_labels, further))
-    for name, data in named.items():
-        for table in blocks_of(data, None if labels else model.block_rows):
-            y, marks = schema.known_labels(table), read_marks(table)
-            if labels:
+def read_blocks(
+    model: EvaluatedModel, asked: Request, more_columns: Sequence[str]
+) -> Iterator[LabelledBlock]:
+    """Files are streamed, unless further labels must find their rows in them."""
+    schema, further, unseen = model.schema, model.read_label_files(asked.labels), list[str]()
+    ys = [_labels(schema, table, unseen) for table in further]
+    n_classes, at_once = len(schema.classes or ()), None if further else model.block_rows
+    for name, data in zip(file_names(asked.files), asked.files, strict=True):
+        for table in given_tables(data, schema, asked.read_options, at_once, more_columns):
+            spellings = unseen.copy()
+            y, marks = _labels(schema, table, spellings), read_marks(table)
+            if further:
                 merged = merge_labels([table, *further], [y, *ys], schema.label, schema.id)
                 (_, *further), (y, *ys), marks = merged.tables, merged.ys, merged.marks[0]
-            yield from _in_blocks(model, name, table, y, marks)
-    for table, y in zip(further, ys, strict=True):
-        if table.lacking([*schema.names, *more_columns]):
-            log.warning(
-                "%s labels of %s match no row, and are not used.", f"{len(y):,}", table.name
-            )
-        else:
-            yield from _in_blocks(model, table.name, table, y, read_marks(table))
+            new_classes = np.full(len(y), "", object)
+            if n_classes and (is_new := y >= n_classes).any():
+                new_classes[is_new] = np.array(spellings, object)[y[is_new].astype(int) - n_classes]
+                y[is_new] = n_classes
+            for rows in row_blocks(len(table), 1, model.block_rows):
+                block = replace(table.take(rows), start=table.start + rows.start)
+                yield LabelledBlock(name, block, y[rows], marks[rows], new_classes[rows])
+    for table in further:
+        log.warning(
+            "%s labels of %s match no row, and are not used. A row must agree in its id, and in "
+            "any other column that both files have.",
+            *(f"{len(table):,}", table.name),
+        )
 
 
-def _in_blocks(
-    model: EvaluatedModel, file: str, table: Table, y: Array, marks: Array
-) -> Iterator[LabelledBlock]:
-    schema, new_classes = model.schema, np.full(len(y), "", object)
+def _labels(schema: Schema, table: Table, unseen: list[str]) -> Array:
+    """Classes that the model lacks are added to `unseen`, and numbered after its own."""
+    y = schema.known_labels(table)
     if schema.classes and len(new := np.flatnonzero(y == len(schema.classes))):
-        found = read_categories(table.with_empty([schema.label]).take(new), schema.label)
-        spellings = [spelling or "(in a labels file)" for spelling in found.spellings]
-        new_classes[new] = np.array(spellings, object)[found.codes]
-    for rows in row_blocks(len(table), 1, model.block_rows):
-        block = replace(table.take(rows), start=table.start + rows.start)
-        yield LabelledBlock(file, block, y[rows], marks[rows], new_classes[rows])
+        found = read_categories(table.take(new), schema.label)
+        y[new] += len(unseen) + found.codes
+        unseen += found.spellings
+    return y

@@ -4,6 +4,7 @@ Rows are kept by cell: their segment, their side, and how often they match a tra
 whole file shows whether those matches are too many for chance.
 """
 
+import logging
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -17,11 +18,11 @@ from kccadaml.core.draws import Draws, inverse_chance_weights
 from kccadaml.core.errors import InputError
 from kccadaml.core.reservoir import Reservoir
 from kccadaml.evidence.by_segment import DRAWN, LABELLED, SIDES, UNLABELLED, SampledRows
-from kccadaml.io.table import Table, normalise_text
+from kccadaml.io.table import Table, listed, normalise_text
 from kccadaml.model.batches import SUMMARY_ROWS, BatchSample
 from kccadaml.model.column_changes import WatchedRows
 from kccadaml.model.later_rows import EvaluatedModel, ScoredBlock
-from kccadaml.task.sampling import MIN_ROWS, RowsToCheck, find_differences
+from kccadaml.task.sampling import MIN_ROWS, RowsToCheck, find_differences, is_one_stretch
 from kccadaml.task.segmenting import Segments
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
@@ -32,6 +33,8 @@ MAX_UNSEEN_CLASSES = 100  # that are named
 MAX_CHECKED_COLUMNS = 30  # in which the labelled rows are compared with the others
 ONE_CLASS_CHANCE = 0.001  # below this, labels that are all of one class were picked for it
 CELL_SHAPE = len(SIDES), N_GRIDS + 1  # within a segment
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class LaterRows:
     watched: list[WatchedRows | None]  # each segment's, and last all rows'
     # "uneven" if no random label stands for most unlabelled rows; "one class" if picked for that.
     labels_drawn: str | None
+    labels_follow_predictions: bool  # as those of a review queue do
 
 
 class Scan:
@@ -116,7 +120,12 @@ class Scan:
         segments, sides, _ = np.unravel_index(of_rows[is_new], sizes.shape)
         draws, outputs = Draws(*rest[:5]), np.array(rest[5:])
 
-        counts = sizes[..., :n_matches].sum(axis=2)
+        counts, unseen = sizes[..., :n_matches].sum(axis=2), self.unseen[n_matches - 1]
+        if len(unseen) > 1 and unseen.total() >= counts[:, LABELLED:].sum():
+            raise InputError(
+                f"The labels of {name} are {listed(list(unseen), 5)}, and the model's classes are "
+                f"{listed(self.model.schema.classes or (), 5)}. Name the classes alike."
+            )
         is_uneven = np.array(list(map(self._labels_are_uneven, cells)))
         weights = copies * (sides != UNLABELLED)
         for segment in np.unique(segments[sides == DRAWN]):
@@ -138,9 +147,10 @@ class Scan:
             SampledRows(outputs, y, segments, sides, weights, groups, summed, is_uneven, order),
             copies,
             round(sizes[..., n_matches:].sum()),
-            dict(self.unseen[n_matches - 1]),
+            dict(unseen),
             self._watched(cells, counts.sum(axis=1)),
             "one class" if are_picked else "uneven" if is_mostly_uneven else None,
+            bool(is_mostly_uneven) and _follow_predictions(outputs, sides),
         )
 
     def _most_matches(self, sizes: Array, name: str) -> int:
@@ -176,7 +186,7 @@ class Scan:
         if not (self.model.schema.classes and unlabelled.size) or len(y) < MIN_ROWS or np.ptp(y):
             return False
         share = unlabelled[int(y[0])].mean() if y[0] < len(unlabelled) else 1
-        return bool(share < 0.5 and share ** len(y) < ONE_CLASS_CHANCE)
+        return bool(share ** len(y) < ONE_CLASS_CHANCE ** (1 if share < 0.5 else 2))
 
     def _watched(self, cells: Array, sizes: Array) -> list[WatchedRows | None]:
         whole = self._watched_rows(cells)
@@ -196,7 +206,13 @@ class Scan:
         if not (X := X[: len(rows), :-1]).shape[0]:
             return None
         sample = BatchSample(summaries.keys[rows], summaries.values[rows, 3:].T, X)
-        return WatchedRows(sample, labelled[:, :-1], as_dense(labelled[:, -1:])[:, 0])
+        y, n_entities = as_dense(labelled[:, -1:])[:, 0], len(np.unique(summaries.values[rows, 0]))
+        return WatchedRows(sample, labelled[:, :-1], y, n_entities)
+
+
+def _follow_predictions(outputs: Array, sides: Array) -> bool:
+    signs = outputs[0], outputs.max(axis=0)
+    return any(is_one_stretch(values, sides != UNLABELLED) for values in signs)
 
 
 def scan_blocks(
@@ -209,6 +225,12 @@ def scan_blocks(
             table, fitted = block.rows.table, model.schema.by
             header = by or (fitted if fitted and fitted in table else "")
             header = table.headers.get(normalise_text(header), header)
+            if (group := model.schema.group) and group not in table:
+                log.warning(
+                    "%s has no column %r, so its rows count as unrelated, and the intervals may "
+                    "be too narrow.",
+                    *(name, group),
+                )
             scan = Scan(model, Segments.by(header, model.schema.columns))
         scan.add(block)
     assert scan

@@ -120,6 +120,7 @@ class EarlierModel(OldModel):
         for role, header in roles.items():
             if header and values[role] is None and is_free(normalise_text(header)):
                 values[role] = header
+        values["by"] = stated.by or (schema.by if schema.by and schema.by in target else None)
         for column in schema.columns:
             if encoder := getattr(column, "encoder", None):
                 key = "image_encoder" if column.kind == "image" else "encoder"

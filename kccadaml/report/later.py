@@ -11,7 +11,7 @@ from kccadaml.io.table import listed
 from kccadaml.model.column_changes import ColumnChange
 from kccadaml.model.decision import KEEP, JudgedRows
 from kccadaml.model.evaluation import Evaluation
-from kccadaml.report.wording import figure
+from kccadaml.report.wording import counted, figure
 
 SHARES_SHOWN = 6
 
@@ -61,27 +61,30 @@ def labelled_metrics(result: Evaluation) -> dict[str, Figure]:
 
 def shown_changes(result: Evaluation) -> tuple[str | None, list[ColumnChange]]:
     """Those of the segment that decided, with its name; or else those of all rows."""
-    name = result.decision.segment if result.decision else None
-    if name and result.segments[name].columns:
-        return name, result.segments[name].columns
+    if name := result.decision and result.decision.segment:
+        return f"{result.by or 'file'} {name}", result.segments[name].columns
     return None, result.columns
 
 
 def error_text(result: Evaluation, schema: Schema) -> str:
     (title, unit), n_rows = error_unit(schema), result.rows + result.unlabelled
     value, low, high = (figure(each, unit) for each in result.interval)
+    rows = counted(n_rows, "row")
     if result.is_guess:
         return (
-            f"A guess at the {title} on {n_rows:,} rows: {value}. It may well be {low} to {high}, "
-            f"or beyond: with no label in {schema.label!r} to go by, it is the model's own view."
+            f"A guess at the {title} on {rows}: {value}. It may well be {low} to {high}, or "
+            f"beyond: with no label in {schema.label!r} to go by, it is the model's own view."
         )
-    rows = f"{n_rows:,} rows" + (f", {result.rows:,} of them labelled" if result.unlabelled else "")
+    if result.unlabelled:
+        rows += f", {result.rows:,} of them labelled" + "," * bool(result.entities)
     if result.entities:
-        rows += f"{',' if result.unlabelled else ''} of {result.entities:,} entities"
+        rows += f" of {counted(result.entities, 'entity', 'entities')}"
     return f"{title[0].upper()}{title[1:]} on {rows}: {value} (95% interval {low} to {high})"
 
 
 def effect_text(change: ColumnChange) -> str:
+    if change.effect_on is not None and abs(change.effect) < 0.05:
+        return "leaves the shares as they were"
     direction = "raises" if change.effect > 0 else "lowers"
     if change.effect_on is None:
         return f"{direction} the mean prediction by {figure(abs(change.effect), digits=2)}"

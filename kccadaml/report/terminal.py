@@ -144,7 +144,7 @@ def evaluation_text(result: Evaluation, schema: Schema, evidence: Evidence) -> s
     paragraphs = [
         lines,
         changes
-        and [f"Columns that have changed{f' in {where}' if where else ''}, by effect:", *changes],
+        and [f"Columns that have changed{f' for {where}' if where else ''}, by effect:", *changes],
         _segment_lines(result.segments, result.by or "File", result.are_periods, schema, evidence),
         _grounds(result, schema.classes),
         decision_lines(result),
@@ -195,6 +195,7 @@ def _grounds(result: Evaluation, classes: Sequence[str] | None) -> list[str]:
         grounds.append(
             (metric_title(name, result.positive, classes), f"{found}, against {expectation}")
         )
-    if not grounds:
+    if not grounds or (result.decision and result.decision.segment):
         return []
-    return [f"That is {result.verdict}. Against what the fit expected:", *_aligned(grounds)]
+    subject = "All rows together are" if result.segments else "That is"
+    return [f"{subject} {result.verdict}. Against what the fit expected:", *_aligned(grounds)]

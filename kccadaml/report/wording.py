@@ -31,6 +31,10 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def model_names(evidence: Evidence) -> dict[str, str]:
     """Of the models in the evidence, the shipped one first."""
     guess = "commonest class" if evidence.models[CONSTANT].classes else "mean"

@@ -94,7 +94,7 @@ def build_domains(
         context=read_context(sources, targets, schema, labelled=(domain < 0) & ~np.isnan(y)),
     )
     if holds_back:
-        is_held = rows_to_hold_back(X, domains.context, target.name)
+        is_held = rows_to_hold_back(X, y, domains.context, target.name)
         sources, targets = ([target.take(np.flatnonzero(rows))] for rows in (~is_held, is_held))
         context = replace(domains.context, is_held_back=True)
         domains = replace(domains, domain=-1 * is_held, ids=[], image_names={}, context=context)

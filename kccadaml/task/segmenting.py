@@ -20,7 +20,11 @@ from kccadaml.values.dates import looks_like_dates, read_dates
 MAX_SEGMENTS = 1000
 EMPTY = "(empty)"
 _COMPACT_DAY = r"^((19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])(\.0)?)?$"
-_PERIOD = re.compile(r"(?i)\d{4}(-\d\d|[-_ ]?[qwm]\d\d?)")
+_PERIOD = re.compile(
+    r"(?i)(19|20)\d\d([-/]?(0[1-9]|1[012])|[-_ ]?[qwm]\d\d?)?"
+    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?"
+)
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -58,6 +62,8 @@ class Segments:
     def order(self) -> list[int]:
         """By number or by name. Periods such as July, which neither would order, as they came."""
         named = [number for number, name in enumerate(self.names) if name != EMPTY]
+        if not self.header:  # files stay as they were given
+            return named
         if all(_NUMBER.fullmatch(self.names[number]) for number in named):
             named.sort(key=lambda number: float(self.names[number]))
         elif not self.are_periods or all(self.names[number][:4].isdecimal() for number in named):

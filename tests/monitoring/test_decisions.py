@@ -11,6 +11,7 @@ import pytest
 
 import kccadaml
 from kccadaml import InputError, adapt
+from tests.helpers import visits
 from tests.monitoring.conftest import bookings, showing
 
 LATER = bookings(400, 1)
@@ -33,6 +34,8 @@ def months(*parts):
         ("lead_time", 97.5, "stuck at 97.5"),
         ("lead_time", 0, "zero"),
         ("lead_time", LATER.lead_time * 24, "the fit had"),
+        ("lead_time", LATER.lead_time / 7, "another unit"),
+        ("lead_time", -LATER.lead_time, "another unit"),
         ("deposit", None, "empty"),
     ],
 )
@@ -80,17 +83,20 @@ def test_a_kind_of_rows_may_have_one_value_but_one_shops_feed_may_not(models):
 @pytest.mark.parametrize(
     ("parts", "action", "segment"),
     [
-        ("fine fine", "keep", None),
+        ("fine fine", "keep", "2025-02"),
+        ("worse worse fine", "keep", "2025-03"),
+        ("zeroed fine", "keep", "2025-02"),
         ("fine fine blind", "label", "2025-03"),
         ("fine fine fine fine fine fine worse blind", "refit", "2025-07"),
         ("fine stuck", "mend", "2025-02"),
-        ("stuck fine fine", "keep", None),
+        ("stuck fine fine", "keep", "2025-03"),
     ],
 )
 def test_the_latest_period_decides(models, parts, action, segment):
     def part(seed, kind):
         rows = bookings(300, seed, shift=3 * (kind == "worse"))
         rows = rows.assign(deposit="none") if kind == "stuck" else rows
+        rows = rows.assign(lead_time=0) if kind == "zeroed" else rows
         return rows if kind in ("fine", "worse") else rows.assign(y=None)
 
     rows = months(*(part(*pair) for pair in enumerate(parts.split(), 1)))
@@ -199,3 +205,39 @@ def test_a_models_own_dates_go_by_month_as_a_spreadsheets_numbers_too(few_trees)
         "2025-01": 400,
         "2025-02": 400,
     }
+
+
+def test_a_file_with_no_label_is_never_vouched_for_by_another(models):
+    for files, segment in (
+        ([LATER, bookings(300, 2).assign(y=None)], "table 2"),
+        ([BLIND, bookings(300, 2)], "table 1"),
+    ):
+        decision = models[False].evaluate(files)["decision"]
+        assert (decision["action"], decision["segment"]) == ("label", segment)
+
+
+def test_a_review_queue_of_flagged_rows_does_not_condemn_the_model(models):
+    rows = bookings(1500, 1)
+    found = models[False].evaluate(
+        rows.assign(y=rows.y.where(models[False].predict(rows) == "yes"))
+    )
+    assert found["decision"]["action"] == "label"
+
+
+def test_a_far_higher_error_is_not_kept_for_being_uncertain(few_trees):
+    task, later = visits(), visits(n_patients=2, seed=1)
+    model = adapt(task.X.assign(y=task.truth), label="y", group="patient").model
+    found = model.evaluate(later.X.assign(y=later.truth + 25 * (later.X.index < 5)))
+    assert found["low"] < found["expected"]["high"] < found["error"]
+    assert found["decision"]["action"] == "label"
+
+
+def test_labels_that_cannot_be_the_models_are_named(models, caplog):
+    coded = LATER.assign(y=1 * (LATER.y == "yes"))
+    for data, labels in ((coded, ()), (BLIND, coded[["booking", "y"]])):
+        with pytest.raises(
+            InputError, match=r"are [01], [01], and the model's classes are no, yes"
+        ):
+            models[False].evaluate(data, labels=labels)
+    assert models[False].evaluate(BLIND, labels=bookings(50, 2))["is_guess"]
+    assert "50 labels of The table match no row" in caplog.text

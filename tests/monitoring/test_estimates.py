@@ -31,7 +31,9 @@ def holds(figure, value):
 
 
 @pytest.mark.parametrize("order", [None, np.array([1, 0, 2])])
-def test_the_grids_posterior_is_that_of_sampling_from_the_prior(order):
+def test_the_grids_posterior_is_that_of_sampling_from_the_prior(order, monkeypatch):
+    one_prior = offsets._prior(False)
+    monkeypatch.setattr(offsets, "_prior", lambda _: one_prior)
     rng, seen, noise = np.random.default_rng(0), np.array([2.0, -0.5, 4.0]), np.array([1, 0.7, 1.5])
     spreads, steps = rng.choice(offsets.SPREADS, (2, 400_000, 1), p=offsets.SPREAD_CHANCES)
     prior = offsets.SHARED_SCALE * rng.standard_t(offsets.SHARED_TAILS, spreads.shape)

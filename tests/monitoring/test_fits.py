@@ -113,3 +113,16 @@ def test_a_large_target_of_few_distinct_rows_is_sampled_fairly():
     old, new = (bookings(count, count)[["deposit", "colour", "y"]] for count in (500, 9000))
     found = adapt(old, showing(new, 1000), label="y").evidence["shares"]["yes"]["value"]
     assert found == pytest.approx(100 * np.mean(new.y == "yes"), abs=4)
+
+
+def test_old_rows_of_a_few_kinds_are_all_learned_and_all_judged():
+    old, later = (bookings(2000, seed)[["deposit", "colour", "y"]] for seed in (0, 1))
+    result = adapt(old, label="y")
+    shares = later.assign(yes=later.y == "yes").groupby("deposit").yes.transform("mean")
+    assert result.predict_proba(later)[:, 1] == pytest.approx(shares, abs=0.06)
+    assert result.evidence["rows"] > 400 and result.evaluate(later)["verdict"] == "as expected"
+
+
+def test_an_update_keeps_the_column_of_its_segments():
+    first = adapt(bookings(300, 0), label="y", by="colour")
+    assert list(adapt(first, bookings(100, 1), label="y").evidence["segments"]) == ["blue", "red"]

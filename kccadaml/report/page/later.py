@@ -26,6 +26,7 @@ def render_evaluation(files: Sequence[str], result: Evaluation, model: Model) ->
         result=result,
         schema=schema,
         expected=error_figure(result.expected),
+        by_fit=evidence.shipped.metrics,
         metrics=METRICS,
         later=later,
         wording=wording,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from kccadaml.columns.schema import Schema
 from kccadaml.evidence.checks import error_figure
@@ -116,15 +117,12 @@ def _over_time(
     x, series = Axis(shorten(by), 0, last, ticks), []
     if reference is not None:
         series.append(Series("", "guide", [(end, y.position(reference)) for end in (0, 1)]))
-    for style, legend, of_guesses in (("ours", "with labels", False), ("other", "a guess", True)):
-        points = []
-        for number, name in enumerate(names):
-            if (name in guesses) == of_guesses:
-                value, *ends = (
-                    (x.position(number), y.position(end)) for end in _ends(figures[name])
-                )
-                points.append(value)
-                series.append(Series("", f"{style} line whisker", ends))
-        if points:
-            series.append(Series(legend, style, points))
+    legends = {"ours": "with labels", "other": "a guess"}
+    for is_guess, run in groupby(enumerate(names), lambda pair: pair[1] in guesses):
+        style, points = "other" if is_guess else "ours", []
+        for number, name in run:
+            value, *ends = ((x.position(number), y.position(end)) for end in _ends(figures[name]))
+            points.append(value)
+            series.append(Series("", f"{style} line whisker", ends))
+        series.append(Series(legends.pop(style, ""), style, points))
     return Chart(title, note, x, y, series)
