@@ -211,8 +211,10 @@ stages:
           cache: false
       - metrics/plots:
           cache: false
-    metrics:
       - metrics/summary.json:
+          cache: false
+    metrics:
+      - metrics/headline:
           cache: false
 
 plots:

@@ -12,7 +12,7 @@ from scipy.special import expit
 from benchmarks.common.real import HELD_OUT, TUNING, RealDraw, real_draw, real_tables
 from benchmarks.common.running import over_tasks, print_table
 from kccadaml.evidence.checks import WORSE
-from kccadaml.evidence.evidence import HELPED
+from kccadaml.evidence.evidence import HELPED, HURT, UNCLEAR
 from kccadaml.evidence.metrics import ScoredRows, error_of
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.task.encoding import matrix_domains
@@ -41,6 +41,8 @@ def judge(task: RealDraw, target: pa.Table | None = None) -> dict[str, Any]:
         "loss": task.loss(ours),
         "gain": 1 - task.loss(ours) / task.loss(old),
         "helped": evidence["source_only"]["verdict"] == HELPED,
+        "against": evidence["source_only"]["verdict"],
+        "is_behind": (evidence["source_only"].get("gain") or {"value": 0})["value"] < 0,
         "warned": bool(evidence["sampling"]["differences"]),
     }
     if isinstance(output_rule, PredictionInterval):
@@ -64,6 +66,20 @@ def coverage_row(name: str, fits: Sequence[dict[str, Any]]) -> list[Any]:
     fits = [fit for fit in fits if not fit["withheld"]]
     ratio, covered = (np.mean([fit[key] for fit in fits]) for key in ("ratio", "covered"))
     return [name, len(fits), ratio, f"{covered:.0%}", np.median([fit["top"] for fit in fits])]
+
+
+def ties(fits: Sequence[dict[str, Any]]) -> list[list[Any]]:
+    """Where the combined model is not shown to help: how often it has the lower loss even so."""
+    cases = {
+        "a tie, and ahead": (UNCLEAR, False),
+        "a tie, and behind": (UNCLEAR, True),
+        "beaten": (HURT, True),
+    }
+    gains = {
+        name: [fit["gain"] for fit in fits if (fit["against"], fit["is_behind"]) == case]
+        for name, case in cases.items()
+    }
+    return [[name, len(each), sum(gain > 0 for gain in each)] for name, each in gains.items()]
 
 
 def unshifted(rng: np.random.Generator) -> RealDraw:
@@ -102,6 +118,7 @@ def main() -> None:
         ["Real gain over source only", "Fits", 'Said "helped"'],
         [[name, len(worse), worse.sum()] for name, worse in groups.items()],
     )
+    print_table(["Against the old-data model", "Fits", "Really better"], ties(fits))
     print_table(
         ["Level", "Hidden values held", "Width ÷ the best single width, in hindsight"],
         [

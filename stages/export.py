@@ -11,8 +11,8 @@ from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.params import read_params
 from kccadaml.pipeline.stored_task import load_task
 from kccadaml.report.findings import find_all
-from kccadaml.report.notes import validation_notes
 from kccadaml.report.page import render_page
+from kccadaml.report.terminal import verdict_text
 from kccadaml.report.verdict import Verdict
 from kccadaml.runtime.atomic import text_writer, write_together
 from kccadaml.runtime.console import print_status
@@ -25,10 +25,8 @@ def export(task: str) -> None:
     fit = StoredFit(task, FitOptions(output=options))
     fitted = build_model(load_task(fit), fit)
     model = fitted.model
-    for note in validation_notes(model.fit_evidence):
-        print_status(note)
     verdict = Verdict.of(model.fit_evidence, model.schema)
-    print_status(f"Verdict: {verdict.headline}.\nNext step: {verdict.next_step}")
+    print_status(verdict_text(verdict, model.fit_evidence, model.schema))
     results, files = Path("results", task), {}
     with local_runner() as run:
         if not model.fit_evidence.sampling.no_new_rows:

@@ -6,7 +6,13 @@ from pathlib import Path
 from kccadaml.pipeline.entry import start
 from kccadaml.pipeline.raw_params import PARAMS, read_yaml
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.summary import curve_csv, later_csv, points_csv, render_summary
+from kccadaml.report.summary import (
+    curve_csv,
+    headline_metrics,
+    later_csv,
+    points_csv,
+    render_summary,
+)
 from kccadaml.runtime.atomic import write_json, write_text
 
 METRICS = Path("metrics")
@@ -18,6 +24,7 @@ def report() -> None:
     tasks = {name: json.loads((METRICS / "tasks" / f"{name}.json").read_bytes()) for name in names}
     write_json(METRICS / "summary.json", {name: task["summary"] for name, task in tasks.items()})
     for name, task in tasks.items():
+        write_json(METRICS / "headline" / f"{name}.json", headline_metrics(task["summary"]))
         for axis in ("a", "lambda"):
             write_text(METRICS / "plots" / axis / f"{name}.csv", curve_csv(task, axis))
         for plot, points in task["plots"].items():

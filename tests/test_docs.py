@@ -52,10 +52,13 @@ def test_the_readmes_commands_run_from_a_wheel_and_notice_an_upgrade_from_git(ch
     for commands, shown in (five_minutes, examples(PIPELINE, "sh")[0]):
         output = shell(commands, tmp_path, **installed)
         assert_shows(output, shown)
-    assert "own.adapted" in output
+    table = output[output.rindex("Path ") :]
+    assert (
+        "combined" in table and max(map(len, table.splitlines())) < 160 and "failed" not in output
+    )
     experiment = [line for line in first.splitlines() if line.startswith("dvc ")]
     again = shell("\n".join(["git add -A; git commit -qm run", *experiment]), project, **installed)
-    assert re.search(r"own\.a .* 1\.1 ", again)
+    assert re.search(r"own\.json +a .* 1\.1 ", again)
     assert stages_run(again) == {"grid@own", "export@own", "score@own", "report"}
     version = checkout / "kccadaml/__init__.py"
     version.write_text(version.read_text().replace('__version__ = "', '__version__ = "1'))

@@ -103,7 +103,9 @@ def adapt(
                 tables, further, table_options, fit_options.output.positive, old_model
             )
             if on_read:
-                on_read(f"{domains.schema.as_text()}\n{_row_counts_text(domains)}")
+                given = domains.old.model if domains.old else None
+                earlier = given.model.schema if isinstance(given, EarlierModel) else None
+                on_read(f"{domains.schema.as_text(earlier)}\n{_row_counts_text(domains)}")
             task = build_task(domains, seed=run_options.seed)
             # Two branches use twice the threads, so a stated limit runs them in turn.
             run_branches = serial if run_options.jobs else runner

@@ -67,7 +67,10 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `kccadaml fit --json` prints: the verdict, the evidence and the explanations."""
-        words = {"headline": self.verdict.headline, "next_step": self.verdict.next_step}
+        words = {
+            key: getattr(self.verdict, key)
+            for key in ("use", "headline", "reason", "weakness", "next_step")
+        }
         return words | self.evidence | self._findings
 
     @cached_property
@@ -141,7 +144,8 @@ class Result:
         write_together(writers)
 
     def __repr__(self) -> str:
-        return verdict_text(self.verdict)
+        with keyword_spelling():
+            return verdict_text(self.verdict, self.model.fit_evidence, self.model.schema)
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page's styles and the notebook's leave each other alone."""

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from kccadaml.api.adapt import OPTION_NAMES, adapt
 from kccadaml.core.errors import InputError
-from kccadaml.report.terminal import evidence_lines, verdict_text
+from kccadaml.report.terminal import verdict_text
 from kccadaml.runtime.console import print_result, print_status
 
 
@@ -26,5 +26,7 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         print_result(json.dumps(result.to_dict(), indent=2))
     else:
-        details = evidence_lines(result.model.fit_evidence, result.model.schema)
-        print_result(verdict_text(result.verdict, details))
+        model = result.model
+        print_result(
+            verdict_text(result.verdict, model.fit_evidence, model.schema, arguments.verbose)
+        )

@@ -56,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_file(fit, "--model", "write the model", required=True)
     _add_file(fit, "--predictions", "write the target's, as CSV or Parquet")
     _add_file(fit, "--report", "write an HTML page")
+    text = "also print every model's figures, each class's, and the thresholds"
+    fit.add_argument("--verbose", action="store_true", help=text)
     _add_old_model(fit)
     _add_columns(fit, label_required=True)
     _add_shipping(fit)

@@ -90,7 +90,7 @@ def infer_columns(
 
 def require_features(columns: Sequence[Column], unused: dict[str, str], target: Table) -> None:
     if not columns:
-        reasons = "; ".join(f"{name}: {why}" for name, why in list(unused.items())[:6])
+        reasons = listed([f"{name}: {why}" for name, why in unused.items()], 6, "; ")
         raise InputError(
             f"No column of {target.name} can be a feature ({reasons or 'it has only the label'}). "
             f"Add one, or state a column's kind with {option('text')}, {option('category')}, "

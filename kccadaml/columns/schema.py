@@ -1,5 +1,6 @@
 """How a table's columns become features. The model file stores it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.core.problem import Role, ScoreFeatures
-from kccadaml.io.table import ReadOptions, Table, listed
+from kccadaml.io.table import ReadOptions, Table, listed, normalise_text
 from kccadaml.values.fillers import find_fillers, without
 from kccadaml.values.label_column import read_known_labels
 from kccadaml.values.numbers import require_numbers
@@ -186,14 +187,26 @@ class Schema:
         old = self.old_model
         return [(name, old.description) for name in old.score_headers] if old else []
 
-    def as_text(self) -> str:
-        """`describe`, with columns that are alike on one line."""
+    def as_text(self, earlier: "Schema | None" = None) -> str:
+        """`describe`, with alike columns on one line, and none that an `earlier` one read alike."""
         names: dict[str, list[str]] = {}
+        before = {_without_counts(*each) for each in earlier.describe()} if earlier else set()
         for name, kind in self.describe():
-            names.setdefault(kind, []).append(name)
+            if _without_counts(name, kind) not in before:
+                names.setdefault(kind, []).append(name)
+        if not names:
+            return "Columns: as in the old model."
         return "\n".join(
-            ["Columns:", *(f"  {listed(alike)}: {kind}" for kind, alike in names.items())]
+            [
+                "Columns that have changed:" if earlier else "Columns:",
+                *(f"  {listed(alike)}: {kind}" for kind, alike in names.items()),
+            ]
         )
+
+
+def _without_counts(name: str, kind: str) -> tuple[str, str]:
+    """A month's rows have other numbers of values and terms. A new class is worth a line."""
+    return normalise_text(name), re.sub(r", [\d,]+ (values|terms)", "", kind)
 
 
 def row_numbers(start: int, count: int) -> tuple[str, pa.Array]:

@@ -11,6 +11,7 @@ from kccadaml.core.records import Record
 from kccadaml.outputs.thresholds import Threshold, ThresholdTable
 
 HELPED, HURT, UNCLEAR = "helped", "hurt", "cannot be told"
+MIN_MISSED_ROWS = 5  # fewer may all be missed by chance
 
 
 class Figure(Record):
@@ -25,6 +26,10 @@ class ClassFigures(Record):
     rows: int
     precision: float | None  # in percent
     recall: float | None
+
+    @property
+    def is_never_found(self) -> bool:
+        return self.rows >= MIN_MISSED_ROWS and not self.recall
 
 
 class Gain(Record):
@@ -113,6 +118,7 @@ class Advice(Record):
     gain: float | None  # in percent of the loss
     margin: float | None  # half the width of the error's interval, now and then
     forecast_margin: float | None
+    of_new_rows: bool = False  # the rows go on coming, so the labels are to be of the latest
 
 
 class Evidence(Record):

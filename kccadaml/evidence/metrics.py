@@ -35,6 +35,7 @@ class Metric:
     """`measure` takes shares (weightings, rows) that sum to one, and gives NaN if undefined."""
 
     title: str
+    meaning: str  # follows "The TITLE is"
     for_classes: bool
     measure: Callable[[ScoredRows, Array], Array]
     unit: str = ""
@@ -109,9 +110,17 @@ def _r2(scored: ScoredRows, shares: Array) -> Array:
 
 # The first for classes, and the first for a number, is what the evidence calls `error`.
 METRICS = {
-    "error": Metric("error", for_classes=True, measure=_error, unit="%"),
+    "error": Metric(
+        "error",
+        "the share of the rows that get a wrong class",
+        for_classes=True,
+        measure=_error,
+        unit="%",
+    ),
     "auc": Metric(
         "AUC",
+        "the chance that a row of a class gets a higher probability of it than another row "
+        "does, where 0.5 is guessing",
         for_classes=True,
         measure=partial(_ranking_metric, measure=_auc),
         higher_is_better=True,
@@ -119,6 +128,7 @@ METRICS = {
     ),
     "average_precision": Metric(
         "average precision",
+        "the share of the flagged rows that are of the class, as a mean over thresholds",
         for_classes=True,
         measure=partial(_ranking_metric, measure=_average_precision),
         higher_is_better=True,
@@ -126,24 +136,43 @@ METRICS = {
     ),
     "balanced_accuracy": Metric(
         "balanced accuracy",
+        "the share of each class that is found, as a mean over the classes",
         for_classes=True,
         measure=_balanced_accuracy,
         unit="%",
         higher_is_better=True,
     ),
-    "log_loss": Metric("log-loss", for_classes=True, measure=log_loss),
-    "brier": Metric("Brier score", for_classes=True, measure=_brier),
+    "log_loss": Metric(
+        "log-loss",
+        "a penalty on the probabilities that is harshest where they are sure and wrong",
+        for_classes=True,
+        measure=log_loss,
+    ),
+    "brier": Metric(
+        "Brier score",
+        "the mean squared error of the probabilities",
+        for_classes=True,
+        measure=_brier,
+    ),
     "rmse": Metric(
         "RMSE",
+        "the root of the mean squared error, which counts large errors more",
         for_classes=False,
         measure=lambda scored, shares: np.sqrt(_squared_error(scored, shares)),
     ),
     "mae": Metric(
         "MAE",
+        "the mean size of the errors",
         for_classes=False,
         measure=lambda scored, shares: shares @ np.abs(scored.point_predictions - scored.y),
     ),
-    "r2": Metric("R²", for_classes=False, measure=_r2, higher_is_better=True),
+    "r2": Metric(
+        "R²",
+        "the share of the labels' variance that is explained",
+        for_classes=False,
+        measure=_r2,
+        higher_is_better=True,
+    ),
 }
 
 

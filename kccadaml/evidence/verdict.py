@@ -47,7 +47,7 @@ def rivals_of(shipped: str, models: Container[str]) -> list[str]:
     """
     baselines = baselines_in(models)
     if shipped not in baselines:
-        return baselines
+        return [*baselines, KCCA_DAML] if shipped == ADAPTED and KCCA_DAML in models else baselines
     adapted = ADAPTED if ADAPTED in models else KCCA_DAML
     others = [name for name in baselines if name != shipped]
     return [adapted, *others] if shipped == baselines[0] else [*others, adapted]

@@ -54,8 +54,8 @@ def shorten(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def listed(names: Sequence[str], limit: int = 20) -> str:
-    shown = ", ".join(names[:limit])
+def listed(names: Sequence[str], limit: int = 20, separator: str = ", ") -> str:
+    shown = separator.join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from kccadaml.columns.drift import MIN_BATCH_ROWS
 from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.errors import InputError, option
+from kccadaml.io.table import listed
 from kccadaml.model.harm import WatchedModel, matters
 from kccadaml.task.sampling import is_time_name
 
@@ -120,7 +121,7 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
     if may_refuse and faults and matters(model, sample.X, cells):
         texts = [f"column {column!r} {fault.text}" for column, fault in faults.items()]
         raise InputError(
-            f"{name}: {'; '.join(texts[:3])}{' (and more)' if texts[3:] else ''}. The model "
+            f"{name}: {listed(texts, 3, '; ')}. The model "
             "relies on that, so its predictions would not hold. Correct the data. If the change "
             "is real, label some of these rows and fit with them as the target"
             + (

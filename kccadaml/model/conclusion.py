@@ -122,7 +122,7 @@ def _for_classes(
         old_gives_only_classes=_old_model_gives_only_classes(problem),
         only_error=only_error,
     )
-    advice = advise(layout, split, validation.held_out, evidence)
+    advice = advise(layout, split, validation.held_out, evidence, _is_update(problem))
     evidence = evidence.replace(advice=advice, **decision.entries(classes))
     return Conclusion(split, candidates, decision.rule, evidence, validation)
 
@@ -171,7 +171,7 @@ def _for_a_number(
         unmeasured=Allowance(expected=expected, worst=worst),
     )
     evidence = evidence.replace(
-        advice=advise(problem.layout, split, _held_out(candidates), evidence)
+        advice=advise(problem.layout, split, _held_out(candidates), evidence, _is_update(problem))
     )
     if n_typos := int(np.count_nonzero(is_fair & is_typo)):
         # Only after the advice, since more labels would not narrow this allowance.
@@ -203,6 +203,10 @@ def _widened_for_drift(interval: PredictionInterval, evidence: Evidence) -> Pred
         return interval
     factor = rmse / np.sqrt(max(rmse**2 - drift, 1e-12 * rmse**2))
     return replace(interval, multipliers=interval.multipliers * factor)
+
+
+def _is_update(problem: Problem) -> bool:
+    return bool(problem.old and problem.old.is_model_file)
 
 
 def _old_model_gives_only_classes(problem: Problem) -> bool:

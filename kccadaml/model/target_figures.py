@@ -28,7 +28,8 @@ def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Mod
     if task.problem.layout.n_target < MIN_SHARED_ROWS:
         return model
     model, sample = _sample_of_target(model, task, conclusion)
-    guesser, evidence = replace(model.guesser, level_doubt=LEVEL_DOUBT), model.fit_evidence
+    evidence = model.fit_evidence
+    guesser = replace(model.guesser, level_doubt=LEVEL_DOUBT if evidence.rows else 1.0)
     *each, whole = estimate_segments(guesser, sample, of_new_rows=True).figures
     level = {"shares": whole.shares} if whole.shares else {"mean": whole.mean}
     factor = final_fit_factor(task.problem.layout.response, conclusion.split.training_share)

@@ -15,6 +15,7 @@ from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.errors import InputError, option, option_with
 from kccadaml.core.problem import Labels, Layout, Predictor
 from kccadaml.core.settings import DecisionOptions
+from kccadaml.io.table import listed
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.outputs.thresholds import RankedRows, Threshold, ThresholdTable
 from kccadaml.values.categories import find_class
@@ -169,7 +170,7 @@ def check_decision(classes: Sequence[str], options: DecisionOptions) -> None:
 
 def _class_index(name: str, classes: Sequence[str]) -> int:
     if (index := find_class(name, classes)) is None:
-        raise InputError(f"Unknown class {name!r}. Use one of: {', '.join(classes)}.")
+        raise InputError(f"Unknown class {name!r}. Use one of: {listed(classes)}.")
     return index
 
 

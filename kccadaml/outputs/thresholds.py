@@ -32,6 +32,7 @@ class ThresholdLine(Record):
     recall: float | None
     flagged: float  # it needs no labels, so it is of the whole target
     in_use: bool
+    rows: int | None = None  # the labelled ones that it flags, which the precision is of
 
 
 class ThresholdTable(Record):
@@ -57,6 +58,7 @@ class RankedRows:
             recall=found / float(self.weights @ self.in_class) if self.in_class.any() else None,
             flagged=100 * float(np.mean(self.on_target > threshold)),
             in_use=in_use,
+            rows=int(flagged.sum()),
         )
 
     def table(self, in_use: float) -> list[ThresholdLine]:

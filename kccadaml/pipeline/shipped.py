@@ -52,10 +52,12 @@ def _shipped(fitted: Fitted, hidden: Array) -> Figures:
         X = fit.problem.X[fit.problem.layout.sample_of_target(WIDTH_ROWS)]
         low, high = rule.bounds(model.outputs_for_features(X))
         figures |= {"level": rule.level, "width": float(np.mean(high - low))}
+    verdict = Verdict.of(evidence, model.schema)
     return {
         "method": evidence.method,
         "verdict": evidence.verdict,
-        "headline": Verdict.of(evidence, model.schema).headline,
+        "use": verdict.use,
+        "headline": verdict.headline,
         "metric": evidence.metric,
         **figures,
     }

@@ -13,7 +13,7 @@ from kccadaml.model.decision import KEEP, JudgedRows
 from kccadaml.model.evaluation import Evaluation
 from kccadaml.report.wording import counted, figure
 
-SHARES_SHOWN = 6
+SHARES_SHOWN = 4
 
 
 def error_unit(schema: Schema) -> tuple[str, str]:

@@ -22,8 +22,11 @@ from kccadaml.report.later import (
     shown_order,
     target_level_text,
 )
-from kccadaml.report.verdict import CLASSES_SHOWN, Verdict, threshold_help
+from kccadaml.report.notes import CLASSES_SHOWN, threshold_help
+from kccadaml.report.replies import Reply
+from kccadaml.report.verdict import Verdict
 from kccadaml.report.wording import (
+    MODEL_NAMES,
     THRESHOLD_HEADERS,
     estimate_text,
     figure,
@@ -37,44 +40,57 @@ from kccadaml.task.segmenting import are_periods
 COLUMNS_SHOWN, SEGMENTS_SHOWN = 3, 15
 
 
-def verdict_text(verdict: Verdict, evidence_lines: Sequence[str] = ()) -> str:
-    """It ends with the decision, which is what stays on a terminal's screen."""
-    replies = [f"{reply.question} {reply.answer}.\n  {reply.grounds}" for reply in verdict.replies]
-    paragraphs = [
-        [verdict.accuracy, *evidence_lines, *verdict.cautions],
-        [*replies, verdict.measure_note],
-        [f"Verdict: {verdict.headline}.", f"Next step: {verdict.next_step}"],
-    ]
-    return "\n\n".join(filter(None, ("\n".join(lines).strip("\n") for lines in paragraphs)))
-
-
-def evidence_lines(evidence: Evidence, schema: Schema) -> list[str]:
-    lines = _expected_lines(evidence, schema.classes)
-    if text := target_level_text(evidence, schema):
-        lines.append(text)
-    if by := schema.by:
+def verdict_text(
+    verdict: Verdict, evidence: Evidence, schema: Schema, verbose: bool = False
+) -> str:
+    """A few lines that lead with the decision. If `verbose`, all other figures follow."""
+    lines = [f"Decision: {verdict.headline}.", verdict.reason, verdict.weakness]
+    if evidence.rows:
         lines += [
-            "",
-            *_segment_lines(
-                evidence.segments, by, are_periods(by, evidence.segments), schema, evidence
-            ),
-            "",
+            _expected_line(evidence, verdict.use or evidence.method, schema),
+            verdict.accuracy,
         ]
-    return lines
+    lines += [
+        *verdict.notes,
+        *_reply_lines(verdict.replies[:1]),
+        target_level_text(evidence, schema),
+    ]
+    paragraphs = [[*lines, f"Next step: {verdict.next_step}"]]
+    if by := schema.by:
+        in_time = are_periods(by, evidence.segments)
+        paragraphs += _segment_tables(evidence.segments, by, in_time, schema, evidence)
+    if verbose and evidence.rows:
+        paragraphs.append([*_reply_lines(verdict.replies[1:]), verdict.measure_note])
+        paragraphs.append([*_evidence_lines(evidence, schema.classes), *verdict.details])
+    return _joined(paragraphs)
 
 
-def _expected_lines(evidence: Evidence, classes: Sequence[str] | None) -> list[str]:
-    lead = evidence.metric
+def _joined(paragraphs: Sequence[Sequence[str]]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in paragraphs)))
+
+
+def _reply_lines(replies: Sequence[Reply]) -> list[str]:
+    return [f"{reply.question} {reply.answer}.\n  {reply.grounds}" for reply in replies]
+
+
+def _expected_line(evidence: Evidence, model: str, schema: Schema) -> str:
+    title = metric_title(evidence.metric, evidence.positive, schema.classes)
+    whose = "" if model == evidence.method else f" of the {MODEL_NAMES[model]}"
+    return f"Expected {title}{whose}: {estimate_text(evidence.models[model], evidence.metric)}"
+
+
+def _evidence_lines(evidence: Evidence, classes: Sequence[str] | None) -> list[str]:
+    lead, names = evidence.metric, model_names(evidence)
     title = metric_title(lead, evidence.positive, classes)
-    if not evidence.rows:
-        return [f"Expected {title}: unknown"]
-    (shipped, name), *others = model_names(evidence).items()
-    lines = [f"Expected {title}: {estimate_text(evidence.models[shipped], lead)}"]
-    lines += _aligned([(other, estimate_text(evidence.models[key], lead)) for key, other in others])
-    lines += [f"{name}, on the same {held_out_rows_text(evidence)}:"]
-    lines += _details(evidence.models[shipped], classes, lead, evidence.positive)
+    lines = [f"Each model's {title}, on {held_out_rows_text(evidence)}:"]
+    lines += _aligned(
+        [(name, estimate_text(evidence.models[key], lead)) for key, name in names.items()]
+    )
+    lines += [f"{names[evidence.method]}, which is saved, on the same rows:"]
+    lines += _details(evidence.shipped, classes, lead, evidence.positive)
     if classes and (thresholds := evidence.thresholds):
         lines.append(f"Thresholds for class {thresholds.class_name}:")
+        lines.append(f"{'':11}{'on the labelled rows':>33}{'on all':>11}")
         lines.append(_table_line(THRESHOLD_HEADERS))
         for line in thresholds.table:
             lines.append(_table_line(threshold_cells(line)) + ("  in use" if line.in_use else ""))
@@ -119,7 +135,7 @@ def _aligned(rows: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def evaluation_text(result: Evaluation, schema: Schema, evidence: Evidence) -> str:
-    """It begins with the figures, and ends with the decision."""
+    """It leads with the decision."""
     lead, unit = next(iter(result.metrics)), error_unit(schema)[1]
     lines = [error_text(result, schema)]
     if result.expected.error is not None:
@@ -141,15 +157,17 @@ def evaluation_text(result: Evaluation, schema: Schema, evidence: Evidence) -> s
         + (". It is broken." if change.is_broken else ".")
         for change in columns[: max(COLUMNS_SHOWN, sum(each.is_broken for each in columns))]
     ]
-    paragraphs = [
-        lines,
-        changes
-        and [f"Columns that have changed{f' for {where}' if where else ''}, by effect:", *changes],
-        _segment_lines(result.segments, result.by or "File", result.are_periods, schema, evidence),
-        _grounds(result, schema.classes),
-        decision_lines(result),
-    ]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+    heading = f"Columns that have changed{f' for {where}' if where else ''}, by effect:"
+    by = result.by or "File"
+    return _joined(
+        [
+            decision_lines(result),
+            lines,
+            changes and [heading, *changes],
+            *_segment_tables(result.segments, by, result.are_periods, schema, evidence),
+            _grounds(result, schema.classes),
+        ]
+    )
 
 
 def decision_lines(result: Evaluation) -> list[str]:
@@ -159,24 +177,24 @@ def decision_lines(result: Evaluation) -> list[str]:
     return [*lines, f"  {decision.command}"] if decision.command else lines
 
 
-def _segment_lines(
+def _segment_tables(
     segments: Mapping[str, Segment], by: str, in_time: bool, schema: Schema, evidence: Evidence
-) -> list[str]:
+) -> list[list[str]]:
     if not (names := shown_order(segments, in_time)):
         return []
     shown = names[-SEGMENTS_SHOWN:] if in_time else names[:SEGMENTS_SHOWN]
     table = segment_table(segments, shown, by, schema, evidence)
-    lines = []
+    tables = []
     for part in table.parts:
         cells = [[shorten(cell) for cell in line] for line in part]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines += ["", *("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)]
+        tables.append(["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells])
     if len(shown) < len(names):
         which = "latest" if in_time else "worst"
-        lines.append(
+        tables[-1].append(
             f"Those are the {which} {len(shown)} of {len(names):,}. {option('json')} has all."
         )
-    return lines[1:]
+    return tables
 
 
 def _grounds(result: Evaluation, classes: Sequence[str] | None) -> list[str]:

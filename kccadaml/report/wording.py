@@ -31,12 +31,16 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def units(evidence: Evidence) -> str:
+    return "rows" if evidence.sampling.entities is None else "entities"
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def model_names(evidence: Evidence) -> dict[str, str]:
-    """Of the models in the evidence, the shipped one first."""
+    """Of the models in the evidence, the saved one first."""
     guess = "commonest class" if evidence.models[CONSTANT].classes else "mean"
     names = MODEL_NAMES | {CONSTANT: f"always the {guess}"}
     if evidence.sampling.no_new_rows:  # then the others only have fewer of the same rows
@@ -88,10 +92,11 @@ def held_out_rows_text(evidence: Evidence) -> str:
     return text
 
 
-THRESHOLD_HEADERS = ("Threshold", "Precision", "Recall", "Flagged")
+THRESHOLD_HEADERS = ("Threshold", "Flagged", "Precision", "Recall", "Flagged")
 
 
 def threshold_cells(line: ThresholdLine) -> list[str]:
+    """The middle three are of the labelled rows, and the last of all the target's."""
     shares = line.precision, line.recall, line.flagged
     cells = ["–" if share is None else figure(share, "%") for share in shares]
-    return [figure(line.threshold, digits=6), *cells]
+    return [figure(line.threshold, digits=6), f"{line.rows or 0:,}", *cells]

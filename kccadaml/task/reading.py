@@ -15,7 +15,7 @@ from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.reader import as_table
-from kccadaml.io.table import ReadOptions, Table, concat_tables, normalise_text
+from kccadaml.io.table import ReadOptions, Table, concat_tables, listed, normalise_text
 from kccadaml.task.domains import Domains
 from kccadaml.task.encoding import build_domains
 from kccadaml.task.further_labels import TargetLabels, label_files, merge_labels
@@ -221,7 +221,7 @@ def _split_by_domain(tables: list[Table], options: TableOptions) -> tuple[list[T
     if len(wanted) != 1 or len(parts) < 2:
         raise InputError(
             f"Column {header!r} needs a source and one target among its values "
-            f"({', '.join(value for value, _ in parts[:8])}). Name the target with "
+            f"({listed([value for value, _ in parts], 8)}). Name the target with "
             f"{option('target_domain')}."
         )
     return [part for value, part in parts if value != wanted[0]], dict(parts)[wanted[0]]

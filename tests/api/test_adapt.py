@@ -49,7 +49,7 @@ def test_a_result_prints_as_its_verdict_and_shows_its_page(frames):
     result = adapt("s.csv", frames[1], label="y", report="page.html")
     assert str(result) == repr(result)
     assert len(repr(result).splitlines()) < 16
-    assert f"Verdict: {result.to_dict()['headline']}." in repr(result)
+    assert f"Decision: {result.to_dict()['headline']}." in repr(result)
     frame = re.fullmatch(r'<iframe [^>]*srcdoc="([^"<>]*)"></iframe>', result._repr_html_())
     assert html.unescape(frame[1]) == Path("page.html").read_text(encoding="utf-8")
     assert "give threshold=" in frame[1]

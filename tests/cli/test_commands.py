@@ -12,25 +12,16 @@ from kccadaml import AdaptiveClassifier, load_model
 from tests.helpers import ROOT, SOURCE, TARGET, blobs, environment, parse_csv, shell, write_csv
 
 
-def test_fit_shows_the_columns_and_answers_and_ends_with_the_verdict(cli, tmp_path):
+def test_fit_shows_the_columns_and_then_a_few_lines_that_lead_with_the_decision(cli, tmp_path):
     done = cli(
         "fit", SOURCE, TARGET, "--label", "team", "--model", tmp_path / "m", "--ignore", "amount"
     )
     assert done.code == 0
     for line in ("ticket: id, not a feature", "message: text", "amount: not used", "45 of those"):
         assert line in done.out
-    parts = [
-        "in 100",
-        "Expected error",
-        "Old-data model",
-        "commonest",
-        "AUC",
-        "better than the old-data model?",
-        "Verdict",
-        "Next step",
-    ]
-    places = [done.out.index(part) for part in parts]
-    assert places == sorted(places)
+    lines = done.out.partition("45 of those")[2].splitlines()[1:]
+    assert lines[0].startswith("Decision: Use the") and lines[-1].startswith("Next step")
+    assert len(lines) <= 9 and "Expected error" in done.out and "AUC" not in done.out
     assert "--encoder Xenova/" in done.err
 
 

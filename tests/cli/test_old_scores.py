@@ -40,7 +40,7 @@ def test_the_first_question_is_about_the_old_model_whose_scores_predict_needs(cl
 def test_from_no_label_through_suggest_to_a_better_model(cli):
     rows = TASK.X.rename(columns={"old": "p_yes"})  # as `suggest` names our own probability
     rows.assign(y=None).to_csv("t.csv", index=False)
-    assert "The old model is shipped as it is" in cli(*FIT, "--old-scores=p_yes").out
+    assert "Decision: Keep the old model." in cli(*FIT, "--old-scores=p_yes").out
     before = load_model("m").predict("t.csv")
     assert (before == np.where(rows["p_yes"] > 0.5, "yes", "no")).all()
     cli("suggest", "m", "t.csv", "-n", 30, "--output=next.csv")

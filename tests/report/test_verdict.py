@@ -48,21 +48,21 @@ def chart_answers(page):
 
 def one_story(cli, *arguments):
     """Fit, check that terminal, page and chart agree, and return the verdict and the answers."""
-    out = cli(*arguments).out
+    out = cli(*arguments, "--verbose").out
     page, evidence = Path("page").read_text(encoding="utf-8"), load_model("m").evidence
     text = html.unescape(re.sub("<[^>]+>", "", page))
-    headline, next_step = (re.findall(f"{lead}: (.*)", out) for lead in ("Verdict", "Next step"))
+    headline, next_step = (re.findall(f"{lead}: (.*)", out) for lead in ("Decision", "Next step"))
     assert len(headline) == len(next_step) == text.count("Next step") == 1
     assert f"<h1>{headline[0][:-1]}</h1>" in page
     assert next_step[0].replace("`", "") in text
-    assert headline[0].startswith(f"The {NAMES[evidence['method']]} is shipped")
-    answers = dict(re.findall(r"Is it better than the (.*?)\? (.*?)\.", out))
-    assert answers == dict(re.findall(r"Is it better than the (.*?)\? (.*?)\.", text))
+    pattern = r"Is (?:it|the \S+ model) better than the (.*?)\? (.*?)\."
+    answers = dict(re.findall(pattern, out))
+    assert answers == dict(re.findall(pattern, text))
     assert answers == chart_answers(page)
     for least, _, most in re.findall(r"interval (\d+)% (lower|higher) to (\d+)% \2", out):
         assert int(least) <= int(most)
     assert NAMES[evidence["method"]] not in answers
-    assert ("No" in answers.values()) == ("beats it" in headline[0])
+    assert ("No" in answers.values()) == (f"beats the {NAMES[evidence['method']]}" in headline[0])
     return headline[0], next_step[0], answers
 
 
@@ -78,12 +78,12 @@ def test_when_a_baseline_wins_the_next_step_ships_it_and_is_not_given_again(cli,
     write_task_where_the_source_misleads(kind)
     headline, step, answers = one_story(cli, *FIT, "--method=source_only")
     method, winner = re.fullmatch(
-        r"Fit again with --method (\w+), to ship the (.*)\.", step
+        r"Fit again with --method (\w+), to save the (.*)\.", step
     ).groups()
-    assert f"but the {winner} beats it" in headline
+    assert headline == f"Use the {winner}: it beats the old-data model."
     assert answers[winner] == "No"
     headline, step, answers = one_story(cli, *FIT, f"--method={method}")
-    assert headline == f"The {winner} is shipped, and beats the old-data model."
+    assert headline == f"Use the {winner}: it beats the old-data model."
     assert "--method" not in step
 
 
@@ -96,7 +96,7 @@ def test_when_a_baseline_beats_the_combined_model_all_is_then_about_that_baselin
     monkeypatch.setitem(vars(TARGET_ONLY), "prior", lambda fit, split: 0.8)
     headline, step, _ = one_story(cli, *FIT)
     method = re.search(r"--method (\w+)", step)[1]
-    assert headline == f"The combined model is shipped, but the {NAMES[method]} beats it."
+    assert headline == f"Use the {NAMES[method]}: it beats the combined model."
     _, step, answers = one_story(cli, *FIT, f"--method={method}")
     assert f"--method {method}" not in step
     assert answers["combined model"] == "Yes"
@@ -113,7 +113,8 @@ def test_an_old_model_that_wins_is_to_be_kept(cli, monkeypatch):
     task.X.assign(old=task.truth.round(1), y=task.y).to_csv("t.csv", index=False)
     flags = ["--old-scores=old", "--method=target_only"]
     headline, step, _ = one_story(cli, FIT[0], *FIT[2:], *flags)
-    assert ("but the old model beats it" in headline, step) == (True, "Keep the old model.")
+    assert headline == "Keep the old model: it beats the new-labels model."
+    assert "--method" not in step
 
 
 def test_an_old_model_of_bare_classes_is_charted_by_its_error(cli):
@@ -131,16 +132,18 @@ def test_an_old_model_of_bare_classes_is_charted_by_its_error(cli):
 @pytest.mark.parametrize(("kind", "measure"), [("classes", "brier"), ("number", "rmse")])
 def test_a_replys_percentage_follows_from_the_two_figures_beside_it(cli, kind, measure):
     write_task(Path(), nonlinear(kind))
-    out, evidence = cli(*FIT).out, load_model("m").evidence
+    out, evidence = cli(*FIT, "--verbose").out, load_model("m").evidence
     replies = re.findall(r"(\d+)% (lower|higher): ([\d.]+) against ([\d.]+)", out)
-    for reply, rival in zip(replies, ("source_only", "target_only", "pooled"), strict=True):
+    for reply, rival in zip(
+        replies, ("source_only", "target_only", "pooled", "kcca_daml"), strict=True
+    ):
         ours, theirs = (evidence[name]["metrics"][measure]["value"] for name in ("adapted", rival))
         assert [float(reply[2]), float(reply[3])] == pytest.approx([ours, theirs], rel=0.005)
         assert int(reply[0]) == pytest.approx(100 * abs(1 - ours / theirs), abs=0.51)
         assert (reply[1] == "lower") == (ours < theirs)
     if kind == "number":
         typical = f"Predictions of y are typically off by about {evidence['adapted']['error']:.2g}."
-        assert out.index(typical) < out.index("RMSE")
+        assert typical in out
 
 
 def test_a_disagreement_of_two_measures_is_put_in_words():

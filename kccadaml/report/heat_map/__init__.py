@@ -19,6 +19,7 @@ def render_heat_map(
     chosen: tuple[float, float],
     title: str,
     least_span: float = 0.0,
+    default: tuple[float, float] | None = None,
 ) -> str:
     """`figures` is (λ, a), with None or NaN where nothing was measured. Lower is better."""
     values = np.array(figures, float)
@@ -40,7 +41,8 @@ def render_heat_map(
         }
 
     cells = [
-        {"row": row, "column": column, "chosen": (a[j], lam[i]) == chosen, **shade(values[i, j])}
+        {"row": row, "column": column, **shade(values[i, j])}
+        | {"chosen": (a[j], lam[i]) == chosen, "default": (a[j], lam[i]) == default != chosen}
         for row, i in enumerate(np.argsort(lam))
         for column, j in enumerate(np.argsort(a))
     ]

@@ -15,11 +15,12 @@ from kccadaml.model.fit import Fitted
 from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
 from kccadaml.report.later import target_level_text
+from kccadaml.report.notes import threshold_help
 from kccadaml.report.page.charts import class_charts, comparisons, learning_curve, value_chart
 from kccadaml.report.page.segments import view_of_segments
 from kccadaml.report.plots import held_out_rows, plot_points
 from kccadaml.report.rendering import render
-from kccadaml.report.verdict import Verdict, threshold_help
+from kccadaml.report.verdict import Verdict
 from kccadaml.task.segmenting import are_periods
 
 LEARNERS = {member.name: member.title for member in MEMBERS} | {
@@ -66,6 +67,11 @@ def _from_held_out_rows(fitted: Fitted, verdict: Verdict) -> dict[str, Any]:
         charts.append(learning_curve(plots["learning_curve"], bool(classes)))
     return {
         "models": wording.model_names(evidence),
+        "measures": list(
+            dict.fromkeys(
+                ["brier" if classes else "rmse", evidence.metric, *evidence.shipped.metrics]
+            )
+        ),
         "comparisons": comparisons(evidence, verdict.replies),
         "charts": charts,
         "confusion": _confusion(scored, classes) if classes else None,
@@ -94,6 +100,6 @@ def _heat_map(fitted: Fitted) -> str:
         ("Brier score", search.loss) if fitted.model.classes else ("RMSE", search.error)
     )
     by_cell = values.reshape(len(search.grid.lam), -1).tolist()
-    return render_heat_map(
-        search.grid.a, search.grid.lam, by_cell, (best["a"], best["lam"]), measure
-    )
+    grid, chosen = search.grid, (best["a"], best["lam"])
+    default = grid.cell_a[grid.fallback], grid.cell_lam[grid.fallback]
+    return render_heat_map(grid.a, grid.lam, by_cell, chosen, measure, default=default)

@@ -11,7 +11,7 @@ from kccadaml.core.arrays import Array, evenly_spaced
 from kccadaml.evidence.evidence import Comparison, Evidence
 from kccadaml.evidence.metrics import METRICS, ScoredRows
 from kccadaml.report.plots import Points
-from kccadaml.report.verdict import Reply
+from kccadaml.report.replies import Reply
 from kccadaml.report.wording import capitalised, figure, model_names
 
 MAX_DOTS, MAX_INTERVALS = 300, 5
@@ -128,8 +128,8 @@ def learning_curve(points: Points, of_classes: bool) -> Chart:
     losses = [loss or 0 for _, loss in with_old + without]
     y = Axis.covering("Brier score" if of_classes else "RMSE", losses)
     return Chart(
-        "Accuracy against the number of labels",
-        "For the student, one of the combined model's learners. While a line falls, labels pay.",
+        f"{y.title} against the number of labels",
+        "For the student, one of the combined model's learners. Lower is better.",
         x,
         y,
         [

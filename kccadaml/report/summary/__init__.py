@@ -1,6 +1,8 @@
 """The Markdown report of a pipeline run, and the data of its plots."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +12,64 @@ import pyarrow as pa
 from kccadaml.io.csv_writer import as_csv
 from kccadaml.report.rendering import render
 from kccadaml.report.summary.paper import PAPER
+from kccadaml.report.wording import MODEL_NAMES, capitalised
 
-METHODS = {
-    "adapted": "Combined",
-    "kcca_daml": "KCCA-DAML",
-    "old_model": "Old model",
-    "source_only": "Source only",
-    "target_only": "Target only",
-    "pooled": "Pooled",
+# The models of a fit's page, by their keys in a task's `adapted_baselines` where they have one.
+OURS = {key: capitalised(name) for key, name in MODEL_NAMES.items()}
+# Under the same keys, a task's summary has the paper's baselines.
+OTHERS = {
+    "source_only": "The paper's baseline: source only",
+    "target_only": "The paper's baseline: target only",
+    "pooled": "The paper's baseline: pooled",
     "linear": "Linear logistic regression",
     "network": "Back-propagation network",
     "oracle": "Oracle: best cell in hindsight",
 }
 
 
+def headline_metrics(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The few that DVC shows. None may be named `error`, which DVC takes for a failure."""
+    shipped, baselines = summary["shipped"], summary["adapted_baselines"]
+    old = {"old_model": baselines["old_model"]} if "old_model" in baselines else {}
+    found = {
+        "use": shipped["use"] or "none",
+        "combined": summary["adapted"],
+        **(old or {"old_data": baselines["source_only"]}),
+        **{key: summary[key] for key in ("kcca_daml", "a", "lambda")},
+        "saved": shipped["value"],
+        "saved_by": shipped["metric"],
+        **{key: shipped[key] for key in ("width", "flagged") if key in shipped},
+        **{key: summary[key]["value"] for key in ("test", "later") if key in summary},
+    }
+    names = {"adapted": "combined", "source_only": "old_data", "target_only": "new_labels"}
+    return found | {"use": names.get(found["use"], found["use"])}
+
+
 def render_summary(tasks: Mapping[str, Any]) -> str:
     return render(
         Path(__file__).with_name("summary.md.jinja"),
         tasks=tasks,
-        methods=METHODS,
+        escaped=partial(re.sub, r"[][\\`*_<>&~!]", r"\\\g<0>"),  # a headline may name a class
+        ours=OURS,
+        others=OTHERS,
+        error_rows={name: _error_rows(task) for name, task in tasks.items()},
         paper=PAPER,
         by_a={name: _best_along(task, "a") for name, task in tasks.items()},
     )
+
+
+def _error_rows(task: Mapping[str, Any]) -> list[tuple[str, str | None, float | None, float]]:
+    """Each model's name, its key in the paper's tables, its mean error and that error's spread."""
+    summary, rows = task["summary"], list[tuple[str, str | None, float | None, float]]()
+    for key, name in OURS.items():
+        if key in summary["adapted_baselines"]:
+            errors = np.array([split["adapted_baselines"][key] for split in task["splits"]], float)
+            spread = float(errors.std(ddof=len(errors) > 1))
+            rows.append((name, None, summary["adapted_baselines"][key], spread))
+        elif key in summary and key not in OTHERS:
+            rows.append((name, key, summary[key], summary["spread"][key]))
+    others = ((key, name) for key, name in OTHERS.items() if key in summary)
+    return [*rows, *((name, key, summary[key], summary["spread"][key]) for key, name in others)]
 
 
 def curve_csv(task: Mapping[str, Any], axis: str) -> str:
