@@ -58,6 +58,7 @@ def _shipped(fitted: Fitted, hidden: Array) -> Figures:
         "verdict": evidence.verdict,
         "use": verdict.use,
         "headline": verdict.headline,
+        "reason": verdict.reason,
         "metric": evidence.metric,
         **figures,
     }

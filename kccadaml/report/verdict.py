@@ -121,11 +121,13 @@ def _reason_in_a_tie(evidence: Evidence, rivals: list[str], use: str) -> str:
         return "It is a little ahead on these labels, and a change of model is not worth a tie."
     if use != ADAPTED:
         return "It is the one that you asked for, and these labels show no clearly better one."
+    if evidence.models[rivals[0]].gain is None:
+        return "These labels cannot compare the two, and it usually does better on further rows."
     if not _is_ahead(evidence, rivals[0]):
         return "It is not behind on these labels, and usually wins such ties on further rows."
     return (
         f"The {MODEL_NAMES[rivals[0]]} is ahead on these labels, but not clearly. The combined "
-        "model includes it, and usually wins such ties on further rows."
+        "model learns from the old data too, and usually wins such ties on further rows."
     )
 
 
