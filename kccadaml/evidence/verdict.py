@@ -29,6 +29,9 @@ from kccadaml.evidence.metrics import ScoredRows, metrics_of
 from kccadaml.outputs.decisions import Decision, OutputRule, Validation
 
 SIGNIFICANCE = 0.1  # one-sided. At 0.05, a few dozen labels miss four in ten large gains
+# For a fitted rival to beat the combined model. At 0.1, one of them did so in a tenth of real fits,
+# and was then the worse model on further rows two times in three.
+UPSET_SIGNIFICANCE = 0.01
 MIN_GAIN = 0.01  # of the baseline's loss; a smaller one is not worth a verdict
 # This share of the gain that a model expects of itself counts as so many suggested labels.
 FORECAST_SHARE, FORECAST_LABELS = 0.7, 20
@@ -93,7 +96,8 @@ def compile_evidence(
         models[name] = models[name].replace(
             verdict=UNCLEAR, gain=None, more_labels=None, comparison=None
         )
-        if test := compare(response, labels, ours, held_out[name], draws, is_foreseen):
+        to_lose = UPSET_SIGNIFICANCE if shipped == ADAPTED and name != OLD_MODEL else SIGNIFICANCE
+        if test := compare(response, labels, ours, held_out[name], draws, is_foreseen, to_lose):
             gains[name] = test.gain.value
             models[name] = models[name].replace(
                 verdict=test.verdict,
@@ -205,6 +209,7 @@ def compare(
     theirs: Array,
     draws: Draws | None = None,
     is_foreseen: bool = False,
+    significance_to_lose: float = SIGNIFICANCE,
 ) -> PairedTest | None:
     """A t-test each way on the losses, over groups. None if those are too few."""
     if len(np.unique(labels.rows if labels.groups is None else labels.groups)) < MIN_GROUPS:
@@ -237,12 +242,13 @@ def compare(
     # Independent evidence would lower it by its whole weight. The forecast rests on these labels,
     # and for classes, a narrower interval no longer holds.
     variance *= 1 if response.is_classification else 1 - forecast_weight / 2
-    critical = float(stdtrit(max(effective_count(*grouping) - 1, 1), 1 - SIGNIFICANCE))
-    margin, worthwhile = critical * math.sqrt(variance), abs(gain) > MIN_GAIN * base
-    verdict, more = (HELPED if gain > 0 else HURT), None
-    if abs(gain) <= margin or not worthwhile:
+    levels = 1 - np.array([SIGNIFICANCE, SIGNIFICANCE if gain > 0 else significance_to_lose])
+    critical = stdtrit(max(effective_count(*grouping) - 1, 1), levels)
+    margin, needed = (critical * math.sqrt(variance)).tolist()
+    verdict, more, worthwhile = (HELPED if gain > 0 else HURT), None, abs(gain) > MIN_GAIN * base
+    if abs(gain) <= needed or not worthwhile:
         verdict = UNCLEAR
-        if worthwhile and (label_factor := (margin / gain) ** 2) < MAX_LABEL_FACTOR:
+        if worthwhile and (label_factor := (needed / gain) ** 2) < MAX_LABEL_FACTOR:
             more = 10 * math.ceil(len(labels) * (label_factor - 1) / 10 + 1e-9)
     low, high = 100 * (gain - margin) / base, min(100.0, 100 * (gain + margin) / base)
     losses = np.r_[our_loss, our_loss + gain + np.array([0, -margin, margin])]

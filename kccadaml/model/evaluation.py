@@ -24,13 +24,11 @@ from kccadaml.evidence.checks import (
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
 from kccadaml.evidence.evidence import UNCLEAR, Estimate, Figure, Segment
 from kccadaml.evidence.metrics import ScoredRows, metrics_of
-from kccadaml.io.table import listed
 from kccadaml.model.column_changes import column_changes
 from kccadaml.model.decision import Decision, JudgedRows, Situation, decide
 from kccadaml.model.later_rows import (
     EvaluatedModel,
     Request,
-    file_names,
     read_blocks,
     score_block,
     with_labels_apart,
@@ -71,7 +69,7 @@ def evaluate(
     asked = with_labels_apart(model, asked)
     blocks = read_blocks(model, asked, more_columns)
     scored = in_turns((partial(score_block, model, block) for block in blocks), run, jobs)
-    later, segments = scan_blocks(model, scored, asked.by, listed(file_names(asked.files)))
+    later, segments = scan_blocks(model, scored, asked)
     found = estimate_segments(model.guesser, later.rows, of_new_rows=False)
     fitted = evidence.segments if segments.header == schema.by else {}
     own = {name: each for name, each in fitted.items() if each.error is not None}
@@ -97,6 +95,12 @@ def evaluate(
         return JudgedRows(**given, expected=expected, verdict=verdict, columns=columns)
 
     whole = judged(-1, evidence.shipped)
+    for file, watched in later.watched_files.items():
+        changes = column_changes(model, watched, is_harmless=False) if watched else []
+        if broken := [c.replace(change=f"{c.change} in {file}") for c in changes if c.is_broken]:
+            names = {change.column for change in broken}
+            others = [change for change in whole.columns if change.column not in names]
+            whole = whole.replace(verdict=WORSE, columns=[*broken, *others])
     if later.labels_drawn and whole.verdict in (AS_EXPECTED, BETTER):
         whole = whole.replace(verdict=UNCLEAR)  # the unlabelled rows may be the latest
     result = _with_labelled_rows(model, later, whole)

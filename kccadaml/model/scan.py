@@ -12,25 +12,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kccadaml.core.arrays import Array, append_columns, as_dense, evenly_spaced
+from kccadaml.core.arrays import Array
 from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.draws import Draws, inverse_chance_weights
 from kccadaml.core.errors import InputError
 from kccadaml.core.reservoir import Reservoir
 from kccadaml.evidence.by_segment import DRAWN, LABELLED, SIDES, UNLABELLED, SampledRows
 from kccadaml.io.table import Table, listed, normalise_text
-from kccadaml.model.batches import SUMMARY_ROWS, BatchSample
 from kccadaml.model.column_changes import WatchedRows
-from kccadaml.model.later_rows import EvaluatedModel, ScoredBlock
-from kccadaml.task.sampling import MIN_ROWS, RowsToCheck, find_differences, is_one_stretch
+from kccadaml.model.column_samples import ColumnSamples
+from kccadaml.model.later_rows import EvaluatedModel, Request, ScoredBlock, file_names
+from kccadaml.task.sampling import MIN_ROWS, is_one_stretch
 from kccadaml.task.segmenting import Segments
 from kccadaml.values.categories import MISSING_MARKERS, read_categories
 
-# Limits on the samples, in cells of predictions, and of summaries or features.
-MAX_KEPT_CELLS, MAX_WATCHED_CELLS = 200_000, 1_000_000
-MIN_KEPT_ROWS, MAX_UNLABELLED_ROWS, FEATURE_ROWS, MAX_FEATURE_ROWS = 2000, 50_000, 192, 20_000
+# Limits on the samples of predictions.
+MAX_KEPT_CELLS, MIN_KEPT_ROWS, MAX_UNLABELLED_ROWS = 200_000, 2000, 50_000
 MAX_UNSEEN_CLASSES = 100  # that are named
-MAX_CHECKED_COLUMNS = 30  # in which the labelled rows are compared with the others
 ONE_CLASS_CHANCE = 0.001  # below this, labels that are all of one class were picked for it
 CELL_SHAPE = len(SIDES), N_GRIDS + 1  # within a segment
 
@@ -46,20 +44,23 @@ class LaterRows:
     n_seen: int
     unseen_classes: dict[str, int]
     watched: list[WatchedRows | None]  # each segment's, and last all rows'
+    watched_files: dict[str, WatchedRows | None]  # where the segments are neither files nor periods
     # "uneven" if no random label stands for most unlabelled rows; "one class" if picked for that.
     labels_drawn: str | None
     labels_follow_predictions: bool  # as those of a review queue do
 
 
 class Scan:
-    def __init__(self, model: EvaluatedModel, segments: Segments) -> None:
+    def __init__(self, model: EvaluatedModel, segments: Segments, has_several_files: bool) -> None:
         """Segments that have no header are the files."""
         self.model, self.segments, self.n_rows = model, segments, 0
+        self.watches_files = has_several_files and bool(segments.header)
         self.rng, self.sums = np.random.default_rng(0), np.zeros((1, 1, 0))
         self.unseen = [Counter[str]() for _ in range(N_GRIDS + 1)]  # by the most matches
         most = max(MIN_KEPT_ROWS, MAX_KEPT_CELLS // len(model.schema.classes or [0]))
         self.labelled, self.unlabelled = Reservoir(most), Reservoir(min(most, MAX_UNLABELLED_ROWS))
-        self.summaries, self.features = Reservoir(0, SUMMARY_ROWS), Reservoir(0, FEATURE_ROWS)
+        # A feed breaks for a whole file, which other segments would dilute.
+        self.columns, self.columns_by_file = ColumnSamples(), dict[str, ColumnSamples]()
 
     def add(self, block: ScoredBlock) -> None:
         model, rows, table = self.model, block.rows, block.rows.table
@@ -79,16 +80,14 @@ class Scan:
             counts.update(rows.new_classes[(rows.new_classes != "") & (matches <= most_matches)])
             self.unseen[most_matches] = Counter(dict(counts.most_common(MAX_UNSEEN_CLASSES)))
 
-        positions, entities = self.n_rows + np.arange(len(y)), self._entities(table)
+        entities = self._entities(table)
         values = np.vstack([y, entities, *vars(draws).values(), block.outputs]).T
         self.labelled.add(keys[known], cells[known], values[known])
         self.unlabelled.add(keys[~known], cells[~known], values[~known])
-        summaries = np.vstack([entities, positions, block.outputs[0], *block.summaries]).T
-        self.summaries.most = max(SUMMARY_ROWS, MAX_WATCHED_CELLS // summaries.shape[1])
-        self.summaries.add(keys, cells, summaries)
-        most = MAX_WATCHED_CELLS * len(y) // max(1, block.X.size)
-        self.features.most = min(max(FEATURE_ROWS, most), MAX_FEATURE_ROWS, self.summaries.most)
-        self.features.add(keys, cells, append_columns(block.X, np.nan_to_num(y)[:, None]))
+        self.columns.add(block, keys, cells, entities, self.n_rows)
+        if self.watches_files and not self.segments.are_periods:
+            of_file = self.columns_by_file.setdefault(rows.file, ColumnSamples())
+            of_file.add(block, keys, cells % np.prod(CELL_SHAPE), entities, self.n_rows)
         self.n_rows += len(y)
 
     def _entities(self, table: Table) -> Array:
@@ -126,7 +125,7 @@ class Scan:
                 f"The labels of {name} are {listed(list(unseen), 5)}, and the model's classes are "
                 f"{listed(self.model.schema.classes or (), 5)}. Name the classes alike."
             )
-        is_uneven = np.array(list(map(self._labels_are_uneven, cells)))
+        is_uneven = np.array(list(map(self.columns.labels_are_uneven, cells)))
         weights = copies * (sides != UNLABELLED)
         for segment in np.unique(segments[sides == DRAWN]):
             own = (segments == segment) & (sides >= (DRAWN if is_uneven[segment] else LABELLED))
@@ -149,6 +148,7 @@ class Scan:
             round(sizes[..., n_matches:].sum()),
             dict(unseen),
             self._watched(cells, counts.sum(axis=1)),
+            {file: each.watched(cells[0]) for file, each in self.columns_by_file.items()},
             "one class" if are_picked else "uneven" if is_mostly_uneven else None,
             bool(is_mostly_uneven) and _follow_predictions(outputs, sides),
         )
@@ -169,18 +169,6 @@ class Scan:
             )
         return most
 
-    def _labels_are_uneven(self, cells: Array) -> bool:
-        """Whether a segment's labelled rows differ from the rest, in a column or in their place."""
-        sides = []
-        for side in (LABELLED, UNLABELLED):
-            values = self.summaries.values[self.summaries.uniform_rows(cells[side])]
-            # Whole entities may have been drawn, so one row stands for each.
-            sides.append(values[np.sort(np.unique(values[:, 0], return_index=True)[1]), 1:])
-        is_labelled, columns = np.repeat([True, False], list(map(len, sides))), np.vstack(sides).T
-        checked = [0, 1, *(2 + evenly_spaced(len(columns) - 2, MAX_CHECKED_COLUMNS))]
-        numbers = {str(number): columns[number] for number in checked}
-        return bool(find_differences(RowsToCheck(is_labelled, columns[:1].T, numbers, {}, {})))
-
     def _are_of_one_class(self, y: Array, unlabelled: Array) -> bool:
         """As when cancellations are known at once, and the other bookings only after the stay."""
         if not (self.model.schema.classes and unlabelled.size) or len(y) < MIN_ROWS or np.ptp(y):
@@ -189,25 +177,12 @@ class Scan:
         return bool(share ** len(y) < ONE_CLASS_CHANCE ** (1 if share < 0.5 else 2))
 
     def _watched(self, cells: Array, sizes: Array) -> list[WatchedRows | None]:
-        whole = self._watched_rows(cells)
-        each = [self._watched_rows(cells[[n]]) for n in range(len(cells) * (len(cells) > 1))]
+        whole = self.columns.watched(cells)
+        each = [self.columns.watched(cells[[n]]) for n in range(len(cells) * (len(cells) > 1))]
         if whole and self.segments.header and not self.segments.are_periods:
             pairs = zip(each, sizes / sizes.sum(), strict=False)
             each = [rows and replace(rows, within=(whole.sample, share)) for rows, share in pairs]
         return [*(each or [whole]), whole]
-
-    def _watched_rows(self, cells: Array) -> WatchedRows | None:
-        summaries, features = self.summaries, self.features
-        rows = summaries.uniform_rows(cells.ravel())[:SUMMARY_ROWS]
-        X, labelled = (
-            features.values[features.uniform_rows(each.ravel())[:FEATURE_ROWS]]
-            for each in (cells, cells[:, LABELLED:])
-        )
-        if not (X := X[: len(rows), :-1]).shape[0]:
-            return None
-        sample = BatchSample(summaries.keys[rows], summaries.values[rows, 3:].T, X)
-        y, n_entities = as_dense(labelled[:, -1:])[:, 0], len(np.unique(summaries.values[rows, 0]))
-        return WatchedRows(sample, labelled[:, :-1], y, n_entities)
 
 
 def _follow_predictions(outputs: Array, sides: Array) -> bool:
@@ -216,10 +191,10 @@ def _follow_predictions(outputs: Array, sides: Array) -> bool:
 
 
 def scan_blocks(
-    model: EvaluatedModel, blocks: Iterable[ScoredBlock], by: str | None, name: str
+    model: EvaluatedModel, blocks: Iterable[ScoredBlock], asked: Request
 ) -> tuple[LaterRows, Segments]:
     """With no column to go `by`, the segments are the fit's if the rows have that, or the files."""
-    scan = None
+    scan, by, name = None, asked.by, listed(file_names(asked.files))
     for block in blocks:
         if scan is None:
             table, fitted = block.rows.table, model.schema.by
@@ -231,7 +206,7 @@ def scan_blocks(
                     "be too narrow.",
                     *(name, group),
                 )
-            scan = Scan(model, Segments.by(header, model.schema.columns))
+            scan = Scan(model, Segments.by(header, model.schema.columns), len(asked.files) > 1)
         scan.add(block)
     assert scan
     return scan.finish(name), scan.segments

@@ -35,7 +35,8 @@ def reply_about(evidence: Evidence, schema: Schema, name: str, subject: str) -> 
     grounds = [_comparison_text(comparison) if comparison else f"Too few {units(evidence)}."]
     if verdict == UNCLEAR and rival.gain:
         is_tiny = abs(rival.gain.value) <= 100 * MIN_GAIN
-        grounds.append("That is too small to matter." if is_tiny else "That may be chance.")
+        luck = ": of several rivals, one often leads by as much" * (rival.gain.high < 0)
+        grounds.append("That is too small to matter." if is_tiny else f"That may be chance{luck}.")
     if _lead_metric_disagrees(evidence, name):
         lead = evidence.metric
         ours, theirs = (_lead_figure(evidence, key) for key in (evidence.method, name))

@@ -52,7 +52,7 @@ def test_a_result_prints_as_its_verdict_and_shows_its_page(frames):
     assert f"Decision: {result.to_dict()['headline']}." in repr(result)
     frame = re.fullmatch(r'<iframe [^>]*srcdoc="([^"<>]*)"></iframe>', result._repr_html_())
     assert html.unescape(frame[1]) == Path("page.html").read_text(encoding="utf-8")
-    assert "give threshold=" in frame[1]
+    assert "With no refit, threshold=" in frame[1]
 
 
 @pytest.mark.parametrize("values", [(0, 1), (False, True)])

@@ -57,7 +57,7 @@ def test_evaluating_in_blocks_gives_the_whole_files_figures(cli, classes, monkey
     rows.assign(y=rows["y"].to_numpy()[::-1]).to_csv("shuffled.csv", index=False)
     assert evaluation.WORSE in cli("evaluate", "m", "shuffled.csv").out
     rows.assign(y="").to_csv("blank.csv", index=False)
-    assert cli("evaluate", "m", "blank.csv").out.startswith("A guess at the error on 260 rows")
+    assert "A guess at the error on 260 rows" in cli("evaluate", "m", "blank.csv").out
 
 
 def test_another_unit_is_noted_and_ordinary_rows_are_not(cli, classes):
@@ -75,7 +75,16 @@ def test_one_file_with_a_domain_column_is_several_files(cli, classes):
         "one.csv", index=False
     )
     apart = cli(
-        "fit", "a.csv", "b.csv", "new.csv", "--label", "y", "--model", "apart", "--metric", "auc"
+        "fit",
+        "a.csv",
+        "b.csv",
+        "new.csv",
+        "--label",
+        "y",
+        "--model",
+        "apart",
+        "--metric=auc",
+        "--verbose",
     )
     assert "Trust in each source" in apart.out
     assert "Expected AUC" in apart.out

@@ -125,7 +125,7 @@ class Page(HTMLParser):
 
 def test_the_page_leads_with_the_verdict_and_loads_nothing(fitted):
     page = Page(fitted / "report.html")
-    parts = ["Next step", "Against the other models", "Expected error", "Where it errs"]
+    parts = ["Next step", "Against the other models", "expected error", "Where it errs"]
     parts += ["Calibration", "number of labels", "What drives", "What adapting changed"]
     parts += ["What shifted", "The method", "heat map"]
     places = [page.text.index(part) for part in parts]

@@ -154,7 +154,9 @@ def test_the_expected_error_is_for_new_patients():
 
 def test_the_group_is_no_feature_and_evaluate_counts_entities(cli, tmp_path):
     files = write_task(tmp_path, visits())
-    done = cli("fit", *files, "--label=y", "--group=Patient", f"--model={tmp_path / 'm'}")
+    done = cli(
+        "fit", *files, "--label=y", "--group=Patient", f"--model={tmp_path / 'm'}", "--verbose"
+    )
     assert load_model(tmp_path / "m").schema.names == ["dose", "weight"]
     assert "of 10 entities" in done.out
     assert "Warning" not in done.out

@@ -62,7 +62,7 @@ def test_old_rows_alone_claim_no_gain_and_do_not_depend_on_their_order(cli):
     rows = bookings(300, 0)
     rows.assign(y=rows.y.where(rows.index > 4)).to_csv("old.csv", index=False)
     done = cli("fit", "old.csv", "--label=y", "--model=m", "--predictions=p.csv", "--report=r.html")
-    assert done.code == 0 and "nothing to adapt to" in done.out
+    assert done.code == 0 and "only the old rows to go by" in done.out
     assert "old-data model" not in (done.out + Path("r.html").read_text()).lower()
     assert pd.read_csv("p.csv").booking.tolist() == rows.booking.tolist()
     shuffled = adapt(rows[5:].sample(frac=1, random_state=0), label="y")

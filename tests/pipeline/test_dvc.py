@@ -71,15 +71,16 @@ def test_one_tasks_parameter_reruns_that_task_and_shows_in_a_diff_of_branches(pr
         "report"
     }
     diff = json.loads(shell("git commit -qam linear; dvc metrics diff main linear --json", project))
-    changed = diff["metrics/summary.json"]
-    assert changed["blobs.pooled"]["diff"] != 0
-    assert not [key for key in changed if key.startswith("tickets")]
+    assert list(diff) == ["metrics/headline/blobs.json"]
+    assert diff["metrics/headline/blobs.json"]["kcca_daml"]["diff"] != 0
 
 
-def test_a_cost_reruns_no_fit_and_expects_new_valuesly_the_shipped_models_metrics(project):
+def test_a_cost_reruns_no_fit_and_moves_only_the_shipped_models_metrics(project):
     set_params(project, tasks__blobs__model__cost={"1": 300})
     assert stages_run(shell("dvc repro", project)) == {"export@blobs", "score@blobs", "report"}
-    changed = json.loads(shell("dvc metrics diff --json", project))["metrics/summary.json"]
+    changed = json.loads(shell("dvc metrics diff --json --targets metrics/summary.json", project))[
+        "metrics/summary.json"
+    ]
     assert changed["blobs.shipped.error"]["diff"] > 0
     assert all(key.startswith("blobs.shipped.") for key in changed)
 

@@ -6,8 +6,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_rel
 
 from kccadaml import adapt
+from kccadaml.core.problem import Labels
+from kccadaml.core.responses import Number
+from kccadaml.evidence.verdict import compare
 from kccadaml.report.terminal import verdict_text
 from tests.monitoring.conftest import bookings, showing
 from tests.report.test_verdict import NAMES
@@ -107,3 +111,17 @@ def test_a_list_of_some_values_says_that_there_are_more():
     rows = bookings(240, 0).assign(site=np.arange(240) % 12)
     with pytest.raises(ValueError, match=r"and 4 more\)"):
         adapt(rows, label="y", domain="site")
+
+
+def test_a_lead_at_the_usual_level_does_not_displace_the_combined_model():
+    rng, labels = np.random.default_rng(0), np.zeros(200)
+    ours, noise = rng.normal(size=(2, 1, 200))
+    given = Number(0, 1), Labels(np.arange(200), labels, np.ones(200))
+    for shrunk in np.linspace(1, 0.7, 31):
+        theirs = shrunk * ours + 0.5 * noise
+        usual, strict = (
+            compare(*given, ours, theirs, significance_to_lose=level) for level in (0.1, 0.01)
+        )
+        chance = ttest_rel(ours[0] ** 2, theirs[0] ** 2, alternative="greater").pvalue
+        assert strict.gain == usual.gain and (strict.verdict == "hurt") <= (chance < 0.01)
+    assert strict.verdict == "hurt"
