@@ -143,10 +143,7 @@ def _with_labelled_rows(model: EvaluatedModel, later: LaterRows, whole: JudgedRo
     outputs, y, weights = rows.outputs[:, judging], rows.y[judging], rows.weights[judging]
     groups = None if rows.groups is None else rows.groups[judging]
     labels = Labels(np.arange(len(y)), response.cast_labels(y), weights / weights.mean(), groups)
-    positive = (
-        schema.classes.index(evidence.positive) if schema.classes and evidence.positive else None
-    )
-    scored = ScoredRows(outputs, rule.point_predictions(outputs), labels.y, positive)
+    scored = ScoredRows(outputs, rule.point_predictions(outputs), labels.y, model.positive_number)
     measured = estimate(response, {"": scored}, labels)[""]
     if (rows.weights == later.copies)[rows.sides != UNLABELLED].all():
         measured = _with_error_of_all(

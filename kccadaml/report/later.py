@@ -11,7 +11,7 @@ from kccadaml.io.table import listed
 from kccadaml.model.column_changes import ColumnChange
 from kccadaml.model.decision import KEEP, JudgedRows
 from kccadaml.model.evaluation import Evaluation
-from kccadaml.report.wording import counted, figure
+from kccadaml.report.wording import capitalised, counted, figure
 
 SHARES_SHOWN = 4
 
@@ -79,7 +79,7 @@ def error_text(result: Evaluation, schema: Schema) -> str:
         rows += f", {result.rows:,} of them labelled" + "," * bool(result.entities)
     if result.entities:
         rows += f" of {counted(result.entities, 'entity', 'entities')}"
-    return f"{title[0].upper()}{title[1:]} on {rows}: {value} (95% interval {low} to {high})"
+    return f"{capitalised(title)} on {rows}: {value} (95% interval {low} to {high})"
 
 
 def effect_text(change: ColumnChange) -> str:
@@ -167,9 +167,7 @@ def segment_table(
     for name in names:
         rows = segments[name]
         cells = {"Rows": f"{rows.rows + rows.unlabelled:,}", "Labels": f"{rows.rows:,}"}
-        cells[title[0].upper() + title[1:]] = ("guess " if rows.is_guess else "") + range_text(
-            rows, unit
-        )
+        cells[capitalised(title)] = ("guess " if rows.is_guess else "") + range_text(rows, unit)
         if isinstance(rows, JudgedRows) and rows.verdict:
             broken = rows.broken
             cells["Verdict"] = f"{broken[0].column} is broken" if broken else rows.verdict

@@ -164,9 +164,8 @@ def domains_from_tables(
     if targets:
         merged = merge_labels(targets, ys[len(sources) :], options.label, options.id, rows_in_file)
     ys[len(sources) :] = merged.ys
-    if (
-        targets and options.labelled is None
-    ):  # or else the target's labels are to be hidden, and decide nothing
+    # Target labels that are to be hidden must decide nothing.
+    if targets and options.labelled is None:
         source_y = np.concatenate([[], *ys[: len(sources)]])
         check_for_unlabelled_marker(
             source_y, merged.ys[0], f"{targets[0].name}, column {label!r},", found.classes
