@@ -181,6 +181,7 @@ def _add_columns(parser: argparse.ArgumentParser, label_required: bool) -> None:
     for flag, name, text in (
         ("--group", "COLUMN", "each row's entity, such as a patient; judge on new entities"),
         ("--time", "COLUMN", "dates or numbers; judge on later rows than were learned from"),
+        ("--site", "COLUMN", "each row's hospital or store; one model, and a figure for each"),
         ("--by", "COLUMN", BY_HELP),
         ("--domain", "COLUMN", "tells several domains in one file apart"),
         ("--target-domain", "VALUE", "the target's value there, if that file is the only one"),

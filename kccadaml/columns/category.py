@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -14,11 +15,17 @@ from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Role
 from kccadaml.io.cells import MOSTLY
 from kccadaml.io.table import Table
-from kccadaml.values.categories import MISSING_MARKERS, read_categories
+from kccadaml.values.categories import MISSING_MARKERS, Categories, read_categories
 
 MAX_LEVELS = 1000
 
 log = logging.getLogger(__name__)
+
+
+def unusual_spellings(columns: Sequence[Categories], levels: Sequence[str]) -> list[str]:
+    kept = set(levels)
+    pairs = (pair for c in columns for pair in zip(c.values, c.spellings, strict=True))
+    return sorted({cell for key, cell in pairs if key in kept and not cell.isascii()})
 
 
 @dataclass(frozen=True)
@@ -63,19 +70,20 @@ class CategoryColumn(Column):
         new = sum(count for value, count in parts[-1].items() if value not in parts[0])
         if new > MOSTLY * parts[-1].total():
             log.warning("Column %r has other values in each file. Were they renamed?", raw.header)
-        kept = set(levels)
-        pairs = (pair for c in columns for pair in zip(c.values, c.spellings, strict=True))
-        spellings = {cell for key, cell in pairs if key in kept and not cell.isascii()}
-        return cls(raw.header, 1.0, levels, sorted(spellings))
+        return cls(raw.header, 1.0, levels, unusual_spellings(columns, levels))
 
     def encode(self, table: Table) -> Encoded:
-        cells = read_categories(table, self.name)
-        is_missing = cells.positions(sorted(MISSING_MARKERS)) >= 0
-        found = self.level_indices(cells.positions(self.levels), is_missing)
+        found, is_missing = self.levels_of(table)
         known = found >= 0
         parts = np.full(known.sum(), self.weight), found[known], np.r_[0, np.cumsum(known)]
         flags = sparse.csr_matrix(parts, shape=(len(table), len(self.levels)))
         return Encoded(flags, np.where(is_missing, np.nan, found))
+
+    def levels_of(self, table: Table) -> tuple[Array, Array]:
+        """Each row's level or -1, and whether its value is missing."""
+        cells = read_categories(table, self.name)
+        is_missing = cells.positions(sorted(MISSING_MARKERS)) >= 0
+        return self.level_indices(cells.positions(self.levels), is_missing), is_missing
 
     def level_indices(self, spelt_as: Array, is_missing: Array) -> Array:
         """Each row's level, or -1. All spellings of a missing value share the empty level."""

@@ -10,11 +10,13 @@ from kccadaml.columns.date import DateColumn
 from kccadaml.columns.identifiers import is_row_names, is_surely_id
 from kccadaml.columns.number import NumberColumn, check_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
+from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError, option, option_with
+from kccadaml.core.settings import as_list
 from kccadaml.encoders.encoder import RECOMMENDED_TEXT
 from kccadaml.encoders.libraries import INSTALL_ONNX
 from kccadaml.io.image_folders import IMAGE_SUFFIXES
@@ -22,6 +24,7 @@ from kccadaml.io.table import Table, listed, normalise_text
 
 # A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (
+    SiteColumn,
     ImageColumn,
     VectorColumn,
     DateColumn,
@@ -106,12 +109,16 @@ def _written_by_suggest(key: str, sources: Sequence[Table], target: Table) -> bo
 
 def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, str]:
     stated = {normalise_text(options.label): "label"}
-    given = {name: [getattr(options, name)] for name in ("id", "domain") if getattr(options, name)}
-    lists = ("old_scores", "ignore", *(encoder.kind for encoder in KINDS))
-    given |= {name: getattr(options, name, []) for name in lists}
+    names = ("id", "domain", "old_scores", "ignore", *(encoder.kind for encoder in KINDS))
+    given = {name: as_list(getattr(options, name, None) or None) for name in names}
+    if options.site:  # it is a category anyway
+        site = normalise_text(options.site)
+        given["category"] = [name for name in options.category if normalise_text(name) != site]
     for kind, headers in given.items():
         for header in headers:
-            holder = next((t for t in tables if header in t and kind != "id"), tables[-1])
+            holder = next(
+                (t for t in tables if header in t and kind not in ("id", "site")), tables[-1]
+            )
             holder.column(header, f"Check {option(kind)}.")
             if (earlier := stated.setdefault(normalise_text(header), kind)) != kind:
                 raise InputError(
@@ -120,8 +127,8 @@ def _stated_kinds(tables: Sequence[Table], options: TableOptions) -> dict[str, s
     for kind in ("group", "time"):
         if header := getattr(options, kind):
             tables[-1].column(header, f"Check {option(kind)}.")
-            if stated.get(normalise_text(header)) == "label":
-                raise InputError(f"Column {header!r} is given as label and as {kind}. Drop one.")
+            if (other := stated.get(normalise_text(header))) in ("label", "site"):
+                raise InputError(f"Column {header!r} is given as {other} and as {kind}. Drop one.")
     if options.by:
         tables[-1].column(options.by, f"Check {option('by')}.")
         if stated.get(normalise_text(options.by)) == "label":
@@ -166,6 +173,7 @@ def _note_differences(
     sources: Sequence[Table], columns: Sequence[Column], unused: dict[str, str]
 ) -> None:
     old = [name for name, why in unused.items() if why == ONLY_IN_SOURCE]
+    columns = [column for column in columns if not isinstance(column, SiteColumn)]
     new = [column.name for column in columns if not any(column.name in table for table in sources)]
     if old:
         log.warning("Only the source has %s: not used.", listed(list(map(repr, old))))

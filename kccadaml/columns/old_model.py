@@ -46,6 +46,10 @@ class OldModel(ABC):
     def scores(self, data: Table | Matrix) -> Array:
         """Its probabilities or values, (rows, scores). A row with none has NaN."""
 
+    def at_new_sites(self, data: Table | Matrix) -> Table | None:
+        """The same rows as if of sites that it has never seen. None unless it knows of sites."""
+        return None
+
     def first(self) -> "OldModel":
         """The model that a series of updates began with."""
         return self

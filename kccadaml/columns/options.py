@@ -18,6 +18,7 @@ class TableOptions(Options):
     target_domain: str | None = None  # its value on the target's rows, where one file holds all
     group: str | None = None  # names each row's entity, which stays in one fold
     time: str | None = None  # orders the rows, so that folds test on later ones
+    site: str | None = None  # names each row's hospital or store, which gets its own figures
     by: str | None = None  # the evidence is also given for each of its values
     text: Names = Field(default=[])
     category: Names = Field(default=[])
@@ -46,7 +47,7 @@ class TableOptions(Options):
     @property
     def named_columns(self) -> list[str]:
         lists = (getattr(self, kind) for kind in (*COLUMN_OPTIONS, "old_scores"))
-        roles = (self.label, self.id, self.domain, self.group, self.time, self.by)
+        roles = (self.label, self.id, self.domain, self.group, self.time, self.site, self.by)
         return [*filter(None, roles), *(name for names in lists for name in names)]
 
     @field_validator("label", mode="before")

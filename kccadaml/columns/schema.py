@@ -12,9 +12,11 @@ from scipy import sparse
 from kccadaml.columns.column import Column
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.old_model import OldModel
+from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.core.problem import Role, ScoreFeatures
+from kccadaml.core.sites import SiteFeatures
 from kccadaml.io.table import ReadOptions, Table, listed, normalise_text
 from kccadaml.values.fillers import find_fillers, without
 from kccadaml.values.label_column import read_known_labels
@@ -62,6 +64,19 @@ class Schema:
     def headers(self) -> list[str]:
         old = self.old_model.headers if self.old_model else []
         return [self.label, *filter(None, [self.id, self.group]), *self.names, *old]
+
+    @property
+    def site(self) -> str | None:
+        return next((c.name for c in self.columns if isinstance(c, SiteColumn)), None)
+
+    @property
+    def site_features(self) -> SiteFeatures | None:
+        pairs = zip(self.columns, self.starts.tolist(), strict=False)
+        return next((c.located(start) for c, start in pairs if isinstance(c, SiteColumn)), None)
+
+    @property
+    def is_by_site(self) -> bool:
+        return self.by is not None and self.by == self.site
 
     @cached_property
     def widths(self) -> list[int]:

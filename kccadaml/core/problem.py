@@ -22,6 +22,7 @@ import numpy as np
 from kccadaml.core.arrays import Array, Matrix, Rows, as_dense, evenly_spaced
 from kccadaml.core.draws import Draws
 from kccadaml.core.responses import Response
+from kccadaml.core.sites import SiteFeatures
 
 # The models that the evidence compares, by their names there.
 ADAPTED, KCCA_DAML, OLD_MODEL, CONSTANT = "adapted", "kcca_daml", "old_model", "constant"
@@ -39,11 +40,12 @@ class Role(IntEnum):
     VECTOR = 3  # one coordinate of an embedding
     OLD_SCORE = 4  # see `ScoreFeatures`; only the old model's own teacher reads these
     TUNED_SCORE = 5  # likewise, of a fine-tuned encoder
+    SITE = 6  # see `SiteFeatures`; only the mixed model reads it
 
 
 def is_column_feature(roles: Array) -> Array:
-    """A mask of the features that come from the user's columns, and are no model's scores."""
-    return ~np.isin(roles, [Role.OLD_SCORE, Role.TUNED_SCORE])
+    """A mask of the features that any learner may read: no model's scores, and no site's number."""
+    return ~np.isin(roles, [Role.OLD_SCORE, Role.TUNED_SCORE, Role.SITE])
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,7 @@ class OldScores:
     # Whether it is itself an update. X then has the scores of the series' first model instead.
     is_update: bool = False
     expected_rmse: float | None = None  # by a model file's own evidence
+    at_new_sites: Array | None = None  # its predictions if it did not know the rows' sites
 
 
 @dataclass(frozen=True)
@@ -217,6 +220,7 @@ class Problem:
     segments: list[Segment] = field(default_factory=list)
     old: OldScores | None = None
     tuned: list[ScoreFeatures] = field(default_factory=list)  # of each fine-tuned encoder
+    site: SiteFeatures | None = None
 
     def features_of(self, labels: Labels) -> Matrix:
         return self.X[self.layout.n_source + labels.rows]
@@ -242,6 +246,8 @@ class Sampling:
     found: dict[str, str] = field(default_factory=dict)  # the group or time that explains that
     withheld: str | None = None  # why no figure is given
     no_new_rows: bool = False  # the target is a part of the old rows
+    # If sites were labelled unevenly: the share of the target that no held-out row stands for.
+    unlabelled_sites: float | None = None
 
 
 @dataclass(frozen=True)
@@ -318,10 +324,18 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
-    """A plain fit has one split. A pipeline task that hides labels for scoring draws several."""
+    """A plain fit has one split. A pipeline task that hides labels for scoring draws several.
+
+    With sites, each comes again after the last, with folds that hold whole sites out.
+    """
 
     items: list[Split]
     has_hidden_labels: bool = False
+    has_sites: bool = False
+
+    @property
+    def n_repeats(self) -> int:
+        return len(self.items) // (1 + self.has_sites)
 
     def __iter__(self) -> Iterator[Split]:
         return iter(self.items)
@@ -356,6 +370,16 @@ class Candidate:
     predictor: Predictor
     held_out: Array  # (outputs, held-out rows); out-of-fold predictions
     target: Array | None = None  # (outputs, target rows), only if the pipeline will score it
+
+
+@dataclass(frozen=True)
+class SitePredictions:
+    """One model's of a split's held-out rows, by how much it knew of each row's site."""
+
+    split: Split
+    own: Array  # it had the site's other labels
+    unlabelled: Array  # it had none of them
+    new: Array  # nor had the source or the old model met the site
 
 
 def fixed_candidates(predictor: Predictor, problem: Problem, splits: Splits) -> list[Candidate]:

@@ -34,20 +34,25 @@ class Guesser:
     rmse: float | None  # that the fit expected
     typical_noise: float | None  # the mean `noise_variance` of the rows that it was expected on
     level_doubt: float = 1.0  # multiplies the typical offset of a share or a mean
+    error_doubt: float = 1.0  # and that of the error
+    noise_share: float = NOISE_SHARE
 
     def terms(self, outputs: Array, y: Array) -> Iterator[tuple[str, Term]]:
         """The error comes first. `y` is NaN where unknown."""
         predicted, unknown = self.rule.point_predictions(outputs), 0 * y
         if isinstance(self.rule, PredictionInterval):
             variances, (low, high) = self._variances(self.rule, outputs), self.rule.bounds(outputs)
-            yield "error", SquaredErrors(variances, (predicted - y) ** 2, RMSE_OFFSET)
+            yield (
+                "error",
+                SquaredErrors(variances, (predicted - y) ** 2, self.error_doubt * RMSE_OFFSET),
+            )
             scale = self.level_doubt * MEAN_OFFSET * float(np.sqrt(variances.mean()))
             yield "mean", Amount(predicted, y, scale, variances)
             levels, inside = np.full(len(y), self.rule.level), (low <= y) & (y <= high)
             yield "covered", Count(levels, inside + unknown, LOGIT_OFFSET)
             return
         doubts = 1 - outputs[predicted, np.arange(len(y))]
-        yield "error", Count(doubts, (predicted != y) + unknown, LOGIT_OFFSET)
+        yield "error", Count(doubts, (predicted != y) + unknown, self.error_doubt * LOGIT_OFFSET)
         for number, chances in enumerate(outputs):
             yield "share", Count(chances, (y == number) + unknown, self.level_doubt * LOGIT_OFFSET)
         if self.classes and len(self.classes) == 2:
@@ -61,7 +66,7 @@ class Guesser:
         if not self.rmse:
             return np.asarray(noise / (2 * ndtri((1 + rule.level) / 2)) ** 2 + 1e-100)
         relative = noise / self.typical_noise if self.typical_noise else np.ones(len(noise))
-        return self.rmse**2 * (1 - NOISE_SHARE + NOISE_SHARE * relative)
+        return self.rmse**2 * (1 - self.noise_share + self.noise_share * relative)
 
     def sums(self, outputs: Array, y: Array, cells: Array, n_cells: int) -> Array:
         """(terms, 2, cells): the sum of the rows' values or else guesses, and their count."""
@@ -124,10 +129,7 @@ def estimate_segments(guesser: Guesser, rows: SampledRows, of_new_rows: bool) ->
         value = of_new[0] if of_new_rows else value
         return np.array([value, np.fmin(low, of_new[1]), np.fmax(high, of_new[2])])
 
-    def as_error(loss: Array) -> Array:
-        return 100 * loss if guesser.classes else np.sqrt(loss)
-
-    errors = [as_error(each / totals["error"].n_rows) for each in totals["error"].both]
+    errors = [_as_error(guesser, each / totals["error"].n_rows) for each in totals["error"].both]
     columns |= dict(zip(("error", "low", "high"), rate(*errors).tolist(), strict=True))
     if guesser.classes:
         by_class = map(_figures, _adding_up(np.array(shares), rows.sums, sizes))
@@ -149,7 +151,17 @@ def estimate_segments(guesser: Guesser, rows: SampledRows, of_new_rows: bool) ->
     losses = np.nan_to_num(next(guesser.terms(rows.outputs, rows.y))[1].values) * rows.weights
     sums = [np.bincount(rows.segments, each, len(sizes) - 1) for each in (losses, rows.weights)]
     of_labels = np.divide(*(np.r_[each, each.sum()] for each in sums))
-    return SegmentFigures(figures, errors[1][:, 1:], as_error(of_labels), coverage[2])
+    return SegmentFigures(figures, errors[1][:, 1:], _as_error(guesser, of_labels), coverage[2])
+
+
+def error_draws(guesser: Guesser, rows: SampledRows) -> Array:
+    """`SegmentFigures.errors` alone."""
+    _, total = next(_totals(guesser, rows))
+    return _as_error(guesser, total.expected[:, 1:] / total.n_rows)
+
+
+def _as_error(guesser: Guesser, loss: Array) -> Array:
+    return 100 * loss if guesser.classes else np.sqrt(loss)
 
 
 def _error_rates(flagged: Total, others: Total) -> dict[str, list[Array]]:

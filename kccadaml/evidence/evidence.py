@@ -50,12 +50,23 @@ class Comparison(Record):
     high: float
 
 
-class Estimate(Record):
-    """One model's expected error, in percent or as an RMSE, with its 95% interval."""
+class Error(Record):
+    """In percent or as an RMSE, with its 95% interval."""
 
     error: float | None
     low: float | None
     high: float | None
+
+    @property
+    def interval(self) -> tuple[float, float, float]:
+        """The error, low and high, where some rows were held out."""
+        assert self.error is not None and self.low is not None and self.high is not None
+        return self.error, self.low, self.high
+
+
+class Estimate(Error):
+    """One model's expected error and other metrics."""
+
     metrics: dict[str, Figure] = Field(default={})
     classes: list[ClassFigures] = Field(default=[])
     # Of a rival: whether the shipped model is better.
@@ -73,12 +84,6 @@ class Estimate(Record):
         return self.replace(error=value, low=low, high=high, metrics=self.metrics | first)
 
     @property
-    def interval(self) -> tuple[float, float, float]:
-        """The error, low and high, where some rows were held out."""
-        assert self.error is not None and self.low is not None and self.high is not None
-        return self.error, self.low, self.high
-
-    @property
     def margin(self) -> float:
         _, low, high = self.interval
         return (high - low) / 2
@@ -91,12 +96,9 @@ class Allowance(Record):
     worst: float = Field(default=0.0, ge=0)  # added to the top of its interval
 
 
-class Segment(Record):
+class Segment(Error):
     """The figures of some rows, of which all, some or none have a label. Intervals are 95%."""
 
-    error: float | None
-    low: float | None
-    high: float | None
     rows: int = Field(default=0, ge=0)  # that have a label
     unlabelled: int = Field(default=0, ge=0)
     is_guess: bool = False  # no label of its own shows the error
@@ -144,6 +146,8 @@ class Evidence(Record):
     shares: dict[str, Figure] = Field(default={})
     mean: Figure | None = None
     segments: dict[str, Segment] = Field(default={})  # by the values of the schema's `by`
+    # Of a site that the model has never seen. Its interval is for one such site.
+    new_site: Segment | None = None
 
     @property
     def flagged_class(self) -> str | None:

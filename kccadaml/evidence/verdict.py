@@ -156,6 +156,7 @@ def under_new_rule(
         for name, each in evidence.segments.items()
     }
     evidence = evidence.replace(segments=segments) if segments else evidence
+    evidence = evidence.replace(new_site=None) if evidence.new_site else evidence
     if validation is None:  # then the metrics that depend on the rule are unknown
         metrics = evidence.shipped.metrics
         kept = {name: metrics[name] for name in metrics if name in ("auc", "log_loss", "brier")}

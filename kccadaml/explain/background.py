@@ -24,7 +24,9 @@ def made_up_rows(X: Matrix, features: FeatureMap) -> Matrix:
     groups = neighbour_groups(rows, seeds, negative_squared_distances(points[seeds], points))
     member = np.unique(features.input_of[kept], return_inverse=True)[1] % groups.shape[1]
     flags = values[groups[:, member], np.arange(len(kept))]
-    made_up = np.where(features.roles[kept] == Role.FLAG, flags, values[groups].mean(axis=1))
+    made_up = np.where(
+        np.isin(features.roles[kept], [Role.FLAG, Role.SITE]), flags, values[groups].mean(axis=1)
+    )
     made_up = without_rows_of(values, made_up)
     result = np.zeros((max(1, len(made_up)), X.shape[1]))
     result[: len(made_up), kept] = made_up

@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 
 from kccadaml.columns.schema import Schema
+from kccadaml.columns.site import SiteColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.problem import Role
+from kccadaml.core.sites import CODE_UNIT
 
 OLD_MODEL_NAME = "(old model)"
 EMPTY = "(empty)"
@@ -28,6 +30,7 @@ class FeatureMap:
     roles: Array
     factors: Array  # in the user's units, a value is feature * factor + offset
     offsets: Array
+    sites: list[str]  # the name of each site code
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -53,7 +56,9 @@ class FeatureMap:
         parts, units = parts + [""] * n_scores, np.pad(units, ((0, 0), (0, n_scores)))
         keys = np.where(roles == Role.TERM, len(columns) + np.arange(len(roles)), column_of)
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return cls(columns, column_of, firsts[inverse], parts, roles, *units)
+        sites = [name for c in schema.columns if isinstance(c, SiteColumn) for name in c.levels]
+        factors, offsets, sites = units[0], units[1], ["(a new site)", *sites]
+        return cls(columns, column_of, firsts[inverse], parts, roles, factors, offsets, sites)
 
     def column_name(self, feature: int) -> str:
         return self.columns[int(self.column_of[feature])]
@@ -75,6 +80,8 @@ class FeatureMap:
             part, role = self.parts[feature], self.roles[feature]
             if role in (Role.VECTOR, Role.OLD_SCORE, Role.TUNED_SCORE):
                 return ""
+            if role == Role.SITE:
+                return self.sites[round(float(value) / CODE_UNIT)]
             if self.is_time(feature):
                 texts.append(date_text(value))
             elif role == Role.NUMBER or not part:

@@ -12,6 +12,7 @@ from kccadaml.core.errors import InputError
 OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 3}, 9
 ML_OPERATORS = ("LabelEncoder", "TreeEnsembleRegressor")
 DOUBLE, FLOAT, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.STRING
+INT64 = TensorProto.INT64
 
 
 def _operator(name: str, is_reflected: bool = False) -> Any:

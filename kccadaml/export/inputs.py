@@ -11,8 +11,10 @@ from kccadaml.columns.date import WEEKDAYS, DateColumn
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.vectors import SHORTEST_EMBEDDING, VectorColumn
 from kccadaml.core.arrays import Array
+from kccadaml.core.sites import CODE_UNIT
 from kccadaml.export.graph import DOUBLE, STRING, Graph, Tensor, side_by_side
 from kccadaml.io.frames import from_arrow
 from kccadaml.values.categories import BOOLEAN_DIGITS, MISSING_MARKERS
@@ -31,9 +33,12 @@ def column_features(graph: Graph, column: Column) -> Tensor:
     else:
         assert isinstance(column, CategoryColumn)
         cells = spellings([*column.levels, *column.spellings, *MISSING_MARKERS])
-        flags = column.encode(from_arrow("", pa.table({column.name: cells}))).features.tocoo()
-        known = [cells[row] for row in flags.row]
-        features = _one_hot(graph.input(column.name, STRING), known, flags.col, len(column.levels))
+        levels = column.levels_of(from_arrow("", pa.table({column.name: cells})))[0]
+        known = [cells[row] for row in np.flatnonzero(levels >= 0)]
+        found = _look_up(graph.input(column.name, STRING), known, levels[levels >= 0])
+        features = _one_hot(found, len(column.features) - isinstance(column, SiteColumn))
+        if isinstance(column, SiteColumn):
+            features = side_by_side([(found.cast() + 1) * CODE_UNIT, features])
     return features.apply("Mul", column.weight)
 
 
@@ -97,7 +102,9 @@ def old_scores(graph: Graph, old: ScoreColumns) -> Tensor:
         cells = spellings(old.classes)
         rows, classes = np.nonzero(old.scores(from_arrow("", pa.table({old.names[0]: cells}))) == 1)
         known = [cells[row] for row in rows]
-        flags = _one_hot(graph.input(old.names[0], STRING), known, classes, len(old.classes))
+        flags = _one_hot(
+            _look_up(graph.input(old.names[0], STRING), known, classes), len(old.classes)
+        )
         return flags.any().where(flags, np.nan)
     values = side_by_side([numbers(graph, name) for name in old.names])
     if old.form == "number":
@@ -122,8 +129,12 @@ def spellings(values: Iterable[str]) -> list[str]:
     return sorted(found)
 
 
-def _one_hot(cells: Tensor, known: Sequence[str], numbers: Array, count: int) -> Tensor:
-    """Each `known` cell has the flag of its number, however it is spaced, in any ASCII case."""
+def _one_hot(numbers: Tensor, count: int) -> Tensor:
+    return numbers.apply("Equal", np.arange(count)).cast()
+
+
+def _look_up(cells: Tensor, known: Sequence[str], numbers: Array) -> Tensor:
+    """(rows, 1): a `known` cell's number, however it is spaced, in any ASCII case; or else -1."""
     words = [cell.encode().lower().split() for cell in known]
     width = 1 + max(map(len, words), default=0)
     keys = {
@@ -144,4 +155,4 @@ def _one_hot(cells: Tensor, known: Sequence[str], numbers: Array, count: int) ->
         "LabelEncoder", keys_strings=list(keys), values_int64s=list(keys.values())
     )
     found = found.apply("Slice", np.array([1]), np.array([np.iinfo(np.int64).max]))
-    return found.unsqueeze(1).apply("Equal", np.arange(count)).cast()
+    return found.unsqueeze(1)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from kccadaml.core.arrays import Array
 from kccadaml.core.responses import Classes, Number, Response
-from kccadaml.export.graph import FLOAT, Tensor, side_by_side
+from kccadaml.core.sites import SiteFeatures
+from kccadaml.export.graph import FLOAT, INT64, Tensor, side_by_side
 from kccadaml.learners import features as settings
 from kccadaml.learners.features import FeatureSet, Preprocessor
 from kccadaml.learners.links import MAX_LOG, LogitLink, LogLink
@@ -140,3 +142,9 @@ def network_scores(network: Network, X: Tensor) -> Any:
     for number, (weights, bias) in enumerate(zip(network.weights, network.biases, strict=True)):
         layer = (layer.apply("Max", 0) if number else layer) @ weights + bias
     return layer.sum(axis=0, keepdims=False) / len(network.biases[0])
+
+
+def for_each_site(site: SiteFeatures, values: Array, X: Tensor) -> Tensor:
+    """Each row's entry of `values`, which has one for each site code."""
+    codes = (X.columns(site.start) / site.unit).apply("Round").cast(INT64)
+    return X.graph.node("Gather", values.astype(np.float64), codes)

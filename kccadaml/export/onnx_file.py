@@ -19,7 +19,7 @@ from kccadaml.core.problem import Predictor
 from kccadaml.evidence.evidence import Evidence
 from kccadaml.export import inputs
 from kccadaml.export.graph import DOUBLE, STRING, Graph, Tensor, side_by_side
-from kccadaml.export.learners import Features, tree_sums
+from kccadaml.export.learners import Features, for_each_site, tree_sums
 from kccadaml.export.predictors import REFIT, predict
 from kccadaml.export.trial_rows import trial_rows
 from kccadaml.io.frames import from_arrow
@@ -134,6 +134,8 @@ def _interval(rule: PredictionInterval, predictions: Tensor, X: Tensor) -> dict[
         if len(scale.features):
             features = (table.columns(scale.features) - scale.centre) / scale.deviation
             half *= features.clip(-FEATURE_CLIP, FEATURE_CLIP).times([scale.slopes]).apply("Exp")
+        if scale.site and scale.site_factors is not None:
+            half *= for_each_site(scale.site, scale.site_factors[:, None], X)
     half += ndtri((1 + rule.level) / 2) * rule.excess_variation * (values - base).apply("Abs")
     ends = {"prediction": values, "low": values - half, "high": values + half}
     return {name: (end.clip(*rule.limits).columns(0), DOUBLE, ()) for name, end in ends.items()}

@@ -10,7 +10,14 @@ from kccadaml.core.errors import InputError
 from kccadaml.core.problem import Predictor, ScoreFeatures
 from kccadaml.core.responses import Response
 from kccadaml.export.graph import Tensor, side_by_side
-from kccadaml.export.learners import Features, network_scores, to_predictions, to_scores, tree_sums
+from kccadaml.export.learners import (
+    Features,
+    for_each_site,
+    network_scores,
+    to_predictions,
+    to_scores,
+    tree_sums,
+)
 from kccadaml.kernels.constants import DEGREE, VIEW_SOFTNESS
 from kccadaml.kernels.kernel import largest_value
 from kccadaml.kernels.predictor import KernelPredictor
@@ -18,11 +25,12 @@ from kccadaml.learners.old_model import OldPredictor
 from kccadaml.learners.segments import ExcessModel, SumPredictor
 from kccadaml.learners.teacher_models import LEAST_SMOOTHING, Teacher
 from kccadaml.members.combining import Mixture
+from kccadaml.members.mixed_model import MixedModel
 from kccadaml.members.old_student import CLASSIFIER_POWER, TYPICAL_PROBABILITY, Version3Student
 from kccadaml.members.pooled import PooledModel
 from kccadaml.members.score_forest import ScoreForest
 from kccadaml.members.student import Student
-from kccadaml.members.student_kernel import DISTANCE_FLOOR, Expansion
+from kccadaml.members.student_kernel import DISTANCE_FLOOR, Expansion, StudentKernel
 
 REFIT = (
     "The model is from an earlier release, or updates one. Fit it again from the rows to export it."
@@ -75,10 +83,30 @@ def _student(student: Student, X: Tensor) -> Any:
     return to_predictions(teachers.response, scores + student.bias[:, 0])
 
 
+def _mixed_model(model: MixedModel, X: Tensor) -> Any:
+    teachers, features = model.teachers, Features(model.teachers.preprocessor, X)
+    start: Any = sum(
+        weight * _teacher_scores(teacher, features, teachers.response)
+        for teacher, weight in zip(teachers.members, teachers.prior_weights, strict=True)
+    )
+    own = [start.columns([0]) * 0 + 1, start.columns([0])]
+    if len(model.sloped):
+        own.append(_scaled_rows(model.expansion.kernel, features).columns(model.sloped))
+    weights = for_each_site(model.site, model.site_weights, X)
+    departure = (weights * side_by_side(own).unsqueeze(1)).sum(axis=2, keepdims=False)
+    return to_predictions(
+        teachers.response, start + departure + _expansion(model.expansion, features)
+    )
+
+
+def _scaled_rows(kernel: StudentKernel, features: Features) -> Any:
+    dense = features.vectors if kernel.is_text else features.blended_table
+    return (dense - kernel.centre) * kernel.scale
+
+
 def _expansion(expansion: Expansion, features: Features) -> Any:
     kernel, centroids = expansion.kernel, expansion.centroids
-    dense = features.vectors if kernel.is_text else features.blended_table
-    rows = (dense - kernel.centre) * kernel.scale
+    rows = _scaled_rows(kernel, features)
     scores = expansion.bias[:, 0] + (rows.times(expansion.slopes) if len(kernel.scale) else 0)
     if len(kernel.term_centre):
         terms = features.terms.columns(np.arange(len(kernel.term_centre))) * kernel.term_scale
@@ -185,6 +213,7 @@ _CONVERTERS: dict[type, Callable[[Any, Tensor], Any]] = {
     SumPredictor: lambda model, X: sum(predict(part, X) for part in model.parts),
     Student: _student,
     Version3Student: _student,
+    MixedModel: _mixed_model,
     KernelPredictor: _kernel_model,
     PooledModel: _pooled,
     ScoreForest: _score_forest,

@@ -9,11 +9,12 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.problem import ADAPTED, KCCA_DAML, OLD_MODEL, Candidate
 from kccadaml.core.responses import Response
 from kccadaml.learners.teacher_models import LEAST_SMOOTHING
-from kccadaml.members import pooled
+from kccadaml.members import mixed_model, pooled
 from kccadaml.members.combining import SMOOTHING, Prior, combine, mix, mixture_of, stack
 from kccadaml.members.kcca_daml.baselines import KERNEL_BASELINES
 from kccadaml.members.kcca_daml.geometry import GEOMETRY
 from kccadaml.members.kcca_daml.step5_adapt import CLUSTERING, SEARCHES
+from kccadaml.members.mixed_model import MIXED_FITS
 from kccadaml.members.priors import concentration
 from kccadaml.members.registry import MEMBERS, STUDENT, UNCHANGED, spike
 from kccadaml.members.source_steps import LABEL_SHIFT, NOISE, OLD_MODEL_FIT, TAIL
@@ -34,7 +35,7 @@ class Contenders:
 
 def teacher_based_steps() -> list[Step[Any]]:
     """What the stage `student` stores of the members."""
-    return [LABEL_SHIFT, STUDENTS, *(member for member in MEMBERS if member.stage)]
+    return [LABEL_SHIFT, STUDENTS, MIXED_FITS, *(member for member in MEMBERS if member.stage)]
 
 
 def fit_members(fit: Fit, run_branches: Runner) -> None:
@@ -104,9 +105,12 @@ def _combined(fit: Fit, number: int) -> Contenders:
         kernel_share /= sum(prior.shares.values())
     for name, kernel_baseline in fit[KERNEL_BASELINES][number].items():
         pair = {name: baselines[name], "kernel": kernel_baseline}
-        pair_prior = replace(
-            prior, shares={name: 1 - kernel_share, "kernel": kernel_share}, spike=None
-        )
+        shares = {name: 1 - kernel_share, "kernel": kernel_share}
+        if name == "source_only" and (mixed := fit[MIXED_FITS].source_only):
+            # What the source's own sites teach is no gain from adapting.
+            key = mixed_model.MEMBER.name
+            pair[key], shares[key] = mixed[number], prior.shares[key]
+        pair_prior = replace(prior, shares=shares, spike=None)
         candidates[name], weights[name] = combine(response, split, pair, pair_prior)
     return Contenders(candidates, weights, ADAPTED, students.trust)
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from kccadaml.core.problem import KCCA_DAML, OLD_MODEL, Candidate, Split, fixed_candidates
-from kccadaml.members import pooled, score_forest
+from kccadaml.members import mixed_model, pooled, score_forest
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
 from kccadaml.members.priors import Shares, kcca_weight, teachers_of, weight_from
 from kccadaml.members.source_steps import OLD_MODEL_FIT
@@ -105,6 +105,7 @@ MEMBERS = [
     UNCHANGED,
     pooled.MEMBER,
     score_forest.MEMBER,
+    mixed_model.MEMBER,
     TARGET_ONLY,
     LATEST_OLD_MODEL,
     KCCA_DAML_MEMBER,
@@ -116,9 +117,10 @@ def spike(fit: Fit, split: Split) -> tuple[Member, float] | None:
     """The member that is right if nothing has changed, and the chance of that.
 
     Only held-out labels can overturn it, so it needs some. A model file has a large share instead.
+    Sites are stated because they differ.
     """
     old, chance = fit.problem.old, weight_from(UNCHANGED_CHANCES, fit, split)
     member = LATEST_OLD_MODEL if old else UNCHANGED
     if not (chance and split.n_folds and fit[member]) or (old and old.is_model_file):
         return None
-    return member, chance
+    return None if fit.problem.site else (member, chance)

@@ -85,7 +85,7 @@ def find_faults(model: WatchedModel, sample: BatchSample) -> dict[str, Fault]:
     # A model file of an earlier release has profiles of the first columns only.
     schema, faults, everywhere = model.schema, {}, np.ones(sample.X.shape[0], bool)
     columns = list(zip(schema.watched, model.profiles, sample.summaries, strict=False))
-    relations = schema.group, schema.time, *model.fit_evidence.sampling.found.values()
+    relations = schema.group, schema.time, schema.site, *model.fit_evidence.sampling.found.values()
     many_moved = sum(profile.has_moved(cells) for _, profile, cells in columns) >= MANY_COLUMNS
     calendar = {name: cells for (name, _), _, cells in columns if _CALENDAR.search(name)}
     is_one_day = all(len(np.unique(cells)) == 1 for cells in calendar.values())
@@ -139,6 +139,12 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
                 "%s, column %r %s, and the model relies on it. Unless these rows truly all have "
                 "that value, the predictions do not hold: mend its feed.",
                 *(name, column, fault.text),
+            )
+        elif column == model.schema.site and (count := np.count_nonzero(summary < 0)):
+            log.warning(
+                "%s, column %r names sites that the model has not seen, on %.0f%% of the rows. "
+                "Expect a new site's error there.",
+                *(name, column, np.ceil(100 * count / len(summary))),
             )
         elif drift := profile.drift(summary):
             log.warning("%s, column %r %s.", name, column, drift)

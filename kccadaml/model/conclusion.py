@@ -13,6 +13,7 @@ from kccadaml.core.problem import (
     OLD_MODEL_SAW_LABELS,
     Candidate,
     Problem,
+    SitePredictions,
     Split,
 )
 from kccadaml.core.responses import Classes
@@ -25,6 +26,7 @@ from kccadaml.learners.old_model import predicts_only_classes
 from kccadaml.learners.segments import add_excess, explained_labels, unmeasured_error
 from kccadaml.members.ensemble import contenders
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
+from kccadaml.members.new_sites import HeldOutSites
 from kccadaml.members.source_steps import LABEL_SHIFT, NOISE
 from kccadaml.members.steps import Fit
 from kccadaml.outputs.decisions import OutputRule, Validation, make_decision, rarer_class
@@ -41,6 +43,7 @@ class Conclusion:
     output_rule: OutputRule
     evidence: Evidence
     validation: Validation | None = None  # only for classes
+    by_site: SitePredictions | None = None  # of the shipped model
 
     @property
     def shipped(self) -> Candidate:
@@ -58,12 +61,18 @@ def conclude(
     """For the split with this number. With `only_error`, a classifier gets no other metric."""
     split, found = fit.splits[number], contenders(fit, number, options.method)
     method = found.default if options.method == "auto" else options.method
+    candidates = found.candidates
+    sites = (
+        None
+        if split.sampling.withheld
+        else HeldOutSites.of(fit, number, options.method, candidates)
+    )
     if classes:
         conclusion = _for_classes(
-            fit, split, found.candidates, method, classes, options, only_error
+            fit, split, candidates, sites, method, classes, options, only_error
         )
     else:
-        conclusion = _for_a_number(fit, split, found.candidates, method, options.level or LEVEL)
+        conclusion = _for_a_number(fit, split, candidates, sites, method, options.level or LEVEL)
     evidence, models = conclusion.evidence, dict(conclusion.evidence.models)
     if OLD_MODEL in models:
         models[OLD_MODEL] = models[OLD_MODEL].replace(
@@ -93,6 +102,7 @@ def _for_classes(
     fit: Fit,
     split: Split,
     candidates: dict[str, Candidate],
+    sites: HeldOutSites | None,
     method: str,
     classes: Sequence[str],
     options: OutputOptions,
@@ -100,6 +110,7 @@ def _for_classes(
 ) -> Conclusion:
     problem, layout = fit.problem, fit.problem.layout
     split, candidates = _judged_on(_is_fair(split), split, candidates)
+    split, candidates, by_site = _for_the_target(sites, split, candidates, method)
     sample = layout.sample_of_target(TARGET_ROWS if len(classes) == 2 else 1)
     shipped = candidates[method]
     validation = Validation(
@@ -124,7 +135,7 @@ def _for_classes(
     )
     advice = advise(layout, split, validation.held_out, evidence, _is_update(problem))
     evidence = evidence.replace(advice=advice, **decision.entries(classes))
-    return Conclusion(split, candidates, decision.rule, evidence, validation)
+    return Conclusion(split, candidates, decision.rule, evidence, validation, by_site)
 
 
 def _blurred(probabilities: Array) -> Array:
@@ -142,7 +153,12 @@ def _blurred(probabilities: Array) -> Array:
 
 
 def _for_a_number(
-    fit: Fit, split: Split, candidates: dict[str, Candidate], method: str, level: float
+    fit: Fit,
+    split: Split,
+    candidates: dict[str, Candidate],
+    sites: HeldOutSites | None,
+    method: str,
+    level: float,
 ) -> Conclusion:
     problem, noise, is_fair = fit.problem, fit[NOISE], _is_fair(split)
     assert noise
@@ -159,7 +175,9 @@ def _for_a_number(
         explained_labels(problem, split.validation),
     )
     split, candidates = _judged_on(is_fair & ~is_typo, split, candidates)
-    interval = fit_interval(problem, noise, split, of_clipped_labels[:, is_fair & ~is_typo], level)
+    own_split, of_clipped_labels = split, of_clipped_labels[:, is_fair & ~is_typo]
+    split, candidates, by_site = _for_the_target(sites, split, candidates, method)
+    interval = fit_interval(problem, noise, own_split, of_clipped_labels, level, by_site)
     expected, worst = unmeasured_error(problem, split) if split.n_folds else (0.0, 0.0)
     evidence = compile_evidence(
         problem.layout.response,
@@ -177,7 +195,18 @@ def _for_a_number(
         # Only after the advice, since more labels would not narrow this allowance.
         models = allowing_for(typo_allowance, evidence.models)
         evidence = evidence.replace(models=models, outliers=n_typos)
-    return Conclusion(split, candidates, _widened_for_drift(interval, evidence), evidence)
+    return Conclusion(
+        split, candidates, _widened_for_drift(interval, evidence), evidence, by_site=by_site
+    )
+
+
+def _for_the_target(
+    sites: HeldOutSites | None, split: Split, candidates: dict[str, Candidate], method: str
+) -> tuple[Split, dict[str, Candidate], SitePredictions | None]:
+    if not sites:
+        return split, candidates, None
+    by_site = sites.predictions(method, split, candidates[method].held_out)
+    return *sites.for_the_target(split, candidates, method), by_site
 
 
 def _is_fair(split: Split) -> Array:

@@ -30,6 +30,8 @@ CHANGE_WEIGHT, DISAGREEMENT_WEIGHT, NOISE_WEIGHT = 3.0, 0.5, 1.0
 NOISE_FLOOR = 0.1  # of the mean, since a model may be sure and wrong
 EQUAL_SHARE = 0.15  # of the chances, shared equally, so that no label gets a huge weight
 CLASS_SHARE = 0.15  # shared equally among the classes, which finds the rare ones
+SITE_SHARE = 0.7  # that goes to the sites with the fewest labels for their size
+SITE_PRIOR_LABELS = 10  # that the shared model is worth at a site
 # Limits on time and memory.
 MAX_SCORED_ROWS, MAX_ORDERED_ROWS, COMPONENTS = 20_000, 2500, 30
 
@@ -60,12 +62,16 @@ def draw_rows(
     # Each round needs random numbers of its own, and a repeated round should repeat.
     rng, count = np.random.default_rng([options.seed, len(pool)]), min(options.n, len(pool))
     rows = np.sort(rng.permutation(pool)[: max(MAX_SCORED_ROWS, count)])
+    sites = site.codes(X) if (site := model.schema.site_features) else None
     X = X[rows]
     outputs = model.output_rule.outputs(model.predictor.predict(X), X)
     priorities, gains = _priorities(model, X, outputs)
     if groups is not None:  # an entity's further labels say less than its first
         entities = group_codes(groups, len(groups))
         priorities /= np.sqrt(1 + np.bincount(entities, is_labelled)[entities[rows]])
+    if sites is not None:
+        priorities = _shared_among_sites(priorities, sites, rows, is_labelled, count)
+        groups = sites if groups is None else groups
     chances = _chances(priorities, count)
 
     # Ordering costs the square of the rows, so it is done on a shortlist, drawn by the same rule.
@@ -106,6 +112,23 @@ def _priorities(model: PredictingModel, X: Matrix, outputs: Array) -> tuple[Arra
         by_class = np.mean([_relative(probabilities) for probabilities in outputs], axis=0)
         priorities = CLASS_SHARE * by_class + (1 - CLASS_SHARE) * priorities
     return priorities, gains
+
+
+def _shared_among_sites(
+    priorities: Array, sites: Array, rows: Array, is_labelled: Array, count: int
+) -> Array:
+    """Fill the sites up to labels in proportion to the root of their rows' summed priority.
+
+    The doubt about a site's departure falls as one over its labels, and that lowers its sum most.
+    """
+    totals = np.bincount(sites[rows], priorities, sites.max() + 1)
+    roots, n_labels = np.sqrt(totals), np.bincount(sites, is_labelled) + SITE_PRIOR_LABELS
+    levels = np.sort((n_labels / np.maximum(roots, 1e-9))[totals > 0])
+    levels = np.r_[levels, levels[-1] + count / roots.sum()]
+    needed = np.maximum(levels[:, None] * roots - n_labels, 0).sum(axis=1)
+    wanted = np.maximum(np.interp(count, needed, levels) * roots - n_labels, 0)
+    filling = _relative(priorities * wanted[sites[rows]] / totals[sites[rows]])
+    return np.asarray(SITE_SHARE * filling + (1 - SITE_SHARE) * _relative(priorities))
 
 
 def _compare_with_teachers(

@@ -58,6 +58,12 @@ class EarlierModel(OldModel):
             return outputs.T
         return self.model.output_rule.point_predictions(outputs)[:, None]
 
+    def at_new_sites(self, data: Table | Matrix) -> Table | None:
+        if not ((site := self.model.schema.site) and isinstance(data, Table)):
+            return None
+        others = {key: name for key, name in data.headers.items() if key != normalise_text(site)}
+        return data.with_headers(others).with_empty([site])
+
     def first(self) -> "EarlierModel":
         inner = self.model.schema.old_model
         return inner.first() if isinstance(inner, EarlierModel) else self
@@ -108,9 +114,9 @@ class EarlierModel(OldModel):
                 "that column, fit a new model."
             )
         schema, values = self.model.schema, super().table_options(stated, target).model_dump()
-        roles = {"id": schema.id, "group": schema.group, "time": schema.time}
+        roles = {"id": schema.id, "group": schema.group, "time": schema.time, "site": schema.site}
         named = [name for key in (*COLUMN_OPTIONS, "old_scores") for name in values[key]]
-        named += filter(None, [stated.label, stated.domain, stated.id, stated.group])
+        named += filter(None, [stated.label, stated.domain, stated.id, stated.group, stated.site])
         is_free = set(target.headers).difference(map(normalise_text, named)).__contains__
         kinds = {column.name: column.kind for column in schema.columns}
         kinds |= {name: "ignore" for name, why in schema.unused.items() if why == IGNORED}
@@ -120,7 +126,8 @@ class EarlierModel(OldModel):
         for role, header in roles.items():
             if header and values[role] is None and is_free(normalise_text(header)):
                 values[role] = header
-        values["by"] = stated.by or (schema.by if schema.by and schema.by in target else None)
+        if schema.by and schema.by in target and not (stated.by or schema.is_by_site):
+            values["by"] = schema.by
         for column in schema.columns:
             if encoder := getattr(column, "encoder", None):
                 key = "image_encoder" if column.kind == "image" else "encoder"

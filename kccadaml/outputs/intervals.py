@@ -16,12 +16,14 @@ from kccadaml.core.arrays import Array, Matrix, evenly_spaced
 from kccadaml.core.bounds import evident_bounds
 from kccadaml.core.errors import InputError, option
 from kccadaml.core.groups import effective_rows, group_codes, group_sums
-from kccadaml.core.problem import Labels, Problem, Split
+from kccadaml.core.problem import Labels, Problem, SitePredictions, Split
 from kccadaml.core.settings import HIGHEST_LEVEL, LOWEST_LEVEL, parse_level
+from kccadaml.core.sites import SiteFeatures
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.noise import SCALE_FLOOR, NoiseModel
 from kccadaml.learners.segments import excess_variation
 from kccadaml.learners.trees import Trees
+from kccadaml.outputs.site_widths import SiteErrors, site_widths
 
 LEVELS = np.r_[np.linspace(LOWEST_LEVEL, 0.99, 99), 0.9925, 0.995, 0.9975, HIGHEST_LEVEL]
 # Normal priors, on a grid: the exponents of the source's error scale and of the value, and the
@@ -38,7 +40,10 @@ MAX_FEATURES, SAMPLE = 300, 3000
 
 @dataclass(frozen=True)
 class RowScale:
-    """log scale(x) = exponent * log(the source's error scale at x) + slopes . features(x)."""
+    """log scale(x) = exponent * log(the source's error scale at x) + slopes . features(x).
+
+    With sites, it is then multiplied by a factor for each site code.
+    """
 
     preprocessor: Preprocessor
     forest: Trees | None
@@ -47,6 +52,8 @@ class RowScale:
     centre: Array
     deviation: Array
     slopes: Array
+    site: SiteFeatures | None = None
+    site_factors: Array | None = None
 
     def regressors(self, X: Matrix) -> tuple[Array, Array]:
         """The source's log-scale, (rows,), and the standardised features, (rows, features)."""
@@ -57,7 +64,10 @@ class RowScale:
 
     def predict(self, X: Matrix) -> Array:
         log_sizes, features = self.regressors(X)
-        return np.asarray(np.exp(self.exponent * log_sizes + features @ self.slopes))
+        scales = np.exp(self.exponent * log_sizes + features @ self.slopes)
+        if self.site and self.site_factors is not None:
+            scales *= self.site_factors[self.site.codes(X)]
+        return np.asarray(scales)
 
 
 @dataclass(frozen=True)
@@ -124,10 +134,15 @@ class PredictionInterval:
 
 
 def fit_interval(
-    problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
+    problem: Problem,
+    noise: NoiseModel,
+    split: Split,
+    held_out: Array,
+    level: float,
+    by_site: SitePredictions | None = None,
 ) -> PredictionInterval:
     """`held_out` has the predictions of the clipped labels, (1, held-out rows)."""
-    interval = _fit_without_segments(problem, noise, split, held_out, level)
+    interval = _fit_without_segments(problem, noise, split, held_out, level, by_site)
     if not problem.segments:
         lowest, highest = _label_bounds(problem, split)
         return replace(interval, lowest=lowest, highest=highest)
@@ -163,7 +178,12 @@ def intervals_are_a_guess(problem: Problem, split: Split) -> bool:
 
 
 def _fit_without_segments(
-    problem: Problem, noise: NoiseModel, split: Split, held_out: Array, level: float
+    problem: Problem,
+    noise: NoiseModel,
+    split: Split,
+    held_out: Array,
+    level: float,
+    by_site: SitePredictions | None,
 ) -> PredictionInterval:
     layout, validation = problem.layout, split.validation
     labels = replace(validation.raw_labels, y=validation.labels.y)
@@ -195,9 +215,15 @@ def _fit_without_segments(
     slopes, feature_left_out = _feature_slopes(
         features, errors / np.exp(weights @ hypotheses), labels
     )
-    multipliers = _quantiles(
-        errors / np.exp(left_out + feature_left_out), labels, noise.standardised
-    )
+    scales = np.exp(left_out + feature_left_out)
+    if by_site and problem.site:
+        changes = (
+            each[0] - by_site.own[0] for each in (by_site.own, by_site.unlabelled, by_site.new)
+        )
+        all_errors = SiteErrors(*(np.abs(values + each - labels.y) / scales for each in changes))
+        factors, of_rows = _site_widths(problem, problem.site, split, all_errors)
+        scale, scales = replace(scale, site=problem.site, site_factors=factors), scales * of_rows
+    multipliers = _quantiles(errors / scales, labels, noise.standardised)
     return PredictionInterval(
         level,
         LEVELS,
@@ -207,6 +233,22 @@ def _fit_without_segments(
         never_negative,
         replace(scale, exponent=exponent, slopes=slopes),
     )
+
+
+def _site_widths(
+    problem: Problem, site: SiteFeatures, split: Split, errors: SiteErrors
+) -> tuple[Array, Array]:
+    layout, old = problem.layout, problem.old
+    known = np.arange(layout.n_source * layout.has_real_source)
+    if old and old.at_new_sites is not None:
+        known = layout.n_source + np.flatnonzero(old.at_new_sites[0] != old.predictions[0])
+    n_labels, n_known = (
+        site.counts(problem.features_of(split.labels)),
+        site.counts(problem.X[known]),
+    )
+    n_labels[0] = n_known[0] = 0
+    sites = site.codes(problem.features_of(split.validation.labels))
+    return site_widths(errors, sites, n_labels, split.training_share, n_known > 0)
 
 
 def _source_scale(noise: NoiseModel, sample: Matrix) -> RowScale:

@@ -30,6 +30,7 @@ def save_splits(path: Path, splits: Splits) -> None:
     metadata = {
         "sampling": [asdict(split.sampling) for split in splits],
         "has_hidden_labels": splits.has_hidden_labels,
+        "has_sites": splits.has_sites,
         "type": splits[0].labels.y.dtype.name,
     }
     write_parquet(path, columns, metadata)
@@ -57,7 +58,7 @@ def load_splits(path: Path) -> Splits:
                 labels[kept], fold[kept], train_masks, raw_labels[kept], Sampling(**sampling), draws
             )
         )
-    return Splits(splits, metadata["has_hidden_labels"])
+    return Splits(splits, metadata["has_hidden_labels"], metadata["has_sites"])
 
 
 def save_sealed_labels(path: Path, labels: Array) -> None:

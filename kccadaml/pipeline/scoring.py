@@ -23,7 +23,7 @@ HIDDEN, VALIDATION = "hidden labels", "validation"
 def score_task(fit: Fit, hidden: Array) -> dict[str, Any]:
     """`hidden` has each target row's label, or NaN. The likeliest class counts as predicted."""
     splits, grid = fit.splits, fit[SEARCHES][0].grid
-    scored = [_score_split(fit, n, hidden) for n in range(len(splits))]
+    scored = [_score_split(fit, n, hidden) for n in range(splits.n_repeats)]
     records, cell_errors = zip(*scored, strict=True)
     return {
         "summary": _summary(records, HIDDEN if splits.has_hidden_labels else VALIDATION),

@@ -40,7 +40,7 @@ def _shipped(fitted: Fitted, hidden: Array) -> Figures:
     model, fit = fitted.model, fitted.fit
     evidence, classes = model.fit_evidence, model.classes
     if fit.splits.has_hidden_labels:
-        others = range(1, len(fit.splits))
+        others = range(1, fit.splits.n_repeats)
         conclusions = [fitted.conclusion]
         conclusions += [conclude(fit, n, classes, fitted.options, only_error=True) for n in others]
         each = [_on_hidden_rows(fitted, n, found, hidden) for n, found in enumerate(conclusions)]

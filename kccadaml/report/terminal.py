@@ -35,7 +35,7 @@ from kccadaml.report.wording import (
     model_names,
     threshold_cells,
 )
-from kccadaml.task.segmenting import are_periods
+from kccadaml.task.segmenting import is_by_period
 
 COLUMNS_SHOWN, SEGMENTS_SHOWN = 3, 15
 
@@ -57,7 +57,7 @@ def verdict_text(
     ]
     paragraphs = [[*lines, f"Next step: {verdict.next_step}"]]
     if by := schema.by:
-        in_time = are_periods(by, evidence.segments)
+        in_time = is_by_period(schema, evidence.segments)
         paragraphs += _segment_tables(evidence.segments, by, in_time, schema, evidence)
     if verbose and evidence.rows:
         paragraphs.append([*_reply_lines(verdict.replies[1:]), verdict.measure_note])

@@ -43,7 +43,8 @@ ARRAY_SHAPES = {
     "validation": "held_out[classes,rows] on_target[classes,sample]",
     "labels": "rows[n] y[n] weights[n] groups[n]",
     "interval": "levels[n] multipliers[n] inlier_range[2]",
-    "row scale": "features[n] centre[n] deviation[n] slopes[n]",
+    "row scale": "features[n] centre[n] deviation[n] slopes[n] site_factors[codes]",
+    "mixed model": "sloped[n] site_weights[codes,scores,features]",
     "mixture": "members[n] weights[n]",
     "kernel predictor": "weights[scores,rows] slopes[scores,features]",
     "basis": "rows[rows,features] views[rows,components]",
@@ -69,9 +70,10 @@ ARRAY_SHAPES = {
 }
 # These go by a field's name, in any part.
 INDICES = {"roots", "feature", "left", "features", "outputs", "flagged", "roles"}
-INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "filters"}
+INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "filters", "sloped"}
 MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
+POSITIVE |= {"site_factors", "n_sites"}
 NOT_NEGATIVE = {"multipliers", "class_weights", "shares", "smoothing", "floors", "length", "idf"}
 NOT_NEGATIVE |= {"chance", "spacing", "level_shares", "typical_noise"}
 NOT_NEGATIVE |= {"held_out", "on_target", "weight", "n_numbers", "n_later_features", "rarer_class"}

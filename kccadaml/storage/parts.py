@@ -16,11 +16,13 @@ from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
 from kccadaml.core.problem import Labels, Rules, ScoreFeatures
 from kccadaml.core.responses import Classes, Number
+from kccadaml.core.sites import SiteFeatures
 from kccadaml.encoders.encoder import Pretrained
 from kccadaml.encoders.fine_tuning import TunedEncoder
 from kccadaml.encoders.text_settings import OnnxSettings
@@ -38,6 +40,7 @@ from kccadaml.learners.teacher_models import Teacher
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.trees import Trees
 from kccadaml.members.combining import Mixture
+from kccadaml.members.mixed_model import MixedModel
 from kccadaml.members.old_student import Version3Student
 from kccadaml.members.pooled import PooledModel
 from kccadaml.members.score_forest import ScoreForest
@@ -158,6 +161,9 @@ PARTS = {
     "old predictor": Part(OldPredictor),
     "correction": Part(Correction),
     "score forest": Part(ScoreForest),
+    "site column": Part(SiteColumn),
+    "site features": Part(SiteFeatures),
+    "mixed model": Part(MixedModel),
     "network": Part(Network),
     "log link": Part(LogLink),
     "logit link": Part(LogitLink),

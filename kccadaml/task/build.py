@@ -1,7 +1,7 @@
 """The one builder of a `Task`, for the command line, `adapt`, the estimators and the stages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from kccadaml.core.problem import Problem, Splits
 from kccadaml.core.settings import FOLDS
 from kccadaml.task.domains import DataDescription, Domains
 from kccadaml.task.folds import Folds
+from kccadaml.task.site_splits import holding_out_sites
 from kccadaml.task.splitting import describe_split, make_checked_split, without_source_copies
 
 
@@ -58,5 +59,9 @@ def build_task(
         from kccadaml.task.memorising import guard_against_memorising  # slow to import
 
         problem, splits = guard_against_memorising(problem, splits)
+    if problem.site:
+        sites = problem.site.codes(problem.X[problem.layout.target])
+        items = [*splits, *(holding_out_sites(split, sites, FOLDS) for split in splits)]
+        splits = replace(splits, items=items, has_sites=True)
     positions = np.argsort(ordered.target_order)
     return Task(problem, splits, domains.description, domains.row_names, positions)

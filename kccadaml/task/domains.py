@@ -32,6 +32,7 @@ class GivenOldModel:
     model: OldModel
     features: Array  # from its `encode`, and zero on the source's rows
     is_update: bool  # whether the schema keeps an earlier model in its place
+    at_new_sites: Array | None = None  # its features if it did not know the rows' sites
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ class Domains:
         rows = self.X, self.schema.roles, self.y, self.domain, self.weights
         context = self.context.groups, self.context.times
         ordered = order_rows(*rows, n_classes, seed, *context, self.old_scores())
-        problem = replace(ordered.problem, segments=self.segments, tuned=self.schema.tuned_scores)
+        schema, problem = self.schema, replace(ordered.problem, segments=self.segments)
+        problem = replace(problem, tuned=schema.tuned_scores, site=schema.site_features)
         return replace(ordered, problem=problem)
 
     def for_training(self) -> "Domains":
@@ -105,11 +107,12 @@ class Domains:
         if not (self.old and self.schema.old_model):
             return None
         given, kept, classes = self.old.model, self.schema.old_model, self.schema.classes
-        predictions = given.score_features(classes).predict(self.old.features)
+        read, blind = given.score_features(classes).predict, self.old.at_new_sites
         return OldScores(
             kept.score_features(classes),
-            predictions,
+            read(self.old.features),
             is_model_file=given.is_model_file,
             is_update=self.old.is_update,
             expected_rmse=given.expected_rmse,
+            at_new_sites=None if blind is None else read(blind),
         )

@@ -17,6 +17,7 @@ from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.schema import Schema
+from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.tuned import tune_columns
 from kccadaml.core.arrays import Array, Matrix, append_columns
 from kccadaml.io.table import Table, concat_tables, normalise_text
@@ -77,7 +78,7 @@ def build_domains(
 
     group, time, by = (
         name and target.headers[normalise_text(name)]
-        for name in (options.group, options.time, options.by)
+        for name in (options.group, options.time, options.by or options.site)
     )
     schema = replace(schema, group=group, time=time, by=by)
     domains = Domains(
@@ -156,12 +157,17 @@ def _check_columns(
     for_classes = schema.classes is not None
     for column, summary in zip(schema.columns, summaries, strict=True):
         source, target = summary[in_source], summary[~in_source]
-        reason = reason_to_drop(column, summary, y, in_source, for_classes) if len(target) else None
+        # Each domain has sites of its own, and some sites have no label.
+        is_checked = not isinstance(column, SiteColumn)
+        reason = None
+        if is_checked and len(target):
+            reason = reason_to_drop(column, summary, y, in_source, for_classes)
         kept.append(reason is None)
         if reason:
             unused[column.name] = reason
         else:
-            warn_of_faults(column, source, target, y[in_source], for_classes)
+            if is_checked:
+                warn_of_faults(column, source, target, y[in_source], for_classes)
             n_levels = len(getattr(column, "levels", ()))
             profiles.append(ColumnProfile.fit([source, target], column.continuous, n_levels))
     if not all(kept):

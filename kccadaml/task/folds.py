@@ -61,7 +61,7 @@ def make_split(
     elif ordered.times is not None:
         fold, training = _by_time(folds, ordered.times[rows], groups, is_random)
     elif groups is not None:
-        fold, training = _by_entity(folds, groups, is_random)
+        fold, training = by_entity(folds, groups, is_random)
     else:
         fold, training = _at_random(folds, values, hashes[rows], is_random)
     weights = weights[given] * len(rows) / (weights[given].sum() or 1)
@@ -107,7 +107,7 @@ def _at_random(n_folds: int, y: Array, hashes: Array, is_random: Array) -> Folds
     return fold[distinct], fold[distinct] != np.arange(fold.max(initial=-1) + 1)[:, None]
 
 
-def _by_entity(n_folds: int, groups: Array, is_random: Array) -> FoldsAndTraining:
+def by_entity(n_folds: int, groups: Array, is_random: Array) -> FoldsAndTraining:
     """No fold trains on any row of the entities that it holds out.
 
     They are not stratified: with few entities, that leaks the held-out labels' mean into

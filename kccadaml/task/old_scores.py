@@ -31,9 +31,9 @@ def with_old_model(
     given, in_target = given.without_rows(targets), domains.domain < 0
     is_labelled = ~np.isnan(domains.y[in_target])
 
-    def encode(model: OldModel) -> Array:
+    def encode(model: OldModel, tables: Sequence[Table | Matrix] = targets) -> Array:
         features = np.zeros((len(in_target), model.n_features))
-        features[in_target] = np.vstack([model.encode(table) for table in targets])
+        features[in_target] = np.vstack([model.encode(table) for table in tables])
         return features
 
     # An update keeps only the first model of its series, or each file would hold all before it.
@@ -46,12 +46,15 @@ def with_old_model(
     stored = kept.having_seen(targets, is_labelled) if learns else kept
     summaries = stored.summaries(features[in_target])
     profiles = [ColumnProfile.fit([each], continuous=not stored.classes) for each in summaries]
+    blind = [rows for rows in map(given.at_new_sites, targets) if rows is not None]
     return replace(
         domains.not_judging_by(has_seen),
         profiles=[*domains.profiles, *profiles],
         X=append_columns(domains.X, features if kept is given else encode(kept)),
         schema=replace(domains.schema, old_model=stored),
-        old=GivenOldModel(given, features, is_update=kept is not given),
+        old=GivenOldModel(
+            given, features, kept is not given, encode(given, blind) if blind else None
+        ),
     )
 
 

@@ -61,7 +61,9 @@ def order_rows(
         source, layout = _stand_in_source(target, old.predictions, groups, n_classes)
 
     rows = np.concatenate([source, target])
-    old = old and replace(old, predictions=old.predictions[:, target])
+    if old:
+        blind = None if old.at_new_sites is None else old.at_new_sites[:, target]
+        old = replace(old, predictions=old.predictions[:, target], at_new_sites=blind)
     return OrderedRows(
         Problem(X[rows], roles, layout, old=old),
         target,

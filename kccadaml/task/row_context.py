@@ -68,8 +68,14 @@ def read_context(
         c.name for c in schema.columns if c.kind == "number" and _are_compact_times(targets, c.name)
     ]
     for name in [*features, *filter(None, [schema.id]), *unused]:
-        if name not in targets[0] or any(
-            table.cell_type(name) in ("list", "bytes", "other") for table in tables if name in table
+        if (
+            name not in targets[0]
+            or name == schema.site
+            or any(
+                table.cell_type(name) in ("list", "bytes", "other")
+                for table in tables
+                if name in table
+            )
         ):
             continue
         if _are_dates(targets, name):

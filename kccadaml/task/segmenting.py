@@ -9,6 +9,8 @@ import numpy as np
 
 from kccadaml.columns.column import Column
 from kccadaml.columns.date import DateColumn
+from kccadaml.columns.schema import Schema
+from kccadaml.columns.site import SiteColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.cells import matches
@@ -34,6 +36,11 @@ def are_periods(header: str, names: Iterable[str]) -> bool:
     return bool(header) and (is_time_name(header) or (any(dated) and all(dated)))
 
 
+def is_by_period(schema: Schema, names: Iterable[str]) -> bool:
+    """The same for a fit's segments."""
+    return not schema.is_by_site and are_periods(schema.by or "", names)
+
+
 @dataclass
 class Segments:
     """They are numbered as they first appear, in any number of tables."""
@@ -41,22 +48,22 @@ class Segments:
     header: str
     day_first: bool | None = None  # for dates that do not show it
     has_dates: bool = False
+    are_sites: bool = False  # whatever their names look like
     names: list[str] = field(default_factory=list)
     _numbers: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def by(cls, header: str, columns: Sequence[Column]) -> Self:
         """A model's column of dates is read as its fit read it, even as a spreadsheet's numbers."""
-        for column in columns:
-            if isinstance(column, DateColumn) and normalise_text(column.name) == normalise_text(
-                header
-            ):
+        for column in (c for c in columns if normalise_text(c.name) == normalise_text(header)):
+            if isinstance(column, DateColumn):
                 return cls(header, column.day_first, has_dates=True)
+            return cls(header, are_sites=isinstance(column, SiteColumn))
         return cls(header)
 
     @property
     def are_periods(self) -> bool:
-        return are_periods(self.header, self.names)
+        return not self.are_sites and are_periods(self.header, self.names)
 
     @property
     def order(self) -> list[int]:
@@ -72,8 +79,9 @@ class Segments:
 
     def of_rows(self, table: Table) -> Array:
         table.column(self.header, f"Check {option('by')}.")
-        if self.has_dates or table.decide_for_file(
-            "months", self._has_dates, self._has_dates(table)
+        if self.has_dates or (
+            not self.are_sites
+            and table.decide_for_file("months", self._has_dates, self._has_dates(table))
         ):
             self.has_dates = True
             months, codes = np.unique(self._months(table), return_inverse=True)
@@ -89,7 +97,7 @@ class Segments:
 
     def number(self, key: str, name: str, table: Table) -> int:
         if key not in self._numbers:
-            if len(self.names) == MAX_SEGMENTS:
+            if len(self.names) - (EMPTY in self._numbers) == MAX_SEGMENTS and key != EMPTY:
                 raise InputError(
                     f"{table.name} has over {MAX_SEGMENTS:,} values of {self.header!r}, the limit "
                     f"for {option('by')}. Name another column, or merge its values into bands."

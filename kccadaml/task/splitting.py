@@ -13,7 +13,7 @@ import numpy as np
 
 from kccadaml.columns.number import NumberColumn
 from kccadaml.core.arrays import Array, as_dense, evenly_spaced
-from kccadaml.core.groups import MIN_GROUPS
+from kccadaml.core.groups import MIN_GROUPS, group_codes
 from kccadaml.core.problem import NOT_RANDOM, Split, is_column_feature
 from kccadaml.task.domains import Domains
 from kccadaml.task.folds import Folds, make_split
@@ -29,12 +29,14 @@ from kccadaml.task.sampling import (
 )
 from kccadaml.task.seen_rows import find_edited_copies, find_source_copies
 from kccadaml.task.selection import find_selection, is_list_of_one_class
+from kccadaml.task.site_splits import matched_by_site, weighted_by_site
 
 # These bound the time of the sampling check.
 MAX_LABELLED, MIN_UNLABELLED, UNLABELLED_PER_LABEL = 2000, 2000, 10
 MAX_MATRIX_COLUMNS = 100  # that are tested one by one; the neighbours' test sees them all
 STATED_TIMES = ""  # a name that no column can have
 MIN_POOL_SHARE = 0.95  # of the rows that have no label now, that a round must have had on offer
+MOST = 0.5
 MIN_DRAWN_ALONE = 20  # suggested labels, for them to judge without others that fail the check
 
 log = logging.getLogger(__name__)
@@ -75,7 +77,7 @@ def make_checked_split(
         ordered = domains.ordered(seed)
         split = describe_split(domains, ordered, raw_y, folds)
         if not (found := _differences(domains, ordered, split)):
-            return ordered, split.noting(differences=findings)
+            return ordered, _for_other_sites(domains, ordered, split.noting(differences=findings))
         is_drawn = _drawn_from_whole_target(domains)
         if np.sum(is_drawn & ~np.isnan(domains.y)) >= MIN_DRAWN_ALONE:
             log.warning(
@@ -91,6 +93,23 @@ def make_checked_split(
         if related is domains:
             return ordered, split.noting(differences=findings, withheld=NOT_RANDOM)
         domains = related
+
+
+def _sites(domains: Domains, ordered: OrderedRows) -> Array | None:
+    """Each target row's, by the stated column or by one that the check has found."""
+    problem, context = ordered.problem, domains.context
+    if problem.site:
+        return problem.site.codes(problem.X[problem.layout.target])
+    return group_codes(ordered.groups, 0) if "site" in context.found else None
+
+
+def _for_other_sites(domains: Domains, ordered: OrderedRows, split: Split) -> Split:
+    """One site's labels do not show how the model does at others."""
+    sites, share = _sites(domains, ordered), split.sampling.unlabelled_sites or 0
+    if sites is None or share < MOST or np.ptp(sites[split.validation.labels.rows]):
+        return split
+    finding: Finding = {"kind": ENTITIES, "column": domains.schema.site}
+    return split.noting(differences=[finding], withheld=NOT_RANDOM)
 
 
 def _validated_by(domains: Domains, finding: Finding) -> Domains:
@@ -119,6 +138,10 @@ def _validated_by(domains: Domains, finding: Finding) -> Domains:
         n_pairs = np.unique([inner, outer], axis=1).shape[1]
         if not len(np.unique(outer)) < len(np.unique(inner)) == n_pairs:
             return domains
+    # Labelled entities that are mostly left to predict are sites, which were labelled unevenly.
+    is_partial = np.isnan(domains.y[in_target & np.isin(groups, groups[judging])]).mean() > MOST
+    if is_partial and not domains.schema.site:
+        context = replace(context, found=context.found | {"site": name})
     return replace(domains, context=replace(context, groups=groups))
 
 
@@ -147,6 +170,8 @@ def describe_split(domains: Domains, ordered: OrderedRows, raw_y: Array, folds: 
     split = make_split(
         ordered, domains.y, domains.weights, training_only, folds, raw_y, domains.draws
     )
+    if (sites := _sites(domains, ordered)) is not None:
+        split = weighted_by_site(split, sites)
     layout, held_out = ordered.problem.layout, split.validation
     suggested = int(held_out.draws.is_drawn.sum()) if held_out.draws else 0
     split = split.noting(
@@ -256,6 +281,9 @@ def _rows_to_check(
     """A sample of each side: its target rows, and what the check may look at."""
     problem, schema, context = ordered.problem, domains.schema, domains.context
     features = _number_features(domains)
+    if problem.site:
+        sites = problem.site.codes(problem.X[problem.layout.target])
+        labelled, unlabelled = matched_by_site(labelled, unlabelled, sites)
     labelled = labelled[evenly_spaced(len(labelled), MAX_LABELLED)]
     most = max(MIN_UNLABELLED, UNLABELLED_PER_LABEL * len(labelled))
     rows = np.r_[labelled, unlabelled[evenly_spaced(len(unlabelled), most)]]

@@ -82,7 +82,9 @@ class _Adaptive(DomainEstimator):
             names = [name for name in table.headers.values() if name not in table.index]
             self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
             return table
-        if stated := [n for n in (*COLUMN_OPTIONS, "encoder", "fine_tune") if getattr(self, n)]:
+        if stated := [
+            n for n in (*COLUMN_OPTIONS, "site", "encoder", "fine_tune") if getattr(self, n)
+        ]:
             raise InputError(f"{stated[0]}= needs named columns. Pass X as a DataFrame.")
         return super()._validate_X(X)
 
@@ -101,7 +103,7 @@ class _Adaptive(DomainEstimator):
             n: str(getattr(self, n)) for n in ("encoder", "image_encoder") if getattr(self, n)
         }
         label = next(name for name in ("y", "label", "kccadaml_label") if name not in X)
-        columns = {name: getattr(self, name) for name in (*COLUMN_OPTIONS, "fine_tune")}
+        columns = {name: getattr(self, name) for name in (*COLUMN_OPTIONS, "site", "fine_tune")}
         options = parse_options(TableOptions, {"label": label, **columns, **encoders, **named})
         stated = [name for name in options.named_columns if name != label]  # X has no label
         X = X.spelt_as([*stated, *(old_model.headers if old_model else ())])
@@ -168,6 +170,8 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         Instead, a frame's columns that hold an old model's probabilities or predictions.
     teachers : list of estimators or None
         Further teachers, each fitted to the source's features.
+    site : column name or None
+        A frame's column that names each row's hospital or store. Each gets its own figures.
     text, category, number, date, image, ignore : column name, list of them or None
         The kinds of a frame's columns, where they should not be inferred.
     encoder, image_encoder : name or folder of a pretrained model, or None
@@ -195,6 +199,7 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         old_model: Any = None,
         old_scores: Any = None,
         teachers: Any = None,
+        site: Any = None,
         text: Any = None,
         category: Any = None,
         number: Any = None,
@@ -239,6 +244,7 @@ class AdaptiveRegressor(RegressorMixin, _Adaptive):
         old_model: Any = None,
         old_scores: Any = None,
         teachers: Any = None,
+        site: Any = None,
         text: Any = None,
         category: Any = None,
         number: Any = None,

@@ -21,7 +21,7 @@ from kccadaml.report.page.segments import view_of_segments
 from kccadaml.report.plots import held_out_rows, plot_points
 from kccadaml.report.rendering import render
 from kccadaml.report.verdict import Verdict
-from kccadaml.task.segmenting import are_periods
+from kccadaml.task.segmenting import is_by_period
 
 LEARNERS = {member.name: member.title for member in MEMBERS} | {
     "source_only": "Teachers, fitted to the old rows",
@@ -36,7 +36,7 @@ def render_page(title: str, fitted: Fitted, findings: Mapping[str, Any]) -> str:
     verdict = Verdict.of(evidence, model.schema)
     schema, view = model.schema, None
     if schema.by and evidence.segments:
-        in_time = are_periods(schema.by, evidence.segments)
+        in_time = is_by_period(schema, evidence.segments)
         view = view_of_segments(evidence.segments, schema.by, in_time, schema, evidence)
     return render(
         Path(__file__).with_name("page.html.jinja"),

@@ -1,0 +1,110 @@
+"""The expected error at each site, at a new one, and for the target's own mix of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kccadaml.core.arrays import Array
+from kccadaml.core.problem import Problem, SitePredictions
+from kccadaml.evidence.by_segment import error_draws, estimate_segments
+from kccadaml.evidence.estimates import TAIL, estimate
+from kccadaml.evidence.evidence import Estimate, Segment
+from kccadaml.evidence.metrics import ScoredRows
+from kccadaml.model.model import Model
+from kccadaml.model.target_sample import as_the_headline, sample_of_target
+from kccadaml.outputs.intervals import PredictionInterval
+
+# Factors on the typical offset of a site's error from the model's guess. Most sites are near it,
+# which serves the estimate, but a few are far off, which the interval must allow for.
+ESTIMATE_DOUBT, INTERVAL_DOUBT = 0.6, 2.0
+NOISE_SHARE = 0.9  # sites differ in their rows, so the intervals' widths say more than for periods
+
+
+def with_site_figures(
+    model: Model, problem: Problem, by_site: SitePredictions, sites: Array
+) -> tuple[Model, list[Segment]]:
+    """`sites` has each target row's, from 0. Also the figures of each, and last those of all."""
+    split, rule, blind = by_site.split, model.output_rule, model
+    if isinstance(rule, PredictionInterval) and rule.scale:
+        # Its widths have learned from each site's labels, which would count a second time.
+        blind = replace(model, output_rule=replace(rule, scale=replace(rule.scale, site=None)))
+
+    def figures_and_losses(predictions: Array) -> tuple[list[Segment], Array]:
+        guesser, rows = sample_of_target(blind, problem, split, predictions, sites)
+        guesser = replace(guesser, noise_share=NOISE_SHARE, error_doubt=ESTIMATE_DOUBT)
+        draws = error_draws(replace(guesser, error_doubt=INTERVAL_DOUBT), rows)[:-1]
+        figures = estimate_segments(guesser, rows, of_new_rows=True).figures
+        for number, (low, high) in enumerate(np.quantile(draws, [TAIL, 1 - TAIL], axis=1).T):
+            _, own_low, own_high = figures[number].interval
+            ends = {"low": min(own_low, float(low)), "high": max(own_high, float(high))}
+            figures[number] = figures[number].replace(**ends)
+        return figures, draws ** _power(model)
+
+    own, own_losses = figures_and_losses(by_site.own)
+    # Each labelled site as if it had no label, which shows how those fare that have none.
+    apart, losses_apart = figures_and_losses(by_site.unlabelled)
+    is_guess = np.array([each.is_guess for each in own])
+    figures = [b if a.is_guess else a for a, b in zip(own, apart, strict=True)]
+    losses = np.where(is_guess[:-1, None], losses_apart, own_losses)
+    of_mix = np.average(losses, axis=0, weights=np.bincount(sites))
+    of_target = _summary(model, of_mix, of_mix)
+    new_site = _at_a_new_site(model, problem, by_site, sites, losses_apart, of_mix)
+    model = _with_headline(model, as_the_headline(of_target, model, split))
+    evidence = model.fit_evidence.replace(new_site=as_the_headline(new_site, model, split))
+    return replace(model, fit_evidence=evidence), figures
+
+
+def _power(model: Model) -> int:
+    """Of the error, for it to be a mean loss over rows."""
+    return 1 if model.classes else 2
+
+
+def _summary(model: Model, for_error: Array, for_interval: Array) -> Segment:
+    """From draws of the loss."""
+    losses = np.r_[np.median(for_error), np.quantile(for_interval, [TAIL, 1 - TAIL])]
+    error, low, high = _as_errors(model, losses)
+    return Segment(error=error, low=min(low, error), high=max(high, error))
+
+
+def _as_errors(model: Model, losses: Array) -> list[float]:
+    return list(map(float, losses.clip(0, 100 if model.classes else None) ** (1 / _power(model))))
+
+
+def _with_headline(model: Model, found: Segment) -> Model:
+    """The sites' own estimates borrow from each other, so their mean is steadier than the labels'.
+
+    The other models move with the shipped one, and keep their distances from it.
+    """
+    evidence, power = model.fit_evidence, _power(model)
+    (error, _, high), ends = evidence.shipped.interval, np.array(found.interval)
+    if not model.classes:  # only the labels' own interval allows for rare large errors
+        ends[2] = max(ends[2], high)
+
+    def moved(other: Estimate) -> Estimate:
+        gap = other.interval[0] ** power - error**power
+        return other.with_error(*_as_errors(model, ends**power + gap))
+
+    models = {name: moved(each) for name, each in evidence.models.items()}
+    return replace(model, fit_evidence=evidence.replace(models=models))
+
+
+def _at_a_new_site(
+    model: Model,
+    problem: Problem,
+    by_site: SitePredictions,
+    sites: Array,
+    losses: Array,
+    of_mix: Array,
+) -> Segment:
+    """The mean over sites, and an interval for any one. `losses` are theirs with no label."""
+    labels, power = by_site.split.validation.raw_labels, _power(model)
+    scored = {
+        name: ScoredRows(each, model.output_rule.point_predictions(each), labels.y, None)
+        for name, each in (("new", by_site.new), ("unlabelled", by_site.unlabelled))
+    }
+    labels = replace(labels, groups=sites[labels.rows])
+    new, unlabelled = estimate(problem.layout.response, scored, labels, only_error=True).values()
+    losses = losses + max(0, new.interval[0] ** power - unlabelled.interval[0] ** power)
+    # A site's own labels do no harm, so any lower figure is luck.
+    mean = max(losses.mean(axis=0), of_mix, key=lambda draws: float(np.median(draws)))
+    return _summary(model, mean, losses).replace(rows=len(labels))
