@@ -66,11 +66,11 @@ def infer_columns(
             columns.append(found)
         else:
             unused[header] = found
-    if not columns and options.old_scores:
+    if options.old_scores and all(isinstance(column, SiteColumn) for column in columns):
         # The scores can still be recalibrated, and the learners need some feature to work on.
         scores = (RawColumn(name, [target], options, False) for name in options.old_scores)
         inferred = (_infer(raw, None, target) for raw in scores)
-        columns = [column for column in inferred if isinstance(column, Column)]
+        columns += [column for column in inferred if isinstance(column, Column)]
     id_header = target.headers[normalise_text(options.id)] if options.id else None
     if ids := [name for name, why in unused.items() if why == ID_LIKE and name in target]:
         id_header = id_header or max(
@@ -92,7 +92,7 @@ def infer_columns(
 
 
 def require_features(columns: Sequence[Column], unused: dict[str, str], target: Table) -> None:
-    if not columns:
+    if all(isinstance(column, SiteColumn) for column in columns):
         reasons = listed([f"{name}: {why}" for name, why in unused.items()], 6, "; ")
         raise InputError(
             f"No column of {target.name} can be a feature ({reasons or 'it has only the label'}). "

@@ -16,7 +16,7 @@ from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.core.problem import Role, ScoreFeatures
-from kccadaml.core.sites import SiteFeatures
+from kccadaml.core.sites import SiteFeature
 from kccadaml.io.table import ReadOptions, Table, listed, normalise_text
 from kccadaml.values.fillers import find_fillers, without
 from kccadaml.values.label_column import read_known_labels
@@ -70,7 +70,7 @@ class Schema:
         return next((c.name for c in self.columns if isinstance(c, SiteColumn)), None)
 
     @property
-    def site_features(self) -> SiteFeatures | None:
+    def site_feature(self) -> SiteFeature | None:
         pairs = zip(self.columns, self.starts.tolist(), strict=False)
         return next((c.located(start) for c, start in pairs if isinstance(c, SiteColumn)), None)
 

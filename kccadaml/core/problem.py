@@ -22,7 +22,7 @@ import numpy as np
 from kccadaml.core.arrays import Array, Matrix, Rows, as_dense, evenly_spaced
 from kccadaml.core.draws import Draws
 from kccadaml.core.responses import Response
-from kccadaml.core.sites import SiteFeatures
+from kccadaml.core.sites import SiteFeature
 
 # The models that the evidence compares, by their names there.
 ADAPTED, KCCA_DAML, OLD_MODEL, CONSTANT = "adapted", "kcca_daml", "old_model", "constant"
@@ -40,11 +40,11 @@ class Role(IntEnum):
     VECTOR = 3  # one coordinate of an embedding
     OLD_SCORE = 4  # see `ScoreFeatures`; only the old model's own teacher reads these
     TUNED_SCORE = 5  # likewise, of a fine-tuned encoder
-    SITE = 6  # see `SiteFeatures`; only the mixed model reads it
+    SITE = 6  # see `SiteFeature`; only the mixed model reads it
 
 
 def is_column_feature(roles: Array) -> Array:
-    """A mask of the features that any learner may read: no model's scores, and no site's number."""
+    """A mask of the features that any learner may read: no model's scores, and no site's code."""
     return ~np.isin(roles, [Role.OLD_SCORE, Role.TUNED_SCORE, Role.SITE])
 
 
@@ -220,7 +220,7 @@ class Problem:
     segments: list[Segment] = field(default_factory=list)
     old: OldScores | None = None
     tuned: list[ScoreFeatures] = field(default_factory=list)  # of each fine-tuned encoder
-    site: SiteFeatures | None = None
+    site: SiteFeature | None = None
 
     def features_of(self, labels: Labels) -> Matrix:
         return self.X[self.layout.n_source + labels.rows]
@@ -336,6 +336,9 @@ class Splits:
     @property
     def n_repeats(self) -> int:
         return len(self.items) // (1 + self.has_sites)
+
+    def number_of(self, split: Split) -> int:
+        return next(number for number, each in enumerate(self.items) if each is split)
 
     def __iter__(self) -> Iterator[Split]:
         return iter(self.items)

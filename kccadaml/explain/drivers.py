@@ -188,15 +188,20 @@ def _trend(
 def _value_effects(
     X: Matrix, own: Array, effects: Array, features: FeatureMap, outputs: _Outputs
 ) -> list[dict[str, Any]]:
-    """For each of an input's flags, or its term, the mean effect on the rows with it, if clear."""
+    """For each of an input's flags or sites, or its term, the mean effect on its rows, if clear."""
     flags, found = own[np.isin(features.roles[own], [Role.FLAG, Role.TERM])], []
-    for feature, has_it in zip(flags, as_dense(X[:, flags]).T != 0, strict=True):
+    names, masks = [features.parts[feature] for feature in flags], as_dense(X[:, flags]).T != 0
+    if features.roles[own[0]] == Role.SITE:
+        codes, inverse = np.unique(as_dense(X[:, own])[:, 0], return_inverse=True)
+        names = [features.value_text(own, code[None]) for code in codes]
+        masks = inverse == np.arange(len(codes))[:, None]
+    for name, has_it in zip(names, masks, strict=True):
         if (count := np.count_nonzero(has_it)) < 2:
             continue
         output = outputs.choose(effects[:, has_it].mean(axis=1))
         mean, deviation = effects[output, has_it].mean(), effects[output, has_it].std(ddof=1)
         if abs(mean) > MIN_T_STATISTIC * deviation / np.sqrt(count):
-            value = {"value": features.parts[feature], "effect": float(mean)}
+            value = {"value": name, "effect": float(mean)}
             found.append(value | {"class": outputs.name(output), "rows": int(count)})
     return found
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from kccadaml.core.arrays import Array, Matrix, as_dense
 from kccadaml.core.problem import Layout, Problem, Role, Split, is_column_feature
-from kccadaml.explain.feature_map import EMPTY, OLD_MODEL_NAME, FeatureMap, date_text
+from kccadaml.explain.feature_map import EMPTY, FeatureMap, date_text
 
 SAMPLE_ROWS = 4000  # of each domain, for the gaps. The means are of all rows
 _NO_DETAIL = dict.fromkeys(("statistic", "part", "source", "target"))
@@ -60,9 +60,11 @@ def column_shifts(
     shifts = []
     for number, column in enumerate(features.columns):
         own = np.flatnonzero((features.column_of == number) & is_column_feature(features.roles))
+        if not len(own):  # a model's scores, or the site
+            continue
         if column in absent_from_source:
             shifts.append({"column": column, "gap": 100.0, **_NO_DETAIL, "statistic": "absent"})
-        elif column != OLD_MODEL_NAME:
+        else:
             source, target = (sample[:, own] for sample in samples)
             own_means = np.array(means)[:, own]
             detail = _detail(features, own, own_means, sparse.vstack([source, target], "csc"))

@@ -36,9 +36,10 @@ def column_features(graph: Graph, column: Column) -> Tensor:
         levels = column.levels_of(from_arrow("", pa.table({column.name: cells})))[0]
         known = [cells[row] for row in np.flatnonzero(levels >= 0)]
         found = _look_up(graph.input(column.name, STRING), known, levels[levels >= 0])
-        features = _one_hot(found, len(column.features) - isinstance(column, SiteColumn))
-        if isinstance(column, SiteColumn):
-            features = side_by_side([(found.cast() + 1) * CODE_UNIT, features])
+        is_site = isinstance(column, SiteColumn)
+        features = (
+            (found.cast() + 1) * CODE_UNIT if is_site else _one_hot(found, len(column.levels))
+        )
     return features.apply("Mul", column.weight)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.responses import Classes, Number, Response
-from kccadaml.core.sites import SiteFeatures
+from kccadaml.core.sites import SiteFeature
 from kccadaml.export.graph import FLOAT, INT64, Tensor, side_by_side
 from kccadaml.learners import features as settings
 from kccadaml.learners.features import FeatureSet, Preprocessor
@@ -144,7 +144,7 @@ def network_scores(network: Network, X: Tensor) -> Any:
     return layer.sum(axis=0, keepdims=False) / len(network.biases[0])
 
 
-def for_each_site(site: SiteFeatures, values: Array, X: Tensor) -> Tensor:
+def for_each_site(site: SiteFeature, values: Array, X: Tensor) -> Tensor:
     """Each row's entry of `values`, which has one for each site code."""
-    codes = (X.columns(site.start) / site.unit).apply("Round").cast(INT64)
+    codes = (X.columns(site.index) / site.unit).apply("Round").cast(INT64)
     return X.graph.node("Gather", values.astype(np.float64), codes)

@@ -205,6 +205,9 @@ def _old_predictor(old: OldPredictor, X: Tensor) -> Any:
         return predictions
     first = to_scores(response, predictions, LEAST_SMOOTHING)
     rest = _teacher_scores(old.correction.rest, features, response)
+    if (site := old.correction.site) and (weights := old.correction.site_weights) is not None:
+        intercepts, slopes = (for_each_site(site, each, X) for each in np.moveaxis(weights, 2, 0))
+        rest = rest + intercepts + slopes * first
     return to_predictions(response, old.correction.slope * first + rest)
 
 

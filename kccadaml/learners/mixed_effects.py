@@ -47,6 +47,16 @@ class MixedRows:
         by_row = self.y[rows], self.weights[rows], self.offset[:, rows]
         return MixedRows(self.response, *by_row, self.sites[rows], self.domains[rows], terms)
 
+    def mean_squares(self, weights: Sequence[Array]) -> Array:
+        """Of each term's part of the scores."""
+        parts = (
+            np.einsum("srf,rf->sr", each[:, self.sites], term.features)
+            if term.is_by_site
+            else each @ term.features.T
+            for term, each in zip(self.terms, weights, strict=True)
+        )
+        return np.array([np.mean(part**2) for part in parts])
+
 
 def fit_mixed_effects(rows: MixedRows, n_sites: int, noise: Array) -> list[Array]:
     """Each term's weights at the posterior mode: (scores, width), or (scores, sites, width).

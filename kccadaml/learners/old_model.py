@@ -15,6 +15,7 @@ from scipy import sparse
 from kccadaml.core.arrays import Array, Matrix, evenly_spaced
 from kccadaml.core.problem import Candidate, Problem, ScoreFeatures, Split, Splits
 from kccadaml.core.responses import Response
+from kccadaml.core.sites import SiteFeature
 from kccadaml.learners.features import Features, FeatureSet, Preprocessor
 from kccadaml.learners.linear import LinearModel
 from kccadaml.learners.teacher_models import (
@@ -34,8 +35,8 @@ CORRECTION_RIDGE_FACTOR = 0.1  # a correction should follow the old model, and n
 SURROGATE_FOREST = ForestShape(n_trees=40, min_leaf_rows=5, max_leaves=256)
 CORRECTION_FOREST = ForestShape(n_trees=20, min_leaf_rows=3, max_leaves=128)
 PREDICTED_CLASS_DOUBT = 0.3  # shared among all classes, beside a predicted class's 1
-# A limit on time.
-MAX_ROWS = 5000
+# Limits on time.
+MAX_ROWS, SITE_PASSES = 5000, 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Correction:
 
     slope: float
     rest: Teacher
+    site: SiteFeature | None = None
+    site_weights: Array | None = None  # (codes, scores, 2): an intercept and a further slope
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,11 @@ class OldPredictor:
         if self.correction:
             first = response.to_scores(predictions, LEAST_SMOOTHING)
             rest = self.correction.rest.scores(Features(self.preprocessor, X), response)
+            if (site := self.correction.site) and (
+                weights := self.correction.site_weights
+            ) is not None:
+                intercepts, slopes = weights[site.codes(X)].T
+                rest += intercepts + slopes * first
             return response.predictions(self.correction.slope * first + rest)
         return predictions
 
@@ -144,7 +152,9 @@ def fit_old_model(problem: Problem) -> OldModelFit | None:
         floors = _floors(response, old.features.predict(features.X), smoothing)
         predictor = replace(predictor, floors=floors)
         first = response.to_scores(predictor.predict(features.X), LEAST_SMOOTHING)
-        predictor = replace(predictor, correction=_fit_correction(features, first, scores))
+        predictor = replace(
+            predictor, correction=_fit_correction(features, first, scores, problem.site)
+        )
     return OldModelFit(predictor, surrogates, importances)
 
 
@@ -158,22 +168,47 @@ def _floors(response: Response, predictions: Array, smoothing: float) -> Array |
     return np.where(is_known, doubt / response.n_outputs, 1 / is_known.sum())
 
 
-def _fit_correction(features: Features, first: Array, latest: Array) -> Correction:
+def _fit_correction(
+    features: Features, first: Array, latest: Array, site: SiteFeature | None
+) -> Correction:
     """Regress the latest scores on the first ones and the features; then a forest on the rest."""
+
+    def fitted(teacher: Teacher) -> Array:
+        assert teacher.linear and teacher.feature_set
+        return teacher.linear.scores(features.for_linear_model(teacher.feature_set))
 
     def fit_linear_part(scores: Array) -> tuple[Teacher, Array]:
         teacher = _fit_ridge(features, scores, CORRECTION_RIDGE_FACTOR)
-        assert teacher.linear and teacher.feature_set
-        fitted = teacher.linear.scores(features.for_linear_model(teacher.feature_set))
-        return teacher, scores - fitted
+        return teacher, scores - fitted(teacher)
 
     # By the Frisch-Waugh theorem, the slope comes from what the features leave unexplained.
     _, unexplained = fit_linear_part(first)
     change, weight = latest - first, float((unexplained * first).sum())
     slope = 1 + float((unexplained * change).sum()) / (weight + 1e-3 * first.size)
-    rest, residuals = fit_linear_part(latest - slope * first)
+    rest, residuals = fit_linear_part(remainder := latest - slope * first)
+    site_weights = None
+    if site:  # backfitting, since the features tell the sites apart in part
+        codes = site.codes(features.X)
+        for _ in range(SITE_PASSES):
+            site_weights = _line_for_each_site(first, remainder - fitted(rest), codes, site.n_sites)
+            intercepts, slopes = site_weights[codes].T
+            rest, residuals = fit_linear_part(remainder - intercepts - slopes * first)
     forest = _fit_forest(features, residuals, CORRECTION_FOREST)
-    return Correction(slope, replace(rest, trees=forest.teacher.trees if forest else None))
+    return Correction(
+        slope, replace(rest, trees=forest.teacher.trees if forest else None), site, site_weights
+    )
+
+
+def _line_for_each_site(x: Array, y: Array, codes: Array, n_sites: int) -> Array:
+    """(codes, scores, 2), by least squares on (scores, rows). Code 0 gets none."""
+    members = sparse.csr_matrix(
+        (codes > 0, (np.arange(len(codes)), codes)), (len(codes), n_sites + 1), float
+    )
+    counts = np.maximum(np.ones(len(codes)) @ members, 1)
+    mean_x, mean_y = x @ members / counts, y @ members / counts
+    centred = x - mean_x[:, codes]
+    slopes = (centred * y) @ members / (centred**2 @ members + x.var() + 1e-12)
+    return np.ascontiguousarray(np.array([mean_y - slopes * mean_x, slopes]).T)
 
 
 def _fit_ridge(features: Features, scores: Array, ridge_factor: float = 1.0) -> Teacher:

@@ -81,6 +81,9 @@ def members_and_prior(fit: Fit, number: int) -> tuple[dict[str, Candidate], Prio
         candidates[member.name] = fit[member][number]
         # KCCA-DAML keeps its share, since it also learns from the unlabelled rows.
         weights = {member.name: 1 - shares[KCCA_DAML], KCCA_DAML: shares[KCCA_DAML]}
+        if mixed := shares.get(mixed_model.MEMBER.name):  # its sites may differ all the same
+            weights[mixed_model.MEMBER.name] = mixed
+            weights = {name: weight / (1 + mixed) for name, weight in weights.items()}
         prior = replace(prior, spike=(weights, chance))
     return candidates, prior
 
@@ -100,16 +103,16 @@ def _combined(fit: Fit, number: int) -> Contenders:
     if students.source_only:
         baselines |= {"source_only": students.source_only, "pooled": fit[pooled.MEMBER][number]}
         adapted_weights.setdefault("pooled", 0.0)  # reported even where it is no member
+    mixed = {"source_only": fit[MIXED_FITS].source_only, "pooled": fit[MIXED_FITS].adapted}
     kernel_share = prior.shares[KCCA_DAML]
     if fit.problem.tuned:  # a fine-tuned encoder lowers the kernel's odds in the baselines too
         kernel_share /= sum(prior.shares.values())
     for name, kernel_baseline in fit[KERNEL_BASELINES][number].items():
         pair = {name: baselines[name], "kernel": kernel_baseline}
         shares = {name: 1 - kernel_share, "kernel": kernel_share}
-        if name == "source_only" and (mixed := fit[MIXED_FITS].source_only):
-            # What the source's own sites teach is no gain from adapting.
+        if of_sites := mixed.get(name):  # knowing the sites is no gain from adapting
             key = mixed_model.MEMBER.name
-            pair[key], shares[key] = mixed[number], prior.shares[key]
+            pair[key], shares[key] = of_sites[number], prior.shares[key]
         pair_prior = replace(prior, shares=shares, spike=None)
         candidates[name], weights[name] = combine(response, split, pair, pair_prior)
     return Contenders(candidates, weights, ADAPTED, students.trust)

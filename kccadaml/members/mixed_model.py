@@ -17,16 +17,16 @@ from kccadaml.core.arrays import Array, Matrix, evenly_spaced, row_blocks
 from kccadaml.core.centroids import GROUP_ROWS, neighbour_groups, without_rows_of
 from kccadaml.core.hashing import row_hashes
 from kccadaml.core.problem import Candidate, Labels, Problem, Split, fixed_candidates
-from kccadaml.core.sites import SiteFeatures
+from kccadaml.core.sites import SiteFeature
 from kccadaml.learners.features import Features, FeatureSet
 from kccadaml.learners.mixed_effects import MixedRows, Term, fit_mixed_effects
 from kccadaml.learners.teacher_models import Teacher, zero_bias
 from kccadaml.learners.teachers import TeacherEnsemble
 from kccadaml.learners.training_set import cross_fit_linear, source_training_set
-from kccadaml.members.priors import kcca_weight, teachers_of
+from kccadaml.members.priors import kcca_weight
 from kccadaml.members.source_steps import TEACHERS
 from kccadaml.members.steps import Fit, Member, Step, cross_fit
-from kccadaml.members.student import MIN_REFERENCE_ROWS, SAMPLE_ROWS
+from kccadaml.members.student import SAMPLE_ROWS
 from kccadaml.members.student_kernel import (
     Expansion,
     StudentKernel,
@@ -46,12 +46,13 @@ class Variances(NamedTuple):
 
 # Statistical constants.
 SHARED = Variances(intercept=1.0, start=0.05, linear=0.5, radial=0.5)
-OF_TARGET = Variances(intercept=0.05, start=0.01, linear=0.02, radial=0.02)
+OF_TARGET = Variances(intercept=0.02, start=0.005, linear=0.01, radial=0.01)
 OF_SITE = Variances(intercept=0.1, start=0.02, linear=0.03)
-ODDS, TEXT_ODDS = 1.5, 0.5  # of its prior weight, against the other members together
+# Its prior odds against the other members rise with its `site_share`, from the least by the range.
+LEAST_ODDS, ODDS_RANGE, SMALL_DEPARTURE = 0.1, 3.0, 0.05
 MIN_LABELS_FOR_NOISE = 5
 # Limits on time and memory.
-MAX_ROWS, CENTROIDS, MAX_SITE_SLOPES, BLOCK_ELEMENTS = 10_000, 256, 32, 2_000_000
+MAX_ROWS, CENTROIDS, MAX_SITE_SLOPES, BLOCK_ELEMENTS = 10_000, 400, 32, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ class MixedModel:
 
     teachers: TeacherEnsemble  # their mean is the start
     expansion: Expansion
-    site: SiteFeatures
+    site: SiteFeature
     sloped: Array  # the kernel's features that a site has slopes on
     # For each site code. The shared slope on the start is in every one's.
     site_weights: Array  # (codes, scores, 2 + sloped)
+    site_share: float  # of the target's departure from the shared terms, that is the sites' own
 
     def predict(self, X: Matrix) -> Array:
         scores = np.zeros((self.site_weights.shape[1], X.shape[0]))
@@ -98,7 +100,7 @@ class _Setup:
     """What a fit needs that depends on no target label."""
 
     problem: Problem
-    site: SiteFeatures
+    site: SiteFeature
     teachers: TeacherEnsemble
     kernel: StudentKernel
     centroids: Array
@@ -107,21 +109,18 @@ class _Setup:
     source: _Inputs | None = None
 
     @classmethod
-    def of(cls, problem: Problem, site: SiteFeatures, teachers: TeacherEnsemble) -> Self:
+    def of(cls, problem: Problem, site: SiteFeature, teachers: TeacherEnsemble) -> Self:
         layout, preprocessor, source = problem.layout, teachers.preprocessor, None
         if layout.has_real_source and not (problem.old or problem.tuned):
             source = source_training_set(problem, preprocessor, layout.source, MAX_ROWS)
-            # Blind to the sites, so that all their differences are left to be measured.
-            blind = replace(
-                source, features=Features(preprocessor, site.as_unknown(source.features.X))
-            )
             feature_set: FeatureSet = "text" if teachers.is_text_task else "additive"
-            linear, out_of_fold = cross_fit_linear(blind, feature_set)
+            linear, out_of_fold = cross_fit_linear(source, feature_set)
             start = Teacher("start", zero_bias(layout.response), linear, feature_set)
             teachers = replace(teachers, members=[start])
-        sample = problem.X[layout.sample_of_rows(SAMPLE_ROWS, max(MIN_REFERENCE_ROWS, SAMPLE_ROWS))]
-        reference = Features(preprocessor, site.as_unknown(sample))
-        kernel = _kernel(teachers, reference, site)
+        reference = Features(
+            preprocessor, problem.X[layout.sample_of_rows(SAMPLE_ROWS, SAMPLE_ROWS)]
+        )
+        kernel = _kernel(teachers, reference)
         centroids = _centroids(kernel, kernel.transform(reference).dense)
         values, axes = np.linalg.eigh(kernel.radial(centroids, centroids).astype(np.float64))
         scores = _start(teachers, reference)[0]
@@ -141,14 +140,11 @@ class _Setup:
         return _Inputs(y, weights, self.site.codes(X), start.T, rows.astype(np.float64), radial)
 
 
-def _kernel(teachers: TeacherEnsemble, reference: Features, site: SiteFeatures) -> StudentKernel:
-    """The student's, without terms, and with the sites' flags too small to count."""
-    preprocessor = teachers.preprocessor
+def _kernel(teachers: TeacherEnsemble, reference: Features) -> StudentKernel:
+    """The student's, without terms."""
     if teachers.is_text_task:
         return replace(fit_text_kernel(reference), term_centre=np.zeros(0, np.float32))
-    kernel = fit_table_kernel(reference, teachers.feature_importances)
-    is_site = np.isin(np.r_[preprocessor.numbers, preprocessor.flags], site.features)
-    return replace(kernel, scale=np.where(is_site, np.float32(1e-9), kernel.scale))
+    return fit_table_kernel(reference, teachers.feature_importances)
 
 
 def _centroids(kernel: StudentKernel, rows: Array) -> Array:
@@ -158,48 +154,55 @@ def _centroids(kernel: StudentKernel, rows: Array) -> Array:
 
 
 def _fit(setup: _Setup, labels: Labels, is_final: bool = True) -> MixedModel:
-    response, n_codes = setup.teachers.response, setup.site.n_sites + 1
-    labels = labels[evenly_spaced(len(labels), MAX_ROWS)]
-    parts = [setup.source] if setup.source else []
+    labels, parts = (
+        labels[evenly_spaced(len(labels), MAX_ROWS)],
+        [setup.source] if setup.source else [],
+    )
     if len(labels):
         parts.append(setup.inputs(setup.problem.features_of(labels), labels.y, labels.weights))
-    y, weights, sites, start, linear, radial = map(np.concatenate, zip(*parts, strict=True))
-    in_target = np.arange(len(y)) >= len(y) - len(labels)
+    inputs = _Inputs(*map(np.concatenate, zip(*parts, strict=True)))
+    in_target = np.arange(len(inputs.y)) >= len(inputs.y) - len(labels)
+    sloped = np.sort(np.argsort(-inputs.linear.var(axis=0), kind="stable")[:MAX_SITE_SLOPES])
+    rows, noise = _as_mixed_rows(setup, inputs, in_target, sloped)
+    weights = fit_mixed_effects(rows, setup.site.n_sites + 1, noise)
 
-    noise, level = np.ones(2), 0.0
+    n_shared, (centre, deviation) = len(SHARED), setup.start_moments
+    sizes = rows[in_target if len(labels) else ~in_target].mean_squares(weights) / noise[1]
+    of_target, of_sites = sizes[n_shared : 2 * n_shared].sum(), sizes[2 * n_shared :].sum()
+    # The model is for the target alone, so its terms join the shared ones.
+    intercept, on_start, slopes, on_radial = map(np.add, weights[:n_shared], weights[n_shared:])
+    by_site = np.ascontiguousarray(np.concatenate(weights[2 * n_shared :], axis=2).swapaxes(0, 1))
+    by_site[..., 1] = (by_site[..., 1] + on_start[:, 0]) / deviation
+    by_site[..., 0] -= centre * by_site[..., 1]
+    no_terms, coefficients = np.zeros((len(slopes), 0), np.float32), on_radial @ setup.whitening.T
+    expansion = Expansion(setup.kernel, setup.centroids, coefficients, slopes, no_terms, intercept)
+    site_share = float(of_sites / (of_sites + of_target + SMALL_DEPARTURE))
+    return MixedModel(setup.teachers, expansion, setup.site, sloped, by_site, site_share)
+
+
+def _as_mixed_rows(
+    setup: _Setup, inputs: _Inputs, in_target: Array, sloped: Array
+) -> tuple[MixedRows, Array]:
+    """With the terms of SHARED, OF_TARGET and OF_SITE in turn; and each domain's prior noise."""
+    (y, weights, sites, start, linear, radial), response = inputs, setup.teachers.response
+    noise, level, (centre, deviation) = np.ones(2), 0.0, setup.start_moments
     if not response.is_classification:
         noise, level = _noise_and_level(response.loss_targets(y)[0] - start[:, 0], in_target)
     # With several scores, a slope on the start would need a weight for each pair of them.
-    centre, deviation = setup.start_moments
     ones, slope = np.ones((len(y), 1)), (start[:, :1] - centre) / deviation * (start.shape[1] == 1)
-    sloped = np.sort(np.argsort(-linear.var(axis=0), kind="stable")[:MAX_SITE_SLOPES])
     # Slopes are a weighted sum of the site's rows, so those of very few would give a row away.
-    is_known, has_slopes = sites > 0, np.bincount(sites)[sites] >= GROUP_ROWS
-    shared = ones, slope, linear, radial
-    of_site = ones, slope * has_slopes[:, None], linear[:, sloped] * has_slopes[:, None]
+    has_slopes = (np.bincount(sites)[sites] >= GROUP_ROWS)[:, None]
+    shared, own = (
+        (ones, slope, linear, radial),
+        (ones, slope * has_slopes, linear[:, sloped] * has_slopes),
+    )
     of_target = OF_TARGET._replace(intercept=OF_TARGET.intercept + level**2 / noise[1])
-    terms = [
-        *(Term(x, v * noise[0]) for x, v in zip(shared, SHARED, strict=True)),
-        *(
-            Term(x * in_target[:, None], v * noise[1])
-            for x, v in zip(shared, of_target, strict=True)
-        ),
-        *(
-            Term(x * is_known[:, None], v * noise[1], True)
-            for x, v in zip(of_site, OF_SITE, strict=False)
-        ),
-    ]
-    rows = MixedRows(response, y, weights, start.T, sites, in_target.astype(int), terms)
-    found = fit_mixed_effects(rows, n_codes, noise)
-
-    intercept, on_start, slopes, on_radial = map(np.add, found[:4], found[4:8])
-    by_site = np.concatenate(found[8:], axis=2).swapaxes(0, 1)
-    by_site[..., 1] = (by_site[..., 1] + on_start[:, 0]) / deviation
-    by_site[..., 0] -= centre * by_site[..., 1]
-    no_terms = np.zeros((len(slopes), 0), np.float32)
-    coefficients = on_radial @ setup.whitening.T
-    expansion = Expansion(setup.kernel, setup.centroids, coefficients, slopes, no_terms, intercept)
-    return MixedModel(setup.teachers, expansion, setup.site, sloped, np.ascontiguousarray(by_site))
+    terms = [Term(x, v * noise[0]) for x, v in zip(shared, SHARED, strict=True)]
+    for x, variance in zip(shared, of_target, strict=True):
+        terms.append(Term(x * in_target[:, None], variance * noise[1]))
+    for x, variance in zip(own, OF_SITE, strict=False):
+        terms.append(Term(x * (sites > 0)[:, None], variance * noise[1], is_by_site=True))
+    return MixedRows(response, y, weights, start.T, sites, in_target.astype(int), terms), noise
 
 
 def _noise_and_level(residuals: Array, in_target: Array) -> tuple[Array, float]:
@@ -232,7 +235,10 @@ def fit_mixed_models(fit: Fit) -> MixedFits:
 
 
 def _prior(fit: Fit, split: Split) -> float:
-    return (TEXT_ODDS if teachers_of(fit).is_text_task else ODDS) * (1 - kcca_weight(fit))
+    """Where the whole target has moved and its sites are alike, the other members do better."""
+    model = fit[MIXED_FITS].adapted[fit.splits.number_of(split)].predictor
+    assert isinstance(model, MixedModel)
+    return (LEAST_ODDS + ODDS_RANGE * model.site_share) * (1 - kcca_weight(fit))
 
 
 MIXED_FITS = Step("mixed_fits", fit_mixed_models, stage="student")

@@ -117,10 +117,9 @@ def spike(fit: Fit, split: Split) -> tuple[Member, float] | None:
     """The member that is right if nothing has changed, and the chance of that.
 
     Only held-out labels can overturn it, so it needs some. A model file has a large share instead.
-    Sites are stated because they differ.
     """
     old, chance = fit.problem.old, weight_from(UNCHANGED_CHANCES, fit, split)
     member = LATEST_OLD_MODEL if old else UNCHANGED
     if not (chance and split.n_folds and fit[member]) or (old and old.is_model_file):
         return None
-    return None if fit.problem.site else (member, chance)
+    return member, chance

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from kccadaml.columns.schema import Schema
+from kccadaml.core.arrays import Array
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Classes, Number, Response
 from kccadaml.evidence.by_segment import LABELLED, UNLABELLED, estimate_segments
@@ -22,7 +23,7 @@ from kccadaml.evidence.checks import (
     metric_checks,
 )
 from kccadaml.evidence.estimates import adjusted_effective_rows, estimate, exact_interval
-from kccadaml.evidence.evidence import UNCLEAR, Estimate, Figure, Segment
+from kccadaml.evidence.evidence import UNCLEAR, Error, Estimate, Figure, Segment
 from kccadaml.evidence.metrics import ScoredRows, metrics_of
 from kccadaml.model.column_changes import column_changes
 from kccadaml.model.decision import Decision, JudgedRows, Situation, decide
@@ -36,6 +37,10 @@ from kccadaml.model.later_rows import (
 from kccadaml.model.scan import LaterRows, scan_blocks
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.runtime.runner import Runner, in_turns, serial
+from kccadaml.task.segmenting import Segments
+from kccadaml.values.categories import class_key
+
+MAX_MIX_CHANGE = 0.15  # of the rows, for them to be of the fit's own mix of sites
 
 
 class Evaluation(JudgedRows, Estimate):  # type: ignore[misc]
@@ -71,14 +76,13 @@ def evaluate(
     scored = in_turns((partial(score_block, model, block) for block in blocks), run, jobs)
     later, segments = scan_blocks(model, scored, asked)
     found = estimate_segments(model.guesser, later.rows, of_new_rows=False)
-    fitted = evidence.segments if segments.header == schema.by else {}
-    own = {name: each for name, each in fitted.items() if each.error is not None}
+    own, of_all, mix_differs = _expectations(model, segments, later.rows.sums[0, 1].sum(axis=1))
     rule, coverage = model.output_rule, None
     # One kind of rows may always have had too narrow intervals.
     if isinstance(rule, PredictionInterval) and (segments.are_periods or not segments.header):
         coverage = expected_coverage(rule.level, evidence)
 
-    def judged(number: int, by_fit: Estimate | Segment) -> JudgedRows:
+    def judged(number: int, by_fit: Error) -> JudgedRows:
         figures, watched = found.figures[number], later.watched[number]
         expected = Estimate(error=by_fit.error, low=by_fit.low, high=by_fit.high)
         verdict = error_verdict(figures, found.errors[number], found.of_labels[number], expected)
@@ -94,7 +98,7 @@ def evaluate(
         given = {key: getattr(figures, key) for key in figures.model_fields_set}
         return JudgedRows(**given, expected=expected, verdict=verdict, columns=columns)
 
-    whole = judged(-1, evidence.shipped)
+    whole = judged(-1, of_all)
     for file, watched in later.watched_files.items():
         changes = column_changes(model, watched, is_harmless=False) if watched else []
         if broken := [c.replace(change=f"{c.change} in {file}") for c in changes if c.is_broken]:
@@ -103,7 +107,7 @@ def evaluate(
             whole = whole.replace(verdict=WORSE, columns=[*broken, *others])
     if later.labels_drawn and whole.verdict in (AS_EXPECTED, BETTER):
         whole = whole.replace(verdict=UNCLEAR)  # the unlabelled rows may be the latest
-    result = _with_labelled_rows(model, later, whole)
+    result = _with_labelled_rows(model, later, whole, mix_differs)
     if segments.header or len(segments.names) > 1:
         named = {segments.names[n]: n for n in segments.order if later.rows.sums[0, 1, n].any()}
         each = {name: judged(n, own.get(name, evidence.shipped)) for name, n in named.items()}
@@ -115,12 +119,39 @@ def evaluate(
     return result.replace(verdict=verdict, decision=decision)
 
 
+def _expectations(
+    model: EvaluatedModel, segments: Segments, sizes: Array
+) -> tuple[dict[str, Error], Error, bool]:
+    """Of the segments that the fit has a figure for, and of all; and if these are other sites."""
+    schema, evidence = model.schema, model.fit_evidence
+    fitted = evidence.segments if segments.header == schema.by else {}
+    known = {class_key(name): each for name, each in fitted.items() if each.error is not None}
+    new_site = evidence.new_site if fitted and schema.is_by_site else None
+    pairs = ((name, known.get(class_key(name), new_site)) for name in segments.names)
+    own: dict[str, Error] = {name: each for name, each in pairs if each}
+    if not new_site:
+        return own, evidence.shipped, False
+    # As far as the mix of sites is the fit's, its headline holds. The rest is the sites' own.
+    at_fit = {key: each.rows + each.unlabelled for key, each in known.items()}
+    before = np.array([at_fit.get(class_key(name), 0) for name in own]) / sum(at_fit.values())
+    beyond, power = np.maximum(sizes / sizes.sum() - before, 0), 1 if schema.classes else 2
+    losses = np.array([each.interval for each in own.values()]) ** power
+    headline, moved = np.array(evidence.shipped.interval) ** power, beyond.sum()
+    shared = (sizes / sizes.sum() - beyond) @ losses[:, 0] * headline / (headline[0] or 1)
+    error, low, high = ((shared + beyond @ losses) ** (1 / power)).tolist()
+    if moved < MAX_MIX_CHANGE:
+        return own, evidence.shipped, False
+    return own, Error(error=error, low=low, high=high), True
+
+
 def _is_within(found: Segment, expected: Estimate) -> bool:
     error, _, high = expected.interval
     return (found.error or 0) <= error and (found.high or 0) <= high
 
 
-def _with_labelled_rows(model: EvaluatedModel, later: LaterRows, whole: JudgedRows) -> Evaluation:
+def _with_labelled_rows(
+    model: EvaluatedModel, later: LaterRows, whole: JudgedRows, mix_differs: bool
+) -> Evaluation:
     """Add all that the labelled rows show by themselves: the other metrics, and their checks."""
     schema, rule, evidence, rows = model.schema, model.output_rule, model.fit_evidence, later.rows
     response, judging = response_of(schema), rows.weights > 0
@@ -157,7 +188,8 @@ def _with_labelled_rows(model: EvaluatedModel, later: LaterRows, whole: JudgedRo
         if check := coverage_check(inside, labels, rule.level, evidence):
             checks["coverage"] = check
     # Rows that were labelled for what the model said of them are harder or easier than the fit's.
-    checks = {} if later.labels_follow_predictions else checks
+    # So are those of other sites.
+    checks = {} if later.labels_follow_predictions or mix_differs else checks
     verdicts = {check.verdict for check in checks.values()}
     if whole.unlabelled:
         # A few labels can show that something is worse, but only `whole` that nothing is.

@@ -16,7 +16,7 @@ from kccadaml.outputs.intervals import PredictionInterval
 
 # Factors on the typical offset of a site's error from the model's guess. Most sites are near it,
 # which serves the estimate, but a few are far off, which the interval must allow for.
-ESTIMATE_DOUBT, INTERVAL_DOUBT = 0.6, 2.0
+ESTIMATE_DOUBT, INTERVAL_DOUBT = 0.4, 2.0
 NOISE_SHARE = 0.9  # sites differ in their rows, so the intervals' widths say more than for periods
 
 
@@ -30,8 +30,8 @@ def with_site_figures(
         blind = replace(model, output_rule=replace(rule, scale=replace(rule.scale, site=None)))
 
     def figures_and_losses(predictions: Array) -> tuple[list[Segment], Array]:
-        guesser, rows = sample_of_target(blind, problem, split, predictions, sites)
-        guesser = replace(guesser, noise_share=NOISE_SHARE, error_doubt=ESTIMATE_DOUBT)
+        guesser, rows = sample_of_target(blind, problem, split, predictions, sites, NOISE_SHARE)
+        guesser = replace(guesser, error_doubt=ESTIMATE_DOUBT)
         draws = error_draws(replace(guesser, error_doubt=INTERVAL_DOUBT), rows)[:-1]
         figures = estimate_segments(guesser, rows, of_new_rows=True).figures
         for number, (low, high) in enumerate(np.quantile(draws, [TAIL, 1 - TAIL], axis=1).T):
@@ -81,7 +81,12 @@ def _with_headline(model: Model, found: Segment) -> Model:
         ends[2] = max(ends[2], high)
 
     def moved(other: Estimate) -> Estimate:
-        gap = other.interval[0] ** power - error**power
+        gap, versus = other.interval[0] ** power - error**power, other.comparison
+        if versus and versus.measure == "rmse":
+            keys = "shipped", "value", "low", "high"
+            losses = np.array([getattr(versus, key) for key in keys]) ** 2 + ends[0] ** 2 - error**2
+            versus = versus.replace(**dict(zip(keys, _as_errors(model, losses), strict=True)))
+            other = other.replace(comparison=versus)
         return other.with_error(*_as_errors(model, ends**power + gap))
 
     models = {name: moved(each) for name, each in evidence.models.items()}

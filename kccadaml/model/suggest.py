@@ -62,7 +62,7 @@ def draw_rows(
     # Each round needs random numbers of its own, and a repeated round should repeat.
     rng, count = np.random.default_rng([options.seed, len(pool)]), min(options.n, len(pool))
     rows = np.sort(rng.permutation(pool)[: max(MAX_SCORED_ROWS, count)])
-    sites = site.codes(X) if (site := model.schema.site_features) else None
+    sites = site.codes(X) if (site := model.schema.site_feature) else None
     X = X[rows]
     outputs = model.output_rule.outputs(model.predictor.predict(X), X)
     priorities, gains = _priorities(model, X, outputs)

@@ -9,6 +9,7 @@ from kccadaml.core.problem import Problem, Split
 from kccadaml.evidence.allowances import with_allowance
 from kccadaml.evidence.by_segment import (
     LABELLED,
+    NOISE_SHARE,
     SIDES,
     UNLABELLED,
     Guesser,
@@ -28,7 +29,12 @@ LEVEL_DOUBT = 3.0
 
 
 def sample_of_target(
-    model: Model, problem: Problem, split: Split, predictions: Array, segments: Array
+    model: Model,
+    problem: Problem,
+    split: Split,
+    predictions: Array,
+    segments: Array,
+    noise_share: float = NOISE_SHARE,
 ) -> tuple[Guesser, SampledRows]:
     """`predictions` are of the held-out rows, and `segments` has each target row's, from 0."""
     layout, held_out, rule = problem.layout, split.validation.raw_labels, model.output_rule
@@ -53,9 +59,10 @@ def sample_of_target(
         noise = np.average(rule.noise_variance(outputs), weights=copies[cells[rows]])
         model = replace(model, typical_noise=float(noise))
 
-    sums = copies * model.guesser.sums(outputs, y[rows], cells[rows], n_cells)
+    doubt = LEVEL_DOUBT if model.fit_evidence.rows else 1.0
+    guesser = replace(model.guesser, level_doubt=doubt, noise_share=noise_share)
+    sums = copies * guesser.sums(outputs, y[rows], cells[rows], n_cells)
     _count_every_label(sums, model, y, cells)
-    guesser = replace(model.guesser, level_doubt=LEVEL_DOUBT if model.fit_evidence.rows else 1.0)
     return guesser, SampledRows(
         outputs=outputs,
         y=y[rows],

@@ -18,7 +18,7 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.core.groups import effective_rows, group_codes, group_sums
 from kccadaml.core.problem import Labels, Problem, SitePredictions, Split
 from kccadaml.core.settings import HIGHEST_LEVEL, LOWEST_LEVEL, parse_level
-from kccadaml.core.sites import SiteFeatures
+from kccadaml.core.sites import SiteFeature
 from kccadaml.learners.features import Features, Preprocessor
 from kccadaml.learners.noise import SCALE_FLOOR, NoiseModel
 from kccadaml.learners.segments import excess_variation
@@ -52,7 +52,7 @@ class RowScale:
     centre: Array
     deviation: Array
     slopes: Array
-    site: SiteFeatures | None = None
+    site: SiteFeature | None = None
     site_factors: Array | None = None
 
     def regressors(self, X: Matrix) -> tuple[Array, Array]:
@@ -236,7 +236,7 @@ def _fit_without_segments(
 
 
 def _site_widths(
-    problem: Problem, site: SiteFeatures, split: Split, errors: SiteErrors
+    problem: Problem, site: SiteFeature, split: Split, errors: SiteErrors
 ) -> tuple[Array, Array]:
     layout, old = problem.layout, problem.old
     known = np.arange(layout.n_source * layout.has_real_source)

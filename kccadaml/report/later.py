@@ -49,6 +49,17 @@ def target_level_text(evidence: Evidence, schema: Schema) -> str:
     return f"{level_text(evidence, schema)}, {how} the whole target."
 
 
+def new_site_text(evidence: Evidence, schema: Schema) -> str:
+    if not (schema.site and evidence.shipped.error is not None):
+        return ""
+    if found := evidence.new_site:
+        title, unit = error_unit(schema)
+        return f"Expected {title} at a new {schema.site}: {range_text(found, unit)}"
+    if evidence.segments and any(each.error is None for each in evidence.segments.values()):
+        return ""  # another threshold was set since the fit
+    return f"No figure is given for a new {schema.site}: that needs labels at two or more."
+
+
 def later_level_text(result: Evaluation, schema: Schema) -> str:
     return level_text(result, schema) + (", also a guess." if result.is_guess else ".")
 

@@ -24,11 +24,22 @@ def validation_notes(evidence: Evidence) -> list[str]:
     sampling = evidence.sampling
     if sampling.withheld:
         return [" ".join(withheld_texts(evidence))]
+    if not (site := sampling.found.get("site")):
+        return _found_notes(evidence, list(_ROLES))
+    uneven = (
+        f"The labelled target rows are spread unevenly over {site!r}. So the model is validated on "
+        "new values of it, each counting by its rows. If those are sites, add "
+        f"{option_with('site', site)}, for a figure at each and often a better model."
+    )
+    return [uneven, *_found_notes(evidence, ["time"])]
+
+
+def _found_notes(evidence: Evidence, roles: Sequence[str]) -> list[str]:
     return [
         f"The labelled target rows {_CAUSES[kind].format(column)}. So the model is validated on "
         f"{rows}, as with {option_with(role, column)}."
         for role, (kind, rows) in _ROLES.items()
-        if (column := sampling.found.get(role))
+        if role in roles and (column := evidence.sampling.found.get(role))
     ]
 
 

@@ -16,6 +16,7 @@ from kccadaml.report.later import (
     evaluation_notes,
     labelled_metrics,
     later_level_text,
+    new_site_text,
     range_text,
     segment_table,
     shown_changes,
@@ -48,6 +49,7 @@ def verdict_text(
     if evidence.rows:
         lines += [
             _expected_line(evidence, verdict.use or evidence.method, schema),
+            new_site_text(evidence, schema),
             verdict.accuracy,
         ]
     lines += [

@@ -66,6 +66,7 @@ ARRAY_SHAPES = {
     "excess": "features[n]",
     "rules": "features[n] signs[n] cuts[n]",
     "score features": "outputs[n]",
+    "correction": "site_weights[codes,scores,2]",
     "old predictor": "floors[classes,1]",
 }
 # These go by a field's name, in any part.

@@ -22,7 +22,7 @@ from kccadaml.columns.tuned import TunedColumns
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
 from kccadaml.core.problem import Labels, Rules, ScoreFeatures
 from kccadaml.core.responses import Classes, Number
-from kccadaml.core.sites import SiteFeatures
+from kccadaml.core.sites import SiteFeature
 from kccadaml.encoders.encoder import Pretrained
 from kccadaml.encoders.fine_tuning import TunedEncoder
 from kccadaml.encoders.text_settings import OnnxSettings
@@ -162,7 +162,7 @@ PARTS = {
     "correction": Part(Correction),
     "score forest": Part(ScoreForest),
     "site column": Part(SiteColumn),
-    "site features": Part(SiteFeatures),
+    "site feature": Part(SiteFeature),
     "mixed model": Part(MixedModel),
     "network": Part(Network),
     "log link": Part(LogLink),

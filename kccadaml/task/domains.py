@@ -92,7 +92,7 @@ class Domains:
         context = self.context.groups, self.context.times
         ordered = order_rows(*rows, n_classes, seed, *context, self.old_scores())
         schema, problem = self.schema, replace(ordered.problem, segments=self.segments)
-        problem = replace(problem, tuned=schema.tuned_scores, site=schema.site_features)
+        problem = replace(problem, tuned=schema.tuned_scores, site=schema.site_feature)
         return replace(ordered, problem=problem)
 
     def for_training(self) -> "Domains":

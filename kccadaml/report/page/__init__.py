@@ -14,7 +14,7 @@ from kccadaml.members.registry import MEMBERS
 from kccadaml.model.fit import Fitted
 from kccadaml.report import phrases, wording
 from kccadaml.report.heat_map import render_heat_map
-from kccadaml.report.later import target_level_text
+from kccadaml.report.later import new_site_text, target_level_text
 from kccadaml.report.notes import threshold_help
 from kccadaml.report.page.charts import class_charts, comparisons, learning_curve, value_chart
 from kccadaml.report.page.segments import view_of_segments
@@ -46,6 +46,7 @@ def render_page(title: str, fitted: Fitted, findings: Mapping[str, Any]) -> str:
         findings=findings,
         view=view,
         level_text=target_level_text(evidence, schema),
+        new_site_text=new_site_text(evidence, schema),
         wording=wording,
         phrases=phrases,
         threshold_help=partial(threshold_help, evidence, model.classes or ()),
