@@ -4,7 +4,7 @@ Every check works on a column's `Encoded.summary`, which has one number for each
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,6 +35,7 @@ class ColumnProfile:
     shares: Array  # (domains, bins)
     plausible: Array  # the lowest and highest plausible value
     level_shares: Array | None = None  # of a category in the target; earlier files have none
+    odd_sites: Array | None = None  # those whose own cells are unlike the target's, by their levels
 
     @classmethod
     def fit(cls, domains: Sequence[Array], continuous: bool, n_levels: int = 0) -> Self:
@@ -49,6 +50,15 @@ class ColumnProfile:
             plausible = np.array([low - FAR * (high - low), high + FAR * (high - low)])
         shares = np.array([_shares(edges, domain) for domain in domains])
         return cls(edges, shares, plausible, _by_level(n_levels, domains[-1]) if n_levels else None)
+
+    def by_site(self, summary: Array, sites: Array) -> Self:
+        """With `odd_sites`, from the fitted cells and the site column's summary."""
+        order, odd = np.argsort(sites), []
+        for rows in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
+            own = summary[rows]
+            is_odd = self.has_moved(own) or self.emptiness(own) or self.stuck_value(own) is not None
+            odd += [sites[rows[0]]] * bool(is_odd and sites[rows[0]] >= 0)
+        return replace(self, odd_sites=np.array(odd, np.int64))
 
     @property
     def is_continuous(self) -> bool:

@@ -36,6 +36,7 @@ class Guesser:
     level_doubt: float = 1.0  # multiplies the typical offset of a share or a mean
     error_doubt: float = 1.0  # and that of the error
     noise_share: float = NOISE_SHARE
+    overconfidence: float = 0.0  # by how much a predicted class's probability is too high
 
     def terms(self, outputs: Array, y: Array) -> Iterator[tuple[str, Term]]:
         """The error comes first. `y` is NaN where unknown."""
@@ -51,7 +52,7 @@ class Guesser:
             levels, inside = np.full(len(y), self.rule.level), (low <= y) & (y <= high)
             yield "covered", Count(levels, inside + unknown, LOGIT_OFFSET)
             return
-        doubts = 1 - outputs[predicted, np.arange(len(y))]
+        doubts = np.minimum(1 - outputs[predicted, np.arange(len(y))] + self.overconfidence, 1)
         yield "error", Count(doubts, (predicted != y) + unknown, self.error_doubt * LOGIT_OFFSET)
         for number, chances in enumerate(outputs):
             yield "share", Count(chances, (y == number) + unknown, self.level_doubt * LOGIT_OFFSET)
@@ -155,9 +156,9 @@ def estimate_segments(guesser: Guesser, rows: SampledRows, of_new_rows: bool) ->
 
 
 def error_draws(guesser: Guesser, rows: SampledRows) -> Array:
-    """`SegmentFigures.errors` alone."""
+    """Of further such rows, (segments + 1, 1 + draws): the best estimate, and then draws."""
     _, total = next(_totals(guesser, rows))
-    return _as_error(guesser, total.expected[:, 1:] / total.n_rows)
+    return _as_error(guesser, total.expected / total.n_rows)
 
 
 def _as_error(guesser: Guesser, loss: Array) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from kccadaml.columns.drift import MIN_BATCH_ROWS
+from kccadaml.columns.drift import FEW, MIN_BATCH_ROWS
 from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.table import listed
@@ -78,6 +78,19 @@ class Fault:
         return self.value is not None and not np.isnan(self.value)
 
 
+def usual_at_these_sites(model: WatchedModel, sample: BatchSample) -> set[str]:
+    """The columns that were always odd at some sites, of which this batch has more than usual."""
+    schema, found = model.schema, set[str]()
+    if not schema.site or sample.summaries is None:
+        return found
+    number = schema.names.index(schema.site)
+    sites, shares = sample.summaries[number], model.profiles[number].level_shares
+    for name, profile in zip(schema.names, model.profiles, strict=False):
+        if (odd := profile.odd_sites) is not None and shares is not None and name != schema.site:
+            found |= {name} if np.isin(sites, odd).mean() > shares[odd + 1].sum() + FEW else set()
+    return found
+
+
 def find_faults(model: WatchedModel, sample: BatchSample) -> dict[str, Fault]:
     assert sample.summaries is not None
     if len(sample.keys) < MIN_BATCH_ROWS:
@@ -106,7 +119,9 @@ def find_faults(model: WatchedModel, sample: BatchSample) -> dict[str, Fault]:
             own = sample.X[summary[: len(everywhere)] == value][:, features]
             if getattr(column, "kind", "") != "date" and not abs(own[1:] - own[:-1]).sum():
                 faults[name] = Fault(number, text, everywhere, value, is_natural)
-    return faults
+    return {
+        name: faults[name] for name in faults if name not in usual_at_these_sites(model, sample)
+    }
 
 
 def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse: bool) -> None:
@@ -146,5 +161,7 @@ def check_batch(model: WatchedModel, sample: BatchSample, name: str, may_refuse:
                 "Expect a new site's error there.",
                 *(name, column, np.ceil(100 * count / len(summary))),
             )
-        elif drift := profile.drift(summary):
+        elif (drift := profile.drift(summary)) and column not in usual_at_these_sites(
+            model, sample
+        ):
             log.warning("%s, column %r %s.", name, column, drift)

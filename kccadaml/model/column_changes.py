@@ -44,6 +44,8 @@ def column_changes(model: WatchedModel, rows: WatchedRows, is_harmless: bool) ->
     watched = zip(model.schema.watched, model.profiles, sample.summaries, strict=False)
     for number, ((name, _), profile, summary) in enumerate(watched):
         distance, chance = profile.distance_from_target(summary)
+        if name == model.schema.site and not (name in faults and np.isnan(summary).any()):
+            continue  # which sites a batch has is no drift
         if name in faults:
             drifted[name] = distance, faults[name].text
         elif distance > MIN_DISTANCE + chance:

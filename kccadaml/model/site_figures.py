@@ -24,25 +24,10 @@ def with_site_figures(
     model: Model, problem: Problem, by_site: SitePredictions, sites: Array
 ) -> tuple[Model, list[Segment]]:
     """`sites` has each target row's, from 0. Also the figures of each, and last those of all."""
-    split, rule, blind = by_site.split, model.output_rule, model
-    if isinstance(rule, PredictionInterval) and rule.scale:
-        # Its widths have learned from each site's labels, which would count a second time.
-        blind = replace(model, output_rule=replace(rule, scale=replace(rule.scale, site=None)))
-
-    def figures_and_losses(predictions: Array) -> tuple[list[Segment], Array]:
-        guesser, rows = sample_of_target(blind, problem, split, predictions, sites, NOISE_SHARE)
-        guesser = replace(guesser, error_doubt=ESTIMATE_DOUBT)
-        draws = error_draws(replace(guesser, error_doubt=INTERVAL_DOUBT), rows)[:-1]
-        figures = estimate_segments(guesser, rows, of_new_rows=True).figures
-        for number, (low, high) in enumerate(np.quantile(draws, [TAIL, 1 - TAIL], axis=1).T):
-            _, own_low, own_high = figures[number].interval
-            ends = {"low": min(own_low, float(low)), "high": max(own_high, float(high))}
-            figures[number] = figures[number].replace(**ends)
-        return figures, draws ** _power(model)
-
-    own, own_losses = figures_and_losses(by_site.own)
+    split = by_site.split
+    own, own_losses = _figures_and_losses(model, problem, by_site, by_site.own, sites)
     # Each labelled site as if it had no label, which shows how those fare that have none.
-    apart, losses_apart = figures_and_losses(by_site.unlabelled)
+    apart, losses_apart = _figures_and_losses(model, problem, by_site, by_site.unlabelled, sites)
     is_guess = np.array([each.is_guess for each in own])
     figures = [b if a.is_guess else a for a, b in zip(own, apart, strict=True)]
     losses = np.where(is_guess[:-1, None], losses_apart, own_losses)
@@ -52,6 +37,41 @@ def with_site_figures(
     model = _with_headline(model, as_the_headline(of_target, model, split))
     evidence = model.fit_evidence.replace(new_site=as_the_headline(new_site, model, split))
     return replace(model, fit_evidence=evidence), figures
+
+
+def _figures_and_losses(
+    model: Model, problem: Problem, by_site: SitePredictions, predictions: Array, sites: Array
+) -> tuple[list[Segment], Array]:
+    """By these held-out predictions. The losses are draws, (sites, draws)."""
+    split, rule, y = by_site.split, model.output_rule, by_site.split.validation.raw_labels.y
+    usual, rows = sample_of_target(model, problem, split, predictions, sites)
+    figures, decided = (
+        estimate_segments(usual, rows, True).figures,
+        rule.point_predictions(predictions),
+    )
+    if isinstance(rule, PredictionInterval):
+        # The widths have learned from each site's labels, which would count a second time.
+        blind = replace(rule, scale=rule.scale and replace(rule.scale, site=None))
+        # The expected RMSE is for the target's mix of both kinds. Absolute errors are steadier.
+        kinds, share = (
+            (predictions, by_site.own, by_site.unlabelled),
+            split.sampling.unlabelled_sites or 0,
+        )
+        size, own, unlabelled = (np.abs(rule.point_predictions(each) - y).mean() for each in kinds)
+        rmse = (usual.rmse or 0) * size / ((1 - share) * own + share * unlabelled or 1)
+        model = replace(model, output_rule=blind)
+        changes = {"rmse": rmse, "noise_share": NOISE_SHARE}
+    else:  # the model that had the site's labels knows better how often these are right
+        gaps = (predictions - by_site.own)[decided, np.arange(len(y))]
+        changes = {"overconfidence": max(0.0, float(gaps.mean()))}
+    guesser, rows = sample_of_target(model, problem, split, predictions, sites, **changes)
+    errors = error_draws(replace(guesser, error_doubt=ESTIMATE_DOUBT), rows)[:, 0].tolist()
+    draws = error_draws(replace(guesser, error_doubt=INTERVAL_DOUBT), rows)[:, 1:]
+    lows, highs = np.quantile(draws, [TAIL, 1 - TAIL], axis=1).tolist()
+    return [
+        each.replace(error=error, low=min(low, error), high=max(high, error))
+        for each, error, low, high in zip(figures, errors, lows, highs, strict=True)
+    ], draws[:-1] ** _power(model)
 
 
 def _power(model: Model) -> int:
@@ -71,14 +91,15 @@ def _as_errors(model: Model, losses: Array) -> list[float]:
 
 
 def _with_headline(model: Model, found: Segment) -> Model:
-    """The sites' own estimates borrow from each other, so their mean is steadier than the labels'.
+    """The mean of the held-out rows' weighted error, and that `found` from the sites' estimates.
 
+    The first is noisy. The second is steady, but leans towards the sites with the most labels.
     The other models move with the shipped one, and keep their distances from it.
     """
     evidence, power = model.fit_evidence, _power(model)
-    (error, _, high), ends = evidence.shipped.interval, np.array(found.interval)
-    if not model.classes:  # only the labels' own interval allows for rare large errors
-        ends[2] = max(ends[2], high)
+    error, _, high = evidence.shipped.interval
+    ends = (np.array(found.interval) + evidence.shipped.interval) / 2
+    ends[2] = max(ends[2], found.interval[2], 0 if model.classes else high)
 
     def moved(other: Estimate) -> Estimate:
         gap, versus = other.interval[0] ** power - error**power, other.comparison

@@ -1,6 +1,7 @@
 """The rows that a fit estimates its target's figures from: the held-out ones and some others."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from kccadaml.core.problem import Problem, Split
 from kccadaml.evidence.allowances import with_allowance
 from kccadaml.evidence.by_segment import (
     LABELLED,
-    NOISE_SHARE,
     SIDES,
     UNLABELLED,
     Guesser,
@@ -34,9 +34,12 @@ def sample_of_target(
     split: Split,
     predictions: Array,
     segments: Array,
-    noise_share: float = NOISE_SHARE,
+    **guessing: Any,
 ) -> tuple[Guesser, SampledRows]:
-    """`predictions` are of the held-out rows, and `segments` has each target row's, from 0."""
+    """`predictions` are of the held-out rows, and `segments` has each target row's, from 0.
+
+    `guessing` replaces fields of the model's `Guesser`.
+    """
     layout, held_out, rule = problem.layout, split.validation.raw_labels, model.output_rule
     n_segments = int(segments.max()) + 1
     y, weights = np.full(layout.n_target, np.nan), np.zeros(layout.n_target)
@@ -60,7 +63,7 @@ def sample_of_target(
         model = replace(model, typical_noise=float(noise))
 
     doubt = LEVEL_DOUBT if model.fit_evidence.rows else 1.0
-    guesser = replace(model.guesser, level_doubt=doubt, noise_share=noise_share)
+    guesser = replace(model.guesser, level_doubt=doubt, **guessing)
     sums = copies * guesser.sums(outputs, y[rows], cells[rows], n_cells)
     _count_every_label(sums, model, y, cells)
     return guesser, SampledRows(

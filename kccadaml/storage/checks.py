@@ -37,7 +37,7 @@ ARRAY_SHAPES = {
     "embedding": "centre[n]",
     "pretrained": "fingerprint[probes,width]",
     "tuned encoder": "head_weights[scores,width] head_bias[scores]",
-    "usual": "edges[edges] shares[domains,bins] plausible[2] level_shares[levels]",
+    "usual": "edges[edges] shares[domains,bins] plausible[2] level_shares[levels] odd_sites[odd]",
     "seen rows": "spacing[features]",
     "decision": "costs[classes] class_weights[classes]",
     "validation": "held_out[classes,rows] on_target[classes,sample]",
@@ -71,7 +71,7 @@ ARRAY_SHAPES = {
 }
 # These go by a field's name, in any part.
 INDICES = {"roots", "feature", "left", "features", "outputs", "flagged", "roles"}
-INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "filters", "sloped"}
+INDICES |= {"numbers", "flags", "rare_flags", "terms", "vectors", "filters", "sloped", "odd_sites"}
 MAY_BE_INFINITE = {"threshold", "plausible", "lowest", "highest"}
 POSITIVE = {"deviation", "costs", "level", "levels", "training_share", "n_classes", "n_outputs"}
 POSITIVE |= {"site_factors", "n_sites"}
@@ -174,6 +174,8 @@ def _check_fits_schema(model: Model) -> None:
     _require(len(schema.columns) <= len(model.profiles) <= len(schema.watched))
     for profile in model.profiles:
         _require(profile.shares.shape[0], profile.shares.shape[1] == len(profile.edges) + 2)
+        odd, site = profile.odd_sites, schema.site_feature
+        _require(odd is None or not site or (odd < site.n_sites).all())
     for column, profile in zip(schema.columns, model.profiles, strict=False):
         shares, n_levels = profile.level_shares, len(getattr(column, "levels", ()))
         _require(shares is None or len(shares) == n_levels + 2 > 2)

@@ -170,6 +170,11 @@ def _check_columns(
                 warn_of_faults(column, source, target, y[in_source], for_classes)
             n_levels = len(getattr(column, "levels", ()))
             profiles.append(ColumnProfile.fit([source, target], column.continuous, n_levels))
+    pairs = list(compress(zip(schema.columns, summaries, strict=True), kept))
+    for sites in (
+        np.nan_to_num(s, nan=-1) for column, s in pairs if isinstance(column, SiteColumn)
+    ):
+        profiles = [each.by_site(s, sites) for each, (_, s) in zip(profiles, pairs, strict=True)]
     if not all(kept):
         X = X[:, np.repeat(kept, schema.widths)]
     return replace(schema, columns=list(compress(schema.columns, kept)), unused=unused), X, profiles
