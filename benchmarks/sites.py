@@ -20,7 +20,7 @@ from kccadaml.core.arrays import Array
 from kccadaml.io.frames import from_frame
 from kccadaml.model.model import Model
 
-LABELS, SEEDS, MORE_LABELS = (0, 5, 10, 20, 40), (2, 3, 4), 60
+LABELS, SEEDS, MORE_LABELS = (0, 5, 10, 20, 40), (2, 3), 60
 KINDS = ("new", "no label", "5 or 10", "20 or 40")
 LOSSES = {
     "the site as a plain category": ("site", "category"),

@@ -98,6 +98,14 @@ def error_verdict(found: Segment, draws: Array, of_labels: float, expected: Esti
     return BETTER if found.high < low else AS_EXPECTED
 
 
+def among_many(expected: Estimate, count: int) -> Estimate:
+    """With Bonferroni's upper end, since one of many sites would pass its own by chance."""
+    if not (expected.error and expected.high):
+        return expected
+    widening = float(ndtri(TAIL / count) / ndtri(TAIL))
+    return expected.replace(high=expected.error * (expected.high / expected.error) ** widening)
+
+
 def is_far_beyond(found: Segment, expected: Estimate) -> bool:
     """Such an error is not as expected, however wide its interval is."""
     return expected.error is not None and (found.error or 0) > _tolerated(found, expected)

@@ -19,6 +19,7 @@ from kccadaml.kernels.solver import Product, dense_product, make_operator, minim
 
 # Statistical constants.
 PRIOR_WEIGHTS = 1.0  # a variance's prior counts as this many well-determined weights
+SPARED_WEIGHTS, MAX_SPARED = 2.0, 0.6  # of those, and their share, that a site's variance ignores
 NOISE_PRIOR_ROWS, LEAST_NOISE = 2.0, 1e-3  # of a number; the latter is in units of its prior
 # Limits on time. The variances are fitted to a sample of each domain, and to the commonest classes.
 SAMPLE_ROWS, LEAST_SITE_ROWS, SAMPLE_CLASSES, STEPS = 350, 10, 3, 4
@@ -123,6 +124,7 @@ def _fit_variances(rows: MixedRows, prior_noise: Array) -> tuple[Array, Array]:
         [t.features @ t.features.T * (same_site if t.is_by_site else 1) for t in rows.terms], float
     )
     variances = prior = np.array([term.variance for term in rows.terms])
+    is_by_site = np.array([term.is_by_site for term in rows.terms])
     noise, targets = prior_noise, response.loss_targets(rows.y)
     # Laplace's approximation makes classes a regression on working responses.
     change = np.zeros(targets.shape)
@@ -140,6 +142,9 @@ def _fit_variances(rows: MixedRows, prior_noise: Array) -> tuple[Array, Array]:
             dual = inverse @ working[score]
             squares, inverses = squares + np.outer(dual, dual), inverses + inverse
         seen, freedom = (np.tensordot(kernels, each, 2) for each in (squares, inverses))
+        # A few sites' likeliest variance is often near zero, and too little costs more than too
+        # much. So the prior also pushes it up, as in Chung and others (2013).
+        freedom -= is_by_site * np.minimum(freedom * MAX_SPARED, SPARED_WEIGHTS / variances)
         variances = _step(variances, seen, freedom, prior, PRIOR_WEIGHTS)
         if not response.is_classification:
             seen, freedom = (

@@ -34,6 +34,7 @@ class NoiseModel:
     standardised: Array  # each divided by its predicted scale, and scaled likewise
     preprocessor: Preprocessor
     forest: Trees | None  # its prediction plus SCALE_FLOOR is the scale of a row's residual
+    rmse: float = 0.0  # of the source's residuals in scores, if they are known
 
 
 def fit_noise(problem: Problem) -> NoiseModel | None:
@@ -50,9 +51,9 @@ def fit_noise(problem: Problem) -> NoiseModel | None:
     if not residuals.any():  # nothing is known, so assume normal noise
         normal = _unit_mean(np.abs(np.random.default_rng(0).normal(size=MAX_ROWS)))
         return NoiseModel(normal, normal, preprocessor, None)
-    residuals = _unit_mean(residuals)
+    rmse, residuals = float(np.sqrt(np.mean(residuals**2))), _unit_mean(residuals)
     if not preprocessor.has_table:
-        return NoiseModel(residuals, residuals, preprocessor, None)
+        return NoiseModel(residuals, residuals, preprocessor, None, rmse)
     table, folds = data.features.table, data.folds
     scales, forests = np.zeros(len(residuals)), []
     for fold in range(SOURCE_FOLDS):
@@ -68,7 +69,7 @@ def fit_noise(problem: Problem) -> NoiseModel | None:
         forests.append(forest)
     standardised = _unit_mean(residuals / (scales + SCALE_FLOOR))
     mean_forest = concatenate_trees(forests, 1 / SOURCE_FOLDS)
-    return NoiseModel(residuals, standardised, preprocessor, mean_forest)
+    return NoiseModel(residuals, standardised, preprocessor, mean_forest, rmse)
 
 
 def _out_of_fold_residuals(data: TrainingSet) -> Array:

@@ -15,6 +15,7 @@ from kccadaml.evidence.checks import (
     BETTER,
     WORSE,
     Check,
+    among_many,
     coverage_check,
     error_figure,
     error_verdict,
@@ -77,6 +78,7 @@ def evaluate(
     later, segments = scan_blocks(model, scored, asked)
     found = estimate_segments(model.guesser, later.rows, of_new_rows=False)
     own, of_all, mix_differs = _expectations(model, segments, later.rows.sums[0, 1].sum(axis=1))
+    are_sites = segments.are_sites and bool(own)
     rule, coverage = model.output_rule, None
     # One kind of rows may always have had too narrow intervals.
     if isinstance(rule, PredictionInterval) and (segments.are_periods or not segments.header):
@@ -85,7 +87,8 @@ def evaluate(
     def judged(number: int, by_fit: Error) -> JudgedRows:
         figures, watched = found.figures[number], later.watched[number]
         expected = Estimate(error=by_fit.error, low=by_fit.low, high=by_fit.high)
-        verdict = error_verdict(figures, found.errors[number], found.of_labels[number], expected)
+        limits = expected if number < 0 or not are_sites else among_many(expected, len(own))
+        verdict = error_verdict(figures, found.errors[number], found.of_labels[number], limits)
         if (
             coverage
             and not figures.is_guess

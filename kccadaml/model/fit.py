@@ -20,6 +20,7 @@ from kccadaml.explain.background import BACKGROUND_ROWS, POOL_ROWS, choose_backg
 from kccadaml.explain.feature_map import FeatureMap
 from kccadaml.members.ensemble import fit_members
 from kccadaml.members.kcca_daml.step5_adapt import SEARCHES
+from kccadaml.members.source_steps import NOISE
 from kccadaml.members.steps import Fit, FitOptions
 from kccadaml.model.conclusion import Conclusion, conclude
 from kccadaml.model.model import Model
@@ -92,7 +93,8 @@ def build_model(task: Task, fit: Fit) -> Fitted:
         validation=validation,
         seen=_seen_rows(problem, task.splits[0], conclusion.evidence.method),
     )
-    return Fitted(with_target_figures(model, task, conclusion), task, fit, conclusion, options)
+    model = with_target_figures(model, task, conclusion, fit[NOISE])
+    return Fitted(model, task, fit, conclusion, options)
 
 
 def check_output_options(output_options: OutputOptions, data: DataDescription) -> None:

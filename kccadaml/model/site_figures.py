@@ -6,10 +6,12 @@ import numpy as np
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.problem import Problem, SitePredictions
+from kccadaml.core.responses import Number
 from kccadaml.evidence.by_segment import error_draws, estimate_segments
 from kccadaml.evidence.estimates import TAIL, estimate
 from kccadaml.evidence.evidence import Estimate, Segment
 from kccadaml.evidence.metrics import ScoredRows
+from kccadaml.learners.noise import NoiseModel
 from kccadaml.model.model import Model
 from kccadaml.model.target_sample import as_the_headline, sample_of_target
 from kccadaml.outputs.intervals import PredictionInterval
@@ -17,11 +19,13 @@ from kccadaml.outputs.intervals import PredictionInterval
 # Factors on the typical offset of a site's error from the model's guess. Most sites are near it,
 # which serves the estimate, but a few are far off, which the interval must allow for.
 ESTIMATE_DOUBT, INTERVAL_DOUBT = 0.4, 2.0
+MAX_BEYOND = 1.5  # the factor by which a site's error may lie beyond the labelled sites' range
+SOURCE_WEIGHT, SOURCE_REACH = 0.5, 0.35  # the latter is a difference in the log of the RMSE
 NOISE_SHARE = 0.9  # sites differ in their rows, so the intervals' widths say more than for periods
 
 
 def with_site_figures(
-    model: Model, problem: Problem, by_site: SitePredictions, sites: Array
+    model: Model, problem: Problem, by_site: SitePredictions, sites: Array, noise: NoiseModel | None
 ) -> tuple[Model, list[Segment]]:
     """`sites` has each target row's, from 0. Also the figures of each, and last those of all."""
     split = by_site.split
@@ -30,10 +34,15 @@ def with_site_figures(
     apart, losses_apart = _figures_and_losses(model, problem, by_site, by_site.unlabelled, sites)
     is_guess = np.array([each.is_guess for each in own])
     figures = [b if a.is_guess else a for a, b in zip(own, apart, strict=True)]
+    if noise and isinstance(response := problem.layout.response, Number):
+        figures = _towards_the_source(figures, response.scale * noise.rmse)
     losses = np.where(is_guess[:-1, None], losses_apart, own_losses)
     of_mix = np.average(losses, axis=0, weights=np.bincount(sites))
     of_target = _summary(model, of_mix, of_mix)
     new_site = _at_a_new_site(model, problem, by_site, sites, losses_apart, of_mix)
+    if guesses := [each.interval[0] for each in figures[:-1] if each.is_guess]:
+        error, _, high = new_site.interval
+        new_site = new_site.replace(error=min(max(error, float(np.median(guesses))), high))
     model = _with_headline(model, as_the_headline(of_target, model, split))
     evidence = model.fit_evidence.replace(new_site=as_the_headline(new_site, model, split))
     return replace(model, fit_evidence=evidence), figures
@@ -67,11 +76,27 @@ def _figures_and_losses(
     guesser, rows = sample_of_target(model, problem, split, predictions, sites, **changes)
     errors = error_draws(replace(guesser, error_doubt=ESTIMATE_DOUBT), rows)[:, 0].tolist()
     draws = error_draws(replace(guesser, error_doubt=INTERVAL_DOUBT), rows)[:, 1:]
+    # The prior's tails are heavy, so a site with no label would else get an interval of no use.
+    seen = draws[:-1][[not each.is_guess for each in figures[:-1]]]
+    points, (low, high) = np.array(errors)[:, None], np.quantile(seen, [TAIL, 1 - TAIL])
+    draws = draws.clip(np.minimum(low, points) / MAX_BEYOND, np.maximum(high, points) * MAX_BEYOND)
     lows, highs = np.quantile(draws, [TAIL, 1 - TAIL], axis=1).tolist()
     return [
         each.replace(error=error, low=min(low, error), high=max(high, error))
         for each, error, low, high in zip(figures, errors, lows, highs, strict=True)
     ], draws[:-1] ** _power(model)
+
+
+def _towards_the_source(figures: list[Segment], source_rmse: float) -> list[Segment]:
+    """Its many rows steady the sites' common RMSE, but count for nothing if that is far from it."""
+    sizes = [each.rows + each.unlabelled for each in figures[:-1]]
+    rmse = np.average([each.interval[0] ** 2 for each in figures[:-1]], weights=sizes) ** 0.5
+    if not (source_rmse and rmse):
+        return figures
+    gap = np.log(source_rmse / rmse)
+    factor = np.exp(SOURCE_WEIGHT * gap / (1 + (gap / SOURCE_REACH) ** 2) ** 2)
+    intervals = ((each, *each.interval) for each in figures)
+    return [each.replace(error=float(np.clip(factor * e, *ends))) for each, e, *ends in intervals]
 
 
 def _power(model: Model) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.evidence.by_segment import estimate_segments
+from kccadaml.learners.noise import NoiseModel
 from kccadaml.model.conclusion import Conclusion
 from kccadaml.model.model import Model
 from kccadaml.model.site_figures import with_site_figures
@@ -14,7 +15,9 @@ from kccadaml.task.build import Task
 from kccadaml.task.segmenting import is_by_period
 
 
-def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Model:
+def with_target_figures(
+    model: Model, task: Task, conclusion: Conclusion, noise: NoiseModel | None
+) -> Model:
     """A model file holds no figure of only one or two rows."""
     problem, data, split = task.problem, task.data, conclusion.split
     if problem.layout.n_target < MIN_SHARED_ROWS:
@@ -27,7 +30,7 @@ def with_target_figures(model: Model, task: Task, conclusion: Conclusion) -> Mod
     if by_site and problem.site:
         codes = problem.site.codes(problem.X[problem.layout.target])
         sites = segments if model.schema.is_by_site else np.unique(codes, return_inverse=True)[1]
-        model, figures = with_site_figures(model, problem, by_site, sites)
+        model, figures = with_site_figures(model, problem, by_site, sites, noise)
     if not (by_site and model.schema.is_by_site):
         if is_by_period(model.schema, data.segment_names):
             rows = replace(rows, order=np.arange(len(data.segment_names)))

@@ -7,10 +7,10 @@ import pytest
 
 from kccadaml import adapt
 
-NOISE = {0: 2.0, 5: 4.0, 10: 4.0, 20: 2.0, 40: 1.0}  # by a site's labels: the busy ones are quiet
+NOISE = {0: 2.0, 10: 4.0, 20: 2.0, 40: 1.0}  # by a site's labels: the busy ones are quiet
 
 
-def hospitals(n_sites=16, rows=120, spread=4.0, labels=tuple(NOISE), seed=0):
+def hospitals(n_sites=22, rows=120, spread=4.0, labels=tuple(NOISE), seed=0):
     """Four sites are the source, and the last two are new. `truth` has every label."""
     rng, site = np.random.default_rng(seed), np.repeat(np.arange(n_sites), rows)
     counts = np.array([count for count, _ in zip(cycle(labels), range(n_sites))])

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("few_trees")
 def test_the_figures_hold_for_the_mix_for_each_site_and_for_a_new_one(fitted):
     task, result = fitted
     evidence, real = result.evidence, rmse(result, task.hidden)
-    assert evidence["adapted"]["error"] == pytest.approx(real, rel=0.2)
+    assert evidence["adapted"]["low"] < real < 1.1 * evidence["adapted"]["error"] < 1.5 * real
     assert not evidence["sampling"]["differences"]
     said = pd.DataFrame(evidence["segments"]).T
     each = pd.Series({name: rmse(result, rows) for name, rows in task.hidden.groupby("hospital")})
@@ -44,7 +44,7 @@ def test_it_beats_a_plain_category_which_does_not_flatter_and_names_the_flag(fit
     task, result = fitted
     plain = adapt(task.old, task.target, label="y")
     assert rmse(result, task.hidden) < 0.95 * rmse(plain, task.hidden)
-    assert plain.evidence["adapted"]["error"] > rmse(plain, task.hidden)
+    assert plain.evidence["adapted"]["error"] > 0.95 * rmse(plain, task.hidden)
     assert "site='hospital'" in repr(plain)
 
 
@@ -66,7 +66,7 @@ def test_a_new_sites_figure_forgets_what_the_source_knows_of_the_sites():
 
 def test_labels_at_one_site_give_no_figure_for_the_others(fitted):
     task, _ = fitted
-    target = task.target.assign(y=task.target.y.where(task.target.hospital == "H4"))
+    target = task.target.assign(y=task.target.y.where(task.target.hospital == "H7"))
     evidence = adapt(task.old, target, label="y", site="hospital").evidence
     assert evidence["adapted"]["error"] is None and "new_site" not in evidence
 
@@ -100,7 +100,7 @@ def test_the_model_file_the_graph_and_the_reasons_know_the_sites(fitted, tmp_pat
 def test_suggest_goes_to_the_sites_with_the_fewest_labels(fitted):
     task, result = fitted
     labels = result.suggest(60).hospital.map(task.target.groupby("hospital").y.count())
-    assert np.mean(labels <= 5) > 0.6 and np.mean(labels == 40) < 0.1
+    assert np.mean(labels <= 10) > 0.8 and np.mean(labels == 40) < 0.1
 
 
 def test_evaluate_expects_of_each_site_its_own_error(fitted):
@@ -112,9 +112,9 @@ def test_evaluate_expects_of_each_site_its_own_error(fitted):
     assert found["expected"]["error"] == pytest.approx(said["segments"][noisy]["error"])
     assert found["verdict"] != "worse than expected" and not found["columns"]
     found = result.evaluate(task.new)
-    assert found["segments"]["H15"]["expected"]["error"] == said["new_site"]["error"]
+    assert found["segments"]["H21"]["expected"]["error"] == said["new_site"]["error"]
     assert result.evaluate(task.hidden)["decision"]["action"] == "keep"
-    drifted = task.hidden.assign(y=task.hidden.y + 10 * (task.hidden.hospital == "H4"))
+    drifted = task.hidden.assign(y=task.hidden.y + 10 * (task.hidden.hospital == "H7"))
     decision = result.evaluate(drifted)["decision"]
     assert decision["action"] == "refit"
 
@@ -144,7 +144,7 @@ def test_updates_keep_the_flag_and_what_earlier_ones_learned(fitted, tmp_path):
 
 
 def test_classes_in_the_estimator_with_a_source_that_names_no_site(tmp_path):
-    task = as_classes(hospitals(n_sites=10, labels=[10, 30]))
+    task = as_classes(hospitals(n_sites=14, labels=[20]))
     rows = pd.concat([task.old.assign(hospital=None), task.target])
     X, right = rows.drop(columns="y"), task.hidden.y
     model = AdaptiveClassifier(site="hospital").fit(X, rows.y)

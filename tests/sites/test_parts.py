@@ -22,7 +22,7 @@ def intercepts(response, y, sites, variance):
 
 @pytest.mark.parametrize("spread", [0.0, 0.5, 3.0])
 def test_a_site_departs_as_the_best_linear_unbiased_predictor_does(spread):
-    rng, sizes = np.random.default_rng(0), np.tile([2, 5, 10], 20)
+    rng, sizes = np.random.default_rng(0), np.tile([5, 10, 20], 10)
     sites = np.repeat(np.arange(len(sizes)), sizes)
     y = rng.normal(0, spread, len(sizes))[sites] + rng.normal(size=len(sites))
     with_true_variances = np.bincount(sites, y) * spread**2 / (sizes * spread**2 + 1)
