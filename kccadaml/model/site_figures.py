@@ -94,9 +94,11 @@ def _towards_the_source(figures: list[Segment], source_rmse: float) -> list[Segm
     if not (source_rmse and rmse):
         return figures
     gap = np.log(source_rmse / rmse)
-    factor = np.exp(SOURCE_WEIGHT * gap / (1 + (gap / SOURCE_REACH) ** 2) ** 2)
-    intervals = ((each, *each.interval) for each in figures)
-    return [each.replace(error=float(np.clip(factor * e, *ends))) for each, e, *ends in intervals]
+    factor = float(np.exp(SOURCE_WEIGHT * gap / (1 + (gap / SOURCE_REACH) ** 2) ** 2))
+    return [
+        each.replace(error=sorted([factor * each.interval[0], *each.interval[1:]])[1])
+        for each in figures
+    ]
 
 
 def _power(model: Model) -> int:
