@@ -7,13 +7,12 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from kccadaml.cli.common import given_flags, model_as_asked, output_tables, use_jobs
 from kccadaml.core.errors import InputError
 from kccadaml.core.settings import ExplainOptions, parse_options
-from kccadaml.io.parquet import columns_in_any, parquet_parts
+from kccadaml.io.parquet import columns_in_any, count_rows, parquet_parts
 from kccadaml.io.table import ReadOptions
 from kccadaml.model.batches import BatchSample, check_batch
 from kccadaml.model.model import Model
@@ -63,12 +62,7 @@ def _predict_parts(
     ):
         raise InputError(f"{output} holds other files than predictions. Name a new folder.")
     parts = parquet_parts(folder.resolve())
-    try:
-        starts = [0, *accumulate(pq.read_metadata(part).num_rows for part in parts)]
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{folder} has a damaged Parquet part ({error}). Export it again."
-        ) from None
+    starts = [0, *accumulate(map(count_rows, parts))]
     work = {
         PART.format(number): (part, starts[number])
         for number, part in enumerate(parts)

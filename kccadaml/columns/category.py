@@ -15,7 +15,13 @@ from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Role
 from kccadaml.io.cells import MOSTLY
 from kccadaml.io.table import Table
-from kccadaml.values.categories import MISSING_MARKERS, Categories, read_categories
+from kccadaml.values.categories import (
+    MISSING_MARKERS,
+    Categories,
+    read_alike,
+    read_categories,
+    uses_case,
+)
 
 MAX_LEVELS = 1000
 
@@ -33,6 +39,7 @@ class CategoryColumn(Column):
     levels: list[str]
     # How the fit's files wrote the levels that are not ASCII, which an ONNX graph cannot fold.
     spellings: list[str] = field(default_factory=list)
+    is_cased: bool = False  # whether letter case tells its values apart
 
     kind = "category"
 
@@ -43,7 +50,7 @@ class CategoryColumn(Column):
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
         parts: list[Counter[str]] = []
-        columns = [read_categories(table, raw.header) for table in raw.tables]
+        columns = read_alike(raw.tables, raw.header, is_cased := uses_case(raw.tables, raw.header))
         for found in columns:
             counts = Counter[str]()
             for value, count in zip(found.values, found.counts, strict=True):
@@ -70,7 +77,7 @@ class CategoryColumn(Column):
         new = sum(count for value, count in parts[-1].items() if value not in parts[0])
         if new > MOSTLY * parts[-1].total():
             log.warning("Column %r has other values in each file. Were they renamed?", raw.header)
-        return cls(raw.header, 1.0, levels, unusual_spellings(columns, levels))
+        return cls(raw.header, 1.0, levels, unusual_spellings(columns, levels), is_cased)
 
     def encode(self, table: Table) -> Encoded:
         found, is_missing = self.levels_of(table)
@@ -81,7 +88,7 @@ class CategoryColumn(Column):
 
     def levels_of(self, table: Table) -> tuple[Array, Array]:
         """Each row's level or -1, and whether its value is missing."""
-        cells = read_categories(table, self.name)
+        cells = read_categories(table, self.name, self.is_cased)
         is_missing = cells.positions(sorted(MISSING_MARKERS)) >= 0
         return self.level_indices(cells.positions(self.levels), is_missing), is_missing
 

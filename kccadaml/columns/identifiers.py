@@ -14,6 +14,7 @@ from kccadaml.io.cells import to_numpy
 from kccadaml.io.table import Table, normalise_text
 
 MAX_ROWS, MAX_BINS, ROWS_PER_BIN = 5000, 10, 10
+MIN_DISTINCT = 0.95  # of an id's cells, since a file may have a few rows twice
 SIGNIFICANCE, MIN_EXPLAINED = 1e-4, 0.02  # the latter is a share of the label's variance
 
 _ID_WORDS = re.compile(r"\b(id|uu?id|guid|key|index|no|nr|num|number|ref)\b|^row$|编号|序号")
@@ -59,6 +60,19 @@ def is_surely_id(table: Table, header: str) -> bool:
     # R's read.csv calls the row names X, as others call a coordinate.
     is_from_r = header in ("X", "X.1") and header in headers[:2] and "Y" not in headers
     return is_from_r or bool(_SURE_ID_WORDS.search(_words(header)))
+
+
+def best_id(table: Table, headers: Sequence[str]) -> str | None:
+    """The one that tells most rows apart, if it does so for nearly all. Its name breaks a tie."""
+
+    def rank(header: str) -> tuple[float, bool, bool]:
+        cells = table.text(header).unique()
+        share = (len(cells) - (pc.index(cells, "").as_py() >= 0)) / len(table)
+        return share, is_surely_id(table, header), "id" in normalise_text(header)
+
+    ranks = {header: rank(header) for header in headers if header in table}
+    best = max(ranks, key=ranks.__getitem__, default=None)
+    return best if best and ranks[best][0] >= MIN_DISTINCT else None
 
 
 def warn_if_informative(

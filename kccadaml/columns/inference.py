@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import ID_LIKE, IGNORED, Column, RawColumn
 from kccadaml.columns.date import DateColumn
-from kccadaml.columns.identifiers import is_row_names, is_surely_id
+from kccadaml.columns.identifiers import best_id, is_row_names
 from kccadaml.columns.number import NumberColumn, check_if_nearly_numbers
 from kccadaml.columns.options import TableOptions
 from kccadaml.columns.site import SiteColumn
+from kccadaml.columns.tags import TagsColumn
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.vectors import ImageColumn, VectorColumn
 from kccadaml.core.arrays import Array
@@ -20,7 +21,7 @@ from kccadaml.core.settings import as_list
 from kccadaml.encoders.encoder import RECOMMENDED_TEXT
 from kccadaml.encoders.libraries import INSTALL_ONNX
 from kccadaml.io.image_folders import IMAGE_SUFFIXES
-from kccadaml.io.table import Table, listed, normalise_text
+from kccadaml.io.table import Table, listed, normalise_text, shorten
 
 # A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (
@@ -29,6 +30,7 @@ KINDS: tuple[type[Column], ...] = (
     VectorColumn,
     DateColumn,
     NumberColumn,
+    TagsColumn,
     TextColumn,
     CategoryColumn,
 )
@@ -72,10 +74,7 @@ def infer_columns(
         inferred = (_infer(raw, None, target) for raw in scores)
         columns += [column for column in inferred if isinstance(column, Column)]
     id_header = target.headers[normalise_text(options.id)] if options.id else None
-    if ids := [name for name, why in unused.items() if why == ID_LIKE and name in target]:
-        id_header = id_header or max(
-            ids, key=lambda name: (is_surely_id(target, name), "id" in normalise_text(name))
-        )
+    id_header = id_header or best_id(target, [n for n, why in unused.items() if why == ID_LIKE])
     require_features(columns, unused, target)
     unused.pop(id_header or "", None)
     if sources:
@@ -154,7 +153,8 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
     if is_row_names(raw.header) or any(raw.header in table.index for table in raw.tables):
         return ID_LIKE
     if raw.has_cell_type("other"):
-        return "of a type that cannot be read"
+        kind = next(filter(None, (table.find(raw.header).type_name for table in raw.tables)))
+        return f"of a type that cannot be read ({shorten(kind)})"
     if raw.has_cell_type("bytes") or names_images(target, raw.header):
         return f"images? To use them, give {option('image')}"
     encoder = next(encoder for encoder in KINDS if encoder.recognises(raw))

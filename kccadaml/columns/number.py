@@ -100,9 +100,11 @@ class NumberColumn(Column):
             return EMPTY
         if not raw.kind_is_stated and values[0] == values[-1] and not n_missing:
             return CONSTANT
-        if not raw.kind_is_stated and all(
-            _looks_like_row_ids(raw, part) for part in present if len(part)
-        ):
+        # An id is on nearly every row, unlike a rank that only the first few get.
+        may_be_id = not raw.kind_is_stated and (
+            len(values) > MOSTLY * (len(values) + n_missing) or raw.named_as_id
+        )
+        if may_be_id and all(_looks_like_row_ids(raw, part) for part in present if len(part)):
             return ID_LIKE
         if not raw.kind_is_stated:
             _check_same_scale(raw, present)

@@ -13,7 +13,7 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Role
 from kccadaml.core.sites import CODE_UNIT, MAX_SITES, SiteFeature
 from kccadaml.io.table import Table
-from kccadaml.values.categories import MISSING_MARKERS, read_categories
+from kccadaml.values.categories import MISSING_MARKERS, read_alike
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,7 @@ class SiteColumn(CategoryColumn):
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self:
-        columns, counts = (
-            [read_categories(table, raw.header) for table in raw.tables],
-            Counter[str](),
-        )
+        columns, counts = read_alike(raw.tables, raw.header), Counter[str]()
         for found in columns:
             counts.update(dict(zip(found.values, found.counts.tolist(), strict=True)))
         names = sorted(counts.keys() - MISSING_MARKERS)

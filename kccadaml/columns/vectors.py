@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 
 from kccadaml.columns.column import EMPTY, Column, Encoded, RawColumn
+from kccadaml.columns.number import NumberColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
 from kccadaml.core.problem import Role
 from kccadaml.encoders.encoder import DEFAULT_IMAGE, Pretrained, open_pretrained
 from kccadaml.io.table import Table
-from kccadaml.values.vectors import image_cells, read_vectors
+from kccadaml.values.vectors import are_written_vectors, image_cells, read_vectors
 
 SHORTEST_EMBEDDING = 16  # a shorter vector holds measurements, so its norm must be kept
 
@@ -61,7 +62,9 @@ class VectorColumn(Column):
 
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
-        return raw.has_cell_type("list")
+        if raw.has_cell_type("list"):
+            return True
+        return are_written_vectors(raw.tables, raw.header) and not NumberColumn.recognises(raw)
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:

@@ -72,7 +72,13 @@ class Pretrained:
     @property
     def full_name(self) -> str:
         """The name with any ONNX file. Given as the encoder option, it selects these weights."""
-        return f"{self.name}/{self.onnx.file}" if self.onnx else self.name
+        name = self.found_from(Path.cwd()).name
+        return f"{name}/{self.onnx.file}" if self.onnx else name
+
+    def found_from(self, start: Path) -> "Pretrained":
+        """With its folder's new place, if that has moved with a project around `start`."""
+        file = self.onnx.file if self.onnx else None
+        return replace(self, name=weights.find_moved(self.name, self.revision, file, start))
 
     def encode(self, cells: Sequence[Cell | None], locate: Locate) -> Array:
         """Compute the cells' vectors, as a float32 array of shape (n_cells, width).
@@ -148,12 +154,10 @@ class Pretrained:
         return text and self.prefix + text
 
     def _spec(self) -> NetworkSpec:
-        revision = self.revision
-        if weights.is_local(self.name):  # unlike the hub, a folder keeps no old revisions
-            revision = weights.folder_revision(
-                Path(self.name), self.onnx.file if self.onnx else None
-            )
-        return NetworkSpec(self.modality, self.name, revision, self.onnx, self.image_version)
+        name, revision = self.found_from(Path.cwd()).name, self.revision
+        if weights.is_local(name):  # unlike the hub, a folder keeps no old revisions
+            revision = weights.folder_revision(Path(name), self.onnx.file if self.onnx else None)
+        return NetworkSpec(self.modality, name, revision, self.onnx, self.image_version)
 
     def _run(
         self, compute: Compute, cells: Sequence[Cell | None], rows: list[int], locate: Locate
@@ -206,7 +210,7 @@ def _text_settings(
 ) -> tuple[OnnxSettings | None, str]:
     """How to run a text encoder's ONNX weights, unless torch is to run it; and its prefix."""
     has_torch, is_local = libraries.installed_versions(with_onnx=False), weights.is_local(name)
-    key = f"{name} {revision} {onnx_file} {bool(has_torch)}"
+    key = f"settings {name} {revision} {onnx_file} {bool(has_torch)}"
     if cached := store.settings(key):
         return cached["onnx"] and OnnxSettings(**cached["onnx"]), cached["prefix"]
     onnx, is_cacheable = None, True

@@ -31,9 +31,14 @@ class OnnxNetwork:
 
         onnxruntime.disable_telemetry_events()
         self.settings = settings
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        places = [each / "tokenizer.json" for each in (folder, (folder / settings.file).parent)]
+        self.tokenizer = Tokenizer.from_file(str(next(filter(Path.is_file, places), places[0])))
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(settings.max_tokens)
+        self.n_unpooled = 0
+        if prompt := settings.unpooled_prompt:  # as sentence-transformers counts its tokens
+            encoded = self.tokenizer.encode(prompt.lower() if settings.lowercases else prompt)
+            self.n_unpooled = len(encoded.ids) - encoded.special_tokens_mask[-1]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         # On an x86 CPU without VNNI, 8-bit products could otherwise overflow.
@@ -49,7 +54,7 @@ class OnnxNetwork:
         usable = (POOLED_OUTPUT, *TOKEN_OUTPUTS) if settings.pooling else (POOLED_OUTPUT,)
         if not (found := [name for name in usable if name in outputs]):
             raise ValueError(f"its ONNX graph has no output named {' or '.join(usable)}")
-        self.output = found[0]
+        self.output = found[-1 if self.n_unpooled else 0]  # the graph's own pooling has the prompt
 
     def encode(self, inputs: Iterable[str], full_precision: bool = False) -> Array:
         texts = [text.lower() if self.settings.lowercases else text for text in inputs]
@@ -68,5 +73,7 @@ class OnnxNetwork:
         feed = {name: known[name].astype(kind) for name, kind in self.input_types.items()}
         vector: Array = self.session.run([self.output], feed)[0][0].astype(np.float32)
         if self.output != POOLED_OUTPUT:
-            vector = np.concatenate([POOLINGS[mode](vector) for mode in self.settings.pooling])
-        return vector / (np.linalg.norm(vector) or 1) if self.settings.normalises else vector
+            tokens = vector[min(self.n_unpooled, len(vector) - 1) :]
+            vector = np.concatenate([POOLINGS[mode](tokens) for mode in self.settings.pooling])
+        vector = vector / (np.linalg.norm(vector) or 1) if self.settings.normalises else vector
+        return vector[: self.settings.width]

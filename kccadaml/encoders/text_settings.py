@@ -46,6 +46,8 @@ class OnnxSettings:
     pooling_modes: str  # joined by "+"; empty if only the graph's own pooled output will do
     normalises: bool
     lowercases: bool
+    unpooled_prompt: str = ""  # starts each text, and its tokens are left out of the pooling
+    width: int | None = None  # that the vectors are cut to
 
     def __post_init__(self) -> None:
         """Validate the fields, which may come from an untrusted model file."""
@@ -80,21 +82,23 @@ def read_onnx_settings(name: str, folder: Path, file: str) -> tuple[OnnxSettings
                 )
         prompts = _json(original / "config_sentence_transformers.json")
         prefix = prompts.get("prompts", {}).get(prompts.get("default_prompt_name"))
+        settings = _settings(original, file, str(prefix or ""), prompts.get("truncate_dim"))
+        is_own &= any((folder / name).is_file() for name in ("modules.json", "README.md"))
         prefix = prefix or prefix_by_name(name, folder) or prefix_by_name(base_name or "", None)
-        return _settings(original, file), str(prefix), is_own
+        return settings, str(prefix), is_own
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged_settings_error(folder, error) from None
 
 
-def _settings(folder: Path, file: str) -> OnnxSettings:
+def _settings(folder: Path, file: str, prompt: str, width: Any) -> OnnxSettings:
     """With no modules.json, they are what sentence-transformers would assume."""
     modules = _json(folder / "modules.json")
     paths = {module["type"].rpartition(".")[2]: Path(module["path"]).name for module in modules}
-    modes = ["mean"]
+    modes, pooling = ["mean"], {}
     if paths.keys() - {"Transformer", "Pooling", "Normalize", "Dropout"}:
         modes = []  # further layers have weights of their own
     elif "Pooling" in paths:
-        modes = _pooling_modes(_json(folder / paths["Pooling"] / "config.json"))
+        modes = _pooling_modes(pooling := _json(folder / paths["Pooling"] / "config.json"))
     transformer = _json(folder / "sentence_bert_config.json")
     limits = [
         _json(folder / "tokenizer_config.json").get("model_max_length", DEFAULT_TOKENS),
@@ -106,6 +110,8 @@ def _settings(folder: Path, file: str) -> OnnxSettings:
         pooling_modes="+".join(modes),
         normalises="Normalize" in paths,
         lowercases=bool(transformer.get("do_lower_case")),
+        unpooled_prompt="" if pooling.get("include_prompt", True) else prompt,
+        width=int(width) if width else None,
     )
 
 

@@ -6,8 +6,9 @@ An encoder's `name` is an absolute path for a local folder, and otherwise a name
 
 import hashlib
 import re
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from kccadaml.core.errors import InputError
 from kccadaml.encoders import hub
@@ -36,9 +37,13 @@ def split_onnx_file(name: str) -> tuple[str, str | None]:
     path = Path(name)
     if path.suffix != ".onnx" or path.is_dir():
         return name, None
-    # An export into a folder named onnx has its tokenizer there too.
-    is_nested = path.parent.name == "onnx" and not (path.parent / "tokenizer.json").is_file()
-    folder = path.parents[1] if is_nested else path.parent
+    # An export into a folder named onnx has its tokenizer there, and nothing above it.
+    folder = path.parent
+    is_alone = (folder / "tokenizer.json").is_file() and not any(
+        (folder.parent / file).is_file() for file in ("tokenizer.json", "modules.json")
+    )
+    is_nested = folder.name == "onnx" and not is_alone
+    folder = folder.parent if is_nested else folder
     return folder.as_posix(), path.relative_to(folder).as_posix()
 
 
@@ -61,6 +66,16 @@ def choose_onnx_file(name: str, revision: str, asked: str | None, has_torch: boo
 
 def is_local(name: str) -> bool:
     return Path(name).is_absolute()
+
+
+def find_moved(name: str, revision: str, onnx_file: str | None, start: Path) -> str:
+    """A folder that is gone may have moved with its project. It is sought from `start` upwards."""
+    if not is_local(name) or Path(name).is_dir():
+        return name
+    parts, start = Path(name).parts, start.absolute()
+    places = (p.joinpath(*parts[n:]) for p in (start, *start.parents) for n in range(1, len(parts)))
+    found = (p for p in places if p.is_dir() and folder_revision(p, onnx_file) == revision)
+    return str(next(found, name))
 
 
 def folder_revision(folder: Path, onnx_file: str | None = None) -> str:
@@ -91,11 +106,33 @@ def checked_folder(name: str, revision: str) -> Path:
 def onnx_folder(name: str, revision: str, onnx_file: str) -> Path:
     """The folder with these ONNX weights, their tokenizer, settings and card."""
 
-    def is_wanted(file: str) -> bool:
-        is_text = file in ("tokenizer.json", "README.md") or hub.SETTINGS_FILE.fullmatch(file)
-        return bool(is_text) or file.startswith(onnx_file)
+    def is_needed(file: str) -> bool:
+        is_text = Path(file).name == "tokenizer.json" or hub.SETTINGS_FILE.fullmatch(file)
+        return bool(is_text) or file == onnx_file
 
-    return Path(name) if is_local(name) else hub.download(name, revision, is_wanted)
+    if is_local(name):
+        return Path(name)
+    folder = hub.download(name, revision, is_needed)
+    hub.download(name, revision, _external_weights(folder, onnx_file).__contains__)
+    with suppress(InputError):  # offline, an encoder is complete without its card
+        hub.download(name, revision, "README.md".__eq__)
+    return folder
+
+
+def _external_weights(folder: Path, onnx_file: str) -> list[str]:
+    """The files of any name that a graph keeps its weights in, by their paths in the folder."""
+    if not (graph := folder / onnx_file).is_file():
+        return []
+    names = _locations(graph, (stat := graph.stat()).st_size, stat.st_ctime_ns)
+    paths = (PurePosixPath(onnx_file).parent / name for name in names)
+    return [str(path) for path in paths if not (path.is_absolute() or ".." in path.parts)]
+
+
+@cache
+def _locations(graph: Path, size: int, ctime_ns: int) -> list[str]:
+    """Each is a protobuf entry with the key "location". The library onnx may not be installed."""
+    found = re.findall(rb"(?s)\n\x08location\x12(?=([\0-\x7f])(.{1,127}))", graph.read_bytes())
+    return sorted({name[: ord(length)].decode(errors="replace") for length, name in found})
 
 
 def _loaded_files(folder: Path, onnx_file: str | None) -> dict[str, Path]:
@@ -104,6 +141,7 @@ def _loaded_files(folder: Path, onnx_file: str | None) -> dict[str, Path]:
     if onnx_file:
         files = {name: path for name, path in files.items() if path.suffix != ".safetensors"}
         graph = sorted(folder.glob(f"{onnx_file}*"))
+        graph += [folder / name for name in _external_weights(folder, onnx_file)]
         files |= {path.relative_to(folder).as_posix(): path for path in graph}
     return files
 

@@ -12,6 +12,7 @@ from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.score_columns import ScoreColumns
 from kccadaml.columns.site import SiteColumn
+from kccadaml.columns.tags import TagsColumn
 from kccadaml.columns.vectors import SHORTEST_EMBEDDING, VectorColumn
 from kccadaml.core.arrays import Array
 from kccadaml.core.sites import CODE_UNIT
@@ -21,6 +22,7 @@ from kccadaml.values.categories import BOOLEAN_DIGITS, MISSING_MARKERS
 from kccadaml.values.date_spellings import DAY
 
 MATRIX_INPUT = "X"
+MAX_PADDED = 13  # digits, of a code with leading zeros
 
 
 def column_features(graph: Graph, column: Column) -> Tensor:
@@ -30,12 +32,16 @@ def column_features(graph: Graph, column: Column) -> Tensor:
         features = _date(numbers(graph, column.name), column)
     elif isinstance(column, VectorColumn):
         features = _vector(graph.input(column.name, DOUBLE, len(column.embedding.centre)), column)
+    elif isinstance(column, TagsColumn):
+        features = _tags(graph.input(column.name, STRING), column)
     else:
         assert isinstance(column, CategoryColumn)
         cells = spellings([*column.levels, *column.spellings, *MISSING_MARKERS])
         levels = column.levels_of(from_arrow("", pa.table({column.name: cells})))[0]
         known = [cells[row] for row in np.flatnonzero(levels >= 0)]
-        found = _look_up(graph.input(column.name, STRING), known, levels[levels >= 0])
+        found = _look_up(
+            graph.input(column.name, STRING), known, levels[levels >= 0], column.is_cased
+        )
         is_site = isinstance(column, SiteColumn)
         features = (
             (found.cast() + 1) * CODE_UNIT if is_site else _one_hot(found, len(column.levels))
@@ -96,6 +102,17 @@ def _vector(vectors: Tensor, column: VectorColumn) -> Tensor:
     return centred.apply("Div", lengths)  # type: ignore[no-any-return]
 
 
+def _tags(cells: Tensor, column: TagsColumn) -> Tensor:
+    pairs = [(cell, n) for n, tag in enumerate(column.tags) for cell in spellings([tag])]
+    # The split is as wide as the longest cell, and an empty one has no part at all.
+    ended = cells.apply("StringConcat", np.array([column.separator], object))
+    parts = ended.apply("StringSplit", delimiter=column.separator, n_outputs=2)
+    known, numbers = zip(*pairs, strict=True)
+    found = _look_up(parts.apply("Reshape", np.array([-1])), known, np.array(numbers))
+    flags = _one_hot(found.apply("Reshape", parts.apply("Shape")).unsqueeze(2), len(column.tags))
+    return flags.sum(axis=1, keepdims=False).apply("Min", 1)
+
+
 def old_scores(graph: Graph, old: ScoreColumns) -> Tensor:
     """(rows, scores), with NaN where there are none."""
     if old.form == "classes":
@@ -125,6 +142,8 @@ def spellings(values: Iterable[str]) -> list[str]:
         found |= {value, value.upper(), value.title(), value.capitalize()}
         found |= {word for word, digit in BOOLEAN_DIGITS.items() if digit == value}
         found |= {BOOLEAN_DIGITS.get(value.lower(), value)}
+        if value.isdecimal():
+            found |= {(value.lstrip("0") or "0").zfill(width) for width in range(MAX_PADDED)}
         if value.lstrip("+-").replace(".", "", 1).isdigit():
             found |= {value.replace(".", ",")} if "." in value else {value + ".0", value + ",0"}
     return sorted(found)
@@ -134,9 +153,9 @@ def _one_hot(numbers: Tensor, count: int) -> Tensor:
     return numbers.apply("Equal", np.arange(count)).cast()
 
 
-def _look_up(cells: Tensor, known: Sequence[str], numbers: Array) -> Tensor:
+def _look_up(cells: Tensor, known: Sequence[str], numbers: Array, is_cased: bool = False) -> Tensor:
     """(rows, 1): a `known` cell's number, however it is spaced, in any ASCII case; or else -1."""
-    words = [cell.encode().lower().split() for cell in known]
+    words = [(cell.encode() if is_cased else cell.encode().lower()).split() for cell in known]
     width = 1 + max(map(len, words), default=0)
     keys = {
         b" ".join(each + [b""] * (width - len(each))): n
@@ -150,7 +169,10 @@ def _look_up(cells: Tensor, known: Sequence[str], numbers: Array) -> Tensor:
         joined = joined.apply("StringConcat", space).apply("StringConcat", split.columns(number))
     # Any other locale may not be installed.
     lowered = joined.apply(
-        "StringNormalizer", case_change_action="LOWER", is_case_sensitive=1, locale="C"
+        "StringNormalizer",
+        case_change_action="NONE" if is_cased else "LOWER",
+        is_case_sensitive=1,
+        locale="C",
     )
     found = lowered.apply(
         "LabelEncoder", keys_strings=list(keys), values_int64s=list(keys.values())

@@ -10,6 +10,7 @@ from kccadaml.columns.date import DateColumn
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.columns.tags import TagsColumn
 from kccadaml.core.arrays import Array, Matrix, as_dense
 from kccadaml.export.inputs import MATRIX_INPUT
 from kccadaml.values.date_spellings import DAY
@@ -48,6 +49,9 @@ def _cells(column: Column, features: Array, rng: np.random.Generator) -> Any:
     if isinstance(column, CategoryColumn):
         cells = [*column.levels, *column.spellings, *map(str.title, column.levels), "N/A", "(new)"]
         return rng.choice(np.array(cells, object), ROWS)
+    if isinstance(column, TagsColumn):
+        rows = (rng.choice([*column.tags, "(new)"], count) for count in rng.integers(1, 5, ROWS))
+        return np.array([column.separator.join(row) for row in rows], object)
     if isinstance(column, DateColumn):
         days = dict(
             zip(column.parts, zip(column.centre, column.deviation, strict=True), strict=True)

@@ -19,8 +19,9 @@ from pyarrow import types
 
 from kccadaml.core.arrays import Array
 
-CellType = Literal["text", "number", "date", "list", "bytes", "category", "other"]
+CellType = Literal["text", "number", "date", "list", "tags", "bytes", "category", "other"]
 TEXT = pa.large_string()
+LIST_SEPARATOR = "|"  # joins a list of texts, whose type is "tags"
 MOSTLY = 0.8  # the share of a column's cells that decides its kind
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _STRING_OR_BINARY = re.compile(r"(large_|fixed_size_)?(string|binary)")  # the names of their types
@@ -120,6 +121,10 @@ def column_from_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
         inner = inner.value_type
     if _is_number(inner) or types.is_null(inner):
         return Column(cells, "list")
+    if is_list(dtype) and (items := column_from_arrow(cells.flatten())).cells.type == TEXT:
+        ends = np.r_[0, np.cumsum(to_numpy(pc.list_value_length(cells).fill_null(0)))]
+        lists = pa.LargeListArray.from_arrays(ends, items.cells.fill_null(""))
+        return Column(pc.binary_join(lists, pa.scalar(LIST_SEPARATOR, TEXT)), "tags")
     return Column.unsupported(len(cells), dtype)
 
 
@@ -134,6 +139,10 @@ def column_from_values(values: Sequence[Any]) -> Column:
     if len(classes) > 1:
         values = [None if _is_missing(value) else value for value in values]
         classes = set(map(type, values)) - {type(None)}
+    if classes & {set, frozenset}:
+        return column_from_values(
+            [sorted(v, key=str) if isinstance(v, set | frozenset) else v for v in values]
+        )
     if classes == {dt.date, dt.datetime}:
         values = [dt.datetime.combine(v, dt.time()) if type(v) is dt.date else v for v in values]
         classes = {dt.datetime}

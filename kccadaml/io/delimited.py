@@ -48,8 +48,16 @@ def read_delimited(file: InputFile) -> Iterator[Table]:
     if has_names and (separator != "," or lines[above].startswith('"')):
         header = ["", *header]
         file.note(f"{file.name} has no header for its first column, as R writes row names.")
-    blocks = _blocks(file, chain(["".join(lines[above:])], chunks), above + 1, separator, header)
-    return data_rows(file, blocks, header)
+    ragged: dict[int, int] = {}  # by line, the cells of a row that is refused unless it is skipped
+    text = chain(["".join(lines[above:])], chunks)
+    for block in data_rows(file, _blocks(file, text, above + 1, separator, header, ragged), header):
+        for line in np.intersect1d(block.row_numbers, list(ragged))[:1]:
+            raise InputError(
+                f"{file.name}, line {int(line)} has {ragged[int(line)]} cells, but the "
+                f"{'table' if file.read_options.no_header else 'header'} has {len(header)}. "
+                "Mend that row; a cell that holds the separator needs quotes."
+            )
+        yield block
 
 
 def _head(lines: list[str], separator: str) -> list[Row]:
@@ -66,7 +74,9 @@ def _separator_score(file: InputFile, lines: list[str], separator: str) -> tuple
     position, names_found = find_header(head, () if file.read_options.no_header else file.expected)
     width, *below = [len(cells) for _, cells in head[position:]]
     # Rows have one more cell than the header if they start with R's row names.
-    fitting = max(below.count(width), below.count(width + 1) if width > 1 else 0)
+    # A row may also lack its last cells, if those are empty.
+    n_short = sum(1 < count < width for count in below) * (separator != " ")
+    fitting = max(below.count(width) + n_short, below.count(width + 1) if width > 1 else 0)
     share = fitting / len(below) if below else 1
     # Prose has spaces too, so they must fit nearly every row, and they lose ties.
     if separator == " " and names_found < 2 and (share < 0.8 or width == 1):
@@ -76,9 +86,14 @@ def _separator_score(file: InputFile, lines: list[str], separator: str) -> tuple
 
 
 def _blocks(
-    file: InputFile, chunks: Iterator[str], line: int, separator: str, header: list[str]
+    file: InputFile,
+    chunks: Iterator[str],
+    line: int,
+    separator: str,
+    header: list[str],
+    ragged: dict[int, int],
 ) -> Iterator[Table]:
-    """A table for each chunk. The first starts on `line`."""
+    """A table for each chunk. The first starts on `line`. Adds to `ragged`."""
     width, rest = max(number for number, name in enumerate(header, 1) if name), ""
     for chunk in chain(filter(None, chunks), [""]):
         text = rest + chunk.removesuffix("\x1a")  # DOS's end-of-file mark
@@ -91,13 +106,13 @@ def _blocks(
         columns, line_counts = _parse(file, text, separator, len(header), quoting)
         lines = line + np.cumsum(line_counts) - line_counts
         line += int(line_counts.sum())
-        if (ragged := _ragged_rows(columns, width, len(header))).size:
-            count = sum(cells[ragged[0]].is_valid for cells in columns)
-            raise InputError(
-                f"{file.name}, line {lines[ragged[0]]} has {count} cells, but the "
-                f"{'table' if file.read_options.no_header else 'header'} has {width}. "
-                "Mend that row; a cell that holds the separator needs quotes."
-            )
+        # Between spaces, nothing shows which cell a short row lacks.
+        rows = _ragged_rows(columns, width if separator == " " else 1, len(header))
+        counts = sum(to_numpy(cells.take(rows).is_valid()).astype(int) for cells in columns)
+        ragged.update(zip(lines[rows].tolist(), np.asarray(counts).tolist(), strict=True))
+        if len(rows):  # or one whose first cells are empty would pass for a blank row
+            is_blank = np.isin(np.arange(len(lines)), rows) & ~matches(columns[0], _NOT_BLANK)
+            columns[0] = pc.if_else(is_blank, "?", columns[0])
         if bad and quoting:
             raise InputError(
                 f"{file.name}, line {line} has a quote that does not close its cell. "

@@ -30,20 +30,24 @@ def from_frame(frame: Any, read_options: ReadOptions = ReadOptions()) -> Table: 
 
 def from_arrow(name: str, arrow: pa.Table) -> Table:
     table = _from_columns(name, list(zip(arrow.column_names, arrow.columns, strict=True)))
-    return apply_pandas_index(table, arrow.schema)
+    return apply_pandas_index(table, arrow.schema, 0, len(table))
 
 
-def apply_pandas_index(table: Table, schema: pa.Schema) -> Table:
-    """Drop the index that pandas stored, unless it has a name."""
+def apply_pandas_index(table: Table, schema: pa.Schema, start: int, n_rows: int) -> Table:
+    """Drop the index that pandas stored, unless it has a name.
+
+    The table has the rows from `start` on, of the `n_rows` that the schema came with.
+    """
     headers = {k: h for k, h in table.headers.items() if not k.startswith("__index_level_")}
     table, index = table.with_headers(headers), []
     with suppress(KeyError, TypeError, ValueError):  # the table has no pandas metadata
         for level in schema.pandas_metadata["index_columns"]:
             name = level if isinstance(level, str) else level["name"]
             if isinstance(level, dict) and name is not None and str(name) not in table:
-                # A RangeIndex is stored as its start and step, not as a column.
-                values = level["start"] + level["step"] * (table.row_numbers - 1)
-                table = table.beside(_table({name: values}))
+                # A RangeIndex is stored as a range, which a filter of the rows leaves as it was.
+                values = range(level["start"], level["stop"], level["step"])
+                if len(values) == n_rows:
+                    table = table.beside(_table({name: np.array(values[start:][: len(table)])}))
             if name is not None and str(name) in table:
                 index.append(table.headers[normalise_text(str(name))])
     return replace(table, index=tuple(index))
@@ -90,7 +94,12 @@ def _column(cells: Any) -> Column:
     if isinstance(cells, str | bytes | Mapping):
         raise TypeError("each column must be a list of cells")
     dtype = str(getattr(cells, "dtype", "object")).lower()
-    if dtype == "object" or dtype.startswith(("sparse", "int128", "uint128")) or np.ndim(cells) > 1:
+    if hasattr(cells, "to_arrow"):  # polars, whose types Arrow may lack
+        with suppress(pa.ArrowException):
+            if dtype != "object":
+                return column_from_arrow(cells.to_arrow())
+        return column_from_values(cells.to_list())
+    if dtype == "object" or dtype.startswith("sparse") or np.ndim(cells) > 1:
         return column_from_values(list(cells))
     if dtype.startswith("period"):
         return _column(cells.array.to_timestamp())
@@ -100,7 +109,6 @@ def _column(cells: Any) -> Column:
         names = column_from_values(list(map(format_value, cells.categories))).cells
         return Column(names.take(pa.array(cells.codes, mask=cells.codes < 0)), "category")
     with suppress(pa.ArrowException, TypeError, ValueError):
-        cells = cells.to_arrow() if hasattr(cells, "to_arrow") else cells  # polars
         return column_from_arrow(pa.array(cells, from_pandas=True))
     return Column.unsupported(len(cells), dtype)
 

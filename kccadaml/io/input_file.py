@@ -104,8 +104,9 @@ class InputFile:
         """The text, in whole lines, a few megabytes at a time."""
         encoding = self.read_options.encoding or self._guessed_encoding
         line, remedy = 1, f"set {option('encoding')}."
+        errors = "as_nul" if self.read_options.encoding else "replace"  # as a browser reads on
         try:
-            with self.open() as raw, io.TextIOWrapper(raw, encoding, "as_nul", newline="") as text:
+            with self.open() as raw, io.TextIOWrapper(raw, encoding, errors, newline="") as text:
                 while chunk := text.read(CHUNK_CHARACTERS):
                     line_start = max(chunk.rfind("\n"), chunk.rfind("\r")) + 1
                     chunk += text.readline(MAX_LINE_CHARACTERS)
@@ -120,6 +121,8 @@ class InputFile:
                             f"{self.name}, line {line} has a NUL or is not valid {encoding} text. "
                             f"Save the table as UTF-8 CSV, Parquet or .xlsx, or {remedy}"
                         )
+                    if errors == "replace" and "\ufffd" in chunk:
+                        self.note(f"{self.name} has bytes that are not {encoding}, read as \ufffd.")
                     if not (self.read_options.encoding or encoding.startswith("utf")):
                         self.note(f"{self.name} is read as {encoding}. If that is wrong, {remedy}")
                     yield chunk.removeprefix("\ufeff")

@@ -12,10 +12,19 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.cells import matches, to_numpy
 from kccadaml.io.input_file import InputFile
-from kccadaml.io.table import MAX_COLUMNS, Table, check_size, loose_name, normalise_text, shorten
+from kccadaml.io.stray_rows import is_stray
+from kccadaml.io.table import (
+    MAX_COLUMNS,
+    Table,
+    check_size,
+    concat_tables,
+    loose_name,
+    normalise_text,
+    shorten,
+)
 
 Row = tuple[int, list[str]]  # a row's number in the file, and its cells
-HEAD_ROWS = 60
+HEAD_ROWS, MAX_UNIT_ROWS, MAX_FOOTNOTES = 60, 3, 12
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT_OR_GAP = re.compile(r"\D{0,4}\d[\W\d]{0,40}(e[-+]?\d+|\D{0,9})|\W*|#?n/?a|nan|null|all\b.*")
 _TOTAL = re.compile(
@@ -52,6 +61,8 @@ def read_header(file: InputFile, head: Sequence[Row], unit: str) -> tuple[list[s
     check_size(file.name, 0, max(len(cells) for _, cells in head))
     if file.read_options.no_header:
         width = mode(len(cells) for _, cells in head)
+        # Other rows may lack their last cells, but one alone may be a title or a fault.
+        width = max([width, *sorted(len(cells) for _, cells in head if cells[-1])[-2:-1]])
         return [str(number) for number in range(1, width + 1)], 0
     position = find_header(head, file.expected)[0]
     (number, header), *below = head[position:]
@@ -81,7 +92,10 @@ def _looks_like_data(header: list[str], rows: list[list[str]], expected: Sequenc
 
 
 def data_rows(file: InputFile, blocks: Iterable[Table], header: list[str]) -> Iterator[Table]:
-    """Blocks of text without blank rows, repeated headers, totals and blank unnamed columns."""
+    """Blocks of text without blank rows, repeated headers, totals and blank unnamed columns.
+
+    Rows of units under the header, and footnotes, are left out too.
+    """
     previous = None  # each block waits for the next, since only the last can end in a totals row
     for block in blocks:
         keep = ~_rows_equal_to(block, [""] * len(header))
@@ -95,12 +109,30 @@ def data_rows(file: InputFile, blocks: Iterable[Table], header: list[str]) -> It
         pairs = zip(block.headers.items(), header, strict=True)
         used = [pair for pair, name in pairs if name or matches(block.text(pair[0]), ".").any()]
         if keep.any():
-            if previous is not None:
-                yield previous
             block = block.with_headers(dict(used))
-            previous = block if keep.all() else block.take(np.flatnonzero(keep))
+            block = block if keep.all() else block.take(np.flatnonzero(keep))
+            if previous is None:
+                block = _without_strays(file, block, at_top=True)
+            elif len(block) > MAX_FOOTNOTES:
+                yield previous
+            else:  # too few to be judged alone
+                block = concat_tables([previous, block])
+            previous = block
     if previous is not None:
-        yield _without_totals(file, previous)
+        yield _without_totals(file, _without_strays(file, previous, at_top=False))
+
+
+def _without_strays(file: InputFile, block: Table, at_top: bool) -> Table:
+    """Without the rows at this end that are unlike the data: units, questions or footnotes."""
+    near = np.arange(len(block))[:: 1 if at_top else -1][:HEAD_ROWS]
+    columns = (pc.utf8_trim_whitespace(c.cells.take(near)) for c in block.columns.values())
+    rows = list(zip(*(cells.to_pylist() for cells in columns), strict=True))
+    most = min(MAX_UNIT_ROWS if at_top else MAX_FOOTNOTES, len(rows) // 3)
+    count = next((n for n in range(most) if not is_stray(rows[n], rows[most:])), most)
+    for number in sorted(block.row_numbers[near[:count]]):
+        what = "units or questions" if at_top else "a footnote"
+        file.note(f"Skipped {file.name}, {block.unit} {number}, which looks like {what}.")
+    return block.take(slice(count, None) if at_top else slice(len(block) - count))
 
 
 def _rows_equal_to(block: Table, cells: list[str]) -> Array:

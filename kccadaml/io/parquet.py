@@ -1,10 +1,11 @@
 """Parquet files, and folders of their parts, read by `pyarrow.parquet`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,13 +13,14 @@ import pyarrow as pa
 
 from kccadaml.core.draws import SUGGESTED
 from kccadaml.core.errors import InputError
-from kccadaml.io.cells import TEXT, Column, column_from_arrow, expanded_bytes
+from kccadaml.io.cells import TEXT, Column, column_from_arrow, column_from_values, expanded_bytes
 from kccadaml.io.folders import visible_files
 from kccadaml.io.frames import apply_pandas_index
 from kccadaml.io.input_file import InputFile
 from kccadaml.io.table import ReadOptions, Table, check_bytes, check_size, loose_name, new_table
 
 MAGIC = b"PAR1"
+_UNREAD_TYPES = b"ARROW:unread"
 BATCH_ROWS, BATCH_BYTES = 65_536, 64_000_000
 # Delta Lake, Iceberg and Hudi keep old files, and only their log tells which are current.
 _TABLE_LOGS = ("_delta_log/*", "metadata/*.metadata.json*", ".hoodie/hoodie.properties")
@@ -45,6 +47,11 @@ def parquet_parts(path: Path) -> list[Path]:
     return parts
 
 
+def count_rows(part: Path) -> int:
+    with _open(InputFile(part, (), ReadOptions(), streamed=True)) as parquet:
+        return int(parquet.metadata.num_rows)
+
+
 def columns_in_any(parts: Sequence[Path], names: Sequence[str]) -> list[str]:
     """Those of `names` that some part has. A column that was added later is not in every part."""
     found: set[str] = set()
@@ -62,10 +69,12 @@ def read_parquet(file: InputFile, parts: list[InputFile]) -> Iterator[Table]:
             schema = parquet.schema_arrow
             if not file.streamed:
                 check_size(file.name, rows + parquet.metadata.num_rows, len(schema))
+            first = rows
             for batch in _batches(part, parquet):
                 size = sum(map(expanded_bytes, batch.columns)) + (0 if file.streamed else size)
                 check_bytes(file.name, size, stored)
-                yield _table(file, part.path, batch, schema, rows)
+                table = _table(file, part.path, batch, schema, rows)
+                yield apply_pandas_index(table, schema, rows - first, parquet.metadata.num_rows)
                 rows += batch.num_rows
 
 
@@ -77,12 +86,24 @@ def _open(part: InputFile, **options: Any) -> Iterator[Any]:
     options |= {"pre_buffer": False, "buffer_size": 1 << 20, "coerce_int96_timestamp_unit": "us"}
     with part.open() as stream:
         try:
-            yield pq.ParquetFile(stream, **options)
+            try:
+                parquet = pq.ParquetFile(stream, **options)
+            except pa.ArrowNotImplementedError:  # such as polars' Int128
+                metadata = pq.read_metadata(_footer_without_arrow_types(stream))
+                parquet = pq.ParquetFile(stream, metadata=metadata, **options)
+            yield parquet
         except (pa.ArrowException, OSError, UnicodeError) as error:
             cause = " ".join(str(error).split())[:200]
             raise InputError(
                 f"{part.name} is a damaged Parquet file ({cause}). Export it again."
             ) from None
+
+
+def _footer_without_arrow_types(stream: IO[bytes]) -> pa.BufferReader:
+    """Parquet's own types then apply. The key is renamed, since no option makes Arrow skip it."""
+    stream.seek(-8, os.SEEK_END)
+    stream.seek(-8 - int.from_bytes(stream.read(4), "little"), os.SEEK_END)
+    return pa.BufferReader(MAGIC + stream.read().replace(b"ARROW:schema", _UNREAD_TYPES))
 
 
 def _batches(part: InputFile, parquet: Any) -> Iterator[pa.RecordBatch]:
@@ -120,6 +141,9 @@ def _table(file: InputFile, path: Path, batch: Any, schema: pa.Schema, start: in
     for i, name in enumerate(names):
         if (fields[name].metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
             columns[i] = Column.unsupported(batch.num_rows, "pandas.period")
+        elif fields[name].type == pa.binary(16) and _UNREAD_TYPES in (schema.metadata or {}):
+            cells = batch.column(i).to_pylist()
+            columns[i] = column_from_values([c and int.from_bytes(c, signed=True) for c in cells])
         elif columns[i].cell_type == "category" and not pa.types.is_dictionary(fields[name].type):
             columns[i] = replace(columns[i], cell_type="text")
     for folder in path.relative_to(file.path).parent.parts:  # Hive's partitions, such as year=2024
@@ -129,4 +153,4 @@ def _table(file: InputFile, path: Path, batch: Any, schema: pa.Schema, start: in
             names.append(name)
             columns.append(Column(pa.repeat(cell, batch.num_rows)))
     row_numbers = start + np.arange(1, batch.num_rows + 1)
-    return apply_pandas_index(new_table(file.name, names, columns, row_numbers), schema)
+    return new_table(file.name, names, columns, row_numbers)

@@ -1,5 +1,6 @@
 """Read a table of any supported kind, detected from its content and not from its name."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from kccadaml.core.errors import InputError
 from kccadaml.io.delimited import read_delimited
 from kccadaml.io.frames import NAME, from_frame
 from kccadaml.io.image_folders import read_image_folder
-from kccadaml.io.input_file import ZIP_MAGIC, InputFile
+from kccadaml.io.input_file import SAMPLE_BYTES, ZIP_MAGIC, InputFile
 from kccadaml.io.json_rows import is_json, read_json
 from kccadaml.io.parquet import MAGIC, columns_in_any, parquet_parts, read_parquet
 from kccadaml.io.table import ReadOptions, Stream, Table, check_size, concat_tables
@@ -20,7 +21,12 @@ from kccadaml.io.workbook import read_workbook
 BLOCK_BYTES = 128_000_000
 _DEFAULT_OPTIONS = ReadOptions()
 # These can pass for text. Other formats fail to decode.
-_NO_TABLE = re.compile(rb"(?i)%PDF|<\?xml|<!doctype|<html|version https://git-lfs")
+_OTHER_FORMATS = {
+    "a PDF file": rb"%PDF",
+    "XML or HTML": rb"<\?xml|<!doctype|<html",
+    "a Git LFS pointer": rb"version https://git-lfs",
+    "an ARFF file": rb"(%[^\n]*\n|\s)*@relation\s",
+}
 
 
 def read_table(
@@ -94,15 +100,14 @@ def _blocks(file: InputFile, part: Path | None = None) -> Iterator[Table]:
 
 def _read_file(file: InputFile) -> Iterator[Table]:
     with file.open() as stream:
-        start = stream.read(300)
-    if start.startswith(MAGIC) and (b"\0" in start or file.path.suffix == ".parquet"):
+        start = stream.read(SAMPLE_BYTES)
+    if start.startswith(MAGIC) and (b"\0" in start[:300] or file.path.suffix == ".parquet"):
         return read_parquet(file, [file])
     if start.startswith((ZIP_MAGIC, b"\xd0\xcf\x11\xe0")):
         return read_workbook(file)
-    if found := _NO_TABLE.match(start):
-        raise InputError(
-            f"{file.name} begins with {found[0].decode()!r}, so it is no table. Export a CSV file."
-        )
+    for kind, pattern in _OTHER_FORMATS.items():
+        if re.match(pattern, start.removeprefix(codecs.BOM_UTF8), re.IGNORECASE):
+            raise InputError(f"{file.name} is {kind}, so it is no table here. Export a CSV file.")
     if not file.streamed:
         file.check_decompressed_size()
     return read_json(file) if is_json(file) else read_delimited(file)

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,6 +48,15 @@ def loose_name(header: str) -> str:
     """Alike for Order Value, order_value, Order.Value and OrderValue, but not for x1_1 and x11."""
     words = normalise_text(header[:MAX_NAME_CHARACTERS].translate(_WORD_SEPARATORS))
     return _SPACE_OUTSIDE_NUMBERS.sub("", words) or header
+
+
+def with_its_case(header: str) -> str:
+    """A name for one of several headers that differ only in letter case, such as T and t."""
+    capitals = " ".join(str(n) for n, letter in enumerate(header, 1) if letter.isupper())
+    case = (
+        "upper case" if header.isupper() else f"capitals {capitals}" if capitals else "lower case"
+    )
+    return f"{header} ({case})"
 
 
 def shorten(text: str, most: int = 40) -> str:
@@ -168,8 +177,17 @@ class Table:
         for key in self.headers.keys() - wanted:
             others[loose_name(key)].append(key)
         renamed: dict[str, str] = {}
+        # Of headers that differ only in case, one file or a name may have just one.
+        as_twins = {with_its_case(header): key for key, header in self.headers.items()}
+        for name in (name for name in names if name in as_twins and name not in self):
+            renamed[as_twins[name]] = name
         for name in names:
-            if name not in self and len(keys := others[loose_name(name)]) == 1:
+            if name not in self and (twin := normalise_text(with_its_case(name))) in self.headers:
+                if twin not in wanted and normalise_text(name) not in map(
+                    normalise_text, renamed.values()
+                ):
+                    renamed[twin] = name
+            elif name not in self and len(keys := others[loose_name(name)]) == 1:
                 renamed.setdefault(keys[0], clean_text(name))
         spelt = [renamed.get(key, header) for key, header in self.headers.items()]
         headers = {normalise_text(header): header for header in spelt}
@@ -206,8 +224,10 @@ def new_table(
 ) -> Table:
     """A column with no header is named by its position."""
     table = Table(name, {}, {}, row_numbers)
-    for position, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
-        header = clean_text(header) or f"unnamed {position}"
+    headers = [clean_text(name) or f"unnamed {n}" for n, name in enumerate(headers, 1)]
+    n_spellings = Counter(map(normalise_text, set(headers)))
+    for header, column in zip(headers, columns, strict=True):
+        header = with_its_case(header) if n_spellings[normalise_text(header)] > 1 else header
         if (key := normalise_text(header)) in table.headers:
             raise InputError(f"{name} has two columns named {shorten(header)!r}. Rename one.")
         table.headers[key], table.columns[key] = header, column

@@ -24,6 +24,32 @@ from kccadaml.runtime.archive import MANIFEST
 
 Kind = Literal["model", "predictions", "report", "suggestions", "ONNX"]
 
+_TABLE = ".csv", ".parquet"
+_OWN_SUFFIXES = {"model": (".kcca",), "report": (".html",), "ONNX": (".onnx",)} | dict.fromkeys(
+    ("predictions", "suggestions"), _TABLE
+)
+_OTHER_FORMATS = [
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".gz",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".tsv",
+    ".xml",
+    ".html",
+    ".pdf",
+    ".feather",
+    ".arrow",
+    ".pq",
+    ".pkl",
+    ".onnx",
+]
 FIRST_ROWS = 100
 _PREDICTED_COLUMN = re.compile(r"p_.*|low|high|explains|baseline|(reason|value|effect)_\d+|other")
 _PRODUCER = b"\x12\x08kccadaml"  # the field that follows an ONNX file's version
@@ -38,6 +64,7 @@ def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Sequence[Path] = 
             continue
         try:
             _check_writable(path, taken)
+            _check_suffix(path, kind)
             if path.exists() and path.stat().st_size and not _IS_EARLIER_OUTPUT[kind](path):
                 raise InputError(
                     f"{path} is not an earlier {kind} file as kccadaml wrote it, so it is not "
@@ -56,13 +83,16 @@ def _check_writable(path: Path, taken: set[Path]) -> None:
     taken.add(path.resolve())
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device. Name a file to write.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
-        raise InputError(
-            f"{path} would not be a {path.suffix} file. Tables are written as .csv or .parquet."
-        )
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {path} inside {folder}. Choose another place.")
+
+
+def _check_suffix(path: Path, kind: Kind) -> None:
+    """A name must not promise a format that the file does not have."""
+    suffix, own = path.suffix.lower(), _OWN_SUFFIXES[kind]
+    if suffix in _OTHER_FORMATS and suffix not in own:
+        raise InputError(f"{path} would not be a {suffix} file. Name it {' or '.join(own)}.")
 
 
 def _start(path: Path) -> bytes:

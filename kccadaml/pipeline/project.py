@@ -27,6 +27,12 @@ DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 IGNORED = "/dvc_plots/\n/data/code/\n/data/raw/\n/data/sealed/\n/data/work/\n/results/\n"
 # New files go here. Git tracks them, since DVC would delete one that it does not know.
 LABELS, LATER = "data/labels", "data/later"
+# These overrule an enclosing repository that ignores such files as *.csv.
+TRACKED = [
+    "!/data/",
+    "!/data/*.dvc",
+    *(f"!/{name}/{inside}" for name in (LABELS, LATER, "metrics") for inside in ("", "**/[!.]*")),
+]
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +62,7 @@ def create_project(folder: Path, user_task: UserTask | None) -> Path | None:
         task = _copy_in(user_task, folder) if user_task else None
         write_text(folder / "params.yaml", project_params(task))
         write_text(folder / "dvc.yaml", project_pipeline(read_yaml(folder / PARAMS)["tasks"]))
-        write_text(folder / ".gitignore", IGNORED)
+        write_text(folder / ".gitignore", "".join(f"{line}\n" for line in TRACKED) + IGNORED)
         data = {task["target"], task.get("test"), *optional_files(task).values()} if task else set()
         data |= {f"data/{key}" for key in ENCODER_KEYS if (folder / "data" / key).is_dir()}
         return _start_version_control(folder, sorted(filter(None, data)))
@@ -75,6 +81,10 @@ def upgrade_project(folder: Path) -> None:
     read_params(folder / PARAMS)  # checks it
     tasks, earlier = read_yaml(folder / PARAMS)["tasks"], read_yaml(folder / "dvc.yaml", "rt")
     write_text(folder / "dvc.yaml", project_pipeline(tasks, earlier))
+    if (rules := folder / ".gitignore").is_file():
+        # They go first, so that any rule of the user's own here still holds.
+        text = rules.read_text(encoding="utf-8")
+        write_text(rules, "".join(f"{n}\n" for n in TRACKED if n not in text.splitlines()) + text)
 
 
 def _copy_in(user_task: UserTask, folder: Path) -> dict[str, Any]:

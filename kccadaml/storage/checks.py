@@ -16,6 +16,7 @@ from scipy import sparse
 
 from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.score_columns import ScoreColumns
+from kccadaml.columns.tags import SEPARATORS, TagsColumn
 from kccadaml.core.bloom import N_GRIDS
 from kccadaml.core.problem import CONSTANT, Predictor
 from kccadaml.core.settings import KERNELS
@@ -148,6 +149,8 @@ def _check_part(part: Any) -> None:
                 _require(*(lengths.setdefault(axis, size) == size for axis, size in pairs))
     if isinstance(part, Kernel):
         _require(part.name in KERNELS)
+    elif isinstance(part, TagsColumn):
+        _require(part.separator in list(SEPARATORS))
     elif isinstance(part, MatrixColumns):
         _require(part.encode(np.zeros((1, len(part.bounds.low)))).shape == (1, len(part.roles)))
     elif isinstance(part, ScoreColumns):

@@ -3,12 +3,14 @@
 import os
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kccadaml.core.errors import InputError
+from kccadaml.encoders.encoder import Pretrained
 from kccadaml.model.model import Model
-from kccadaml.runtime.archive import Packer, Unpacker, read_manifest, write_archive
+from kccadaml.runtime.archive import Fields, Packer, Unpacker, read_manifest, write_archive
 from kccadaml.storage.checks import check_stored
 from kccadaml.storage.migrations import read_version_1, read_version_2, read_version_3
 from kccadaml.storage.parts import build_part, describe_part
@@ -62,7 +64,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                 )
             readers = {1: read_version_1, 2: read_version_2, 3: read_version_3, 4: _read_version_4}
             read = {FORMAT: readers}[manifest["format"]][manifest["version"]]
-            model = read(manifest, Unpacker(archive, build_part))
+            model = read(manifest, Unpacker(archive, partial(_build_near, Path(path).parent)))
         check_stored(model, Model)
     except InputError:
         raise
@@ -72,6 +74,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         ) from None
     vars(model)["path"] = os.fspath(path)
     return model
+
+
+def _build_near(folder: Path, name: str, stored: Fields) -> Any:
+    part = build_part(name, stored)
+    return part.found_from(folder) if isinstance(part, Pretrained) else part
 
 
 def _read_version_4(manifest: dict[str, Any], unpacker: Unpacker) -> Model:

@@ -17,6 +17,7 @@ from kccadaml.columns.outliers import OutlierBounds
 from kccadaml.columns.schema import Schema
 from kccadaml.columns.score_columns import ScoreColumns
 from kccadaml.columns.site import SiteColumn
+from kccadaml.columns.tags import TagsColumn
 from kccadaml.columns.text import TextColumn
 from kccadaml.columns.tuned import TunedColumns
 from kccadaml.columns.vectors import Embedding, ImageColumn, VectorColumn
@@ -161,6 +162,7 @@ PARTS = {
     "old predictor": Part(OldPredictor),
     "correction": Part(Correction),
     "score forest": Part(ScoreForest),
+    "tags column": Part(TagsColumn),
     "site column": Part(SiteColumn),
     "site feature": Part(SiteFeature),
     "mixed model": Part(MixedModel),

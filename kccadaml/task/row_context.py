@@ -16,7 +16,7 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.io.cells import matches, to_numpy
 from kccadaml.io.table import Table, shorten
 from kccadaml.task.sampling import is_time_name
-from kccadaml.values.categories import MISSING_MARKERS, read_categories
+from kccadaml.values.categories import MISSING_MARKERS, read_alike
 from kccadaml.values.date_spellings import DAY
 from kccadaml.values.dates import looks_like_dates, read_dates
 from kccadaml.values.numbers import read_numbers
@@ -106,7 +106,8 @@ def _serial_numbers(table: Table, header: str) -> Array:
 
 def _category_codes(tables: Sequence[Table], header: str) -> Array:
     """A number for each row's value, alike in all tables, and -1 where it has none."""
-    each = [read_categories(table, header) if header in table else None for table in tables]
+    present = iter(read_alike([table for table in tables if header in table], header))
+    each = [next(present) if header in table else None for table in tables]
     values = sorted({value for found in each if found for value in found.values} - MISSING_MARKERS)
     return np.concatenate(
         [

@@ -1,9 +1,9 @@
 """Labels and categories, compared without regard to case, spaces or a trailing .0."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,8 @@ MISSING_MARKERS = frozenset(
 )
 BOOLEAN_DIGITS = {"true": "1", "false": "0"}  # tools save a boolean column either way
 _NEEDS_NORMALISING = r"[^ -~]|  |^[-+]?\d+[.,]\d+$|^(?i:true|false)$"
+_PADDED = re.compile(r"0+(\d+)")
+MIN_SPELLING_ROWS, MIN_SPELLING_SHARE, MAX_CODE = 3, 0.04, 12  # the last is in characters
 _FRACTION = re.compile(r"([-+]?\d+)[.,](\d+)")
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -37,15 +39,68 @@ class Categories:
     def positions(self, levels: list[str]) -> Array:
         """Each row's index in `levels`, or -1."""
         index = {level: number for number, level in enumerate(levels)}
-        # If only one of 2 and 2.000 is a level, the other is taken to be a spelling of it.
-        found = [
-            index.get(value, index.get(value.removesuffix(".000"), index.get(value + ".000", -1)))
-            for value in self.values
-        ]
+        # If only one of 2 and 2.000, or of 7 and 007, is a level, the other is a spelling of it.
+        if lacking := [value for value in self.values if value not in index]:
+            plain = _unless_shared(levels)
+            index = {
+                v: index[plain[key]] for v in lacking if (key := _plain_number(v)) in plain
+            } | index
+        found = [index.get(value, -1) for value in self.values]
         return np.array(found, np.int64)[self.codes]
 
 
-def read_categories(table: Table, header: str) -> Categories:
+def _plain_number(value: str) -> str:
+    return (found[1] if (found := _PADDED.fullmatch(value)) else value).removesuffix(".000")
+
+
+def _unless_shared(values: Iterable[str]) -> dict[str, str]:
+    """Each value by its `_plain_number`, if no other has that one."""
+    pairs = [(_plain_number(value), value) for value in values]
+    counts = Counter(key for key, _ in pairs)
+    return {key: value for key, value in pairs if counts[key] == 1}
+
+
+def read_alike(tables: Sequence[Table], header: str, is_cased: bool = False) -> list[Categories]:
+    """Each table's. A code that lost its leading zeros in some tables gets them back."""
+    columns = [read_categories(table, header, is_cased) for table in tables]
+    padded = {value for found in columns for value in found.values if _PADDED.fullmatch(value)}
+    if not padded:
+        return columns
+    full = _unless_shared(padded)
+    for found in columns:  # a table that has both 7 and 007 means two codes
+        for key in set(map(_plain_number, found.values)) - _unless_shared(found.values).keys():
+            full.pop(key, None)
+    return [replace(found, values=[full.get(v, v) for v in found.values]) for found in columns]
+
+
+def uses_case(tables: Sequence[Table], header: str) -> bool:
+    """Whether letter case tells its values apart, as in the genotypes AA, Aa and aa.
+
+    Typists mix yes, Yes and YES too. So common spellings must also be of no such style, or be
+    single letters, or be all that tells any rows apart.
+    """
+    counts = Counter[str]()
+    for found in (read_categories(table, header, is_cased=True) for table in tables):
+        counts.update(dict(zip(found.values, found.counts.tolist(), strict=True)))
+    totals, spellings = Counter[str](), defaultdict(list)
+    for value in counts.keys() - MISSING_MARKERS:
+        totals[comparison_key(value)] += counts[value]
+    for value in counts.keys() - MISSING_MARKERS:
+        if counts[value] >= max(
+            MIN_SPELLING_ROWS, MIN_SPELLING_SHARE * totals[comparison_key(value)]
+        ):
+            spellings[comparison_key(value)].append(value)
+    twins = [value for each in spellings.values() if len(each) > 1 for value in each]
+    if (
+        2 * sum(counts[value] for value in twins) <= totals.total()
+        or max(map(len, twins)) > MAX_CODE
+    ):
+        return False
+    is_styled = all(v in (v.lower(), v.upper(), v.title(), v.capitalize()) for v in twins)
+    return not is_styled or len(totals) == 1 or (len(twins) > 4 and max(map(len, twins)) == 1)
+
+
+def read_categories(table: Table, header: str, is_cased: bool = False) -> Categories:
     cells = table.column(header)
     if pa.types.is_integer(cells.type):  # write out each number once, not once a row
         encoded = cells.dictionary_encode(null_encoding="encode")
@@ -55,14 +110,14 @@ def read_categories(table: Table, header: str) -> Categories:
         text = encoded.dictionary
     rows, distinct = to_numpy(encoded.indices).astype(np.int64), text.to_pylist()
     # A fast path for ids and codes, which can be as many as the rows and only need lower-casing.
-    if not matches(text, _NEEDS_NORMALISING).any():
+    if not is_cased and not matches(text, _NEEDS_NORMALISING).any():
         lowered = pc.ascii_lower(text)
         if lowered.equals(text) or len(lowered.unique()) == len(text):
             return Categories(rows, lowered.to_pylist(), distinct, np.bincount(rows))
     if pa.types.is_decimal(cells.type):
         distinct = [re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", cell) for cell in distinct]
     spellings = [display_form(cell) for cell in distinct]
-    values = [comparison_key(each) for each in spellings]
+    values = [comparison_key(each, is_cased) for each in spellings]
     counts: Counter[str] = Counter()
     for each, count in zip(spellings, np.bincount(rows).tolist(), strict=True):
         counts[each] += count
@@ -84,16 +139,22 @@ def display_form(cell: str) -> str:
     return cell
 
 
-def comparison_key(written: str) -> str:
+def comparison_key(written: str, is_cased: bool = False) -> str:
     """The form in which a spelling is compared, and stored in a model."""
     if "," in written and _MAY_BE_THOUSANDS.fullmatch(written):
         return written.replace(",", ".")
     normalised = written.lower() if written.isascii() else normalise_text(written)
+    if is_cased and normalised not in MISSING_MARKERS and normalised not in BOOLEAN_DIGITS:
+        return written
     return BOOLEAN_DIGITS.get(normalised, normalised)
 
 
-def class_key(name: str) -> str:
-    return comparison_key(display_form(name))
+def class_key(name: str, is_cased: bool = False) -> str:
+    return comparison_key(display_form(name), is_cased)
+
+
+def differ_in_case(names: Sequence[str]) -> bool:
+    return len(set(map(class_key, names))) < len({class_key(name, True) for name in names})
 
 
 def find_class(name: str, classes: Sequence[str]) -> int | None:

@@ -6,7 +6,7 @@ This file decides which spellings are the same value. `values/labels.py` then fi
 import difflib
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,7 +17,14 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.errors import ONE_LABEL, InputError, option
 from kccadaml.io.cells import TEXT, Column, matches
 from kccadaml.io.table import Table, new_table, normalise_text, shorten
-from kccadaml.values.categories import MISSING_MARKERS, Categories, class_key, read_categories
+from kccadaml.values.categories import (
+    MISSING_MARKERS,
+    Categories,
+    class_key,
+    differ_in_case,
+    read_categories,
+    uses_case,
+)
 from kccadaml.values.dates import read_dates
 from kccadaml.values.fillers import find_fillers, without
 from kccadaml.values.labels import (
@@ -107,9 +114,12 @@ def read_known_labels(
         rest = table.take(np.flatnonzero(~is_word)) if is_word.any() else table
         y[~is_word] = require_numbers(rest, header, remedy, decimal_mark, unit)
         return y
-    names = {class_key(name): name for name in classes}
-    labels = _match_spellings(table, header, read_categories(table, header), names, PLACEHOLDERS)
-    return labels.class_numbers(list(map(class_key, classes)), PLACEHOLDERS)
+    is_cased = differ_in_case(classes)
+    keys = [class_key(name, is_cased) for name in classes]
+    found, names = read_categories(table, header, is_cased), dict(zip(keys, classes, strict=True))
+    return _match_spellings(table, header, found, names, PLACEHOLDERS).class_numbers(
+        keys, PLACEHOLDERS
+    )
 
 
 def _has_unlabelled_words(table: Table, header: str) -> Array:
@@ -178,7 +188,9 @@ def _read_numbers(
 def _read_classes(
     sources: Sequence[Table], targets: Sequence[Table], header: str, old_classes: Sequence[str]
 ) -> LabelColumn:
-    names = {class_key(name): name for name in old_classes}  # each class's value, and its spelling
+    with_label = [table for table in (*sources, *targets) if header in table]
+    is_cased = differ_in_case(old_classes) if old_classes else uses_case(with_label, header)
+    names = {class_key(name, is_cased): name for name in old_classes}  # each value's spelling
     first = "the old model" if old_classes else sources[0].name
     columns: list[LabelValues] = []
     markers = MISSING_MARKERS - _markers_that_are_classes(sources, targets, header, names)
@@ -186,7 +198,7 @@ def _read_classes(
         if header not in table:
             columns.append(LabelValues([None], np.zeros(len(table), int)))
             continue
-        found = read_categories(table, header)
+        found = read_categories(table, header, is_cased)
         _check_count(header, len(found.values) - len(MISSING_MARKERS.intersection(found.values)))
         placeholders = PLACEHOLDERS if position >= len(sources) else frozenset()
         columns.append(
@@ -215,6 +227,13 @@ def _read_classes(
     return LabelColumn([names[key] for key in order], y)
 
 
+def na_is_a_code(spellings: Mapping[str, str], least_others: int = 2) -> bool:
+    """Whether NA stands among codes such as EU. `spellings` has each value's."""
+    others = [n for value, n in spellings.items() if value not in MISSING_MARKERS | PLACEHOLDERS]
+    are_codes = len(others) >= least_others and all(map(_CODE.fullmatch, others))
+    return spellings.get("na") == "NA" and are_codes and not _ANSWERS.issuperset(others)
+
+
 def _markers_that_are_classes(
     sources: Sequence[Table], targets: Sequence[Table], header: str, old_classes: Collection[str]
 ) -> set[str]:
@@ -225,11 +244,7 @@ def _markers_that_are_classes(
     }
     if "" not in spellings:
         return set()
-    others = [
-        name for value, name in spellings.items() if value not in MISSING_MARKERS | PLACEHOLDERS
-    ]
-    are_codes = len(others) > 1 and all(_CODE.fullmatch(name) for name in others)
-    if spellings.get("na") == "NA" and are_codes and not _ANSWERS.issuperset(others):
+    if na_is_a_code(spellings):
         return {"na"}
     for marker in sorted(
         {"na", "n/a", "nan", "null"}.intersection(spellings).difference(old_classes)

@@ -25,6 +25,10 @@ _NUMBER_AND_UNIT = (
     r"^(?P<number>[-+−]?\p{Sc}?[.,]?\d(?:[\d.,'’\p{Zs}]*\d)?(?:[eE][-+]?\d+)?)\p{Zs}*"
     r"(?P<unit>(?:[\pL°‰\"'″′/]|\p{Sc}/)(?:[\pL\pM°²³/.·^ ]|/[\d.]+)*[23]?)$"
 )
+_FEET_AND_INCHES = (
+    r"^(?P<feet>\d\d?) ?(?:['’′]|ft\.?|feet|foot)[ -]?"
+    r"(?P<inches>(?:1[01]|0?\d)(?:\.\d+)?) ?(?:[\"”″]|''|in\.?|inch(?:es)?)?$"
+)
 _MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9"}
 _ORDINALS = ("st", "nd", "rd", "th")
 _CASE_MATTERS = re.compile(r"[mM](Wh?|V|J|Pa|Hz)|[MG][bB](/s|ps)?")  # milli or mega, bits or bytes
@@ -178,6 +182,10 @@ def are_durations(tables: Sequence[Table], header: str) -> bool:
 
 def _split(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's number and unit. Both are "" if it is not one followed by the other."""
+    if matches(cells, _FEET_AND_INCHES).any():
+        feet, inches = pc.extract_regex(cells, _FEET_AND_INCHES).flatten()
+        total = pc.add(pc.multiply(feet.cast("f8"), 12), inches.cast("f8")).cast(TEXT)
+        cells = pc.coalesce(pc.binary_join_element_wise(total, *pa.array(["in", " "], TEXT)), cells)
     numbers, units = pc.extract_regex(cells, _NUMBER_AND_UNIT).flatten()
     # The length is checked here, since a {0,19} in the pattern would take long to compile.
     is_short = pc.less_equal(pc.utf8_length(units), MAX_UNIT_CHARACTERS)

@@ -1,5 +1,6 @@
 """Columns whose cells hold more than one value: vectors and images."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +9,57 @@ import pyarrow.compute as pc
 
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
-from kccadaml.io.cells import as_floats, is_list, to_numpy
+from kccadaml.io.cells import MOSTLY, TEXT, as_floats, is_list, matches, to_numpy
 from kccadaml.io.table import Table, check_bytes
 from kccadaml.values.categories import MISSING_MARKERS
+
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|null)"
+_BETWEEN = r"[\s,;|\[\](){}]"
+_WRITTEN = rf"^(array|tensor)?{_BETWEEN}*({_NUMBER})({_BETWEEN}+({_NUMBER}))+{_BETWEEN}*$"
+MIN_BARE_INTEGERS = 5  # in a cell with no brackets; fewer may be a phone number or a date
+SAMPLE_ROWS = 200
+
+
+def _parts(cells: pa.Array) -> pa.Array:
+    spaced = pc.replace_substring_regex(cells, rf"^(array|tensor)|{_BETWEEN}+", " ")
+    return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
+
+
+def _is_missing(cells: pa.Array) -> Array:
+    return to_numpy(pc.is_in(pc.utf8_lower(cells), pa.array([*MISSING_MARKERS, "[]"], TEXT)))
+
+
+def are_written_vectors(tables: Sequence[Table], header: str) -> bool:
+    """Whether most cells are text with the same count of numbers, such as [0.1, 0.2]."""
+    cells = pa.concat_arrays(
+        [table.sample_of(header, SAMPLE_ROWS).text(header) for table in tables]
+    )
+    cells = cells.filter(~_is_missing(cells))
+    if (is_written := matches(cells, _WRITTEN)).sum() <= MOSTLY * len(cells):
+        return False
+    counts = np.bincount(to_numpy(pc.list_value_length(_parts(cells.filter(is_written)))))
+    is_plain = (
+        matches(cells, r"^[\[({at]|\d\.\d").mean() > 0.5 or counts.argmax() >= MIN_BARE_INTEGERS
+    )
+    return bool(is_plain and counts.max() > MOSTLY * len(cells))
+
+
+def _parse_lists(table: Table, header: str) -> pa.Array:
+    cells = table.text(header)
+    is_missing = _is_missing(cells)
+    if (wrong := np.flatnonzero(~is_missing & ~matches(cells, _WRITTEN))).size:
+        raise InputError(
+            f"{table.cell_location(wrong[0], header)} is not a list of numbers, such as "
+            "[0.1, 0.2]. Write it in full, or empty it."
+        )
+    cells = pc.replace_substring_regex(pc.if_else(is_missing, None, cells), "(?i)null", "nan")
+    return _parts(cells).cast(pa.large_list(pa.float64()))
 
 
 def read_vectors(table: Table, header: str) -> Array:
     """(rows, width) in float32, with NaN in a missing row. If all are missing, the width is 0."""
     cells = table.column(header)
-    if not is_list(cells.type):
-        if (filled := np.flatnonzero(to_numpy(pc.not_equal(table.text(header), "")))).size:
-            raise InputError(
-                f"{table.cell_location(filled[0], header)} is not a list of numbers. "
-                "Store vectors as lists, in Parquet or JSON."
-            )
-        return np.empty((len(table), 0), np.float32)
+    cells = cells if is_list(cells.type) else _parse_lists(table, header)
     offsets = np.arange(len(cells) + 1)
     while is_list(cells.type):  # a matrix is read row by row
         lengths = to_numpy(pc.list_value_length(cells).fill_null(0))

@@ -16,6 +16,8 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from kccadaml.api.estimators.base import DomainClassifier, DomainEstimator
 from kccadaml.api.estimators.inputs import Stacked, is_frame, read_sample_domain, texts_as_frame
+from kccadaml.columns.column import CONSTANT, ID_LIKE, IGNORED
+from kccadaml.columns.inference import ONLY_IN_SOURCE
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
@@ -113,8 +115,11 @@ class _Adaptive(DomainEstimator):
         tables, ys = [X.take(stacked.rows[rows]) for rows in parts], [stacked.y[r] for r in parts]
         sides = tables[: len(numbers)], tables[len(numbers) :]
         domains = build_domains(*sides, ys, stacked.class_names, options, old_model)
-        if domains.schema.id:  # the command line prints what it inferred, and here nothing would
-            log.warning("Column %r looks like an id. To use it, state its kind.", domains.schema.id)
+        # The command line prints what it inferred, and here nothing would.
+        unused = domains.schema.unused | dict.fromkeys(filter(None, [domains.schema.id]), ID_LIKE)
+        for name, reason in unused.items():
+            if reason not in (IGNORED, CONSTANT, ONLY_IN_SOURCE):
+                log.warning("Column %r is not used: %s.", name, reason)
         order, names = np.concatenate(parts), list(map(str, numbers))
         domains = replace(domains, weights=stacked.weights[order], source_names=names)
         return domains, stacked.rows[order]
@@ -224,6 +229,8 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         assert stacked.classes is not None
         known = ~np.isnan(stacked.y)
         y, wanted = stacked.classes[stacked.y[known].astype(int)], vars(self)["class_weight"]
+        if wanted == "balanced":  # a class with no label yet counts as having one
+            y = np.r_[y, np.setdiff1d(stacked.classes, y)]
         return np.asarray(compute_class_weight(wanted, classes=stacked.classes, y=y), np.float64)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,15 @@ from kccadaml.core.errors import InputError
 from kccadaml.io.frames import from_frame, is_records
 from kccadaml.io.table import Table, clean_text, shorten
 from kccadaml.model.model import Model
+from kccadaml.values.categories import (
+    MISSING_MARKERS,
+    class_key,
+    differ_in_case,
+    read_categories,
+    uses_case,
+)
 from kccadaml.values.fillers import find_fillers
+from kccadaml.values.label_column import na_is_a_code
 from kccadaml.values.labels import (
     UNLABELLED_WORDS,
     LabelValues,
@@ -84,7 +93,7 @@ def stack(
     old_classes: Array | None = None,
     old_unit: str = "",
 ) -> Stacked:
-    y, is_empty = read_y(y)
+    y, is_empty = read_y(y, () if old_classes is None else old_classes)
     weights, classes, unit = _weights(sample_weight, y), None, ""
     unusable, is_filler = is_empty | (weights == 0), np.zeros(len(y), bool)
     if not as_classes:
@@ -224,7 +233,7 @@ def labelled_rows(y: Any, sample_domain: Any, estimator: Any = None) -> tuple[Ar
     """The labelled rows, of the target if there are any, and their labels."""
     if not len(rows := np.flatnonzero(has_label(y, sample_domain, estimator))):
         raise InputError("There is no labelled target row to score on. Use fewer folds.")
-    y, is_empty = read_y(y)
+    y, is_empty = read_y(y, getattr(estimator, "classes_", ()))
     if _predicts_numbers(estimator):
         y, _ = _read_numbers(y, is_empty, _label_unit(estimator))
     return rows, np.array(y[rows].tolist())
@@ -244,7 +253,7 @@ def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
 
     -1 is a class if the fitted `estimator` can predict it; without one, if the source has it.
     """
-    y, is_empty = read_y(y)
+    y, is_empty = read_y(y, getattr(estimator, "classes_", ()))
     in_target = np.zeros(len(y), bool)
     if sample_domain is not None:
         in_target = read_sample_domain(sample_domain, len(y)) < 0
@@ -258,8 +267,8 @@ def has_label(y: Any, sample_domain: Any, estimator: Any = None) -> Array:
     return np.asarray(is_labelled & in_target if in_target.any() else is_labelled)
 
 
-def read_y(y: Any) -> tuple[Array, Array]:
-    """The labels as an array, and which of them are None, NaN or empty text."""
+def read_y(y: Any, classes: Any = ()) -> tuple[Array, Array]:
+    """The labels as an array, and which are empty. Texts are spelt as any known `classes` are."""
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     # NumPy would turn the NaN in a list of strings into the label "nan".
@@ -273,7 +282,32 @@ def read_y(y: Any) -> tuple[Array, Array]:
         is_empty = y != y
     if y.dtype.kind != "m":
         is_empty[~is_empty] = y[~is_empty] == ""
+    rows = np.flatnonzero([isinstance(label, str) for label in y] if y.dtype.kind in "OUT" else [])
+    if len(rows):
+        y = y.astype(object)
+        y[rows], is_empty[rows] = _as_in_a_file(y[rows], [c for c in classes if isinstance(c, str)])
     return y, is_empty
+
+
+def _as_in_a_file(texts: Array, classes: list[str]) -> tuple[Array, Array]:
+    """One spelling for each value, whatever its case and spaces; and which mean "unlabelled"."""
+    table = from_frame({"y": texts.tolist()})
+    is_cased = differ_in_case(classes) if classes else uses_case([table], "y")
+    found, known = (
+        read_categories(table, "y", is_cased),
+        {class_key(c, is_cased): c for c in classes},
+    )
+    commonest = {
+        code: text
+        for (code, text), _ in sorted(
+            Counter(zip(found.codes.tolist(), texts, strict=True)).items(),
+            key=lambda pair: pair[::-1],
+        )
+    }
+    spellings = {value: known.get(value, commonest[n]) for n, value in enumerate(found.values)}
+    markers = MISSING_MARKERS - known.keys() - ({"na"} if na_is_a_code(spellings, 1) else set())
+    is_empty = np.array([value in markers for value in spellings])
+    return np.array(list(spellings.values()), object)[found.codes], is_empty[found.codes]
 
 
 def _label_values(y: Array, is_empty: Array) -> LabelValues:

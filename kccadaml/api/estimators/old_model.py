@@ -1,15 +1,14 @@
 """Turn the arguments `old_model` and `old_scores` into the old model of a fit."""
 
 import os
+import re
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 from kccadaml.api.estimators.inputs import is_frame, read_y
 from kccadaml.columns.old_model import OldModel
@@ -27,6 +26,12 @@ from kccadaml.values.categories import class_key, find_class
 
 PREDICTION = "old_prediction"  # the column of a model that gives no probabilities
 LABEL = "kccadaml_label"
+TRIAL_TEXTS = ["one short text", "another one", "and a third"]
+_NAME_ATTRIBUTES = (
+    "feature_names_in_",
+    "feature_names_",
+    "feature_name",
+)  # then CatBoost's, and a Booster's
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class OldEstimator:
     estimator: Any
     columns: ScoreColumns
     text_column: str | None  # the one that it takes, if it starts with a vectoriser
+    inputs: list[str] = field(default_factory=list)  # otherwise a frame's columns, in its order
 
     @classmethod
     def wrap(cls, estimator: Any, X: Any, stated_text: Any) -> Self:
@@ -44,16 +50,18 @@ class OldEstimator:
                 f"old_model cannot be {shorten(repr(estimator))}. Give a fitted estimator or a "
                 "model file; or put its scores in columns of X, and name those in old_scores=."
             )
-        text_column = _text_column(X, stated_text) if _takes_texts(estimator) else None
-        return cls(estimator, _score_columns(estimator, X), text_column)
+        takes_texts = (
+            is_frame(X) and not hasattr(estimator, "feature_names_in_") and _takes_texts(estimator)
+        )
+        text_column = _text_column(X, stated_text) if takes_texts else None
+        return cls(estimator, _score_columns(estimator, X), text_column, _inputs(estimator, X))
 
     def score_table(self, X: Any, n_rows: int) -> Table:
-        """It gets X as it is, less any columns that it was not fitted on."""
-        known, names = list(getattr(self.estimator, "feature_names_in_", ())), _column_names(X)
+        names = _column_names(X)
         if self.text_column in names:
             X = np.asarray(X[self.text_column]).tolist()
-        elif known and known != names and set(known) <= set(names):
-            X = _select(X, known)
+        elif self.inputs and self.inputs != names and set(self.inputs) <= set(names):
+            X = _select(X, self.inputs)
         method = "predict_proba" if self.columns.form == "probabilities" else "predict"
         try:
             outputs = np.asarray(getattr(self.estimator, method)(X))
@@ -74,7 +82,7 @@ class OldEstimator:
 
 
 def _score_columns(estimator: Any, X: Any) -> ScoreColumns:
-    if not hasattr(estimator, "classes_"):
+    if _classes_of(estimator) is None:
         return ScoreColumns(None, [PREDICTION], "number")
     classes = list(map(str, np.asarray(estimator.classes_).tolist()))
     if not hasattr(estimator, "predict_proba"):
@@ -85,15 +93,31 @@ def _score_columns(estimator: Any, X: Any) -> ScoreColumns:
     return ScoreColumns(classes, names, "probabilities", sums_to_one=True)
 
 
+def _classes_of(estimator: Any) -> Array | None:
+    """CatBoost's regressor has an empty list of them."""
+    classes = getattr(estimator, "classes_", None)
+    return None if classes is None or not len(classes) else np.asarray(classes)
+
+
+def _inputs(estimator: Any, X: Any) -> list[str]:
+    """X's columns in the order that it was fitted on, or else in X's. Many go by position alone."""
+    names, found = _column_names(X), (getattr(estimator, key, None) for key in _NAME_ATTRIBUTES)
+    known = next((each for each in found if each is not None), ())
+    known = list(map(str, known() if callable(known) else known))
+    # LightGBM writes _ for a space.
+    own = {re.sub(r"\s", "_", name): name for name in names} | {name: name for name in names}
+    if (lacking := [name for name in known if name not in own]) and len(lacking) < len(known):
+        raise InputError(f"old_model needs the column {lacking[0]!r}. Add it to X.")
+    return names if lacking or not known else [own[name] for name in known]
+
+
 def _takes_texts(estimator: Any) -> bool:
-    """Whether its first step takes a list of texts, and no table."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    if isinstance(estimator, Pipeline):
-        return _takes_texts(estimator[0])
-    if not isinstance(estimator, BaseEstimator):
+    """Whether it takes a list of texts, and no table. Only a trial shows that for any wrapper."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return len(estimator.predict(TRIAL_TEXTS)) == len(TRIAL_TEXTS)
+    except Exception:  # noqa: BLE001  each library has errors of its own
         return False
-    takes = get_tags(estimator).input_tags
-    return bool(takes.string and not takes.two_d_array)
 
 
 def _select(X: Any, names: list[str]) -> Any:
@@ -139,7 +163,7 @@ def read_old_model(
         classes = _of_ys_type(old_model.classes, y) if old_model.classes else None
         found = OldModelArgument(EarlierModel.of(old_model), classes)
     else:
-        classes = np.asarray(old_model.classes_) if hasattr(old_model, "classes_") else None
+        classes = _classes_of(old_model)
         # One of our estimators is updated like a model file, and keeps any estimator that it calls.
         # An array has no columns to hold that estimator's scores, so then ours is only called.
         inner = getattr(old_model, "model_", None)

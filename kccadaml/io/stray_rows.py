@@ -1,0 +1,39 @@
+"""Tell rows of units, questions and footnotes from the rows of data beside them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from kccadaml.io.cells import MOSTLY
+
+MIN_CELLS = 3  # that are filled in a column, for it to show what is ordinary
+_AMOUNT = re.compile(r"(?!\d+(/[^\W\d]|\W+[^\W\d]+ \w+ ))[^\w\s]{0,3} ?\d")  # not 1/s or a question
+_GAP = re.compile(r"(?i)[\W_]?|--|[#<]?n/?a>?|nan|null|none|\\n|#\S+")
+
+
+def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
+    """Whether none of its cells is like its column's in these rows of data, and some are unlike.
+
+    Words among numbers show it, as does prose among codes. A new category counts half.
+    """
+    oddness = 0.0
+    for cell, column in zip(row, zip(*data, strict=True), strict=False):
+        cells = [each for each in column if not _GAP.fullmatch(each)]
+        if (_GAP.fullmatch(cell) and cell != "%") or len(cells) < MIN_CELLS:
+            continue
+        counts, least = Counter(cells), MOSTLY * len(cells)
+        if cell in counts:
+            return False
+        if sum(bool(_AMOUNT.match(each)) for each in cells) > least:
+            if _AMOUNT.match(cell) and cell.count(" ") <= max(each.count(" ") for each in cells):
+                return False
+            oddness += 1
+        elif cell.count(" ") > 1 + 2 * max(each.count(" ") for each in cells):
+            oddness += 1
+        elif sum(count for count in counts.values() if count > 1) > least:
+            oddness += 0.5
+        elif re.sub(r"\d", "0", cell) in {re.sub(r"\d", "0", each) for each in cells}:
+            return False  # the next id
+    is_lone_sentence = not any(row[1:]) and " " in row[0]
+    is_wide = len(data) >= MIN_CELLS and min(sum(map(bool, each)) for each in data) > 2
+    return oddness >= 1 or (is_lone_sentence and is_wide)
