@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kccadaml.core.errors import InputError
     from kccadaml.storage.model_file import load_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdaptiveClassifier",
     "AdaptiveRegressor",

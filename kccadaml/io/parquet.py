@@ -143,7 +143,9 @@ def _table(file: InputFile, path: Path, batch: Any, schema: pa.Schema, start: in
             columns[i] = Column.unsupported(batch.num_rows, "pandas.period")
         elif fields[name].type == pa.binary(16) and _UNREAD_TYPES in (schema.metadata or {}):
             cells = batch.column(i).to_pylist()
-            columns[i] = column_from_values([c and int.from_bytes(c, signed=True) for c in cells])
+            columns[i] = column_from_values(
+                [c and int.from_bytes(c, "little", signed=True) for c in cells]
+            )
         elif columns[i].cell_type == "category" and not pa.types.is_dictionary(fields[name].type):
             columns[i] = replace(columns[i], cell_type="text")
     for folder in path.relative_to(file.path).parent.parts:  # Hive's partitions, such as year=2024

@@ -14,7 +14,7 @@ _GAP = re.compile(r"(?i)[\W_]?|--|[#<]?n/?a>?|nan|null|none|\\n|#\S+")
 def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
     """Whether none of its cells is like its column's in these rows of data, and some are unlike.
 
-    Words among numbers show it, as does prose among codes. A new category counts half.
+    Words among numbers show it, as does prose among codes. A long new category counts half.
     """
     oddness = 0.0
     for cell, column in zip(row, zip(*data, strict=True), strict=False):
@@ -31,7 +31,7 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
         elif cell.count(" ") > 1 + 2 * max(each.count(" ") for each in cells):
             oddness += 1
         elif sum(count for count in counts.values() if count > 1) > least:
-            oddness += 0.5
+            oddness += 0.5 * (len(cell) > max(map(len, cells)))
         elif re.sub(r"\d", "0", cell) in {re.sub(r"\d", "0", each) for each in cells}:
             return False  # the next id
     is_lone_sentence = not any(row[1:]) and " " in row[0]

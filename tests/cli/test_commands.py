@@ -85,7 +85,7 @@ def test_the_command_line_and_the_estimator_agree(cli, tmp_path, n_landmarks, la
         (["--n-landmarks", "many"], "n_landmarks cannot be 'many'"),
         (["--encoding", "klingon"], "Unknown encoding"),
         (["--predictions", TARGET], "would be overwritten"),
-        (["--predictions", "out.xlsx"], "written as .csv"),
+        (["--predictions", "out.xlsx"], "Name it .csv"),
         (["--report", TARGET.parent], "is a folder"),
         (["--report", TARGET / "page.html"], "Cannot write"),
     ],

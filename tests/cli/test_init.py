@@ -103,12 +103,17 @@ def test_an_earlier_project_gets_one_message_and_runs_once_it_is_upgraded(tmp_pa
 
 def test_inside_a_git_repository_a_project_is_a_part_of_it(tmp_path):
     write_task(tmp_path, nonlinear("number", n_source=80, n_target=80))
-    shell("git init -q; echo /hidden/ >.gitignore; git add .gitignore; git commit -qm a", tmp_path)
+    shell(
+        "git init -q; printf '/hidden/\\n*.csv\\ndata/' >.gitignore; git add .gitignore; git commit -qm a",
+        tmp_path,
+    )
     flags = "--source s.csv --target t.csv --label y"
     assert "git repository" in shell(f"kccadaml init team/p {flags} --test all.csv", tmp_path)
     project = tmp_path / "team/p"
     assert not (project / ".git").exists()
     assert "team/p/data/test.csv.dvc" in shell("git ls-files", tmp_path)
+    (project / "data/labels/round.csv").touch()
+    assert "round.csv" in shell("git status --porcelain -uall; rm data/labels/round.csv", project)
     assert shell("git rev-list --count HEAD", tmp_path) == "1\n"
     assert "failed" not in shell("git commit -qm p; dvc exp run -S a=1; dvc plots show", project)
     summary = json.loads((project / "metrics/summary.json").read_text())["own"]

@@ -155,3 +155,54 @@ def test_the_install_lines_name_what_the_extras_hold():
     extras = project["optional-dependencies"]
     assert names(shlex.split(libraries.INSTALL_ONNX)[2:]) == names(extras["onnx"]) - {"onnx"}
     assert names(shlex.split(libraries.INSTALL_TORCH)[2:]) <= names(extras["encoders"])
+
+
+def test_an_unpooled_prompt_and_a_cut_width_are_the_librarys(both):
+    prompts = {"prompts": {"query": "Find this: "}, "default_prompt_name": "query"}
+    edit(
+        both / "config_sentence_transformers.json", lambda old: old.update(prompts, truncate_dim=48)
+    )
+    edit(both / "1_Pooling/config.json", lambda old: old.update(include_prompt=False))
+    shutil.copy(both / "tokenizer.json", both / "onnx")  # which must not hide the settings above it
+    ours = open_pretrained("text", both / FLOAT_FILE)
+    theirs = sentence_transformers.SentenceTransformer(str(both)).encode(TEXTS)
+    assert theirs.shape[1] == 48
+    assert_allclose(ours.encode(TEXTS, locate), theirs, atol=1e-4)
+
+
+def test_external_weights_of_any_name_are_part_of_the_revision(export):
+    onnx = pytest.importorskip("onnx")
+    graph = export / FLOAT_FILE
+    onnx.save(onnx.load(graph), graph, save_as_external_data=True, location="tensors.bin")
+    before = open_pretrained("text", graph).encode(TEXTS, locate)
+    data = np.memmap(export / "onnx/tensors.bin", np.float32)
+    data *= 0.5
+    data.flush()
+    (export / "onnx/tensors.bin").touch()
+    assert np.abs(open_pretrained("text", graph).encode(TEXTS, locate) - before).max() > 0.01
+
+
+def test_an_encoder_is_found_after_its_project_has_moved(export, tmp_path):
+    project, y = tmp_path / "experiment", ["a", "b"] * 10
+    (project / "data").mkdir(parents=True)
+    rows = {"note": [f"{TEXTS[n % 2]} number {n}" for n in range(20)]}
+    folder = export.rename(project / "data/encoder")
+    fitted = AdaptiveClassifier(text="note", encoder=folder / FLOAT_FILE)
+    fitted.fit(rows, y, sample_domain=[0] * 14 + [-1] * 6).save(project / "results/own/model.kcca")
+    expected = fitted.predict_proba(rows)
+    model = load_model(project.rename(tmp_path / "clone") / "results/own/model.kcca")
+    assert_allclose(model.predict_proba(rows), expected, atol=1e-4)
+
+
+def test_offline_an_encoder_needs_no_card(quantised, monkeypatch):
+    download = hub.download
+
+    def without_card(name, revision, is_wanted):
+        if is_wanted("README.md"):
+            raise InputError("Cannot download")
+        return download(name, revision, is_wanted)
+
+    monkeypatch.setattr(hub, "download", without_card)
+    assert (
+        weights.onnx_folder(quantised.name, quantised.revision, FLOAT_FILE) / FLOAT_FILE
+    ).exists()

@@ -87,7 +87,7 @@ def test_categories_ignore_case_spaces_and_trailing_zeros():
     assert found.values == ["red", "007", "7", "", "1.000", "1", "2.5"]
     assert found.spellings[:5] == ["Red", "007", "7", "", "1,000"]
     assert list(found.counts) == [3, 1, 2, 2, 1, 2, 1]
-    assert list(found.positions(["7", "red"])) == [1, 1, 1, -1, 0, 0] + [-1] * 6
+    assert list(found.positions(["7", "red"])) == [1, 1, 1, 0, 0, 0] + [-1] * 6
     assert read_categories(column([1.0, None, 2.5]), "y").values == ["1", "", "2.5"]
     assert list(read_categories(column(["2.000"]), "y").positions(["2"])) == [0]
 

@@ -60,7 +60,7 @@ def test_an_arrow_type_keeps_its_value(column, cell_type, text, read):
 
 
 def test_a_type_that_cannot_be_used_is_refused_only_when_used(read):
-    table = read(as_parquet({"a": [1], "s": [{"x": "y"}], "tags": [["p", "q"]]}))
+    table = read(as_parquet({"a": [1], "s": [{"x": "y"}], "tags": [[b"\xff"]]}))
     assert list(require_numbers(table, "a")) == [1]
     for header, kind in (("s", "struct"), ("tags", "list")):
         assert table.cell_type(header) == "other"

@@ -27,7 +27,9 @@ class FirstColumn:
 
 
 def draw(X, n, seed, is_labelled=None, groups=None):
-    schema = SimpleNamespace(roles=np.zeros(X.shape[1], int), classes=["no", "yes"])
+    schema = SimpleNamespace(
+        roles=np.zeros(X.shape[1], int), classes=["no", "yes"], site_feature=None
+    )
     rule = DecisionRule(np.ones(2), np.ones(2))
     model = SimpleNamespace(schema=schema, predictor=FirstColumn(), output_rule=rule)
     is_labelled = np.zeros(len(X), bool) if is_labelled is None else is_labelled

@@ -121,6 +121,13 @@ def test_an_edit_of_any_field_is_refused_or_leaves_a_model_that_works(tmp_path):
     rows = ROWS.drop(columns=load_model(FOLDER / "classes.kcca").schema.label, errors="ignore")
     adapt(rows, label="y", old_model=FOLDER / "classes.kcca", model=tmp_path / "latest.kcca")
     assert not list(faults("latest", tmp_path / "m", seen, folder=tmp_path))
+    # Parts that only the latest version has.
+    rows = ROWS.assign(
+        site=np.arange(len(ROWS)) % 3, tags=np.resize(["p|q", "q|p", "r", "r|p"], len(ROWS))
+    )
+    rows = rows.assign(y=np.arange(len(rows)) % 7 + 0.5)
+    adapt(rows, label="y", label_kind="number", site="site", model=tmp_path / "sites.kcca")
+    assert not list(faults("sites", tmp_path / "m", seen, folder=tmp_path))
     assert PARTS.keys() == {part for part, *_ in seen} - {"", "symmetric trees"} | IN_NO_FILE
 
 
