@@ -39,7 +39,7 @@ def are_written_vectors(tables: Sequence[Table], header: str) -> bool:
         return False
     counts = np.bincount(to_numpy(pc.list_value_length(_parts(cells.filter(is_written)))))
     is_plain = (
-        matches(cells, r"^[\[({at]|\d\.\d").mean() > 0.5 or counts.argmax() >= MIN_BARE_INTEGERS
+        matches(cells, r"[\])}]$|\d\.\d").mean() > 0.5 or counts.argmax() >= MIN_BARE_INTEGERS
     )
     return bool(is_plain and counts.max() > MOSTLY * len(cells))
 
