@@ -35,5 +35,6 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
         elif re.sub(r"\d", "0", cell) in {re.sub(r"\d", "0", each) for each in cells}:
             return False  # the next id
     is_lone_sentence = not any(row[1:]) and " " in row[0]
+    is_wordless = not any(map(str.isalnum, "".join(row)))
     is_wide = len(data) >= MIN_CELLS and min(sum(map(bool, each)) for each in data) > 2
-    return oddness >= 1 or (is_lone_sentence and is_wide)
+    return oddness >= 1 or ((is_lone_sentence or is_wordless) and is_wide)

@@ -103,10 +103,8 @@ def test_an_earlier_project_gets_one_message_and_runs_once_it_is_upgraded(tmp_pa
 
 def test_inside_a_git_repository_a_project_is_a_part_of_it(tmp_path):
     write_task(tmp_path, nonlinear("number", n_source=80, n_target=80))
-    shell(
-        "git init -q; printf '/hidden/\\n*.csv\\ndata/' >.gitignore; git add .gitignore; git commit -qm a",
-        tmp_path,
-    )
+    (tmp_path / ".gitignore").write_text("/hidden/\n*.csv\ndata/\n")
+    shell("git init -q; git add .gitignore; git commit -qm a", tmp_path)
     flags = "--source s.csv --target t.csv --label y"
     assert "git repository" in shell(f"kccadaml init team/p {flags} --test all.csv", tmp_path)
     project = tmp_path / "team/p"
