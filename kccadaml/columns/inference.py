@@ -22,6 +22,7 @@ from kccadaml.encoders.encoder import RECOMMENDED_TEXT
 from kccadaml.encoders.libraries import INSTALL_ONNX
 from kccadaml.io.image_folders import IMAGE_SUFFIXES
 from kccadaml.io.table import Table, listed, normalise_text, shorten
+from kccadaml.values.vectors import are_lists_of_codes
 
 # A column gets the first kind that recognises it.
 KINDS: tuple[type[Column], ...] = (
@@ -157,6 +158,8 @@ def _infer(raw: RawColumn, kind: str | None, target: Table) -> Column | str:
         return f"of a type that cannot be read ({shorten(kind)})"
     if raw.has_cell_type("bytes") or names_images(target, raw.header):
         return f"images? To use them, give {option('image')}"
+    if are_lists_of_codes(raw.tables, raw.header):
+        return TagsColumn.fit(raw)
     encoder = next(encoder for encoder in KINDS if encoder.recognises(raw))
     if encoder in (TextColumn, CategoryColumn):
         check_if_nearly_numbers(raw)

@@ -71,6 +71,8 @@ class NumberColumn(Column):
             return False
         if is_code_name(raw.header) and _are_codes([part.values for part in numbers]):
             return False
+        if _lose_their_last_digits(raw, [part.values for part in numbers]):
+            return False
         # Among plain numbers, a cell that is none is an error. Other columns can be categories.
         is_plain = n_not_plain < (1 - MOSTLY) * filled
         return is_plain or readable == filled or _has_few_strays(raw, unit)
@@ -248,6 +250,15 @@ def _are_codes(parts: list[Array]) -> bool:
     """Whole numbers of more than two values. Two are a flag, which needs no category."""
     values = np.unique(np.concatenate([part[~np.isnan(part)] for part in parts]))
     return len(values) > 2 and bool((values == np.round(values)).all())
+
+
+def _lose_their_last_digits(raw: RawColumn, parts: list[Array]) -> bool:
+    """Whether cells that differ are one float, as long ids are."""
+    return any(
+        len(np.unique(part[is_long])) < len(table.text(raw.header).filter(is_long).unique())
+        for table, part in zip(raw.tables, parts, strict=True)
+        if 2 * (is_long := np.abs(part) > 2**53).sum() > len(part)
+    )
 
 
 def _have_leading_zeros(raw: RawColumn) -> bool:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from kccadaml.columns.category import MAX_LEVELS
 from kccadaml.columns.column import RARE, Column, Encoded, RawColumn
 from kccadaml.core.centroids import MIN_SHARED_ROWS
 from kccadaml.core.problem import Role
-from kccadaml.io.cells import LIST_SEPARATOR
+from kccadaml.io.cells import LIST_SEPARATOR, is_list, join_lists
 from kccadaml.io.table import Table
 from kccadaml.values.categories import MISSING_MARKERS, class_key
 
@@ -59,7 +60,9 @@ class TagsColumn(Column):
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
         separator = _separator(_sample(raw)) or LIST_SEPARATOR
-        cells = Counter(cell for table in raw.tables for cell in table.text(raw.header).to_pylist())
+        cells = Counter(
+            cell for table in raw.tables for cell in _text(table, raw.header).to_pylist()
+        )
         counts = Counter[str]()
         for cell, count in cells.items():
             counts.update(dict.fromkeys(split_tags(cell, separator), count))
@@ -70,7 +73,7 @@ class TagsColumn(Column):
     def encode(self, table: Table) -> Encoded:
         """The summary counts a cell's tags. It is negative if none is known."""
         cells, numbers = (
-            table.text(self.name).dictionary_encode(),
+            _text(table, self.name).dictionary_encode(),
             {t: n for n, t in enumerate(self.tags)},
         )
         given = [split_tags(cell, self.separator) for cell in cells.dictionary.to_pylist()]
@@ -90,9 +93,15 @@ class TagsColumn(Column):
         return f"tags, {len(self.tags):,} values"
 
 
+def _text(table: Table, header: str) -> pa.Array:
+    cells = table.column(header)
+    is_flat_list = is_list(cells.type) and not is_list(cells.type.value_type)
+    return join_lists(cells, cells.flatten()) if is_flat_list else table.text(header)
+
+
 def _sample(raw: RawColumn) -> list[str]:
     """Filled cells, whatever the rows' order."""
-    cells = (table.text(raw.header).sort() for table in raw.tables)
+    cells = (_text(table, raw.header).sort() for table in raw.tables)
     thinned = (each.to_pylist()[:: 1 + len(each) // SAMPLE_ROWS] for each in cells)
     return [cell for each in thinned for cell in each if cell]
 

@@ -77,6 +77,13 @@ def is_list(dtype: pa.DataType) -> bool:
     return isinstance(dtype, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
+def join_lists(cells: pa.Array, items: pa.Array) -> pa.Array:
+    """Each list as one text. `items` are those of all the lists."""
+    ends = np.r_[0, np.cumsum(to_numpy(pc.list_value_length(cells).fill_null(0)))]
+    lists = pa.LargeListArray.from_arrays(ends, as_text(items))
+    return pc.binary_join(lists, pa.scalar(LIST_SEPARATOR, TEXT))
+
+
 def expanded_bytes(cells: pa.Array) -> int:
     """The size once dictionaries are decoded, computed without decoding them."""
     if types.is_dictionary(cells.type) and _STRING_OR_BINARY.match(str(cells.type.value_type)):
@@ -122,9 +129,7 @@ def column_from_arrow(cells: pa.Array | pa.ChunkedArray) -> Column:
     if _is_number(inner) or types.is_null(inner):
         return Column(cells, "list")
     if is_list(dtype) and (items := column_from_arrow(cells.flatten())).cells.type == TEXT:
-        ends = np.r_[0, np.cumsum(to_numpy(pc.list_value_length(cells).fill_null(0)))]
-        lists = pa.LargeListArray.from_arrays(ends, items.cells.fill_null(""))
-        return Column(pc.binary_join(lists, pa.scalar(LIST_SEPARATOR, TEXT)), "tags")
+        return Column(join_lists(cells, items.cells), "tags")
     return Column.unsupported(len(cells), dtype)
 
 

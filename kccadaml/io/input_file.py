@@ -22,6 +22,7 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.io.table import ReadOptions, check_bytes
 
 SAMPLE_BYTES, CHUNK_CHARACTERS, MAX_LINE_CHARACTERS = 65_536, 4_000_000, 64_000_000
+MAX_STRAYS = 0.25  # of the characters beyond ASCII
 ZIP_MAGIC = b"PK\x03\x04"
 _COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
@@ -95,9 +96,11 @@ class InputFile:
         with self.open() as stream:  # plain ASCII shows nothing, so the sample starts past it
             blocks = iter(lambda: stream.read(SAMPLE_BYTES), b"")
             sample = next((block for block in blocks if not block.isascii()), b"")
-        detector = EncodingDetector()
+        detector, text = EncodingDetector(), sample.decode(errors="replace")
         detector.feed(sample, last=len(sample) < SAMPLE_BYTES)
-        label = detector.guess(tld=None, allow_utf8=True)
+        # To chardetng, one stray byte rules out UTF-8. Other encodings give far more of them.
+        is_utf8 = text.count("\ufffd") < MAX_STRAYS * sum(not c.isascii() for c in text)
+        label = "utf-8" if is_utf8 else detector.guess(tld=None, allow_utf8=True)
         return str(webencodings.decode(sample, _LABELS.get(label, label))[1].codec_info.name)
 
     def chunks(self) -> Iterator[str]:

@@ -107,7 +107,7 @@ def _read_file(file: InputFile) -> Iterator[Table]:
         return read_workbook(file)
     for kind, pattern in _OTHER_FORMATS.items():
         if re.match(pattern, start.removeprefix(codecs.BOM_UTF8), re.IGNORECASE):
-            raise InputError(f"{file.name} is {kind}, so it is no table here. Export a CSV file.")
+            raise InputError(f"{file.name} is {kind}, which is not read. Export a CSV file.")
     if not file.streamed:
         file.check_decompressed_size()
     return read_json(file) if is_json(file) else read_delimited(file)

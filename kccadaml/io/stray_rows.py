@@ -8,6 +8,7 @@ from kccadaml.io.cells import MOSTLY
 
 MIN_CELLS = 3  # that are filled in a column, for it to show what is ordinary
 _AMOUNT = re.compile(r"(?!\d+(/[^\W\d]|\W+[^\W\d]+ \w+ ))[^\w\s]{0,3} ?\d")  # not 1/s or a question
+_HEADING = re.compile(r"[^\W\d][\w ]*:( |$)")  # such as Source:
 _GAP = re.compile(r"(?i)[\W_]?|--|[#<]?n/?a>?|nan|null|none|\\n|#\S+")
 
 
@@ -16,7 +17,12 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
 
     Words among numbers show it, as does prose among codes. A long new category counts half.
     """
-    oddness = 0.0
+    # In a short file, the other end's stray rows are among the data.
+    fewest = sorted(sum(map(bool, each)) for each in data)[len(data) // 8]
+    is_wide, oddness = len(data) >= MIN_CELLS and fewest > 2, 0.0
+    has_heading = _HEADING.match(row[0]) and not any(_HEADING.match(each[0]) for each in data)
+    if has_heading and is_wide and sum(map(bool, row)) < fewest:
+        return True  # its commas may have put a year among the numbers
     for cell, column in zip(row, zip(*data, strict=True), strict=False):
         cells = [each for each in column if not _GAP.fullmatch(each)]
         if (_GAP.fullmatch(cell) and cell != "%") or len(cells) < MIN_CELLS:
@@ -36,5 +42,4 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
             return False  # the next id
     is_lone_sentence = not any(row[1:]) and " " in row[0]
     is_wordless = not any(map(str.isalnum, "".join(row)))
-    is_wide = len(data) >= MIN_CELLS and min(sum(map(bool, each)) for each in data) > 2
     return oddness >= 1 or ((is_lone_sentence or is_wordless) and is_wide)

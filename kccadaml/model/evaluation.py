@@ -39,7 +39,6 @@ from kccadaml.model.scan import LaterRows, scan_blocks
 from kccadaml.outputs.intervals import PredictionInterval
 from kccadaml.runtime.runner import Runner, in_turns, serial
 from kccadaml.task.segmenting import Segments
-from kccadaml.values.categories import class_key
 
 MAX_MIX_CHANGE = 0.15  # of the rows, for them to be of the fit's own mix of sites
 
@@ -128,15 +127,16 @@ def _expectations(
     """Of the segments that the fit has a figure for, and of all; and if these are other sites."""
     schema, evidence = model.schema, model.fit_evidence
     fitted = evidence.segments if segments.header == schema.by else {}
-    known = {class_key(name): each for name, each in fitted.items() if each.error is not None}
+    known = {name: each for name, each in fitted.items() if each.error is not None}
     new_site = evidence.new_site if fitted and schema.is_by_site else None
-    pairs = ((name, known.get(class_key(name), new_site)) for name in segments.names)
+    places, figures = segments.places_in(known), [*known.values(), new_site]  # -1 is a new one
+    pairs = zip(segments.names, (figures[place] for place in places), strict=True)
     own: dict[str, Error] = {name: each for name, each in pairs if each}
     if not new_site:
         return own, evidence.shipped, False
     # As far as the mix of sites is the fit's, its headline holds. The rest is the sites' own.
-    at_fit = {key: each.rows + each.unlabelled for key, each in known.items()}
-    before = np.array([at_fit.get(class_key(name), 0) for name in own]) / sum(at_fit.values())
+    at_fit = np.array([*(each.rows + each.unlabelled for each in known.values()), 0])
+    before = at_fit[places] / at_fit.sum()
     beyond, power = np.maximum(sizes / sizes.sum() - before, 0), 1 if schema.classes else 2
     losses = np.array([each.interval for each in own.values()]) ** power
     headline, moved = np.array(evidence.shipped.interval) ** power, beyond.sum()

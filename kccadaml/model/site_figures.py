@@ -157,7 +157,9 @@ def _at_a_new_site(
     }
     labels = replace(labels, groups=sites[labels.rows])
     new, unlabelled = estimate(problem.layout.response, scored, labels, only_error=True).values()
-    losses = losses + max(0, new.interval[0] ** power - unlabelled.interval[0] ** power)
+    extra = max(0, new.interval[0] ** power - unlabelled.interval[0] ** power)
     # A site's own labels do no harm, so any lower figure is luck.
-    mean = max(losses.mean(axis=0), of_mix, key=lambda draws: float(np.median(draws)))
+    mean = max(losses.mean(axis=0) + extra, of_mix, key=lambda draws: float(np.median(draws)))
+    # What the source knew of a site is a normal offset, so one site loses far more than another.
+    losses = losses + extra * np.random.default_rng(0).chisquare(1, losses.shape)
     return _summary(model, mean, losses).replace(rows=len(labels))

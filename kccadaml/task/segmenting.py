@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from kccadaml.columns.category import CategoryColumn
 from kccadaml.columns.column import Column
 from kccadaml.columns.date import DateColumn
 from kccadaml.columns.schema import Schema
@@ -16,7 +17,7 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.io.cells import matches
 from kccadaml.io.table import Table, normalise_text, shorten
 from kccadaml.task.sampling import is_time_name
-from kccadaml.values.categories import MISSING_MARKERS, read_categories
+from kccadaml.values.categories import MISSING_MARKERS, class_key, level_numbers, read_categories
 from kccadaml.values.dates import looks_like_dates, read_dates
 
 MAX_SEGMENTS = 1000
@@ -49,6 +50,8 @@ class Segments:
     day_first: bool | None = None  # for dates that do not show it
     has_dates: bool = False
     are_sites: bool = False  # whatever their names look like
+    is_cased: bool = False
+    levels: Sequence[str] = ()  # of the model's column, whose other spellings are no new segment
     names: list[str] = field(default_factory=list)
     _numbers: dict[str, int] = field(default_factory=dict)
 
@@ -58,7 +61,9 @@ class Segments:
         for column in (c for c in columns if normalise_text(c.name) == normalise_text(header)):
             if isinstance(column, DateColumn):
                 return cls(header, column.day_first, has_dates=True)
-            return cls(header, are_sites=isinstance(column, SiteColumn))
+            if isinstance(column, CategoryColumn):
+                are_sites = isinstance(column, SiteColumn)
+                return cls(header, None, False, are_sites, column.is_cased, column.levels)
         return cls(header)
 
     @property
@@ -77,6 +82,11 @@ class Segments:
             named.sort(key=lambda number: normalise_text(self.names[number]))
         return [*named, *(number for number, name in enumerate(self.names) if name == EMPTY)]
 
+    def places_in(self, names: Iterable[str]) -> Array:
+        """Each segment's index among another table's names, however that spelt them, or -1."""
+        keys = ([class_key(name, self.is_cased) for name in each] for each in (self.names, names))
+        return level_numbers(*keys)
+
     def of_rows(self, table: Table) -> Array:
         table.column(self.header, f"Check {option('by')}.")
         if self.has_dates or (
@@ -87,8 +97,10 @@ class Segments:
             months, codes = np.unique(self._months(table), return_inverse=True)
             keys = names = ["" if month == "NaT" else month for month in map(str, months)]
         else:
-            found = read_categories(table, self.header)
-            keys, names, codes = found.values, found.spellings, found.codes
+            found = read_categories(table, self.header, self.is_cased)
+            places = zip(found.values, level_numbers(found.values, self.levels), strict=True)
+            keys = [value if place < 0 else self.levels[place] for value, place in places]
+            names, codes = found.spellings, found.codes
         pairs = (
             (EMPTY, EMPTY) if k in MISSING_MARKERS else (k, n)
             for k, n in zip(keys, names, strict=True)

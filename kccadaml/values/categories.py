@@ -38,15 +38,17 @@ class Categories:
 
     def positions(self, levels: list[str]) -> Array:
         """Each row's index in `levels`, or -1."""
-        index = {level: number for number, level in enumerate(levels)}
-        # If only one of 2 and 2.000, or of 7 and 007, is a level, the other is a spelling of it.
-        if lacking := [value for value in self.values if value not in index]:
-            plain = _unless_shared(levels)
-            index = {
-                v: index[plain[key]] for v in lacking if (key := _plain_number(v)) in plain
-            } | index
-        found = [index.get(value, -1) for value in self.values]
-        return np.array(found, np.int64)[self.codes]
+        return level_numbers(self.values, levels)[self.codes]
+
+
+def level_numbers(values: Sequence[str], levels: Sequence[str]) -> Array:
+    """Each value's index in `levels`, or -1. Both are comparison keys."""
+    index = {level: number for number, level in enumerate(levels)}
+    # If only one of 2 and 2.000, or of 7 and 007, is a level, the other is a spelling of it.
+    if lacking := [value for value in values if value not in index]:
+        plain = _unless_shared(levels)
+        index |= {v: index[plain[key]] for v in lacking if (key := _plain_number(v)) in plain}
+    return np.array([index.get(value, -1) for value in values], np.int64)
 
 
 def _plain_number(value: str) -> str:

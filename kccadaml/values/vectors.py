@@ -16,6 +16,7 @@ from kccadaml.values.categories import MISSING_MARKERS
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|null)"
 _BETWEEN = r"[\s,;|\[\](){}]"
 _WRITTEN = rf"^(array|tensor)?{_BETWEEN}*({_NUMBER})({_BETWEEN}+({_NUMBER}))+{_BETWEEN}*$"
+_BAND = r"^(\([^\[]*\]|\[[^(]*\))$"  # a half-open interval
 MIN_BARE_INTEGERS = 5  # in a cell with no brackets; fewer may be a phone number or a date
 SAMPLE_ROWS = 200
 
@@ -35,13 +36,25 @@ def are_written_vectors(tables: Sequence[Table], header: str) -> bool:
         [table.sample_of(header, SAMPLE_ROWS).text(header) for table in tables]
     )
     cells = cells.filter(~_is_missing(cells))
-    if (is_written := matches(cells, _WRITTEN)).sum() <= MOSTLY * len(cells):
+    is_written = matches(cells, _WRITTEN) & ~matches(cells, _BAND)
+    if is_written.sum() <= MOSTLY * len(cells):
         return False
     counts = np.bincount(to_numpy(pc.list_value_length(_parts(cells.filter(is_written)))))
     is_plain = (
         matches(cells, r"[\])}]$|\d\.\d").mean() > 0.5 or counts.argmax() >= MIN_BARE_INTEGERS
     )
     return bool(is_plain and counts.max() > MOSTLY * len(cells))
+
+
+def are_lists_of_codes(tables: Sequence[Table], header: str) -> bool:
+    """Whether its cells are lists of integers with no usual length, which are tags."""
+    lists = [table.column(header) for table in tables if table.cell_type(header) == "list"]
+    lists = [cells for cells in lists if not pa.types.is_null(cells.type.value_type)]
+    if not (lists and all(pa.types.is_integer(cells.type.value_type) for cells in lists)):
+        return False
+    lengths = np.concatenate([to_numpy(pc.list_value_length(c).fill_null(0)) for c in lists])
+    counts = np.bincount(lengths, minlength=2)[1:]
+    return bool(counts.max() < MOSTLY * counts.sum())
 
 
 def _parse_lists(table: Table, header: str) -> pa.Array:

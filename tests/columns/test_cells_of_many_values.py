@@ -62,12 +62,29 @@ def test_several_tags_are_flags(write):
         ("{0},{1}00.5", "number"),
         ("{0},{1}", "number"),
         ("(555) {0} 123{1}", "category"),
+        ("({0}, 1{0}]", "category"),
+        ("[{0}.5, 1{0}.5)", "category"),
         ("Town{0}, State{1}", "category"),
         ("{0}'{1}\"", "number"),
     ],
 )
 def test_other_cells_with_separators_are_neither(form, kind):
     assert encoded([form.format(*RNG.integers(1, 5, 2)) for _ in range(200)])[0] == kind
+
+
+def test_lists_of_codes_are_tags_even_in_a_batch_of_one_length():
+    codes = [[WORDS.index(tag) for tag in tags] for tags in TAGS]
+    kind, features = encoded(codes)
+    assert kind == "tags"
+    assert features.tolist() == [[word in tags for word in WORDS] for tags in TAGS]
+    later = infer({"x": codes})[0]["x"].encode(from_frame({"x": [[5, 0], None, [1, 9]]}))
+    assert list(zip(*later.features.nonzero(), strict=True)) == [(0, 0), (0, 5), (2, 1)]
+
+
+@pytest.mark.parametrize("first", [2**62, 2**90])
+def test_an_id_may_have_more_digits_than_a_float(first):
+    assert infer({"order": [first + 3 * n for n in range(90)]})[1] == "order"
+    assert encoded([first + 10**17 * int(n) ** 2 // 50 for n in RNG.permutation(40)])[0] == "number"
 
 
 def test_heights_are_inches():

@@ -27,6 +27,7 @@ def read(tmp_path, lines, **options):
         [",kg,,"],
         [",%,,"],
         ["-,1/s,-,-"],
+        [",-,,"],
         ["Respondent,1. How heavy is it?,Which kind?,Did it work?", "{id},{QID1},{QID2},{QID3}"],
     ],
 )
@@ -37,6 +38,9 @@ def read(tmp_path, lines, **options):
         ["", "Source: our spring survey"],
         ["Notes: weighed twice, by hand, at dawn, in May, indoors", "* An estimate,,,"],
         ["(40 rows)"],
+        ["Source: a survey, 2024"],
+        ["Notes:", "Prices exclude tax."],
+        ["```"],
     ],
 )
 def test_units_and_footnotes_give_the_clean_table(top, bottom, tmp_path, caplog):
@@ -62,6 +66,11 @@ def test_rows_may_lack_their_empty_last_cells(separator, tmp_path):
     short = [line.rstrip(separator) for line in lines]
     assert read(tmp_path, short) == read(tmp_path, lines)
     assert read(tmp_path, short[1:], no_header=True) == read(tmp_path, lines[1:], no_header=True)
+
+
+def test_a_stray_byte_near_the_start_leaves_a_file_utf8(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(b"a,b\nBe\x92rn,1\n" + ("Köln,2\n" * 9).encode())
+    assert cells(read_table(path, ["a"]))["a"][:2] == ["Be\ufffdrn", "Köln"]
 
 
 def test_a_stray_byte_is_refused_only_in_a_stated_encoding(tmp_path, caplog):

@@ -244,7 +244,7 @@ def test_row_numbers_count_the_lines_of_the_file(chunk_size, read, monkeypatch):
         (as_zip({"a.csv": "a\n1", "b.csv": "a\n2"}), "holds 2 files"),
         (b'{"a": 1}\n{"a": 2}\n{"a": \n', "line 3 is not valid JSON"),
         (b'{"a": 1}\n[2]\n', "line 2 is not a JSON object"),
-        (b"%PDF-1.7", "is a PDF file, so it is no table"),
+        (b"%PDF-1.7", "is a PDF file, which is not read"),
         (b"% " + b"about, it " * 99 + b"\n\n@RELATION iris\n@data\n1,2\n", "is an ARFF file"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",

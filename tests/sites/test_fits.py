@@ -61,7 +61,8 @@ def test_a_new_sites_figure_forgets_what_the_source_knows_of_the_sites():
     new = rows[1200:].assign(y=rows.y[1200:].where(np.arange(1200) < 80))
     evidence = adapt(rows[:1200], new, label="y", site="hospital").evidence
     assert evidence["adapted"]["error"] < 3 and evidence["source_only"]["error"] < 3
-    assert evidence["new_site"]["error"] > 5
+    new_site = evidence["new_site"]  # with a spread of 8, one site's offset is from 0 to 16
+    assert new_site["error"] > 5 and new_site["low"] < 3 and new_site["high"] > 13
 
 
 def test_labels_at_one_site_give_no_figure_for_the_others(fitted):
@@ -117,6 +118,20 @@ def test_evaluate_expects_of_each_site_its_own_error(fitted):
     drifted = task.hidden.assign(y=task.hidden.y + 10 * (task.hidden.hospital == "H7"))
     decision = result.evaluate(drifted)["decision"]
     assert decision["action"] == "refit"
+
+
+def test_a_site_is_known_with_or_without_its_leading_zeros():
+    task = hospitals(n_sites=10, labels=[30])
+    old, target, hidden = (
+        rows.assign(hospital=rows.hospital.str[1:].str.zfill(3))
+        for rows in (task.old, task.target, task.hidden)
+    )
+    result = adapt(old, target, label="y", site="hospital")
+    plain = hidden.assign(hospital=hidden.hospital.astype(int))
+    assert result.evaluate(plain)["expected"] == result.evaluate(hidden)["expected"]
+    both = pd.concat([plain[::2].astype({"hospital": str}), hidden[1::2]])
+    found, said = (each["segments"] for each in (result.evaluate(both), result.evidence))
+    assert len(found) == 4 and found["5"]["expected"]["error"] == said["005"]["error"]
 
 
 def test_a_site_that_never_had_a_column_is_served_and_one_that_lost_it_is_not():
