@@ -121,7 +121,10 @@ def _reason_in_a_tie(evidence: Evidence, rivals: list[str], use: str) -> str:
         return "It is a little ahead on these labels, and a change of model is not worth a tie."
     if use != ADAPTED:
         return "It is the one that you asked for, and these labels show no clearly better one."
-    if evidence.models[rivals[0]].gain is None:
+    can_compare = evidence.models[rivals[0]].gain is not None
+    if rivals[0] == OLD_MODEL:  # ties with one have not been measured
+        return "It is not behind on these labels." if can_compare else "These labels cannot tell."
+    if not can_compare:
         return "These labels cannot compare the two, and it usually does better on further rows."
     if not _is_ahead(evidence, rivals[0]):
         return "It is not behind on these labels, and usually wins such ties on further rows."

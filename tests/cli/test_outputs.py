@@ -95,7 +95,8 @@ def test_ctrl_c_ends_tasks_that_hand_out_tasks(jobs):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
-            process.stdout.read(3)
+            # While the main thread starts a worker, Python may hold a signal until a task ends.
+            process.stdout.read(24)
             os.kill(process.pid, signal.SIGINT)
             assert process.wait(60) == 130
         finally:
