@@ -43,8 +43,8 @@ class OldModel(ABC):
     def description(self) -> str: ...
 
     @abstractmethod
-    def scores(self, data: Table | Matrix) -> Array:
-        """Its probabilities or values, (rows, scores). A row with none has NaN."""
+    def scores(self, *parts: Table | Matrix) -> Array:
+        """Its probabilities or values, (rows of all parts, scores). A row with none has NaN."""
 
     def at_new_sites(self, data: Table | Matrix) -> Table | None:
         """The same rows as if of sites that it has never seen. None unless it knows of sites."""
@@ -96,8 +96,8 @@ class OldModel(ABC):
     def n_features(self) -> int:
         return len(self.classes or [0]) + 1
 
-    def encode(self, data: Table | Matrix) -> Array:
-        scores = self.scores(data)
+    def encode(self, *parts: Table | Matrix) -> Array:
+        scores = self.scores(*parts)
         has_scores = ~np.isnan(scores).any(axis=1, keepdims=True)
         return np.hstack([np.where(has_scores, scores, 0), has_scores])
 

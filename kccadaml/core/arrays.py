@@ -1,6 +1,6 @@
 """Array types and the small operations that every step shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -67,6 +67,14 @@ def append_columns(X: Matrix, columns: Array) -> Matrix:
     from scipy import sparse  # slow to import, and several stages never need it
 
     return sparse.hstack([X, sparse.csr_matrix(columns)], format="csr")
+
+
+def stack_rows(blocks: Sequence[Matrix]) -> Matrix:
+    if isinstance(blocks[0], np.ndarray):
+        return np.vstack(blocks)
+    from scipy import sparse
+
+    return sparse.vstack(blocks, format="csr")
 
 
 def run_starts(values: Array) -> Array:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import sparse
 
-from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix, stack_rows
 
 
 @dataclass
@@ -28,9 +27,7 @@ class Reservoir:
             values[is_new],
         )
         if self.values is not None:
-            values = (sparse.vstack if sparse.issparse(values) else np.vstack)(
-                [self.values, values]
-            )
+            values = stack_rows([self.values, values])
         order = np.lexsort((keys, cells))
         ranks = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
         limit = max(1, np.searchsorted(np.cumsum(np.bincount(ranks)), self.most, "right"))

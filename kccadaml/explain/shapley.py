@@ -20,7 +20,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, row_blocks
+from kccadaml.core.arrays import BLOCK_ELEMENTS, Array, Matrix, as_dense, row_blocks, stack_rows
 from kccadaml.core.problem import Role
 from kccadaml.core.responses import Response
 from kccadaml.core.settings import MAX_REASONS
@@ -199,7 +199,7 @@ class Explainer:
         return full
 
     def _predict_batch(self, batch: Sequence[Matrix]) -> list[Array]:
-        X = sparse.vstack(batch, "csr") if sparse.issparse(batch[0]) else np.vstack(batch)
+        X = stack_rows(batch)
         outputs = self._outputs(X) if X.shape[0] else self._background_outputs[..., :0]
         return np.split(outputs, np.cumsum([part.shape[0] for part in batch[:-1]], dtype=int), -1)
 

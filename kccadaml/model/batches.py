@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import sparse
 
 from kccadaml.columns.drift import FEW, MIN_BATCH_ROWS
-from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix, stack_rows
 from kccadaml.core.errors import InputError, option
 from kccadaml.io.table import listed
 from kccadaml.model.harm import WatchedModel, matters
@@ -54,8 +53,7 @@ class BatchSample:
             vars(self).update(vars(other if self.summaries is None else self))
             return
         firsts = np.argsort(np.r_[self.keys[:FEATURE_ROWS], other.keys[:FEATURE_ROWS]])
-        stack = sparse.vstack if sparse.issparse(self.X) else np.vstack
-        self.X = stack([self.X, other.X])[firsts[:FEATURE_ROWS]]
+        self.X = stack_rows([self.X, other.X])[firsts[:FEATURE_ROWS]]
         rows = np.argsort(keys := np.r_[self.keys, other.keys])[:SUMMARY_ROWS]
         self.keys, self.summaries = (
             keys[rows],

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import logsumexp, ndtri
 
 from kccadaml.columns.drift import ColumnProfile
-from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense
+from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense, stack_rows
 from kccadaml.core.problem import Role
 from kccadaml.evidence.evidence import Evidence
 from kccadaml.io.table import Table
@@ -93,7 +93,7 @@ def _noise(model: WatchedModel, outputs: Array) -> Array:
 
 def predictions_with(model: WatchedModel, versions: list[Matrix]) -> Array:
     """(versions, outputs, rows), from versions of the same rows' features."""
-    stacked = (sparse.vstack if sparse.issparse(versions[0]) else np.vstack)(versions)
+    stacked = stack_rows(versions)
     found = model.output_rule.adjusted(model.predictor.predict(stacked))
     return np.stack(np.split(found, len(versions), axis=1))
 

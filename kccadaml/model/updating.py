@@ -13,6 +13,7 @@ from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
 from kccadaml.core.arrays import Array, Matrix
 from kccadaml.core.bloom import ChanceMatches
 from kccadaml.core.errors import InputError
+from kccadaml.core.hashing import row_hashes
 from kccadaml.core.problem import OLD_MODEL
 from kccadaml.core.settings import OutputOptions
 from kccadaml.io.table import ReadOptions, Table, normalise_text
@@ -51,9 +52,13 @@ class EarlierModel(OldModel):
     def description(self) -> str:
         return "scores that the old model reads"
 
-    def scores(self, data: Table | Matrix) -> Array:
-        self._require_columns(data)
-        outputs = self.model.outputs_for_features(self.model.schema.encode(data)[0])
+    def scores(self, *parts: Table | Matrix) -> Array:
+        for data in parts:
+            self._require_columns(data)
+        X = self.model.schema.encode(*parts)[0]
+        # A score's last bits vary with its row's place in a batch, and would move the folds.
+        _, distinct, places = np.unique(row_hashes(X, 0), return_index=True, return_inverse=True)
+        outputs = self.model.outputs_for_features(X[distinct])[:, places]
         if self.classes:
             return outputs.T
         return self.model.output_rule.point_predictions(outputs)[:, None]

@@ -16,7 +16,7 @@ from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.schema import Schema
+from kccadaml.columns.schema import Schema, stack_encoded
 from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.tuned import tune_columns
 from kccadaml.core.arrays import Array, Matrix, append_columns
@@ -61,9 +61,7 @@ def build_domains(
     schema = Schema(options.label, classes, id_header, _unscaled_if_plain(columns, sources), unused)
     encoded = [schema.encode_columns(table, allow_absent=True) for table in sources]
     encoded += [schema.encode_columns(table) for table in targets]
-    blocks, summaries_by_table = zip(*encoded, strict=True)
-    X = sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
-    summaries = [np.concatenate(parts) for parts in zip(*summaries_by_table, strict=True)]
+    X, summaries = stack_encoded(encoded)
     y = np.concatenate(ys)
     domain = np.repeat([*range(len(sources)), *(-1 for _ in targets)], list(map(len, tables)))
 

@@ -109,6 +109,18 @@ def test_an_update_takes_a_months_files_as_they_are(models, cli):
     )
 
 
+@pytest.mark.parametrize("number", [False, True])
+def test_updates_do_not_depend_on_the_order_of_rows_or_their_split_into_files(models, number):
+    one, other = models[number], models[number]
+    for month in (1, 2):
+        # An odd count, since a matrix product rounds the rows past its last full block otherwise.
+        rows = showing(bookings(383, month, shift=2, number=number), 81)
+        one = adapt(one, rows, label="y").model
+        blind, labelled = rows[rows.y.isna()][::-1], rows[rows.y.notna()][::-1]
+        other = adapt([labelled, blind], old_model=other, label="y").model
+        assert (one.outputs(rows) == other.outputs(rows)).all()
+
+
 def test_a_large_target_of_few_distinct_rows_is_sampled_fairly():
     old, new = (bookings(count, count)[["deposit", "colour", "y"]] for count in (500, 9000))
     found = adapt(old, showing(new, 1000), label="y").evidence["shares"]["yes"]["value"]
