@@ -82,6 +82,14 @@ def test_each_text_is_encoded_once_in_batches_of_similar_length(text, batches):
     assert_array_equal(again[:-1], vectors)
 
 
+def test_the_order_of_texts_changes_no_batch(text, batches, tmp_path, monkeypatch):
+    texts = [*map(str, range(10, 50))]
+    vectors = text.encode(texts, locate)
+    monkeypatch.setenv("KCCADAML_CACHE", str(tmp_path / "another cache"))
+    assert_array_equal(text.encode(texts[::-1], locate)[::-1], vectors)
+    assert batches[-2:] == batches[:2]
+
+
 def test_an_interrupted_run_keeps_its_finished_batches(text, batches, monkeypatch):
     network, texts = loaded(text).network, [*map(str, range(40))]
     forward = network.forward
