@@ -43,8 +43,8 @@ class OldModel(ABC):
     def description(self) -> str: ...
 
     @abstractmethod
-    def scores(self, *parts: Table | Matrix) -> Array:
-        """Its probabilities or values, (rows of all parts, scores). A row with none has NaN."""
+    def scores(self, data: Table | Matrix) -> Array:
+        """Its probabilities or values, (rows, scores). A row with none has NaN."""
 
     def at_new_sites(self, data: Table | Matrix) -> Table | None:
         """The same rows as if of sites that it has never seen. None unless it knows of sites."""
@@ -96,8 +96,15 @@ class OldModel(ABC):
     def n_features(self) -> int:
         return len(self.classes or [0]) + 1
 
-    def encode(self, *parts: Table | Matrix) -> Array:
-        scores = self.scores(*parts)
+    def encode(self, data: Table | Matrix) -> Array:
+        return self._features(self.scores(data))
+
+    def encode_for_fit(self, targets: Sequence[Table | Matrix]) -> Array:
+        """As `encode`, but the same to the last bit however the rows are ordered or split."""
+        return np.vstack(list(map(self.encode, targets)))
+
+    @staticmethod
+    def _features(scores: Array) -> Array:
         has_scores = ~np.isnan(scores).any(axis=1, keepdims=True)
         return np.hstack([np.where(has_scores, scores, 0), has_scores])
 

@@ -14,7 +14,7 @@ from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.tuned import TunedColumns
-from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense, stack_rows
+from kccadaml.core.arrays import Array, Matrix, append_columns, as_dense
 from kccadaml.core.problem import Role, ScoreFeatures
 from kccadaml.core.sites import SiteFeature
 from kccadaml.io.table import ReadOptions, Table, listed, normalise_text
@@ -118,14 +118,14 @@ class Schema:
             for part, end in zip(self.tuned, ends.tolist(), strict=True)
         ]
 
-    def encode(self, *parts: Table | Matrix) -> tuple[Matrix, list[Array]]:
+    def encode(self, data: Table | Matrix) -> tuple[Matrix, list[Array]]:
         """All features, and each `watched` column's summary. Only a `matrix` takes an array."""
-        X, summaries = stack_encoded(list(map(self.encode_columns, parts)))
-        for tuned in self.tuned:
-            X = append_columns(X, np.vstack(list(map(tuned.encode, parts))))
+        X, summaries = self.encode_columns(data)
+        for part in self.tuned:
+            X = append_columns(X, part.encode(data))
         if not self.old_model:
             return X, summaries
-        scores = self.old_model.encode(*parts)
+        scores = self.old_model.encode(data)
         return append_columns(X, scores), summaries + self.old_model.summaries(scores)
 
     def encode_columns(
@@ -217,14 +217,6 @@ class Schema:
                 *(f"  {listed(alike)}: {kind}" for kind, alike in names.items()),
             ]
         )
-
-
-def stack_encoded(parts: Sequence[tuple[Matrix, list[Array]]]) -> tuple[Matrix, list[Array]]:
-    """Several tables' features and summaries, as those of one."""
-    if len(parts) == 1:  # a copy would double the memory
-        return parts[0]
-    blocks, summaries = zip(*parts, strict=True)
-    return stack_rows(blocks), list(map(np.concatenate, zip(*summaries, strict=True)))
 
 
 def _without_counts(name: str, kind: str) -> tuple[str, str]:

@@ -66,10 +66,7 @@ class ScoreColumns(OldModel):
             return f"the old model's probability of {self.classes[0]}{unit}"
         return f"the old model's probabilities{unit}"
 
-    def scores(self, *parts: Table | Matrix) -> Array:
-        return np.vstack(list(map(self._read_scores, parts)))
-
-    def _read_scores(self, data: Table | Matrix) -> Array:
+    def scores(self, data: Table | Matrix) -> Array:
         if not isinstance(table := data, Table):
             raise InputError(
                 "The model needs the old model's scores. Pass a table with the array's columns as "

@@ -109,7 +109,7 @@ class Pretrained:
         with open_store() as store:
             for content_hash, vector in store.read(key, list(rows_by_hash)):
                 vectors[rows_by_hash.pop(content_hash)] = vector
-            # Sorted, since a vector's last bits vary with its batch, and would move the folds.
+            # Sorted, since a vector's last bits vary with its batch, and the folds go by its hash.
             if uncached := {rows_by_hash[each][0]: each for each in sorted(rows_by_hash)}:
                 for row, vector in self._run(compute, cells, list(uncached), locate):
                     vectors[rows_by_hash[uncached[row]]] = vector

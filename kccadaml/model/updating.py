@@ -10,7 +10,7 @@ from kccadaml.columns.column import IGNORED
 from kccadaml.columns.drift import ColumnProfile
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import COLUMN_OPTIONS, TableOptions
-from kccadaml.core.arrays import Array, Matrix
+from kccadaml.core.arrays import Array, Matrix, append_columns, stack_rows
 from kccadaml.core.bloom import ChanceMatches
 from kccadaml.core.errors import InputError
 from kccadaml.core.hashing import row_hashes
@@ -52,13 +52,23 @@ class EarlierModel(OldModel):
     def description(self) -> str:
         return "scores that the old model reads"
 
-    def scores(self, *parts: Table | Matrix) -> Array:
-        for data in parts:
+    def scores(self, data: Table | Matrix) -> Array:
+        self._require_columns(data)
+        return self._scores_for_features(self.model.schema.encode(data)[0])
+
+    def encode_for_fit(self, targets: Sequence[Table | Matrix]) -> Array:
+        for data in targets:
             self._require_columns(data)
-        X = self.model.schema.encode(*parts)[0]
-        # A score's last bits vary with its row's place in a batch, and would move the folds.
+        own = replace(self.model.schema, old_model=None)
+        X = stack_rows([own.encode(data)[0] for data in targets])
+        if inner := self.model.schema.old_model:
+            X = append_columns(X, inner.encode_for_fit(targets))
+        # A score's last bits vary with its row's place in a batch, and the folds go by its hash.
         _, distinct, places = np.unique(row_hashes(X, 0), return_index=True, return_inverse=True)
-        outputs = self.model.outputs_for_features(X[distinct])[:, places]
+        return self._features(self._scores_for_features(X[distinct]))[places]
+
+    def _scores_for_features(self, X: Matrix) -> Array:
+        outputs = self.model.outputs_for_features(X)
         if self.classes:
             return outputs.T
         return self.model.output_rule.point_predictions(outputs)[:, None]

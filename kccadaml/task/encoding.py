@@ -16,10 +16,10 @@ from kccadaml.columns.matrix import MatrixColumns
 from kccadaml.columns.number import NumberColumn
 from kccadaml.columns.old_model import OldModel
 from kccadaml.columns.options import TableOptions
-from kccadaml.columns.schema import Schema, stack_encoded
+from kccadaml.columns.schema import Schema
 from kccadaml.columns.site import SiteColumn
 from kccadaml.columns.tuned import tune_columns
-from kccadaml.core.arrays import Array, Matrix, append_columns
+from kccadaml.core.arrays import Array, Matrix, append_columns, stack_rows
 from kccadaml.io.table import Table, concat_tables, normalise_text
 from kccadaml.kernels.kernel import best_scale, column_deviations
 from kccadaml.task.domains import Domains
@@ -61,7 +61,9 @@ def build_domains(
     schema = Schema(options.label, classes, id_header, _unscaled_if_plain(columns, sources), unused)
     encoded = [schema.encode_columns(table, allow_absent=True) for table in sources]
     encoded += [schema.encode_columns(table) for table in targets]
-    X, summaries = stack_encoded(encoded)
+    blocks, summaries_by_table = zip(*encoded, strict=True)
+    X = stack_rows(blocks)
+    summaries = [np.concatenate(parts) for parts in zip(*summaries_by_table, strict=True)]
     y = np.concatenate(ys)
     domain = np.repeat([*range(len(sources)), *(-1 for _ in targets)], list(map(len, tables)))
 

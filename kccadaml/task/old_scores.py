@@ -33,7 +33,7 @@ def with_old_model(
 
     def encode(model: OldModel, tables: Sequence[Table | Matrix] = targets) -> Array:
         features = np.zeros((len(in_target), model.n_features))
-        features[in_target] = model.encode(*tables)
+        features[in_target] = model.encode_for_fit(tables)
         return features
 
     # An update keeps only the first model of its series, or each file would hold all before it.

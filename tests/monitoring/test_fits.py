@@ -113,7 +113,7 @@ def test_an_update_takes_a_months_files_as_they_are(models, cli):
 def test_updates_do_not_depend_on_the_order_of_rows_or_their_split_into_files(models, number):
     one, other = models[number], models[number]
     for month in (1, 2):
-        # An odd count, since a matrix product rounds the rows past its last full block otherwise.
+        # An odd count: a matrix product rounds differently in its last, incomplete block of rows.
         rows = showing(bookings(383, month, shift=2, number=number), 81)
         one = adapt(one, rows, label="y").model
         blind, labelled = rows[rows.y.isna()][::-1], rows[rows.y.notna()][::-1]
