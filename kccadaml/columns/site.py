@@ -13,7 +13,7 @@ from kccadaml.core.errors import InputError, option
 from kccadaml.core.problem import Role
 from kccadaml.core.sites import CODE_UNIT, MAX_SITES, SiteFeature
 from kccadaml.io.table import Table
-from kccadaml.values.categories import MISSING_MARKERS, read_alike
+from kccadaml.values.categories import MISSING_MARKERS, read_alike, uses_case
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class SiteColumn(CategoryColumn):
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self:
-        columns, counts = read_alike(raw.tables, raw.header), Counter[str]()
+        is_cased, counts = uses_case(raw.tables, raw.header), Counter[str]()
+        columns = read_alike(raw.tables, raw.header, is_cased)
         for found in columns:
             counts.update(dict(zip(found.values, found.counts.tolist(), strict=True)))
         names = sorted(counts.keys() - MISSING_MARKERS)
@@ -42,7 +43,7 @@ class SiteColumn(CategoryColumn):
             raise InputError(
                 f"Column {raw.header!r} names no site: {RARE}. Check {option('site')}."
             )
-        return cls(raw.header, 1.0, levels, unusual_spellings(columns, levels))
+        return cls(raw.header, 1.0, levels, unusual_spellings(columns, levels), is_cased)
 
     def located(self, index: int) -> SiteFeature:
         return SiteFeature(index, len(self.levels), self.weight * CODE_UNIT)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +133,26 @@ def test_a_site_is_known_with_or_without_its_leading_zeros():
     both = pd.concat([plain[::2].astype({"hospital": str}), hidden[1::2]])
     found, said = (each["segments"] for each in (result.evaluate(both), result.evidence))
     assert len(found) == 4 and found["5"]["expected"]["error"] == said["005"]["error"]
+
+
+def test_sites_whose_codes_differ_only_in_case_stay_apart(tmp_path):
+    task = hospitals(n_sites=10, labels=[30])
+    codes = {f"H{n}": code for n, code in enumerate(map("".join, product("xX", "yY", "zZ", "wW")))}
+    old, target, hidden = (
+        rows.assign(hospital=rows.hospital.map(codes))
+        for rows in (task.old, task.target, task.hidden)
+    )
+    result = adapt(old, target, label="y", site="hospital")
+    assert set(result.evaluate(hidden)["segments"]) == set(hidden.hospital)
+    assert set(result.evidence["segments"]) == set(hidden.hospital)
+    plain = adapt(task.old, task.target, label="y", site="hospital")
+    result.save(tmp_path / "m.kcca")
+    model = load_model(tmp_path / "m.kcca")
+    assert rmse(model, hidden) == pytest.approx(rmse(plain, task.hidden), rel=0.05)
+    pytest.importorskip("onnx")
+    from tests.model.test_export import assert_agrees
+
+    assert_agrees(model, hidden, tmp_path)
 
 
 def test_a_site_that_never_had_a_column_is_served_and_one_that_lost_it_is_not():
