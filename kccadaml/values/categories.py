@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kccadaml.core.arrays import Array
-from kccadaml.io.cells import as_text, matches, to_numpy
+from kccadaml.io.cells import TEXT, as_text, matches, to_numpy
 from kccadaml.io.table import Table, clean_text, normalise_text
 
 # A workbook's error values, as its CSV export holds them, in English, German, French and Spanish.
@@ -81,6 +81,9 @@ def uses_case(tables: Sequence[Table], header: str) -> bool:
     Typists mix yes, Yes and YES too. So common spellings must also be of no such style, or be
     single letters, or be all that tells any rows apart.
     """
+    cells = pa.chunked_array([table.text(header) for table in tables], TEXT).unique()
+    if len(pc.utf8_lower(cells).unique()) == len(cells):  # spares a loop over a million ids
+        return False
     counts = Counter[str]()
     for found in (read_categories(table, header, is_cased=True) for table in tables):
         counts.update(dict(zip(found.values, found.counts.tolist(), strict=True)))
