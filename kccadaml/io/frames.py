@@ -64,13 +64,16 @@ def is_record(data: Any) -> bool:
     )
 
 
+def records_as_columns(data: Any) -> Any:
+    """Anything else stays. As in JSON Lines, a key that a record lacks is an empty cell."""
+    if not is_records(rows := [data] if is_record(data) else data):
+        return data
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {key: [row.get(key) for row in rows] for key in keys}
+
+
 def _table(frame: Any) -> Table:
-    frame = [frame] if is_record(frame) else frame
-    if is_records(frame):
-        # As in JSON Lines, a key that a record lacks is an empty cell.
-        keys = dict.fromkeys(key for row in frame for key in row)
-        frame = {key: [row.get(key) for row in frame] for key in keys}
-    if isinstance(frame, Mapping):
+    if isinstance(frame := records_as_columns(frame), Mapping):
         return _from_columns(NAME, list(frame.items()))
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas
         taken = {normalise_text(_header(name)) for name in frame.columns}

@@ -140,7 +140,7 @@ class _Adaptive(DomainEstimator):
             frame = dict(zip(self.feature_names_in_, cells.T.tolist(), strict=True))
         table = from_frame(frame).spelt_as(self.model_.schema.headers)
         if self._old_estimator:
-            table = table.beside(self._old_estimator.score_table(X, len(table)))
+            table = table.beside(self._old_estimator.score_table(frame, len(table)))
         if sample_domain is not None:
             read_sample_domain(sample_domain, len(table))
         return self.model_.checked_features(table, may_refuse)
@@ -229,8 +229,9 @@ class AdaptiveClassifier(DomainClassifier, _Adaptive):
         assert stacked.classes is not None
         known = ~np.isnan(stacked.y)
         y, wanted = stacked.classes[stacked.y[known].astype(int)], vars(self)["class_weight"]
-        if wanted == "balanced":  # a class with no label yet counts as having one
-            y = np.r_[y, np.setdiff1d(stacked.classes, y)]
+        if wanted == "balanced":  # a class with no label yet counts as the rarest that has some
+            fewest = min(np.unique(y, return_counts=True)[1], default=1)
+            y = np.r_[y, np.setdiff1d(stacked.classes, y).repeat(fewest)]
         return np.asarray(compute_class_weight(wanted, classes=stacked.classes, y=y), np.float64)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 
 from kccadaml.api.estimators.inputs import is_frame, read_y
 from kccadaml.columns.old_model import OldModel
@@ -17,8 +18,8 @@ from kccadaml.columns.score_columns import PREFIX, ScoreColumns, fit_score_colum
 from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
 from kccadaml.core.settings import parse_options
-from kccadaml.io.frames import from_frame
-from kccadaml.io.table import Table, normalise_text, shorten
+from kccadaml.io.frames import from_frame, records_as_columns
+from kccadaml.io.table import Table, loose_name, normalise_text, shorten
 from kccadaml.model.model import Model
 from kccadaml.model.updating import EarlierModel
 from kccadaml.storage.model_file import load_model
@@ -27,11 +28,9 @@ from kccadaml.values.categories import class_key, find_class
 PREDICTION = "old_prediction"  # the column of a model that gives no probabilities
 LABEL = "kccadaml_label"
 TRIAL_TEXTS = ["one short text", "another one", "and a third"]
-_NAME_ATTRIBUTES = (
-    "feature_names_in_",
-    "feature_names_",
-    "feature_name",
-)  # then CatBoost's, and a Booster's
+# Where scikit-learn, CatBoost and a LightGBM Booster keep names, and what they invent for an array.
+_NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_name")
+_INVENTED_NAME = re.compile(r"(Column_)?\d+")
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class OldEstimator:
     columns: ScoreColumns
     text_column: str | None  # the one that it takes, if it starts with a vectoriser
     inputs: list[str] = field(default_factory=list)  # otherwise a frame's columns, in its order
+    frame_type: Any = None  # the fit's, in which later rows are handed on
+    dtypes: dict[str, str] = field(default_factory=dict)  # pandas' that LightGBM needs again
 
     @classmethod
     def wrap(cls, estimator: Any, X: Any, stated_text: Any) -> Self:
@@ -53,21 +54,34 @@ class OldEstimator:
         takes_texts = (
             is_frame(X) and not hasattr(estimator, "feature_names_in_") and _takes_texts(estimator)
         )
-        text_column = _text_column(X, stated_text) if takes_texts else None
-        return cls(estimator, _score_columns(estimator, X), text_column, _inputs(estimator, X))
+        columns = _score_columns(estimator, X)
+        if takes_texts or not hasattr(X, "columns"):
+            return cls(estimator, columns, _text_column(X, stated_text) if takes_texts else None)
+        inputs = _named(X, _own_names(estimator) or _column_names(X))
+        dtypes = {name: str(getattr(cells, "dtype", "")) for name, cells in inputs.items()}
+        kept = {name: dtype for name, dtype in dtypes.items() if dtype in ("category", "float64")}
+        return cls(estimator, columns, None, list(inputs), type(X), kept)
+
+    def _in_its_form(self, X: Any) -> Any:
+        """Many estimators go by position alone, so each gets its own names in its own order."""
+        if not is_frame(X) or not (self.text_column or self.inputs):
+            return X
+        if self.text_column:
+            return np.asarray(_named(X, [self.text_column])[self.text_column]).tolist()
+        if type(X) is self.frame_type and _column_names(X) == self.inputs:
+            return X
+        frame = getattr(self.frame_type, "from_pydict", self.frame_type)(_named(X, self.inputs))
+        return frame.astype(self.dtypes) if self.dtypes else frame
 
     def score_table(self, X: Any, n_rows: int) -> Table:
-        names = _column_names(X)
-        if self.text_column in names:
-            X = np.asarray(X[self.text_column]).tolist()
-        elif self.inputs and self.inputs != names and set(self.inputs) <= set(names):
-            X = _select(X, self.inputs)
         method = "predict_proba" if self.columns.form == "probabilities" else "predict"
         try:
-            outputs = np.asarray(getattr(self.estimator, method)(X))
+            outputs = np.asarray(getattr(self.estimator, method)(self._in_its_form(X)))
         except NotFittedError:
             raise InputError("old_model is not fitted. Fit it, or load the fitted one.") from None
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
+        except InputError:
+            raise
+        except Exception as error:  # each library has errors of its own
             raise InputError(
                 f"old_model cannot predict X: {str(error).strip().rstrip('.')}. Pass X in the "
                 "form that it was fitted on; or put its scores in columns of X, and name those in "
@@ -99,16 +113,24 @@ def _classes_of(estimator: Any) -> Array | None:
     return None if classes is None or not len(classes) else np.asarray(classes)
 
 
-def _inputs(estimator: Any, X: Any) -> list[str]:
-    """X's columns in the order that it was fitted on, or else in X's. Many go by position alone."""
-    names, found = _column_names(X), (getattr(estimator, key, None) for key in _NAME_ATTRIBUTES)
+def _own_names(estimator: Any) -> list[str]:
+    """The columns that it was fitted on, if it knows them."""
+    while isinstance(estimator, Pipeline) and estimator[0] in (None, "passthrough"):
+        estimator = estimator[1:]
+    found = (getattr(estimator, key, None) for key in _NAME_ATTRIBUTES)
     known = next((each for each in found if each is not None), ())
-    known = list(map(str, known() if callable(known) else known))
-    # LightGBM writes _ for a space.
-    own = {re.sub(r"\s", "_", name): name for name in names} | {name: name for name in names}
-    if (lacking := [name for name in known if name not in own]) and len(lacking) < len(known):
+    names = list(map(str, known() if callable(known) else known))
+    return [] if all(map(_INVENTED_NAME.fullmatch, names)) else names
+
+
+def _named(X: Any, names: list[str]) -> dict[str, Any]:
+    """These columns of X, which may spell them otherwise: LightGBM writes _ for a space."""
+    X = records_as_columns(X)
+    keys = list(X if isinstance(X, dict) else getattr(X, "column_names", X.columns))
+    own = {loose_name(str(key)): key for key in keys} | {str(key): key for key in keys}
+    if lacking := [name for name in names if name not in own and loose_name(name) not in own]:
         raise InputError(f"old_model needs the column {lacking[0]!r}. Add it to X.")
-    return names if lacking or not known else [own[name] for name in known]
+    return {name: X[own[name if name in own else loose_name(name)]] for name in names}
 
 
 def _takes_texts(estimator: Any) -> bool:
@@ -120,12 +142,6 @@ def _takes_texts(estimator: Any) -> bool:
         return False
 
 
-def _select(X: Any, names: list[str]) -> Any:
-    if isinstance(X, dict):
-        return {name: X[name] for name in names}
-    return X.select(names) if hasattr(X, "select") else X[names]
-
-
 def _text_column(X: Any, stated: Any) -> str:
     candidates = [stated] if isinstance(stated, str) else list(stated or _column_names(X))
     if len(candidates) != 1:
@@ -134,7 +150,7 @@ def _text_column(X: Any, stated: Any) -> str:
 
 
 def _column_names(X: Any) -> list[str]:
-    if isinstance(X, dict):
+    if isinstance(X := records_as_columns(X), dict):
         return list(map(str, X))
     return list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
 
