@@ -28,7 +28,7 @@ HEAD_ROWS, MAX_UNIT_ROWS, MAX_FOOTNOTES = 60, 3, 12
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _AMOUNT_OR_GAP = re.compile(r"\D{0,4}\d[\W\d]{0,40}(e[-+]?\d+|\D{0,9})|\W*|#?n/?a|nan|null|all\b.*")
 _TOTAL = re.compile(
-    r"(grand |overall )?(totals?|sum)( \(.*\)| général| general)?:?"
+    r"(grand |overall )?(totals?|sum|average|mean)( \(.*\)| général| general)?:?"
     r"|(gesamt|summe|gesamtsumme|gesamtergebnis|totale|totaal|somme|suma|summa|razem|итого|всего"
     r"|合计|总计|合計|總計|総計|합계):?"
 )

@@ -31,7 +31,8 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
         if cell in counts:
             return False
         if sum(bool(_AMOUNT.match(each)) for each in cells) > least:
-            if _AMOUNT.match(cell) and cell.count(" ") <= max(each.count(" ") for each in cells):
+            most_breaks = sorted(map(_n_breaks, cells))[-1 - len(cells) // 8]
+            if _AMOUNT.match(cell) and _n_breaks(cell) <= most_breaks:
                 return False
             oddness += 1
         elif cell.count(" ") > 1 + 2 * max(each.count(" ") for each in cells):
@@ -40,6 +41,10 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
             oddness += 0.5 * (len(cell) > max(map(len, cells)))
         elif re.sub(r"\d", "0", cell) in {re.sub(r"\d", "0", each) for each in cells}:
             return False  # the next id
-    is_lone_sentence = not any(row[1:]) and " " in row[0]
     is_wordless = not any(map(str.isalnum, "".join(row)))
-    return oddness >= 1 or ((is_lone_sentence or is_wordless) and is_wide)
+    return oddness >= 1 or ((not any(row[1:]) or is_wordless) and is_wide)
+
+
+def _n_breaks(cell: str) -> int:
+    """A date, a range and a sentence have more than a number has."""
+    return len(re.findall(r" |(?<=\d)[-–/:](?=\d)", cell))

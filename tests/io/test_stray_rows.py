@@ -28,6 +28,7 @@ def read(tmp_path, lines, **options):
         [",%,,"],
         ["-,1/s,-,-"],
         [",-,,"],
+        [",0-60,,"],
         ["Respondent,1. How heavy is it?,Which kind?,Did it work?", "{id},{QID1},{QID2},{QID3}"],
     ],
 )
@@ -41,6 +42,9 @@ def read(tmp_path, lines, **options):
         ["Source: a survey, 2024"],
         ["Notes:", "Prices exclude tax."],
         ["```"],
+        ["END"],
+        ["Exported on,2024-03-01"],
+        ["Average,29.25,,"],
     ],
 )
 def test_units_and_footnotes_give_the_clean_table(top, bottom, tmp_path, caplog):
