@@ -65,10 +65,11 @@ def is_surely_id(table: Table, header: str) -> bool:
 def best_id(table: Table, headers: Sequence[str]) -> str | None:
     """The one that tells most rows apart, if it does so for nearly all. Its name breaks a tie."""
 
-    def rank(header: str) -> tuple[float, bool, bool]:
+    def rank(header: str) -> tuple[float, bool, bool, bool]:
         cells = table.text(header).unique()
         share = (len(cells) - (pc.index(cells, "").as_py() >= 0)) / len(table)
-        return share, is_surely_id(table, header), "id" in normalise_text(header)
+        name = normalise_text(header)
+        return share, name == "id", is_surely_id(table, header), "id" in name
 
     ranks = {header: rank(header) for header in headers if header in table}
     best = max(ranks, key=ranks.__getitem__, default=None)

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from kccadaml.columns.category import MAX_LEVELS
@@ -21,7 +23,9 @@ SEPARATORS = LIST_SEPARATOR + ";,"
 SAMPLE_ROWS, MAX_WORDS = 2000, 5
 SEVERAL_SHARE = 0.1  # of the filled cells, that have several tags
 MOVING_SHARE = 0.3  # of the tags in the cells, that also stand at another place in some cell
-_WRAPPING = re.compile(r"""^[\s\[{'"]+|[\s\]}'"]+$""")  # as Python, JSON and SQL write lists
+# As Python, JSON and SQL write lists, and as NumPy writes an array, with no comma.
+_WRAPPING = re.compile(r"""^([\s\[{'"]|np\.str_\()+|(['"]\))?[\s\]}'"]*$""")
+_BETWEEN_QUOTES = r"""['"]\s+['"]"""
 
 
 def split_tags(cell: str, separator: str) -> list[str]:
@@ -41,9 +45,10 @@ class TagsColumn(Column):
     @classmethod
     def recognises(cls, raw: RawColumn) -> bool:
         """Short parts that recur, at any place. A surname and a first name keep their places."""
-        if raw.named_as_id or not (separator := _separator(cells := _sample(raw))):
+        if raw.named_as_id or not (separators := _separators(samples := _samples(raw))):
             return False
-        rows, places = [split_tags(cell, separator) for cell in cells], defaultdict(set)
+        pairs, places = zip(samples, separators, strict=True), defaultdict(set)
+        rows = [split_tags(cell, separator) for cells, separator in pairs for cell in cells]
         counts = Counter(tag for row in rows for tag in row)
         for row in rows:
             for place, tag in enumerate(row):
@@ -59,16 +64,14 @@ class TagsColumn(Column):
 
     @classmethod
     def fit(cls, raw: RawColumn) -> Self | str:
-        separator = _separator(_sample(raw)) or LIST_SEPARATOR
-        cells = Counter(
-            cell for table in raw.tables for cell in _text(table, raw.header).to_pylist()
-        )
+        separators = _separators(_samples(raw)) or [LIST_SEPARATOR] * len(raw.tables)
         counts = Counter[str]()
-        for cell, count in cells.items():
-            counts.update(dict.fromkeys(split_tags(cell, separator), count))
+        for table, separator in zip(raw.tables, separators, strict=True):
+            for cell, count in Counter(_text(table, raw.header).to_pylist()).items():
+                counts.update(dict.fromkeys(split_tags(cell, separator), count))
         commonest = sorted(counts, key=lambda tag: (-counts[tag], tag))[:MAX_LEVELS]
         tags = sorted(tag for tag in commonest if counts[tag] >= MIN_SHARED_ROWS)
-        return cls(raw.header, 1.0, tags, separator) if tags else RARE
+        return cls(raw.header, 1.0, tags, separators[-1]) if tags else RARE
 
     def encode(self, table: Table) -> Encoded:
         """The summary counts a cell's tags. It is negative if none is known."""
@@ -76,13 +79,19 @@ class TagsColumn(Column):
             _text(table, self.name).dictionary_encode(),
             {t: n for n, t in enumerate(self.tags)},
         )
-        given = [split_tags(cell, self.separator) for cell in cells.dictionary.to_pylist()]
+        given = [self._split(cell, numbers) for cell in cells.dictionary.to_pylist()]
         known = [sorted(numbers[tag] for tag in row if tag in numbers) for row in given]
         ends, rows = np.cumsum([0, *map(len, known)]), cells.indices.to_numpy()
         parts = np.full(ends[-1], self.weight), [n for row in known for n in row], ends
         flags = sparse.csr_matrix(parts, shape=(len(known), len(self.tags)))
         sizes = np.array([len(row) or np.nan for row in given])
         return Encoded(flags[rows], np.where(np.diff(ends), sizes, -sizes)[rows])
+
+    def _split(self, cell: str, known: Container[str]) -> list[str]:
+        """At the separator that finds most tags, since another file may have another."""
+        others = (each for each in SEPARATORS if each in cell and each != self.separator)
+        splits = (split_tags(cell, each) for each in (self.separator, *others))
+        return max(splits, key=lambda tags: sum(tag in known for tag in tags))
 
     @property
     def features(self) -> list[tuple[str, Role]]:
@@ -95,15 +104,23 @@ class TagsColumn(Column):
 
 def _text(table: Table, header: str) -> pa.Array:
     cells = table.column(header)
-    is_flat_list = is_list(cells.type) and not is_list(cells.type.value_type)
-    return join_lists(cells, cells.flatten()) if is_flat_list else table.text(header)
+    if is_list(cells.type) and not is_list(cells.type.value_type):
+        return join_lists(cells, cells.flatten())
+    return pc.replace_substring_regex(table.text(header), _BETWEEN_QUOTES, LIST_SEPARATOR)
 
 
-def _sample(raw: RawColumn) -> list[str]:
-    """Filled cells, whatever the rows' order."""
+def _samples(raw: RawColumn) -> list[list[str]]:
+    """Each table's filled cells, whatever the rows' order."""
     cells = (_text(table, raw.header).sort() for table in raw.tables)
     thinned = (each.to_pylist()[:: 1 + len(each) // SAMPLE_ROWS] for each in cells)
-    return [cell for each in thinned for cell in each if cell]
+    return [list(filter(None, each)) for each in thinned]
+
+
+def _separators(samples: list[list[str]]) -> list[str]:
+    """Each table's: the commonest, unless it has none of that. Empty if few cells have any."""
+    if not (usual := _separator([cell for cells in samples for cell in cells])):
+        return []
+    return [usual if usual in "".join(cells) else _separator(cells) or usual for cells in samples]
 
 
 def _separator(cells: list[str]) -> str | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kccadaml.core.arrays import Array
-from kccadaml.io.cells import TEXT, as_text, matches, to_numpy
+from kccadaml.io.cells import MOSTLY, as_text, matches, to_numpy
 from kccadaml.io.table import Table, clean_text, normalise_text
 
 # A workbook's error values, as its CSV export holds them, in English, German, French and Spanish.
@@ -25,6 +25,7 @@ BOOLEAN_DIGITS = {"true": "1", "false": "0"}  # tools save a boolean column eith
 _NEEDS_NORMALISING = r"[^ -~]|  |^[-+]?\d+[.,]\d+$|^(?i:true|false)$"
 _PADDED = re.compile(r"0+(\d+)")
 MIN_SPELLING_ROWS, MIN_SPELLING_SHARE, MAX_CODE = 3, 0.04, 12  # the last is in characters
+MIN_CASE_SHARE = 1 / 3  # of single letters, in the rarer case
 _FRACTION = re.compile(r"([-+]?\d+)[.,](\d+)")
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -76,33 +77,36 @@ def read_alike(tables: Sequence[Table], header: str, is_cased: bool = False) -> 
 
 
 def uses_case(tables: Sequence[Table], header: str) -> bool:
-    """Whether letter case tells its values apart, as in the genotypes AA, Aa and aa.
+    """Whether letter case tells its values apart within a table, as in AA, Aa and aa."""
+    return any(_uses_case(table, header) for table in tables)
 
-    Typists mix yes, Yes and YES too. So common spellings must also be of no such style, or be
-    single letters, or be all that tells any rows apart.
+
+def _uses_case(table: Table, header: str) -> bool:
+    """Typists mix yes, Yes and YES too. So common spellings must also be of no such style, or be
+    single letters that are about as often in either case, or be all that tells any rows apart.
     """
-    cells = pa.chunked_array([table.text(header) for table in tables], TEXT).unique()
+    cells = table.text(header).unique()
     if len(pc.utf8_lower(cells).unique()) == len(cells):  # spares a loop over a million ids
         return False
-    counts = Counter[str]()
-    for found in (read_categories(table, header, is_cased=True) for table in tables):
-        counts.update(dict(zip(found.values, found.counts.tolist(), strict=True)))
-    totals, spellings = Counter[str](), defaultdict(list)
-    for value in counts.keys() - MISSING_MARKERS:
-        totals[comparison_key(value)] += counts[value]
-    for value in counts.keys() - MISSING_MARKERS:
-        if counts[value] >= max(
-            MIN_SPELLING_ROWS, MIN_SPELLING_SHARE * totals[comparison_key(value)]
-        ):
-            spellings[comparison_key(value)].append(value)
-    twins = [value for each in spellings.values() if len(each) > 1 for value in each]
-    if (
-        2 * sum(counts[value] for value in twins) <= totals.total()
-        or max(map(len, twins)) > MAX_CODE
-    ):
+    found = read_categories(table, header, is_cased=True)
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for value, count in zip(found.values, found.counts.tolist(), strict=True):
+        if value not in MISSING_MARKERS:
+            spellings[comparison_key(value)][value] = count
+    twins = Counter[str]()
+    for counts in spellings.values():
+        least = max(MIN_SPELLING_ROWS, MIN_SPELLING_SHARE * counts.total())
+        common = {value: count for value, count in counts.items() if count >= least}
+        twins.update(common if len(common) > 1 else {})
+    n_filled = sum(counts.total() for counts in spellings.values())
+    if 2 * twins.total() <= n_filled or max(map(len, twins)) > MAX_CODE:
         return False
-    is_styled = all(v in (v.lower(), v.upper(), v.title(), v.capitalize()) for v in twins)
-    return not is_styled or len(totals) == 1 or (len(twins) > 4 and max(map(len, twins)) == 1)
+    if not all(v in (v.lower(), v.upper(), v.title(), v.capitalize()) for v in twins):
+        return True
+    if len(spellings) == 1:
+        return n_filled > MOSTLY * len(table)
+    lower = sum(count for value, count in twins.items() if value.islower()) / twins.total()
+    return len(twins) > 4 and max(map(len, twins)) == 1 and min(lower, 1 - lower) > MIN_CASE_SHARE
 
 
 def read_categories(table: Table, header: str, is_cased: bool = False) -> Categories:

@@ -17,7 +17,7 @@ from kccadaml.core.arrays import Array
 from kccadaml.core.errors import InputError
 
 MAX_CLASSES = 1000
-# Placeholders of any kind of table, in lower case. Files have a few more, such as a dash.
+# Placeholders for a class or a number, in lower case. Classes have a few more, such as a dash.
 UNLABELLED_WORDS = (
     *("unknown", "unlabelled", "unlabeled", "not labelled", "not labeled"),
     *("tbd", "tbc", "todo", "to do", "-99", "-999", "-9999"),

@@ -14,7 +14,7 @@ from kccadaml.io.table import Table, check_bytes
 from kccadaml.values.categories import MISSING_MARKERS
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|null)"
-_BETWEEN = r"[\s,;|\[\](){}]"
+_BETWEEN = r"(?:[\s,;|\[\](){}]|np\.[a-z]+\d+)"  # NumPy writes its numbers' type
 _WRITTEN = rf"^(array|tensor)?{_BETWEEN}*({_NUMBER})({_BETWEEN}+({_NUMBER}))+{_BETWEEN}*$"
 _BAND = r"^(\([^\[]*\]|\[[^(]*\))$"  # a half-open interval
 MIN_BARE_INTEGERS = 5  # in a cell with no brackets; fewer may be a phone number or a date

@@ -45,15 +45,38 @@ def test_several_numbers_are_a_vector(write):
     assert_allclose(features, encoded(list(VECTORS))[1], atol=1e-5)
 
 
+def test_numpys_own_numbers_in_a_list_are_a_vector():
+    assert_allclose(encoded([str(list(v)) for v in VECTORS])[1], encoded(list(VECTORS))[1])
+
+
 def test_a_polars_array_is_a_vector():
     assert infer(polars.DataFrame({"x": VECTORS}))[0]["x"].kind == "vector"
 
 
-@pytest.mark.parametrize("write", ["|".join, "; ".join, ",".join, str, json.dumps, list, set])
-def test_several_tags_are_flags(write):
+WRITERS = ["|".join, "; ".join, ",".join, str, json.dumps, list, set]
+WRITERS += [lambda tags: str(np.array(tags)), lambda tags: str(list(np.array(tags)))]
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_several_tags_are_flags_however_each_table_joins_them(write):
+    expected = [[word in tags for word in sorted(WORDS)] for tags in TAGS]
     kind, features = encoded([write(tags) for tags in TAGS])
-    assert kind == "tags"
-    assert features.tolist() == [[word in tags for word in sorted(WORDS)] for tags in TAGS]
+    assert kind == "tags" and features.tolist() == expected
+    tables = [{"x": list(map(each, TAGS))} for each in WRITERS]
+    for source in tables:
+        column = infer(source, {"x": list(map(write, TAGS))})[0]["x"]
+        for later in tables:
+            assert column.encode(from_frame(later)).features.toarray().tolist() == expected
+
+
+def test_a_tag_may_hold_another_separator():
+    cells = [";".join(tags).replace("hand wash", "wash, then dry") for tags in TAGS]
+    column = infer({"x": cells})[0]["x"]
+    found = column.encode(from_frame({"x": ["wash, then dry", "wash, then dry|red"]})).features
+    assert [[column.tags[n] for n in row.indices] for row in found] == [
+        ["wash, then dry"],
+        ["red", "wash, then dry"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -111,11 +134,17 @@ def test_codes_that_lost_their_zeros_in_one_table_are_the_same(loses):
         (list("CcDdEe"), 6),
         (["yes", "Yes", "YES", "no", "No", "NO"], 2),
         (list("MmFf"), 2),
+        (list("ABCDE" * 4 + "abcde"), 5),
+        (["yes", "Yes", "", ""], 2),
         (["New York"] * 9 + ["new York"] + ["Boston"] * 30, 2),
     ],
 )
 def test_case_tells_values_apart_only_where_typing_cannot_explain_it(values, count):
     assert len(infer({"x": values * 6})[0]["x"].levels) == count
+
+
+def test_tables_that_each_keep_to_one_case_have_the_same_values():
+    assert infer({"x": list("ABCDE" * 6)}, {"x": list("abcde" * 6)})[0]["x"].levels == [*"abcde"]
 
 
 def test_the_id_tells_the_rows_apart_and_a_sparse_rank_is_a_feature():
@@ -128,6 +157,7 @@ def test_the_id_tells_the_rows_apart_and_a_sparse_rank_is_a_feature():
     columns, id_header = infer(table)
     assert id_header is None and columns["rank"].kind == "number"
     assert infer(table | {"order": [f"O{n}" for n in rows]})[1] == "order"
+    assert infer({name: [f"O{n}" for n in rows] for name in ("customer_id", "id")})[1] == "id"
 
 
 def test_such_columns_and_classes_survive_the_file_and_the_graph(tmp_path):
@@ -146,7 +176,7 @@ def test_such_columns_and_classes_survive_the_file_and_the_graph(tmp_path):
     assert_agrees(model, later.assign(tags=later.tags.mask(later.x > 1.6)), tmp_path)
 
 
-@pytest.mark.parametrize("blank", ["nan", "NA", " ", "null", "?"])
+@pytest.mark.parametrize("blank", ["nan", "NA", " ", "null", "?", "None", "-", "."])
 def test_python_reads_labels_as_files_are_read(blank, caplog):
     X = pd.DataFrame({"x": np.tile([0.0, 5], 40) + RNG.normal(size=80), "extra": [{"a": 1}] * 80})
     y = np.array(["no", "yes"] * 25 + ["No ", "YES"] * 5 + [blank] * 20)

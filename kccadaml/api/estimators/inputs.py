@@ -17,6 +17,7 @@ from kccadaml.core.errors import InputError
 from kccadaml.io.frames import from_frame, is_records
 from kccadaml.io.table import Table, clean_text, shorten
 from kccadaml.model.model import Model
+from kccadaml.values import label_column
 from kccadaml.values.categories import (
     MISSING_MARKERS,
     class_key,
@@ -25,9 +26,7 @@ from kccadaml.values.categories import (
     uses_case,
 )
 from kccadaml.values.fillers import find_fillers
-from kccadaml.values.label_column import na_is_a_code
 from kccadaml.values.labels import (
-    UNLABELLED_WORDS,
     LabelValues,
     check_class_limit,
     check_for_ambiguous_label,
@@ -41,8 +40,8 @@ from kccadaml.values.one_unit import require_one_unit
 from kccadaml.values.units import SECONDS
 
 # -1 is scikit-learn's mark of an unlabelled row. See `values/labels.py`.
-PLACEHOLDERS = frozenset((-1, "-1", -99, -999, -9999)).union(
-    *(map(spell, UNLABELLED_WORDS) for spell in (str.lower, str.title, str.upper))
+PLACEHOLDERS = frozenset((-1, -99, -999, -9999)).union(
+    *(map(spell, label_column.PLACEHOLDERS) for spell in (str.lower, str.title, str.upper))
 )
 
 log = logging.getLogger(__name__)
@@ -305,7 +304,8 @@ def _as_in_a_file(texts: Array, classes: list[str]) -> tuple[Array, Array]:
         )
     }
     spellings = {value: known.get(value, commonest[n]) for n, value in enumerate(found.values)}
-    markers = MISSING_MARKERS - known.keys() - ({"na"} if na_is_a_code(spellings, 1) else set())
+    codes = {"na"} if label_column.na_is_a_code(spellings, 1) else set()
+    markers = MISSING_MARKERS - known.keys() - codes
     is_empty = np.array([value in markers for value in spellings])
     return np.array(list(spellings.values()), object)[found.codes], is_empty[found.codes]
 
