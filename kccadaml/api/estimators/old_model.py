@@ -68,10 +68,10 @@ class OldEstimator:
             return X
         if self.text_column:
             return np.asarray(_named(X, [self.text_column])[self.text_column]).tolist()
-        if type(X) is self.frame_type and _column_names(X) == self.inputs:
-            return X
-        frame = getattr(self.frame_type, "from_pydict", self.frame_type)(_named(X, self.inputs))
-        return frame.astype(self.dtypes) if self.dtypes else frame
+        if type(X) is not self.frame_type or _column_names(X) != self.inputs:
+            X = getattr(self.frame_type, "from_pydict", self.frame_type)(_named(X, self.inputs))
+        dtypes = {name: dtype for name, dtype in self.dtypes.items() if name in X}
+        return X.astype(dtypes) if dtypes else X
 
     def score_table(self, X: Any, n_rows: int) -> Table:
         method = "predict_proba" if self.columns.form == "probabilities" else "predict"

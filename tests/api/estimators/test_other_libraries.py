@@ -57,6 +57,7 @@ def test_later_rows_reach_it_in_the_form_of_the_fits(library):
     expected, records = old.predict(rows.iloc[:, ::-1]), rows.to_dict("records")
     for later in (records, rows.to_dict("list"), rows, polars.DataFrame(rows), pa.table(rows)):
         assert model.predict(later) == pytest.approx(expected, abs=1e-6)
+    assert model.predict(pd.DataFrame(records)) == pytest.approx(expected, abs=1e-6)
     assert model.predict(records[0]) == pytest.approx(expected[:1], abs=1e-6)
 
 
