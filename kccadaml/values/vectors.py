@@ -16,9 +16,16 @@ from kccadaml.values.categories import MISSING_MARKERS
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|null)"
 _BETWEEN = r"(?:[\s,;|\[\](){}]|np\.[a-z]+\d+)"  # NumPy writes its numbers' type
 _WRITTEN = rf"^(array|tensor)?{_BETWEEN}*({_NUMBER})({_BETWEEN}+({_NUMBER}))+{_BETWEEN}*$"
+_WITH_DECIMAL_COMMAS = r"^[\[(]?-?\d+(,\d+)?([;| ] ?-?\d+(,\d+)?)+[\])]?$"
 _BAND = r"^(\([^\[]*\]|\[[^(]*\))$"  # a half-open interval
 MIN_BARE_INTEGERS = 5  # in a cell with no brackets; fewer may be a phone number or a date
 SAMPLE_ROWS = 200
+
+
+def _text(table: Table, header: str) -> pa.Array:
+    """0,5; 1,25 is two numbers."""
+    has_commas = matches(cells := table.text(header), _WITH_DECIMAL_COMMAS)
+    return pc.if_else(has_commas, pc.replace_substring(cells, ",", "."), cells)
 
 
 def _parts(cells: pa.Array) -> pa.Array:
@@ -33,7 +40,7 @@ def _is_missing(cells: pa.Array) -> Array:
 def are_written_vectors(tables: Sequence[Table], header: str) -> bool:
     """Whether most cells are text with the same count of numbers, such as [0.1, 0.2]."""
     cells = pa.concat_arrays(
-        [table.sample_of(header, SAMPLE_ROWS).text(header) for table in tables]
+        [_text(table.sample_of(header, SAMPLE_ROWS), header) for table in tables]
     )
     cells = cells.filter(~_is_missing(cells))
     is_written = matches(cells, _WRITTEN) & ~matches(cells, _BAND)
@@ -58,7 +65,7 @@ def are_lists_of_codes(tables: Sequence[Table], header: str) -> bool:
 
 
 def _parse_lists(table: Table, header: str) -> pa.Array:
-    cells = table.text(header)
+    cells = _text(table, header)
     is_missing = _is_missing(cells)
     if (wrong := np.flatnonzero(~is_missing & ~matches(cells, _WRITTEN))).size:
         raise InputError(

@@ -49,6 +49,12 @@ def test_numpys_own_numbers_in_a_list_are_a_vector():
     assert_allclose(encoded([str(list(v)) for v in VECTORS])[1], encoded(list(VECTORS))[1])
 
 
+@pytest.mark.parametrize("separator", [";", "; ", " ", "|"])
+def test_a_vector_may_have_decimal_commas(separator):
+    cells = [separator.join(map(str, vector)).replace(".", ",") for vector in VECTORS]
+    assert_allclose(encoded(cells)[1], encoded(list(VECTORS))[1], atol=1e-5)
+
+
 def test_a_polars_array_is_a_vector():
     assert infer(polars.DataFrame({"x": VECTORS}))[0]["x"].kind == "vector"
 
