@@ -1,7 +1,6 @@
 """Turn the arguments `old_model` and `old_scores` into the old model of a fit."""
 
 import os
-import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,9 +27,8 @@ from kccadaml.values.categories import class_key, find_class
 PREDICTION = "old_prediction"  # the column of a model that gives no probabilities
 LABEL = "kccadaml_label"
 TRIAL_TEXTS = ["one short text", "another one", "and a third"]
-# Where scikit-learn, CatBoost and a LightGBM Booster keep names, and what they invent for an array.
+# Where scikit-learn, CatBoost and a LightGBM Booster keep the names of their columns.
 _NAME_ATTRIBUTES = ("feature_names_in_", "feature_names_", "feature_name")
-_INVENTED_NAME = re.compile(r"(Column_)?\d+")
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class OldEstimator:
         columns = _score_columns(estimator, X)
         if takes_texts or not hasattr(X, "columns"):
             return cls(estimator, columns, _text_column(X, stated_text) if takes_texts else None)
-        inputs = _named(X, _own_names(estimator) or _column_names(X))
+        inputs = _named(X, _input_names(estimator, _column_names(X)))
         dtypes = {name: str(getattr(cells, "dtype", "")) for name, cells in inputs.items()}
         kept = {name: dtype for name, dtype in dtypes.items() if dtype in ("category", "float64")}
         return cls(estimator, columns, None, list(inputs), type(X), kept)
@@ -113,14 +111,16 @@ def _classes_of(estimator: Any) -> Array | None:
     return None if classes is None or not len(classes) else np.asarray(classes)
 
 
-def _own_names(estimator: Any) -> list[str]:
-    """The columns that it was fitted on, if it knows them."""
+def _input_names(estimator: Any, given: list[str]) -> list[str]:
+    """The columns that it was fitted on, if it knows them, and else the `given` ones."""
     while isinstance(estimator, Pipeline) and estimator[0] in (None, "passthrough"):
         estimator = estimator[1:]
     found = (getattr(estimator, key, None) for key in _NAME_ATTRIBUTES)
     known = next((each for each in found if each is not None), ())
     names = list(map(str, known() if callable(known) else known))
-    return [] if all(map(_INVENTED_NAME.fullmatch, names)) else names
+    # Fitted on an array, CatBoost and LightGBM name the columns by their positions.
+    are_positions = all(name in (f"{n}", f"Column_{n}") for n, name in enumerate(names))
+    return given if are_positions and set(names).isdisjoint(given) else names
 
 
 def _named(X: Any, names: list[str]) -> dict[str, Any]:

@@ -48,6 +48,29 @@ def test_its_columns_may_be_spelt_otherwise_but_not_renamed(name):
         AdaptiveRegressor(old_model=old).fit(X.add_prefix("new "), Y)
 
 
+@pytest.mark.parametrize("names", [["2019", "2020"], ["0", "1"]])
+def test_names_that_are_numbers_are_names_too(names):
+    rows = X.set_axis(names, axis=1)
+    old = lightgbm.LGBMRegressor(verbose=-1, n_jobs=1).fit(rows, Y)
+    model = AdaptiveRegressor(old_model=old).fit(rows.iloc[:, ::-1], Y * np.nan)
+    assert model.predict(rows) == pytest.approx(old.predict(rows), abs=1e-6)
+    with pytest.raises(InputError, match="needs the column"):
+        AdaptiveRegressor(old_model=old).fit(rows.rename(columns={names[0]: "other"}), Y)
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        lightgbm.LGBMRegressor(verbose=-1, n_jobs=1),
+        catboost.CatBoostRegressor(50, verbose=0, allow_writing_files=False, thread_count=1),
+    ],
+)
+def test_an_old_model_of_an_array_gets_a_frames_columns_by_position(old):
+    expected = old.fit(X.to_numpy(), Y).predict(X.to_numpy())
+    model = AdaptiveRegressor(old_model=old).fit(X, Y * np.nan)
+    assert model.predict(X.iloc[:, ::-1]) == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.mark.parametrize("library", [pd.DataFrame, polars.DataFrame, pa.table])
 def test_later_rows_reach_it_in_the_form_of_the_fits(library):
     rows = X.assign(kind=pd.Categorical(np.where(X.b > 0, "up", "down")))
