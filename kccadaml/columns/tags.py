@@ -117,7 +117,10 @@ def _samples(raw: RawColumn) -> list[list[str]]:
 
 
 def _separators(samples: list[list[str]]) -> list[str]:
-    """Each table's: the commonest, unless it has none of that. Empty if few cells have any."""
+    """For each table, the one that all tables' cells suggest, or its own if it lacks that.
+
+    Empty if few cells have a separator.
+    """
     if not (usual := _separator([cell for cells in samples for cell in cells])):
         return []
     return [usual if usual in "".join(cells) else _separator(cells) or usual for cells in samples]

@@ -65,7 +65,7 @@ def is_record(data: Any) -> bool:
 
 
 def records_as_columns(data: Any) -> Any:
-    """Anything else stays. As in JSON Lines, a key that a record lacks is an empty cell."""
+    """Other data is returned as it is. As in JSON Lines, a missing key is an empty cell."""
     if not is_records(rows := [data] if is_record(data) else data):
         return data
     keys = dict.fromkeys(key for row in rows for key in row)

@@ -46,5 +46,5 @@ def is_stray(row: Sequence[str], data: Sequence[Sequence[str]]) -> bool:
 
 
 def _n_breaks(cell: str) -> int:
-    """A date, a range and a sentence have more than a number has."""
+    """Its spaces, and its dashes, slashes and colons between digits. A plain number has none."""
     return len(re.findall(r" |(?<=\d)[-–/:](?=\d)", cell))

@@ -23,7 +23,7 @@ SAMPLE_ROWS = 200
 
 
 def _text(table: Table, header: str) -> pa.Array:
-    """0,5; 1,25 is two numbers."""
+    """The cells, with points for decimal commas: 0,5; 1,25 is two numbers."""
     has_commas = matches(cells := table.text(header), _WITH_DECIMAL_COMMAS)
     return pc.if_else(has_commas, pc.replace_substring(cells, ",", "."), cells)
 

@@ -39,8 +39,8 @@ class OldEstimator:
     columns: ScoreColumns
     text_column: str | None  # the one that it takes, if it starts with a vectoriser
     inputs: list[str] = field(default_factory=list)  # otherwise a frame's columns, in its order
-    frame_type: Any = None  # the fit's, in which later rows are handed on
-    dtypes: dict[str, str] = field(default_factory=dict)  # pandas' that LightGBM needs again
+    frame_type: Any = None  # X's class at the fit; later rows are converted to it
+    dtypes: dict[str, str] = field(default_factory=dict)  # LightGBM needs pandas' to stay the same
 
     @classmethod
     def wrap(cls, estimator: Any, X: Any, stated_text: Any) -> Self:
@@ -55,26 +55,26 @@ class OldEstimator:
         columns = _score_columns(estimator, X)
         if takes_texts or not hasattr(X, "columns"):
             return cls(estimator, columns, _text_column(X, stated_text) if takes_texts else None)
-        inputs = _named(X, _input_names(estimator, _column_names(X)))
+        inputs = _select(X, _input_names(estimator, _column_names(X)))
         dtypes = {name: str(getattr(cells, "dtype", "")) for name, cells in inputs.items()}
         kept = {name: dtype for name, dtype in dtypes.items() if dtype in ("category", "float64")}
         return cls(estimator, columns, None, list(inputs), type(X), kept)
 
-    def _in_its_form(self, X: Any) -> Any:
+    def _estimator_input(self, X: Any) -> Any:
         """Many estimators go by position alone, so each gets its own names in its own order."""
         if not is_frame(X) or not (self.text_column or self.inputs):
             return X
         if self.text_column:
-            return np.asarray(_named(X, [self.text_column])[self.text_column]).tolist()
+            return np.asarray(_select(X, [self.text_column])[self.text_column]).tolist()
         if type(X) is not self.frame_type or _column_names(X) != self.inputs:
-            X = getattr(self.frame_type, "from_pydict", self.frame_type)(_named(X, self.inputs))
+            X = getattr(self.frame_type, "from_pydict", self.frame_type)(_select(X, self.inputs))
         dtypes = {name: dtype for name, dtype in self.dtypes.items() if name in X}
         return X.astype(dtypes) if dtypes else X
 
     def score_table(self, X: Any, n_rows: int) -> Table:
         method = "predict_proba" if self.columns.form == "probabilities" else "predict"
         try:
-            outputs = np.asarray(getattr(self.estimator, method)(self._in_its_form(X)))
+            outputs = np.asarray(getattr(self.estimator, method)(self._estimator_input(X)))
         except NotFittedError:
             raise InputError("old_model is not fitted. Fit it, or load the fitted one.") from None
         except InputError:
@@ -123,10 +123,10 @@ def _input_names(estimator: Any, given: list[str]) -> list[str]:
     return given if are_positions and set(names).isdisjoint(given) else names
 
 
-def _named(X: Any, names: list[str]) -> dict[str, Any]:
+def _select(X: Any, names: list[str]) -> dict[str, Any]:
     """These columns of X, which may spell them otherwise: LightGBM writes _ for a space."""
     X = records_as_columns(X)
-    keys = list(X if isinstance(X, dict) else getattr(X, "column_names", X.columns))
+    keys = _column_keys(X)
     own = {loose_name(str(key)): key for key in keys} | {str(key): key for key in keys}
     if lacking := [name for name in names if name not in own and loose_name(name) not in own]:
         raise InputError(f"old_model needs the column {lacking[0]!r}. Add it to X.")
@@ -150,9 +150,13 @@ def _text_column(X: Any, stated: Any) -> str:
 
 
 def _column_names(X: Any) -> list[str]:
-    if isinstance(X := records_as_columns(X), dict):
-        return list(map(str, X))
-    return list(map(str, getattr(X, "column_names", getattr(X, "columns", ()))))
+    return list(map(str, _column_keys(records_as_columns(X))))
+
+
+def _column_keys(X: Any) -> list[Any]:
+    if isinstance(X, dict):
+        return list(X)
+    return list(getattr(X, "column_names", getattr(X, "columns", ())))
 
 
 @dataclass(frozen=True)
