@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -126,11 +127,16 @@ def _input_names(estimator: Any, given: list[str]) -> list[str]:
 def _select(X: Any, names: list[str]) -> dict[str, Any]:
     """These columns of X, which may spell them otherwise: LightGBM writes _ for a space."""
     X = records_as_columns(X)
-    keys = _column_keys(X)
-    own = {loose_name(str(key)): key for key in keys} | {str(key): key for key in keys}
-    if lacking := [name for name in names if name not in own and loose_name(name) not in own]:
-        raise InputError(f"old_model needs the column {lacking[0]!r}. Add it to X.")
-    return {name: X[own[name if name in own else loose_name(name)]] for name in names}
+    keys, spellings = {str(key): key for key in _column_keys(X)}, defaultdict(list)
+    for spelling in keys:
+        spellings[loose_name(spelling)].append(spelling)
+    selected = {}
+    for name in names:
+        if len(found := [name] if name in keys else spellings[loose_name(name)]) != 1:
+            remedy = f"Rename {' or '.join(map(repr, found))} to that" if found else "Add it to X"
+            raise InputError(f"old_model needs the column {name!r}. {remedy}.")
+        selected[name] = X[keys[found[0]]]
+    return selected
 
 
 def _takes_texts(estimator: Any) -> bool:

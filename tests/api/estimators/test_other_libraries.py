@@ -46,6 +46,8 @@ def test_its_columns_may_be_spelt_otherwise_but_not_renamed(name):
         assert model.predict(rows) == pytest.approx(old.predict(X), abs=1e-6)
     with pytest.raises(InputError, match="needs the column"):
         AdaptiveRegressor(old_model=old).fit(X.add_prefix("new "), Y)
+    with pytest.raises(InputError, match="Rename 'ORDER VALUE' or 'order-value' to that"):
+        AdaptiveRegressor(old_model=old).fit(other.assign(**{"order-value": X.b}), Y)
 
 
 @pytest.mark.parametrize("names", [["2019", "2020"], ["0", "1"]])
