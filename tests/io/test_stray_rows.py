@@ -29,6 +29,7 @@ def read(tmp_path, lines, **options):
         ["-,1/s,-,-"],
         [",-,,"],
         [",0-60,,"],
+        ["string,continuous,discrete,discrete", ",,,class"],
         ["Respondent,1. How heavy is it?,Which kind?,Did it work?", "{id},{QID1},{QID2},{QID3}"],
     ],
 )
