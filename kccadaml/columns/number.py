@@ -27,6 +27,7 @@ from kccadaml.values.numbers import (
 )
 from kccadaml.values.one_unit import has_ambiguous_bare_numbers, require_one_unit
 from kccadaml.values.units import all_have_units, have_few_units, have_measures, may_have_units
+from kccadaml.values.vectors import are_picks
 
 LEADING_ZERO = r"^0\d+$"
 SAMPLE_ROWS = 1000
@@ -58,6 +59,8 @@ class NumberColumn(Column):
         if raw.has_cell_type("category") or _have_leading_zeros(raw):
             return False
         numbers, n_not_plain, unit = raw.plain_numbers, raw.n_not_plain, ""
+        if any(part.decimal_mark == "," for part in numbers) and are_picks(raw.tables, raw.header):
+            return False
         if n_not_plain:
             if _is_mostly_words(raw):
                 return False

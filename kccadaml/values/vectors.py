@@ -8,17 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kccadaml.core.arrays import Array
-from kccadaml.core.errors import InputError
+from kccadaml.core.errors import InputError, option
 from kccadaml.io.cells import MOSTLY, TEXT, as_floats, is_list, matches, to_numpy
 from kccadaml.io.table import Table, check_bytes
 from kccadaml.values.categories import MISSING_MARKERS
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|null)"
 _BETWEEN = r"(?:[\s,;|\[\](){}]|np\.[a-z]+\d+)"  # NumPy writes its numbers' type
-_WRITTEN = rf"^(array|tensor)?{_BETWEEN}*({_NUMBER})({_BETWEEN}+({_NUMBER}))+{_BETWEEN}*$"
+_WRITTEN = (
+    rf"^(array|tensor)?{_BETWEEN}*({_NUMBER})({_BETWEEN}+({_NUMBER}))+{_BETWEEN}*$|^\[-?\d+\.\d*\]$"
+)
 _WITH_DECIMAL_COMMAS = r"^[\[(]?-?\d+(,\d+)?([;| ] ?-?\d+(,\d+)?)+[\])]?$"
 _BAND = r"^(\([^\[]*\]|\[[^(]*\))$"  # a half-open interval
-MIN_BARE_INTEGERS = 5  # in a cell with no brackets; fewer may be a phone number or a date
+_PICKS = r"^[1-9]\d?(,[1-9]\d?)*$"
+_GROUPED_DIGITS = r"\+|\b0\d|\d{4}|^-?\d+,\d+$"  # as in a phone number, a date or a decimal
+MIN_BARE_INTEGERS = 5  # in a cell with no brackets; fewer may be grouped digits, or tags
+MAX_GROUPED_SHARE, ROWS_PER_TAG = 0.05, 10
 SAMPLE_ROWS = 200
 
 
@@ -38,7 +43,7 @@ def _is_missing(cells: pa.Array) -> Array:
 
 
 def are_written_vectors(tables: Sequence[Table], header: str) -> bool:
-    """Whether most cells are text with the same count of numbers, such as [0.1, 0.2]."""
+    """Whether most cells are text with several numbers, such as [0.1, 0.2] or 48 79 91."""
     cells = pa.concat_arrays(
         [_text(table.sample_of(header, SAMPLE_ROWS), header) for table in tables]
     )
@@ -47,21 +52,45 @@ def are_written_vectors(tables: Sequence[Table], header: str) -> bool:
     if is_written.sum() <= MOSTLY * len(cells):
         return False
     counts = np.bincount(to_numpy(pc.list_value_length(_parts(cells.filter(is_written)))))
-    is_plain = (
-        matches(cells, r"[\])}]$|\d\.\d").mean() > 0.5 or counts.argmax() >= MIN_BARE_INTEGERS
-    )
-    return bool(is_plain and counts.max() > MOSTLY * len(cells))
+    if counts.max() <= MOSTLY * len(cells):  # lists of fractions are no tags, as in a frame
+        return bool(matches(cells, r"^\[.*\d\.\d").mean() > MOSTLY)
+    if matches(cells, r"[\])}]$|\d\.\d").mean() > 0.5 or counts.argmax() >= MIN_BARE_INTEGERS:
+        return True
+    if counts.max() < len(cells) or matches(cells, _GROUPED_DIGITS).mean() > MAX_GROUPED_SHARE:
+        return False
+    return not _are_sets(_parts(cells).to_pylist())
+
+
+def _are_sets(rows: list[list[str]]) -> bool:
+    """Whether few values recur, and never within a row, as tags do."""
+    are_few = ROWS_PER_TAG * len({value for row in rows for value in row}) <= len(rows)
+    return are_few and all(len(set(row)) == len(row) for row in rows)
+
+
+def are_picks(tables: Sequence[Table], header: str) -> bool:
+    """Whether its cells list a survey's numbered options, such as 2,5 and 1,3,4.
+
+    Unlike decimals, they always rise, and all but the highest also come first.
+    """
+    cells = pa.concat_arrays([table.text(header).unique() for table in tables])
+    cells = cells.filter(~_is_missing(cells))
+    if not matches(cells, _PICKS).all():
+        return False
+    rows = [list(map(int, parts)) for parts in _parts(cells).to_pylist()]
+    first, later = {row[0] for row in rows}, {pick for row in rows for pick in row[1:]}
+    all_rise = all(row == sorted(set(row)) for row in rows)
+    return all_rise and len(later & first) > 1 and len(later - first) < max(map(len, rows))
 
 
 def are_lists_of_codes(tables: Sequence[Table], header: str) -> bool:
-    """Whether its cells are lists of integers with no usual length, which are tags."""
+    """Whether its cells are lists of integers with no usual length above one, which are tags."""
     lists = [table.column(header) for table in tables if table.cell_type(header) == "list"]
     lists = [cells for cells in lists if not pa.types.is_null(cells.type.value_type)]
     if not (lists and all(pa.types.is_integer(cells.type.value_type) for cells in lists)):
         return False
     lengths = np.concatenate([to_numpy(pc.list_value_length(c).fill_null(0)) for c in lists])
-    counts = np.bincount(lengths, minlength=2)[1:]
-    return bool(counts.max() < MOSTLY * counts.sum())
+    counts = np.bincount(lengths, minlength=3)[1:]
+    return bool(0 < counts[1:].max() < MOSTLY * counts.sum())
 
 
 def _parse_lists(table: Table, header: str) -> pa.Array:
@@ -91,7 +120,8 @@ def read_vectors(table: Table, header: str) -> Array:
     if (ragged := filled[lengths[filled] != width]).size:
         raise InputError(
             f"{table.cell_location(ragged[0], header)} has {lengths[ragged[0]]:,} numbers, "
-            f"but other rows have {width:,}. Give every vector the same length."
+            f"but other rows have {width:,}. Give every vector the same length, or give the "
+            f"column to {option('ignore')}."
         )
     check_bytes(table.name, 4 * width * (len(table) - len(filled)))
     vectors = np.full((len(table), width), np.nan, np.float32)

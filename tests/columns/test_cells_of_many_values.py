@@ -55,6 +55,21 @@ def test_a_vector_may_have_decimal_commas(separator):
     assert_allclose(encoded(cells)[1], encoded(list(VECTORS))[1], atol=1e-5)
 
 
+@pytest.mark.parametrize("separator", [" ", ",", ", ", ";"])
+@pytest.mark.parametrize("width", [3, 4])
+def test_a_few_whole_numbers_are_a_vector(separator, width):
+    colours = np.random.default_rng(width).integers(0, 256, (300, width))
+    kind, features = encoded([separator.join(map(str, colour)) for colour in colours])
+    assert kind == "vector"
+    assert_allclose(features, encoded(list(colours))[1], atol=1e-5)
+
+
+@pytest.mark.parametrize("write", [list, str])
+def test_fractions_in_lists_of_many_lengths_are_refused_in_either_form(write):
+    with pytest.raises(InputError, match="Give every vector the same length, or"):
+        encoded([write(v[: 1 + n % 3].round(1).tolist()) for n, v in enumerate(VECTORS)])
+
+
 def test_a_polars_array_is_a_vector():
     assert infer(polars.DataFrame({"x": VECTORS}))[0]["x"].kind == "vector"
 
@@ -75,6 +90,22 @@ def test_several_tags_are_flags_however_each_table_joins_them(write):
             assert column.encode(from_frame(later)).features.toarray().tolist() == expected
 
 
+@pytest.mark.parametrize("counts", [[1, 2], [2], [3], [1, 1, 1, 2, 2, 2, 2, 3], [1, 2, 3, 4]])
+@pytest.mark.parametrize("separator", [",", ", ", ";"])
+def test_a_surveys_numbered_picks_are_flags(counts, separator):
+    rng = np.random.default_rng(0)
+    picks = [sorted(1 + rng.permutation(8)[: rng.choice(counts)]) for _ in range(200)]
+    kind, features = encoded([separator.join(map(str, row)) for row in picks])
+    assert kind == "tags" and features.tolist() == [[n in p for n in range(1, 9)] for p in picks]
+
+
+@pytest.mark.parametrize(
+    "cells", ["1 1,5 2 2,5 3 3,5 4 4,5 5", "1 1,3 1,7 2 2,3 2,7 3", "1,2 1,4 1,6 1,8 2 2,3 3 3,5 4"]
+)
+def test_decimals_that_happen_to_rise_are_numbers(cells):
+    assert encoded(cells.split() * 20)[0] == "number"
+
+
 def test_a_tag_may_hold_another_separator():
     cells = [";".join(tags).replace("hand wash", "wash, then dry") for tags in TAGS]
     column = infer({"x": cells})[0]["x"]
@@ -91,6 +122,8 @@ def test_a_tag_may_hold_another_separator():
         ("{0},{1}00.5", "number"),
         ("{0},{1}", "number"),
         ("(555) {0} 123{1}", "category"),
+        ("0{0}1 23{1} 45", "category"),
+        ("+4{0} 23{1} 45", "category"),
         ("({0}, 1{0}]", "category"),
         ("[{0}.5, 1{0}.5)", "category"),
         ("Town{0}, State{1}", "category"),
@@ -108,6 +141,10 @@ def test_lists_of_codes_are_tags_even_in_a_batch_of_one_length():
     assert features.tolist() == [[word in tags for word in WORDS] for tags in TAGS]
     later = infer({"x": codes})[0]["x"].encode(from_frame({"x": [[5, 0], None, [1, 9]]}))
     assert list(zip(*later.features.nonzero(), strict=True)) == [(0, 0), (0, 5), (2, 1)]
+
+
+def test_lists_of_codes_are_tags_if_most_hold_one():
+    assert encoded([[n % 4] for n in range(57)] + [[0, 2]] * 3)[0] == "tags"
 
 
 @pytest.mark.parametrize("first", [2**62, 2**90])
