@@ -206,8 +206,8 @@ def _grounds(result: Evaluation, classes: Sequence[str] | None) -> list[str]:
         if check.verdict != result.verdict or check.verdict == UNCLEAR:
             continue
         if name == "coverage":
-            covered, aimed_at = result.coverage, check.expected.value
-            grounds.append(("values in their intervals", f"{covered:.1f}%, against {aimed_at:g}%"))
+            covered, aimed_at = figure(result.coverage, "%"), range_text(check.expected, "%")
+            grounds.append(("values in their intervals", f"{covered}, against {aimed_at}"))
             continue
         unit, expected = METRICS[name].unit, check.expected
         expectation = "better than chance" if expected.low is None else range_text(expected, unit)

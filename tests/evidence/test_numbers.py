@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from kccadaml import AdaptiveRegressor, InputError, load_model
+from kccadaml import AdaptiveRegressor, InputError, adapt, load_model
 from kccadaml.core.problem import Labels
 from kccadaml.core.responses import Number
 from kccadaml.evidence.estimates import estimate
@@ -153,6 +153,16 @@ def test_each_level_has_its_coverage_without_a_refit():
         )
     with pytest.raises(InputError, match="level= cannot be 1"):
         model.predict_interval(X, level=1)
+
+
+def test_the_coverage_is_shown_beside_the_range_that_chance_allows(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    rows = pd.DataFrame({"a": X[:, 0], "y": 3 * X[:, 0] + X[:, 1]})
+    rows[300:].to_csv("later.csv", index=False)
+    adapt(rows[:250], rows[250:300], label="y", model="m")
+    low, high = stats.binomtest(45, 50).proportion_ci()
+    assert f"against 90.0% ({low:.1%} to {high:.1%})" in cli("evaluate", "m", "later.csv").out
 
 
 def test_the_level_is_stored_and_a_flag_overrides_it(cli, tmp_path, monkeypatch):
