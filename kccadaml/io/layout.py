@@ -128,7 +128,7 @@ def _without_strays(file: InputFile, block: Table, at_top: bool) -> Table:
     columns = (pc.utf8_trim_whitespace(c.cells.take(near)) for c in block.columns.values())
     rows = list(zip(*(cells.to_pylist() for cells in columns), strict=True))
     most = min(MAX_UNIT_ROWS if at_top else MAX_FOOTNOTES, len(rows) // 3)
-    count = next((n for n in range(most) if not is_stray(rows[n], rows[most:], n > 0)), most)
+    count = next((n for n in range(most) if not is_stray(rows[n], rows[most:])), most)
     for number in sorted(block.row_numbers[near[:count]]):
         what = "units or questions" if at_top else "a footnote"
         file.note(f"Skipped {file.name}, {block.unit} {number}, which looks like {what}.")

@@ -30,6 +30,7 @@ def read(tmp_path, lines, **options):
         [",-,,"],
         [",0-60,,"],
         ["string,continuous,discrete,discrete", ",,,class"],
+        ["string,continuous,discrete,discrete", "meta,,ignore,class"],
         ["Respondent,1. How heavy is it?,Which kind?,Did it work?", "{id},{QID1},{QID2},{QID3}"],
     ],
 )
@@ -58,6 +59,24 @@ def test_units_and_footnotes_give_the_clean_table(top, bottom, tmp_path, caplog)
 @pytest.mark.parametrize("row", ["R999,n/a,c,", "R999,,,", ",heavy,a,", "x,2.5,c,maybe", "R999"])
 def test_an_odd_row_of_data_stays_at_either_end(row, tmp_path):
     assert len(read(tmp_path, [HEADER, row, *ROWS, row])["id"]) == len(ROWS) + 2
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom"),
+    [
+        ([",kg,,", "xk29f,,new,"], []),
+        ([",kg,,", "xkf,,my parcel,"], []),
+        ([",kg,,", "Alice,,new,"], []),
+        ([], ["xk29f,,new,", "Source: our survey"]),
+        ([], ["xkf,,new,", "Source: our survey"]),
+    ],
+)
+def test_a_sparse_row_of_data_stays_beside_a_stray_row(top, bottom, tmp_path):
+    rows = [
+        row.replace(",a,", f",text {n} a,").replace(",b,", f",text {n} b,")
+        for n, row in enumerate(ROWS)
+    ]
+    assert len(read(tmp_path, [HEADER, *top, *rows, *bottom])["id"]) == len(ROWS) + 1
 
 
 def test_unlabelled_texts_are_no_footnotes(tmp_path):
